@@ -2,6 +2,7 @@
 // from the parts' digests alone, so any replica can finish an upload without reading it again.
 
 import { createHash } from 'node:crypto'
+import { keyName } from './ckks/keys.js'
 import { keySetBytes } from './ckks/sizes.js'
 import type { Encryption } from './models/description.js'
 
@@ -28,10 +29,9 @@ export function partSizes(encryption: Encryption): number[] {
   )
 }
 
-/** Names the parameters and the list of keys. Models with the same layout share key sets. */
+/** Names the parameters and the list of keys. */
 export function layoutDigest({ ringDegree, primes, specialPrime, keys }: Encryption): string {
-  const specs = keys.map((key) => `${key.kind === 'rotation' ? key.step : 0}:${key.primes}`)
-  return sha256(['veil-keys-1', ringDegree, primes.join(), specialPrime, specs.join()].join(';'))
+  return sha256(['veil-keys-1', ringDegree, primes.join(), specialPrime, keys.map(keyName).join()].join(';'))
 }
 
 export function keySetId(layout: string, partDigests: readonly string[]): string {

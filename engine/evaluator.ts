@@ -1,7 +1,9 @@
-// The operations that every circuit is written against. An evaluator computes on integers and knows nothing of
-// scales: `Arithmetic` tracks those. No operation changes its operands, and the caller releases every result.
+// The operations that a program is made of. An evaluator computes on integers and knows nothing of
+// scales: the program holds those. No operation changes its operands, and the caller releases every result.
 
-import type { CkksParameters, KeySpec } from '../common/ckks/parameters.js'
+import type { SwitchingKeySpec } from '../common/ckks/keys.js'
+import type { CkksParameters } from '../common/ckks/parameters.js'
+import type { FreshShape } from '../common/ckks/sizes.js'
 
 export interface Ciphertext {
   readonly primes: number
@@ -14,7 +16,7 @@ export interface Plaintext {
 }
 
 export interface EvaluationKey {
-  readonly spec: KeySpec
+  readonly spec: SwitchingKeySpec
 }
 
 /** Operands of one operation are at the same number of primes. A key may have more. */
@@ -36,8 +38,11 @@ export interface Evaluator {
   multiply(left: Ciphertext, right: Ciphertext): Ciphertext
 
   relinearize(ciphertext: Ciphertext, key: EvaluationKey): Ciphertext
-  /** Moves the slots of a ciphertext of size 2 to the left by the key's step. */
-  rotate(ciphertext: Ciphertext, key: EvaluationKey): Ciphertext
+  /**
+   * Moves the slots of a ciphertext of size 2 to the left, once by each key's step. The keys have the same number of
+   * special primes, so that the rotations can share one decomposition. Each result is as if it had been asked alone.
+   */
+  rotate(ciphertext: Ciphertext, keys: readonly EvaluationKey[]): Ciphertext[]
   /** Divides by the last prime, rounding, and drops it. */
   rescale(ciphertext: Ciphertext): Ciphertext
   /** Keeps the first `primes` primes, which may be all of them, without dividing. */
@@ -51,11 +56,16 @@ export interface Evaluator {
  * wrong length or a residue past its prime is an `INVALID_ARGUMENT`, after which the evaluator still works.
  */
 export interface EncryptedEvaluator extends Evaluator {
-  readonly name: 'native' | 'wasm'
+  readonly name: 'native' | 'reference' | 'wasm'
 
   /** Takes one digit at a time, and is done with each before it asks for the next. */
-  importKey(spec: KeySpec, digits: Iterable<Uint8Array>): EvaluationKey
-  importInput(bytes: Uint8Array): Ciphertext
+  importKey(spec: SwitchingKeySpec, digits: Iterable<Uint8Array>): EvaluationKey
+  /** Under a short period, each residue of c₀ stands for its whole run. */
+  importFresh(bytes: Uint8Array, shape: FreshShape): Ciphertext
+  /** Takes what `exportCiphertext` gives for a ciphertext of size 2. */
+  importCiphertext(bytes: Uint8Array, primes: number): Ciphertext
+  /** A polynomial by its signed coefficients, one for each degree of the ring, each under 2⁶² in size. */
+  encodeCoefficients(coefficients: BigInt64Array, primes: number): Plaintext
   /** The rows of each polynomial in turn. */
   exportCiphertext(ciphertext: Ciphertext): Uint8Array
   /** Frees all that the evaluator holds, released or not. */

@@ -1,17 +1,13 @@
 import { VeilError } from '../errors.js'
 
+/** One chain of primes. Ciphertexts use it from the bottom, and keys take their special primes from the top. */
 export interface CkksParameters {
   readonly ringDegree: number
-  /** The ciphertext primes, bottom first. A ciphertext "at n primes" uses the first n; rescaling drops the last. */
+  /** Bottom first. A ciphertext "at n primes" uses the first n; rescaling drops the last. */
   readonly primes: readonly number[]
-  /** Used only inside key switching. */
+  /** The top of the chain, which no ciphertext reaches. */
   readonly specialPrime: number
 }
-
-/** An evaluation key that serves ciphertexts of up to `primes` primes. Rotations move slots `step` to the left. */
-export type KeySpec =
-  | { readonly kind: 'relinearization'; readonly primes: number }
-  | { readonly kind: 'rotation'; readonly step: number; readonly primes: number }
 
 /** Four times a prime fits in 32 bits, so residues are stored in 32 bits and reduced lazily. */
 export const MAX_PRIME_BITS = 30
@@ -31,8 +27,13 @@ export function bitLength(prime: number): number {
   return prime.toString(2).length
 }
 
-export function modulusBits({ primes, specialPrime }: CkksParameters): number {
-  return [...primes, specialPrime].reduce((bits, prime) => bits + bitLength(prime), 0)
+export function chainOf({ primes, specialPrime }: CkksParameters): number[] {
+  return [...primes, specialPrime]
+}
+
+/** Of the whole chain, so every special prime of every key counts. */
+export function modulusBits(parameters: CkksParameters): number {
+  return chainOf(parameters).reduce((bits, prime) => bits + bitLength(prime), 0)
 }
 
 export function isPrime(candidate: number): boolean {
@@ -44,7 +45,7 @@ export function isPrime(candidate: number): boolean {
 
 /** Refuses parameters that are under 128 bits or are not a chain of distinct NTT primes. */
 export function assertSecure(parameters: CkksParameters): void {
-  const { ringDegree, primes, specialPrime } = parameters
+  const { ringDegree } = parameters
   const refuse = (reason: string): never => {
     throw new VeilError('INSECURE_PARAMETERS', `The encryption parameters are refused: ${reason}.`)
   }
@@ -57,7 +58,7 @@ export function assertSecure(parameters: CkksParameters): void {
       `a ${bits}-bit modulus is under 128-bit security at ring degree ${ringDegree}, whose limit is ${limit}`,
     )
   }
-  const chain = [...primes, specialPrime]
+  const chain = chainOf(parameters)
   for (const prime of chain) {
     if (bitLength(prime) > MAX_PRIME_BITS || prime % (2 * ringDegree) !== 1 || !isPrime(prime)) {
       refuse(`${prime} is not a prime of at most ${MAX_PRIME_BITS} bits that is 1 modulo ${2 * ringDegree}`)

@@ -1,12 +1,14 @@
 // Model descriptions to protobuf messages and back, so that generated types stay at the edge.
 
+import type { KeySpec } from '../ckks/keys.js'
+import type { KeySpec as KeySpecMessage, KeySpec__Output } from '../generated/veil/v1/KeySpec.js'
 import { messageOf, VeilError } from '../errors.js'
 import type { Certificate, Certificate__Output } from '../generated/veil/v1/Certificate.js'
 import type {
   ModelDescription as DescriptionMessage,
   ModelDescription__Output,
 } from '../generated/veil/v1/ModelDescription.js'
-import { type CertificateSettings, type ModelDescription, parseDescription } from '../models/description.js'
+import { type CertificateSettings, type ModelDescription, PLAN_NAMES, parseDescription } from '../models/description.js'
 
 function toEnum<Prefix extends string, Name extends string>(prefix: Prefix, name: Name) {
   return `${prefix}_${name.toUpperCase()}` as `${Prefix}_${Uppercase<Name>}`
@@ -15,6 +17,15 @@ function toEnum<Prefix extends string, Name extends string>(prefix: Prefix, name
 /** A value that this version does not know arrives as a number, and the schema then refuses it. */
 function fromEnum(value: string | number): string | undefined {
   return String(value).split('_').at(-1)?.toLowerCase()
+}
+
+export function keysToWire(keys: readonly KeySpec[]): KeySpecMessage[] {
+  return keys.map((key) => ({ ...key, kind: toEnum('KEY_KIND', key.kind) }))
+}
+
+/** The result is unchecked: parse it with `keySpecs`. */
+export function keysFromWire(keys: readonly KeySpec__Output[]): unknown {
+  return keys.map((key) => ({ ...key, kind: fromEnum(key.kind), specialPrimes: key.specialPrimes || 1 }))
 }
 
 export function certificateToWire(certificate: CertificateSettings | undefined): Certificate | undefined {
@@ -35,12 +46,15 @@ export function descriptionToWire(description: ModelDescription): DescriptionMes
     const { binding, outputShape, audit, ...shared } = description
     return { ...shared, csps: { binding: toEnum('BINDING', binding), outputShape, audit } }
   }
-  const { encryption, packing, result, certificate, ...shared } = description
-  const keys = encryption.keys.map((key) => ({ ...key, kind: toEnum('KEY_KIND', key.kind) }))
+  const { plan, plans, encryption, upload, refreshes, packing, result, certificate, ...shared } = description
   return {
     ...shared,
     phoenix: {
-      encryption: { ...encryption, keys },
+      plan,
+      plans,
+      encryption: { ...encryption, keys: keysToWire(encryption.keys) },
+      upload,
+      refreshes: refreshes.map((primes) => ({ primes })),
       packing,
       result,
       certificate: certificateToWire(certificate),
@@ -62,10 +76,12 @@ export function descriptionFromWire(message: ModelDescription__Output | null): M
         ...(csps.audit && { audit: csps.audit }),
       }),
       ...(phoenix && {
-        encryption: {
-          ...phoenix.encryption,
-          keys: phoenix.encryption?.keys.map((key) => ({ ...key, kind: fromEnum(key.kind) })),
-        },
+        plan: phoenix.plan,
+        // A later server may have plans that this client does not know.
+        plans: PLAN_NAMES.filter((name) => phoenix.plans.includes(name)),
+        encryption: { ...phoenix.encryption, keys: keysFromWire(phoenix.encryption?.keys ?? []) },
+        upload: phoenix.upload,
+        refreshes: phoenix.refreshes.map(({ primes }) => primes),
         packing: phoenix.packing,
         result: phoenix.result,
         ...(phoenix.certificate && { certificate: certificateFromWire(phoenix.certificate) }),

@@ -13,21 +13,35 @@ export function* chunksOf(bytes: Uint8Array): Generator<{ chunk: Uint8Array }> {
   }
 }
 
-/** Reads the rest of a stream, which must be chunks of exactly `size` bytes in all, or fails with `code`. */
-export async function readChunks(
-  messages: AsyncIterable<{ chunk?: Uint8Array }>,
-  { size, what, code }: { size: number; what: string; code: ErrorCode },
-): Promise<Uint8Array> {
+/** A value whose size is known, and how to refuse anything else. */
+export interface Expected {
+  readonly size: number
+  readonly what: string
+  readonly code: ErrorCode
+}
+
+type Chunks = AsyncIterator<{ chunk?: Uint8Array }>
+
+/** Reads chunks of exactly `size` bytes in all, and no further. */
+export async function takeChunks(messages: Chunks, { size, what, code }: Expected): Promise<Uint8Array> {
   const bytes = new Uint8Array(size)
-  let filled = 0
-  for await (const { chunk } of messages) {
+  for (let filled = 0; filled < size; ) {
+    const { done, value } = await messages.next()
+    if (done) throw new VeilError(code, `The ${what} ends after ${filled} of its ${size} bytes.`)
+    const { chunk } = value
     if (!chunk?.length) throw new VeilError(code, `The ${what} holds a message that is not a chunk of bytes.`)
     if (filled + chunk.length > size) throw new VeilError(code, `The ${what} runs past its ${size} bytes.`)
     bytes.set(chunk, filled)
     filled += chunk.length
   }
-  if (filled < size) throw new VeilError(code, `The ${what} ends after ${filled} of its ${size} bytes.`)
   return bytes
+}
+
+/** As `takeChunks`, for a value that must end its stream. */
+export async function readChunks(messages: Chunks, expected: Expected): Promise<Uint8Array> {
+  const bytes = await takeChunks(messages, expected)
+  if ((await messages.next()).done) return bytes
+  throw new VeilError(expected.code, `The ${expected.what} runs past its ${expected.size} bytes.`)
 }
 
 /** Writes with backpressure. `signal` must abort when the stream dies, since `drain` then never comes. */

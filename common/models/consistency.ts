@@ -1,7 +1,8 @@
 // What the schema cannot say about a description: that its parts fit each other, and that its claims follow from
 // its settings. The SDK asks this of a server that it distrusts, and the server of a model that it is to serve.
 
-import { assertSecure, bitLength, slotCount } from '../ckks/parameters.js'
+import { keyFault, keyName, type KeySpec } from '../ckks/keys.js'
+import { type CkksParameters, assertSecure, bitLength, slotCount } from '../ckks/parameters.js'
 import { keySetBytes } from '../ckks/sizes.js'
 import { shapeFaults } from '../csps/frames.js'
 import { type ErrorCode, VeilError } from '../errors.js'
@@ -9,10 +10,12 @@ import { certifiedRadius, votesNeeded } from '../statistics.js'
 import {
   type CertificateSettings,
   featureCount,
+  MAX_REFRESHES,
   type InputDescription,
   type ModelDescription,
   type PhoenixDescription,
 } from './description.js'
+import { REFRESH_PRIMES } from './traffic.js'
 
 /** Bounds the disk and time that a server can make a client spend. Twenty full keys at ring degree 2¹⁵ fit. */
 export const MAX_KEY_SET_BYTES = 2 * 2 ** 30
@@ -20,6 +23,9 @@ export const MAX_KEY_SET_BYTES = 2 * 2 ** 30
 export const MAX_FEATURES = 2 ** 22
 /** Libraries differ in the last digits of Φ⁻¹. */
 const RADIUS_TOLERANCE = 1e-9
+
+/** A packed row fills whole 32-bit words. */
+const LEAST_PERIOD = 16
 
 type Faults = Generator<string>
 
@@ -52,19 +58,45 @@ function* certificateFaults(certificate: CertificateSettings, features: number):
   }
 }
 
+export function* keySetFaults(parameters: CkksParameters, keys: readonly KeySpec[]): Faults {
+  for (const key of keys) {
+    const fault = keyFault(parameters, key)
+    if (fault) return yield fault
+  }
+  if (new Set(keys.map(keyName)).size !== keys.length) yield 'a key is listed twice'
+  const bytes = keySetBytes(parameters, keys)
+  if (bytes > MAX_KEY_SET_BYTES) yield `its keys take ${bytes} bytes, and the limit is ${MAX_KEY_SET_BYTES}`
+}
+
+function* protocolFaults(description: PhoenixDescription): Faults {
+  const { formatVersion, plan, encryption, upload, packing } = description
+  const slots = slotCount(encryption)
+  const { length: primes } = encryption.primes
+  const refreshes = description.refreshes.flat()
+
+  if ((plan === 'classic') !== (formatVersion === 1)) yield `its ${plan} plan has format ${formatVersion}`
+  if (upload.primes > primes) yield `its input has ${upload.primes} primes of ${primes}`
+  if (upload.period < LEAST_PERIOD || slots % upload.period || upload.period % packing.slotFeatures.length) {
+    yield `its upload's period of ${upload.period} does not fit its packing and its ${slots} slots`
+  }
+  // A caller that asks for another plan relies on this: it must never be made to re-encrypt.
+  if (refreshes.length > 0 && plan !== 'light') yield `its ${plan} plan asks for refreshes`
+  if (refreshes.length > MAX_REFRESHES) {
+    yield `it asks for ${refreshes.length} refreshes, and the limit is ${MAX_REFRESHES}`
+  }
+  if (refreshes.some((lifted) => lifted < REFRESH_PRIMES || lifted > primes)) {
+    yield `a refresh is not to between ${REFRESH_PRIMES} and ${primes} primes`
+  }
+}
+
 function* phoenixFaults(description: PhoenixDescription): Faults {
   const { encryption, packing, result, certificate, labels } = description
   const features = featureCount(description.input.shape)
   const slots = slotCount(encryption)
   const primes = encryption.primes.length
 
-  for (const key of encryption.keys) {
-    if (key.primes > primes) yield `a key has ${key.primes} primes of ${primes}`
-    if (key.kind === 'rotation' && key.step >= slots) yield `a key rotates by ${key.step} of ${slots} slots`
-  }
-  const keyBytes = keySetBytes(encryption, encryption.keys)
-  if (keyBytes > MAX_KEY_SET_BYTES)
-    yield `its keys take ${keyBytes} bytes, and the limit is ${MAX_KEY_SET_BYTES}`
+  yield* keySetFaults(encryption, encryption.keys)
+  yield* protocolFaults(description)
 
   const period = packing.slotFeatures.length
   if (slots % period !== 0) yield `its packing repeats every ${period} slots, which does not divide ${slots}`
@@ -73,7 +105,7 @@ function* phoenixFaults(description: PhoenixDescription): Faults {
 
   if (result.primes > primes) yield `its result has ${result.primes} primes of ${primes}`
   for (const [name, scale, count] of [
-    ['input', packing.scale, primes],
+    ['input', packing.scale, description.upload.primes],
     ['result', result.scale, result.primes],
   ] as const) {
     const bits = encryption.primes.slice(0, count).reduce((sum, prime) => sum + bitLength(prime), 0)

@@ -3,7 +3,10 @@
 import { z } from 'zod'
 import { VeilError } from '../errors.js'
 
-export const MODEL_FORMAT_VERSION = 1
+/** The formats of description that this Veil reads. Format 1 is a CSPS model's, and the `classic` plan's. */
+export const DESCRIPTION_FORMATS = [1, 2] as const
+/** In the order in which a client prefers them. */
+export const PLAN_NAMES = ['light', 'one-round', 'classic'] as const
 export const DESCRIPTION_FILE = 'model.json'
 /** Names become folder names and log fields, so they are plain. */
 export const MODEL_NAME = /^[a-z0-9][a-z0-9._-]{0,63}$/
@@ -12,7 +15,9 @@ export const MODEL_NAME = /^[a-z0-9][a-z0-9._-]{0,63}$/
 const MAX_SLOTS = 2 ** 14
 const MAX_CLASSES = 10_000
 const MAX_PRIMES = 128
-const MAX_KEYS = 64
+export const MAX_KEYS = 64
+/** In one prediction. At the `light` plan's sizes, some 220 MB. */
+export const MAX_REFRESHES = 256
 export const MAX_SAMPLES = 100_000
 
 const count = z.int().positive()
@@ -31,7 +36,7 @@ const input = z.object({
 })
 
 const model = z.object({
-  formatVersion: z.literal(MODEL_FORMAT_VERSION),
+  formatVersion: z.literal(1),
   name: z.string().regex(MODEL_NAME),
   version: z.string().regex(/^[0-9a-f]{16}$/),
   createdAt: z.iso.datetime(),
@@ -41,18 +46,23 @@ const model = z.object({
 
 const primeCount = count.max(MAX_PRIMES)
 
+const keyLevel = { primes: primeCount, specialPrimes: primeCount.default(1) }
+
+export const keySpecs = z
+  .array(
+    z.discriminatedUnion('kind', [
+      z.object({ kind: z.literal('relinearization'), ...keyLevel }),
+      z.object({ kind: z.literal('rotation'), step: count, ...keyLevel }),
+      z.object({ kind: z.literal('encryption'), ...keyLevel }),
+    ]),
+  )
+  .max(MAX_KEYS)
+
 const encryption = z.object({
   ringDegree: count,
   primes: z.array(count).min(1).max(MAX_PRIMES),
   specialPrime: count,
-  keys: z
-    .array(
-      z.discriminatedUnion('kind', [
-        z.object({ kind: z.literal('relinearization'), primes: primeCount }),
-        z.object({ kind: z.literal('rotation'), step: count, primes: primeCount }),
-      ]),
-    )
-    .max(MAX_KEYS),
+  keys: keySpecs,
 })
 
 /** Slot t holds (x[f] − offset[f]) · gain[f] for f = slotFeatures[t mod its length], and 0 where f is −1. */
@@ -90,9 +100,20 @@ const certificate = z.object({
   argmax: z.enum(['minimax', 'cheon']),
 })
 
+const planName = z.enum(PLAN_NAMES)
+
+/** A model under one of its plans. */
 const phoenix = model.extend({
+  formatVersion: z.literal(DESCRIPTION_FORMATS),
   scheme: z.literal('phoenix'),
+  plan: planName,
+  /** All that the model has. */
+  plans: z.array(planName).min(1).max(PLAN_NAMES.length),
   encryption,
+  /** The input's level, and the period whose subring is sent. */
+  upload: z.object({ primes: primeCount, period: count }),
+  /** For each further round, the primes to which the client lifts each of its ciphertexts. */
+  refreshes: z.array(z.array(primeCount).min(1).max(MAX_REFRESHES)).max(MAX_REFRESHES),
   packing,
   result,
   /** Absent when the model reveals its scores instead of a verdict. */
@@ -118,6 +139,7 @@ export const cspsTerms = csps.pick({
 
 const description = z.discriminatedUnion('scheme', [phoenix, csps])
 
+export type PlanName = z.infer<typeof planName>
 export type InputDescription = z.infer<typeof input>
 export type Encryption = z.infer<typeof encryption>
 export type Packing = z.infer<typeof packing>
@@ -128,8 +150,18 @@ export type PhoenixDescription = z.infer<typeof phoenix>
 export type CspsDescription = z.infer<typeof csps>
 export type ModelDescription = z.infer<typeof description>
 
+/** What format 1 leaves unsaid. It is all that it can mean, whatever else a server sends beside it. */
+const classicTerms = z
+  .object({ formatVersion: z.literal(1), scheme: z.literal('phoenix'), encryption, plans: phoenix.shape.plans.catch(['classic']) })
+  .transform(({ encryption: { ringDegree, primes }, plans }) => ({
+    plan: 'classic',
+    plans,
+    upload: { primes: primes.length, period: ringDegree / 2 },
+    refreshes: [],
+  }))
+
 export function parseDescription(value: unknown): ModelDescription {
-  const parsed = description.safeParse(value)
+  const parsed = description.safeParse({ ...(value as object), ...classicTerms.safeParse(value).data })
   if (parsed.success) return parsed.data
   const [{ path, message }] = parsed.error.issues
   const hint = /^(formatVersion|(packing|result),version)$/.test(path.join())

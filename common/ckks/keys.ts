@@ -1,0 +1,71 @@
+// What a public key is made of (Han and Ki, CT-RSA 2020). This is the one place that counts digits and rows.
+//
+// A key from s′ to s cuts its primes into digits of `specialPrimes` primes each, the last perhaps shorter. Digit d is
+// an encryption of zero under s, with P·s′ added on the rows of d's primes, where P is the special primes' product.
+// With one special prime that is SEAL's key.
+
+import { type CkksParameters, chainOf, slotCount } from './parameters.js'
+
+export interface KeyLevel {
+  /** It serves ciphertexts of up to this many primes. */
+  readonly primes: number
+  /** How many it takes from the top of the chain. */
+  readonly specialPrimes: number
+}
+
+/** Rotations move the slots `step` to the left. */
+export type SwitchingKeySpec = KeyLevel &
+  ({ readonly kind: 'relinearization' } | { readonly kind: 'rotation'; readonly step: number })
+
+/** An `encryption` key is SEAL's public key: one encryption of zero. A server needs it to ask for a refresh. */
+export type KeySpec = SwitchingKeySpec | (KeyLevel & { readonly kind: 'encryption' })
+
+/** The indices in the chain of a key's rows: its own primes, then its special ones, both rising. */
+export function keyRows(parameters: CkksParameters, { primes, specialPrimes }: KeyLevel): number[] {
+  const firstSpecial = parameters.primes.length + 1 - specialPrimes
+  return Array.from({ length: primes + specialPrimes }, (_, row) =>
+    row < primes ? row : firstSpecial + row - primes,
+  )
+}
+
+/** The primes of a key's rows, which are also those that its seeds expand over. */
+export function keyPrimes(parameters: CkksParameters, key: KeyLevel): number[] {
+  const chain = chainOf(parameters)
+  return keyRows(parameters, key).map((index) => chain[index])
+}
+
+/** The rows of each digit, from `start` up to `end`. A ciphertext below the key's level has fewer. */
+export function digitsOf({ primes, specialPrimes }: KeyLevel): { start: number; end: number }[] {
+  return Array.from({ length: Math.ceil(primes / specialPrimes) }, (_, digit) => ({
+    start: digit * specialPrimes,
+    end: Math.min(primes, (digit + 1) * specialPrimes),
+  }))
+}
+
+/** The encryptions of zero that make up a key. */
+export function digitCount(key: KeySpec): number {
+  return key.kind === 'encryption' ? 1 : digitsOf(key).length
+}
+
+/** Equal for equal keys. Release 0.1's keys keep the names that its digests gave them. */
+export function keyName(key: KeySpec): string {
+  const use = key.kind === 'rotation' ? key.step : { relinearization: 0, encryption: 'e' }[key.kind]
+  return `${use}:${key.primes}${key.specialPrimes === 1 ? '' : `+${key.specialPrimes}`}`
+}
+
+/** The wanted keys that are not among those held. */
+export function missingKeys(wanted: readonly KeySpec[], held: readonly KeySpec[]): KeySpec[] {
+  const names = new Set(held.map(keyName))
+  return wanted.filter((key) => !names.has(keyName(key)))
+}
+
+/** Why these parameters can have no such key, if so. */
+export function keyFault(parameters: CkksParameters, key: KeySpec): string | undefined {
+  const { length } = chainOf(parameters)
+  const slots = slotCount(parameters)
+  if (key.primes + key.specialPrimes > length) {
+    return `a key has ${key.primes} primes and ${key.specialPrimes} special ones, in a chain of ${length}`
+  }
+  if (key.kind === 'rotation' && key.step >= slots) return `a key rotates by ${key.step} of ${slots} slots`
+  if (key.kind === 'encryption' && key.specialPrimes !== 1) return 'an encryption key has several special primes'
+}
