@@ -5,6 +5,10 @@ export function addMod(left: number, right: number, prime: number): number {
   return excess + ((excess >> 31) & prime)
 }
 
+export function subtractMod(left: number, right: number, prime: number): number {
+  return addMod(left, prime - right, prime)
+}
+
 export function multiplyMod(left: number, right: number, prime: number): number {
   // The quotient, taken in floating point, is off by at most one, so the remainder is in (−prime, 2·prime) and its
   // low 32 bits are all of it.
@@ -18,4 +22,8 @@ export function powerMod(base: number, exponent: number, prime: number): number 
   if (exponent === 0) return 1
   const rest = powerMod(multiplyMod(base, base, prime), exponent >> 1, prime)
   return exponent & 1 ? multiplyMod(rest, base, prime) : rest
+}
+
+export function inverseMod(value: number, prime: number): number {
+  return powerMod(value, prime - 2, prime)
 }

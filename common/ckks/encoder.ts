@@ -2,8 +2,8 @@
 // MNIST's input takes transforms a sixteenth the size of those that node-seal's encoder would do.
 
 import FFT from 'fft.js'
-import { SLOT_GENERATOR } from '../../../common/ckks/galois.js'
-import { addMod } from '../../../common/ckks/modular.js'
+import { SLOT_GENERATOR } from './galois.js'
+import { addMod } from './modular.js'
 import type { Ntt } from './ntt.js'
 
 /** `period` is already scaled. Fills `target` with a row in NTT form for each transform's prime. */
@@ -27,7 +27,7 @@ export function encodePeriod(period: Float64Array, transforms: readonly Ntt[], t
 }
 
 /** The 2n rounded coefficients of the polynomial whose value at ζ^(±3ʲ) is slot j, where ζ has order 4n. */
-function interpolate(period: Float64Array): Float64Array {
+export function interpolate(period: Float64Array): Float64Array {
   const order = 4 * period.length
   const values = new Float64Array(order)
   for (let slot = 0, exponent = 1; slot < period.length; slot++) {

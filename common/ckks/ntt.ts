@@ -1,11 +1,16 @@
 // The negacyclic number-theoretic transform, with SEAL's roots and in SEAL's order.
 
-import { bitReversal } from '../../../common/ckks/galois.js'
-import { addMod, multiplyMod, powerMod } from '../../../common/ckks/modular.js'
-import { VeilError } from '../../../common/errors.js'
+import { VeilError } from '../errors.js'
+import { bitReversal } from './galois.js'
+import { addMod, inverseMod, multiplyMod, powerMod, subtractMod } from './modular.js'
 
+/**
+ * Both directions work in place, and branch on no residue. A row shorter than the ring degree stands for a polynomial
+ * in X^gap, where gap is their ratio. Its full transform is the short one, with each residue repeated gap times.
+ */
 export class Ntt {
   private readonly root: number
+  private twiddles: Uint32Array = new Uint32Array()
 
   constructor(
     private readonly ringDegree: number,
@@ -14,34 +19,50 @@ export class Ntt {
     this.root = leastPrimitiveRoot(ringDegree, prime)
   }
 
-  /**
-   * Transforms in place. A row shorter than the ring degree stands for a polynomial in X^gap, where gap is their
-   * ratio. The full transform is then this one, with each residue repeated gap times.
-   */
   forward(row: Uint32Array): void {
     const { prime } = this
-    const twiddles = this.twiddles(row.length)
+    const twiddles = this.twiddlesFor(row.length)
     for (let blocks = 1, half = row.length >> 1; half > 0; blocks *= 2, half >>= 1) {
       for (let block = 0; block < blocks; block++) {
         const twiddle = twiddles[blocks + block]
         for (let low = 2 * block * half, end = low + half; low < end; low++) {
           const product = multiplyMod(row[low + half], twiddle, prime)
-          row[low + half] = addMod(row[low], prime - product, prime)
+          row[low + half] = subtractMod(row[low], product, prime)
           row[low] = addMod(row[low], product, prime)
         }
       }
     }
   }
 
-  private twiddles(length: number): Uint32Array {
+  inverse(row: Uint32Array): void {
+    const { prime } = this
+    const twiddles = this.twiddlesFor(row.length)
+    for (let blocks = row.length >> 1, half = 1; blocks > 0; blocks >>= 1, half *= 2) {
+      for (let block = 0; block < blocks; block++) {
+        // A layer's twiddles, read backwards, are the negatives of their inverses.
+        const twiddle = twiddles[2 * blocks - 1 - block]
+        for (let low = 2 * block * half, end = low + half; low < end; low++) {
+          const difference = subtractMod(row[low + half], row[low], prime)
+          row[low] = addMod(row[low], row[low + half], prime)
+          row[low + half] = multiplyMod(difference, twiddle, prime)
+        }
+      }
+    }
+    const factor = inverseMod(row.length, prime)
+    for (let term = 0; term < row.length; term++) row[term] = multiplyMod(row[term], factor, prime)
+  }
+
+  /** The root's powers in bit-reversed order, in which a shorter row's are the start of a longer one's. */
+  private twiddlesFor(length: number): Uint32Array {
+    if (this.twiddles.length >= length) return this.twiddles
     const step = powerMod(this.root, this.ringDegree / length, this.prime)
     const reversed = bitReversal(length)
-    const twiddles = new Uint32Array(length)
+    this.twiddles = new Uint32Array(length)
     for (let exponent = 0, power = 1; exponent < length; exponent++) {
-      twiddles[reversed[exponent]] = power
+      this.twiddles[reversed[exponent]] = power
       power = multiplyMod(power, step, this.prime)
     }
-    return twiddles
+    return this.twiddles
   }
 }
 
