@@ -2,6 +2,7 @@
 // Uint32Array that holds a row of `ringDegree` residues for each prime in turn.
 
 import { type ErrorCode, VeilError } from '../errors.js'
+import { addMod } from './modular.js'
 import { bitLength } from './parameters.js'
 import { rowBytes, rowsBytes, SEED_BYTES } from './sizes.js'
 
@@ -55,6 +56,26 @@ export function unpackRows(
         `${refusal.subject} is malformed: row ${index} has a residue that is not under its prime, ${prime}.`,
       )
     }
+    offset += rowBytes(ringDegree, prime)
+  }
+  return residues
+}
+
+/** Takes any bytes of the right length by the same steps: a residue that is not under its prime is reduced. */
+export function unpackAnyRows(
+  bytes: Uint8Array,
+  ringDegree: number,
+  primes: readonly number[],
+  refusal: Refusal,
+): Uint32Array {
+  assertLength(bytes, rowsBytes(ringDegree, primes), refusal)
+  const residues = new Uint32Array(primes.length * ringDegree)
+  let offset = 0
+  for (const [index, prime] of primes.entries()) {
+    const row = rowOf(residues, ringDegree, index)
+    unpackRow(viewOf(bytes.subarray(offset)), prime, row)
+    // It has the prime's bit length, so it is under twice the prime.
+    for (let place = 0; place < ringDegree; place++) row[place] = addMod(row[place], 0, prime)
     offset += rowBytes(ringDegree, prime)
   }
   return residues

@@ -20,7 +20,7 @@ export class SealContext {
     primeCount: number,
     levels: 'top' | 'all',
   ) {
-    if (!Number.isInteger(primeCount) || primeCount < 1 || primeCount > parameters.primes.length) {
+    if (!Number.isInteger(primeCount) || primeCount < 0 || primeCount > parameters.primes.length) {
       const limit = parameters.primes.length
       throw new VeilError(
         'INVALID_ARGUMENT',
@@ -33,6 +33,13 @@ export class SealContext {
     this.handle = this.withParameters(this.keyPrimes, (sealParameters) =>
       seal.own(seal.library.Context(sealParameters, levels === 'all', seal.library.SecurityLevel.none)),
     )
+  }
+
+  /** A context whose keys have exactly these primes. Its ciphertexts lack the last, unless it is the only one. */
+  static over(seal: SealInstance, ringDegree: number, keyPrimes: readonly number[]): SealContext {
+    const primes = keyPrimes.slice(0, -1)
+    const specialPrime = keyPrimes[primes.length]
+    return new SealContext(seal, { ringDegree, primes, specialPrime }, primes.length, 'top')
   }
 
   level(primeCount: number): Level {

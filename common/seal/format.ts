@@ -69,8 +69,8 @@ export function writeSwitchingKey(
 
 // The readers take what node-seal itself has just saved, and check only that it has the layout expected.
 
-export function readPlaintext(bytes: Uint8Array): Uint32Array {
-  return readArray(bytes, PLAINTEXT_PREFIX_BYTES, 0)
+export function readPlaintext(bytes: Uint8Array, target?: Uint32Array): Uint32Array {
+  return readArray(bytes, PLAINTEXT_PREFIX_BYTES, 0, target)
 }
 
 export function readCiphertext(bytes: Uint8Array): Uint32Array {

@@ -1,92 +1,74 @@
+import { encodePeriod } from '../../../common/ckks/encoder.js'
+import { addMod } from '../../../common/ckks/modular.js'
+import type { Ntt } from '../../../common/ckks/ntt.js'
 import type { CkksParameters } from '../../../common/ckks/parameters.js'
-import { packSeeded, unpackRows } from '../../../common/ckks/residues.js'
+import { packSeeded, unpackAnyRows, unpackRows } from '../../../common/ckks/residues.js'
+import type { FreshShape } from '../../../common/ckks/sizes.js'
 import { scaledPeriod } from '../../../common/ckks/slots.js'
+import { VeilError } from '../../../common/errors.js'
+import { REFRESH_PRIMES } from '../../../common/models/traffic.js'
 import type { SealContext } from '../../../common/seal/context.js'
-import { plaintextBytes, readSeeded, writeCiphertext, writePlaintext } from '../../../common/seal/format.js'
-import type { CKKSEncoder, Decryptor, Encryptor } from '../../../common/seal/instance.js'
-import { encodePeriod } from './encoder.js'
-import { Secret } from './secret-key.js'
+import { readPlaintext, writeCiphertext } from '../../../common/seal/format.js'
+import type { CKKSEncoder, Decryptor, PlainText, Pool } from '../../../common/seal/instance.js'
+import { lift } from './lift.js'
+import { cached, Secret } from './secret.js'
+import { Zeros } from './zeros.js'
 
-/** What decrypts at one number of primes. A context that small is built in a tenth of a second. */
-interface Decoder {
-  readonly context: SealContext
-  readonly decryptor: Decryptor
-  readonly encoder: CKKSEncoder
-}
-
-/** Encrypts inputs and decrypts results under one secret key. */
+/** Encrypts inputs, refreshes masked ciphertexts and decrypts results, under one secret key. */
 export class Cipher {
-  private readonly context: SealContext
-  private readonly encryptor: Encryptor
-  // Kept from one encryption to the next: as garbage, such buffers pile up to 60 MB before they are collected.
-  private readonly residues: Uint32Array
-  private readonly encoded: Uint8Array
-  private readonly decoders = new Map<number, Decoder>()
+  private readonly zeros: Zeros
+  /** By number of primes, as are the decoders. */
+  private readonly decryptors = new Map<number, { context: SealContext; decryptor: Decryptor }>()
+  private readonly decoders = new Map<number, CKKSEncoder>()
 
   private constructor(private readonly secret: Secret) {
-    const { seal, parameters } = secret
-    const { Encryptor, KeyGenerator } = seal.library
-    const { context, key } = secret.cutTo(parameters.primes.length)
-    this.context = context
-    this.residues = new Uint32Array(parameters.primes.length * parameters.ringDegree)
-    this.encoded = new Uint8Array(plaintextBytes(context.level(parameters.primes.length)))
-    // Encryption is symmetric, but node-seal makes no encryptor without a public key.
-    this.encryptor = seal.borrow(KeyGenerator(context.handle, key), (generator) =>
-      seal.borrow(generator.createPublicKey(), (unused) => seal.own(Encryptor(context.handle, unused, key))),
-    )
-    seal.free(key)
+    this.zeros = new Zeros(secret)
   }
 
   static async open(parameters: CkksParameters, secretKey: Uint8Array): Promise<Cipher> {
-    const secret = await Secret.open(parameters, secretKey)
+    return new Cipher(await Secret.open(parameters, secretKey))
+  }
+
+  /** `values` repeats to fill the shape's period. */
+  encrypt(values: Float64Array, scale: number, shape: FreshShape): Uint8Array {
+    if (shape.period % values.length !== 0) {
+      throw new VeilError('INVALID_ARGUMENT', `${values.length} values cannot fill ${shape.period} slots.`)
+    }
+    const period = scaledPeriod(this.secret.parameters, values, scale)
     try {
-      return secret.seal.run(() => new Cipher(secret))
-    } catch (error) {
-      secret.wipe()
-      throw error
+      return this.encryptRows(shape, (rows, transforms) => encodePeriod(period, transforms, rows))
+    } finally {
+      period.fill(0)
     }
   }
 
-  /** `values` has a power-of-two length and repeats to fill the slots. Gives a seeded ciphertext at every prime. */
-  encrypt(values: Float64Array, scale: number): Uint8Array {
-    const { seal, parameters, transforms } = this.secret
-    const { ringDegree, primes } = parameters
-    const { context, residues, encoded } = this
-    const period = scaledPeriod(parameters, values, scale)
-    try {
-      encodePeriod(period, transforms.slice(0, primes.length), residues)
-      writePlaintext(context.level(primes.length), residues, encoded)
-      const encrypted = seal.withPool((pool) =>
-        seal.borrow(seal.library.PlainText({ pool }), (plaintext) => {
-          plaintext.loadArray(context.handle, encoded)
-          return seal.borrow(this.encryptor.encryptSymmetricSerializable(plaintext, pool), (seeded) =>
-            seal.save(seeded, (bytes) => readSeeded(bytes, residues)),
-          )
-        }),
+  /**
+   * Encrypts afresh what a ciphertext of `REFRESH_PRIMES` holds. A server could learn the secret key from how this
+   * reacts, so any bytes of the right size take the same steps, and none fail.
+   */
+  refresh(bytes: Uint8Array, shape: FreshShape): Uint8Array {
+    const { seal, parameters } = this.secret
+    const masked = unpackAnyRows(bytes, parameters.ringDegree, this.rowPrimes(REFRESH_PRIMES), {
+      subject: "The server's refresh",
+      code: 'BAD_RESPONSE',
+    })
+    return this.encryptRows(shape, (rows, transforms) => {
+      this.withDecrypted(masked, REFRESH_PRIMES, (plaintext) =>
+        seal.save(plaintext, (saved) => readPlaintext(saved, rows)),
       )
-      return packSeeded(encrypted, ringDegree, primes)
-    } finally {
-      for (const copy of [period, residues, encoded]) copy.fill(0)
-    }
+      lift(rows, transforms)
+    })
   }
 
   /** Gives every slot. They can reveal the secret key, so they must never leave the SDK. */
   decrypt(bytes: Uint8Array, primeCount: number, scale: number): Float64Array {
-    const { seal, parameters } = this.secret
-    const { context, decryptor, encoder } = this.decoderFor(primeCount)
-    const primes = parameters.primes.slice(0, primeCount)
-    const residues = unpackRows(bytes, parameters.ringDegree, [...primes, ...primes], {
+    const decoder = this.decoderAt(primeCount)
+    const residues = unpackRows(bytes, this.secret.parameters.ringDegree, this.rowPrimes(primeCount), {
       subject: "The server's result",
       code: 'BAD_RESPONSE',
     })
-    const slots = seal.withPool((pool) =>
-      seal.borrow(seal.library.CipherText({ pool }), (ciphertext) =>
-        seal.borrow(seal.library.PlainText({ pool }), (plaintext) => {
-          ciphertext.loadArray(context.handle, writeCiphertext(context.level(primeCount), residues))
-          decryptor.decrypt(ciphertext, plaintext)
-          return encoder.decode(plaintext, pool)
-        }),
-      ),
+    const slots = this.withDecrypted(residues, primeCount, (plaintext, pool) =>
+      decoder.decode(plaintext, pool),
     )
     for (let slot = 0; slot < slots.length; slot++) slots[slot] /= scale
     return slots
@@ -94,19 +76,73 @@ export class Cipher {
 
   /** Wipes every copy of the secret key but the caller's. */
   close(): void {
+    this.zeros.wipe()
     this.secret.wipe()
   }
 
-  private decoderFor(primeCount: number): Decoder {
+  /** Adds the message that `write` gives to an encryption of zero. */
+  private encryptRows(shape: FreshShape, write: (rows: Uint32Array, transforms: Ntt[]) => void): Uint8Array {
+    const primes = this.secret.parameters.primes.slice(0, shape.primes)
+    const length = 2 * shape.period
+    const { seed, residues } = this.zeros.take(shape)
+    const message = new Uint32Array(residues.length)
+    try {
+      write(
+        message,
+        primes.map((prime) => this.secret.transform(prime)),
+      )
+      for (const [index, prime] of primes.entries()) {
+        for (let place = index * length; place < (index + 1) * length; place++) {
+          residues[place] = addMod(residues[place], message[place], prime)
+        }
+      }
+      return packSeeded({ seed, residues }, length, primes)
+    } finally {
+      message.fill(0)
+    }
+  }
+
+  private withDecrypted<Result>(
+    residues: Uint32Array,
+    primeCount: number,
+    use: (plaintext: PlainText, pool: Pool) => Result,
+  ): Result {
     const { seal } = this.secret
-    const decoder =
-      this.decoders.get(primeCount) ??
-      seal.run(() => {
-        const { context, key } = this.secret.cutTo(primeCount)
-        const decryptor = seal.own(seal.library.Decryptor(context.handle, key))
-        return { context, decryptor, encoder: seal.own(seal.library.CKKSEncoder(context.handle)) }
-      })
-    this.decoders.set(primeCount, decoder)
-    return decoder
+    const { context, decryptor } = this.decryptorAt(primeCount)
+    return seal.withPool((pool) =>
+      seal.borrow(seal.library.CipherText({ pool }), (ciphertext) =>
+        seal.borrow(seal.library.PlainText({ pool }), (plaintext) => {
+          ciphertext.loadArray(context.handle, writeCiphertext(context.level(primeCount), residues))
+          decryptor.decrypt(ciphertext, plaintext)
+          return use(plaintext, pool)
+        }),
+      ),
+    )
+  }
+
+  /** Of both polynomials of a ciphertext. */
+  private rowPrimes(primeCount: number): number[] {
+    const primes = this.secret.parameters.primes.slice(0, primeCount)
+    return [...primes, ...primes]
+  }
+
+  private decryptorAt(primeCount: number) {
+    const { seal, parameters } = this.secret
+    const primes = [...parameters.primes.slice(0, primeCount), parameters.specialPrime]
+    return cached(this.decryptors, primeCount, () =>
+      this.secret.withKey(primes, (context, key) => ({
+        context,
+        decryptor: seal.own(seal.library.Decryptor(context.handle, key)),
+      })),
+    )
+  }
+
+  private decoderAt(primeCount: number): CKKSEncoder {
+    const { seal } = this.secret
+    return seal.run(() =>
+      cached(this.decoders, primeCount, () =>
+        seal.own(seal.library.CKKSEncoder(this.decryptorAt(primeCount).context.handle)),
+      ),
+    )
   }
 }

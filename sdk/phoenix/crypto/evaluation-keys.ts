@@ -1,15 +1,12 @@
-// Evaluation keys as SEAL makes them, but one digit at a time: its own calls hold a whole key, several times over.
-// Digit i of the key from s′ to s is a fresh encryption of zero under s, with P·s′ added to the row of prime i,
-// where P is the special prime. A seeded public key is just such an encryption of zero.
+// The public keys that common/ckks/keys.ts defines, one digit at a time. SEAL's own calls know only one special
+// prime, and hold a whole key several times over.
 
 import { galoisElement, galoisPermutation } from '../../../common/ckks/galois.js'
+import { digitsOf, type KeySpec, keyPrimes, type SwitchingKeySpec } from '../../../common/ckks/keys.js'
 import { addMod, multiplyMod } from '../../../common/ckks/modular.js'
-import type { CkksParameters, KeySpec } from '../../../common/ckks/parameters.js'
-import { packSeeded, rowOf } from '../../../common/ckks/residues.js'
-import { keyPrimes } from '../../../common/ckks/sizes.js'
-import { readSeeded } from '../../../common/seal/format.js'
-import type { KeyGenerator } from '../../../common/seal/instance.js'
-import { Secret } from './secret-key.js'
+import type { CkksParameters } from '../../../common/ckks/parameters.js'
+import { packSeeded, rowOf, type SeededCiphertext } from '../../../common/ckks/residues.js'
+import { Secret } from './secret.js'
 
 /** Gives one residue of s′ from the same prime's row of s. */
 type SourceKey = (secretRow: Uint32Array, place: number, prime: number) => number
@@ -21,44 +18,47 @@ export async function* generateKeyDigits(
   keys: readonly KeySpec[],
 ): AsyncIterable<Uint8Array> {
   const secret = await Secret.open(parameters, secretKey)
-  const { seal } = secret
-  const generators = new Map<number, KeyGenerator>()
   try {
-    for (const spec of keys) {
-      const generator = generators.get(spec.primes) ?? openGenerator(secret, spec.primes)
-      generators.set(spec.primes, generator)
-      const source = sourceKey(parameters.ringDegree, spec)
-      for (let digit = 0; digit < spec.primes; digit++) {
-        const zero = seal.run(() =>
-          seal.borrow(generator.createPublicKeySerializable(), (key) => seal.save(key, readSeeded)),
-        )
-        addKeyTerm(rowOf(zero.residues, parameters.ringDegree, digit), secret, digit, source)
-        yield packSeeded(zero, parameters.ringDegree, keyPrimes(parameters, spec))
-      }
+    for (const key of keys) {
+      const primes = keyPrimes(parameters, key)
+      const digits = key.kind === 'encryption' ? [secret.encryptZero(primes)] : switchingDigits(secret, key)
+      for (const digit of digits) yield packSeeded(digit, parameters.ringDegree, primes)
     }
   } finally {
     secret.wipe()
   }
 }
 
-function openGenerator(secret: Secret, primeCount: number): KeyGenerator {
-  const { seal } = secret
-  const { context, key } = secret.cutTo(primeCount)
-  return seal.run(() => seal.own(seal.library.KeyGenerator(context.handle, key)))
+function* switchingDigits(secret: Secret, key: SwitchingKeySpec): Generator<SeededCiphertext> {
+  const { ringDegree } = secret.parameters
+  const primes = keyPrimes(secret.parameters, key)
+  const specialPrimes = primes.slice(key.primes)
+  const source = sourceKey(ringDegree, key)
+  for (const { start, end } of digitsOf(key)) {
+    const digit = secret.encryptZero(primes)
+    for (let index = start; index < end; index++) {
+      const prime = primes[index]
+      const factor = specialPrimes.reduce((product, special) => multiplyMod(special, product, prime), 1)
+      addKeyTerm(rowOf(digit.residues, ringDegree, index), secret.row(prime), source, factor, prime)
+    }
+    yield digit
+  }
 }
 
-function sourceKey(ringDegree: number, spec: KeySpec): SourceKey {
-  if (spec.kind === 'relinearization')
-    return (row, place, prime) => multiplyMod(row[place], row[place], prime)
-  const permutation = galoisPermutation(ringDegree, galoisElement(ringDegree, spec.step))
+function sourceKey(ringDegree: number, key: SwitchingKeySpec): SourceKey {
+  if (key.kind === 'relinearization') return (row, place, prime) => multiplyMod(row[place], row[place], prime)
+  const permutation = galoisPermutation(ringDegree, galoisElement(ringDegree, key.step))
   return (row, place) => row[permutation[place]]
 }
 
-function addKeyTerm(target: Uint32Array, secret: Secret, digit: number, source: SourceKey): void {
-  const prime = secret.parameters.primes[digit]
-  const factor = secret.parameters.specialPrime % prime
-  const row = secret.row(digit)
+function addKeyTerm(
+  target: Uint32Array,
+  secretRow: Uint32Array,
+  source: SourceKey,
+  factor: number,
+  prime: number,
+): void {
   for (let place = 0; place < target.length; place++) {
-    target[place] = addMod(target[place], multiplyMod(source(row, place, prime), factor, prime), prime)
+    target[place] = addMod(target[place], multiplyMod(source(secretRow, place, prime), factor, prime), prime)
   }
 }

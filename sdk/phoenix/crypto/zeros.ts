@@ -1,0 +1,68 @@
+import { addMod, inverseMod, multiplyMod } from '../../../common/ckks/modular.js'
+import type { SeededCiphertext } from '../../../common/ckks/residues.js'
+import type { FreshShape } from '../../../common/ckks/sizes.js'
+import type { Secret } from './secret.js'
+
+const nameOf = ({ primes, seedPrimes, period }: FreshShape) => `${primes}/${seedPrimes}/${period}`
+
+/**
+ * Encryptions of zero in the shape that travels. They are most of the cost of encrypting and need no message, so
+ * they can be made ahead. Two messages on the same one would show their difference, so each is given out once.
+ */
+export class Zeros {
+  private stock: { name: string; zero: SeededCiphertext }[] = []
+
+  constructor(private readonly secret: Secret) {}
+
+  take(shape: FreshShape): SeededCiphertext {
+    const index = this.stock.findIndex(({ name }) => name === nameOf(shape))
+    return index < 0 ? this.make(shape) : this.stock.splice(index, 1)[0].zero
+  }
+
+  /** Makes the first of these that is not in stock. False when all are. */
+  stockOne(shapes: readonly FreshShape[]): boolean {
+    const unclaimed = this.stock.map(({ name }) => name)
+    for (const shape of shapes) {
+      const index = unclaimed.indexOf(nameOf(shape))
+      if (index < 0) {
+        this.stock.push({ name: nameOf(shape), zero: this.make(shape) })
+        return true
+      }
+      unclaimed.splice(index, 1)
+    }
+    return false
+  }
+
+  wipe(): void {
+    for (const { zero } of this.stock.splice(0)) zero.residues.fill(0)
+  }
+
+  private make({ primes: primeCount, seedPrimes, period }: FreshShape): SeededCiphertext {
+    const { ringDegree, primes } = this.secret.parameters
+    const { seed, residues } = this.secret.encryptZero(primes.slice(0, seedPrimes))
+    const means = runMeans(residues, ringDegree, primes.slice(0, primeCount), 2 * period)
+    residues.fill(0)
+    return { seed, residues: means }
+  }
+}
+
+/** Cuts the row of each prime into `runs` runs, and gives the mean of each. */
+function runMeans(
+  rows: Uint32Array,
+  ringDegree: number,
+  primes: readonly number[],
+  runs: number,
+): Uint32Array {
+  const means = new Uint32Array(primes.length * runs)
+  const length = ringDegree / runs
+  for (const [index, prime] of primes.entries()) {
+    const overLength = inverseMod(length, prime)
+    for (let run = index * runs; run < (index + 1) * runs; run++) {
+      let sum = 0
+      for (let place = run * length; place < (run + 1) * length; place++)
+        sum = addMod(sum, rows[place], prime)
+      means[run] = multiplyMod(sum, overLength, prime)
+    }
+  }
+  return means
+}
