@@ -131,19 +131,11 @@ export class KeySets {
     return { ...keySet, expiresAt }
   }
 
-  /** The set's bytes, a checked part at a time. */
-  async *read({ caller, id, partDigests }: KeySet): AsyncGenerator<Uint8Array> {
-    for (const [index, digest] of partDigests.entries()) {
-      const bytes = await this.store.readPart(ownerOf(caller), id, index)
-      if (!bytes || sha256(bytes) !== digest) {
-        await this.drop(caller, id)
-        throw new VeilError(
-          'DATA_LOSS',
-          'The stored key set was damaged and has been dropped; upload it again.',
-        )
-      }
-      yield bytes
-    }
+  async readPart({ caller, id, partDigests }: KeySet, index: number): Promise<Uint8Array> {
+    const bytes = await this.store.readPart(ownerOf(caller), id, index)
+    if (bytes && sha256(bytes) === partDigests[index]) return bytes
+    await this.drop(caller, id)
+    throw new VeilError('DATA_LOSS', 'The stored key set was damaged and has been dropped; upload it again.')
   }
 
   delete(caller: string, id: string): Promise<void> {

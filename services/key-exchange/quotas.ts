@@ -4,7 +4,7 @@
 // that are in flight to the others. The total is too costly to count that often: a replica knows its own changes at
 // once, and the others' at its next sweep.
 
-import { LimitError } from '../limits/limit-error.js'
+import { LimitError, megabytes } from '../limits/limit-error.js'
 import type { Holding, KeyStore } from './store.js'
 
 export interface QuotaLimits {
@@ -31,7 +31,6 @@ const BYTES_RETRY_MS = 600_000
 
 const bytesOf = (holdings: Holding[]) => holdings.reduce((sum, { bytes }) => sum + bytes, 0)
 const partBytesOf = (claims: Claim[]) => claims.reduce((sum, { partBytes }) => sum + partBytes, 0)
-const megabytes = (bytes: number) => `${Number((bytes / 1e6).toFixed(2))} MB`
 
 export class Quotas {
   private readonly bytesByOwner = new Map<string, number>()
@@ -113,10 +112,11 @@ export class Quotas {
     }
 
     // A set that cannot fit is refused at its first part. An upload never outgrows its set, however often parts repeat.
-    const taken =
-      bytesOf(uploads.filter(({ id }) => id === claim.uploadId)) +
-      partBytesOf(own.filter(({ uploadId }) => uploadId === claim.uploadId))
-    const needed = isNew ? claim.setBytes : Math.min(claim.partBytes, claim.setBytes - taken)
+    const stored = bytesOf(uploads.filter(({ id }) => id === claim.uploadId))
+    const arriving = partBytesOf(own.filter(({ uploadId }) => uploadId === claim.uploadId))
+    // Each part states its own set, and one that states a smaller set earns no room by it.
+    const unstored = Math.max(0, claim.setBytes - stored)
+    const needed = isNew ? claim.setBytes : Math.min(claim.partBytes, unstored - arriving)
     const callerNeeds = bytesOf(holdings) + partBytesOf(own) + needed
     if (callerNeeds > callerBytes) {
       const message = `The caller's keys would take ${megabytes(callerNeeds)}, and the limit is ${megabytes(callerBytes)}; delete a key set.`

@@ -1,20 +1,28 @@
 import type { KeyExchangeHandlers } from '../../common/generated/veil/v1/KeyExchange.js'
+import type { KeySpec__Output } from '../../common/generated/veil/v1/KeySpec.js'
 import { readChunks } from '../../common/grpc/streams.js'
 import { DIGEST, UPLOAD_ID } from '../../common/key-sets.js'
+import type { Encryption } from '../../common/models/description.js'
+import type { Plan } from '../../engine/model/model.js'
 import type { Calls } from '../calls.js'
 import type { ModelRegistry } from '../models/registry.js'
-import type { PredictionQueue } from '../phoenix/queue.js'
-import { checkId, readHeader } from '../requests.js'
+import type { WorkerPool } from '../phoenix/pool.js'
+import { checkId, checkKeys, readHeader } from '../requests.js'
 import type { KeySets } from './key-sets.js'
 
 const checkKeySetId = (id: string) => checkId('key_set_id', id, DIGEST)
 const checkUploadId = (id: string) => checkId('upload_id', id, UPLOAD_ID)
 
+/** The plan's parameters, with the set's own keys if it lists any. */
+function layoutOf({ description: { encryption } }: Plan, keys: readonly KeySpec__Output[]): Encryption {
+  return keys.length > 0 ? { ...encryption, keys: checkKeys(encryption, keys) } : encryption
+}
+
 export function keyExchangeService(
   calls: Calls,
   registry: ModelRegistry,
   keySets: KeySets,
-  predictions: Pick<PredictionQueue, 'prepare'>,
+  workers: Pick<WorkerPool, 'prepare'>,
 ): KeyExchangeHandlers {
   return {
     GetKeySetStatus: calls.unary(async ({ keySetId, uploadId }, { caller }) => {
@@ -36,22 +44,22 @@ export function keyExchangeService(
       const { index } = header
       const uploadId = checkUploadId(header.uploadId)
       const digest = checkId('digest', header.digest, DIGEST)
-      const model = registry.require('phoenix', header.model)
+      const plan = registry.requirePlan(header.model)
       await keySets.addPart(caller, uploadId, {
         index,
         digest,
-        encryption: model.description.encryption,
+        encryption: layoutOf(plan, header.keys),
         receive(size) {
           // A prediction will follow, and its evaluator can open while the keys arrive.
-          if (index === 0) predictions.prepare(model)
+          if (index === 0) workers.prepare(plan)
           return readChunks(requests, { size, what: 'key part', code: 'INVALID_ARGUMENT' })
         },
       })
       return {}
     }),
 
-    CommitKeySet: calls.unary(async ({ model, uploadId, keySetId }, { caller }) => {
-      const { encryption } = registry.require('phoenix', model).description
+    CommitKeySet: calls.unary(async ({ model, uploadId, keySetId, keys }, { caller }) => {
+      const encryption = layoutOf(registry.requirePlan(model), keys)
       const keySet = await keySets.commit(
         caller,
         checkUploadId(uploadId),

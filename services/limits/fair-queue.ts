@@ -1,90 +1,77 @@
-// A fixed number of places in front of one worker. Callers take turns, however many places each holds. One caller
-// may fill a queue that nobody else wants, and gives places up as others arrive.
+// A line for a budget of memory. Tasks run together while they fit, and one that is larger than the budget runs alone.
+// Callers take turns, however many tasks each has. A small task passes one that waits only if it does not delay it.
 
-import { abortable, throwIfAborted } from '../../common/waiting.js'
+import { abortError, throwIfAborted } from '../../common/waiting.js'
 
-export interface Place {
+export interface Demand {
   readonly caller: string
-  /** Aborts when the call does, or when the place goes to another caller. */
-  readonly lost: AbortController
-  /** Present while the place has work that waits for its turn. */
-  start?: () => void
+  readonly bytes: number
 }
 
+interface Waiter extends Demand {
+  start(): void
+}
+
+const bytesOf = (demands: Iterable<Demand>) => [...demands].reduce((sum, { bytes }) => sum + bytes, 0)
+
 export class FairQueue {
-  /** Each caller's places, oldest first. The map's order is the order of turns. */
-  private readonly lines = new Map<string, Place[]>()
-  private running?: Place
+  /** In the order of their turns. */
+  private waiting: Waiter[] = []
+  private readonly running = new Set<Waiter>()
+  /** The running tasks that started ahead of their turn. */
+  private readonly early = new Set<Waiter>()
 
-  /** `refusal` makes the error for a caller that gets no place, or loses one. */
-  constructor(
-    private readonly capacity: number,
-    private readonly refusal: () => Error,
-  ) {}
+  constructor(private readonly budgetBytes: number) {}
 
-  get size(): number {
-    return [...this.lines.values()].reduce((sum, line) => sum + line.length, 0)
-  }
-
-  get isIdle(): boolean {
-    return !this.running
-  }
-
-  /** Holds a place for as long as `use` takes. Rejects at once if the signal aborts or the place is lost. */
-  async hold<T>(caller: string, signal: AbortSignal, use: (place: Place) => Promise<T>): Promise<T> {
-    throwIfAborted(signal)
-    if (this.size >= this.capacity) this.makeRoom(caller)
-    const place: Place = { caller, lost: new AbortController() }
-    this.lines.set(caller, [...(this.lines.get(caller) ?? []), place])
-    const cancel = () => this.evict(place, signal.reason)
-    signal.addEventListener('abort', cancel)
-    try {
-      return await abortable(use(place), place.lost.signal)
-    } finally {
-      signal.removeEventListener('abort', cancel)
-      this.remove(place)
-    }
-  }
-
-  /** Runs the task in its caller's turn. Once started, it keeps the worker until it ends, even without its place. */
-  inTurn<T>(place: Place, task: () => Promise<T>): Promise<T> {
+  /** An abort ends the wait. A task that has started keeps its bytes until it settles. */
+  inTurn<T>(demand: Demand, signal: AbortSignal, task: () => Promise<T>): Promise<T> {
     return new Promise((resolve, reject) => {
-      throwIfAborted(place.lost.signal)
-      place.start = () => {
-        place.start = undefined
-        this.running = place
+      throwIfAborted(signal)
+      const leave = () => {
+        this.waiting = this.waiting.filter((other) => other !== waiter)
+        reject(abortError(signal))
+        this.startWhatFits()
+      }
+      const start = () => {
+        signal.removeEventListener('abort', leave)
         task()
-          .finally(() => this.passTurn(place.caller))
+          .finally(() => this.finish(waiter))
           .then(resolve, reject)
       }
-      if (this.isIdle) place.start()
+      const waiter = { ...demand, start }
+      signal.addEventListener('abort', leave)
+      this.waiting.push(waiter)
+      this.startWhatFits()
     })
   }
 
-  /** Takes the newest place of the caller that holds most, unless that would only swap the two callers' shares. */
-  private makeRoom(caller: string): void {
-    const longest = [...this.lines.values()].reduce((most, line) => (line.length > most.length ? line : most))
-    if (longest.length < (this.lines.get(caller)?.length ?? 0) + 2) throw this.refusal()
-    this.evict(longest.findLast((place) => place !== this.running) as Place, this.refusal())
+  private startWhatFits(): void {
+    const [first] = this.waiting
+    const next = this.waiting.find((waiter) =>
+      waiter === first
+        ? this.running.size === 0 || this.fit(...this.running, first)
+        : this.fit(...this.running, waiter) && this.fit(...this.early, waiter, first),
+    )
+    if (!next) return
+    this.waiting = this.waiting.filter((waiter) => waiter !== next)
+    this.running.add(next)
+    if (next === first) this.sendToBack(next.caller)
+    else this.early.add(next)
+    next.start()
+    this.startWhatFits()
   }
 
-  private evict(place: Place, reason: unknown): void {
-    this.remove(place)
-    place.lost.abort(reason)
+  private finish(waiter: Waiter): void {
+    this.running.delete(waiter)
+    if (!this.early.delete(waiter)) this.sendToBack(waiter.caller)
+    this.startWhatFits()
   }
 
-  private remove(place: Place): void {
-    const rest = this.lines.get(place.caller)?.filter((other) => other !== place)
-    if (rest?.length) this.lines.set(place.caller, rest)
-    else this.lines.delete(place.caller)
+  private fit(...demands: Demand[]): boolean {
+    return bytesOf(demands) <= this.budgetBytes
   }
 
-  private passTurn(served: string): void {
-    this.running = undefined
-    const line = this.lines.get(served)
-    this.lines.delete(served)
-    if (line) this.lines.set(served, line)
-    const next = [...this.lines.values()].flat().find(({ start }) => start)
-    next?.start?.()
+  private sendToBack(caller: string): void {
+    this.waiting.sort((a, b) => Number(a.caller === caller) - Number(b.caller === caller))
   }
 }

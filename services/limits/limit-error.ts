@@ -10,3 +10,8 @@ export class LimitError extends BusyError {
     super(message, retryAfterMs)
   }
 }
+
+/** As a refusal quotes a size. */
+export function megabytes(bytes: number): string {
+  return `${Number((bytes / 1e6).toFixed(2))} MB`
+}

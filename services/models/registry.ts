@@ -9,13 +9,22 @@ import { unlessMissing } from '../../common/files.js'
 import { MAX_MESSAGE_BYTES, Models } from '../../common/grpc/contract.js'
 import { descriptionToWire } from '../../common/grpc/descriptions.js'
 import { assertUsable } from '../../common/models/consistency.js'
-import { DESCRIPTION_FILE, MODEL_NAME, parseDescription } from '../../common/models/description.js'
-import { loadPhoenixModel, type PhoenixModel } from '../../engine/model.js'
+import {
+  type CspsDescription,
+  DESCRIPTION_FILE,
+  MODEL_NAME,
+  type ModelDescription,
+  parseDescription,
+} from '../../common/models/description.js'
+import { loadCompiledModel } from '../../engine/model/load.js'
+import type { CompiledModel, Plan } from '../../engine/model/model.js'
 import { loadMainNetwork, type MainNetwork } from '../csps/model.js'
+import { checkId } from '../requests.js'
+import { choose, PLAN_NAME, type Wanted, whyNone } from './wanted.js'
 
 /** What each scheme's service needs in order to run a model. */
 interface ModelOfScheme {
-  phoenix: PhoenixModel
+  phoenix: CompiledModel
   csps: MainNetwork
 }
 
@@ -25,22 +34,36 @@ export type ServedModel = ModelOfScheme[Scheme]
 export interface ModelRef {
   readonly name: string
   readonly version: string
+  readonly plan?: string
 }
 
-export function fullName({ description }: ServedModel): string {
+export function fullName({ description }: { description: ModelDescription }): string {
   return `${description.name}@${description.version}`
 }
 
-async function loadModel(directory: string): Promise<ServedModel> {
-  const description = parseDescription(JSON.parse(await readFile(join(directory, DESCRIPTION_FILE), 'utf8')))
+/** One for each plan, by preference. */
+function descriptionsOf(model: ServedModel): ModelDescription[] {
+  return 'plans' in model ? model.plans.map(({ description }) => description) : [model.description]
+}
+
+function assertServable(description: ModelDescription): void {
   assertUsable(description, 'INVALID_ARGUMENT')
   const { length } = Models.DescribeModel.responseSerialize({ model: descriptionToWire(description) })
   if (length > MAX_MESSAGE_BYTES) {
     throw new Error(`Its description takes ${length} bytes, and a message's limit is ${MAX_MESSAGE_BYTES}.`)
   }
-  return description.scheme === 'phoenix'
-    ? loadPhoenixModel(directory)
-    : loadMainNetwork(directory, description)
+}
+
+async function loadModel(directory: string): Promise<ServedModel> {
+  const stored = JSON.parse(await readFile(join(directory, DESCRIPTION_FILE), 'utf8'))
+  if (stored?.scheme === 'phoenix') {
+    const model = await loadCompiledModel(directory)
+    descriptionsOf(model).forEach(assertServable)
+    return model
+  }
+  const description = parseDescription(stored) as CspsDescription
+  assertServable(description)
+  return loadMainNetwork(directory, description)
 }
 
 /** Changes whenever a file in the folder does, so that an unchanged model is not read again. */
@@ -104,17 +127,24 @@ export class ModelRegistry {
     return this.models.filter(({ description }) => description.scheme === scheme) as ModelOfScheme[S][]
   }
 
-  /** An empty version finds the newest. */
-  find(name: string, version = ''): ServedModel {
-    if (!MODEL_NAME.test(name)) {
-      throw new VeilError('INVALID_ARGUMENT', `A model's name must match ${MODEL_NAME}.`)
-    }
-    const named = this.models.filter(({ description }) => description.name === name)
-    if (named.length === 0) throw new VeilError('NOT_FOUND', `No model named ${name} is served.`)
-    const model = version ? named.find(({ description }) => description.version === version) : named[0]
-    if (model) return model
-    const newest = named[0].description.version
-    throw new VeilError('NOT_FOUND', `That version of ${name} is not served; the newest is ${newest}.`)
+  /** What this client can use, in the order of `list`. */
+  offers(wanted: Wanted): ModelDescription[] {
+    return this.models.flatMap((model) => choose(descriptionsOf(model), wanted) ?? [])
+  }
+
+  /** An empty version finds the newest that the client can use. */
+  describe(name: string, version: string, wanted: Wanted): ModelDescription {
+    const candidates = version ? [this.find(name, version)] : this.versionsOf(name)
+    const offer = choose(candidates.flatMap(descriptionsOf), wanted)
+    if (!offer) throw whyNone(descriptionsOf(candidates[0]), wanted)
+    return offer
+  }
+
+  /** Whether the client could move on from this served version. */
+  hasNewer({ name, version }: ModelRef, wanted: Wanted): boolean {
+    const versions = this.versionsOf(name)
+    const newer = versions.slice(0, versions.indexOf(this.find(name, version)))
+    return choose(newer.flatMap(descriptionsOf), wanted) !== undefined
   }
 
   /** The model of a request, which must name its version. */
@@ -127,6 +157,30 @@ export class ModelRegistry {
       'INVALID_ARGUMENT',
       `${ref.name} is a ${model.description.scheme} model, not ${scheme}.`,
     )
+  }
+
+  requirePlan(ref: ModelRef | null | undefined): Plan {
+    const model = this.require('phoenix', ref)
+    const wanted = checkId('plan', ref?.plan || 'classic', PLAN_NAME)
+    const plan = model.plans.find(({ description }) => description.plan === wanted)
+    if (!plan) throw whyNone(descriptionsOf(model), { formats: [], plan: wanted })
+    return plan
+  }
+
+  /** Newest first. */
+  private versionsOf(name: string): ServedModel[] {
+    checkId("A model's name", name, MODEL_NAME)
+    const versions = this.models.filter(({ description }) => description.name === name)
+    if (versions.length === 0) throw new VeilError('NOT_FOUND', `No model named ${name} is served.`)
+    return versions
+  }
+
+  private find(name: string, version: string): ServedModel {
+    const versions = this.versionsOf(name)
+    const model = versions.find(({ description }) => description.version === version)
+    if (model) return model
+    const newest = versions[0].description.version
+    throw new VeilError('NOT_FOUND', `That version of ${name} is not served; the newest is ${newest}.`)
   }
 
   /** A folder that has become unusable, as it is while a copy is half done, goes on serving what it held. */

@@ -1,63 +1,145 @@
-// A prediction's way to the worker.
+// A prediction's way to a worker. Nothing here ever waits for another caller's client:
+//
+// - One that can pause is given all its memory at its header, or is refused there. It then starts at once.
+// - One that cannot pause waits until its keys fit beside those of others like it, which end by themselves.
 
-import type { PhoenixModel } from '../../engine/model.js'
+import { throwIfAborted } from '../../common/waiting.js'
+import type { Plan } from '../../engine/model/model.js'
+import { peakBytes } from '../../engine/program/cost.js'
 import type { CallContext } from '../calls.js'
+import type { StoredKey } from '../key-exchange/stored-keys.js'
 import { FairQueue } from '../limits/fair-queue.js'
-import { LimitError } from '../limits/limit-error.js'
-import type { Prediction, WorkerSupervisor } from './supervisor.js'
+import { LimitError, megabytes } from '../limits/limit-error.js'
+import { Places } from '../limits/places.js'
+import type { Exchange } from './exchange.js'
+import type { WorkerPool } from './pool.js'
+import { type Client, loadedBytesOf, nameKeys, type PredictionKey } from './prediction.js'
 
 /** A longer hint would use up a client's patience in a wait or two. */
 const MAX_RETRY_HINT_MS = 5000
+/** Past any client's patience, for a prediction that would not fit in an idle server. */
+const HOPELESS_RETRY_MS = 600_000
+
+export interface QueueLimits {
+  readonly workers: number
+  readonly queue: number
+  readonly keyCacheBytes: number
+  readonly paused: number
+  readonly pausedBytes: number
+}
+
+export interface Request {
+  readonly plan: Plan
+  readonly keys: readonly StoredKey[]
+  readonly exchange: Pick<Exchange, 'isPaused' | 'receiveInput'>
+  readonly client: Client
+}
+
+interface Claim extends Pick<Request, 'exchange'> {
+  readonly caller: string
+  readonly canPause: boolean
+  readonly ciphertextBytes: number
+  readonly keys: readonly PredictionKey[]
+}
 
 export class PredictionQueue {
-  private readonly places: FairQueue
-  /** A place frees up about this often, which makes it the retry hint. */
-  private lastRunMs = 500
+  private readonly places: Places<Claim>
+  private readonly keyRoom: FairQueue
+  /** A place frees up about this often. */
+  private retryHintMs = 500
 
   constructor(
-    private readonly worker: WorkerSupervisor,
-    maxWaiting: number,
+    private readonly pool: WorkerPool,
+    private readonly limits: QueueLimits,
   ) {
-    const message = `The server is busy: its queue of ${maxWaiting} predictions is full.`
-    const refusal = () => new LimitError('queue', message, Math.min(this.lastRunMs, MAX_RETRY_HINT_MS))
-    this.places = new FairQueue(maxWaiting + 1, refusal)
+    const { workers, queue, paused, pausedBytes } = limits
+    const busy = (flag: string, reason: string) =>
+      new LimitError(flag, `The server is busy: ${reason}.`, this.retryHintMs)
+    this.places = new Places<Claim>([
+      {
+        most: workers + queue,
+        covers: ({ exchange }) => !exchange.isPaused,
+        measure: ({ length }) => length,
+        refusal: () => busy('queue', `its queue of ${queue} predictions is full`),
+      },
+      {
+        most: paused,
+        covers: ({ canPause }) => canPause,
+        measure: ({ length }) => length,
+        refusal: () => busy('paused', `it is at its limit of ${paused} predictions with refreshes at once`),
+      },
+      {
+        most: pausedBytes,
+        covers: ({ canPause }) => canPause,
+        measure: (claims) => this.memoryOf(claims),
+        refusal: (needed) =>
+          busy(
+            'paused-mb',
+            `predictions with refreshes would hold ${megabytes(needed)}, and the limit is ${megabytes(pausedBytes)}`,
+          ),
+      },
+    ])
+    this.keyRoom = new FairQueue(limits.keyCacheBytes)
   }
 
+  /** Predictions that arrive, wait or run. */
   get depth(): number {
-    return this.places.size
+    return this.places.claims.length - this.paused
   }
 
-  /** A place is taken before `receive` reads the ciphertext, so a refusal is quick and memory is bounded. */
-  run({ caller, signal, stage }: CallContext, receive: () => Promise<Prediction>): Promise<Uint8Array> {
-    return this.places.hold(caller, signal, async (place) => {
+  /** Predictions whose client owes an answer. */
+  get paused(): number {
+    return this.places.claims.filter(({ exchange }) => exchange.isPaused).length
+  }
+
+  /** A place is taken before the ciphertext is read, so a refusal is quick and memory is bounded. */
+  run({ caller, signal, stage }: CallContext, request: Request): Promise<Uint8Array> {
+    const { exchange, client } = request
+    const plan = this.pool.place(request.plan)
+    const keys = nameKeys(plan, request.keys)
+    const canPause = plan.description.refreshes.length > 0
+    const claim = { caller, exchange, keys, canPause, ciphertextBytes: canPause ? peakBytes(plan) : 0 }
+    if (canPause) this.assertFitsAlone(claim)
+
+    return this.places.hold(claim, signal, async (lost) => {
       const received = stage('receive')
-      const prediction = await receive()
+      const input = await exchange.receiveInput()
       received()
-      if (!this.places.isIdle && !place.lost.signal.aborted) {
-        prediction.onProgress({ stage: 'queued', fraction: 0 })
-      }
+      throwIfAborted(lost)
+      if (this.pool.isFull) client.report({ stage: 'queued', fraction: 0 })
       const waited = stage('queue')
-      const result = await this.places.inTurn(place, async () => {
+      const compute = async () => {
         waited()
         const computed = stage('compute')
-        const result = await this.timed(prediction, signal)
+        const started = performance.now()
+        const result = await this.pool.predict({ caller, plan, keys, input, client }, lost)
+        const sharedMs = (performance.now() - started) / Math.max(1, this.places.claims.length)
+        this.retryHintMs = Math.min(sharedMs, MAX_RETRY_HINT_MS)
         computed()
         return result
-      })
-      this.prepare(prediction.model)
-      return result
+      }
+      return canPause ? compute() : this.keyRoom.inTurn({ caller, bytes: loadedBytesOf(keys) }, lost, compute)
     })
   }
 
-  /** Gets the model ready for its next prediction, if the worker has nothing better to do. */
-  prepare(model: PhoenixModel): void {
-    if (this.places.isIdle) this.worker.prepare(model)
+  private assertFitsAlone(claim: Claim): void {
+    const needed = this.memoryOf([claim])
+    const { pausedBytes } = this.limits
+    if (needed <= pausedBytes) return
+    const message = `The prediction would hold ${megabytes(needed)} while it is paused, and the limit is ${megabytes(pausedBytes)}.`
+    throw new LimitError('paused-mb', message, HOPELESS_RETRY_MS)
   }
 
-  private async timed(prediction: Prediction, signal: AbortSignal): Promise<Uint8Array> {
-    const started = performance.now()
-    const result = await this.worker.predict(prediction, signal)
-    this.lastRunMs = performance.now() - started
-    return result
+  /** Predictions share a key that they have in common, but each worker needs its own copy. */
+  private memoryOf(claims: readonly Claim[]): number {
+    const copies = new Map<string, number>()
+    const counted = claims
+      .flatMap(({ keys }) => keys)
+      .filter(({ name }) => {
+        const count = (copies.get(name) ?? 0) + 1
+        copies.set(name, count)
+        return count <= this.limits.workers
+      })
+    return claims.reduce((sum, { ciphertextBytes }) => sum + ciphertextBytes, loadedBytesOf(counted))
   }
 }

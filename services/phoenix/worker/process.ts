@@ -1,24 +1,18 @@
-// The worker process. A circuit runs without yielding, so it gets a thread of its own, and this one stays free to
-// hear a cancellation or the server's death.
+// The worker process. Computing has a thread of its own. This one moves bytes meanwhile, a socket's buffer at a time,
+// and stays free to hear of the server's death.
 
 import { constants, getPriority, setPriority } from 'node:os'
 import { Worker } from 'node:worker_threads'
 import { messageOf } from '../../../common/errors.js'
-import type { Command, Report, ThreadData } from './protocol.js'
+import type { WorkerSettings } from './protocol.js'
 
-const workerData: ThreadData = {
-  settings: JSON.parse(process.argv[2]),
-  cancelledJob: new Int32Array(new SharedArrayBuffer(4)),
-}
+const settings: WorkerSettings = JSON.parse(process.argv[2])
 // Linux keeps a priority for each thread, and those that start after this inherit it.
-setPriority(Math.min(getPriority() + workerData.settings.nice, constants.priority.PRIORITY_LOW))
-const thread = new Worker(new URL('./thread.js', import.meta.url), { workerData })
+setPriority(Math.min(getPriority() + settings.nice, constants.priority.PRIORITY_LOW))
+const thread = new Worker(new URL('./thread.js', import.meta.url), { workerData: settings })
 
-process.on('message', (command: Command) => {
-  if (command.kind === 'cancel') Atomics.store(workerData.cancelledJob, 0, command.job)
-  else thread.postMessage(command)
-})
-thread.on('message', (report: Report) => process.send?.(report, undefined, {}, () => {}))
+process.on('message', (message) => thread.postMessage(message))
+thread.on('message', (message) => process.send?.(message, undefined, {}, () => {}))
 thread.on('error', (error) => {
   console.error(messageOf(error))
   process.exit(1)

@@ -1,22 +1,38 @@
-// What the server and its worker process say to each other. Keys travel apart from this, in `key-pipe.ts`.
+// What the server and a worker ask of each other. Calls arrive in the order in which they were made.
 
-import type { ErrorCode } from '../../../common/errors.js'
-import type { PhoenixModel } from '../../../engine/model.js'
+import type { EventEmitter } from 'node:events'
+import { type BirpcReturn, createBirpc } from 'birpc'
+import type { KeySpec } from '../../../common/ckks/keys.js'
+import { type ErrorCode, messageOf, VeilError } from '../../../common/errors.js'
+import type { EvaluatorName } from '../../../engine/backends/select.js'
+import type { Plan } from '../../../engine/model/model.js'
 
 export interface WorkerSettings {
-  readonly evaluator: 'native' | 'wasm'
   readonly threads: number
-  readonly keyCacheBytes: number
   /** Steps by which it lowers its own priority. */
   readonly nice: number
-  /** It must report this often during a prediction. */
-  readonly timeoutMs: number
 }
 
-/** Equal for models that can share an evaluator. */
-export function ringOf(model: PhoenixModel): string {
-  const { keys, ...parameters } = model.description.encryption
-  return JSON.stringify(parameters)
+/** A plan, and what this server runs it on. */
+export interface PlacedPlan extends Plan {
+  readonly name: string
+  readonly evaluator: EvaluatorName
+  /** Equal for plans that share a runtime, and with it their callers' loaded keys. */
+  readonly runtime: string
+}
+
+export interface NamedKey {
+  readonly name: string
+  readonly spec: KeySpec
+}
+
+export interface Job {
+  /** An older job has a lower one. */
+  readonly id: number
+  readonly caller: string
+  readonly plan: string
+  readonly keys: readonly NamedKey[]
+  readonly input: Uint8Array
 }
 
 export interface Progress {
@@ -24,31 +40,55 @@ export interface Progress {
   readonly fraction: number
 }
 
-export interface PredictCommand {
-  kind: 'predict'
-  job: number
-  model: string
-  keySetName: string
-  input: Uint8Array
+export interface WorkerCalls {
+  add(plan: PlacedPlan): void
+  /** No job is using any of them. */
+  withdraw(plans: string[], runtimes: string[]): Promise<void>
+  dropKey(name: string): void
+  prepare(plan: string): Promise<void>
+  predict(job: Job): Promise<Uint8Array>
+  cancel(job: number): void
+  ping(): void
 }
 
-export type Command =
-  | { kind: 'add'; name: string; model: PhoenixModel }
-  | { kind: 'prepare'; model: string }
-  | { kind: 'withdraw'; models: string[]; servedRings: string[] }
-  | PredictCommand
-  | { kind: 'cancel'; job: number }
+export interface ServerCalls {
+  /** Starts reading these of the job's keys, whose digits `nextDigit` then gives in order. */
+  openKeys(job: number, names: string[]): Promise<void>
+  nextDigit(job: number): Promise<Uint8Array | undefined>
+  /** Gives the client's answer. */
+  refresh(job: number, index: number, masked: Uint8Array): Promise<Uint8Array>
+  report(job: number, progress: Progress): void
+}
 
-/** A prediction ends with exactly one `result` or `failure`. A failure without a code is the server's own. */
-export type Report =
-  | { kind: 'needKeys' }
-  | { kind: 'progress'; progress: Progress }
-  | { kind: 'result'; result: Uint8Array }
-  | { kind: 'failure'; code?: ErrorCode; message: string }
-  | { kind: 'warning'; message: string }
+/** A structured clone would lose the code, without which a failure counts as the server's own. */
+interface Failure {
+  readonly code?: ErrorCode
+  readonly message: string
+  readonly stack?: string
+}
 
-export interface ThreadData {
-  readonly settings: WorkerSettings
-  /** Shared memory that holds the number of the job cancelled last. */
-  readonly cancelledJob: Int32Array
+function toFailure(error: unknown): Failure {
+  const message = messageOf(error)
+  return error instanceof VeilError
+    ? { code: error.code, message }
+    : { message, stack: (error as Error).stack }
+}
+
+function fromFailure({ code, message, stack }: Failure): Error {
+  return code ? new VeilError(code, message) : Object.assign(new Error(message), { stack })
+}
+
+export function connect<Remote extends object, Local extends object>(
+  local: Local,
+  port: EventEmitter,
+  post: (message: object) => unknown,
+): BirpcReturn<Remote, Local> {
+  return createBirpc<Remote, Local>(local, {
+    post,
+    on: (listener) => void port.on('message', listener),
+    serialize: (message) => (message.e ? { ...message, e: toFailure(message.e) } : message),
+    deserialize: (message) => (message.e ? { ...message, e: fromFailure(message.e) } : message),
+    // A call lasts as long as its prediction, which has limits of its own.
+    timeout: -1,
+  })
 }

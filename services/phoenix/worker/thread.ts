@@ -1,77 +1,48 @@
-// The thread that computes. It takes commands one at a time.
+// The thread that computes. Any number of jobs take turns on it.
 
-import { on } from 'node:events'
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads'
-import { messageOf, VeilError } from '../../../common/errors.js'
-import { CircuitPool } from './circuit-pool.js'
-import { KeyCache } from './key-cache.js'
-import { readKeys } from './key-pipe.js'
-import type { Command, PredictCommand, Report, ThreadData } from './protocol.js'
+import { LoadedKeys } from './loaded-keys.js'
+import { Plans } from './plans.js'
+import { connect, type Job, type ServerCalls, type WorkerCalls, type WorkerSettings } from './protocol.js'
+import { Run } from './run.js'
+import { TimeSlicer } from './time-slicer.js'
 
-/** Often enough for a progress bar, and too seldom to cost anything. */
-const PROGRESS_INTERVAL_MS = 100
-
-const { settings, cancelledJob } = workerData as ThreadData
 const port = parentPort as MessagePort
-const circuits = new CircuitPool(settings)
-const keyCache = new KeyCache(settings.keyCacheBytes)
+const plans = new Plans((workerData as WorkerSettings).threads)
+const keys = new LoadedKeys()
+const slicer = new TimeSlicer()
+const cancellations = new Map<number, AbortController>()
 
-function report(message: Report): void {
-  port.postMessage(message)
-}
-
-/** Stops a cancelled job at its next step, and reports the others' progress. */
-function stepWatcher(job: number): (stage: string, fraction: number) => void {
-  let nextReportAt = 0
-  return (stage, fraction) => {
-    if (Atomics.load(cancelledJob, 0) === job)
-      throw new VeilError('CANCELLED', 'The prediction was cancelled.')
-    if (performance.now() < nextReportAt) return
-    nextReportAt = performance.now() + PROGRESS_INTERVAL_MS
-    report({ kind: 'progress', progress: { stage, fraction } })
-  }
-}
-
-async function predict({ job, model, keySetName, input }: PredictCommand): Promise<Uint8Array> {
-  const onStep = stepWatcher(job)
-  const { circuit, evaluator, keySpecs } = await circuits.open(model)
-  const ciphertext = evaluator.importInput(input)
+async function predict(job: Job): Promise<Uint8Array> {
+  const cancellation = new AbortController()
+  const { signal } = cancellation
+  cancellations.set(job.id, cancellation)
   try {
-    const keys = keyCache.get(keySetName, evaluator, keySpecs, (importAll) => {
-      onStep('loading keys', 0)
-      report({ kind: 'needKeys' })
-      readKeys(importAll)
-    })
-    const result = circuit.run(ciphertext, keys, { onStep })
-    const bytes = evaluator.exportCiphertext(result)
-    evaluator.release(result)
-    return bytes
+    const { plan, runtime, predictor } = await plans.open(job.plan)
+    const run = new Run(job, server, slicer, signal)
+    const loaded = await keys.get(job.keys, plan.runtime, (lacking) => run.loadKeys(runtime, lacking), signal)
+    return await run.predict(predictor, loaded)
   } finally {
-    evaluator.release(ciphertext)
+    cancellations.delete(job.id)
   }
 }
 
-/** An evaluator and its loaded keys stay if a served model, such as the next version, can use them. */
-function withdraw(models: string[], servedRings: string[]): void {
-  for (const name of models) circuits.remove(name)
-  for (const evaluator of circuits.takeEvaluatorsExcept(servedRings)) {
-    keyCache.evictAllOf(evaluator)
-    evaluator.close()
-  }
-}
-
-for await (const [command] of on(port, 'message') as AsyncIterable<[Command]>) {
-  try {
-    if (command.kind === 'add') circuits.add(command.name, command.model)
-    if (command.kind === 'withdraw') withdraw(command.models, command.servedRings)
-    if (command.kind === 'prepare') (await circuits.open(command.model)).circuit.prepare()
-    if (command.kind === 'predict') report({ kind: 'result', result: await predict(command) })
-  } catch (error) {
-    const kind = command.kind === 'predict' ? 'failure' : 'warning'
-    report({
-      kind,
-      code: error instanceof VeilError ? error.code : undefined,
-      message: messageOf(error),
-    } as Report)
-  }
-}
+const server = connect<ServerCalls, WorkerCalls>(
+  {
+    add: (plan) => plans.add(plan),
+    withdraw(names, runtimes) {
+      keys.dropAllOf(runtimes)
+      return plans.withdraw(names, runtimes)
+    },
+    dropKey: (name) => keys.drop(name),
+    async prepare(name) {
+      const { predictor } = await plans.open(name)
+      if (cancellations.size === 0) predictor.prepare()
+    },
+    predict,
+    cancel: (job) => cancellations.get(job)?.abort(),
+    ping() {},
+  },
+  port,
+  (message) => port.postMessage(message),
+)

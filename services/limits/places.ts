@@ -1,0 +1,72 @@
+// Places that callers share, under several limits at once. One caller may fill what nobody else wants, and gives
+// places up as others arrive.
+
+import { abortable, throwIfAborted } from '../../common/waiting.js'
+
+export interface Limit<Claim> {
+  readonly most: number
+  covers(claim: Claim): boolean
+  /** How much these claims take together. */
+  measure(claims: readonly Claim[]): number
+  /** For a caller that gets no place, or loses one. */
+  refusal(needed: number): Error
+}
+
+export class Places<Claim extends { readonly caller: string }> {
+  /** Oldest first, each with the means to take its place away. */
+  private readonly held = new Map<Claim, AbortController>()
+
+  constructor(private readonly limits: readonly Limit<Claim>[]) {}
+
+  get claims(): Claim[] {
+    return [...this.held.keys()]
+  }
+
+  /** Holds a place for as long as `use` takes. Rejects at once if the signal aborts or the place is lost. */
+  async hold<T>(claim: Claim, signal: AbortSignal, use: (lost: AbortSignal) => Promise<T>): Promise<T> {
+    throwIfAborted(signal)
+    for (const [displaced, refusal] of this.displacedBy(claim)) this.evict(displaced, refusal)
+    const lost = new AbortController()
+    this.held.set(claim, lost)
+    const cancel = () => this.evict(claim, signal.reason)
+    signal.addEventListener('abort', cancel)
+    try {
+      return await abortable(use(lost.signal), lost.signal)
+    } finally {
+      signal.removeEventListener('abort', cancel)
+      this.held.delete(claim)
+    }
+  }
+
+  /** Those that must go for the newcomer to fit. If it cannot, it is refused and nobody goes. */
+  private displacedBy(newcomer: Claim): Map<Claim, Error> {
+    const displaced = new Map<Claim, Error>()
+    for (const limit of this.limits.filter((limit) => limit.covers(newcomer))) {
+      const staying = () => this.claims.filter((claim) => limit.covers(claim) && !displaced.has(claim))
+      const needed = () => limit.measure([...staying(), newcomer])
+      // Claims can come under a limit after they are admitted. A newcomer need only leave it no fuller.
+      const most = Math.max(limit.most, limit.measure(this.claims.filter(limit.covers)))
+      while (needed() > most) {
+        const refusal = limit.refusal(needed())
+        const surplus = surplusOver(newcomer.caller, staying())
+        if (!surplus) throw refusal
+        displaced.set(surplus, refusal)
+      }
+    }
+    return displaced
+  }
+
+  private evict(claim: Claim, reason: unknown): void {
+    this.held.get(claim)?.abort(reason)
+    this.held.delete(claim)
+  }
+}
+
+/** The newest claim of the caller that holds most, unless taking it would only swap the two callers' shares. */
+function surplusOver<Claim extends { caller: string }>(caller: string, claims: Claim[]): Claim | undefined {
+  const counts = new Map<string, number>()
+  for (const claim of claims) counts.set(claim.caller, (counts.get(claim.caller) ?? 0) + 1)
+  const most = Math.max(...counts.values())
+  if (most < (counts.get(caller) ?? 0) + 2) return undefined
+  return claims.findLast((claim) => counts.get(claim.caller) === most)
+}

@@ -1,0 +1,114 @@
+// The worker processes, and which of them runs a prediction. The first starts with the server, and each of the others
+// when it is first chosen. One that dies fails its predictions as UNAVAILABLE, and another takes its place.
+
+import type { Logger } from 'pino'
+import { VeilError } from '../../common/errors.js'
+import type { EvaluatorName } from '../../engine/backends/select.js'
+import type { CompiledModel, Plan } from '../../engine/model/model.js'
+import { workOf } from '../../engine/program/cost.js'
+import { KeyCache } from './key-cache.js'
+import { loadedBytesOf, type Prediction, type PredictionKey, placePlan } from './prediction.js'
+import type { PlacedPlan, WorkerSettings } from './worker/protocol.js'
+import { WorkerProcess } from './worker-process.js'
+
+/** Keeps a worker that dies as it starts from spinning. A prediction does not wait for it. */
+const RESTART_DELAY_MS = 1000
+/** Keys are copied to a second worker when the first is busier by this many predictions of the same size. */
+const SPILL_PREDICTIONS = 2
+
+export interface PoolSettings extends WorkerSettings {
+  readonly workers: number
+  readonly evaluator: EvaluatorName
+  readonly keyCacheBytes: number
+  /** A worker that has predictions must answer within this. */
+  readonly timeoutMs: number
+}
+
+export class WorkerPool {
+  deaths = 0
+  readonly keys: KeyCache
+  private readonly seats: (WorkerProcess | undefined)[]
+  private served: readonly PlacedPlan[] = []
+  private isClosed = false
+
+  constructor(
+    private readonly settings: PoolSettings,
+    private readonly log: Logger,
+  ) {
+    this.keys = new KeyCache(settings.keyCacheBytes)
+    this.seats = Array.from({ length: settings.workers }, () => undefined)
+    this.workerAt(0)
+  }
+
+  /** Whether a further prediction would have to share a worker. */
+  get isFull(): boolean {
+    return this.seats.every((worker) => worker && !worker.isIdle)
+  }
+
+  place(plan: Plan): PlacedPlan {
+    return placePlan(plan, this.settings.evaluator)
+  }
+
+  /** Gets the plan ready for a new caller's first prediction. */
+  prepare(plan: Plan): void {
+    if (!this.isClosed) this.workerAt(this.seatFor([], 0)).prepare(this.place(plan))
+  }
+
+  /** Frees what the workers hold for any other model, as soon as no prediction uses it. */
+  retain(models: readonly CompiledModel[]): void {
+    this.served = models.flatMap(({ plans }) => plans.map((plan) => this.place(plan)))
+    for (const worker of this.seats) if (worker) this.unloadWithdrawn(worker)
+  }
+
+  /** After an abort it settles only when the worker has let go of the prediction. */
+  async predict(prediction: Prediction, signal: AbortSignal): Promise<Uint8Array> {
+    const { plan, keys } = prediction
+    const worker = this.workerAt(this.seatFor(keys, workOf(plan.program)))
+    const unpin = this.keys.pin(worker, plan.runtime, keys)
+    try {
+      return await worker.predict(prediction, signal)
+    } finally {
+      unpin()
+      if (this.served.some(({ name }) => name === plan.name)) worker.prepare(plan)
+      else this.unloadWithdrawn(worker)
+    }
+  }
+
+  async close(): Promise<void> {
+    this.isClosed = true
+    await Promise.all(this.seats.map((worker) => worker?.kill()))
+  }
+
+  /** Where the keys are, unless that worker is much the busier and copies are cheap. Else the least busy. */
+  private seatFor(keys: readonly PredictionKey[], work: number): number {
+    const options = this.seats.map((worker, seat) => ({
+      seat,
+      load: worker?.load ?? 0,
+      own: worker ? this.keys.bytesIn(worker, keys) : 0,
+      all: worker ? this.keys.totalIn(worker) : 0,
+    }))
+    const [home] = options.toSorted((a, b) => b.own - a.own || a.load - b.load || a.all - b.all)
+    const [calmest] = options.toSorted((a, b) => a.load - b.load || b.own - a.own)
+    const canCopy = loadedBytesOf(keys) * options.length <= this.settings.keyCacheBytes
+    return canCopy && home.load - calmest.load >= SPILL_PREDICTIONS * work && work > 0
+      ? calmest.seat
+      : home.seat
+  }
+
+  private workerAt(seat: number): WorkerProcess {
+    if (this.isClosed) throw new VeilError('UNAVAILABLE', 'The server is stopping.')
+    this.seats[seat] ??= new WorkerProcess(this.settings, this.log, (worker, cause) => {
+      this.seats[seat] = undefined
+      this.keys.forget(worker)
+      if (this.isClosed) return
+      this.deaths++
+      this.log.error(cause, 'worker died')
+      setTimeout(() => this.isClosed || this.workerAt(seat), RESTART_DELAY_MS).unref()
+    })
+    return this.seats[seat]
+  }
+
+  private unloadWithdrawn(worker: WorkerProcess): void {
+    for (const runtime of worker.retain(this.served)) this.keys.forget(worker, runtime)
+  }
+}

@@ -1,0 +1,53 @@
+// A prediction, as the server's process knows it.
+
+import { keyName } from '../../common/ckks/keys.js'
+import { loadedKeyBytes } from '../../engine/backends/key-memory.js'
+import { type EvaluatorName, evaluatorFor } from '../../engine/backends/select.js'
+import type { Plan } from '../../engine/model/model.js'
+import type { StoredKey } from '../key-exchange/stored-keys.js'
+import { fullName } from '../models/registry.js'
+import type { NamedKey, PlacedPlan, Progress } from './worker/protocol.js'
+
+export interface PredictionKey extends StoredKey, NamedKey {
+  readonly loadedBytes: number
+}
+
+/** What a running prediction asks of its call. */
+export interface Client {
+  /** Called only for keys that the worker lacks. */
+  readDigits(keys: readonly StoredKey[]): AsyncIterator<Uint8Array, void>
+  /** Gives the answer to a masked ciphertext. */
+  refresh(index: number, masked: Uint8Array): Promise<Uint8Array>
+  report(progress: Progress): void
+}
+
+export interface Prediction {
+  readonly caller: string
+  readonly plan: PlacedPlan
+  readonly keys: readonly PredictionKey[]
+  readonly input: Uint8Array
+  readonly client: Client
+}
+
+export function placePlan(plan: Plan, preferred: EvaluatorName): PlacedPlan {
+  const { keys, ...parameters } = plan.description.encryption
+  const evaluator = evaluatorFor(preferred, keys)
+  const name = `${fullName(plan)} ${plan.description.plan}`
+  return { ...plan, name, evaluator, runtime: JSON.stringify([evaluator, parameters]) }
+}
+
+/** A name leaves the model out, so all of a caller's models share a loaded key. A set's id fixes the parameters. */
+export function nameKeys(
+  { evaluator, description }: PlacedPlan,
+  keys: readonly StoredKey[],
+): PredictionKey[] {
+  return keys.map((key) => ({
+    ...key,
+    name: `${evaluator} ${key.keySet.id} ${keyName(key.spec)} ${key.keySet.caller}`,
+    loadedBytes: loadedKeyBytes(evaluator, description.encryption, key.spec),
+  }))
+}
+
+export function loadedBytesOf(keys: Iterable<{ loadedBytes: number }>): number {
+  return [...keys].reduce((sum, { loadedBytes }) => sum + loadedBytes, 0)
+}

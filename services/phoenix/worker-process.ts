@@ -1,0 +1,175 @@
+// One worker process, from the server's side, until it dies. It can crash, hang or run out of memory.
+
+import { type ChildProcess, fork } from 'node:child_process'
+import { once } from 'node:events'
+import { setTimeout as sleep } from 'node:timers/promises'
+import type { BirpcReturn } from 'birpc'
+import type { Logger } from 'pino'
+import { messageOf, VeilError } from '../../common/errors.js'
+import { packagePath } from '../../common/paths.js'
+import { workOf } from '../../engine/program/cost.js'
+import { fullName } from '../models/registry.js'
+import type { Prediction } from './prediction.js'
+import {
+  connect,
+  type PlacedPlan,
+  type ServerCalls,
+  type WorkerCalls,
+  type WorkerSettings,
+} from './worker/protocol.js'
+
+const PING_INTERVAL_MS = 500
+
+interface Running extends Prediction {
+  readonly work: number
+  digits?: AsyncIterator<Uint8Array, void>
+  /** The first thing to go wrong on this side. It is the cause of whatever the worker then reports. */
+  failure?: unknown
+}
+
+/** Numbers workers and jobs. */
+let serial = 0
+
+export class WorkerProcess {
+  readonly id = ++serial
+  private readonly child: ChildProcess
+  private readonly remote: BirpcReturn<WorkerCalls, ServerCalls>
+  private readonly jobs = new Map<number, Running>()
+  /** Those that it has been sent, and the runtimes that it may have opened for them. */
+  private readonly plans = new Map<string, PlacedPlan>()
+  private readonly runtimes = new Set<string>()
+  private isDead = false
+
+  constructor(
+    { threads, nice, timeoutMs }: WorkerSettings & { timeoutMs: number },
+    private readonly log: Logger,
+    private readonly onDeath: (worker: WorkerProcess, cause: object) => void,
+  ) {
+    const settings: WorkerSettings = { threads, nice }
+    this.child = fork(packagePath('dist/services/phoenix/worker/process.js'), [JSON.stringify(settings)], {
+      execArgv: [],
+      serialization: 'advanced',
+      stdio: ['ignore', 'ignore', 'inherit', 'ipc'],
+    })
+    // A send fails only when the worker is gone, which `exit` reports.
+    this.remote = connect(this.serve(), this.child, (message) => this.child.send(message, () => {}))
+    this.child.on('error', (err) => this.die({ err }))
+    this.child.on('exit', (status, signal) => this.die({ status, signal }))
+    log.info({ workerPid: this.child.pid }, 'worker started')
+    void this.watch(timeoutMs)
+  }
+
+  get isIdle(): boolean {
+    return this.jobs.size === 0
+  }
+
+  /** The work of the predictions that it has. */
+  get load(): number {
+    return [...this.jobs.values()].reduce((sum, { work }) => sum + work, 0)
+  }
+
+  /** Gets the plan ready for its next prediction, if the worker has nothing better to do. */
+  prepare(plan: PlacedPlan): void {
+    if (this.isDead || !this.isIdle) return
+    this.remote.prepare(this.introduce(plan)).catch((error) => {
+      if (!this.isDead) this.log.warn({ reason: messageOf(error) }, 'model could not be prepared')
+    })
+  }
+
+  async predict(prediction: Prediction, signal: AbortSignal): Promise<Uint8Array> {
+    const { caller, plan, input } = prediction
+    const id = ++serial
+    const job: Running = { ...prediction, work: workOf(plan.program) }
+    const keys = prediction.keys.map(({ name, spec }) => ({ name, spec }))
+    const cancel = () => void this.remote.cancel.asEvent(id)
+    let finished = false
+    this.jobs.set(id, job)
+    signal.addEventListener('abort', cancel)
+    try {
+      const result = await this.remote.predict({ id, caller, plan: this.introduce(plan), keys, input })
+      finished = true
+      return result
+    } catch (error) {
+      throw job.failure ?? error
+    } finally {
+      this.jobs.delete(id)
+      signal.removeEventListener('abort', cancel)
+      if (signal.aborted) this.log.debug({ finished }, 'cancelled work ended')
+    }
+  }
+
+  dropKey(name: string): void {
+    void this.remote.dropKey.asEvent(name)
+  }
+
+  /** Unloads the plans that are neither served nor running. Gives the runtimes that closed, keys and all. */
+  retain(served: readonly PlacedPlan[]): string[] {
+    const kept = [...served, ...[...this.jobs.values()].map(({ plan }) => plan)]
+    const withdrawn = [...this.plans.values()].filter(({ name }) => !kept.some((plan) => plan.name === name))
+    const runtimes = [...this.runtimes].filter((runtime) => !kept.some((plan) => plan.runtime === runtime))
+    if (withdrawn.length + runtimes.length === 0) return []
+    const names = withdrawn.map(({ name }) => name)
+    for (const name of names) this.plans.delete(name)
+    for (const runtime of runtimes) this.runtimes.delete(runtime)
+    void this.remote.withdraw.asEvent(names, runtimes)
+    this.log.info({ models: [...new Set(withdrawn.map(fullName))] }, 'models unloaded')
+    return runtimes
+  }
+
+  async kill(): Promise<void> {
+    if (this.child.kill('SIGKILL')) await once(this.child, 'exit')
+  }
+
+  private serve(): ServerCalls {
+    const forJob = async <T>(id: number, work: (job: Running) => Promise<T> | T): Promise<T> => {
+      const job = this.jobs.get(id)
+      if (!job) throw new VeilError('CANCELLED', 'The prediction has ended.')
+      try {
+        return await work(job)
+      } catch (error) {
+        job.failure ??= error
+        throw error
+      }
+    }
+    return {
+      openKeys: (id, names) =>
+        forJob(id, (job) => {
+          job.digits = job.client.readDigits(job.keys.filter(({ name }) => names.includes(name)))
+        }),
+      nextDigit: (id) => forJob(id, async ({ digits }) => (await digits?.next())?.value ?? undefined),
+      refresh: (id, index, masked) => forJob(id, ({ client }) => client.refresh(index, masked)),
+      report: (id, progress) => this.jobs.get(id)?.client.report(progress),
+    }
+  }
+
+  /** Silence proves nothing, since every prediction may be paused, so the worker is asked. */
+  private async watch(timeoutMs: number): Promise<void> {
+    while (true) {
+      await sleep(PING_INTERVAL_MS, undefined, { ref: false })
+      if (this.isDead) return
+      if (this.isIdle) continue
+      const watchdog = setTimeout(() => {
+        this.log.error({ workerPid: this.child.pid }, 'worker hung')
+        this.child.kill('SIGKILL')
+      }, timeoutMs)
+      await this.remote.ping().catch(() => {})
+      clearTimeout(watchdog)
+    }
+  }
+
+  /** Sends the plan once, and gives the name that later calls use. */
+  private introduce(plan: PlacedPlan): string {
+    if (!this.plans.has(plan.name)) void this.remote.add.asEvent(plan)
+    this.plans.set(plan.name, plan)
+    this.runtimes.add(plan.runtime)
+    return plan.name
+  }
+
+  private die(cause: object): void {
+    if (this.isDead) return
+    this.isDead = true
+    this.onDeath(this, { workerPid: this.child.pid, ...cause })
+    const failure = new VeilError('UNAVAILABLE', 'The worker stopped; try again.')
+    this.remote.$rejectPendingCalls(({ reject }) => reject(failure))
+  }
+}

@@ -1,0 +1,59 @@
+import { type Predictor, Runtime } from '../../../engine/runtime/runtime.js'
+import type { PlacedPlan } from './protocol.js'
+
+export interface OpenPlan {
+  readonly plan: PlacedPlan
+  readonly runtime: Runtime
+  readonly predictor: Predictor
+}
+
+/** Keeps what opens, and forgets a failure so that the next use tries again. */
+function openOnce<T>(opened: Map<string, Promise<T>>, name: string, open: () => Promise<T>): Promise<T> {
+  const known = opened.get(name)
+  if (known) return known
+  const opening = open()
+  opened.set(name, opening)
+  opening.catch(() => opened.get(name) === opening && opened.delete(name))
+  return opening
+}
+
+/** Takes these out at once, and gives those that opened. */
+async function takeOut<T>(opened: Map<string, Promise<T>>, names: readonly string[]): Promise<T[]> {
+  const taken = names.flatMap((name) => opened.get(name) ?? [])
+  for (const name of names) opened.delete(name)
+  return (await Promise.allSettled(taken)).flatMap((one) => (one.status === 'fulfilled' ? [one.value] : []))
+}
+
+/** The plans that a worker has been sent. Each is opened at its first use, which encodes its weights. */
+export class Plans {
+  private readonly known = new Map<string, PlacedPlan>()
+  private readonly opened = new Map<string, Promise<OpenPlan>>()
+  private readonly runtimes = new Map<string, Promise<Runtime>>()
+
+  constructor(private readonly threads: number) {}
+
+  add(plan: PlacedPlan): void {
+    this.known.set(plan.name, plan)
+  }
+
+  open(name: string): Promise<OpenPlan> {
+    return openOnce(this.opened, name, async () => {
+      const plan = this.known.get(name) as PlacedPlan
+      const { keys, ...parameters } = plan.description.encryption
+      const runtime = await openOnce(this.runtimes, plan.runtime, () =>
+        Runtime.open(plan.evaluator, parameters, { threads: this.threads }),
+      )
+      return { plan, runtime, predictor: runtime.load(plan) }
+    })
+  }
+
+  async withdraw(plans: readonly string[], runtimes: readonly string[]): Promise<void> {
+    for (const name of plans) this.known.delete(name)
+    const [opened, unused] = await Promise.all([
+      takeOut(this.opened, plans),
+      takeOut(this.runtimes, runtimes),
+    ])
+    for (const { predictor } of opened) predictor.close()
+    for (const runtime of unused) runtime.close()
+  }
+}
