@@ -1,4 +1,6 @@
-import { type CkksParameters, isPrime, type KeySpec, MAX_PRIME_BITS } from '../../common/ckks/parameters.js'
+import { digitCount, type KeySpec, type SwitchingKeySpec } from '../../common/ckks/keys.js'
+import { type CkksParameters, isPrime, MAX_PRIME_BITS } from '../../common/ckks/parameters.js'
+import type { FreshShape } from '../../common/ckks/sizes.js'
 import type { EncryptedEvaluator, EvaluationKey } from '../../engine/evaluator.js'
 import { generateKeyDigits } from '../../sdk/phoenix/crypto/index.js'
 
@@ -12,17 +14,22 @@ export function insecureParameters(ringDegree: number, primeCount: number): Ckks
   return { ringDegree, primes: found.slice(1).reverse(), specialPrime: found[0] }
 }
 
+/** Every prime and every slot. */
+export function wholeShape({ ringDegree, primes }: CkksParameters): FreshShape {
+  return { primes: primes.length, seedPrimes: primes.length, period: ringDegree / 2 }
+}
+
 /** The digits of each key in turn. */
 export async function makeKeyDigits(parameters: CkksParameters, secretKey: Uint8Array, specs: KeySpec[]) {
   const digits: Uint8Array[] = []
   for await (const digit of generateKeyDigits(parameters, secretKey, specs)) digits.push(digit)
-  return specs.map((spec) => digits.splice(0, spec.primes))
+  return specs.map((spec) => digits.splice(0, digitCount(spec)))
 }
 
 export async function importNewKeys(
   evaluator: EncryptedEvaluator,
   secretKey: Uint8Array,
-  specs: KeySpec[],
+  specs: SwitchingKeySpec[],
 ): Promise<EvaluationKey[]> {
   const digits = await makeKeyDigits(evaluator.parameters, secretKey, specs)
   return specs.map((spec, index) => evaluator.importKey(spec, digits[index]))

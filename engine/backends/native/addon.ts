@@ -11,6 +11,7 @@ export type Handle = number
 
 export interface AddonEvaluator {
   encode(values: Float64Array, scale: number, primes: number): Handle
+  encodeCoefficients(coefficients: BigInt64Array, primes: number): Handle
   add(left: Handle, right: Handle): Handle
   addPlain(ciphertext: Handle, plaintext: Handle): Handle
   addInteger(ciphertext: Handle, residues: Uint32Array): Handle
@@ -18,12 +19,13 @@ export interface AddonEvaluator {
   multiplyPlainSum(ciphertexts: Float64Array, plaintexts: Float64Array): Handle
   multiply(left: Handle, right: Handle): Handle
   relinearize(ciphertext: Handle, key: Handle): Handle
-  rotate(ciphertext: Handle, key: Handle): Handle
+  rotate(ciphertext: Handle, keys: Float64Array): Float64Array
   rescale(ciphertext: Handle): Handle
   dropTo(ciphertext: Handle, primes: number): Handle
-  importInput(bytes: Uint8Array): Handle
-  emptyRelinearizationKey(primes: number): Handle
-  emptyRotationKey(primes: number, step: number): Handle
+  importFresh(bytes: Uint8Array, primes: number, seedPrimes: number, period: number): Handle
+  importCiphertext(bytes: Uint8Array, primes: number): Handle
+  emptyRelinearizationKey(primes: number, specialPrimes: number): Handle
+  emptyRotationKey(primes: number, specialPrimes: number, step: number): Handle
   importDigit(key: Handle, bytes: Uint8Array): void
   exportCiphertext(ciphertext: Handle, into: Uint8Array): void
   release(value: Handle): void

@@ -1,6 +1,7 @@
 import { availableParallelism } from 'node:os'
-import type { CkksParameters, KeySpec } from '../../../common/ckks/parameters.js'
-import { resultBytes } from '../../../common/ckks/sizes.js'
+import { digitCount, type SwitchingKeySpec } from '../../../common/ckks/keys.js'
+import { type CkksParameters, chainOf } from '../../../common/ckks/parameters.js'
+import { ciphertextBytes, type FreshShape } from '../../../common/ckks/sizes.js'
 import { type ErrorCode, messageOf, VeilError } from '../../../common/errors.js'
 import type { Ciphertext, EncryptedEvaluator, EvaluationKey, Plaintext } from '../../evaluator.js'
 import { type AddonEvaluator, type Handle, type InstructionSet, loadAddon } from './addon.js'
@@ -27,7 +28,7 @@ export async function openNativeEvaluator(
     threads = Math.min(availableParallelism(), MAX_DEFAULT_THREADS),
     instructions = instructionSets[0],
   } = options
-  const chain = [...parameters.primes, parameters.specialPrime]
+  const chain = chainOf(parameters)
   const unfit = chain.find((prime) => prime !== prime >>> 0)
   if (unfit !== undefined)
     throw new VeilError('INVALID_ARGUMENT', `The prime ${unfit} does not fit in 32 bits.`)
@@ -62,6 +63,10 @@ class NativeEvaluator implements EncryptedEvaluator {
     return this.#make({ primes }, () => this.#addon.encode(values, scale, primes))
   }
 
+  encodeCoefficients(coefficients: BigInt64Array, primes: number): Plaintext {
+    return this.#make({ primes }, () => this.#addon.encodeCoefficients(coefficients, primes))
+  }
+
   add(left: Ciphertext, right: Ciphertext): Ciphertext {
     return this.#make({ ...(left.size < right.size ? right : left) }, () =>
       this.#addon.add(this.#handle(left), this.#handle(right)),
@@ -87,9 +92,8 @@ class NativeEvaluator implements EncryptedEvaluator {
   }
 
   multiplyPlainSum(ciphertexts: readonly Ciphertext[], plaintexts: readonly Plaintext[]): Ciphertext {
-    const handles = (values: readonly Value[]) => Float64Array.from(values, (value) => this.#handle(value))
     return this.#make({ ...ciphertexts[0] }, () =>
-      this.#addon.multiplyPlainSum(handles(ciphertexts), handles(plaintexts)),
+      this.#addon.multiplyPlainSum(this.#allHandles(ciphertexts), this.#allHandles(plaintexts)),
     )
   }
 
@@ -105,10 +109,9 @@ class NativeEvaluator implements EncryptedEvaluator {
     )
   }
 
-  rotate(ciphertext: Ciphertext, key: EvaluationKey): Ciphertext {
-    return this.#make({ ...ciphertext }, () =>
-      this.#addon.rotate(this.#handle(ciphertext), this.#handle(key)),
-    )
+  rotate(ciphertext: Ciphertext, keys: readonly EvaluationKey[]): Ciphertext[] {
+    const handles = translated(() => this.#addon.rotate(this.#handle(ciphertext), this.#allHandles(keys)))
+    return Array.from(handles, (handle) => this.#make({ ...ciphertext }, () => handle))
   }
 
   rescale(ciphertext: Ciphertext): Ciphertext {
@@ -121,11 +124,11 @@ class NativeEvaluator implements EncryptedEvaluator {
     return this.#make({ ...ciphertext, primes }, () => this.#addon.dropTo(this.#handle(ciphertext), primes))
   }
 
-  importKey(spec: KeySpec, digits: Iterable<Uint8Array>): EvaluationKey {
+  importKey(spec: SwitchingKeySpec, digits: Iterable<Uint8Array>): EvaluationKey {
     const key = this.#make({ spec }, () =>
       spec.kind === 'rotation'
-        ? this.#addon.emptyRotationKey(spec.primes, spec.step)
-        : this.#addon.emptyRelinearizationKey(spec.primes),
+        ? this.#addon.emptyRotationKey(spec.primes, spec.specialPrimes, spec.step)
+        : this.#addon.emptyRelinearizationKey(spec.primes, spec.specialPrimes),
     )
     try {
       let count = 0
@@ -133,8 +136,8 @@ class NativeEvaluator implements EncryptedEvaluator {
         translated(() => this.#addon.importDigit(this.#handle(key), digit))
         count++
       }
-      if (count < spec.primes) {
-        throw new VeilError('INVALID_ARGUMENT', `The key has ${count} of its ${spec.primes} digits.`)
+      if (count < digitCount(spec)) {
+        throw new VeilError('INVALID_ARGUMENT', `The key has ${count} of its ${digitCount(spec)} digits.`)
       }
       return key
     } catch (error) {
@@ -143,15 +146,17 @@ class NativeEvaluator implements EncryptedEvaluator {
     }
   }
 
-  importInput(bytes: Uint8Array): Ciphertext {
-    return this.#make({ primes: this.parameters.primes.length, size: 2 }, () =>
-      this.#addon.importInput(bytes),
-    )
+  importFresh(bytes: Uint8Array, { primes, seedPrimes, period }: FreshShape): Ciphertext {
+    return this.#make({ primes, size: 2 }, () => this.#addon.importFresh(bytes, primes, seedPrimes, period))
+  }
+
+  importCiphertext(bytes: Uint8Array, primes: number): Ciphertext {
+    return this.#make({ primes, size: 2 }, () => this.#addon.importCiphertext(bytes, primes))
   }
 
   exportCiphertext(ciphertext: Ciphertext): Uint8Array {
     const handle = this.#handle(ciphertext)
-    const bytes = new Uint8Array((resultBytes(this.parameters, ciphertext.primes) / 2) * ciphertext.size)
+    const bytes = new Uint8Array((ciphertextBytes(this.parameters, ciphertext.primes) / 2) * ciphertext.size)
     translated(() => this.#addon.exportCiphertext(handle, bytes))
     return bytes
   }
@@ -174,6 +179,10 @@ class NativeEvaluator implements EncryptedEvaluator {
     if (handle === undefined)
       throw new VeilError('INVALID_ARGUMENT', 'An operand is not from this evaluator.')
     return handle
+  }
+
+  #allHandles(values: readonly Value[]): Float64Array {
+    return Float64Array.from(values, (value) => this.#handle(value))
   }
 
   #residues(integer: bigint, count: number): Uint32Array {

@@ -1,11 +1,15 @@
-// The Evaluator on node-seal: the fallback where no compiler exists, and the oracle for the native back end.
+// The Evaluator on node-seal, for keys with one special prime: an oracle that shares no arithmetic with the others.
 
-import type { CkksParameters, KeySpec } from '../../../common/ckks/parameters.js'
-import { packRows, unpackSeeded } from '../../../common/ckks/residues.js'
+import type { SwitchingKeySpec } from '../../../common/ckks/keys.js'
+import type { CkksParameters } from '../../../common/ckks/parameters.js'
+import { packRows } from '../../../common/ckks/residues.js'
+import type { FreshShape } from '../../../common/ckks/sizes.js'
 import { readCiphertext, UNIT_SCALE, writeCiphertext } from '../../../common/seal/format.js'
 import type { CipherText, Pool, SealEvaluator, SealInstance } from '../../../common/seal/instance.js'
 import type { Ciphertext, EncryptedEvaluator } from '../../evaluator.js'
-import { type Chain, KeyRing, type WasmKey } from './keys.js'
+import { checkKeys } from '../reference/checks.js'
+import { readComputed, readFresh, rowPrimes } from '../reference/wire.js'
+import { type Chain, type WasmKey, WasmKeyStore } from './keys.js'
 import { PlaintextStore, type WasmPlaintext } from './plaintexts.js'
 
 interface WasmCiphertext extends Ciphertext {
@@ -14,7 +18,7 @@ interface WasmCiphertext extends Ciphertext {
 
 export class WasmEvaluator implements EncryptedEvaluator {
   readonly name = 'wasm'
-  private readonly keys: KeyRing
+  private readonly keys: WasmKeyStore
   private readonly plaintexts: PlaintextStore
   private readonly context: Chain['context']
   private readonly evaluator: SealEvaluator
@@ -23,30 +27,45 @@ export class WasmEvaluator implements EncryptedEvaluator {
     private readonly seal: SealInstance,
     readonly parameters: CkksParameters,
   ) {
-    this.keys = new KeyRing(seal, parameters)
+    this.keys = new WasmKeyStore(seal, parameters)
     const chain = this.keys.chain(parameters.primes.length)
     this.context = chain.context
     this.evaluator = chain.evaluator
     this.plaintexts = new PlaintextStore(seal, parameters, chain)
   }
 
-  importKey(spec: KeySpec, digits: Iterable<Uint8Array>): WasmKey {
+  importKey(spec: SwitchingKeySpec, digits: Iterable<Uint8Array>): WasmKey {
     return this.keys.add(spec, digits)
   }
 
-  importInput(bytes: Uint8Array): WasmCiphertext {
-    const { ringDegree, primes } = this.parameters
-    const { residues, seed } = unpackSeeded(bytes, ringDegree, primes, {
-      subject: 'The encrypted input',
-      code: 'INVALID_ARGUMENT',
-    })
-    const rebuilt = writeCiphertext(this.context.level(primes.length), residues, seed)
-    return this.compute((target) => target.loadArray(this.context.handle, rebuilt))
+  importFresh(bytes: Uint8Array, shape: FreshShape): WasmCiphertext {
+    const { residues, seed } = readFresh(this.parameters, bytes, shape)
+    // SEAL expands a seed over as many rows as c₀ has.
+    const padded = new Uint32Array(shape.seedPrimes * this.parameters.ringDegree)
+    padded.set(residues)
+    const whole = this.load(shape.seedPrimes, padded, seed)
+    try {
+      return this.dropTo(whole, shape.primes)
+    } finally {
+      this.release(whole)
+    }
+  }
+
+  importCiphertext(bytes: Uint8Array, primes: number): WasmCiphertext {
+    return this.load(primes, readComputed(this.parameters, bytes, primes))
   }
 
   exportCiphertext({ handle, primes, size }: WasmCiphertext): Uint8Array {
-    const rowPrimes = Array.from({ length: size }, () => this.parameters.primes.slice(0, primes)).flat()
-    return packRows(this.seal.save(handle, readCiphertext), this.parameters.ringDegree, rowPrimes)
+    const { parameters } = this
+    return packRows(
+      this.seal.save(handle, readCiphertext),
+      parameters.ringDegree,
+      rowPrimes(parameters, primes, size),
+    )
+  }
+
+  encodeCoefficients(coefficients: BigInt64Array, primes: number): WasmPlaintext {
+    return this.plaintexts.encodeCoefficients(coefficients, primes)
   }
 
   encode(values: Float64Array, scale: number, primes: number): WasmPlaintext {
@@ -97,12 +116,14 @@ export class WasmEvaluator implements EncryptedEvaluator {
     )
   }
 
-  relinearize({ handle }: WasmCiphertext, key: WasmKey): WasmCiphertext {
-    return this.compute((target, pool) => key.apply(handle, target, pool))
+  relinearize(ciphertext: WasmCiphertext, key: WasmKey): WasmCiphertext {
+    checkKeys(ciphertext, 'relinearization', [key])
+    return this.compute((target, pool) => key.apply(ciphertext.handle, target, pool))
   }
 
-  rotate({ handle }: WasmCiphertext, key: WasmKey): WasmCiphertext {
-    return this.compute((target, pool) => key.apply(handle, target, pool))
+  rotate(ciphertext: WasmCiphertext, keys: readonly WasmKey[]): WasmCiphertext[] {
+    checkKeys(ciphertext, 'rotation', keys)
+    return keys.map((key) => this.compute((target, pool) => key.apply(ciphertext.handle, target, pool)))
   }
 
   rescale({ handle }: WasmCiphertext): WasmCiphertext {
@@ -125,6 +146,11 @@ export class WasmEvaluator implements EncryptedEvaluator {
 
   close(): void {
     this.seal.close()
+  }
+
+  private load(primes: number, residues: Uint32Array, seed?: Uint8Array): WasmCiphertext {
+    const rebuilt = writeCiphertext(this.context.level(primes), residues, seed)
+    return this.compute((target) => target.loadArray(this.context.handle, rebuilt))
   }
 
   /** Runs an operation into a new ciphertext. The result and the temporaries have a pool each, freed with them. */

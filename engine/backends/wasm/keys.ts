@@ -1,7 +1,6 @@
 import { galoisElement } from '../../../common/ckks/galois.js'
-import type { CkksParameters, KeySpec } from '../../../common/ckks/parameters.js'
-import { type SeededCiphertext, unpackSeeded } from '../../../common/ckks/residues.js'
-import { keyPrimes } from '../../../common/ckks/sizes.js'
+import type { SwitchingKeySpec } from '../../../common/ckks/keys.js'
+import type { CkksParameters } from '../../../common/ckks/parameters.js'
 import { VeilError } from '../../../common/errors.js'
 import { SealContext } from '../../../common/seal/context.js'
 import { writeSwitchingKey } from '../../../common/seal/format.js'
@@ -15,6 +14,9 @@ import {
   type SealInstance,
 } from '../../../common/seal/instance.js'
 import type { EvaluationKey } from '../../evaluator.js'
+import { loadedKeyBytes } from '../key-memory.js'
+import { check } from '../reference/checks.js'
+import { checkKeySpec, readDigits } from '../reference/wire.js'
 
 /** What the tables, the loading of a key and a circuit's ciphertexts leave of the heap: one caller's keys, at full size. */
 const MAX_KEY_BYTES = HEAP_BYTES * 0.55
@@ -32,7 +34,7 @@ export interface WasmKey extends EvaluationKey {
 }
 
 /** The evaluation keys in one node-seal heap. */
-export class KeyRing {
+export class WasmKeyStore {
   private readonly chains = new Map<number, Chain>()
   private readonly keys = new Set<WasmKey>()
 
@@ -52,12 +54,14 @@ export class KeyRing {
     return chain
   }
 
-  add(spec: KeySpec, digits: Iterable<Uint8Array>): WasmKey {
+  add(spec: SwitchingKeySpec, digits: Iterable<Uint8Array>): WasmKey {
     const { seal } = this
+    check(spec.specialPrimes === 1, `node-seal has no keys with ${spec.specialPrimes} special primes.`)
     this.assertRoom(spec)
+    checkKeySpec(this.parameters, spec)
     const { context, evaluator } = this.chain(spec.primes)
     const load = <Handle extends WasmKey['handle']>(create: () => Handle, index: number): Handle => {
-      const bytes = writeSwitchingKey(context.keyLevel, index, this.checked(spec, digits))
+      const bytes = writeSwitchingKey(context.keyLevel, index, readDigits(this.parameters, spec, digits))
       return seal.run(() => {
         const handle = seal.own(create())
         handle.loadArray(context.handle, bytes)
@@ -91,9 +95,8 @@ export class KeyRing {
   }
 
   /** node-seal does not recover from a full heap, so a key that would fill it is refused beforehand. */
-  private assertRoom(spec: KeySpec): void {
-    const heapBytes = ({ primes }: KeySpec): number =>
-      primes * 2 * (primes + 1) * this.parameters.ringDegree * BigUint64Array.BYTES_PER_ELEMENT
+  private assertRoom(spec: SwitchingKeySpec): void {
+    const heapBytes = (key: SwitchingKeySpec): number => loadedKeyBytes('wasm', this.parameters, key)
     const needed = [...this.keys].reduce((bytes, key) => bytes + heapBytes(key.spec), heapBytes(spec))
     if (needed > MAX_KEY_BYTES) {
       const megabytes = (bytes: number): string => `${Math.round(bytes / 1e6)} MB`
@@ -103,18 +106,5 @@ export class KeyRing {
           'The native evaluator has no such limit.',
       )
     }
-  }
-
-  private *checked(spec: KeySpec, digits: Iterable<Uint8Array>): Iterable<SeededCiphertext> {
-    const primes = keyPrimes(this.parameters, spec)
-    const miscounted = (found: string): VeilError =>
-      new VeilError('INVALID_ARGUMENT', `A key of ${spec.primes} digits came with ${found}.`)
-    let count = 0
-    for (const digit of digits) {
-      if (count === spec.primes) throw miscounted('more')
-      const subject = `Digit ${count++} of a ${spec.kind} key`
-      yield unpackSeeded(digit, this.parameters.ringDegree, primes, { subject, code: 'INVALID_ARGUMENT' })
-    }
-    if (count < spec.primes) throw miscounted(`only ${count}`)
   }
 }

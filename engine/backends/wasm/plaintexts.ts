@@ -1,9 +1,12 @@
+import { Ntt } from '../../../common/ckks/ntt.js'
 import { type CkksParameters, slotCount } from '../../../common/ckks/parameters.js'
-import { rowOf } from '../../../common/ckks/residues.js'
 import { scaledPeriod } from '../../../common/ckks/slots.js'
 import { UNIT_SCALE, writePlaintext } from '../../../common/seal/format.js'
 import type { CKKSEncoder, PlainText, SealInstance } from '../../../common/seal/instance.js'
 import type { Plaintext } from '../../evaluator.js'
+import { checkCoefficients, checkPrimeCount } from '../reference/checks.js'
+import { fromCoefficients, residueOf, stretch } from '../reference/polynomial.js'
+import { joinRows } from '../reference/wire.js'
 import type { Chain } from './keys.js'
 
 export interface WasmPlaintext extends Plaintext {
@@ -16,6 +19,7 @@ export interface WasmPlaintext extends Plaintext {
  */
 export class PlaintextStore {
   private readonly encoder: CKKSEncoder
+  private readonly transforms: Ntt[] = []
 
   constructor(
     private readonly seal: SealInstance,
@@ -38,14 +42,23 @@ export class PlaintextStore {
     })
   }
 
+  /** node-seal transforms coefficients only for its integer schemes. */
+  encodeCoefficients(coefficients: BigInt64Array, primes: number): WasmPlaintext {
+    const { parameters, transforms } = this
+    checkPrimeCount(parameters, primes)
+    checkCoefficients(parameters, coefficients)
+    for (const prime of parameters.primes.slice(transforms.length, primes)) {
+      transforms.push(new Ntt(parameters.ringDegree, prime))
+    }
+    return this.fromResidues(joinRows(fromCoefficients(transforms.slice(0, primes), coefficients)), primes)
+  }
+
   /** The same integer in every slot: a constant polynomial, whose NTT form is that constant throughout. */
   constant(integer: bigint, primes: number): WasmPlaintext {
-    const { ringDegree } = this.parameters
-    const residues = new Uint32Array(primes * ringDegree)
-    for (const [index, prime] of this.parameters.primes.slice(0, primes).map(BigInt).entries()) {
-      rowOf(residues, ringDegree, index).fill(Number(((integer % prime) + prime) % prime))
-    }
-    return { primes, saved: writePlaintext(this.chain.context.level(primes), residues) }
+    const residues = Uint32Array.from(this.parameters.primes.slice(0, primes), (prime) =>
+      residueOf(integer, prime),
+    )
+    return this.fromResidues(stretch(residues, primes * this.parameters.ringDegree), primes)
   }
 
   use({ saved }: WasmPlaintext, use: (handle: PlainText) => void): void {
@@ -53,6 +66,10 @@ export class PlaintextStore {
       handle.loadArray(this.chain.context.handle, saved)
       use(handle)
     })
+  }
+
+  private fromResidues(residues: Uint32Array, primes: number): WasmPlaintext {
+    return { primes, saved: writePlaintext(this.chain.context.level(primes), residues) }
   }
 
   private withEmpty<Result>(use: (handle: PlainText) => Result): Result {

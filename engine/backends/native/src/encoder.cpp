@@ -12,7 +12,7 @@
 namespace veil {
 namespace {
 
-constexpr double kMaxScaledValue = 0x1p62;
+constexpr int64_t kMaxCoefficient = int64_t{1} << 62;
 /** Added to each coefficient to make it unsigned, and taken off again modulo each prime. */
 constexpr uint64_t kBias = uint64_t{1} << 63;
 
@@ -32,7 +32,7 @@ void Encoder::interpolate(std::span<const double> values, double scale) {
   size_t power = 1;
   for (const double value : values) {
     const double scaled = value * scale;
-    require(std::abs(scaled) < kMaxScaledValue, "A value times its scale is not a number under 2^62.");
+    require(std::abs(scaled) < double(kMaxCoefficient), "A value times its scale is not a number under 2^62.");
     // A real slot is also the value at the conjugate root, and one of the two is a root of Y^p − i.
     const size_t root = power % 4 == 1 ? power : order - power;
     work_[context_.ring.reversed(root / 4 * spread)] = {scaled / double(period), 0};
@@ -51,6 +51,31 @@ void Encoder::interpolate(std::span<const double> values, double scale) {
   }
 }
 
+template <class Coefficient>
+Plaintext Encoder::transform(size_t length, const Coefficient& coefficient, size_t primes) {
+  const size_t degree = context_.ring.degree(), run = degree / length;
+  const std::vector<Row> halves = context_.rows.take(2);
+  uint32_t *const high = halves[0].data(), *const low = halves[1].data();
+  std::fill_n(high, degree, uint32_t(kBias >> 32));
+  std::fill_n(low, degree, 0);
+  for (size_t j = 0; j < length; j++) {
+    const uint64_t biased = uint64_t(coefficient(j)) + kBias;
+    high[j * run] = uint32_t(biased >> 32);
+    low[j * run] = uint32_t(biased);
+  }
+
+  Plaintext plaintext{primes, length, unsigned(std::countr_zero(run)), Buffer(primes * length)};
+  context_.threads.forEach(primes, [&](size_t i, size_t thread) {
+    const Prime& prime = context_.ring.prime(i);
+    uint32_t *const row = context_.scratch(thread), *const out = plaintext.residues.data() + i * length;
+    context_.kernels.reduceWords(prime, high, low, negateMod(kBias, prime.value), row);
+    context_.kernels.forward(prime, row, run == 1 ? out : row);
+    if (run == 1) return;
+    for (size_t j = 0; j < length; j++) out[j] = row[j * run];
+  });
+  return plaintext;
+}
+
 Plaintext Encoder::encode(std::span<const double> values, double scale, size_t primes) {
   const size_t degree = context_.ring.degree(), period = values.size();
   context_.requirePrimeCount(primes);
@@ -59,28 +84,22 @@ Plaintext Encoder::encode(std::span<const double> values, double scale, size_t p
   require(scale > 0, "The scale is not positive.");
   interpolate(values, scale);
 
-  const size_t rowLength = 2 * period, run = degree / rowLength;
-  const std::vector<Row> halves = context_.rows.take(2);
-  uint32_t *const high = halves[0].data(), *const low = halves[1].data();
-  std::fill_n(high, degree, uint32_t(kBias >> 32));
-  std::fill_n(low, degree, 0);
-  for (size_t j = 0; j < rowLength; j++) {
-    const double coefficient = j < period ? work_[j].real : work_[j - period].imaginary;
-    const uint64_t biased = uint64_t(std::llrint(coefficient)) + kBias;
-    high[j * run] = uint32_t(biased >> 32);
-    low[j * run] = uint32_t(biased);
-  }
+  const auto rounded = [&](size_t j) {
+    return std::llrint(j < period ? work_[j].real : work_[j - period].imaginary);
+  };
+  return transform(2 * period, rounded, primes);
+}
 
-  Plaintext plaintext{primes, rowLength, unsigned(std::countr_zero(run)), Buffer(primes * rowLength)};
-  context_.threads.forEach(primes, [&](size_t i, size_t thread) {
-    const Prime& prime = context_.ring.prime(i);
-    uint32_t *const row = context_.scratch(thread), *const out = plaintext.residues.data() + i * rowLength;
-    context_.kernels.reduceWords(prime, high, low, negateMod(kBias, prime.value), row);
-    context_.kernels.forward(prime, row, run == 1 ? out : row, row);
-    if (run == 1) return;
-    for (size_t j = 0; j < rowLength; j++) out[j] = row[j * run];
-  });
-  return plaintext;
+Plaintext Encoder::encodeCoefficients(std::span<const int64_t> coefficients, size_t primes) {
+  const size_t degree = context_.ring.degree();
+  context_.requirePrimeCount(primes);
+  require(coefficients.size() == degree, "There are ", coefficients.size(), " coefficients, not ", degree, ".");
+  const auto checked = [&](size_t j) {
+    const int64_t coefficient = coefficients[j];
+    require(coefficient > -kMaxCoefficient && coefficient < kMaxCoefficient, "A coefficient is not under 2^62.");
+    return coefficient;
+  };
+  return transform(degree, checked, primes);
 }
 
 }  // namespace veil

@@ -11,6 +11,8 @@ class Encoder {
 
   /** `values` has a power-of-two length and repeats to fill the slots. */
   Plaintext encode(std::span<const double> values, double scale, size_t primes);
+  /** Takes one for each degree of the ring. */
+  Plaintext encodeCoefficients(std::span<const int64_t> coefficients, size_t primes);
 
  private:
   struct Complex {
@@ -23,6 +25,9 @@ class Encoder {
   };
 
   void interpolate(std::span<const double> values, double scale);
+  /** Of the polynomial in X^(degree / length) whose coefficient j is `coefficient(j)`. */
+  template <class Coefficient>
+  Plaintext transform(size_t length, const Coefficient& coefficient, size_t primes);
 
   Context& context_;
   /** By node of the same tree as an NTT's: ζ to the power −reversed(node). */

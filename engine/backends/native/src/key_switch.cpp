@@ -1,127 +1,147 @@
 #include "key_switch.h"
 
 #include "arithmetic.h"
-#include "modular.h"
-#include "rescale.h"
+#include "automorphism.h"
+#include "basis.h"
 
 namespace veil {
 namespace {
 
-/** One switch, in three loops over the primes: split into digits, sum the products, divide. */
+/**
+ * Switches a ciphertext's last polynomial by each of some keys, and adds the earlier ones. It is three loops over
+ * the primes: prepare the digits, sum the products, divide.
+ */
 class KeySwitch {
  public:
-  KeySwitch(Context& context, const Key& key, size_t primes)
+  KeySwitch(Context& context, const Ciphertext& ciphertext, std::span<const Key* const> keys)
       : context_(context),
-        key_(key),
-        primes_(primes),
-        digits_(context.rows.take(primes)),
-        remainders_(context.rows.take(2)),
-        result_(Ciphertext::allocate(context, 2, primes)) {
-    require(key.digitsRead == key.primes, "The key has ", key.digitsRead, " of its ", key.primes, " digits.");
-    require(primes <= key.primes, "A key for ", key.primes, " primes cannot serve a ciphertext at ", primes,
-            ".");
+        ciphertext_(ciphertext),
+        keys_(keys),
+        primes_(ciphertext.primes),
+        width_(keys[0]->specialPrimes),
+        special_{context.ring.chain().last(width_)},
+        digits_(context.rows.take(primes_)),
+        remainders_(context.rows.take(keys.size() * 2 * width_)) {
+    for (const Key* key : keys) {
+      results_.push_back(Ciphertext::allocate(context, 2, primes_));
+      if (key->step && key->centresDigits()) rotations_.emplace_back(context, *key->step);
+    }
+    for (size_t row = 0; row < primes_ + width_; row++) {
+      for (size_t k = 0; k < keys.size(); k++) {
+        const Key& key = *keys[k];
+        products_.push_back({key.row(row < primes_ ? row : key.primes + row - primes_),
+                             key.digitsAt(key.primes),
+                             {sum(k, 0, row), sum(k, 1, row)}});
+      }
+    }
   }
 
-  /**
-   * `target(prime)` gives a row of the polynomial to switch, which must last. `addend(polynomial, prime,
-   * spare)` gives null or a row to add to the result, which it may make in `spare`.
-   */
-  template <class Target, class Addend>
-  Ciphertext run(const Target& target, const Addend& addend) && {
-    const Ring& ring = context_.ring;
-    context_.threads.forEach(primes_, [&](size_t i, size_t) {
-      targets_[i] = target(i);
-      context_.kernels.inverse(ring.prime(i), targets_[i], digits_[i].data());
-    });
-    // The special prime has the most work, so it goes first.
-    context_.threads.forEach(primes_ + 1,
-                             [&](size_t task, size_t thread) { sumProducts(primes_ - task, thread); });
+  std::vector<Ciphertext> run() && {
     context_.threads.forEach(primes_, [&](size_t i, size_t thread) {
-      for (size_t p = 0; p < 2; p++) {
-        divideRow(context_,
-                  {ring.prime(i), ring.special(), result_.row(p, i), remainders_[p].data(),
-                   addend(p, i, context_.scratch(thread, 1)), context_.scratch(thread), result_.row(p, i)});
-      }
+      digit(i / width_).prepare(context_, thread, i % width_, target(i), digits_[i].data());
     });
-    return std::move(result_);
+    // The special primes have the most work, so they go first.
+    const size_t rows = primes_ + width_;
+    context_.threads.forEach(rows, [&](size_t task, size_t thread) { sumProducts(rows - 1 - task, thread); });
+    context_.threads.forEach(primes_ * keys_.size(), [&](size_t task, size_t thread) {
+      for (size_t p = 0; p < 2; p++) divide(task % keys_.size(), p, task / keys_.size(), thread);
+    });
+    return std::move(results_);
   }
 
  private:
+  const uint32_t* target(size_t i) const { return ciphertext_.row(ciphertext_.size - 1, i); }
+
+  Basis digit(size_t index) const {
+    const size_t start = index * width_;
+    return {context_.ring.chain().subspan(start, std::min(width_, primes_ - start)), keys_[0]->centresDigits()};
+  }
+
+  const Row* remainder(size_t k, size_t p) const { return &remainders_[(2 * k + p) * width_]; }
+
+  uint32_t* sum(size_t k, size_t p, size_t row) const {
+    return row < primes_ ? results_[k].row(p, row) : remainder(k, p)[row - primes_].data();
+  }
+
   void sumProducts(size_t row, size_t thread) const {
-    const Prime& prime = context_.ring.keyPrime(row, primes_);
-    const bool special = row == primes_;
-    const uint32_t* digits[Ring::kMaxPrimes];
-    for (size_t i = 0; i < primes_; i++) {
-      digits[i] = i == row ? targets_[i] : digits_[i].data();
-      // The transform takes anything under 4q, so only a much smaller prime needs its digits reduced.
-      if (context_.ring.prime(i).value > 4 * prime.value) {
-        context_.kernels.multiplyAdd(prime, digits[i], prime.one, 0, context_.scratch(thread, i));
-        digits[i] = context_.scratch(thread, i);
+    const bool special = row >= primes_;
+    const Prime& prime = special ? special_.primes[row - primes_] : context_.ring.prime(row);
+    const size_t digitCount = keys_[0]->digitsAt(primes_);
+    Conversion::Term terms[Ring::kMaxPrimes];
+    Conversion digits[Ring::kMaxPrimes];
+    for (size_t d = 0; d < digitCount; d++) {
+      digits[d] = digit(d).conversion(prime, &digits_[d * width_], &terms[d * width_]);
+    }
+    context_.kernels.keyProduct(prime, {.digits = {digits, digitCount},
+                                        .ownDigit = special ? digitCount : row / width_,
+                                        .ownRow = special ? nullptr : target(row),
+                                        .keys = {&products_[row * keys_.size()], keys_.size()},
+                                        .scratch = context_.scratch(thread),
+                                        .scratchStride = rowStride(prime.degree)});
+    for (size_t k = 0; special && k < keys_.size(); k++) {
+      for (size_t p = 0; p < 2; p++) {
+        special_.prepare(context_, thread, row - primes_, sum(k, p, row), sum(k, p, row));
       }
     }
-    const auto sum = [&](size_t p) { return special ? remainders_[p].data() : result_.row(p, row); };
-    context_.kernels.keyProduct(prime, {.digits = {digits, primes_},
-                                        .ownDigit = row,
-                                        .key = key_.row(special ? key_.primes : row),
-                                        .keyDigits = key_.primes,
-                                        .scratch = context_.scratch(thread),
-                                        .scratchStride = rowStride(prime.degree),
-                                        .sums = {sum(0), sum(1)}});
-    if (!special) return;
-    for (size_t p = 0; p < 2; p++) takeRemainder(context_, prime, sum(p), sum(p));
+  }
+
+  void divide(size_t k, size_t p, size_t i, size_t thread) const {
+    uint32_t* const row = sum(k, p, i);
+    uint32_t* const quotient = rotations_.empty() ? row : context_.scratch(thread);
+    const uint32_t* const addend = p + 1 < ciphertext_.size ? ciphertext_.row(p, i) : nullptr;
+    special_.divide(context_, thread, context_.ring.prime(i), row, remainder(k, p), addend, quotient);
+    if (!rotations_.empty()) rotations_[k].apply(quotient, row);
   }
 
   Context& context_;
-  const Key& key_;
-  size_t primes_;
-  const uint32_t* targets_[Ring::kMaxPrimes] = {};
+  const Ciphertext& ciphertext_;
+  std::span<const Key* const> keys_;
+  /** A digit's width is the number of special primes. */
+  size_t primes_, width_;
+  Basis special_;
   std::vector<Row> digits_, remainders_;
-  Ciphertext result_;
+  std::vector<Ciphertext> results_;
+  /** For the keys that rotate after the switch. */
+  std::vector<Automorphism> rotations_;
+  /** By row, then key. */
+  std::vector<KeyProduct::Key> products_;
 };
+
+Ciphertext switchKey(Context& context, const Ciphertext& ciphertext, const Key* key) {
+  return std::move(KeySwitch(context, ciphertext, {&key, 1}).run()[0]);
+}
+
+Ciphertext permuted(Context& context, const Ciphertext& ciphertext, int64_t step) {
+  const Automorphism rotation(context, step);
+  Ciphertext result = Ciphertext::allocate(context, ciphertext.size, ciphertext.primes);
+  context.threads.forEach(result.rows.size(), [&](size_t index, size_t) {
+    rotation.apply(ciphertext.rows[index].data(), result.rows[index].data());
+  });
+  return result;
+}
 
 }  // namespace
 
-Key emptyRelinearizationKey(const Context& context, size_t primes) {
-  context.requirePrimeCount(primes);
-  const size_t rowLength = 2 * context.ring.degree() * primes;
-  return {primes, {}, rowLength, Buffer((primes + 1) * rowLength)};
-}
-
-Key emptyRotationKey(const Context& context, size_t primes, int64_t step) {
-  const Ring& ring = context.ring;
-  const size_t degree = ring.degree(), slots = degree / 2;
-  require(step != 0 && step > -int64_t(slots) && step < int64_t(slots), "A rotation moves by 1 to ",
-          slots - 1, " slots, either way.");
-  Key key = emptyRelinearizationKey(context, primes);
-  // Position i holds the value at the root to the power 2 · reversed(i) + 1, and a rotation multiplies powers
-  // by 3^step. The low bits of i are a power's high bits, so aligned runs stay together, as `permute` needs.
-  const size_t element = powerMod(3, uint64_t(step) % slots, uint32_t(2 * degree));
-  key.sources.resize(degree);
-  for (size_t i = 0; i < degree; i++) {
-    key.sources[i] = uint32_t(ring.reversed((2 * ring.reversed(i) + 1) * element / 2 % degree));
-  }
-  return key;
-}
-
 Ciphertext relinearize(Context& context, const Ciphertext& ciphertext, const Key& key) {
   requireSize(ciphertext, 3);
-  require(key.sources.empty(), "A rotation key cannot relinearise.");
-  return KeySwitch(context, key, ciphertext.primes)
-      .run([&](size_t i) { return ciphertext.row(2, i); },
-           [&](size_t p, size_t i, uint32_t*) { return ciphertext.row(p, i); });
+  require(!key.step, "A rotation key cannot relinearise.");
+  key.requireServes(ciphertext);
+  return switchKey(context, ciphertext, &key);
 }
 
-Ciphertext rotate(Context& context, const Ciphertext& ciphertext, const Key& key) {
+std::vector<Ciphertext> rotate(Context& context, const Ciphertext& ciphertext,
+                               std::span<const Key* const> keys) {
   requireSize(ciphertext, 2);
-  require(!key.sources.empty(), "A relinearisation key cannot rotate.");
-  const auto permuted = [&](size_t p, size_t i, uint32_t* out) {
-    context.kernels.permute(context.ring.prime(i), ciphertext.row(p, i), key.sources.data(), out);
-    return out;
-  };
-  const std::vector<Row> target = context.rows.take(ciphertext.primes);
-  return KeySwitch(context, key, ciphertext.primes)
-      .run([&](size_t i) { return permuted(1, i, target[i].data()); },
-           [&](size_t p, size_t i, uint32_t* spare) { return p == 0 ? permuted(0, i, spare) : nullptr; });
+  for (const Key* key : keys) {
+    require(key->step.has_value(), "A relinearisation key cannot rotate.");
+    require(key->specialPrimes == keys[0]->specialPrimes, "One key has ", keys[0]->specialPrimes,
+            " special primes and another ", key->specialPrimes, ".");
+    key->requireServes(ciphertext);
+  }
+  if (!keys.empty() && keys[0]->centresDigits()) return KeySwitch(context, ciphertext, keys).run();
+  std::vector<Ciphertext> results;
+  for (const Key* key : keys) results.push_back(switchKey(context, permuted(context, ciphertext, *key->step), key));
+  return results;
 }
 
 }  // namespace veil

@@ -1,16 +1,14 @@
-// SEAL's key switching. The digits of a polynomial are its rows, as integers. Their products with the key are
-// summed over the ciphertext's primes and the special one, and the sums are divided by the special one.
+// Key switching with several primes to a digit (Han and Ki, CT-RSA 2020). Each digit of a polynomial is converted
+// to the ciphertext's other primes and the special ones. Its products with the key are summed there, and the sums
+// are divided by the special primes. With one special prime this is SEAL's key switch.
 #pragma once
 
-#include "values.h"
+#include "key.h"
 
 namespace veil {
 
-/** These keys serve once `importDigit` has given them every digit. A step may be negative. */
-Key emptyRelinearizationKey(const Context&, size_t primes);
-Key emptyRotationKey(const Context&, size_t primes, int64_t step);
-
 Ciphertext relinearize(Context&, const Ciphertext&, const Key&);
-Ciphertext rotate(Context&, const Ciphertext&, const Key&);
+/** One result for each key. They share the digits, unless those are SEAL's. */
+std::vector<Ciphertext> rotate(Context&, const Ciphertext&, std::span<const Key* const>);
 
 }  // namespace veil

@@ -1,6 +1,7 @@
 #include "memory.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <new>
@@ -16,14 +17,13 @@ namespace veil {
 namespace {
 
 constexpr size_t kHugePageBytes = size_t{2} << 20;
-/** At ring degree 2¹⁵ this many padded rows just fit four huge pages. */
-constexpr size_t kSlabRows = 63;
+constexpr size_t kMinSlabRows = 48;
 
 constexpr size_t roundUp(size_t value, size_t multiple) {
   return (value + multiple - 1) / multiple * multiple;
 }
 
-/** Maps a multiple of the huge page size, aligned to it by mapping more and trimming both ends. */
+/** Maps whole pages, aligned to a huge one by mapping more and trimming both ends. */
 void* mapHugePages(size_t bytes) {
   void* mapped = mmap(nullptr, bytes + kHugePageBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
   if (mapped == MAP_FAILED) return nullptr;
@@ -41,7 +41,8 @@ void* mapHugePages(size_t bytes) {
 
 Buffer::Buffer(size_t residues) {
   const size_t bytes = roundUp((residues + kOverreadResidues) * sizeof(uint32_t), 64);
-  const size_t mappedBytes = bytes < kHugePageBytes ? 0 : roundUp(bytes, kHugePageBytes);
+  // What is left over after the last whole huge page lies on small ones, so that none is half used.
+  const size_t mappedBytes = bytes < kHugePageBytes ? 0 : roundUp(bytes, size_t(getpagesize()));
   void* memory = mappedBytes > 0 ? mapHugePages(mappedBytes) : std::aligned_alloc(64, bytes);
   if (!memory) throw std::bad_alloc();
   memory_ = {static_cast<uint32_t*>(memory), Free{mappedBytes}};
@@ -72,12 +73,15 @@ std::vector<Row> RowPool::take(size_t count) {
 
 void RowPool::grow() {
   const size_t stride = rowStride(degree_);
+  const size_t residues =
+      roundUp(kMinSlabRows * stride * sizeof(uint32_t), kHugePageBytes) / sizeof(uint32_t) - kOverreadResidues;
+  const size_t count = residues / stride;
   // With room for every row, giving one back cannot fail.
-  idle_.reserve((slabs_.size() + 1) * kSlabRows);
-  slabs_.push_back({this, Buffer(kSlabRows * stride), std::vector<Row::Slot>(kSlabRows), 0});
+  idle_.reserve((slabs_.size() + 1) * count);
+  slabs_.push_back({this, Buffer(residues), std::vector<Row::Slot>(count), 0});
   Row::Slab& slab = slabs_.back();
-  ASAN_POISON_MEMORY_REGION(slab.memory.data(), kSlabRows * stride * sizeof(uint32_t));
-  for (size_t i = kSlabRows; i-- > 0;) {
+  ASAN_POISON_MEMORY_REGION(slab.memory.data(), residues * sizeof(uint32_t));
+  for (size_t i = count; i-- > 0;) {
     slab.slots[i] = {slab.memory.data() + i * stride, &slab, 0};
     idle_.push_back(&slab.slots[i]);
   }

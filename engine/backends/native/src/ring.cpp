@@ -55,11 +55,17 @@ Ring::Ring(size_t degree, std::span<const uint32_t> chain, size_t lanes)
         .wordInverse = inverseModWord(q),
         .one = factorOf(1, q),
         .twoTo32 = factorOf(powerMod(2, 32, q), q),
-        .degreeInverse = factorOf(inverseMod(uint32_t(degree), q), q),
         .forward = layOutTwiddles(root, q, lanes),
         .inverse = layOutTwiddles(inverseMod(root, q), q, lanes),
     });
   }
+}
+
+std::vector<const Prime*> Ring::keyPrimes(size_t primes, size_t specialPrimes) const {
+  std::vector<const Prime*> rows;
+  for (const Prime& prime : chain().first(primes)) rows.push_back(&prime);
+  for (const Prime& prime : chain().last(specialPrimes)) rows.push_back(&prime);
+  return rows;
 }
 
 Twiddles Ring::layOutTwiddles(uint32_t root, uint32_t q, size_t lanes) {

@@ -19,13 +19,12 @@ class Ring {
   Ring(size_t degree, std::span<const uint32_t> chain, size_t lanes);
 
   size_t degree() const { return degree_; }
-  /** Without the special prime. */
+  /** The most that a ciphertext can have: all but the top of the chain. */
   size_t primeCount() const { return primes_.size() - 1; }
   const Prime& prime(size_t index) const { return primes_[index]; }
-  const Prime& special() const { return primes_.back(); }
-  /** The prime of a row in a key or a key switch with `count` ciphertext primes, which the special one
-   * follows. */
-  const Prime& keyPrime(size_t row, size_t count) const { return row < count ? prime(row) : special(); }
+  std::span<const Prime> chain() const { return primes_; }
+  /** Some from the bottom of the chain, then some from its top. */
+  std::vector<const Prime*> keyPrimes(size_t primes, size_t specialPrimes) const;
   size_t reversed(size_t position) const { return reversed_[position]; }
 
  private:

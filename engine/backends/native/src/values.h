@@ -27,16 +27,4 @@ struct Plaintext {
   PlainRow row(size_t prime) const { return {residues.data() + prime * rowLength, runBits}; }
 };
 
-struct Key {
-  size_t primes;
-  /** For a rotation, the position that each position of a row takes its residue from. Otherwise empty. */
-  std::vector<uint32_t> sources;
-  /** For each of its primes and then the special one, the `rowLength` residues that `arrangeKey` fills. */
-  size_t rowLength;
-  Buffer residues;
-  size_t digitsRead = 0;
-
-  uint32_t* row(size_t index) const { return residues.data() + index * rowLength; }
-};
-
 }  // namespace veil

@@ -13,14 +13,17 @@ static_assert(std::endian::native == std::endian::little, "Packed rows and seeds
 
 unsigned bitLength(const Prime& prime) { return unsigned(std::bit_width(prime.value)); }
 
-size_t rowBytes(const Prime& prime) { return prime.degree * bitLength(prime) / 8; }
+/** The fewest residues that fill whole words at any bit length. */
+constexpr size_t kShortestRow = 32;
+
+size_t rowBytes(const Prime& prime, size_t length) { return length * bitLength(prime) / 8; }
 
 /** False if a residue is past its prime. */
-bool unpackRow(const Prime& prime, const uint8_t* bytes, uint32_t* out) {
-  const size_t bits = bitLength(prime), lastWord = rowBytes(prime) - sizeof(uint64_t);
+bool unpackRow(const Prime& prime, const uint8_t* bytes, size_t length, uint32_t* out) {
+  const size_t bits = bitLength(prime), lastWord = rowBytes(prime, length) - sizeof(uint64_t);
   const uint32_t mask = (uint32_t{1} << bits) - 1;
   uint32_t largest = 0;
-  for (size_t i = 0, end = prime.degree; i < end; i++) {
+  for (size_t i = 0; i < length; i++) {
     const size_t offset = std::min(i * bits / 8, lastWord);
     uint64_t word;
     std::memcpy(&word, bytes + offset, sizeof word);
@@ -45,59 +48,72 @@ void packRow(const Prime& prime, const uint32_t* row, uint8_t* bytes) {
   }
 }
 
-/**
- * Reads a seed and `rowCount` packed rows, of which those past the first `primes` are for the special prime,
- * and calls `finished(ciphertext, row)` while that row of both polynomials is still cached.
- */
-template <class Finished>
-Ciphertext readSeeded(Context& context, std::string_view what, std::span<const uint8_t> bytes, size_t primes,
-                      size_t rowCount, const Finished& finished) {
-  const Ring& ring = context.ring;
-  size_t offsets[Ring::kMaxPrimes + 1] = {SeedExpansion::kSeedBytes};
-  for (size_t i = 0; i < rowCount; i++) offsets[i + 1] = offsets[i] + rowBytes(ring.keyPrime(i, primes));
-  require(bytes.size() == offsets[rowCount], what, " has ", bytes.size(), " bytes, not ", offsets[rowCount],
-          ".");
+/** Rows of `length` residues after `skipped` bytes. Each residue is repeated, so that they fill `rows`. */
+struct PackedRows {
+  std::string_view what;
+  std::span<const uint8_t> bytes;
+  size_t skipped;
+  std::span<const Prime* const> primes;
+  size_t length;
 
-  Ciphertext result = Ciphertext::allocate(context, 2, rowCount);
-  SeedExpansion uniform(context, bytes.data(), rowCount);
-  bool inRange[Ring::kMaxPrimes], expanded[Ring::kMaxPrimes];
-  context.threads.forEach(rowCount, [&](size_t i, size_t thread) {
-    const Prime& prime = ring.keyPrime(i, primes);
-    inRange[i] = unpackRow(prime, &bytes[offsets[i]], result.row(0, i));
-    expanded[i] = inRange[i] && uniform.expand(i, prime, thread, result.row(1, i));
-    if (expanded[i]) finished(result, i);
-  });
-  for (size_t i = 0; i < rowCount; i++) {
-    const Prime& prime = ring.keyPrime(i, primes);
-    require(inRange[i], what, " has a residue that is not under its prime ", prime.value, ".");
-    if (expanded[i]) continue;
-    uniform.repair(i, prime, result.row(1, i));
-    finished(result, i);
+  void unpack(Context& context, const Row* rows) const {
+    std::vector<size_t> offsets{skipped};
+    for (const Prime* prime : primes) offsets.push_back(offsets.back() + rowBytes(*prime, length));
+    require(bytes.size() == offsets.back(), what, " has ", bytes.size(), " bytes, not ", offsets.back(), ".");
+
+    const size_t run = context.ring.degree() / length;
+    bool inRange[2 * Ring::kMaxPrimes];
+    context.threads.forEach(primes.size(), [&](size_t i, size_t thread) {
+      uint32_t* const residues = run == 1 ? rows[i].data() : context.scratch(thread);
+      inRange[i] = unpackRow(*primes[i], &bytes[offsets[i]], length, residues);
+      for (size_t j = 0; run > 1 && j < length; j++) std::fill_n(rows[i].data() + j * run, run, residues[j]);
+    });
+    for (size_t i = 0; i < primes.size(); i++) {
+      require(inRange[i], what, " has a residue that is not under its prime ", primes[i]->value, ".");
+    }
   }
+};
+
+/** A seed that expands over `seedRows` rows, of which c₁ keeps the first, and then the rows of c₀. */
+Ciphertext importSeeded(Context& context, std::string_view what, std::span<const uint8_t> bytes,
+                        std::span<const Prime* const> primes, size_t seedRows, size_t length) {
+  Ciphertext result = Ciphertext::allocate(context, 2, primes.size());
+  PackedRows{what, bytes, kSeedBytes, primes, length}.unpack(context, &result.rows[0]);
+  expandSeed(context, bytes.first<kSeedBytes>(), primes, seedRows, &result.rows[primes.size()]);
   return result;
 }
 
 }  // namespace
 
-Ciphertext importInput(Context& context, std::span<const uint8_t> bytes) {
-  const size_t primes = context.ring.primeCount();
-  return readSeeded(context, "The ciphertext", bytes, primes, primes, [](const Ciphertext&, size_t) {});
+Ciphertext importFresh(Context& context, std::span<const uint8_t> bytes, FreshShape shape) {
+  const size_t degree = context.ring.degree(), length = 2 * shape.period;
+  context.requirePrimeCount(shape.primes);
+  context.requirePrimeCount(shape.seedPrimes);
+  require(shape.primes <= shape.seedPrimes, "A seed for ", shape.seedPrimes, " primes cannot fill ", shape.primes,
+          ".");
+  require(std::has_single_bit(length) && length >= kShortestRow && length <= degree, "The period ", shape.period,
+          " is not a power of two from ", kShortestRow / 2, " to ", degree / 2, ".");
+  return importSeeded(context, "The ciphertext", bytes, context.ring.keyPrimes(shape.primes, 0),
+                      shape.seedPrimes, length);
 }
 
-void importDigit(Context& context, Key& key, std::span<const uint8_t> bytes) {
-  require(key.digitsRead < key.primes, "The key has more than its ", key.primes, " digits.");
-  readSeeded(context, "A key's digit", bytes, key.primes, key.primes + 1,
-             [&](const Ciphertext& digit, size_t i) {
-               const uint32_t* const rows[] = {digit.row(0, i), digit.row(1, i)};
-               context.kernels.arrangeKey(context.ring.keyPrime(i, key.primes), rows, key.digitsRead,
-                                          key.primes, key.row(i));
-             });
-  key.digitsRead++;
+Ciphertext importCiphertext(Context& context, std::span<const uint8_t> bytes, size_t primes) {
+  context.requirePrimeCount(primes);
+  Ciphertext result = Ciphertext::allocate(context, 2, primes);
+  std::vector<const Prime*> rowPrimes;
+  for (size_t row = 0; row < 2 * primes; row++) rowPrimes.push_back(&context.ring.prime(row % primes));
+  PackedRows{"The ciphertext", bytes, 0, rowPrimes, context.ring.degree()}.unpack(context, &result.rows[0]);
+  return result;
+}
+
+Ciphertext importDigitRows(Context& context, std::span<const uint8_t> bytes,
+                           std::span<const Prime* const> primes) {
+  return importSeeded(context, "A key's digit", bytes, primes, primes.size(), context.ring.degree());
 }
 
 size_t exportedBytes(const Context& context, const Ciphertext& ciphertext) {
   size_t bytes = 0;
-  for (size_t i = 0; i < ciphertext.primes; i++) bytes += rowBytes(context.ring.prime(i));
+  for (size_t i = 0; i < ciphertext.primes; i++) bytes += rowBytes(context.ring.prime(i), context.ring.degree());
   return ciphertext.size * bytes;
 }
 
@@ -108,7 +124,7 @@ void exportCiphertext(Context& context, const Ciphertext& ciphertext, std::span<
     uint8_t* next = &bytes[p * size / ciphertext.size];
     for (size_t i = 0; i < ciphertext.primes; i++) {
       packRow(context.ring.prime(i), ciphertext.row(p, i), next);
-      next += rowBytes(context.ring.prime(i));
+      next += rowBytes(context.ring.prime(i), context.ring.degree());
     }
   });
 }

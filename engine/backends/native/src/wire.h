@@ -5,9 +5,14 @@
 
 namespace veil {
 
-Ciphertext importInput(Context&, std::span<const uint8_t> bytes);
-/** Gives a key its next digit. A refused digit leaves the key as it was. */
-void importDigit(Context&, Key&, std::span<const uint8_t> bytes);
+struct FreshShape {
+  size_t primes, seedPrimes, period;
+};
+
+Ciphertext importFresh(Context&, std::span<const uint8_t> bytes, FreshShape);
+Ciphertext importCiphertext(Context&, std::span<const uint8_t> bytes, size_t primes);
+/** A key's digit, with a row for each of these primes. */
+Ciphertext importDigitRows(Context&, std::span<const uint8_t> bytes, std::span<const Prime* const>);
 
 size_t exportedBytes(const Context&, const Ciphertext&);
 void exportCiphertext(Context&, const Ciphertext&, std::span<uint8_t> bytes);

@@ -68,9 +68,16 @@ struct Method : Call {
   const Plaintext& plaintext(size_t index) const { return find<Plaintext>(number(index)); }
   Key& key(size_t index) const { return find<Key>(number(index)); }
 
-  napi_value keep(Value value) const {
+  /** Returns the value's handle. */
+  double keep(Value value) const {
     evaluator.values.emplace(++evaluator.lastHandle, std::move(value));
-    return result(double(evaluator.lastHandle));
+    return double(evaluator.lastHandle);
+  }
+
+  std::vector<double> keep(std::vector<Ciphertext> ciphertexts) const {
+    std::vector<double> handles;
+    for (Ciphertext& ciphertext : ciphertexts) handles.push_back(keep(std::move(ciphertext)));
+    return handles;
   }
 
   Evaluator& evaluator;
@@ -104,7 +111,7 @@ napi_value release(const Call& call) {
 
 napi_value readDigit(const Call& call) {
   const Method m(call);
-  importDigit(m.context, m.key(0), m.bytes(1));
+  m.key(0).importDigit(m.context, m.bytes(1));
   return nullptr;
 }
 
@@ -117,14 +124,14 @@ napi_value writeCiphertext(const Call& call) {
 template <class Make>
 napi_value keepResult(const Call& call) {
   const Method method(call);
-  return method.keep(Make()(method));
+  return method.result(method.keep(Make()(method)));
 }
 
 napi_property_descriptor property(const char* name, napi_callback callback) {
   return {name, nullptr, callback, nullptr, nullptr, nullptr, napi_default, nullptr};
 }
 
-/** A method that makes a value and returns its handle. */
+/** A method that makes values and returns their handles. */
 template <class Make>
 napi_property_descriptor making(const char* name, Make) {
   return property(name, guarded<keepResult<Make>>);
@@ -134,6 +141,7 @@ napi_value defineEvaluator(napi_env env) {
   using M = const Method&;
   const napi_property_descriptor methods[] = {
       making("encode", [](M m) { return m.evaluator.encoder.encode(m.numbers(0), m.number(1), m.count(2)); }),
+      making("encodeCoefficients", [](M m) { return m.evaluator.encoder.encodeCoefficients(m.integers(0), m.count(1)); }),
       making("add", [](M m) { return add(m.context, m.ciphertext(0), m.ciphertext(1)); }),
       making("addPlain", [](M m) { return addPlain(m.context, m.ciphertext(0), m.plaintext(1)); }),
       making("addInteger", [](M m) { return addInteger(m.context, m.ciphertext(0), m.words(1)); }),
@@ -142,12 +150,13 @@ napi_value defineEvaluator(napi_env env) {
              [](M m) { return multiplyPlainSum(m.context, m.all<Ciphertext>(0), m.all<Plaintext>(1)); }),
       making("multiply", [](M m) { return multiply(m.context, m.ciphertext(0), m.ciphertext(1)); }),
       making("relinearize", [](M m) { return relinearize(m.context, m.ciphertext(0), m.key(1)); }),
-      making("rotate", [](M m) { return rotate(m.context, m.ciphertext(0), m.key(1)); }),
+      making("rotate", [](M m) { return rotate(m.context, m.ciphertext(0), m.all<Key>(1)); }),
       making("rescale", [](M m) { return rescale(m.context, m.ciphertext(0)); }),
       making("dropTo", [](M m) { return dropTo(m.ciphertext(0), m.count(1)); }),
-      making("importInput", [](M m) { return importInput(m.context, m.bytes(0)); }),
-      making("emptyRelinearizationKey", [](M m) { return emptyRelinearizationKey(m.context, m.count(0)); }),
-      making("emptyRotationKey", [](M m) { return emptyRotationKey(m.context, m.count(0), m.integer(1)); }),
+      making("importFresh", [](M m) { return importFresh(m.context, m.bytes(0), {m.count(1), m.count(2), m.count(3)}); }),
+      making("importCiphertext", [](M m) { return importCiphertext(m.context, m.bytes(0), m.count(1)); }),
+      making("emptyRelinearizationKey", [](M m) { return Key(m.context, m.count(0), m.count(1)); }),
+      making("emptyRotationKey", [](M m) { return Key(m.context, m.count(0), m.count(1), m.integer(2)); }),
       property("importDigit", guarded<readDigit>),
       property("exportCiphertext", guarded<writeCiphertext>),
       property("release", guarded<release>),

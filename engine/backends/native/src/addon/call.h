@@ -5,6 +5,7 @@
 #define NAPI_VERSION 8
 #include <node_api.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <span>
@@ -62,6 +63,10 @@ class Call {
     return array<const double>(index, napi_float64_array, "a Float64Array");
   }
 
+  std::span<const int64_t> integers(size_t index) const {
+    return array<const int64_t>(index, napi_bigint64_array, "a BigInt64Array");
+  }
+
   /** A copy, so that another thread cannot change shared memory after it has been checked. */
   std::vector<uint32_t> words(size_t index) const {
     const auto view = array<const uint32_t>(index, napi_uint32_array, "a Uint32Array");
@@ -71,6 +76,15 @@ class Call {
   napi_value result(double number) const {
     napi_value value;
     check(napi_create_double(env, number, &value));
+    return value;
+  }
+
+  napi_value result(std::span<const double> list) const {
+    napi_value buffer, value;
+    void* data;
+    check(napi_create_arraybuffer(env, list.size_bytes(), &data, &buffer));
+    std::copy(list.begin(), list.end(), static_cast<double*>(data));
+    check(napi_create_typedarray(env, napi_float64_array, list.size(), buffer, 0, &value));
     return value;
   }
 

@@ -67,6 +67,12 @@ struct ProductSum {
     odd += multiplyEven(oddLanes(a), oddLanes(b));
   }
 
+  /** `factor` is the same in every lane. */
+  VEIL_INLINE void addScaled(Vector a, Vector factor) {
+    even += multiplyEven(a, factor);
+    odd += multiplyEven(oddLanes(a), factor);
+  }
+
   VEIL_INLINE void fold(const Modulus& modulus) {
     const Vector bound = Vector(Wide(modulus.twoQ) << 32);
     even = Wide(reduceOnce(Vector(even), bound));
@@ -74,20 +80,33 @@ struct ProductSum {
   }
 };
 
-/** Takes a `ProductSum` under 2q · 2³² to under q: Montgomery's division by 2³², then a product that undoes
- * it. */
-struct SumReducer {
+/** Half the registers: AVX-512 has 32, and the others 16 or more. */
+constexpr size_t kSumsInRegisters = kLanes == 16 ? 8 : 4;
+
+/** Montgomery's division by 2³², from a `ProductSum` under 2q · 2³² to under 3q. */
+struct Montgomery {
   Modulus modulus;
   Vector wordInverse;
-  Factors twoTo32;
 
-  VEIL_INLINE explicit SumReducer(const Prime& prime)
-      : modulus(prime), wordInverse(broadcast(prime.wordInverse)), twoTo32(broadcast(prime.twoTo32)) {}
+  VEIL_INLINE explicit Montgomery(const Prime& prime)
+      : modulus(prime), wordInverse(broadcast(prime.wordInverse)) {}
 
   VEIL_INLINE Vector operator()(const ProductSum& sum) const {
     const Wide even = sum.even - multiplyEven(Vector(multiplyEven(Vector(sum.even), wordInverse)), modulus.q);
     const Wide odd = sum.odd - multiplyEven(Vector(multiplyEven(Vector(sum.odd), wordInverse)), modulus.q);
     // The halves lie between −q and 2q.
-    return reduceOnce(modulus.multiply(highHalves(even, odd) + modulus.q, twoTo32), modulus.q);
+    return highHalves(even, odd) + modulus.q;
+  }
+};
+
+/** Takes a `ProductSum` under 2q · 2³² to under q: Montgomery's division, then a product that undoes it. */
+struct SumReducer {
+  Montgomery divide;
+  Factors twoTo32;
+
+  VEIL_INLINE explicit SumReducer(const Prime& prime) : divide(prime), twoTo32(broadcast(prime.twoTo32)) {}
+
+  VEIL_INLINE Vector operator()(const ProductSum& sum) const {
+    return reduceOnce(divide.modulus.multiply(divide(sum), twoTo32), divide.modulus.q);
   }
 };

@@ -40,7 +40,7 @@ struct Prime {
   size_t degree;
   /** q⁻¹ modulo 2³². */
   uint32_t wordInverse;
-  Factor one, twoTo32, degreeInverse;
+  Factor one, twoTo32;
   Twiddles forward, inverse;
 };
 
@@ -55,19 +55,50 @@ struct PlainTerm {
   PlainRow plaintext;
 };
 
-/** One output prime of a key switch: sums[p] = Σ NTT(digits[i]) · key[i][p]. */
+/** A polynomial's coefficients for one prime, as a sum over its coefficients for others. */
+struct Conversion {
+  struct Term {
+    /** As `toCoefficients` left them. */
+    const uint32_t* coefficients;
+    uint32_t weight;
+  };
+  std::span<const Term> terms;
+  uint32_t offset;
+  /**
+   * If so, the result is (Σ coefficients · weight + offset) / 2³². If not, it is the one term's coefficients plus
+   * the offset, which must be under 4q.
+   */
+  bool weighted;
+};
+
+/** out = (dividend − NTT(remainder)) · inverse + addend. */
+struct Division {
+  /** Under 2q. */
+  const uint32_t* dividend;
+  Conversion remainder;
+  Factor inverse;
+  /** May be null. */
+  const uint32_t* addend;
+  /** May be the same row. */
+  uint32_t *scratch, *out;
+};
+
+/** One output prime of a key switch. For each key, sums[p] = Σ NTT(digits[i]) · key[i][p], under 2q. */
 struct KeyProduct {
-  /** Coefficients, each under four times the output prime. */
-  std::span<const uint32_t* const> digits;
-  /** The digit that belongs to the output prime, if it is among them. It comes already transformed. */
+  struct Key {
+    /** As `arrangeKey` left them, for this many digits, of which the first are used. */
+    const uint32_t* residues;
+    size_t digits;
+    uint32_t* sums[2];
+  };
+  std::span<const Conversion> digits;
+  /** The digit that has the output prime, if any does. Its transform is `ownRow`. */
   size_t ownDigit;
-  /** As `arrangeKey` left it, for `keyDigits` digits. */
-  const uint32_t* key;
-  size_t keyDigits;
-  /** A row for each digit, `scratchStride` apart. A digit may be in its own. */
+  const uint32_t* ownRow;
+  std::span<const Key> keys;
+  /** A row for each digit, `scratchStride` apart. */
   uint32_t* scratch;
   size_t scratchStride;
-  uint32_t* sums[2];
 };
 
 /** SEAL's generator makes 4096 bytes from each value of its counter. */
@@ -77,26 +108,32 @@ struct Kernels {
   std::string_view name;
   size_t lanes;
 
-  /** Coefficients under 4q to SEAL's bit-reversed NTT form. Meanwhile prefetches the row `upcoming`. */
-  void (*forward)(const Prime&, const uint32_t* in, uint32_t* out, const uint32_t* upcoming);
-  void (*inverse)(const Prime&, const uint32_t* in, uint32_t* out);
+  /** Coefficients under 4q to SEAL's bit-reversed NTT form. */
+  void (*forward)(const Prime&, const uint32_t* in, uint32_t* out);
+  /**
+   * From NTT form, under 2q, to coefficient · degree · factor + addend, in an order that only a `Conversion`
+   * reads.
+   */
+  void (*toCoefficients)(const Prime&, const uint32_t* in, Factor factor, uint32_t addend, uint32_t* scratch,
+                         uint32_t* out);
+  void (*divide)(const Prime&, const Division&);
 
   void (*add)(const Prime&, const uint32_t* left, const uint32_t* right, uint32_t* out);
   void (*addPlain)(const Prime&, const uint32_t* left, PlainRow right, uint32_t* out);
   /** in · factor + addend, for any 32-bit input. */
   void (*multiplyAdd)(const Prime&, const uint32_t* in, Factor factor, uint32_t addend, uint32_t* out);
-  /** (left − right) · factor + addend, where `addend` may be null. */
-  void (*scaleDifference)(const Prime&, const uint32_t* left, const uint32_t* right, Factor factor,
-                          const uint32_t* addend, uint32_t* out);
   /** high · 2³² + low + addend, for any 32-bit halves. */
   void (*reduceWords)(const Prime&, const uint32_t* high, const uint32_t* low, uint32_t addend,
                       uint32_t* out);
   void (*multiplyPlainSum)(const Prime&, std::span<const PlainTerm> terms, uint32_t* const out[2]);
   void (*tensor)(const Prime&, const uint32_t* const left[2], const uint32_t* const right[2],
                  uint32_t* const out[3]);
-  /** out[i] = in[sources[i]], where each aligned run of `lanes` sources lies in one aligned run of the input.
+  /**
+   * Fills each vector of `out` from one vector of `in`. `firstSources` has the position that its first lane comes
+   * from, and that position's lane chooses among `patterns`, which are vectors of lanes.
    */
-  void (*permute)(const Prime&, const uint32_t* in, const uint32_t* sources, uint32_t* out);
+  void (*permute)(const uint32_t* in, std::span<const uint32_t> firstSources, const uint32_t* patterns,
+                  uint32_t* out);
 
   /** Files one digit's two rows among the 2 · degree · keyDigits residues that a key has for this prime. */
   void (*arrangeKey)(const Prime&, const uint32_t* const rows[2], size_t digit, size_t keyDigits,

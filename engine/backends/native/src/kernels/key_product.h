@@ -1,99 +1,111 @@
-// The heart of a key switch, where a prediction spends most of its time: transform every digit for one output
-// prime and sum its products with the key. All the digits descend the NTT's tree together. Twiddles are thus
-// read once, a finished tile meets the key while still in registers, and the sums never leave the first
-// cache. The key is stored in the order of reading: by tile, then digit, then polynomial, and transposed as
-// the tiles are.
+// The heart of a key switch, where a prediction spends most of its time: bring every digit to one output prime,
+// transform it, and sum its products with each key. All the digits descend the NTT's tree together. Twiddles are
+// thus read once, a finished tile meets the keys while in the first cache, and the sums never leave registers. A
+// key is stored in the order of reading: by tile, then digit, then polynomial, and transposed as the tiles are.
 
 constexpr size_t kKeyTileSize = 2 * kTileSize;
 
 void arrangeKey(const Prime& prime, const uint32_t* const rows[2], size_t digit, size_t keyDigits,
                 uint32_t* key) {
+  const Modulus modulus(prime);
+  // The factor that Montgomery's reduction takes out of the sums.
+  const Factors twoTo32 = broadcast(prime.twoTo32);
   for (size_t t = 0; t < prime.degree / kTileSize; t++) {
     for (size_t p = 0; p < 2; p++) {
       Block tile;
       loadBlock(tile, rows[p] + t * kTileSize);
+      for (Vector& vector : tile) vector = reduceOnce(modulus.multiply(vector, twoTo32), modulus.q);
       transposeSquares(tile);
       storeBlock<1>(key + (t * keyDigits + digit) * kKeyTileSize + p * kLanes, tile, 2 * kLanes);
     }
   }
 }
 
-using TileSums = ProductSum[kTileVectors][2];
-
-/** `tile` is transposed and under 2q, so each product is under 2q². */
-VEIL_INLINE void accumulate(TileSums& sums, const Block& tile, const uint32_t* key) {
-  VEIL_UNROLL for (size_t i = 0; i < kTileVectors; i++) {
-    VEIL_UNROLL for (size_t p = 0; p < 2; p++) sums[i][p].add(tile[i], load(key + (2 * i + p) * kLanes));
-  }
-}
-
-/** Inlined, its twiddles would be hoisted out of the loop over digits, only to be spilled. */
-VEIL_NOINLINE void finishDigit(TileSums& sums, const Prime& prime, Node node, const uint32_t* row,
-                               const uint32_t* key, const uint32_t* laterKey) {
-  Block tile;
-  loadBlock(tile, row + node.start);
-  forwardTile(tile, Modulus(prime), prime.forward, node, laterKey);
-  accumulate(sums, tile, key);
+VEIL_INLINE const uint32_t* keyTile(const KeyProduct::Key& key, size_t start) {
+  return key.residues + start / kTileSize * key.digits * kKeyTileSize;
 }
 
 VEIL_INLINE void prefetchTile(const uint32_t* tile) { prefetchShare(tile, 0, 1); }
 
-void keyProductTile(const Prime& prime, const KeyProduct& job, Node node) {
-  constexpr size_t kDigitsPerFold = 4;
-  constexpr size_t kDigitsAhead = kPrefetchResidues / kKeyTileSize;
-  const size_t digits = job.digits.size();
-  const SumReducer reduce(prime);
-  const uint32_t* const key = job.key + node.start / kTileSize * job.keyDigits * kKeyTileSize;
-  const uint32_t* const nextTwiddles = LaneTwiddles(prime.forward, node.start + kTileSize).pairs;
-  prefetchTile(nextTwiddles);
-  prefetchTile(nextTwiddles + kTileSize);
+/** Inlined, its twiddles would be hoisted out of the loop over digits, only to be spilled. */
+VEIL_NOINLINE void finishDigit(const Prime& prime, Node node, uint32_t* residues, const uint32_t* laterKey) {
+  Block tile;
+  loadBlock(tile, residues);
+  forwardTile(tile, Modulus(prime), prime.forward, node, laterKey);
+  storeBlock(residues, tile);
+}
 
-  TileSums sums = {};
-  for (size_t digit = 0; digit < digits; digit++) {
-    // Below the key's level, the digits that are not used are skipped.
-    const uint32_t ahead = uint32_t(digit + kDigitsAhead), used = uint32_t(digits);
-    const uint32_t* laterKey = key + (ahead / used * job.keyDigits + ahead % used) * kKeyTileSize;
-    if (digit == job.ownDigit) {
-      Block tile;
-      loadBlock(tile, job.digits[digit] + node.start);
-      prefetchTile(job.digits[digit] + node.start + kTileSize);
-      transposeSquares(tile);
-      prefetchTile(laterKey);
-      accumulate(sums, tile, key + digit * kKeyTileSize);
-      prefetchTile(laterKey + kTileSize);
-    } else {
-      finishDigit(sums, prime, node, job.scratch + digit * job.scratchStride, key + digit * kKeyTileSize,
-                  laterKey);
+/** The digits' tiles are transposed and under 2q, so each product is under 2q². */
+VEIL_NOINLINE void multiplyTiles(const Prime& prime, const KeyProduct& job, const KeyProduct::Key& key,
+                                 size_t start, const uint32_t* laterKey) {
+  constexpr size_t kDigitsPerFold = 4, kVectors = kSumsInRegisters / 2;
+  const Montgomery divide(prime);
+  const size_t digits = job.digits.size();
+  const uint32_t* const factors = keyTile(key, start);
+  Block tiles[2];
+  for (size_t first = 0; first < kTileVectors; first += kVectors) {
+    ProductSum sums[kVectors][2] = {};
+    for (size_t digit = 0; digit < digits; digit++) {
+      const uint32_t* const from = job.scratch + digit * job.scratchStride + start + first * kLanes;
+      const size_t at = digit * kKeyTileSize + 2 * first * kLanes;
+      VEIL_UNROLL for (size_t i = 0; i < 2 * kVectors; i++) {
+        sums[i / 2][i % 2].add(load(from + i / 2 * kLanes), load(factors + at + i * kLanes));
+        if (i * kLanes % kLineResidues == 0) prefetch(laterKey + at + i * kLanes);
+      }
+      if (digit < kDigitsPerFold || ((digit + 1) % kDigitsPerFold != 0 && digit + 1 != digits)) continue;
+      VEIL_UNROLL for (size_t i = 0; i < 2 * kVectors; i++) sums[i / 2][i % 2].fold(divide.modulus);
     }
-    if (digit < 2) prefetchTile(job.sums[digit] + node.start);
-    if ((digit + 1) % kDigitsPerFold != 0 && digit + 1 != digits) continue;
-    for (auto& pair : sums) {
-      pair[0].fold(reduce.modulus);
-      pair[1].fold(reduce.modulus);
+    VEIL_UNROLL for (size_t i = 0; i < 2 * kVectors; i++) {
+      tiles[i % 2][first + i / 2] = reduceOnce(divide(sums[i / 2][i % 2]), divide.modulus.twoQ);
     }
   }
   for (size_t p = 0; p < 2; p++) {
+    transposeSquares(tiles[p]);
+    storeBlock(key.sums[p] + start, tiles[p]);
+    prefetchTile(key.sums[p] + start + kTileSize);
+  }
+}
+
+void keyProductTile(const Prime& prime, const KeyProduct& job, Node node) {
+  const uint32_t* const nextTwiddles = LaneTwiddles(prime.forward, node.start + kTileSize).pairs;
+  prefetchTile(nextTwiddles);
+  prefetchTile(nextTwiddles + kTileSize);
+  const uint32_t* laterKey = keyTile(job.keys[0], node.start + kTileSize);
+  for (size_t digit = 0; digit < job.digits.size(); digit++, laterKey += kKeyTileSize) {
+    uint32_t* const residues = job.scratch + digit * job.scratchStride + node.start;
+    if (digit != job.ownDigit) {
+      finishDigit(prime, node, residues, laterKey);
+      continue;
+    }
     Block tile;
-    for (size_t i = 0; i < kTileVectors; i++) tile[i] = reduce(sums[i][p]);
+    loadBlock(tile, job.ownRow + node.start);
+    prefetchTile(job.ownRow + node.start + kTileSize);
     transposeSquares(tile);
-    storeBlock(job.sums[p] + node.start, tile);
+    prefetchTile(laterKey);
+    storeBlock(residues, tile);
+    prefetchTile(laterKey + kTileSize);
+  }
+  for (size_t k = 0; k < job.keys.size(); k++) {
+    multiplyTiles(prime, job, job.keys[k], node.start,
+                  keyTile(job.keys[std::min(k + 1, job.keys.size() - 1)], node.start));
   }
 }
 
 void keyProductNode(const Prime& prime, const KeyProduct& job, Node node) {
   if (node.size == kTileSize) return keyProductTile(prime, job, node);
   const auto scratch = [&](size_t digit) { return job.scratch + digit * job.scratchStride; };
-  const auto source = [&](size_t digit) { return node.number == 1 ? job.digits[digit] : scratch(digit); };
   const auto skippingOwn = [&](size_t digit) { return digit == job.ownDigit ? digit + 1 : digit; };
   const unsigned layers = node.passLayers();
   for (size_t digit = skippingOwn(0), next; digit < job.digits.size(); digit = next) {
     next = skippingOwn(digit + 1);
-    pass<Direction::kForward>(prime, node, layers, source(digit), scratch(digit),
-                              source(next < job.digits.size() ? next : digit));
+    if (node.size == prime.degree) {
+      convert(prime, job.digits[digit], scratch(digit));
+    } else {
+      const RowSource source{scratch(digit), scratch(next < job.digits.size() ? next : digit)};
+      pass<Direction::kForward>(prime, node, layers, source, RowSink{scratch(digit)});
+    }
   }
   for (size_t i = 0; i < size_t{1} << layers; i++) keyProductNode(prime, job, node.descendant(layers, i));
 }
 
-void keyProduct(const Prime& prime, const KeyProduct& job) {
-  keyProductNode(prime, job, {1, 0, prime.degree});
-}
+void keyProduct(const Prime& prime, const KeyProduct& job) { keyProductNode(prime, job, Node::root(prime)); }

@@ -109,6 +109,8 @@ VEIL_INLINE void inverseLayers(Block& v, const Modulus& modulus, const auto& twi
 struct Node {
   size_t number, start, size;
 
+  VEIL_INLINE static Node root(const Prime& prime) { return {1, 0, prime.degree}; }
+
   /** Shares the layers above the tiles evenly among the fewest passes. */
   VEIL_INLINE unsigned passLayers() const {
     const unsigned layers = unsigned(std::countr_zero(size / kTileSize));
@@ -125,28 +127,51 @@ struct Node {
 
 enum class Direction { kForward, kInverse };
 
-/** The top `layers` layers of a node. Prefetches the same stretch of the row `upcoming`. */
-template <Direction Way, unsigned Layers = kBlockLayers>
-VEIL_NOINLINE void pass(const Prime& prime, Node node, unsigned layers, const uint32_t* in, uint32_t* out,
-                        const uint32_t* upcoming) {
+/** Where a pass finds a block in a row, and where it would be if each block's vectors lay together. */
+struct Place {
+  size_t start, stride, gathered;
+};
+
+struct RowSource {
+  const uint32_t* row;
+  /** The pass prefetches its node's stretch of this row. */
+  const uint32_t* upcoming;
+
+  template <size_t Run>
+  VEIL_INLINE void read(Block& block, Place place) const {
+    loadBlock<Run>(block, row + place.start, place.stride);
+  }
+};
+
+struct RowSink {
+  uint32_t* row;
+
+  template <size_t Run>
+  VEIL_INLINE void write(Block& block, Place place) const {
+    storeBlock<Run>(row + place.start, block, place.stride);
+  }
+};
+
+/** The top `layers` layers of a node. */
+template <Direction Way, unsigned Layers = kBlockLayers, class Source, class Sink>
+VEIL_NOINLINE void pass(const Prime& prime, Node node, unsigned layers, const Source source, const Sink sink) {
   if constexpr (Layers > 1) {
-    if (layers < Layers) return pass<Way, Layers - 1>(prime, node, layers, in, out, upcoming);
+    if (layers < Layers) return pass<Way, Layers - 1>(prime, node, layers, source, sink);
   }
   constexpr size_t kRun = kTileVectors >> Layers;
   const Modulus modulus(prime);
   const NodeTwiddles twiddles{(Way == Direction::kForward ? prime.forward : prime.inverse).nodes,
                               node.number};
-  const size_t stride = node.size >> Layers;
-  upcoming += node.start;
-  for (size_t i = node.start; i < node.start + stride; i += kRun * kLanes, upcoming += kTileSize) {
+  for (Place place{node.start, node.size >> Layers, node.start}; place.gathered < node.start + node.size;
+       place.start += kRun * kLanes, place.gathered += kTileSize) {
     Block block;
-    loadBlock<kRun>(block, in + i, stride);
+    source.template read<kRun>(block, place);
     if constexpr (Way == Direction::kForward) {
-      forwardLayers<0, Layers>(block, modulus, twiddles, upcoming);
+      forwardLayers<0, Layers>(block, modulus, twiddles, source.upcoming + place.gathered);
     } else {
-      inverseLayers<0, Layers>(block, modulus, twiddles, upcoming);
+      inverseLayers<0, Layers>(block, modulus, twiddles, source.upcoming + place.gathered);
     }
-    storeBlock<kRun>(out + i, block, stride);
+    sink.template write<kRun>(block, place);
   }
 }
 
@@ -171,7 +196,7 @@ void forwardNode(const Prime& prime, Node node, const uint32_t* in, uint32_t* ou
     return storeBlock(out + node.start, tile);
   }
   const unsigned layers = node.passLayers();
-  pass<Direction::kForward>(prime, node, layers, in, out, upcoming);
+  pass<Direction::kForward>(prime, node, layers, RowSource{in, upcoming}, RowSink{out});
   for (size_t i = 0; i < size_t{1} << layers; i++)
     forwardNode(prime, node.descendant(layers, i), out, out, upcoming);
 }
@@ -191,14 +216,9 @@ void inverseNode(const Prime& prime, Node node, const uint32_t* in, uint32_t* ou
   }
   const unsigned layers = node.passLayers();
   for (size_t i = 0; i < size_t{1} << layers; i++) inverseNode(prime, node.descendant(layers, i), in, out);
-  pass<Direction::kInverse>(prime, node, layers, out, out, out);
+  pass<Direction::kInverse>(prime, node, layers, RowSource{out, out}, RowSink{out});
 }
 
-void forward(const Prime& prime, const uint32_t* in, uint32_t* out, const uint32_t* upcoming) {
-  forwardNode(prime, {1, 0, prime.degree}, in, out, upcoming);
-}
-
-void inverse(const Prime& prime, const uint32_t* in, uint32_t* out) {
-  inverseNode(prime, {1, 0, prime.degree}, in, out);
-  multiplyAdd(prime, out, prime.degreeInverse, 0, out);
+void forward(const Prime& prime, const uint32_t* in, uint32_t* out) {
+  forwardNode(prime, Node::root(prime), in, out, out);
 }

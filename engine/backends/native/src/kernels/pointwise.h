@@ -26,16 +26,6 @@ void multiplyAdd(const Prime& prime, const uint32_t* in, Factor factor, uint32_t
   }
 }
 
-void scaleDifference(const Prime& prime, const uint32_t* left, const uint32_t* right, Factor factor,
-                     const uint32_t* addend, uint32_t* out) {
-  const Modulus modulus(prime);
-  const Factors factors = broadcast(factor);
-  for (size_t i = 0, end = prime.degree; i < end; i += kLanes) {
-    const Vector scaled = modulus.multiply(load(left + i) + modulus.q - load(right + i), factors);
-    store(out + i, modulus.reduce(addend ? scaled + load(addend + i) : scaled));
-  }
-}
-
 void reduceWords(const Prime& prime, const uint32_t* high, const uint32_t* low, uint32_t addend,
                  uint32_t* out) {
   const Modulus modulus(prime);
@@ -64,7 +54,7 @@ void multiplyPlainSum(const Prime& prime, std::span<const PlainTerm> terms, uint
         VEIL_UNROLL for (size_t p = 0; p < 2; p++) {
           __builtin_prefetch(next.ciphertext[p] + nextStart + i);
           sums[i / kLanes][p].add(load(term.ciphertext[p] + start + i), weights);
-          if (fold) sums[i / kLanes][p].fold(reduce.modulus);
+          if (fold) sums[i / kLanes][p].fold(reduce.divide.modulus);
         }
       }
     }
@@ -86,8 +76,10 @@ void tensor(const Prime& prime, const uint32_t* const left[2], const uint32_t* c
   }
 }
 
-void permute(const Prime& prime, const uint32_t* in, const uint32_t* sources, uint32_t* out) {
-  for (size_t i = 0, end = prime.degree; i < end; i += kLanes) {
-    store(out + i, pick(load(in + sources[i] / kLanes * kLanes), load(sources + i)));
+void permute(const uint32_t* in, std::span<const uint32_t> firstSources, const uint32_t* patterns,
+             uint32_t* out) {
+  for (const uint32_t source : firstSources) {
+    store(out, pick(load(in + source / kLanes * kLanes), load(patterns + source % kLanes * kLanes)));
+    out += kLanes;
   }
 }

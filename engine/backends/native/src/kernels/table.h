@@ -2,6 +2,7 @@
 #include "arithmetic.h"
 #include "pointwise.h"
 #include "ntt.h"
+#include "conversion.h"
 #include "key_product.h"
 #include "blake2xb.h"
 
@@ -10,11 +11,11 @@ constexpr Kernels table(std::string_view name) {
       .name = name,
       .lanes = kLanes,
       .forward = forward,
-      .inverse = inverse,
+      .toCoefficients = toCoefficients,
+      .divide = divide,
       .add = add,
       .addPlain = addPlain,
       .multiplyAdd = multiplyAdd,
-      .scaleDifference = scaleDifference,
       .reduceWords = reduceWords,
       .multiplyPlainSum = multiplyPlainSum,
       .tensor = tensor,

@@ -1,0 +1,32 @@
+#include "automorphism.h"
+
+#include "modular.h"
+
+namespace veil {
+
+Automorphism::Automorphism(const Context& context, int64_t step) : context_(context) {
+  const Ring& ring = context.ring;
+  const size_t degree = ring.degree(), lanes = context.kernels.lanes;
+  const size_t element = powerMod(3, uint64_t(step) % (degree / 2), uint32_t(2 * degree));
+  // Position i holds the value at the root to the power 2 · reversed(i) + 1, which is multiplied by the element.
+  // A lane's number is that power's top bits, so a vector stays whole, and where its first lane comes from
+  // decides the rest.
+  firstSources_.resize(degree / lanes);
+  for (size_t v = 0; v < firstSources_.size(); v++) {
+    const size_t power = (2 * ring.reversed(v * lanes) + 1) * element;
+    firstSources_[v] = uint32_t(ring.reversed(power / 2 & (degree - 1)));
+  }
+  patterns_.resize(lanes * lanes);
+  for (size_t first = 0; first < lanes; first++) {
+    for (size_t lane = 0; lane < lanes; lane++) {
+      const size_t source = ring.reversed(first) + ring.reversed(lane) * element;
+      patterns_[first * lanes + lane] = uint32_t(ring.reversed(source & (degree - 1)));
+    }
+  }
+}
+
+void Automorphism::apply(const uint32_t* in, uint32_t* out) const {
+  context_.kernels.permute(in, firstSources_, patterns_.data(), out);
+}
+
+}  // namespace veil

@@ -1,0 +1,56 @@
+#include "basis.h"
+
+#include "modular.h"
+
+namespace veil {
+namespace {
+
+/** The product of all the primes but one, if it is among them, modulo q. */
+uint32_t productWithout(std::span<const Prime> primes, const Prime* skipped, uint32_t q) {
+  uint32_t product = 1;
+  for (const Prime& prime : primes) {
+    if (&prime != skipped) product = multiplyMod(product, prime.value, q);
+  }
+  return product;
+}
+
+/** Added to yⱼ to keep it unsigned, and taken off again by a conversion's offset. */
+uint32_t biasOf(const Basis& basis, const Prime& prime) { return basis.centred ? prime.value / 2 : 0; }
+
+}  // namespace
+
+void Basis::prepare(const Context& context, size_t thread, size_t j, const uint32_t* row, uint32_t* out) const {
+  const Prime& prime = primes[j];
+  const uint32_t q = prime.value;
+  const uint32_t divisor = multiplyMod(productWithout(primes, &prime, q), uint32_t(prime.degree), q);
+  context.kernels.toCoefficients(prime, row, factorOf(inverseMod(divisor, q), q), biasOf(*this, prime),
+                                 context.scratch(thread), out);
+}
+
+Conversion Basis::conversion(const Prime& target, const Row* prepared, Conversion::Term* terms) const {
+  const uint32_t q = target.value;
+  // The transform takes anything under 4q, so one prime that is not much larger needs no reduction.
+  const bool weighted = primes.size() > 1 || primes[0].value > 3 * q;
+  uint64_t bias = 0;
+  for (size_t j = 0; j < primes.size(); j++) {
+    const uint32_t weight =
+        weighted ? multiplyMod(productWithout(primes, &primes[j], q), target.twoTo32.value, q) : 1;
+    terms[j] = {prepared[j].data(), weight};
+    bias += multiplyMod(weight, biasOf(*this, primes[j]), q);
+  }
+  return {{terms, primes.size()}, negateMod(bias, q), weighted};
+}
+
+void Basis::divide(const Context& context, size_t thread, const Prime& prime, const uint32_t* dividend,
+                   const Row* prepared, const uint32_t* addend, uint32_t* out) const {
+  const uint32_t q = prime.value;
+  Conversion::Term terms[Ring::kMaxPrimes];
+  context.kernels.divide(prime, {.dividend = dividend,
+                                 .remainder = conversion(prime, prepared, terms),
+                                 .inverse = factorOf(inverseMod(productWithout(primes, nullptr, q), q), q),
+                                 .addend = addend,
+                                 .scratch = context.scratch(thread),
+                                 .out = out});
+}
+
+}  // namespace veil

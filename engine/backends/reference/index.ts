@@ -1,0 +1,240 @@
+// The Evaluator in plain TypeScript: the definition that `native` matches bit for bit, and the fallback without it.
+
+import { encodePeriod } from '../../../common/ckks/encoder.js'
+import { galoisElement, galoisPermutation } from '../../../common/ckks/galois.js'
+import { keyPrimes, type SwitchingKeySpec } from '../../../common/ckks/keys.js'
+import { Ntt } from '../../../common/ckks/ntt.js'
+import { type CkksParameters, chainOf } from '../../../common/ckks/parameters.js'
+import { packRows } from '../../../common/ckks/residues.js'
+import type { FreshShape } from '../../../common/ckks/sizes.js'
+import { scaledPeriod } from '../../../common/ckks/slots.js'
+import type { Ciphertext, EncryptedEvaluator, EvaluationKey, Plaintext } from '../../evaluator.js'
+import {
+  check,
+  checkCoefficients,
+  checkKeys,
+  checkPrimeCount,
+  checkSamePrimes,
+  checkScaled,
+  checkSize,
+} from './checks.js'
+import { divide } from './conversion.js'
+import { KeySwitch, type SwitchingKey } from './key-switch.js'
+import { type Basis, constant, fromCoefficients, type Polynomial, sum, sumOfProducts } from './polynomial.js'
+import { expandSeed } from './seed.js'
+import { checkKeySpec, joinRows, readComputed, readDigits, readFresh, rowPrimes, splitRows } from './wire.js'
+
+/** What lies behind the values that callers hold. */
+class Store<Value extends object, Content> {
+  private contents?: WeakMap<object, Content> = new WeakMap()
+
+  put(value: Value, content: Content): Value {
+    this.open().set(value, content)
+    return value
+  }
+
+  get(value: Value): Content {
+    const content = this.open().get(value)
+    check(content !== undefined, 'An operand is released, of the wrong kind, or not from this evaluator.')
+    return content
+  }
+
+  release(value: object): void {
+    this.contents?.delete(value)
+  }
+
+  close(): void {
+    this.contents = undefined
+  }
+
+  private open(): WeakMap<object, Content> {
+    check(this.contents !== undefined, 'The evaluator is closed.')
+    return this.contents
+  }
+}
+
+export class ReferenceEvaluator implements EncryptedEvaluator {
+  readonly name = 'reference'
+  private readonly chain: Basis
+  private readonly ciphertexts = new Store<Ciphertext, readonly Polynomial[]>()
+  private readonly plaintexts = new Store<Plaintext, Polynomial>()
+  private readonly keys = new Store<EvaluationKey, SwitchingKey>()
+
+  constructor(readonly parameters: CkksParameters) {
+    this.chain = chainOf(parameters).map((prime) => new Ntt(parameters.ringDegree, prime))
+  }
+
+  encode(values: Float64Array, scale: number, primes: number): Plaintext {
+    const basis = this.basis({ primes })
+    const period = scaledPeriod(this.parameters, values, scale)
+    check(scale > 0, 'The scale is not positive.')
+    checkScaled(period)
+    const residues = new Uint32Array(primes * 2 * period.length)
+    encodePeriod(period, basis, residues)
+    return this.plaintexts.put({ primes }, splitRows(residues, 2 * period.length))
+  }
+
+  encodeCoefficients(coefficients: BigInt64Array, primes: number): Plaintext {
+    checkCoefficients(this.parameters, coefficients)
+    return this.plaintexts.put({ primes }, fromCoefficients(this.basis({ primes }), coefficients))
+  }
+
+  add(left: Ciphertext, right: Ciphertext): Ciphertext {
+    if (left.size < right.size) return this.add(right, left)
+    checkSamePrimes(left, right)
+    return this.plus(left, this.ciphertexts.get(right))
+  }
+
+  addPlain(ciphertext: Ciphertext, plaintext: Plaintext): Ciphertext {
+    checkSamePrimes(ciphertext, plaintext)
+    return this.plus(ciphertext, [this.plaintexts.get(plaintext)])
+  }
+
+  addInteger(ciphertext: Ciphertext, integer: bigint): Ciphertext {
+    return this.plus(ciphertext, [constant(this.basis(ciphertext), integer)])
+  }
+
+  multiplyInteger(ciphertext: Ciphertext, integer: bigint): Ciphertext {
+    const basis = this.basis(ciphertext)
+    return this.map(ciphertext, (polynomial) =>
+      sumOfProducts(basis, [polynomial], [constant(basis, integer)]),
+    )
+  }
+
+  multiplyPlainSum(ciphertexts: readonly Ciphertext[], plaintexts: readonly Plaintext[]): Ciphertext {
+    check(
+      ciphertexts.length > 0 && ciphertexts.length === plaintexts.length,
+      `A sum of products needs one or more pairs, and got ${ciphertexts.length} ciphertexts and ${plaintexts.length} plaintexts.`,
+    )
+    checkSize(2, ...ciphertexts)
+    checkSamePrimes(...ciphertexts, ...plaintexts)
+    const factors = plaintexts.map((plaintext) => this.plaintexts.get(plaintext))
+    return this.map(ciphertexts[0], (_, index) => {
+      const terms = ciphertexts.map((ciphertext) => this.ciphertexts.get(ciphertext)[index])
+      return sumOfProducts(this.basis(ciphertexts[0]), terms, factors)
+    })
+  }
+
+  multiply(left: Ciphertext, right: Ciphertext): Ciphertext {
+    checkSize(2, left, right)
+    checkSamePrimes(left, right)
+    const basis = this.basis(left)
+    const [a0, a1] = this.ciphertexts.get(left)
+    const [b0, b1] = this.ciphertexts.get(right)
+    return this.keep([
+      sumOfProducts(basis, [a0], [b0]),
+      sumOfProducts(basis, [a0, a1], [b1, b0]),
+      sumOfProducts(basis, [a1], [b1]),
+    ])
+  }
+
+  relinearize(ciphertext: Ciphertext, key: EvaluationKey): Ciphertext {
+    checkKeys(ciphertext, 'relinearization', [key])
+    return this.keep(
+      this.keySwitch(ciphertext, key).relinearize(this.ciphertexts.get(ciphertext), this.keys.get(key)),
+    )
+  }
+
+  rotate(ciphertext: Ciphertext, keys: readonly EvaluationKey[]): Ciphertext[] {
+    checkKeys(ciphertext, 'rotation', keys)
+    const polynomials = this.ciphertexts.get(ciphertext)
+    if (keys.length === 0) return []
+    const { ringDegree } = this.parameters
+    const rotations = keys.map((key) => {
+      const { step } = key.spec as { step: number }
+      return {
+        key: this.keys.get(key),
+        sources: galoisPermutation(ringDegree, galoisElement(ringDegree, step)),
+      }
+    })
+    return this.keySwitch(ciphertext, keys[0])
+      .rotate(polynomials, rotations)
+      .map((rotated) => this.keep(rotated))
+  }
+
+  rescale(ciphertext: Ciphertext): Ciphertext {
+    check(ciphertext.primes > 1, 'A ciphertext at one prime cannot be rescaled.')
+    const basis = this.basis(ciphertext)
+    return this.map(ciphertext, (polynomial) => divide(polynomial, basis.slice(0, -1), basis.slice(-1)))
+  }
+
+  dropTo(ciphertext: Ciphertext, primes: number): Ciphertext {
+    check(
+      primes <= ciphertext.primes,
+      `A ciphertext at ${ciphertext.primes} primes cannot drop to ${primes}.`,
+    )
+    checkPrimeCount(this.parameters, primes)
+    return this.map(ciphertext, (polynomial) => polynomial.slice(0, primes))
+  }
+
+  importKey(spec: SwitchingKeySpec, digits: Iterable<Uint8Array>): EvaluationKey {
+    const { parameters } = this
+    checkKeySpec(parameters, spec)
+    const key: Polynomial[][] = [[], []]
+    for (const { seed, residues } of readDigits(parameters, spec, digits)) {
+      key[0].push(splitRows(residues, parameters.ringDegree))
+      key[1].push(expandSeed(seed, parameters.ringDegree, keyPrimes(parameters, spec)))
+    }
+    return this.keys.put({ spec }, key)
+  }
+
+  importFresh(bytes: Uint8Array, shape: FreshShape): Ciphertext {
+    const { ringDegree, primes } = this.parameters
+    const { seed, residues } = readFresh(this.parameters, bytes, shape)
+    return this.keep([
+      splitRows(residues, ringDegree),
+      expandSeed(seed, ringDegree, primes.slice(0, shape.primes), shape.seedPrimes),
+    ])
+  }
+
+  importCiphertext(bytes: Uint8Array, primes: number): Ciphertext {
+    const rows = splitRows(readComputed(this.parameters, bytes, primes), this.parameters.ringDegree)
+    return this.keep([rows.slice(0, primes), rows.slice(primes)])
+  }
+
+  exportCiphertext(ciphertext: Ciphertext): Uint8Array {
+    const { parameters } = this
+    const residues = joinRows(this.ciphertexts.get(ciphertext).flat())
+    return packRows(
+      residues,
+      parameters.ringDegree,
+      rowPrimes(parameters, ciphertext.primes, ciphertext.size),
+    )
+  }
+
+  release(value: Ciphertext | Plaintext | EvaluationKey): void {
+    for (const store of [this.ciphertexts, this.plaintexts, this.keys]) store.release(value)
+  }
+
+  close(): void {
+    for (const store of [this.ciphertexts, this.plaintexts, this.keys]) store.close()
+  }
+
+  private basis({ primes }: { primes: number }): Basis {
+    checkPrimeCount(this.parameters, primes)
+    return this.chain.slice(0, primes)
+  }
+
+  private keySwitch(ciphertext: Ciphertext, { spec }: EvaluationKey): KeySwitch {
+    return new KeySwitch(this.basis(ciphertext), this.chain.slice(-spec.specialPrimes))
+  }
+
+  /** Adds to the first polynomials, as many as there are addends. */
+  private plus(ciphertext: Ciphertext, addends: readonly Polynomial[]): Ciphertext {
+    return this.map(ciphertext, (polynomial, index) =>
+      index < addends.length ? sum(this.basis(ciphertext), polynomial, addends[index]) : polynomial,
+    )
+  }
+
+  private map(
+    ciphertext: Ciphertext,
+    change: (polynomial: Polynomial, index: number) => Polynomial,
+  ): Ciphertext {
+    return this.keep(this.ciphertexts.get(ciphertext).map(change))
+  }
+
+  private keep(polynomials: readonly Polynomial[]): Ciphertext {
+    const size = polynomials.length as Ciphertext['size']
+    return this.ciphertexts.put({ primes: polynomials[0].length, size }, polynomials)
+  }
+}
