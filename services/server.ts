@@ -20,9 +20,9 @@ import { drain } from './operations/drain.js'
 import { Health } from './operations/health.js'
 import type { Observer } from './operations/observer.js'
 import { Reloader } from './operations/reloader.js'
+import { WorkerPool } from './phoenix/pool.js'
 import { PredictionQueue } from './phoenix/queue.js'
 import { phoenixService } from './phoenix/service.js'
-import { WorkerSupervisor } from './phoenix/supervisor.js'
 import { addReflection } from './reflection.js'
 import { checkSettings, type ServerSettings } from './settings.js'
 import { createTransport, listen } from './transport.js'
@@ -48,7 +48,8 @@ export async function startServer(settings: ServerSettings, log: Logger): Promis
   await registry.load()
 
   const { fallbackReason, ...evaluator } = await resolveEvaluator(settings.evaluator)
-  if (fallbackReason) log.warn({ reason: fallbackReason }, 'no native evaluator; using the slower wasm one')
+  if (fallbackReason)
+    log.warn({ reason: fallbackReason }, 'no native evaluator; using the slower reference one')
 
   const keyLimits = {
     ttlMs: settings.keyTtlHours * HOUR_MS,
@@ -57,17 +58,17 @@ export async function startServer(settings: ServerSettings, log: Logger): Promis
     partialUploads: settings.partialUploads,
   }
   const keySets = new KeySets(await openKeyStore(settings, log), keyLimits, log)
-  const worker = new WorkerSupervisor(
-    {
-      evaluator: evaluator.name,
-      threads: settings.threads,
-      keyCacheBytes: settings.keyCacheMb * 1e6,
-      nice: settings.workerNice,
-      timeoutMs: settings.workerTimeoutSeconds * 1000,
-    },
-    log,
-  )
-  const queue = new PredictionQueue(worker, settings.queue)
+  const phoenix = {
+    ...settings,
+    evaluator: evaluator.name,
+    nice: settings.workerNice,
+    timeoutMs: settings.workerTimeoutSeconds * 1000,
+    keyCacheBytes: settings.keyCacheMb * 1e6,
+    pausedBytes: settings.pausedMb * 1e6,
+  }
+  const workers = new WorkerPool(phoenix, log)
+  workers.retain(registry.ofScheme('phoenix'))
+  const queue = new PredictionQueue(workers, phoenix)
   const networks = new NetworkRunner(settings.cspsWorkers, (err, { description: { name, version } }) =>
     log.error({ err, model: name, version }, 'CSPS worker died'),
   )
@@ -78,8 +79,11 @@ export async function startServer(settings: ServerSettings, log: Logger): Promis
   const calls = new Calls(log, { identify, admission, observers, idleMs: settings.idleSeconds * 1000 })
   const server = createTransport(settings)
   server.addService(Models, modelsService(calls, registry))
-  server.addService(KeyExchange, keyExchangeService(calls, registry, keySets, queue))
-  server.addService(PhoenixInference, phoenixService(calls, registry, keySets, queue))
+  server.addService(KeyExchange, keyExchangeService(calls, registry, keySets, workers))
+  server.addService(
+    PhoenixInference,
+    phoenixService(calls, registry, keySets, queue, settings.pausedSeconds * 1000),
+  )
   server.addService(CspsInference, cspsService(calls, registry, networks, stopping.signal))
   const health = new Health(server)
   addReflection(server, calls)
@@ -88,7 +92,7 @@ export async function startServer(settings: ServerSettings, log: Logger): Promis
   const updateReadiness = () => health.setReady(!isClosing && registry.list().length > 0)
   reloader.add('models', async () => {
     await registry.load()
-    worker.retain(registry.ofScheme('phoenix'))
+    workers.retain(registry.ofScheme('phoenix'))
     networks.retain(registry.ofScheme('csps'))
     updateReadiness()
   })
@@ -103,7 +107,7 @@ export async function startServer(settings: ServerSettings, log: Logger): Promis
     stopping.abort(new VeilError('UNAVAILABLE', 'The server is stopping.'))
     await drained
     keySets.close()
-    await Promise.all([worker, networks, ...observers].map((part) => part.close()))
+    await Promise.all([workers, networks, ...observers].map((part) => part.close()))
   }
 
   /** The libraries for metrics and traces are loaded only when they are asked for. */
@@ -114,7 +118,7 @@ export async function startServer(settings: ServerSettings, log: Logger): Promis
     }
     if (!settings.metricsListen) return {}
     const { serveMetrics } = await import('./operations/metrics.js')
-    const measured = { admission, health, keySets, queue, registry, reloader, worker }
+    const measured = { admission, health, keySets, queue, registry, reloader, workers }
     const metrics = await serveMetrics(settings.metricsListen, measured)
     observers.push(metrics)
     return { metricsAddress: metrics.address }
@@ -126,7 +130,8 @@ export async function startServer(settings: ServerSettings, log: Logger): Promis
     updateReadiness()
     reloader.start(settings.reloadSeconds * 1000)
     const tls = Boolean(settings.tlsCert)
-    log.info({ address, metricsAddress, tls, identity, evaluator, threads: settings.threads }, 'listening')
+    const cores = { threads: settings.threads, workers: settings.workers }
+    log.info({ address, metricsAddress, tls, identity, evaluator, ...cores }, 'listening')
     return {
       address,
       reload: () => reloader.reload(),

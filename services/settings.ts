@@ -1,19 +1,28 @@
 import { availableParallelism, homedir } from 'node:os'
 import { join } from 'node:path'
 import { VeilError } from '../common/errors.js'
+import type { EvaluatorName } from '../engine/backends/select.js'
 
 export interface ServerSettings {
   /** A folder with one subfolder for each served model version. */
   readonly models: string
   readonly listen: string
   readonly dataDir: string
-  readonly evaluator: 'auto' | 'native' | 'wasm'
-  /** For one prediction on the native evaluator. */
+  readonly evaluator: EvaluatorName | 'auto'
+  /** Processes that run Phoenix predictions. All but the first start when they are first needed. */
+  readonly workers: number
+  /** Of each worker, on the native evaluator. */
   readonly threads: number
-  /** Predictions that may wait behind the one that runs. Each holds its ciphertext in memory. */
+  /** Predictions beyond one for each worker, not counting those that are paused. Each holds its ciphertext. */
   readonly queue: number
-  /** Memory for loaded key sets. A set that is larger by itself is loaded alone. */
+  /** Memory for loaded keys, in all workers. Keys that are larger by themselves are loaded alone. */
   readonly keyCacheMb: number
+  /** Predictions with refreshes that may be under way, since all of them may pause for their clients at once. */
+  readonly paused: number
+  /** Memory for those predictions' ciphertexts and keys. */
+  readonly pausedMb: number
+  /** How long a client may take to answer a refresh. */
+  readonly pausedSeconds: number
   /** How long a key set is kept after its last use. */
   readonly keyTtlHours: number
   /** s3://BUCKET/PREFIX, which replicas can share. Without it, key sets are kept in `dataDir`. */
@@ -57,7 +66,7 @@ export interface ServerSettings {
   readonly idleSeconds: number
   /** A worker that says nothing for this long in mid-prediction is killed. */
   readonly workerTimeoutSeconds: number
-  /** How far the Phoenix worker's priority is lowered, so that CSPS and health checks go first. */
+  /** How far a Phoenix worker's priority is lowered, so that CSPS and health checks go first. */
   readonly workerNice: number
 
   readonly reloadSeconds: number
@@ -65,15 +74,23 @@ export interface ServerSettings {
   readonly otlpEndpoint?: string
 }
 
+/** One prediction gains little from more. Further cores go to further workers. */
+const MAX_DEFAULT_THREADS = 8
+
 export const DEFAULT_SETTINGS: Omit<ServerSettings, 'models'> = {
   listen: '127.0.0.1:50051',
   dataDir: join(homedir(), '.veil', 'server'),
   evaluator: 'auto',
-  threads: Math.min(availableParallelism(), 8),
+  workers: Math.max(1, Math.floor(availableParallelism() / MAX_DEFAULT_THREADS)),
+  threads: Math.min(availableParallelism(), MAX_DEFAULT_THREADS),
   queue: 16,
   keyCacheMb: 1024,
+  paused: 32,
+  pausedMb: 1024,
+  // A refresh moves up to 900 KB, which takes this long at 360 kbit/s.
+  pausedSeconds: 20,
   keyTtlHours: 30 * 24,
-  // A key set for MNIST is about 400 MB, and every device of one caller has its own.
+  // MNIST's classic keys are about 400 MB, and every device of one caller has its own.
   keyQuotaMb: 8000,
   keyStoreMb: 100_000,
   partialUploads: 16,

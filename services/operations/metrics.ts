@@ -9,8 +9,8 @@ import { hostOf, portOf, withPort } from '../addresses.js'
 import type { KeySets } from '../key-exchange/key-sets.js'
 import type { Admission } from '../limits/admission.js'
 import type { ModelRegistry } from '../models/registry.js'
+import type { WorkerPool } from '../phoenix/pool.js'
 import type { PredictionQueue } from '../phoenix/queue.js'
-import type { WorkerSupervisor } from '../phoenix/supervisor.js'
 import type { Health } from './health.js'
 import type { Observer } from './observer.js'
 import type { Reloader } from './reloader.js'
@@ -22,7 +22,7 @@ export interface Measured {
   queue: PredictionQueue
   registry: ModelRegistry
   reloader: Reloader
-  worker: WorkerSupervisor
+  workers: WorkerPool
 }
 
 /** From a description to a queued prediction on WebAssembly. */
@@ -33,7 +33,7 @@ const MAX_CONNECTIONS = 64
 type Reading = [labels: Record<string, string>, value: number]
 
 function measureState(metrics: Registry, parts: Measured): void {
-  const { admission, health, keySets, queue, registry, reloader, worker } = parts
+  const { admission, health, keySets, queue, registry, reloader, workers } = parts
   const read = (
     Kind: typeof Gauge | typeof Counter,
     name: string,
@@ -50,10 +50,14 @@ function measureState(metrics: Registry, parts: Measured): void {
   read(Gauge, 'veil_ready', 'Whether the server takes calls.', [], () => [[{}, Number(health.isReady)]])
   read(Gauge, 'veil_open_streams', 'Calls in progress.', [], () => [[{}, admission.open]])
   read(Gauge, 'veil_queue_depth', 'Predictions that arrive, wait or run.', [], () => [[{}, queue.depth]])
+  read(Gauge, 'veil_paused_predictions', 'Predictions that wait for their client.', [], () => [
+    [{}, queue.paused],
+  ])
+  read(Gauge, 'veil_loaded_key_bytes', 'Keys in the workers.', [], () => [[{}, workers.keys.bytes]])
   read(Gauge, 'veil_stored_key_bytes', 'Key sets and uploads in the store.', [], () => [
     [{}, keySets.storedBytes],
   ])
-  read(Counter, 'veil_worker_deaths_total', 'Phoenix workers that died.', [], () => [[{}, worker.deaths]])
+  read(Counter, 'veil_worker_deaths_total', 'Phoenix workers that died.', [], () => [[{}, workers.deaths]])
   read(Gauge, 'veil_model_info', 'The served models.', ['model', 'version', 'scheme'], () =>
     registry
       .list()

@@ -8,6 +8,7 @@ export interface CallFacts {
   caller?: string
   model?: string
   version?: string
+  plan?: string
   frames?: number
   failedFrames?: number
   /** Whether the caller's keys had to be read from the store. */

@@ -63,7 +63,7 @@ export class WorkerPool {
   /** After an abort it settles only when the worker has let go of the prediction. */
   async predict(prediction: Prediction, signal: AbortSignal): Promise<Uint8Array> {
     const { plan, keys } = prediction
-    const worker = this.workerAt(this.seatFor(keys, workOf(plan.program)))
+    const worker = this.workerAt(this.seatFor(keys, workOf(plan)))
     const unpin = this.keys.pin(worker, plan.runtime, keys)
     try {
       return await worker.predict(prediction, signal)

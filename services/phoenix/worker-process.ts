@@ -79,7 +79,7 @@ export class WorkerProcess {
   async predict(prediction: Prediction, signal: AbortSignal): Promise<Uint8Array> {
     const { caller, plan, input } = prediction
     const id = ++serial
-    const job: Running = { ...prediction, work: workOf(plan.program) }
+    const job: Running = { ...prediction, work: workOf(plan) }
     const keys = prediction.keys.map(({ name, spec }) => ({ name, spec }))
     const cancel = () => void this.remote.cancel.asEvent(id)
     let finished = false

@@ -1,6 +1,5 @@
 // What the server and a worker ask of each other. Calls arrive in the order in which they were made.
 
-import type { EventEmitter } from 'node:events'
 import { type BirpcReturn, createBirpc } from 'birpc'
 import type { KeySpec } from '../../../common/ckks/keys.js'
 import { type ErrorCode, messageOf, VeilError } from '../../../common/errors.js'
@@ -80,7 +79,7 @@ function fromFailure({ code, message, stack }: Failure): Error {
 
 export function connect<Remote extends object, Local extends object>(
   local: Local,
-  port: EventEmitter,
+  port: { on(event: 'message', listener: (message: unknown) => void): unknown },
   post: (message: object) => unknown,
 ): BirpcReturn<Remote, Local> {
   return createBirpc<Remote, Local>(local, {
