@@ -1,8 +1,9 @@
-// Phoenix in plain arithmetic: what the circuit approximates, and is judged against.
+// Phoenix in plain arithmetic: what a program approximates, and is judged against.
 
 import { classOf } from '../common/models/verdict.js'
+import { applyAffine, type PlainNetwork } from './graph/network.js'
+import { multiplyVector } from './math/matrix.js'
 import { added, mean } from './math/vectors.js'
-import { applyAffine, forwardFromFirst, type Network } from './network.js'
 import type { Draws } from './smoothing.js'
 
 export interface ExactVote {
@@ -18,15 +19,6 @@ export function classLogits(logits: Float64Array): Float64Array {
   return logits.length === 1 ? Float64Array.of(0, logits[0]) : logits
 }
 
-export function noisyLogits(
-  network: Network,
-  input: ArrayLike<number>,
-  draws: readonly Float64Array[],
-): Float64Array[] {
-  const first = applyAffine(network[0], input)
-  return draws.map((draw) => classLogits(forwardFromFirst(network, added(first, draw))))
-}
-
 export function spreadOf(logits: Float64Array): number {
   return logits.reduce((a, b) => Math.max(a, b)) - logits.reduce((a, b) => Math.min(a, b))
 }
@@ -40,9 +32,12 @@ export function leadOf(logits: Float64Array, candidate: number): number {
   return logits[candidate] - rival
 }
 
-export function exactVote(network: Network, input: ArrayLike<number>, draws: Draws): ExactVote {
-  const preselected = classOf(mean(noisyLogits(network, input, draws.preselection)))
-  const voters = noisyLogits(network, input, draws.voting)
+export function exactVote(network: PlainNetwork, input: ArrayLike<number>, draws: Draws): ExactVote {
+  const first = applyAffine(network.first, input)
+  const noisy = (draw: Float64Array): Float64Array =>
+    classLogits(network.logitsAfter(added(first, multiplyVector(network.first, draw))))
+  const preselected = classOf(mean(Array.from(draws.preselection, noisy)))
+  const voters = Array.from(draws.voting, noisy)
   return {
     class: preselected,
     votes: voters.filter((logits) => leadOf(logits, preselected) > 0).length,

@@ -1,40 +1,50 @@
-// Step 1's noise. The first layer is affine, so W(x + ε) = Wx + Wε: only Wε is kept, and it is added in the clear.
+// Step 1's noise, in the input's own units.
 
 import { type CertificateSettings, forFeature, type Noise } from '../common/models/description.js'
-import { gaussians, type RandomSource, uniforms } from './math/random.js'
+import { gaussians, type RandomSource, seededRandom, uniforms } from './math/random.js'
 import { runLengths } from './math/vectors.js'
-import { applyWeights, type Layer } from './network.js'
 
 const DRAWS_AT_ONCE = 128
 
-/** Wε for each sample. Preselection has draws of its own, so it costs nothing of α. */
+/** A noise vector for each sample. Preselection has draws of its own, so it costs nothing of α. */
 export interface Draws {
-  readonly preselection: readonly Float64Array[]
-  readonly voting: readonly Float64Array[]
+  readonly preselection: Iterable<Float64Array>
+  readonly voting: Iterable<Float64Array>
 }
 
-/** `count` noise vectors, end to end. */
-export function drawNoise(noise: Noise, features: number, count: number, random: RandomSource): Float64Array {
+/** Drawn as they are read, since all of them at once could take gigabytes. */
+export function* drawNoise(
+  noise: Noise,
+  features: number,
+  count: number,
+  random: RandomSource,
+): Generator<Float64Array> {
   const uniform = noise.guarantee === 'l1'
-  const values = (uniform ? uniforms : gaussians)(random, features * count)
   const sizes = [uniform ? noise.halfWidth : noise.sigma].flat()
-  for (let i = 0; i < values.length; i++) {
-    values[i] = (uniform ? 2 * values[i] - 1 : values[i]) * forFeature(sizes, i % features)
+  for (const run of runLengths(count, DRAWS_AT_ONCE)) {
+    const values = (uniform ? uniforms : gaussians)(random, features * run)
+    for (let draw = 0; draw < run; draw++) {
+      const vector = values.subarray(draw * features, (draw + 1) * features)
+      for (let i = 0; i < features; i++)
+        vector[i] = (uniform ? 2 * vector[i] - 1 : vector[i]) * forFeature(sizes, i)
+      yield vector
+    }
   }
-  return values
 }
 
-export function drawThrough(first: Layer, noise: Noise, count: number, random: RandomSource): Float64Array[] {
-  const { inputs } = first
-  return runLengths(count, DRAWS_AT_ONCE).flatMap((size) => {
-    const values = drawNoise(noise, inputs, size, random)
-    return Array.from({ length: size }, (_, draw) => applyWeights(first, values.subarray(draw * inputs)))
-  })
-}
-
-export function drawSamples(first: Layer, settings: CertificateSettings, random: RandomSource): Draws {
+/** They can be read once. */
+export function drawSamples(settings: CertificateSettings, features: number, random: RandomSource): Draws {
   return {
-    preselection: drawThrough(first, settings.noise, settings.preselectSamples, random),
-    voting: drawThrough(first, settings.noise, settings.samples, random),
+    preselection: drawNoise(settings.noise, features, settings.preselectSamples, random),
+    voting: drawNoise(settings.noise, features, settings.samples, random),
   }
+}
+
+/** The same draws each time that they are read, for comparing back ends. A server never uses them. */
+export function seededDraws(settings: CertificateSettings, features: number, seed: string): Draws {
+  const repeatable = (name: keyof Draws): Iterable<Float64Array> => ({
+    [Symbol.iterator]: () =>
+      drawSamples(settings, features, seededRandom(`${seed} ${name}`))[name][Symbol.iterator](),
+  })
+  return { preselection: repeatable('preselection'), voting: repeatable('voting') }
 }

@@ -1,15 +1,16 @@
-// Watches the network on the owner's data. Every input is seen once without noise; noise, which costs far more, is
+// The calibration pass. It watches the network on the owner's data. Every input is seen once without noise; noise, which costs far more, is
 // tried on a fair sample and on the most extreme inputs. Memory does not grow with the data.
 
 import { VeilError } from '../common/errors.js'
 import { type CertificateSettings, forFeature, type InputDescription } from '../common/models/description.js'
 import { classOf } from '../common/models/verdict.js'
 import { classLogits, leadOf, spreadOf } from '../engine/exact.js'
+import { applyAffine, type PlainNetwork } from '../engine/graph/network.js'
+import { multiplyVector } from '../engine/math/matrix.js'
 import { seededRandom } from '../engine/math/random.js'
 import { added, mean } from '../engine/math/vectors.js'
-import { applyActivation, applyAffine, forward, type Network } from '../engine/network.js'
 import type { Calibration } from '../engine/planner/brief.js'
-import { drawThrough } from '../engine/smoothing.js'
+import { drawNoise } from '../engine/smoothing.js'
 
 const SAMPLE_SIZE = 4000
 const EXTREME_COUNT = 64
@@ -29,11 +30,11 @@ export interface Survey {
 }
 
 export async function survey(
-  network: Network,
+  network: PlainNetwork,
   data: AsyncIterable<{ input: Float32Array }> | Iterable<{ input: Float32Array }>,
   onProgress?: (done: number) => void,
 ): Promise<Survey> {
-  const features = network[0].inputs
+  const features = network.first.inputs
   const random = seededRandom('calibration sample')
   const min: number[] = new Array(features).fill(Number.POSITIVE_INFINITY)
   const max: number[] = new Array(features).fill(Number.NEGATIVE_INFINITY)
@@ -50,7 +51,7 @@ export async function survey(
       min[feature] = Math.min(min[feature], input[feature])
       max[feature] = Math.max(max[feature], input[feature])
     }
-    const spread = spreadOf(classLogits(forward(network, input)))
+    const spread = spreadOf(classLogits(network.logits(input)))
     if (!Number.isFinite(spread)) refuse(`Calibration input ${count} gives logits that are not finite.`)
     if (spread > (extremes[EXTREME_COUNT - 1]?.spread ?? -1)) {
       extremes = [...extremes, { input: input.slice(), spread }]
@@ -67,14 +68,18 @@ export async function survey(
 }
 
 export function calibrate(
-  network: Network,
+  network: PlainNetwork,
   { count, sample, extremes }: Survey,
   input: InputDescription,
   certificate: CertificateSettings | undefined,
 ): Calibration {
+  const { first } = network
   const draws = certificate
-    ? drawThrough(network[0], certificate.noise, DRAW_COUNT, seededRandom('calibration noise'))
-    : [new Float64Array(network[0].outputs)]
+    ? Array.from(
+        drawNoise(certificate.noise, first.inputs, DRAW_COUNT, seededRandom('calibration noise')),
+        (draw) => multiplyVector(first, draw),
+      )
+    : [new Float64Array(first.outputs)]
   const watcher = new Watcher(network)
 
   for (const extreme of extremes) watcher.logits(extreme, draws)
@@ -127,20 +132,14 @@ class Watcher {
   lowest = Number.POSITIVE_INFINITY
   highest = Number.NEGATIVE_INFINITY
 
-  constructor(private readonly network: Network) {
-    this.magnitudes = network.slice(0, -1).map(({ outputs }) => new Float64Array(outputs))
+  constructor(private readonly network: PlainNetwork) {
+    this.magnitudes = network.layers.slice(0, -1).map(({ outputs }) => new Float64Array(outputs))
   }
 
   logits(input: Float32Array, draws: readonly Float64Array[]): Float64Array[] {
-    const first = applyAffine(this.network[0], input)
+    const first = applyAffine(this.network.first, input)
     return draws.map((draw) => {
-      let values = added(first, draw)
-      for (const [layer, largest] of this.magnitudes.entries()) {
-        for (let unit = 0; unit < values.length; unit++)
-          largest[unit] = Math.max(largest[unit], Math.abs(values[unit]))
-        values = applyAffine(this.network[layer + 1], applyActivation(this.network[layer], values))
-      }
-      const logits = classLogits(values)
+      const logits = classLogits(this.network.logitsAfter(added(first, draw), this.remember))
       this.spread = Math.max(this.spread, spreadOf(logits))
       for (const logit of logits) {
         this.lowest = Math.min(this.lowest, logit)
@@ -148,6 +147,12 @@ class Watcher {
       }
       return logits
     })
+  }
+
+  private readonly remember = (layer: number, values: Float64Array): void => {
+    const largest = this.magnitudes[layer]
+    for (let unit = 0; unit < values.length; unit++)
+      largest[unit] = Math.max(largest[unit], Math.abs(values[unit]))
   }
 }
 

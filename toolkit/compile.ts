@@ -2,17 +2,23 @@ import {
   featureCount,
   type InputDescription,
   MODEL_NAME,
+  PLAN_NAMES,
+  type PlanName,
   parseDescription,
 } from '../common/models/description.js'
-import type { PhoenixModel } from '../engine/model.js'
-import { classCount, type Network } from '../engine/network.js'
+import type { Graph } from '../engine/graph/graph.js'
+import { classCount, PlainNetwork } from '../engine/graph/network.js'
+import type { CompiledModel } from '../engine/model/model.js'
+import { decodeWeights, encodeWeights } from '../engine/model/weights.js'
 import { planModel } from '../engine/planner/index.js'
+import { TARGETS } from '../engine/planner/targets.js'
+import { validateProgram } from '../engine/program/validate.js'
 import { calibrate, type Survey, survey } from './calibration.js'
 import { type CertificateRequest, demand, settleCertificate } from './settings.js'
 import type { PlanSummary } from './summary.js'
 
 export interface CompileOptions {
-  readonly network: Network
+  readonly network: Graph
   readonly inputShape: readonly number[]
   readonly name: string
   readonly calibration: AsyncIterable<{ input: Float32Array }> | Iterable<{ input: Float32Array }>
@@ -21,6 +27,8 @@ export interface CompileOptions {
   readonly inputRange?: readonly [number, number]
   /** Absent for a model that reveals its scores. */
   readonly certificate?: CertificateRequest
+  /** By default, all that fit. */
+  readonly plans?: readonly PlanName[]
   readonly onProgress?: (done: number, total?: number) => void
 }
 
@@ -29,10 +37,11 @@ const INPUT_ALLOWANCE = 0.1
 
 export async function compile(
   options: CompileOptions,
-): Promise<{ model: PhoenixModel; summary: PlanSummary }> {
-  const { name, features, inputShape } = options
+): Promise<{ model: CompiledModel; summary: PlanSummary }> {
+  const { name, features, inputShape, plans = PLAN_NAMES } = options
   const network = asStored(options.network)
-  const { inputs } = network[0]
+  const plain = new PlainNetwork(network)
+  const { inputs } = plain.first
   const classes = classCount(network)
   const labels = options.labels ?? Array.from({ length: classes }, (_, index) => String(index))
   demand(
@@ -53,34 +62,28 @@ export async function compile(
   )
   const certificate = options.certificate && settleCertificate(options.certificate, inputs)
 
-  const seen = await survey(network, options.calibration, options.onProgress)
+  const seen = await survey(plain, options.calibration, options.onProgress)
   const input = {
     shape: [...inputShape],
     ...inputBounds(seen, options),
     ...(features && { features: [...features] }),
   }
-  const calibration = calibrate(network, seen, input, certificate)
-  const planned = planModel({
-    network,
-    calibration,
-    certificate,
-    about: { name, labels: [...labels], input },
-  })
+  const calibration = calibrate(plain, seen, input, certificate)
+  const about = { name, createdAt: new Date().toISOString(), labels: [...labels], input }
+  const targets = PLAN_NAMES.filter((plan) => plans.includes(plan)).map((plan) => TARGETS[plan])
+  const planning = planModel({ network, calibration, certificate, about }, targets)
   // What no server could load must not be written.
-  parseDescription(planned.model.description)
-  return { model: planned.model, summary: { ...planned, calibration } }
+  for (const { description, program } of planning.model.plans) {
+    parseDescription(description)
+    validateProgram(program, description)
+  }
+  return { model: planning.model, summary: { ...planning, calibration } }
 }
 
-/** Weights are stored as float32, and the plan is made for exactly what is stored. */
-function asStored(network: Network): Network {
-  const round = (values: Float64Array): Float64Array => values.map(Math.fround)
-  return network.map(({ inputs, outputs, weights, bias, activation }) => ({
-    inputs,
-    outputs,
-    weights: round(weights),
-    bias: round(bias),
-    ...(activation && { activation: activation.map(round) }),
-  }))
+/** Weights are stored as float32, and the plans are made for exactly what is stored. */
+function asStored(network: Graph): Graph {
+  const { shapes, bytes } = encodeWeights(network)
+  return decodeWeights(shapes, bytes)
 }
 
 function inputBounds(

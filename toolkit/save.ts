@@ -2,11 +2,12 @@ import { existsSync } from 'node:fs'
 import { mkdir, mkdtemp, rename, rm, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { DESCRIPTION_FILE } from '../common/models/description.js'
-import { encodeModel, type PhoenixModel } from '../engine/model.js'
+import { encodeModel } from '../engine/model/format-2.js'
+import type { CompiledModel } from '../engine/model/model.js'
 import { demand } from './settings.js'
 
 /** Writes the model whole beside its place and then swaps it in, so that a failure leaves the earlier one. */
-export async function saveModel(model: PhoenixModel, modelsDirectory: string): Promise<string> {
+export async function saveModel(model: CompiledModel, modelsDirectory: string): Promise<string> {
   const target = join(modelsDirectory, model.description.name)
   const replaces = existsSync(target)
   demand(

@@ -1,13 +1,25 @@
-// The plan in words, for a model owner who knows nothing about CKKS.
+// The plans in words, for a model owner who knows nothing about CKKS, and as figures for a program.
 
 import { MAX_MODULUS_BITS, modulusBits } from '../common/ckks/parameters.js'
-import { inputBytes, keySetBytes, resultBytes } from '../common/ckks/sizes.js'
-import type { CertificateSettings } from '../common/models/description.js'
+import type { CertificateSettings, PlanName } from '../common/models/description.js'
+import { type PlanCost, planCost } from '../common/models/traffic.js'
+import { layersOf } from '../engine/graph/network.js'
 import type { Calibration } from '../engine/planner/brief.js'
-import type { Planned } from '../engine/planner/index.js'
+import type { Planned, Planning } from '../engine/planner/index.js'
 
-export interface PlanSummary extends Planned {
+export interface PlanSummary extends Planning {
   readonly calibration: Calibration
+}
+
+export interface PlanFigures extends PlanCost {
+  readonly plan: PlanName
+  readonly refreshes: number
+  readonly depth: number
+  readonly keySwitches: number
+  readonly ringDegree: number
+  readonly modulusBits: number
+  readonly resolution: number
+  readonly expectedLoss: number | null
 }
 
 type Row = readonly [heading: string, text: string]
@@ -16,42 +28,95 @@ const GUARANTEES = { l2: 'ℓ₂ robustness', l1: 'ℓ₁ robustness', fairness:
 /** The paper allows this much for its two conditions, by raising τ from 0.75 to 0.76. */
 const PAPER_VIOLATION_ALLOWANCE = 0.01
 
-export function describePlan(summary: PlanSummary): string {
-  const { description, network } = summary.model
-  const { encryption, result, certificate } = description
-  const bits = modulusBits(encryption)
-  const rows: Row[] = [
-    ['model', `${description.name}, version ${description.version}`],
-    ['network', [network[0].inputs, ...network.map(({ outputs }) => outputs)].join('-')],
-    ...(certificate ? certificateRows(summary, certificate) : scoreRows(summary)),
-    ['depth', `${summary.depth} levels, ${summary.keySwitches} key switches`],
+/** What `veil compile --json` prints. */
+export function summaryFigures({ model, planned, misfits, servable, calibration }: PlanSummary): object {
+  const { name, version, certificate = null } = model.description
+  const plans = planned.map(figuresOf)
+  return { name, version, servable, certificate, calibrationInputs: calibration.inputs, plans, misfits }
+}
+
+export function describePlans(summary: PlanSummary): string {
+  const { model, planned, misfits, servable } = summary
+  const { name, version, certificate } = model.description
+  const layers = layersOf(model.network)
+  const sections: Row[][] = [
+    [
+      ['model', `${name}, version ${version}`],
+      ['network', [layers[0].inputs, ...layers.map(({ outputs }) => outputs)].join('-')],
+      ...(certificate ? certificateRows(summary, certificate) : []),
+    ],
+    ...planned.map((each) => planRows(each, servable)),
+    ...misfits.map(({ plan, reason }): Row[] => [[`no ${plan}`, reason]]),
+  ]
+  return sections
+    .map((rows) => rows.map(([heading, text]) => `${heading.padEnd(14)}${text}`).join('\n'))
+    .join('\n\n')
+}
+
+function figuresOf({
+  plan: { description, program },
+  depth,
+  resolution,
+  expectedLoss,
+}: Planned): PlanFigures {
+  return {
+    plan: description.plan,
+    ...planCost(description),
+    refreshes: description.refreshes.flat().length,
+    depth,
+    keySwitches: program.instructions.filter((instruction) => 'key' in instruction).length,
+    ringDegree: description.encryption.ringDegree,
+    modulusBits: modulusBits(description.encryption),
+    resolution,
+    expectedLoss: expectedLoss ?? null,
+  }
+}
+
+function planRows(planned: Planned, servable: boolean): Row[] {
+  const figures = figuresOf(planned)
+  const { plan, rounds, refreshes } = figures
+  const trips =
+    refreshes === 0 ? 'in one round' : `in ${rounds} rounds, with ${refreshes} refreshes by the client`
+  const sharing = plan === 'light' ? ', and shared by all light models' : ''
+  const [largestRing, limit] = [...MAX_MODULUS_BITS].at(-1) ?? []
+  const unservable: Row = [
+    'not servable',
+    `it would need the parameters and keys above, and a server runs at most ring degree ${largestRing} with ` +
+      `${limit} bits. Evaluate it on the simulated back end, or compile with --argmax minimax.`,
+  ]
+  return [
+    ['plan', plan],
+    ['keys', `${size(figures.keyBytes)}, uploaded once by each client${sharing}`],
+    ['prediction', `${size(figures.bytesSent)} up, ${size(figures.bytesReceived)} down, ${trips}`],
+    errorRow(planned),
+    ['depth', `${figures.depth} levels, ${figures.keySwitches} key switches`],
     [
       'parameters',
-      `ring degree ${encryption.ringDegree}, ${bits}-bit modulus${summary.servable ? ', 128-bit security' : ''}`,
+      `ring degree ${figures.ringDegree}, ${figures.modulusBits}-bit modulus${servable ? ', 128-bit security' : ''}`,
     ],
-    ['keys', `${size(keySetBytes(encryption, encryption.keys))}, uploaded once by each client`],
-    [
-      'prediction',
-      `${size(inputBytes(encryption))} up, ${size(resultBytes(encryption, result.primes))} down`,
-    ],
+    ...(servable ? [] : [unservable]),
   ]
-  if (!summary.servable) {
-    const [ringDegree, limit] = [...MAX_MODULUS_BITS].at(-1) ?? []
-    rows.push([
-      'not servable',
-      `it would need the parameters and keys above, and a server runs at most ring degree ${ringDegree} with ` +
-        `${limit} bits. Evaluate it on the simulated back end, or compile with --argmax minimax.`,
-    ])
+}
+
+function errorRow({ cheon, expectedLoss, resolution }: Planned): Row {
+  if (expectedLoss !== undefined) {
+    return [
+      'approximation',
+      `about ${percent(expectedLoss)} of inputs lose their certificate, to leads under ${figure(resolution)}`,
+    ]
   }
-  return rows.map(([heading, text]) => `${heading.padEnd(14)}${text}`).join('\n')
+  if (!cheon)
+    return ['answer', `scores with no certificate, within about ${figure(Math.max(resolution, 0.001))}`]
+  const verdict = cheon.violationBound <= PAPER_VIOLATION_ALLOWANCE ? 'within' : 'over'
+  return [
+    'approximation',
+    `two-sided: a sample breaks a condition with probability at most ${percent(cheon.violationBound)} ` +
+      `(99.9% confidence), ${verdict} the paper's ${percent(PAPER_VIOLATION_ALLOWANCE)}`,
+  ]
 }
 
-function scoreRows({ resolution }: PlanSummary): Row[] {
-  return [['answer', `scores with no certificate, within about ${figure(Math.max(resolution, 0.001))}`]]
-}
-
-function certificateRows(summary: PlanSummary, certificate: CertificateSettings): Row[] {
-  const { calibration, cheon, expectedLoss = 0, resolution, model } = summary
+function certificateRows({ calibration, planned }: PlanSummary, certificate: CertificateSettings): Row[] {
+  const [{ plan, cheon }] = planned
   const { noise, radius, votesNeeded, samples, tau, alpha } = certificate
   const certifiable =
     calibration.certifyingLeads.filter((lead) => lead > 0).length / calibration.certifyingLeads.length
@@ -64,24 +129,15 @@ function certificateRows(summary: PlanSummary, certificate: CertificateSettings)
     ],
     [
       'range',
-      `logits may differ by ${figure(model.plan.comparison?.range ?? 0)}; the most seen was ${figure(calibration.spread)}`,
+      `logits may differ by ${figure(plan.range ?? 0)}; the most seen was ${figure(calibration.spread)}`,
     ],
   ]
-  if (!cheon) {
-    const cost = `about ${percent(expectedLoss)} of inputs lose their certificate, to leads under ${figure(resolution)}`
-    return [...rows, ['approximation', cost]]
-  }
-  const verdict = cheon.violationBound <= PAPER_VIOLATION_ALLOWANCE ? 'within' : 'over'
+  if (!cheon) return rows
   return [
     ...rows,
     [
       'conditions',
       `logits from ${cheon.logitRange.map(figure).join(' to ')}, the top two ${figure(cheon.gap)} apart`,
-    ],
-    [
-      'approximation',
-      `two-sided: a sample breaks a condition with probability at most ${percent(cheon.violationBound)} ` +
-        `(99.9% confidence), ${verdict} the paper's ${percent(PAPER_VIOLATION_ALLOWANCE)}`,
     ],
   ]
 }

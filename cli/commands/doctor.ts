@@ -1,6 +1,7 @@
 import { availableParallelism, cpus, totalmem } from 'node:os'
 import { Command } from 'commander'
 import { VeilError } from '../../common/errors.js'
+import type { EvaluatorName } from '../../engine/backends/select.js'
 import { addClientFlags, type ClientFlags, withClient } from '../client.js'
 import { FAILURE } from '../exit-status.js'
 import { formatBytes, print, printTable } from '../terminal.js'
@@ -12,7 +13,7 @@ interface DoctorFlags extends ClientFlags {
 interface Findings {
   node: string
   platform: string
-  evaluator: 'native' | 'wasm'
+  evaluator: EvaluatorName
   /** Why the evaluator is not `native`. */
   fallbackReason: string | null
   cpu: string

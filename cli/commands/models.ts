@@ -30,11 +30,11 @@ function rowOf(model: ModelDescription): string[] {
   ]
 }
 
-function phoenixDetails({ certificate, encryption }: PhoenixDescription): string {
+function phoenixDetails({ certificate, encryption, plan, plans }: PhoenixDescription): string {
   const answer = certificate
     ? `${certificate.noise.guarantee} radius ${formatNumber(certificate.radius)} at α ${certificate.alpha}`
     : 'scores, no certificate'
-  return `${answer}; ${formatBytes(keySetBytes(encryption, encryption.keys))} of keys`
+  return `${answer}; plans ${plans.join(', ')}; ${formatBytes(keySetBytes(encryption, encryption.keys))} of keys on ${plan}`
 }
 
 function cspsDetails({ binding, audit }: CspsDescription): string {

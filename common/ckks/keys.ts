@@ -67,5 +67,6 @@ export function keyFault(parameters: CkksParameters, key: KeySpec): string | und
     return `a key has ${key.primes} primes and ${key.specialPrimes} special ones, in a chain of ${length}`
   }
   if (key.kind === 'rotation' && key.step >= slots) return `a key rotates by ${key.step} of ${slots} slots`
-  if (key.kind === 'encryption' && key.specialPrimes !== 1) return 'an encryption key has several special primes'
+  if (key.kind === 'encryption' && key.specialPrimes !== 1)
+    return 'an encryption key has several special primes'
 }

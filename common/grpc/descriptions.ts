@@ -1,14 +1,19 @@
 // Model descriptions to protobuf messages and back, so that generated types stay at the edge.
 
 import type { KeySpec } from '../ckks/keys.js'
-import type { KeySpec as KeySpecMessage, KeySpec__Output } from '../generated/veil/v1/KeySpec.js'
 import { messageOf, VeilError } from '../errors.js'
 import type { Certificate, Certificate__Output } from '../generated/veil/v1/Certificate.js'
+import type { KeySpec__Output, KeySpec as KeySpecMessage } from '../generated/veil/v1/KeySpec.js'
 import type {
   ModelDescription as DescriptionMessage,
   ModelDescription__Output,
 } from '../generated/veil/v1/ModelDescription.js'
-import { type CertificateSettings, type ModelDescription, PLAN_NAMES, parseDescription } from '../models/description.js'
+import {
+  type CertificateSettings,
+  type ModelDescription,
+  PLAN_NAMES,
+  parseDescription,
+} from '../models/description.js'
 
 function toEnum<Prefix extends string, Name extends string>(prefix: Prefix, name: Name) {
   return `${prefix}_${name.toUpperCase()}` as `${Prefix}_${Uppercase<Name>}`

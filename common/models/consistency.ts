@@ -1,8 +1,8 @@
 // What the schema cannot say about a description: that its parts fit each other, and that its claims follow from
 // its settings. The SDK asks this of a server that it distrusts, and the server of a model that it is to serve.
 
-import { keyFault, keyName, type KeySpec } from '../ckks/keys.js'
-import { type CkksParameters, assertSecure, bitLength, slotCount } from '../ckks/parameters.js'
+import { type KeySpec, keyFault, keyName } from '../ckks/keys.js'
+import { assertSecure, bitLength, type CkksParameters, slotCount } from '../ckks/parameters.js'
 import { keySetBytes } from '../ckks/sizes.js'
 import { shapeFaults } from '../csps/frames.js'
 import { type ErrorCode, VeilError } from '../errors.js'
@@ -10,8 +10,8 @@ import { certifiedRadius, votesNeeded } from '../statistics.js'
 import {
   type CertificateSettings,
   featureCount,
-  MAX_REFRESHES,
   type InputDescription,
+  MAX_REFRESHES,
   type ModelDescription,
   type PhoenixDescription,
 } from './description.js'

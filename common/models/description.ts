@@ -152,7 +152,12 @@ export type ModelDescription = z.infer<typeof description>
 
 /** What format 1 leaves unsaid. It is all that it can mean, whatever else a server sends beside it. */
 const classicTerms = z
-  .object({ formatVersion: z.literal(1), scheme: z.literal('phoenix'), encryption, plans: phoenix.shape.plans.catch(['classic']) })
+  .object({
+    formatVersion: z.literal(1),
+    scheme: z.literal('phoenix'),
+    encryption,
+    plans: phoenix.shape.plans.catch(['classic']),
+  })
   .transform(({ encryption: { ringDegree, primes }, plans }) => ({
     plan: 'classic',
     plans,

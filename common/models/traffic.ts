@@ -39,7 +39,8 @@ export function planCost(terms: Terms): PlanCost {
     keyBytes: keySetBytes(encryption, encryption.keys),
     bytesSent: [inputShape(terms), ...answers].reduce((sum, shape) => sum + freshBytes(encryption, shape), 0),
     bytesReceived:
-      answers.length * ciphertextBytes(encryption, REFRESH_PRIMES) + ciphertextBytes(encryption, result.primes),
+      answers.length * ciphertextBytes(encryption, REFRESH_PRIMES) +
+      ciphertextBytes(encryption, result.primes),
     rounds: refreshes.length + 1,
   }
 }

@@ -43,7 +43,16 @@ export function readVerdict(
   return best >= 1 ? { class: values.indexOf(best), votes: best + votesNeeded - 1 } : undefined
 }
 
-export function readScores({ result }: PhoenixDescription, slots: Float64Array): Scores {
+export function readScores({ encryption, result }: PhoenixDescription, slots: Float64Array): Scores {
+  // Coefficients that wrapped leave slots some √N times this size, and no logit that fits comes near it.
+  const modulus = encryption.primes.slice(0, result.primes).reduce((product, prime) => product * prime)
+  if (!slots.every((slot) => Math.abs(slot) < modulus / result.scale)) {
+    throw new VeilError(
+      'OUT_OF_PLANNED_RANGE',
+      'There are no scores: a value left the range that the model was compiled for, or the server did not run the ' +
+        'circuit. The input may be unlike the calibration data.',
+    )
+  }
   const scores = result.slots.map((slot) => Math.round(slots[slot] * SCORE_STEPS) / SCORE_STEPS)
   return { class: classOf(scores), scores }
 }

@@ -1,5 +1,5 @@
 import type { CertificateSettings, PhoenixDescription } from '../../common/models/description.js'
-import type { Network } from '../network.js'
+import type { Graph } from '../graph/graph.js'
 
 /** What was seen of the network on calibration inputs, with the certificate's noise. */
 export interface Calibration {
@@ -19,13 +19,11 @@ export interface Calibration {
 
 /** Everything that the planner plans from. */
 export interface Brief {
-  readonly network: Network
+  readonly network: Graph
   readonly calibration: Calibration
-  readonly about: Pick<PhoenixDescription, 'name' | 'labels' | 'input'>
+  readonly about: Pick<PhoenixDescription, 'name' | 'createdAt' | 'labels' | 'input'>
   /** Absent for a model that reveals its scores. */
   readonly certificate?: CertificateSettings
-  /** The input is packed this much finer than the resting scale, and the first weights this much coarser. */
-  readonly inputBoost: number
 }
 
 /** Later inputs will go beyond those seen, and further when few were seen. */

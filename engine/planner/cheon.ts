@@ -2,11 +2,11 @@
 // it is right only while the logits stay in their range and the top two differ by a gap.
 
 import { probabilityAtLeast } from '../../common/statistics.js'
+import { classCount } from '../graph/network.js'
 import { evaluateComposite, seriesOfPowers } from '../math/chebyshev.js'
-import { classCount } from '../network.js'
 import { type Brief, rangeMargin } from './brief.js'
-import { bareComparison } from './draft.js'
 import type { Candidate } from './minimax.js'
+import { bareComparison } from './recipes.js'
 
 const F = oddSeries([315, -420, 378, -180, 35], 128)
 const G = oddSeries([5850, -34974, 97015, -113492, 46623], 1024)

@@ -1,87 +1,98 @@
-// What CKKS's noise does to parts of a draft, measured on the simulated back end.
+// What CKKS's noise does to parts of a plan, measured on the simulated back end.
 
-import type { CkksParameters } from '../../common/ckks/parameters.js'
 import { packInput } from '../../common/models/packing.js'
-import { SimulatedEvaluator } from '../backends/simulated/index.js'
-import { step } from '../circuits/argmax.js'
-import { Arithmetic, type Encrypted } from '../circuits/arithmetic.js'
-import { Constants } from '../circuits/constants.js'
-import { lowerNetwork } from '../circuits/lowering.js'
-import { NetworkCircuit } from '../circuits/network.js'
+import { Assembler, type Draft } from '../circuits/assembler.js'
+import { oddPolynomial } from '../circuits/polynomial.js'
+import { PlainNetwork } from '../graph/network.js'
+import { scaleSeries } from '../math/chebyshev.js'
 import { seededRandom, uniforms } from '../math/random.js'
-import { added } from '../math/vectors.js'
-import { applyAffine, forwardFromFirst } from '../network.js'
-import { usedSlots } from '../plan.js'
-import { drawThrough } from '../smoothing.js'
+import { tabulate } from '../math/vectors.js'
+import { approximate } from '../passes/approximate.js'
+import { assignKeys } from '../passes/assign-keys.js'
+import { pairDifferences, smooth } from '../passes/certify.js'
+import { toCiphertexts } from '../passes/index.js'
+import type { Recipe } from '../passes/recipe.js'
+import { baseScale, type Program, usedSlots } from '../program/program.js'
+import { perturbationsOf } from '../program/slots.js'
+import { Simulation } from '../runtime/simulation.js'
+import { drawNoise } from '../smoothing.js'
 import type { Brief } from './brief.js'
-import { ANY_KEY, bareComparison, draftModel } from './draft.js'
+import type { KeyChooser } from './keys/choice.js'
 import type { Sign } from './sign.js'
+import type { Target } from './targets.js'
 
-/** Ciphertexts of trial values: half a million in all. */
-const STEP_TRIALS = 32
+/** Trial values of a step, in all. */
+const STEP_TRIALS = 2 ** 19
 /**
  * A step is noisier in the last 1% of the range. A mask goes wrong there only beside a winner that leads by nearly
  * the whole range, so two slots are not 0, and the client refuses the result.
  */
 const WIDEST_TRIAL = 0.99
 
-type Simulate = (
-  values: Float64Array,
-  scale: number,
-  circuit: (math: Arithmetic, x: Encrypted) => Encrypted,
-) => Float64Array
-
-function simulator(parameters: CkksParameters): Simulate {
-  const evaluator = new SimulatedEvaluator(parameters, seededRandom('planner'))
-  const math = new Arithmetic(evaluator, ANY_KEY, new Constants(evaluator))
-  return (values, scale, circuit) => {
-    const ciphertext = evaluator.encrypt(values, scale)
-    const result = math.scope(() => circuit(math, { ciphertext, primes: ciphertext.primes, scale }))
-    return evaluator.decrypt(result.ciphertext, result.scale)
-  }
+function simulationOf(
+  draft: Draft,
+  parameters: Recipe['parameters'],
+  chooseKeys: KeyChooser,
+): [Simulation, Program] {
+  const { keys } = chooseKeys(draft.operations, parameters)
+  const program = assignKeys(draft, keys)
+  return [new Simulation(program, parameters, keys, seededRandom('planner')), program]
 }
 
 /** The largest error, in logits, of what the network gives: scores, or their differences. */
-export function outputError(brief: Brief, parameters: CkksParameters): number {
-  const { certificate, calibration } = brief
-  const { description, plan, network } = draftModel(brief, parameters, certificate && bareComparison(brief))
-  const { encryption, packing } = description
-  const simulate = simulator(encryption)
+export function outputError({ network, calibration }: Brief, recipe: Recipe, chooseKeys: KeyChooser): number {
+  const { parameters, packing, stride, smoothing } = recipe
+  const approximated = approximate(network, packing, recipe.hidden)
+  const outputs = smoothing ? pairDifferences(approximated, smoothing.comparison) : approximated
+  const count = Math.min(Math.floor(usedSlots(parameters) / stride), smoothing?.certificate.samples ?? 1)
+  const graph = smoothing ? smooth(outputs, { draws: 'voting', count, afterMean: false }) : outputs
+  const [simulation, program] = simulationOf(toCiphertexts(graph, recipe).draft, parameters, chooseKeys)
+
+  const plain = new PlainNetwork(outputs)
   const random = seededRandom('planner draws')
-  const layers = lowerNetwork(network, packing, plan)
-  const circuit = new NetworkCircuit(layers, plan, usedSlots(encryption))
-  const { capacity, stride } = circuit.layout
   let worst = 0
   for (const probe of calibration.probes) {
-    const draws = certificate
-      ? drawThrough(network[0], certificate.noise, Math.min(capacity, certificate.samples), random)
-      : [new Float64Array(network[0].outputs)]
-    const slots = simulate(packInput(packing, probe), packing.scale, (math, input) =>
-      circuit.laterLayers(math, circuit.firstLayer(math, input), circuit.noiseOf(draws)),
-    )
-    const first = applyAffine(network[0], probe)
-    for (const [block, draw] of draws.entries()) {
-      const exact = layers[layers.length - 1].mapOutputs(forwardFromFirst(network, added(first, draw)))
+    const voting = smoothing
+      ? [...drawNoise(smoothing.certificate.noise, probe.length, count, random)]
+      : [new Float64Array(probe.length)]
+    const perturbations = perturbationsOf(program, packing, { preselection: [], voting })
+    const slots = simulation.slots(packInput(packing, probe), perturbations)
+    for (const [block, draw] of voting.entries()) {
+      const exact = plain.logits(
+        packInput(
+          packing,
+          tabulate(probe.length, (at) => probe[at] + draw[at]),
+        ),
+      )
       for (const [output, value] of exact.entries()) {
         worst = Math.max(worst, Math.abs(slots[block * stride + output] - value))
       }
     }
   }
-  return worst / (plan.comparison?.gain ?? 1)
+  return worst / (smoothing?.comparison.gain ?? 1)
 }
 
 /** The largest value that a step takes where it should be 0: at a tie (−shift) and over all losses. */
-export function stepError(parameters: CkksParameters, { stages }: Sign, shift: number): number {
-  const simulate = simulator(parameters)
+export function stepError({ trial, refreshes, mostPrimes }: Target, { stages }: Sign, shift: number): number {
+  const { parameters } = trial
+  const slots = usedSlots(parameters)
+  const math = new Assembler(parameters)
+  const input = math.input(Math.min(mostPrimes, parameters.primes.length), baseScale(parameters), slots)
+  // A plan refreshes before some stages at most, so this has all of its noise.
+  const halfSign = stages
+    .with(-1, scaleSeries(stages[stages.length - 1], 0.5))
+    .reduce(
+      (x, stage) => oddPolynomial(math, refreshes ? math.refresh(x, mostPrimes) : math.rescale(x), stage),
+      math.raise(input),
+    )
+  const step = math.rescale(math.addNumber(halfSign, 0.5))
+  const [simulation] = simulationOf(math.finish(step, undefined), parameters, trial.chooseKeys)
+
   const random = seededRandom('planner trials')
   let worst = 0
-  for (let trial = 0; trial < STEP_TRIALS; trial++) {
-    const losses = uniforms(random, usedSlots(parameters)).map((share) => -shift - share ** 2 * WIDEST_TRIAL)
-    const slots = simulate(losses, 2 ** 30, (math, x) => {
-      const rescaled = math.rescale(math.multiplyNumber(x, 1, math.wideScale(x.primes)))
-      return math.rescale(step(math, rescaled, stages))
-    })
-    worst = slots.reduce((largest, value) => Math.max(largest, Math.abs(value)), worst)
+  for (let tried = 0; tried < STEP_TRIALS; tried += slots) {
+    const losses = uniforms(random, slots).map((share) => -shift - share ** 2 * WIDEST_TRIAL)
+    for (const value of simulation.slots(losses)) worst = Math.max(worst, Math.abs(value))
   }
   return worst
 }

@@ -1,13 +1,13 @@
 // Plans the one-sided comparison: a tie or a loss gives 0, so approximation can lose a vote but not invent one.
 
-import type { CkksParameters } from '../../common/ckks/parameters.js'
 import type { CertificateSettings } from '../../common/models/description.js'
-import { classCount } from '../network.js'
-import type { Comparison } from '../plan.js'
+import { classCount } from '../graph/network.js'
+import type { Comparison } from '../passes/recipe.js'
 import type { Brief } from './brief.js'
-import { bareComparison } from './draft.js'
-import { outputError, stepError } from './measure.js'
+import { stepError } from './measure.js'
+import { bareComparison } from './recipes.js'
 import { designSign } from './sign.js'
+import type { Target } from './targets.js'
 
 /** By rising depth. With fewer stages, a logit just outside the range would distort votes and not ruin the result. */
 const DEGREES = [
@@ -30,24 +30,25 @@ export interface Candidate {
   readonly resolution: number
 }
 
-/** Sound comparisons, from the shallowest to the finest. `parameters` must have primes enough for any of them. */
+/** Sound comparisons, from the shallowest to the finest. `differenceError` is the noise on a difference, in logits. */
 export function* minimaxCandidates(
   brief: Brief,
   certificate: CertificateSettings,
-  parameters: CkksParameters,
+  target: Target,
+  differenceError: number,
 ): Generator<Candidate> {
   const { network } = brief
   const { samples, votesNeeded } = certificate
   const rivals = classCount(network) - 1
   const bare = bareComparison(brief)
-  const tieRoom = (TIE_SAFETY * outputError(brief, parameters)) / bare.range
+  const tieRoom = (TIE_SAFETY * differenceError) / bare.range
   const tolerance = Math.min(COUNT_ERROR / rivals, MASK_ERROR / 2) / samples
 
   for (const degrees of DEGREES) {
     // A step is half a sign.
     const sign = designSign(degrees, 2 * tolerance)
     const shift = sign.resolution + tieRoom
-    const measured = stepError(parameters, sign, shift)
+    const measured = stepError(target, sign, shift)
     const maskError = tolerance + MASK_SAFETY * Math.max(0, measured - tolerance)
     const squareMask = (votesNeeded - 1) * maskError >= MASK_ERROR
     if ((votesNeeded - 1) * maskError ** 2 >= MASK_ERROR) continue

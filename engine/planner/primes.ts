@@ -26,7 +26,7 @@ function modulusLimit(ringDegree: number): number {
   return MAX_MODULUS_BITS.get(ringDegree) ?? 0
 }
 
-/** The most ciphertext primes that keep 128-bit security. */
+/** The most primes, besides the special one, that keep 128-bit security. */
 export function mostPrimes(ringDegree: number): number {
   return Math.floor((modulusLimit(ringDegree) - LEAST_BOTTOM_BITS) / MAX_PRIME_BITS)
 }

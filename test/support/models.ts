@@ -1,6 +1,8 @@
 // Tiny models with real 128-bit parameters, made by the real compiler.
 
-import { versionOf } from '../../engine/model.js'
+import { networkOf } from '../../engine/graph/network.js'
+import { versioned } from '../../engine/model/format-2.js'
+import { compiledModel, planOf } from '../../engine/model/model.js'
 import { compile } from '../../toolkit/compile.js'
 
 export const FEATURES = ['age', 'income', 'hours', 'region']
@@ -16,38 +18,46 @@ function layer(inputs, weights, activation?) {
   }
 }
 
-async function compileTiny(options) {
+async function compileTiny({ layers, ...options }) {
   const corners = Array.from({ length: 16 }, (_, bits) => ({
     input: Float32Array.from(FEATURES, (_, feature) => (bits >> feature) & 1),
   }))
   const defaults = { inputShape: [4], features: FEATURES, inputRange: [0, 1], calibration: corners }
-  return (await compile({ ...defaults, ...options })).model
+  return (await compile({ ...defaults, network: networkOf(layers), ...options })).model
 }
 
 /** Takes milliseconds. Its scores are gain · (x₀², x₁², (x₂ + x₃)²), and each gain is another version. */
 export function scoresModel({ name = 'scores', gain = 1, ...options } = {}) {
-  const network = [
+  const layers = [
     layer(4, [1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 1], [0, 0, 1]),
     layer(3, [gain, 0, 0, 0, gain, 0, 0, 0, gain]),
   ]
-  return compileTiny({ name, network, labels: ['first', 'second', 'third'], ...options })
+  return compileTiny({ name, layers, labels: ['first', 'second', 'third'], ...options })
 }
 
 /** Says "yes" when age exceeds income. Its keys are large, and a prediction has many steps. */
-export function verdictModel({ name = 'verdict', noise = { guarantee: 'l2', sigma: 0.1 } } = {}) {
+export function verdictModel({ name = 'verdict', noise = { guarantee: 'l2', sigma: 0.1 }, ...options } = {}) {
   const certificate = { noise, tau: 0.76, alpha: 0.001, samples: 32, preselectSamples: 8, argmax: 'minimax' }
-  return compileTiny({ name, network: [layer(4, [1, -1, 0, 0])], labels: ['no', 'yes'], certificate })
+  return compileTiny({
+    name,
+    layers: [layer(4, [1, -1, 0, 0])],
+    labels: ['no', 'yes'],
+    certificate,
+    ...options,
+  })
 }
 
-/** The model with keys that it never uses, so that its key set has three parts and is still quick to make. */
+/** The `classic` plan alone, with keys that it never uses, so that its key set has three parts and is quick to make. */
 export function withThreeParts(model, name) {
-  const { encryption } = model.description
+  const plan = planOf(model, 'classic')
+  const { encryption } = plan.description
   const spare = Array.from({ length: 20 }, (_, index) => ({
     kind: 'rotation',
     step: 101 + 2 * index,
     primes: 5,
+    specialPrimes: 1,
   }))
   const keys = [...encryption.keys, ...spare]
-  const description = { ...model.description, name, encryption: { ...encryption, keys } }
-  return { ...model, description: { ...description, version: versionOf({ ...model, description }) } }
+  const description = { ...plan.description, name, encryption: { ...encryption, keys } }
+  return versioned(compiledModel(model.network, [{ ...plan, description }]))
 }

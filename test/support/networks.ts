@@ -1,7 +1,8 @@
+import { networkOf } from '../../engine/graph/network.js'
 import { gaussians, seededRandom, uniforms } from '../../engine/math/random.js'
 import { compile } from '../../toolkit/compile.js'
 
-/** A seeded network of these widths, whose hidden units have polynomials of this degree. */
+/** The layers of a seeded network of these widths, whose hidden units have polynomials of this degree. */
 export function randomNetwork(widths, seed = 'network', degree = 2) {
   const random = seededRandom(seed)
   return widths.slice(1).map((outputs, layer) => {
@@ -32,8 +33,9 @@ export function certificateOf(settings = {}) {
   return { noise, tau: 0.76, alpha: 0.001, samples: 64, preselectSamples: 8, argmax: 'minimax', ...settings }
 }
 
-export function compileNetwork(network, certificate, options = {}) {
-  const { inputs } = network[0]
+export function compileNetwork(layers, certificate, options = {}) {
+  const network = networkOf(layers)
+  const { inputs } = layers[0]
   const calibration = randomInputs(inputs, 150, 'calibration')
   return compile({ network, inputShape: [inputs], name: 'test', calibration, certificate, ...options })
 }

@@ -1,13 +1,12 @@
 // Judges a back end against exact arithmetic on the same noise. The noise is seeded, so an evaluation repeats.
 
 import { VeilError } from '../../common/errors.js'
-import type { CertificateSettings } from '../../common/models/description.js'
+import { type CertificateSettings, featureCount, type PlanName } from '../../common/models/description.js'
 import { classOf, readScores, readVerdict } from '../../common/models/verdict.js'
 import { exactVote } from '../../engine/exact.js'
-import { seededRandom } from '../../engine/math/random.js'
-import type { PhoenixModel } from '../../engine/model.js'
-import { classCount, forward } from '../../engine/network.js'
-import { drawSamples } from '../../engine/smoothing.js'
+import { PlainNetwork } from '../../engine/graph/network.js'
+import { type CompiledModel, type Plan, planOf } from '../../engine/model/model.js'
+import { seededDraws } from '../../engine/smoothing.js'
 import { demand } from '../settings.js'
 import { encryptedRunner, type Runner, simulatedRunner } from './runners.js'
 import { type Evaluation, type Outcome, VerdictTally } from './tally.js'
@@ -19,23 +18,34 @@ export interface Example {
 
 export interface EvaluateOptions {
   readonly backend: Evaluation['backend']
+  /** By default, the one that a client would take. */
+  readonly plan?: PlanName
   readonly onProgress?: (done: number) => void
 }
 
 export async function evaluatePhoenix(
-  model: PhoenixModel,
+  model: CompiledModel,
   data: AsyncIterable<Example> | Iterable<Example>,
-  { backend, onProgress }: EvaluateOptions,
+  { backend, plan: name, onProgress }: EvaluateOptions,
 ): Promise<Evaluation> {
-  const { certificate } = model.description
-  const simulated = backend === 'clear' ? undefined : simulatedRunner(model)
-  const encrypted = backend === 'encrypted' ? await encryptedRunner(model) : undefined
-  const examples = checked(model, data, onProgress)
+  const plan = planOf(model, name)
+  const network = new PlainNetwork(model.network)
+  const { certificate } = plan.description
+  const simulated = backend === 'clear' ? undefined : simulatedRunner(plan)
+  const encrypted = backend === 'encrypted' ? await encryptedRunner(plan) : undefined
+  const examples = checked(plan, data, onProgress)
   try {
     const judged = certificate
-      ? await judgeVerdicts(model, certificate, examples, encrypted ?? simulated, encrypted && simulated)
-      : await judgeScores(model, examples, encrypted ?? simulated)
-    return { backend, ...judged }
+      ? await judgeVerdicts(
+          network,
+          plan,
+          certificate,
+          examples,
+          encrypted ?? simulated,
+          encrypted && simulated,
+        )
+      : await judgeScores(network, plan, examples, encrypted ?? simulated)
+    return { backend, ...judged, figures: { ...judged.figures, plan: plan.description.plan } }
   } finally {
     encrypted?.close()
     simulated?.close()
@@ -43,12 +53,12 @@ export async function evaluatePhoenix(
 }
 
 async function* checked(
-  { network }: PhoenixModel,
+  { description }: Plan,
   data: AsyncIterable<Example> | Iterable<Example>,
   onProgress: EvaluateOptions['onProgress'],
 ): AsyncGenerator<Example> {
-  const { inputs } = network[0]
-  const classes = classCount(network)
+  const inputs = featureCount(description.input.shape)
+  const classes = description.labels.length
   let count = 0
   for await (const example of data) {
     const { input, label } = example
@@ -69,23 +79,24 @@ async function* checked(
 
 /** Without a runner, the verdicts are exact arithmetic's own. Counts are compared with `twin`'s. */
 async function judgeVerdicts(
-  model: PhoenixModel,
+  network: PlainNetwork,
+  plan: Plan,
   certificate: CertificateSettings,
   examples: AsyncIterable<Example>,
   runner: Runner | undefined,
   twin: Runner | undefined,
 ): Promise<Omit<Evaluation, 'backend'>> {
-  const { network, plan, description } = model
-  const tally = new VerdictTally(certificate, classCount(network), plan.comparison?.range ?? 0)
-  const random = seededRandom('evaluation')
+  const { description, range = 0 } = plan
+  const tally = new VerdictTally(certificate, description.labels.length, range)
+  let count = 0
   let maxCountDrift = 0
   for await (const { input, label } of examples) {
-    const draws = drawSamples(network[0], certificate, random)
+    const draws = seededDraws(certificate, input.length, `evaluation ${count++}`)
     const exact = exactVote(network, input, draws)
     const slots = runner?.slots(input, draws)
     const exactVerdict = exact.votes >= certificate.votesNeeded ? exact : 'abstained'
-    const verdict = slots ? verdictOf(model, slots) : exactVerdict
-    tally.add({ label, cleanClass: classOf(forward(network, input)), exact, verdict })
+    const verdict = slots ? verdictOf(plan, slots) : exactVerdict
+    tally.add({ label, cleanClass: classOf(network.logits(input)), exact, verdict })
     if (slots && twin && verdict !== 'outOfRange') {
       const expected = twin.slots(input, draws)
       const drifts = description.result.slots.map((slot) => Math.abs(slots[slot] - expected[slot]))
@@ -95,7 +106,7 @@ async function judgeVerdicts(
   return { figures: { ...tally.figures(), ...(twin && { maxCountDrift }) }, details: tally.details() }
 }
 
-function verdictOf({ description }: PhoenixModel, slots: Float64Array): Outcome['verdict'] {
+function verdictOf({ description }: Plan, slots: Float64Array): Outcome['verdict'] {
   try {
     return readVerdict(description, slots) ?? 'abstained'
   } catch (error) {
@@ -105,14 +116,15 @@ function verdictOf({ description }: PhoenixModel, slots: Float64Array): Outcome[
 }
 
 async function judgeScores(
-  { network, description }: PhoenixModel,
+  network: PlainNetwork,
+  { description }: Plan,
   examples: AsyncIterable<Example>,
   runner: Runner | undefined,
 ): Promise<Omit<Evaluation, 'backend'>> {
   const counts = { inputs: 0, clean: 0, right: 0, agreed: 0 }
   let maxScoreError = 0
   for await (const { input, label } of examples) {
-    const exact = forward(network, input)
+    const exact = network.logits(input)
     const scores = runner ? readScores(description, runner.slots(input)).scores : exact
     counts.inputs++
     counts.clean += Number(classOf(exact) === label)

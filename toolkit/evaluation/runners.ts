@@ -1,66 +1,73 @@
-// A model's whole circuit in this process, from a plain input to decrypted slots.
+// A whole plan in this process, from a plain input to decrypted slots.
 
+import { digitCount } from '../../common/ckks/keys.js'
 import { assertSecure } from '../../common/ckks/parameters.js'
 import { packInput } from '../../common/models/packing.js'
-import { openEvaluator, resolveEvaluator } from '../../engine/backends/select.js'
-import { SimulatedEvaluator } from '../../engine/backends/simulated/index.js'
-import { PhoenixCircuit } from '../../engine/circuits/phoenix.js'
-import type { EvaluationKey } from '../../engine/evaluator.js'
+import { inputShape, refreshShapes } from '../../common/models/traffic.js'
+import { type EvaluatorName, resolveEvaluator } from '../../engine/backends/select.js'
 import { seededRandom } from '../../engine/math/random.js'
-import type { PhoenixModel } from '../../engine/model.js'
-import type { Draws } from '../../engine/smoothing.js'
+import type { Plan } from '../../engine/model/model.js'
+import { perturbationsOf } from '../../engine/program/slots.js'
+import { type LoadedKey, Runtime } from '../../engine/runtime/runtime.js'
+import { Simulation } from '../../engine/runtime/simulation.js'
+import { type Draws, seededDraws } from '../../engine/smoothing.js'
 import { Cipher, generateKeyDigits, generateSecretKey } from '../../sdk/phoenix/crypto/index.js'
 
 export interface Runner {
+  /** Without `draws`, a verdict has noise of the runner's own. */
   slots(input: ArrayLike<number>, draws?: Draws): Float64Array
   close(): void
 }
 
-export function simulatedRunner(model: PhoenixModel): Runner {
-  const { encryption, packing, result } = model.description
-  const evaluator = new SimulatedEvaluator(encryption, seededRandom('simulation'))
-  const circuit = new PhoenixCircuit(model, evaluator)
-  const keys = encryption.keys.map((spec) => ({ spec }))
+export function simulatedRunner({ description, program }: Plan): Runner {
+  const { encryption, packing, certificate } = description
+  const simulation = new Simulation(program, encryption, encryption.keys, seededRandom('simulation'))
+  let runs = 0
   return {
-    slots(input, draws) {
-      const request = evaluator.encrypt(packInput(packing, input), packing.scale)
-      const response = circuit.run(request, keys, { draws })
-      const slots = evaluator.decrypt(response, result.scale)
-      evaluator.release(request)
-      evaluator.release(response)
-      return slots
+    slots(input, draws = certificate && seededDraws(certificate, input.length, `simulation ${runs++}`)) {
+      return simulation.slots(packInput(packing, input), draws && perturbationsOf(program, packing, draws))
     },
-    close: () => circuit.close(),
+    close() {},
   }
 }
 
 /** Real encryption, under a key that is made for this runner and never stored. */
-export async function encryptedRunner(model: PhoenixModel): Promise<Runner> {
-  const { encryption, packing, result } = model.description
-  assertSecure(encryption)
-  const evaluator = await openEvaluator((await resolveEvaluator('auto')).name, encryption)
+export async function encryptedRunner(plan: Plan): Promise<Runner> {
+  assertSecure(plan.description.encryption)
+  return runnerOn((await resolveEvaluator('auto')).name, plan)
+}
+
+/** As `encryptedRunner`, on whatever parameters the plan has. */
+export async function runnerOn(evaluator: EvaluatorName, plan: Plan): Promise<Runner> {
+  const { description } = plan
+  const { encryption, packing, result } = description
+  const runtime = await Runtime.open(evaluator, encryption)
   const secretKey = await generateSecretKey(encryption)
-  const keys: EvaluationKey[] = []
+  const keys: LoadedKey[] = []
   const digits: Uint8Array[] = []
   for await (const digit of generateKeyDigits(encryption, secretKey, encryption.keys)) {
     const spec = encryption.keys[keys.length]
-    if (digits.push(digit) === spec.primes) keys.push(evaluator.importKey(spec, digits.splice(0)))
+    if (digits.push(digit) === digitCount(spec)) keys.push(await runtime.loadKey(spec, digits.splice(0)))
   }
   const cipher = await Cipher.open(encryption, secretKey)
   secretKey.fill(0)
-  const circuit = new PhoenixCircuit(model, evaluator)
+  const predictor = runtime.load(plan)
+  const shapes = refreshShapes(description)
   return {
     slots(input, draws) {
-      const request = evaluator.importInput(cipher.encrypt(packInput(packing, input), packing.scale))
-      const response = circuit.run(request, keys, { draws })
-      const bytes = evaluator.exportCiphertext(response)
-      evaluator.release(request)
-      evaluator.release(response)
-      return cipher.decrypt(bytes, result.primes, result.scale)
+      const request = cipher.encrypt(packInput(packing, input), packing.scale, inputShape(description))
+      const prediction = predictor.predict(request, keys, draws)
+      const answers: Uint8Array[] = []
+      for (let step = prediction.next(); ; ) {
+        const { done, value } = step
+        if (done) return cipher.decrypt(value, result.primes, result.scale)
+        if (value.kind === 'send') answers.push(cipher.refresh(value.bytes, shapes[value.index]))
+        step = prediction.next(value.kind === 'receive' ? answers.shift() : undefined)
+      }
     },
     close() {
       cipher.close()
-      evaluator.close()
+      runtime.close()
     },
   }
 }

@@ -1,12 +1,14 @@
 // Adds up one outcome for each input, in memory that does not grow with their number.
 
-import type { CertificateSettings } from '../../common/models/description.js'
+import type { CertificateSettings, PlanName } from '../../common/models/description.js'
 import type { Certified } from '../../common/models/verdict.js'
 import { certifiedRadius, probabilityAtLeast } from '../../common/statistics.js'
 import type { ExactVote } from '../../engine/exact.js'
 
 /** What `veil evaluate --json` prints. Shares run from 0 to 1. */
 export interface Figures {
+  /** The one that was run. */
+  readonly plan?: PlanName
   readonly inputs: number
   readonly cleanAccuracy: number
   readonly certified: number

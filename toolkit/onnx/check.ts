@@ -4,7 +4,7 @@ import { VeilError } from '../../common/errors.js'
 import { featureCount } from '../../common/models/description.js'
 import { encodeModel } from '../../common/onnx/protobuf.js'
 import { openSession } from '../../common/onnx/runtime.js'
-import { forward } from '../../engine/network.js'
+import { PlainNetwork } from '../../engine/graph/network.js'
 import type { ImportedModel } from './import.js'
 
 /** As a share of the largest logit: well above float32's rounding, and well below any misreading. */
@@ -16,9 +16,10 @@ export async function checkAgainstRuntime(
   inputs: readonly Float32Array[],
 ): Promise<number> {
   const expected = await runtimeLogits(model, inputs)
+  const network = new PlainNetwork(model.network)
   let [difference, largest] = [0, 0]
   for (const [row, input] of inputs.entries()) {
-    for (const [k, logit] of forward(model.network, input).entries()) {
+    for (const [k, logit] of network.logits(input).entries()) {
       difference = Math.max(difference, Math.abs(logit - expected[row][k]))
       largest = Math.max(largest, Math.abs(logit))
     }

@@ -1,18 +1,19 @@
-// An ONNX file as the planner's network.
+// An ONNX file as a graph.
 
 import { messageOf, VeilError } from '../../common/errors.js'
 import { featureCount } from '../../common/models/description.js'
 import { type OnnxFile, readOnnxFile } from '../../common/onnx/file.js'
 import { DataType, inputsOf, type OnnxModel, type OnnxNode, shapeOf } from '../../common/onnx/protobuf.js'
-import type { Network } from '../../engine/network.js'
+import type { Graph } from '../../engine/graph/graph.js'
+import { networkOf } from '../../engine/graph/network.js'
 import { Algebra } from './algebra.js'
-import { layersOf } from './layers.js'
+import { denseLayers } from './layers.js'
 import { RESHAPES } from './operators/shapes.js'
 import { sizeOf } from './tensor.js'
 import { trace } from './trace.js'
 
 export interface ImportedModel {
-  readonly network: Network
+  readonly network: Graph
   /** Without the batch. */
   readonly inputShape: number[]
   /** How to get the same logits from ONNX Runtime: the shape to feed, batch included, and the value to fetch. */
@@ -53,7 +54,7 @@ function importModel(file: OnnxFile): ImportedModel {
         `its last ${dropped.opType} runs over axis ${axis} of [${output.shape}], not over the classes`,
       )
   }
-  const network = layersOf(algebra, features, Array.from(output.cells).slice(0, classes))
+  const network = networkOf(denseLayers(algebra, features, Array.from(output.cells).slice(0, classes)))
   return { network, inputShape, source: { file, feedShape, logits } }
 }
 

@@ -1,10 +1,10 @@
-// From the expressions for the logits to the planner's dense layers.
+// From the expressions for the logits to dense layers.
 
-import type { Layer, Network } from '../../engine/network.js'
+import type { Layer } from '../../engine/graph/network.js'
 import type { Algebra, Cell, Polynomial } from './algebra.js'
 import { assertWithin, MAX_TENSOR_VALUES } from './limits.js'
 
-export function layersOf(algebra: Algebra, features: number, logits: readonly Cell[]): Network {
+export function denseLayers(algebra: Algebra, features: number, logits: readonly Cell[]): Layer[] {
   // A sum of one term puts an identity layer after a last activation, and changes nothing else.
   const outputs = logits.map((logit) => algebra.dot([logit], [1]))
   const depths = new Set(outputs.flatMap((cell) => (typeof cell === 'number' ? [] : cell.unit.sum.depth)))

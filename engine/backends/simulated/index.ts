@@ -5,7 +5,7 @@ import type { CkksParameters } from '../../../common/ckks/parameters.js'
 import type { Ciphertext, EvaluationKey, Evaluator, Plaintext } from '../../evaluator.js'
 import type { RandomSource } from '../../math/random.js'
 import { tabulate } from '../../math/vectors.js'
-import { usedSlots } from '../../plan.js'
+import { usedSlots } from '../../program/program.js'
 import { NoiseModel } from './noise.js'
 import {
   addFourProducts,
@@ -14,6 +14,7 @@ import {
   addRepeating,
   moveWithNoise,
   multiplySlots,
+  norm,
   type SlotNoise,
   type Slots,
 } from './slots.js'
@@ -23,6 +24,14 @@ interface Simulated extends Ciphertext, Slots {}
 interface Encoded extends Plaintext {
   readonly period: Float64Array
 }
+
+interface Upload {
+  readonly scale: number
+  readonly primes: number
+  readonly period: number
+}
+
+const UNSENT_SIZE = 1000
 
 export class SimulatedEvaluator implements Evaluator {
   private readonly slots: number
@@ -45,23 +54,28 @@ export class SimulatedEvaluator implements Evaluator {
     return this.alive.size
   }
 
-  encrypt(values: Float64Array, scale: number): Ciphertext {
+  /** Under a short period the slots also get what stands for the coefficients that were not sent. */
+  encrypt(values: Float64Array, { scale, primes, period }: Upload): Ciphertext {
     const error = { parts: this.noise.draw(2 * this.slots), factor: this.noise.encryption, offset: 0 }
-    const scaled = values.map((value) => value * scale)
-    return this.compute(this.parameters.primes.length, 2, (target) => addRepeating(target, error, scaled))
+    // It is far larger than the input, and only a whole trace cancels it.
+    const unsent = this.noise.draw(this.slots)
+    const scaled = tabulate(this.slots, (slot) => {
+      const junk = UNSENT_SIZE * (unsent[slot] - unsent[(slot + period) % this.slots])
+      return (values[slot % values.length] + junk) * scale
+    })
+    return this.compute(primes, 2, (target) => addRepeating(target, error, scaled))
   }
 
-  /** A value that outgrows the modulus wraps its coefficients, which makes every slot random. */
   decrypt(ciphertext: Ciphertext, scale: number): Float64Array {
-    const { ringDegree, primes } = this.parameters
-    const { parts, factor, offset } = this.checked(ciphertext)
-    const modulus = primes.slice(0, ciphertext.primes).reduce((product, prime) => product * prime)
-    const coefficientSize =
-      (factor * Math.sqrt(parts.reduce((total, part) => total + part * part, 0))) / this.slots
-    if (Math.abs(coefficientSize) < modulus / 2) {
-      return tabulate(this.slots, (slot) => (parts[2 * slot] * factor + offset) / scale)
-    }
-    return this.noise.draw(this.slots).map((value) => (value * modulus * Math.sqrt(ringDegree / 24)) / scale)
+    const { parts, factor, offset } = this.decrypted(ciphertext)
+    return tabulate(this.slots, (slot) => (parts[2 * slot] * factor + offset) / scale)
+  }
+
+  /** The mask comes off exactly. The server's encryption of zero leaves the noise of a rescale. */
+  refresh(ciphertext: Ciphertext, primes: number): Ciphertext {
+    const source = this.decrypted(ciphertext)
+    const noise = this.freshNoise({ deviations: this.noise.rescaling, gain: 1 })
+    return this.compute(primes, 2, (target) => moveWithNoise(target, source, 0, noise))
   }
 
   encode(values: Float64Array, scale: number, primes: number): Encoded {
@@ -128,18 +142,21 @@ export class SimulatedEvaluator implements Evaluator {
     return this.keep({ ...this.checked(ciphertext, ciphertext.primes, 3), size: 2 })
   }
 
-  rotate(ciphertext: Ciphertext, { spec }: EvaluationKey): Ciphertext {
-    if (spec.kind !== 'rotation') throw new Error('A rotation needs a rotation key.')
+  rotate(ciphertext: Ciphertext, keys: readonly EvaluationKey[]): Ciphertext[] {
     const source = this.checked(ciphertext, ciphertext.primes, 2)
-    const noise = this.freshNoise(this.noise.keySwitching, Math.sqrt(source.primes))
-    return this.compute(source.primes, 2, (target) => moveWithNoise(target, source, spec.step, noise))
+    return keys.map(({ spec }) => {
+      if (spec.kind !== 'rotation' || spec.primes < source.primes)
+        throw new Error('The key cannot rotate this.')
+      const noise = this.freshNoise(this.noise.keySwitching(source.primes, spec))
+      return this.compute(source.primes, 2, (target) => moveWithNoise(target, source, spec.step, noise))
+    })
   }
 
   rescale(ciphertext: Ciphertext): Ciphertext {
     const { primes, parts, factor, offset } = this.checked(ciphertext, ciphertext.primes, 2)
     const prime = this.parameters.primes[primes - 1]
     const divided = { parts, factor: factor / prime, offset: offset / prime }
-    const noise = this.freshNoise(this.noise.rescaling, 1)
+    const noise = this.freshNoise({ deviations: this.noise.rescaling, gain: 1 })
     return this.compute(primes - 1, 2, (target) => moveWithNoise(target, divided, 0, noise))
   }
 
@@ -154,8 +171,18 @@ export class SimulatedEvaluator implements Evaluator {
     if (this.countUsers(parts, -1) === 0) this.spare.push(parts)
   }
 
-  private freshNoise(deviations: Float64Array, gain: number): SlotNoise {
-    return { draws: this.noise.draw(2 * this.slots), deviations, gain }
+  /** A value that outgrows the modulus wraps its coefficients, which makes every slot random. */
+  private decrypted(ciphertext: Ciphertext): Slots {
+    const { ringDegree, primes } = this.parameters
+    const source = this.checked(ciphertext)
+    const modulus = primes.slice(0, ciphertext.primes).reduce((product, prime) => product * prime)
+    const coefficientSize = (Math.abs(source.factor) * norm(source.parts)) / this.slots
+    if (coefficientSize < modulus / 2) return source
+    return { parts: this.noise.draw(2 * this.slots), factor: modulus * Math.sqrt(ringDegree / 24), offset: 0 }
+  }
+
+  private freshNoise(size: Omit<SlotNoise, 'draws'>): SlotNoise {
+    return { draws: this.noise.draw(2 * this.slots), ...size }
   }
 
   private compute(primes: number, size: 2 | 3, fill: (target: Float64Array) => void, offset = 0): Ciphertext {
@@ -165,7 +192,7 @@ export class SimulatedEvaluator implements Evaluator {
   }
 
   private keep(ciphertext: Simulated): Ciphertext {
-    if (ciphertext.primes < 1) throw new Error('The circuit ran out of levels.')
+    if (ciphertext.primes < 1) throw new Error('The program ran out of levels.')
     this.alive.add(ciphertext)
     this.countUsers(ciphertext.parts, 1)
     return ciphertext

@@ -70,6 +70,12 @@ export function multiplySlots(target: Float64Array, left: Slots, right: Slots): 
   }
 }
 
+export function norm(parts: Float64Array): number {
+  let squares = 0
+  for (let i = 0; i < parts.length; i++) squares += parts[i] * parts[i]
+  return Math.sqrt(squares)
+}
+
 export interface SlotNoise {
   /** Standard normal, one for each part. */
   readonly draws: Float64Array

@@ -1,12 +1,12 @@
-// The planner's choices that only the server needs. They are stored with the model, as `plan.json`.
+// Every choice that the passes need. The planner makes them; a model of format 1 stored them.
 
 import { z } from 'zod'
-import { bitLength, type CkksParameters, slotCount } from '../common/ckks/parameters.js'
+import type { CkksParameters } from '../../common/ckks/parameters.js'
+import type { CertificateSettings, Packing } from '../../common/models/description.js'
 
-const count = z.int().positive()
 const stages = z.array(z.array(z.number()))
 
-const comparison = z.object({
+export const comparisonSchema = z.object({
   /** Differences of logits within ±range are compared rightly; beyond it the result is ruined. */
   range: z.number().positive(),
   /** A difference d enters the first stage as d · gain − shift. */
@@ -25,32 +25,28 @@ const comparison = z.object({
 })
 
 /** How a hidden layer's units are scaled for the encryption's fixed-point arithmetic. */
-const conditioning = z.object({
+export const conditioningSchema = z.object({
   gains: z.array(z.number().positive()),
   /** The leading coefficient moves into the next layer's weights, which saves a level. */
   monic: z.boolean(),
 })
 
-export const planSchema = z.object({
-  version: z.literal(1),
-  /** Slots for each sample. */
-  stride: count,
-  babySteps: count,
-  hidden: z.array(conditioning),
+export type Comparison = z.infer<typeof comparisonSchema>
+export type Conditioning = z.infer<typeof conditioningSchema>
+
+export interface Recipe {
+  readonly parameters: CkksParameters
+  readonly packing: Packing
+  /** The period whose subring the client sends. */
+  readonly uploadPeriod: number
+  /** One for each hidden layer. */
+  readonly hidden: readonly Conditioning[]
   /** Absent when the model reveals its scores. */
-  comparison: comparison.optional(),
-})
-
-export type Plan = z.infer<typeof planSchema>
-export type Comparison = z.infer<typeof comparison>
-export type Conditioning = z.infer<typeof conditioning>
-
-/** The scale at which a value rests between multiplications: about one prime. */
-export function restingScale({ specialPrime }: CkksParameters): number {
-  return 2 ** bitLength(specialPrime)
-}
-
-/** A larger ring, which only `simulated` runs, repeats these. */
-export function usedSlots(parameters: CkksParameters): number {
-  return Math.min(slotCount(parameters), 2 ** 14)
+  readonly smoothing?: { readonly certificate: CertificateSettings; readonly comparison: Comparison }
+  /** Slots for each sample. */
+  readonly stride: number
+  readonly babySteps: number
+  /** No ciphertext may need more primes than this. Where one would, the client refreshes it. */
+  readonly mostPrimes: number
+  readonly resultPrimes: number
 }

@@ -1,0 +1,28 @@
+import { type Elementwise, type Graph, type Node, nodesOf } from './graph.js'
+
+function functionOf(applied: Elementwise): string {
+  if (applied.kind === 'shift') return `shift by ${Number(applied.by.toPrecision(4))}`
+  if (applied.kind === 'chebyshev') return `chebyshev of degree ${applied.series.length - 1}`
+  return `${applied.monic ? 'monic ' : ''}polynomial of degree ${applied.coefficients.length - 1}`
+}
+
+function typeOf({ samples, width }: Node): string {
+  if (!samples) return `[${width}]`
+  return `[${samples.afterMean ? 'mean + ' : ''}${samples.count} ${samples.draws}, ${width}]`
+}
+
+/** One line for each node, with what a pass has found out about it. */
+export function printGraph(
+  graph: Graph,
+  remarkOn: (node: Node) => string | undefined = () => undefined,
+): string {
+  const nodes = nodesOf(graph)
+  const lines = nodes.map((node, index) => {
+    const operator = node.kind === 'elementwise' ? functionOf(node.function) : node.kind
+    const operands = node.operands.map((operand) => ` %${nodes.indexOf(operand)}`)
+    const statement = `%${index} = ${operator}${operands.join(',')} : ${typeOf(node)}`
+    const remark = remarkOn(node)
+    return remark ? `${statement.padEnd(72)} ${remark}` : statement
+  })
+  return lines.join('\n')
+}

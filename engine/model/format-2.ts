@@ -1,0 +1,144 @@
+// Format 2 stores each plan's program. The version is a digest of the stored bytes, but for the name and the date.
+//
+//   model.json      what clients may know: the model's terms, and each plan's
+//   programs.json   each plan's program, and the shapes of the network's layers
+//   constants.bin   the programs' arrays, as little-endian float64. One that several plans have is there once.
+//   weights.bin     the owner's network, which `evaluate` judges the plans against
+
+import { createHash, type Hash } from 'node:crypto'
+import { isDeepStrictEqual } from 'node:util'
+import { z } from 'zod'
+import { sha256 } from '../../common/key-sets.js'
+import {
+  DESCRIPTION_FILE,
+  type PhoenixDescription,
+  PLAN_NAMES,
+  type PlanName,
+  parseDescription,
+} from '../../common/models/description.js'
+import { programSchema } from '../program/program.js'
+import { type ModelFolder, versionOf } from './folder.js'
+import { type CompiledModel, compiledModel, type Plan } from './model.js'
+import { decodeWeights, encodeWeights, layerShapes, WEIGHTS_FILE } from './weights.js'
+
+const PROGRAMS_FILE = 'programs.json'
+const CONSTANTS_FILE = 'constants.bin'
+const DIGESTED_FILES = [PROGRAMS_FILE, CONSTANTS_FILE, WEIGHTS_FILE]
+
+const storedPlans = z.array(z.looseObject({ names: z.array(z.enum(PLAN_NAMES)).min(1) })).min(1)
+const span = z.object({ start: z.int().min(0), length: z.int().min(0) })
+const storedPrograms = z.object({
+  layers: layerShapes,
+  programs: z.array(programSchema.extend({ arrays: z.array(span), range: z.number().optional() })),
+})
+
+export type ModelFiles = ReadonlyMap<string, string | Uint8Array>
+
+/** The model with the version that its files give. Any change to a model must go through this. */
+export function versioned(model: CompiledModel): CompiledModel {
+  const { terms, files } = contentsOf(model)
+  const version = versionOf(digestOf(terms, [...files.values()]))
+  const names = model.plans.map(({ description }) => description.plan)
+  const plans = model.plans.map((plan) => ({
+    ...plan,
+    description: { ...plan.description, version, plans: names },
+  }))
+  return compiledModel(model.network, plans)
+}
+
+export function encodeModel(model: CompiledModel): ModelFiles {
+  const { name, version, createdAt } = model.description
+  const { terms, files } = contentsOf(model)
+  return new Map([
+    [DESCRIPTION_FILE, `${JSON.stringify({ name, version, createdAt, ...terms })}\n`],
+    ...files,
+  ])
+}
+
+export async function readFormat2(
+  folder: ModelFolder,
+  stored: Record<string, unknown>,
+): Promise<CompiledModel> {
+  const { name, version, createdAt, ...terms } = stored
+  const digested = await Promise.all(DIGESTED_FILES.map((file) => folder.bytes(file)))
+  folder.assertVersion(version, digestOf(terms, digested))
+
+  const { plans: planTerms } = await folder.json(DESCRIPTION_FILE, z.object({ plans: storedPlans }))
+  const { layers, programs } = await folder.json(PROGRAMS_FILE, storedPrograms)
+  if (programs.length !== planTerms.length)
+    throw new Error(`${PROGRAMS_FILE} does not have a program for each plan`)
+  const constants = new Float64Array(new Uint8Array(await folder.bytes(CONSTANTS_FILE)).buffer)
+  const names = PLAN_NAMES.filter((plan) => planTerms.some((each) => each.names.includes(plan)))
+
+  const plans = names.map((plan): Plan => {
+    const position = planTerms.findIndex((each) => each.names.includes(plan))
+    const { arrays, range, ...program } = programs[position]
+    const identity = { plan, plans: names, formatVersion: descriptionFormatOf(plan) }
+    return {
+      description: parseDescription({ ...stored, ...planTerms[position], ...identity }) as PhoenixDescription,
+      program: {
+        ...program,
+        arrays: arrays.map(({ start, length }) => constants.subarray(start, start + length)),
+      },
+      ...(range !== undefined && { range }),
+    }
+  })
+  return compiledModel(decodeWeights(layers, await folder.bytes(WEIGHTS_FILE)), plans)
+}
+
+/** Clients of release 0.1 read only format 1, which can describe `classic` and no more. */
+export function descriptionFormatOf(plan: PlanName): PhoenixDescription['formatVersion'] {
+  return plan === 'classic' ? 1 : 2
+}
+
+function digestOf(terms: object, files: readonly (string | Uint8Array)[]): Hash {
+  return createHash('sha256').update([JSON.stringify(terms), ...files].map(sha256).join())
+}
+
+function contentsOf({ description, plans, network }: CompiledModel): { terms: object; files: ModelFiles } {
+  const distinct: { names: PlanName[]; terms: object; plan: Plan }[] = []
+  for (const plan of plans) {
+    const { plan: name, encryption, upload, refreshes, packing, result } = plan.description
+    const terms = { encryption, upload, refreshes, packing, result }
+    const twin = distinct.find((each) =>
+      isDeepStrictEqual([each.terms, each.plan.program], [terms, plan.program]),
+    )
+    if (twin) twin.names.push(name)
+    else distinct.push({ names: [name], terms, plan })
+  }
+
+  const constants = new Map<string, { start: number; bytes: Uint8Array }>()
+  let end = 0
+  const spanOf = (array: Float64Array): z.infer<typeof span> => {
+    const bytes = new Uint8Array(array.buffer, array.byteOffset, array.byteLength)
+    const digest = sha256(bytes)
+    const start = constants.get(digest)?.start ?? end
+    constants.set(digest, { start, bytes })
+    end = Math.max(end, start + array.length)
+    return { start, length: array.length }
+  }
+  const programs = distinct.map(({ plan: { program, range } }) => ({
+    ...program,
+    arrays: program.arrays.map(spanOf),
+    range,
+  }))
+
+  const { scheme, labels, input, certificate } = description
+  const weights = encodeWeights(network)
+  return {
+    terms: {
+      formatVersion: 2,
+      scheme,
+      labels,
+      input,
+      certificate,
+      plans: distinct.map(({ names, terms }) => ({ names, ...terms })),
+    },
+    files: new Map<string, string | Uint8Array>([
+      // Parsing puts the fields in one order, so that a model that is loaded and written again keeps its version.
+      [PROGRAMS_FILE, `${JSON.stringify(storedPrograms.parse({ layers: weights.shapes, programs }))}\n`],
+      [CONSTANTS_FILE, Buffer.concat(Array.from(constants.values(), ({ bytes }) => bytes))],
+      [WEIGHTS_FILE, weights.bytes],
+    ]),
+  }
+}

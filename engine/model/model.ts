@@ -1,0 +1,35 @@
+import { VeilError } from '../../common/errors.js'
+import type { PhoenixDescription, PlanName } from '../../common/models/description.js'
+import type { Graph } from '../graph/graph.js'
+import type { Program } from '../program/program.js'
+
+/** One way to run a model: what its clients are told, and what its server does. It is plain data. */
+export interface Plan {
+  readonly description: PhoenixDescription
+  readonly program: Program
+  /** How far two logits of one sample may differ. Absent when the model reveals its scores. */
+  readonly range?: number
+}
+
+export interface CompiledModel {
+  /** The first plan's. */
+  readonly description: PhoenixDescription
+  /** One for each name, in the order in which clients prefer them. */
+  readonly plans: readonly Plan[]
+  /** The owner's, against which the plans are judged. */
+  readonly network: Graph
+}
+
+export function compiledModel(network: Graph, plans: readonly Plan[]): CompiledModel {
+  return { description: plans[0].description, plans, network }
+}
+
+/** Without a name, the one that a client would take. */
+export function planOf({ description, plans }: CompiledModel, name: PlanName = description.plan): Plan {
+  const plan = plans.find((each) => each.description.plan === name)
+  if (plan) return plan
+  throw new VeilError(
+    'INVALID_ARGUMENT',
+    `${description.name} has no ${name} plan, only ${description.plans.join(', ')}.`,
+  )
+}

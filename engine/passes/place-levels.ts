@@ -1,0 +1,85 @@
+// Gives every tensor its level, and places the refreshes. It works back from the result, so each tensor has no more
+// primes than what follows it spends, and a refresh comes only where one more stretch would not fit. That takes the
+// fewest refreshes, and leaves the slack to the first stretch, whose many rotations gain most from few primes.
+
+import { REFRESH_PRIMES } from '../../common/models/traffic.js'
+import { polynomialDepth } from '../circuits/polynomial.js'
+import { type Graph, type Node, readersOf } from '../graph/graph.js'
+
+export interface Level {
+  /** The primes that the tensor must have once it is rescaled. */
+  readonly primes: number
+  /** The primes to which the client then lifts it, if it does. */
+  readonly refreshTo?: number
+}
+
+export type Levels = ReadonlyMap<Node, Level>
+
+/** A stretch that no refresh can cut may still pass `mostPrimes`; `highestLevel` tells. */
+export function placeLevels(graph: Graph, resultPrimes: number, mostPrimes: number): Levels {
+  const readers = readersOf(graph)
+  const readersOfNode = (node: Node): Node[] => readers.get(node) as Node[]
+  const mayRefresh = (node: Node): boolean =>
+    node !== graph && node.kind !== 'input' && readersOfNode(node).every(takesRefreshed)
+  // A refreshed value is at the base scale, and raising it to be rotated takes a prime.
+  const surcharge = (node: Node): number => Number(readersOfNode(node).some(rotatesItsOperand))
+
+  /** The levels spent on a tensor since the last place that could be refreshed. */
+  const stretches = new Map<Node, number>()
+  for (const node of readers.keys()) {
+    const before = node.operands.map((from) =>
+      mayRefresh(from) ? surcharge(from) : (stretches.get(from) ?? 0),
+    )
+    stretches.set(node, depthOf(node) + Math.max(0, ...before))
+  }
+
+  const levels = new Map<Node, Level>()
+  for (const node of [...readers.keys()].reverse()) {
+    const demands = readersOfNode(node).map(
+      (reader) => (levels.get(reader) as Level).primes + depthOf(reader),
+    )
+    const primes = Math.max(resultPrimes, ...demands)
+    const isCut = mayRefresh(node) && primes + (stretches.get(node) ?? 0) > mostPrimes
+    levels.set(node, isCut ? { primes: REFRESH_PRIMES, refreshTo: primes + surcharge(node) } : { primes })
+  }
+  return levels
+}
+
+export function highestLevel(levels: Levels): number {
+  return Math.max(...[...levels.values()].map(({ primes, refreshTo = 0 }) => Math.max(primes, refreshTo)))
+}
+
+/** The levels that a node spends, the rescaling of its result included. */
+export function depthOf(node: Node): number {
+  switch (node.kind) {
+    case 'linear':
+    case 'mean':
+      return 1
+    case 'product':
+      return node.operands.length - 1
+    // The mask's selector costs a level when the factors are a power of two. Votes must meet it, so they allow for it.
+    case 'winner':
+    case 'mask':
+      return Math.ceil(Math.log2(node.operands[0].width / node.width + 1))
+    case 'elementwise': {
+      const applied = node.function
+      if (applied.kind === 'shift') return 0
+      if (applied.kind === 'chebyshev') return polynomialDepth(applied.series.length - 1)
+      return applied.coefficients.length - (applied.monic ? 2 : 1)
+    }
+    default:
+      return 0
+  }
+}
+
+/**
+ * These read small values, whose masked coefficients all but never wrap. And they multiply them, so a wrap that does
+ * happen outgrows the modulus, which the client notices.
+ */
+function takesRefreshed(reader: Node): boolean {
+  return rotatesItsOperand(reader) || (reader.kind === 'elementwise' && reader.function.kind !== 'shift')
+}
+
+function rotatesItsOperand({ kind }: Node): boolean {
+  return kind === 'winner' || kind === 'mask'
+}

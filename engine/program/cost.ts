@@ -1,0 +1,79 @@
+// What a program costs, read off its instructions. Work is counted in transforms of one row.
+
+import { digitsOf, type KeyLevel, type KeySpec } from '../../common/ckks/keys.js'
+import type { Plan } from '../model/model.js'
+import { type Instruction, lastUses, MAX_OPEN_REFRESHES } from './program.js'
+
+/** A pass that multiplies one row into another, against a transform. */
+const ROW_PRODUCT = 0.07
+/** A row of key comes from main memory. */
+const KEY_ROW_PRODUCT = 0.15
+
+/** A key switch at this many primes: what hoisted rotations share, and what each pays for itself. */
+export function switchWork(primes: number, { specialPrimes }: KeyLevel): { shared: number; own: number } {
+  const rows = primes + specialPrimes
+  const digitRows = digitsOf({ primes, specialPrimes }).length * rows
+  const division = 2 * (rows + ROW_PRODUCT * primes * specialPrimes)
+  const product = 2 * KEY_ROW_PRODUCT * digitRows
+  // SEAL's digits are not centred, so a rotation cannot share them.
+  if (specialPrimes === 1) return { shared: 0, own: digitRows + product + division }
+  return { shared: digitRows + ROW_PRODUCT * primes ** 2, own: product + division }
+}
+
+/** Of anything but a key switch. */
+export function arithmeticWork({
+  op,
+  primes,
+  operands,
+}: Pick<Instruction, 'op' | 'primes' | 'operands'>): number {
+  if (op === 'rescale') return 2 * (primes + 1)
+  if (op === 'addNoise' || op === 'receive') return 2 * primes
+  return op === 'drop' ? 0 : 2 * ROW_PRODUCT * primes * operands.length
+}
+
+/** Whether an instruction is a rotation that the executor does together with the one before it. */
+export function isHoisted(
+  instructions: readonly Instruction[],
+  position: number,
+  keys: readonly KeySpec[],
+): boolean {
+  const [before, next] = [instructions[position - 1], instructions[position]]
+  return (
+    before?.op === 'rotate' &&
+    next?.op === 'rotate' &&
+    before.operands[0] === next.operands[0] &&
+    keys[before.key].specialPrimes === keys[next.key].specialPrimes
+  )
+}
+
+export function workOfEach(instructions: readonly Instruction[], keys: readonly KeySpec[]): number[] {
+  return instructions.map((instruction, position) => {
+    if (!('key' in instruction)) return arithmeticWork(instruction)
+    const { shared, own } = switchWork(instruction.primes, keys[instruction.key])
+    return isHoisted(instructions, position, keys) ? own : shared + own
+  })
+}
+
+/** In residues transformed, so that plans on different rings compare. */
+export function workOf({ description: { encryption }, program }: Plan): number {
+  const rows = workOfEach(program.instructions, encryption.keys).reduce((total, work) => total + work)
+  return rows * encryption.ringDegree
+}
+
+/** The most that one prediction holds at once in `native`: ciphertexts, the masks of open refreshes, and its noise. */
+export function peakBytes({ description, program }: Plan): number {
+  const { encryption, certificate, refreshes } = description
+  const { instructions, smoothing } = program
+  // A product has three polynomials until it is relinearised, and so may any sum of one.
+  const rowsOf = (position: number): number => 3 * instructions[position].primes
+  let rows = 0
+  let mostRows = 0
+  for (const [position, freed] of lastUses(instructions).entries()) {
+    rows += rowsOf(position)
+    mostRows = Math.max(mostRows, rows)
+    for (const operand of freed) rows -= rowsOf(operand)
+  }
+  const masks = Math.min(refreshes.flat().length, MAX_OPEN_REFRESHES)
+  const draws = certificate ? certificate.samples + certificate.preselectSamples : 0
+  return encryption.ringDegree * (4 * mostRows + 8 * masks) + 8 * draws * (smoothing?.units ?? 0)
+}

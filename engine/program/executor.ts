@@ -1,0 +1,153 @@
+// Runs a program on any evaluator. It knows nothing of networks, frees each value after its last use, and pauses
+// wherever its caller may want to do something else.
+
+import type { KeySpec } from '../../common/ckks/keys.js'
+import type { Ciphertext, EvaluationKey, Evaluator, Plaintext } from '../evaluator.js'
+import { sum } from '../math/vectors.js'
+import { isHoisted, workOfEach } from './cost.js'
+import { type Instruction, lastUses, type Program, type Stage, usedSlots } from './program.js'
+import { type Perturbations, SlotMaker } from './slots.js'
+
+export interface Progress {
+  readonly kind: 'progress'
+  readonly stage: Stage
+  /** The share of the work that is done. */
+  readonly fraction: number
+}
+
+/** Refreshes count from 0. A sent ciphertext is lent until the run goes on; `receive` wants its answer in return. */
+export type Pause =
+  | Progress
+  | { readonly kind: 'send'; readonly index: number; readonly ciphertext: Ciphertext }
+  | { readonly kind: 'receive'; readonly index: number; readonly primes: number }
+
+export type Run = Generator<Pause, Ciphertext, Ciphertext | undefined>
+
+type Arithmetic = Exclude<Instruction, { op: 'input' | 'relinearize' | 'rotate' | 'send' | 'receive' }>
+
+export class Executor {
+  private readonly slots: SlotMaker
+  private readonly freedAfter: readonly number[][]
+  private readonly work: readonly number[]
+  /** Each constant is encoded once for each level and scale at which it is used. */
+  private readonly plaintexts = new Map<string, Plaintext>()
+
+  /** `keySpecs` is the list into which the program's key switches point. */
+  constructor(
+    private readonly evaluator: Evaluator,
+    private readonly program: Program,
+    private readonly keySpecs: readonly KeySpec[],
+  ) {
+    this.slots = new SlotMaker(program.arrays, usedSlots(evaluator.parameters))
+    this.freedAfter = lastUses(program.instructions)
+    this.work = workOfEach(program.instructions, keySpecs)
+  }
+
+  /** Owns the input and every answer from its first step on. The caller owns the result. */
+  *run(input: Ciphertext, keyAt: (index: number) => EvaluationKey, perturbations: Perturbations): Run {
+    const { evaluator } = this
+    const { instructions } = this.program
+    const values = new Map([[0, input]])
+    const total = sum(this.work)
+    const counts = { work: 0, sent: 0, received: 0 }
+    try {
+      for (let position = 1; position < instructions.length; position++) {
+        const instruction = instructions[position]
+        const operands = instruction.operands.map((operand) => values.get(operand) as Ciphertext)
+        const [operand] = operands
+        if (instruction.op === 'send') yield { kind: 'send', index: counts.sent++, ciphertext: operand }
+        else if (instruction.op === 'receive') {
+          const answer = yield { kind: 'receive', index: counts.received++, primes: instruction.primes }
+          values.set(position, answer as Ciphertext)
+        } else if (!('key' in instruction)) {
+          values.set(position, this.compute(instruction as Arithmetic, operands, perturbations))
+        } else if (!values.has(position)) {
+          yield { kind: 'progress', stage: instruction.stage, fraction: counts.work / total }
+          const keys = this.keysFrom(position).map(keyAt)
+          const switched =
+            instruction.op === 'rotate'
+              ? evaluator.rotate(operand, keys)
+              : [evaluator.relinearize(operand, keys[0])]
+          for (const [later, value] of switched.entries()) values.set(position + later, value)
+        }
+        counts.work += this.work[position]
+        for (const freed of this.freedAfter[position]) {
+          const value = values.get(freed)
+          if (values.delete(freed)) evaluator.release(value as Ciphertext)
+        }
+      }
+      const result = values.get(instructions.length - 1) as Ciphertext
+      values.delete(instructions.length - 1)
+      return result
+    } finally {
+      for (const value of values.values()) evaluator.release(value)
+    }
+  }
+
+  close(): void {
+    for (const plaintext of this.plaintexts.values()) this.evaluator.release(plaintext)
+    this.plaintexts.clear()
+  }
+
+  /** The key of this switch, and those of the rotations that are hoisted with it. */
+  private keysFrom(position: number): number[] {
+    const { instructions } = this.program
+    let end = position + 1
+    while (isHoisted(instructions, end, this.keySpecs)) end++
+    return instructions.slice(position, end).flatMap((each) => ('key' in each ? each.key : []))
+  }
+
+  private compute(instruction: Arithmetic, operands: Ciphertext[], perturbations: Perturbations): Ciphertext {
+    const { evaluator } = this
+    const { primes, scale } = instruction
+    const [operand, other] = operands
+    const factorScale = scale / this.program.instructions[instruction.operands[0]].scale
+    switch (instruction.op) {
+      case 'add':
+        return evaluator.add(operand, other)
+      case 'multiply':
+        return evaluator.multiply(operand, other)
+      case 'rescale':
+        return evaluator.rescale(operand)
+      case 'drop':
+        return evaluator.dropTo(operand, primes)
+      case 'addNumber':
+        return evaluator.addInteger(operand, BigInt(Math.round(instruction.number * scale)))
+      case 'multiplyNumber':
+        return evaluator.multiplyInteger(operand, BigInt(Math.round(instruction.number * factorScale)))
+      case 'addConstant':
+        return evaluator.addPlain(operand, this.encoded(instruction.constant, scale, primes))
+      case 'multiplyConstant':
+        return evaluator.multiplyPlainSum(operands, [this.encoded(instruction.constant, factorScale, primes)])
+      case 'multiplyDiagonals': {
+        const { constant, first } = instruction
+        const diagonals = operands.map((_, offset) =>
+          this.encoded(constant, factorScale, primes, first, offset),
+        )
+        return evaluator.multiplyPlainSum(operands, diagonals)
+      }
+      case 'addNoise': {
+        const slots = this.slots.noise(this.program.noise[instruction.noise], perturbations)
+        const plaintext = evaluator.encode(slots, scale, primes)
+        try {
+          return evaluator.addPlain(operand, plaintext)
+        } finally {
+          evaluator.release(plaintext)
+        }
+      }
+    }
+  }
+
+  private encoded(constant: number, scale: number, primes: number, first = 0, offset = 0): Plaintext {
+    const name = [constant, scale, primes, first, offset].join()
+    const plaintext =
+      this.plaintexts.get(name) ??
+      this.evaluator.encode(
+        this.slots.constant(this.program.constants[constant], first, offset),
+        scale,
+        primes,
+      )
+    this.plaintexts.set(name, plaintext)
+    return plaintext
+  }
+}

@@ -1,0 +1,119 @@
+// A program: the operations of one prediction, in order, as data. What each field means is fixed by format 2, so a
+// stored program gives the same answers whatever the compiler has become.
+
+import { z } from 'zod'
+import { bitLength, type CkksParameters, slotCount } from '../../common/ckks/parameters.js'
+
+const index = z.int().min(0)
+const count = z.int().positive()
+
+/**
+ * Where a tensor's units sit. In each whole block of `stride` slots, position p < `reach` holds unit p mod `cycle`,
+ * unless that is past `units`.
+ */
+const pattern = z.object({ units: count, cycle: count, stride: count, reach: count })
+
+/** Slots that are the same for every prediction. `values` and `weights` name arrays; matrices are row-major. */
+const constant = z.discriminatedUnion('kind', [
+  z.object({ kind: z.literal('vector'), values: index, pattern, padding: z.number() }),
+  /** Diagonal d has in slot t: gain × the weight from the unit at slot t + d of `columns` to that at t of `rows`. */
+  z.object({
+    kind: z.literal('diagonals'),
+    weights: index,
+    rows: pattern,
+    columns: pattern,
+    gain: z.number(),
+  }),
+])
+
+/** Slots that are drawn afresh for each prediction. */
+const noise = z.discriminatedUnion('kind', [
+  /** A block for each of `count` draws from `first` on, after one for preselection's mean draw if `afterMean`. */
+  z.object({
+    kind: z.literal('draws'),
+    draws: z.enum(['preselection', 'voting']),
+    first: index,
+    count: index,
+    afterMean: z.boolean(),
+    pattern,
+    stride: count,
+  }),
+  /** In block 0: the variance of each unit's preselection draws, through a matrix. */
+  z.object({ kind: z.literal('variance'), weights: index, pattern }),
+])
+
+const value = {
+  /** Earlier instructions, by position. */
+  operands: z.array(index),
+  /** Of the result. */
+  primes: count,
+  scale: z.number().positive(),
+  stage: z.enum(['first layer', 'smoothing', 'argmax', 'counting']),
+}
+
+const instruction = z.discriminatedUnion('op', [
+  z.object({ op: z.literal('input'), period: count, ...value }),
+  z.object({ op: z.literal(['add', 'multiply', 'rescale', 'drop']), ...value }),
+  /** A factor is encoded at the ratio of the result's scale to the operand's, and a term at the operand's. */
+  z.object({ op: z.literal(['addNumber', 'multiplyNumber']), number: z.number(), ...value }),
+  z.object({ op: z.literal(['addConstant', 'multiplyConstant']), constant: index, ...value }),
+  /** Σ operand b × diagonal `first` + b, each diagonal moved right by `first` slots. */
+  z.object({ op: z.literal('multiplyDiagonals'), constant: index, first: index, ...value }),
+  z.object({ op: z.literal('addNoise'), noise: index, ...value }),
+  /** `key` is a position in the description's list. */
+  z.object({ op: z.literal(['relinearize', 'rotate']), key: index, ...value }),
+  /** A refresh: the operand goes to the client, and `receive`, whose operand is that `send`, is its answer. */
+  z.object({ op: z.literal(['send', 'receive']), ...value }),
+])
+
+export const programSchema = z.object({
+  constants: z.array(constant),
+  /** The first layer, through which each draw of noise goes once it is packed as the input is. */
+  smoothing: z.object({ weights: index, units: count }).optional(),
+  noise: z.array(noise),
+  /** The last one is the result. */
+  instructions: z.array(instruction).min(1),
+})
+
+export type Pattern = z.infer<typeof pattern>
+export type Constant = z.infer<typeof constant>
+export type NoiseSlots = z.infer<typeof noise>
+export type Instruction = z.infer<typeof instruction>
+export type Stage = Instruction['stage']
+export type Program = z.infer<typeof programSchema> & { readonly arrays: readonly Float64Array[] }
+
+/** Enough to keep both sides busy. Each holds a ciphertext's worth of the server's memory. */
+export const MAX_OPEN_REFRESHES = 4
+
+/** The scale of a value between multiplications: about one prime. */
+export function baseScale({ specialPrime }: CkksParameters): number {
+  return 2 ** bitLength(specialPrime)
+}
+
+/** A larger ring, which only `simulated` runs, repeats these. */
+export function usedSlots(parameters: CkksParameters): number {
+  return Math.min(slotCount(parameters), 2 ** 14)
+}
+
+/** For each instruction, the values that nothing reads after it. */
+export function lastUses(instructions: readonly Instruction[]): number[][] {
+  const seen = new Set<number>()
+  const lastOf = ({ operands }: Instruction): number[] =>
+    operands.filter((operand) => !seen.has(operand) && seen.add(operand))
+  return instructions.toReversed().map(lastOf).reverse()
+}
+
+/** For each round, the primes that its refreshes come back with. A send is a round later than any answer before it. */
+export function refreshRounds(instructions: readonly Instruction[]): number[][] {
+  const rounds: number[][] = []
+  const roundOfSend = new Map<number, number>()
+  let answered = 0
+  for (const [position, { op, operands, primes }] of instructions.entries()) {
+    if (op === 'send') roundOfSend.set(position, answered)
+    if (op !== 'receive') continue
+    const round = roundOfSend.get(operands[0]) as number
+    rounds[round] = [...(rounds[round] ?? []), primes]
+    answered = round + 1
+  }
+  return rounds
+}

@@ -1,0 +1,203 @@
+// What the schema cannot say about a stored program: that it can run, and that it is the one its description tells of.
+
+import { isDeepStrictEqual } from 'node:util'
+import { featureCount, type PhoenixDescription } from '../../common/models/description.js'
+import { REFRESH_PRIMES } from '../../common/models/traffic.js'
+import {
+  type Constant,
+  type Instruction,
+  MAX_OPEN_REFRESHES,
+  type Pattern,
+  type Program,
+  refreshRounds,
+  usedSlots,
+} from './program.js'
+
+/** Scales that were reached by different products differ by their rounding. */
+const SCALE_TOLERANCE = 1e-12
+
+/** Of an instruction's result. A `send` has no value, and so no polynomials. */
+type Polynomials = 0 | 2 | 3
+
+function demand(condition: unknown, fault: string): asserts condition {
+  if (!condition) throw new Error(fault)
+}
+
+export function isSameScale(left: number, right: number): boolean {
+  return Math.abs(left / right - 1) <= SCALE_TOLERANCE
+}
+
+/** Throws an error that names the first fault. */
+export function validateProgram(program: Program, description: PhoenixDescription): void {
+  checkConstants(program, description)
+  const sizes: Polynomials[] = []
+  for (const [position, instruction] of program.instructions.entries()) {
+    try {
+      sizes.push(checkInstruction(instruction, sizes, program, description))
+    } catch (cause) {
+      throw new Error(`instruction ${position} (${instruction.op}) ${(cause as Error).message}`)
+    }
+  }
+  demand(sizes.at(-1) === 2, 'the result is not a ciphertext of two polynomials')
+  checkRefreshes(program, description)
+  checkEnds(program, description)
+  checkDraws(program, description)
+}
+
+function checkConstants(
+  { arrays, constants, noise, smoothing }: Program,
+  description: PhoenixDescription,
+): void {
+  const slots = usedSlots(description.encryption)
+  const fits = ({ units, cycle, stride, reach }: Pattern): boolean =>
+    units <= cycle && reach <= stride && stride <= slots
+  const holds = (array: number, length: number): boolean => arrays[array]?.length === length
+  const isSound = (constant: Constant): boolean =>
+    constant.kind === 'vector'
+      ? fits(constant.pattern) && holds(constant.values, constant.pattern.units)
+      : [constant.rows, constant.columns].every(fits) &&
+        holds(constant.weights, constant.rows.units * constant.columns.units)
+
+  demand(
+    arrays.every((array) => array.every(Number.isFinite)),
+    'a constant is not finite',
+  )
+  demand(constants.every(isSound), 'a constant does not fit its array or the slots')
+  const units = smoothing?.units ?? 0
+  demand(
+    !smoothing || holds(smoothing.weights, units * featureCount(description.input.shape)),
+    "the noise's matrix does not fit the input",
+  )
+  for (const slotted of noise) {
+    const isFitting =
+      slotted.kind === 'draws'
+        ? slotted.pattern.units === units &&
+          (slotted.count + Number(slotted.afterMean)) * slotted.stride <= slots
+        : holds(slotted.weights, slotted.pattern.units * units)
+    demand(isFitting && fits(slotted.pattern), 'noise does not fit its array or the slots')
+  }
+}
+
+function checkInstruction(
+  instruction: Instruction,
+  sizes: readonly Polynomials[],
+  program: Program,
+  { encryption }: PhoenixDescription,
+): Polynomials {
+  const { op, primes, scale, operands } = instruction
+  demand((op === 'input') === (sizes.length === 0), 'is out of place: a program starts with its one input')
+  const arity =
+    { input: 0, add: 2, multiply: 2, multiplyDiagonals: Math.max(1, operands.length) }[op as string] ?? 1
+  demand(operands.length === arity, `has ${operands.length} operands`)
+  demand(
+    operands.every((operand) => operand < sizes.length),
+    'reads a value that comes after it',
+  )
+  demand(primes <= encryption.primes.length, `has ${primes} primes of ${encryption.primes.length}`)
+
+  const from = operands.map((operand) => program.instructions[operand])
+  const size = Math.max(0, ...operands.map((operand) => sizes[operand])) as Polynomials
+  demand(
+    from.every((source) => (source.op === 'send') === (op === 'receive')),
+    'confuses a value with a refresh',
+  )
+  const isLevel = {
+    rescale: () => from[0].primes === primes + 1,
+    drop: () => from[0].primes >= primes,
+    receive: () => true,
+  }[op as string]
+  demand(
+    isLevel?.() ?? from.every((source) => source.primes === primes),
+    'is at another level than its operands',
+  )
+  const takesAnySize = ['input', 'add', 'addNumber', 'multiplyNumber', 'drop', 'receive'].includes(op)
+  demand(takesAnySize || size === (op === 'relinearize' ? 3 : 2), `cannot take ${size} polynomials`)
+  const hasScale = (expected: number): void => demand(isSameScale(scale, expected), 'has the wrong scale')
+
+  switch (instruction.op) {
+    case 'input':
+      return 2
+    case 'multiply':
+      hasScale(from[0].scale * from[1].scale)
+      return 3
+    case 'rescale':
+      hasScale(from[0].scale / encryption.primes[primes])
+      return 2
+    case 'multiplyNumber':
+    case 'multiplyConstant':
+    case 'multiplyDiagonals':
+      demand(
+        from.every((source) => source.scale <= scale && isSameScale(source.scale, from[0].scale)),
+        'has the wrong scale',
+      )
+      break
+    default:
+      for (const source of from) hasScale(source.scale)
+  }
+  if ('constant' in instruction) {
+    const kind = op === 'multiplyDiagonals' ? 'diagonals' : 'vector'
+    demand(program.constants[instruction.constant]?.kind === kind, `names no ${kind} constant`)
+  }
+  if ('noise' in instruction) demand(program.noise[instruction.noise], 'names no noise')
+  if ('key' in instruction) {
+    const key = encryption.keys[instruction.key]
+    const kind = op === 'rotate' ? 'rotation' : 'relinearization'
+    demand(key?.kind === kind && key.primes >= primes, `has no ${kind} key for ${primes} primes`)
+    return 2
+  }
+  if (op === 'send') return 0
+  return op === 'receive' ? 2 : size
+}
+
+function checkRefreshes({ instructions }: Program, { encryption, refreshes }: PhoenixDescription): void {
+  const open: number[] = []
+  for (const [position, { op, operands, primes }] of instructions.entries()) {
+    if (op === 'receive') demand(open.shift() === operands[0], 'refreshes are not received in the order sent')
+    if (op !== 'send') continue
+    demand(primes === REFRESH_PRIMES, `a refresh is sent at ${primes} primes`)
+    demand(
+      open.push(position) <= MAX_OPEN_REFRESHES,
+      `more than ${MAX_OPEN_REFRESHES} refreshes are open at once`,
+    )
+  }
+  demand(open.length === 0, 'a refresh is never received')
+  demand(isDeepStrictEqual(refreshRounds(instructions), refreshes), 'its refreshes are not those described')
+  demand(
+    refreshes.length === 0 ||
+      encryption.keys.some((key) => key.kind === 'encryption' && key.primes === REFRESH_PRIMES),
+    'it refreshes without an encryption key',
+  )
+}
+
+function checkEnds({ instructions }: Program, { upload, packing, result }: PhoenixDescription): void {
+  const [input, last] = [instructions[0], instructions[instructions.length - 1]]
+  demand(
+    input.op === 'input' &&
+      input.primes === upload.primes &&
+      input.period === upload.period &&
+      isSameScale(input.scale, packing.scale),
+    'its input is not the one described',
+  )
+  demand(
+    last.primes === result.primes && isSameScale(last.scale, result.scale),
+    'its result is not the one described',
+  )
+}
+
+/** The certificate's statistics hold only if each voter has a draw of its own. */
+function checkDraws({ instructions, noise, smoothing }: Program, { certificate }: PhoenixDescription): void {
+  const added = instructions.flatMap((instruction) =>
+    'noise' in instruction ? noise[instruction.noise] : [],
+  )
+  demand(Boolean(smoothing) === Boolean(certificate), 'its noise does not go with its certificate')
+  const taken = { voting: 0, preselection: 0 }
+  for (const batch of added.filter((slotted) => slotted.kind === 'draws').sort((a, b) => a.first - b.first)) {
+    demand(batch.first === taken[batch.draws], `it skips or repeats ${batch.draws} draws`)
+    taken[batch.draws] += batch.count
+  }
+  demand(
+    taken.voting === (certificate?.samples ?? 0) &&
+      [0, certificate?.preselectSamples].includes(taken.preselection),
+    "it does not take the certificate's number of draws",
+  )
+}

@@ -1,0 +1,70 @@
+// The server's half of a refresh. What the client decrypts is m + r modulo Q, for a uniform r, and so tells it nothing.
+// It lifts that to more primes, and taking r away again leaves m, unless a coefficient of m + r wrapped.
+
+import { randomFillSync } from 'node:crypto'
+import type { FreshShape } from '../../common/ckks/sizes.js'
+import { REFRESH_PRIMES } from '../../common/models/traffic.js'
+import type { Ciphertext, EncryptedEvaluator, Plaintext } from '../evaluator.js'
+import type { EncryptionKey } from './encryption-key.js'
+
+/** For one ciphertext. */
+export class Mask {
+  private readonly coefficients: BigInt64Array
+
+  constructor(private readonly evaluator: EncryptedEvaluator) {
+    const { ringDegree, primes } = evaluator.parameters
+    const modulus = primes.slice(0, REFRESH_PRIMES).reduce((product, prime) => product * BigInt(prime), 1n)
+    this.coefficients = uniformAroundZero(ringDegree, modulus)
+  }
+
+  /** The mask hides c₀. A fresh encryption of zero hides c₁, which the weights went into. */
+  hide(ciphertext: Ciphertext, key: EncryptionKey): Uint8Array {
+    const { evaluator } = this
+    return this.withTemporaries((keep) => {
+      const zero = keep(evaluator.importCiphertext(key.encryptZero(), REFRESH_PRIMES))
+      const mask = keep(evaluator.encodeCoefficients(this.coefficients, REFRESH_PRIMES))
+      return evaluator.exportCiphertext(keep(evaluator.addPlain(keep(evaluator.add(ciphertext, zero)), mask)))
+    })
+  }
+
+  remove(answer: Uint8Array, shape: FreshShape): Ciphertext {
+    const { evaluator, coefficients } = this
+    const negated = new BigInt64Array(coefficients.length)
+    for (let term = 0; term < negated.length; term++) negated[term] = -coefficients[term]
+    return this.withTemporaries((keep) =>
+      evaluator.addPlain(
+        keep(evaluator.importFresh(answer, shape)),
+        keep(evaluator.encodeCoefficients(negated, shape.primes)),
+      ),
+    )
+  }
+
+  private withTemporaries<Result>(
+    use: (keep: <Held extends Ciphertext | Plaintext>(value: Held) => Held) => Result,
+  ): Result {
+    const held: (Ciphertext | Plaintext)[] = []
+    try {
+      return use((value) => {
+        held.push(value)
+        return value
+      })
+    } finally {
+      for (const value of held) this.evaluator.release(value)
+    }
+  }
+}
+
+/** Exactly uniform in (−modulus/2, modulus/2), by rejection. The modulus is odd, and under 2⁶³. */
+function uniformAroundZero(count: number, modulus: bigint): BigInt64Array {
+  const lowBits = 2n ** BigInt(modulus.toString(2).length) - 1n
+  const half = modulus / 2n
+  const values = new BigInt64Array(count)
+  for (let filled = 0; filled < count; ) {
+    const words = randomFillSync(new BigInt64Array(count - filled))
+    for (let index = 0; index < words.length; index++) {
+      const word = words[index] & lowBits
+      if (word < modulus) values[filled++] = word - half
+    }
+  }
+  return values
+}

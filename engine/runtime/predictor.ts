@@ -1,0 +1,105 @@
+// One plan under real encryption: from the client's bytes to the bytes that go back.
+
+import { type KeySpec, keyName } from '../../common/ckks/keys.js'
+import { VeilError } from '../../common/errors.js'
+import { featureCount } from '../../common/models/description.js'
+import { inputShape, refreshShapes } from '../../common/models/traffic.js'
+import type { Ciphertext, EncryptedEvaluator, EvaluationKey } from '../evaluator.js'
+import { secureRandom } from '../math/random.js'
+import type { Plan } from '../model/model.js'
+import { Executor, type Progress } from '../program/executor.js'
+import { type Perturbations, perturbationsOf, UNPERTURBED } from '../program/slots.js'
+import { type Draws, drawSamples } from '../smoothing.js'
+import type { EncryptionKey } from './encryption-key.js'
+import { Mask } from './mask.js'
+
+export interface LoadedKey {
+  readonly spec: KeySpec
+  readonly key: EvaluationKey | EncryptionKey
+  release(): void
+}
+
+/** After `send` the prediction goes on at once. `receive` must be answered with the client's bytes for that index. */
+export type Step =
+  | Progress
+  | { readonly kind: 'send'; readonly index: number; readonly bytes: Uint8Array }
+  | { readonly kind: 'receive'; readonly index: number }
+
+/** Ending it early frees all that it holds. Any number may be under way at once. */
+export type Prediction = Generator<Step, Uint8Array, Uint8Array | undefined>
+
+export class Predictor {
+  private readonly executor: Executor
+  private prepared?: Perturbations
+
+  constructor(
+    private readonly evaluator: EncryptedEvaluator,
+    private readonly plan: Plan,
+  ) {
+    this.executor = new Executor(evaluator, plan.program, plan.description.encryption.keys)
+  }
+
+  /** Draws the next prediction's noise ahead of time. It is used once. */
+  prepare(): void {
+    this.prepared ??= this.perturbations()
+  }
+
+  /** `draws` is for comparing back ends on the same noise. Nothing in a request reaches it. */
+  *predict(input: Uint8Array, loaded: readonly LoadedKey[], draws?: Draws): Prediction {
+    const { evaluator } = this
+    const { description } = this.plan
+    const { keys: specs } = description.encryption
+    const keys = specs.map((spec) => keyOf(spec, loaded))
+    const encryptionKey = keys[specs.findIndex(({ kind }) => kind === 'encryption')] as EncryptionKey
+    const perturbations = draws ? this.perturbations(draws) : (this.prepared ?? this.perturbations())
+    this.prepared = undefined
+
+    const shapes = refreshShapes(description)
+    const masks: Mask[] = []
+    const ciphertext = evaluator.importFresh(input, inputShape(description))
+    const run = this.executor.run(ciphertext, (index) => keys[index] as EvaluationKey, perturbations)
+    try {
+      for (let answer: Ciphertext | undefined; ; ) {
+        const { done, value } = run.next(answer)
+        answer = undefined
+        if (done) return this.exported(value)
+        if (value.kind === 'progress') yield value
+        else if (value.kind === 'send') {
+          const mask = new Mask(evaluator)
+          masks.push(mask)
+          yield { kind: 'send', index: value.index, bytes: mask.hide(value.ciphertext, encryptionKey) }
+        } else {
+          const bytes = yield { kind: 'receive', index: value.index }
+          answer = masks.shift()?.remove(bytes as Uint8Array, shapes[value.index])
+        }
+      }
+    } finally {
+      run.return(ciphertext)
+    }
+  }
+
+  close(): void {
+    this.executor.close()
+  }
+
+  private exported(result: Ciphertext): Uint8Array {
+    try {
+      return this.evaluator.exportCiphertext(result)
+    } finally {
+      this.evaluator.release(result)
+    }
+  }
+
+  private perturbations(draws?: Draws): Perturbations {
+    const { certificate, input, packing } = this.plan.description
+    if (!certificate) return UNPERTURBED
+    const noise = draws ?? drawSamples(certificate, featureCount(input.shape), secureRandom)
+    return perturbationsOf(this.plan.program, packing, noise)
+  }
+}
+
+function keyOf(spec: KeySpec, loaded: readonly LoadedKey[]): LoadedKey['key'] {
+  const found = loaded.find((each) => keyName(each.spec) === keyName(spec))
+  if (found) return found.key
+  throw new VeilError('INVALID_ARGUMENT', `The plan's ${spec.kind} key ${keyName(spec)} is missing.`)
+}

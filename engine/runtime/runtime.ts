@@ -1,0 +1,51 @@
+import type { KeySpec } from '../../common/ckks/keys.js'
+import type { CkksParameters } from '../../common/ckks/parameters.js'
+import { type EvaluatorName, openEvaluator } from '../backends/select.js'
+import type { EncryptedEvaluator } from '../evaluator.js'
+import type { Plan } from '../model/model.js'
+import { EncryptionKeys } from './encryption-key.js'
+import { type LoadedKey, Predictor } from './predictor.js'
+
+export type { LoadedKey, Prediction, Predictor, Step } from './predictor.js'
+
+/** An encrypted evaluator, with the keys and plans that are loaded into it. Plans with equal parameters share one. */
+export class Runtime {
+  /** node-seal is loaded only for a plan that refreshes. */
+  private encryptionKeys?: Promise<EncryptionKeys>
+
+  private constructor(private readonly evaluator: EncryptedEvaluator) {}
+
+  static async open(
+    name: EvaluatorName,
+    parameters: CkksParameters,
+    options?: { threads?: number },
+  ): Promise<Runtime> {
+    return new Runtime(await openEvaluator(name, parameters, options))
+  }
+
+  async loadKey(spec: KeySpec, digits: Iterable<Uint8Array>): Promise<LoadedKey> {
+    const { evaluator } = this
+    if (spec.kind !== 'encryption') {
+      const key = evaluator.importKey(spec, digits)
+      return { spec, key, release: () => evaluator.release(key) }
+    }
+    const [digit] = digits
+    this.encryptionKeys ??= EncryptionKeys.open(evaluator.parameters)
+    const key = (await this.encryptionKeys).load(digit)
+    return { spec, key, release: key.release }
+  }
+
+  load(plan: Plan): Predictor {
+    return new Predictor(this.evaluator, plan)
+  }
+
+  /** Frees all that was loaded, released or not. */
+  close(): void {
+    this.evaluator.close()
+    // A failure to open was reported to whoever loaded a key.
+    this.encryptionKeys?.then(
+      (keys) => keys.close(),
+      () => {},
+    )
+  }
+}

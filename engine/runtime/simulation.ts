@@ -1,0 +1,52 @@
+import type { KeySpec } from '../../common/ckks/keys.js'
+import type { CkksParameters } from '../../common/ckks/parameters.js'
+import { SimulatedEvaluator } from '../backends/simulated/index.js'
+import type { Ciphertext, EvaluationKey } from '../evaluator.js'
+import type { RandomSource } from '../math/random.js'
+import { Executor } from '../program/executor.js'
+import type { Instruction, Program } from '../program/program.js'
+import { type Perturbations, UNPERTURBED } from '../program/slots.js'
+
+/** A program on `simulated`, which plays the client's part too. */
+export class Simulation {
+  readonly evaluator: SimulatedEvaluator
+  private readonly executor: Executor
+
+  constructor(
+    private readonly program: Program,
+    parameters: CkksParameters,
+    private readonly keys: readonly KeySpec[],
+    random: RandomSource,
+  ) {
+    this.evaluator = new SimulatedEvaluator(parameters, random)
+    this.executor = new Executor(this.evaluator, program, keys)
+  }
+
+  /** From one period of packed input to every slot of the result. */
+  slots(packed: Float64Array, perturbations: Perturbations = UNPERTURBED): Float64Array {
+    const { evaluator } = this
+    const { instructions } = this.program
+    const input = evaluator.encrypt(packed, instructions[0] as Instruction & { op: 'input' })
+    const run = this.executor.run(
+      input,
+      (index) => ({ spec: this.keys[index] }) as EvaluationKey,
+      perturbations,
+    )
+    const sent: Ciphertext[] = []
+    for (let answer: Ciphertext | undefined; ; ) {
+      const { done, value } = run.next(answer)
+      answer = undefined
+      if (done) {
+        const slots = evaluator.decrypt(value, instructions[instructions.length - 1].scale)
+        evaluator.release(value)
+        return slots
+      }
+      if (value.kind === 'send') sent.push(evaluator.dropTo(value.ciphertext, value.ciphertext.primes))
+      if (value.kind === 'receive') {
+        const kept = sent.shift() as Ciphertext
+        answer = evaluator.refresh(kept, value.primes)
+        evaluator.release(kept)
+      }
+    }
+  }
+}
