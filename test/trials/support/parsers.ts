@@ -2,7 +2,7 @@
 // `parse` gives a false value, or throws an error that `refuses` knows, to refuse.
 
 import assert from 'node:assert/strict'
-import { readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { CsvError } from 'csv-parse'
 import { pino } from 'pino'
@@ -14,27 +14,31 @@ import { readTable } from '../../../cli/files/table/rows.js'
 import { packSeeded, unpackSeeded } from '../../../common/ckks/residues.js'
 import { fromFloat16, toFloat16 } from '../../../common/csps/float16.js'
 import { tensorFault } from '../../../common/csps/frames.js'
-import { Models } from '../../../common/grpc/contract.js'
-import { descriptionFromWire, descriptionToWire } from '../../../common/grpc/descriptions.js'
+import { KeyExchange, Models } from '../../../common/grpc/contract.js'
+import { descriptionFromWire, descriptionToWire, keysToWire } from '../../../common/grpc/descriptions.js'
 import { keySetId, sha256 } from '../../../common/key-sets.js'
 import { assertUsable } from '../../../common/models/consistency.js'
 import { parseDescription } from '../../../common/models/description.js'
 import { encodeModel } from '../../../common/onnx/protobuf.js'
+import { packagePath } from '../../../common/paths.js'
 import { certifiedRadius } from '../../../common/statistics.js'
-import { loadPhoenixModel } from '../../../engine/model.js'
+import { loadCompiledModel } from '../../../engine/model/load.js'
+import { programSchema } from '../../../engine/program/program.js'
+import { validateProgram } from '../../../engine/program/validate.js'
 import { readHead } from '../../../sdk/csps/head.js'
 import { generateSecretKey, Secret } from '../../../sdk/phoenix/crypto/secret-key.js'
 import { SavedKeys } from '../../../sdk/phoenix/saved-keys.js'
 import { forwardedName } from '../../../services/identity/certificates.js'
 import { parseTokens } from '../../../services/identity/tokens.js'
 import { KeySets } from '../../../services/key-exchange/key-sets.js'
+import { checkKeys } from '../../../services/requests.js'
 import { importOnnx } from '../../../toolkit/onnx/import.js'
-import { saveModel } from '../../../toolkit/save.js'
 import { insecureParameters } from '../../support/ckks.js'
 import { doublingModel } from '../../support/csps.js'
 import { scoresModel } from '../../support/models.js'
 import { OnnxGraph, scattered } from '../../support/onnx.js'
 import { newFolder } from '../../support/server.js'
+import { digitModel } from './digits.js'
 import { mutateBytes, mutateJson, mutateTree } from './mutate.js'
 
 const oneOf = (originals, mutate) => (random) => mutate(random.pick(originals), random)
@@ -110,13 +114,21 @@ const certificate = {
   ...{ noise, tau: 0.76, alpha: 0.001, samples: 128, preselectSamples: 32, argmax: 'minimax' },
   ...{ votesNeeded: 112, radius: certifiedRadius(noise, 0.76) },
 }
-const descriptions = [scores.description, { ...scores.description, certificate }, csps.description]
+const descriptions = [
+  scores.description,
+  { ...scores.description, certificate },
+  digitModel.description,
+  csps.description,
+]
 const usable = (description) => {
   assertUsable(description, 'BAD_RESPONSE')
   return true
 }
 
-const modelFolder = await saveModel(scores, newFolder())
+const modelFolder = newFolder()
+cpSync(packagePath('test/compatibility/samples/0.1.0/models/scores'), modelFolder, { recursive: true })
+const [light] = digitModel.plans
+const { arrays, ...lightProgram } = light.program
 const planFile = join(modelFolder, 'plan.json')
 const onnxFile = join(newFolder(), 'model.onnx')
 
@@ -186,7 +198,37 @@ export const PARSERS = [
     name: 'plan.json and weights',
     count: 3000,
     make: jsonLike(JSON.parse(readFileSync(planFile, 'utf8'))),
-    parse: (bytes) => replaceFile(planFile, bytes) && loadPhoenixModel(modelFolder),
+    parse: (bytes) => replaceFile(planFile, bytes) && loadCompiledModel(modelFolder),
+  },
+  {
+    // Behind the model's digest, which would refuse every one of them first.
+    name: 'stored programs',
+    count: 5000,
+    make: jsonLike(lightProgram),
+    parse(bytes) {
+      const { data } = programSchema.safeParse(JSON.parse(bytes))
+      if (data) validateProgram({ ...data, arrays }, light.description)
+      return data
+    },
+    refuses: (error) => [Error, SyntaxError].includes(error.constructor),
+  },
+  {
+    name: 'lists of keys from a client',
+    count: 30_000,
+    make: encodedLike(
+      [{ keys: keysToWire(light.description.encryption.keys) }],
+      KeyExchange.CommitKeySet.requestSerialize,
+    ),
+    parse(bytes) {
+      let keys
+      try {
+        ;({ keys } = KeyExchange.CommitKeySet.requestDeserialize(bytes))
+      } catch {
+        // As grpc-js does.
+        return false
+      }
+      return checkKeys(light.description.encryption, keys)
+    },
   },
   {
     name: 'key set manifests',
