@@ -1,32 +1,23 @@
-// One channel to a server, and the one way out for every call: credentials, cancellation, counted bytes, and
-// failures as VeilErrors. The channel reconnects by itself, and an idle one does not keep the process alive.
+// The one way out for every call to a server: cancellation, counted bytes, and failures as VeilErrors.
 
 import { setMaxListeners } from 'node:events'
-import { Client, credentials, Metadata, type StatusObject, status } from '@grpc/grpc-js'
-import { messageOf, VeilError } from '../common/errors.js'
-import { FLOW_WINDOW_BYTES, TRANSPORT_OPTIONS } from '../common/grpc/contract.js'
-import { fromStatus } from '../common/grpc/status.js'
+import { type Client, type Metadata, type StatusObject, status } from '@grpc/grpc-js'
+import { VeilError } from '../common/errors.js'
+import { REQUEST_ID_HEADER } from '../common/grpc/contract.js'
 import { write } from '../common/grpc/streams.js'
 import { abortable, abortError, throwIfAborted } from '../common/waiting.js'
-import { Backoff, isTransient } from './retry.js'
+import { openChannel, type TlsOptions } from './channel.js'
+import { errorOf, unavailable } from './failures.js'
+import { ignoresProbe, SILENCE_SECONDS, Watchdog } from './liveness.js'
+import { type MetadataOptions, metadataFor } from './metadata.js'
+import { Backoff, patienceMs, retry } from './retry.js'
 import { type SentMessage, sentMessages } from './tap.js'
 
-/** PEM contents, not paths. Without `ca`, the roots that Node trusts are used. */
-export interface TlsOptions {
-  ca?: string | Uint8Array
-  cert?: string | Uint8Array
-  key?: string | Uint8Array
-  /** The name that the server's certificate must have, when it is not the address's host. */
-  serverName?: string
-}
+export type { TlsOptions }
 
-export interface ConnectionOptions {
-  /** A bearer token, or a function that is asked for one before each call. */
-  token?: string | (() => string | Promise<string>)
+export interface ConnectionOptions extends MetadataOptions {
   /** Without it the connection is plain, which suits loopback or a mesh's sidecar. */
   tls?: TlsOptions | boolean
-  /** Sent with every call. */
-  metadata?: Record<string, string>
   /** How long to keep trying while the server is unreachable or busy. 0 tries once. */
   retrySeconds?: number
 }
@@ -53,42 +44,16 @@ export interface Method<Request, Response> {
 
 type Requests<Request> = Iterable<Request> | AsyncIterable<Request>
 
-/** Long enough for a replica to restart. */
-const DEFAULT_RETRY_SECONDS = 30
-/** A server that has never answered is more likely a wrong address than a restart. */
-const FIRST_CONTACT_RETRY_SECONDS = 3
 /** For calls that do no heavy work, so that a server that hangs is noticed. */
 export const QUICK_CALL_TIMEOUT_MS = 30_000
 export const MESSAGE_PREFIX_BYTES = 5
 
-function channelTo(address: string, tls: ConnectionOptions['tls']): Client {
-  const { ca, cert, key, serverName } = typeof tls === 'object' ? tls : ({} as TlsOptions)
-  const [roots, privateKey, chain] = [ca, key, cert].map((pem) => (pem ? Buffer.from(pem) : null))
-  return new Client(
-    address,
-    tls ? credentials.createSsl(roots, privateKey, chain) : credentials.createInsecure(),
-    {
-      ...TRANSPORT_OPTIONS,
-      'grpc-node.flow_control_window': FLOW_WINDOW_BYTES,
-      // The SDK retries whole operations, so grpc-js need not keep a copy of what it sent.
-      'grpc.enable_retries': 0,
-      'grpc.use_local_subchannel_pool': 1,
-      'grpc.initial_reconnect_backoff_ms': 100,
-      'grpc.max_reconnect_backoff_ms': 2000,
-      ...(serverName && {
-        'grpc.ssl_target_name_override': serverName,
-        'grpc.default_authority': serverName,
-      }),
-    },
-  )
-}
-
 export class Connection {
-  private readonly channel: Client
+  private channel: Client
   private readonly closing = new AbortController()
   /** Aborts when the connection is closed. */
   readonly closed: AbortSignal = this.closing.signal
-  private readonly cancels = new Set<() => void>()
+  private readonly calls = new Set<{ watchdog: Watchdog; cancel(): void }>()
   private hasAnswered = false
 
   constructor(
@@ -96,11 +61,7 @@ export class Connection {
     private readonly options: ConnectionOptions,
   ) {
     setMaxListeners(0, this.closed)
-    try {
-      this.channel = channelTo(address, options.tls)
-    } catch (cause) {
-      throw new VeilError('INVALID_ARGUMENT', `Cannot connect to ${address}: ${messageOf(cause)}`, { cause })
-    }
+    this.channel = openChannel(address, options.tls)
   }
 
   /**
@@ -112,12 +73,13 @@ export class Connection {
     requests: Requests<NoInfer<Request>>,
     { signal, headers, timeoutMs, traffic = { bytesSent: 0, bytesReceived: 0 } }: CallOptions = {},
   ): AsyncGenerator<Response, void> {
-    const metadata = await abortable(this.metadata(headers), signal)
+    const metadata = await abortable(metadataFor(this.options, headers), signal)
     throwIfAborted(signal)
     throwIfAborted(this.closed)
     const asIs = (bytes: Buffer) => bytes
-    const deadline = timeoutMs ? Date.now() + timeoutMs : undefined
-    const call = this.channel.makeBidiStreamRequest(method.path, asIs, asIs, metadata, { deadline })
+    const { channel } = this
+    const deadline = timeoutMs ? Date.now() + this.backlogMs() + timeoutMs : undefined
+    const call = channel.makeBidiStreamRequest(method.path, asIs, asIs, metadata, { deadline })
 
     const ended = new AbortController()
     const fail = (error: unknown) => {
@@ -126,20 +88,31 @@ export class Connection {
     }
     const cancel = () => fail(abortError(signal?.aborted ? signal : this.closed))
     signal?.addEventListener('abort', cancel)
-    this.cancels.add(cancel)
+    const watchdog = new Watchdog(
+      () => this.isSilent(metadata),
+      () => {
+        fail(unavailable(this.address, `It has been silent for ${SILENCE_SECONDS} seconds.`))
+        this.abandon(channel)
+      },
+    )
+    const inProgress = { watchdog, cancel }
+    this.calls.add(inProgress)
     call.once('metadata', () => {
       this.hasAnswered = true
     })
     // The status says all that the `error` event does, and only once.
     call.on('error', () => {})
     call.on('status', (outcome: StatusObject) => {
-      if (outcome.code !== status.OK) ended.abort(this.errorOf(outcome))
+      watchdog.stop()
+      this.hasAnswered ||= outcome.metadata.get(REQUEST_ID_HEADER).length > 0
+      if (outcome.code !== status.OK) ended.abort(errorOf(outcome, this.address))
     })
 
     const sendAll = async () => {
       for await (const request of requests) {
         const bytes = method.requestSerialize(request)
         traffic.bytesSent += MESSAGE_PREFIX_BYTES + bytes.length
+        watchdog.sent(bytes.length)
         sentMessages.publish({ path: method.path, bytes } satisfies SentMessage)
         await write(call, bytes, ended.signal)
       }
@@ -150,6 +123,7 @@ export class Connection {
     try {
       for await (const bytes of call.iterator({ destroyOnReturn: false })) {
         traffic.bytesReceived += MESSAGE_PREFIX_BYTES + bytes.length
+        watchdog.heard()
         yield method.responseDeserialize(bytes)
       }
       ended.signal.throwIfAborted()
@@ -158,7 +132,8 @@ export class Connection {
       throw new VeilError('BAD_RESPONSE', 'The server sent a message that cannot be read.', { cause })
     } finally {
       signal?.removeEventListener('abort', cancel)
-      this.cancels.delete(cancel)
+      this.calls.delete(inProgress)
+      watchdog.stop()
       fail(undefined)
     }
   }
@@ -178,68 +153,42 @@ export class Connection {
     }, options.signal)
   }
 
-  /** Repeats an attempt while it fails for a reason that passes. */
-  async retry<T>(attempt: () => Promise<T>, signal?: AbortSignal): Promise<T> {
-    let backoff: Backoff | undefined
-    while (true) {
-      try {
-        return await attempt()
-      } catch (error) {
-        if (!isTransient(error)) throw error
-        backoff ??= this.backoff()
-        await backoff.wait(error, signal)
-      }
-    }
+  retry<T>(attempt: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+    return retry(attempt, () => this.backoff(), signal)
   }
 
   backoff(): Backoff {
-    const fallback = this.hasAnswered ? DEFAULT_RETRY_SECONDS : FIRST_CONTACT_RETRY_SECONDS
-    return new Backoff((this.options.retrySeconds ?? fallback) * 1000, this.closed)
+    return new Backoff(patienceMs(this.options.retrySeconds, this.hasAnswered), this.closed)
   }
 
   /** Cancels the calls in progress. */
   close(): void {
     this.closing.abort(new VeilError('CANCELLED', 'The client is closed.'))
-    for (const cancel of this.cancels) cancel()
+    for (const { watchdog, cancel } of this.calls) {
+      watchdog.stop()
+      cancel()
+    }
     this.channel.close()
   }
 
-  private async metadata(headers: CallOptions['headers']): Promise<Metadata> {
-    const { token } = this.options
-    let bearer: string | undefined
-    try {
-      bearer = typeof token === 'function' ? await token() : token
-    } catch (cause) {
-      throw new VeilError('UNAUTHENTICATED', 'The token function failed.', { cause })
-    }
-    const metadata = new Metadata()
-    const entries = {
-      ...this.options.metadata,
-      ...headers,
-      ...(bearer && { authorization: `Bearer ${bearer}` }),
-    }
-    for (const [name, value] of Object.entries(entries)) {
-      try {
-        metadata.set(name, value)
-      } catch {
-        // grpc-js quotes the value, which may be the token.
-        throw new VeilError(
-          'INVALID_ARGUMENT',
-          `Metadata ${JSON.stringify(name)} has characters that gRPC forbids.`,
-        )
-      }
-    }
-    return metadata
+  /** How long a new call might wait behind what the others have sent. */
+  private backlogMs(): number {
+    let total = 0
+    for (const { watchdog } of this.calls) total += watchdog.backlogMs
+    return Math.ceil(total)
   }
 
-  private errorOf(failure: StatusObject): VeilError {
-    const error = fromStatus(failure)
-    // A server or proxy that goes away in mid-call, or gives up on a slow reader, shows as a cancellation or a reset.
-    const wasCut =
-      failure.code === status.CANCELLED ||
-      (failure.code === status.INTERNAL && /RST_STREAM/.test(error.message)) ||
-      (failure.code === status.RESOURCE_EXHAUSTED && /^Bandwidth exhausted/.test(error.message))
-    if (!wasCut && failure.code !== status.UNAVAILABLE) return error
-    return new VeilError('UNAVAILABLE', `The server at ${this.address} is unavailable: ${error.message}`)
+  /** The probe has the quiet call's metadata, so that a proxy sends it to the same replica. */
+  private async isSilent(metadata: Metadata): Promise<boolean> {
+    if (this.backlogMs() === 0) return ignoresProbe(this.channel, metadata)
+    const bypass = openChannel(this.address, this.options.tls)
+    return ignoresProbe(bypass, metadata).finally(() => bypass.close())
+  }
+
+  /** grpc-js would go on using a connection that has gone silent. */
+  private abandon(channel: Client): void {
+    if (channel !== this.channel || this.closed.aborted) return
+    channel.close()
+    this.channel = openChannel(this.address, this.options.tls)
   }
 }

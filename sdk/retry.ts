@@ -4,6 +4,14 @@ import { abortable } from '../common/waiting.js'
 
 const FIRST_DELAY_MS = 50
 const LONGEST_DELAY_MS = 2000
+/** Long enough for a replica to restart. */
+const DEFAULT_RETRY_SECONDS = 30
+/** A server that has never answered is more likely a wrong address than a restart. */
+const FIRST_CONTACT_RETRY_SECONDS = 3
+
+export function patienceMs(retrySeconds: number | undefined, hasAnswered: boolean): number {
+  return 1000 * (retrySeconds ?? (hasAnswered ? DEFAULT_RETRY_SECONDS : FIRST_CONTACT_RETRY_SECONDS))
+}
 
 export function isTransient(error: unknown): boolean {
   return error instanceof BusyError || hasCode(error, 'UNAVAILABLE', 'ABORTED')
@@ -30,5 +38,23 @@ export class Backoff {
     const over = new AbortController()
     const slept = sleep(waitMs, undefined, { signal: over.signal })
     await abortable(abortable(slept, this.closed), signal).finally(() => over.abort())
+  }
+}
+
+/** Repeats an attempt while it fails for a reason that passes. */
+export async function retry<T>(
+  attempt: () => Promise<T>,
+  newBackoff: () => Backoff,
+  signal?: AbortSignal,
+): Promise<T> {
+  let backoff: Backoff | undefined
+  while (true) {
+    try {
+      return await attempt()
+    } catch (error) {
+      if (!isTransient(error)) throw error
+      backoff ??= newBackoff()
+      await backoff.wait(error, signal)
+    }
   }
 }

@@ -1,0 +1,65 @@
+// Opens a grpc-js channel. It reconnects by itself, and an idle one does not keep the process alive.
+
+import { isIP, isIPv4, isIPv6 } from 'node:net'
+import { checkServerIdentity } from 'node:tls'
+import { type ChannelOptions, Client, credentials } from '@grpc/grpc-js'
+import { messageOf, VeilError } from '../common/errors.js'
+import { FLOW_WINDOW_BYTES, TRANSPORT_OPTIONS } from '../common/grpc/contract.js'
+
+/** PEM contents, not paths. Without `ca`, the roots that Node trusts are used. */
+export interface TlsOptions {
+  ca?: string | Uint8Array
+  cert?: string | Uint8Array
+  key?: string | Uint8Array
+  /** The name that the server's certificate must have, when it is not the address's host. */
+  serverName?: string
+}
+
+/** TLS forbids an IP address as the name in its greeting, and grpc-js cannot leave that name out. */
+const NAME_FOR_AN_ADDRESS = 'ip-address.invalid'
+
+/** The host of HOST:PORT or of gRPC's dns:///HOST:PORT, without an IPv6 address's brackets. */
+function targetHost(address: string): string {
+  const target = address.replace(/^(dns|ipv4|ipv6):(\/\/[^/]*\/)?(?!\d+$)/, '')
+  return isIP(target) ? target : target.replace(/:\d+$/, '').replace(/^\[|\]$/g, '')
+}
+
+function isThisMachine(host: string): boolean {
+  return /^(localhost|::1?|0\.0\.0\.0)$/i.test(host) || (isIPv4(host) && host.startsWith('127.'))
+}
+
+function secureChannel(address: string, tls: TlsOptions, options: ChannelOptions): Client {
+  const { serverName } = tls
+  const expected = serverName || targetHost(address)
+  const [roots, key, chain] = [tls.ca, tls.key, tls.cert].map((pem) => (pem ? Buffer.from(pem) : null))
+  const secured = credentials.createSsl(roots, key, chain, {
+    checkServerIdentity: (_, certificate) => checkServerIdentity(expected, certificate),
+  })
+  return new Client(address, secured, {
+    ...options,
+    'grpc.ssl_target_name_override': isIP(expected) ? NAME_FOR_AN_ADDRESS : serverName,
+    ...(serverName && { 'grpc.default_authority': isIPv6(serverName) ? `[${serverName}]` : serverName }),
+  })
+}
+
+export function openChannel(address: string, tls: TlsOptions | boolean | undefined): Client {
+  try {
+    const options: ChannelOptions = {
+      ...TRANSPORT_OPTIONS,
+      'grpc-node.flow_control_window': FLOW_WINDOW_BYTES,
+      // liveness.ts stands in for pings, and says why.
+      'grpc.keepalive_time_ms': -1,
+      // To a proxy, a loopback address means the proxy's own machine.
+      'grpc.enable_http_proxy': isThisMachine(targetHost(address)) ? 0 : 1,
+      // The SDK retries whole operations, so grpc-js need not keep a copy of what it sent.
+      'grpc.enable_retries': 0,
+      'grpc.use_local_subchannel_pool': 1,
+      'grpc.initial_reconnect_backoff_ms': 100,
+      'grpc.max_reconnect_backoff_ms': 2000,
+    }
+    if (!tls) return new Client(address, credentials.createInsecure(), options)
+    return secureChannel(address, tls === true ? {} : tls, options)
+  } catch (cause) {
+    throw new VeilError('INVALID_ARGUMENT', `Cannot connect to ${address}: ${messageOf(cause)}`, { cause })
+  }
+}
