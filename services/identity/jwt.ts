@@ -1,8 +1,8 @@
-import { createLocalJWKSet, createRemoteJWKSet, errors, type JWTVerifyGetKey, jwtVerify } from 'jose'
+import { decodeProtectedHeader, errors, type JWTPayload, type JWTVerifyOptions, jwtVerify } from 'jose'
 import type { Logger } from 'pino'
-import { messageOf, VeilError } from '../../common/errors.js'
-import { isLoopback } from '../addresses.js'
+import { VeilError } from '../../common/errors.js'
 import type { Reloader } from '../operations/reloader.js'
+import { type IssuerKeys, openIssuerKeys } from './jwks.js'
 
 /** Public-key signatures only, so that nothing in a key set can sign. */
 const ALGORITHMS = ['RS', 'PS', 'ES']
@@ -12,27 +12,30 @@ const CLOCK_SKEW_SECONDS = 5
 /** OpenID Connect's own limit. */
 const MAX_SUBJECT_LENGTH = 255
 
-function remoteKeys(url: URL, log: Logger): JWTVerifyGetKey {
-  if (url.protocol === 'http:' && !isLoopback(url.host)) {
-    log.warn('the JWKS is fetched without TLS; a mesh must protect it')
+/** A token that names no key may be signed by any that fits its algorithm. */
+async function verifyByAny(token: string, keys: IssuerKeys, rules: JWTVerifyOptions): Promise<JWTPayload> {
+  try {
+    return (await jwtVerify(token, keys.find, rules)).payload
+  } catch (candidates) {
+    if (!(candidates instanceof errors.JWKSMultipleMatchingKeys)) throw candidates
+    for await (const key of candidates) {
+      const verified = await jwtVerify(token, key, rules).catch((error) => {
+        if (!(error instanceof errors.JWSSignatureVerificationFailed)) throw error
+      })
+      if (verified) return verified.payload
+    }
+    throw new errors.JWSSignatureVerificationFailed()
   }
-  const keys = createRemoteJWKSet(url)
-  return (header, token) =>
-    keys(header, token).catch((cause) => {
-      if (cause instanceof errors.JWKSNoMatchingKey || cause instanceof errors.JWKSMultipleMatchingKeys) {
-        throw cause
-      }
-      log.error({ reason: messageOf(cause.cause ?? cause) }, 'JWKS could not be fetched')
-      throw new VeilError('UNAVAILABLE', "The server cannot get the keys of the token's issuer.")
-    })
 }
 
-async function localKeys(path: string, reloader: Reloader): Promise<JWTVerifyGetKey> {
-  let keys: JWTVerifyGetKey
-  await reloader.follow('JWKS', [path], ([content]) => {
-    keys = createLocalJWKSet(JSON.parse(new TextDecoder().decode(content)))
+/** jose looks for new keys when a token names an unknown one. Without a name, a bad signature is the only sign. */
+function verify(token: string, keys: IssuerKeys, rules: JWTVerifyOptions): Promise<JWTPayload> {
+  return verifyByAny(token, keys, rules).catch(async (error) => {
+    const mayBeNew =
+      error instanceof errors.JWSSignatureVerificationFailed && !decodeProtectedHeader(token).kid
+    if (mayBeNew && (await keys.refresh?.())) return verifyByAny(token, keys, rules)
+    throw error
   })
-  return (header, token) => keys(header, token)
 }
 
 /** jose's errors carry the token's claims, and some quote its header, so none is passed on. */
@@ -53,8 +56,7 @@ export async function openJwtVerifier(
   reloader: Reloader,
   log: Logger,
 ): Promise<(token: string) => Promise<string>> {
-  const isUrl = /^https?:\/\//i.test(jwks) && URL.canParse(jwks)
-  const keys = isUrl ? remoteKeys(new URL(jwks), log) : await localKeys(jwks, reloader)
+  const keys = await openIssuerKeys(jwks, reloader, log)
   const rules = {
     issuer,
     audience,
@@ -63,10 +65,9 @@ export async function openJwtVerifier(
     clockTolerance: CLOCK_SKEW_SECONDS,
   }
   return async (token) => {
-    const { payload } = await jwtVerify(token, keys, rules).catch((error) => {
+    const { sub } = await verify(token, keys, rules).catch((error) => {
       throw refusalOf(error)
     })
-    const { sub } = payload
     // A lone surrogate would share its UTF-8, and so its keys' folder, with other subjects.
     if (typeof sub === 'string' && /^\P{Cs}+$/u.test(sub) && sub.length <= MAX_SUBJECT_LENGTH) return sub
     throw new VeilError(

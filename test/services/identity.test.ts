@@ -3,13 +3,14 @@
 import { once } from 'node:events'
 import { writeFileSync } from 'node:fs'
 import { createServer } from 'node:http'
+import { createServer as createHttpsServer } from 'node:https'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import fc from 'fast-check'
 import { service as Health } from 'grpc-health-check'
 import { exportJWK, generateKeyPair, SignJWT, UnsecuredJWT } from 'jose'
 import { pino } from 'pino'
-import { describe, expect, test } from 'vitest'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { serveCommand } from '../../cli/commands/serve.js'
 import { CspsInference, KeyExchange, Models, PhoenixInference } from '../../common/grpc/contract.js'
 import { isLoopback } from '../../services/addresses.js'
@@ -189,6 +190,65 @@ describe('bearer tokens', async () => {
     await expect(subjectOf(await sign({}, stranger.privateKey, 'ES384'))).rejects.toMatchObject({
       code: 'UNAUTHENTICATED',
     })
+  })
+
+  /** Serves the `routes` that are set at the time: a path's keys, or where it redirects. */
+  async function startIssuer(routes, create = createServer) {
+    const issuer = create(({ url }, response) => {
+      const route = routes[url]
+      if (typeof route === 'string') response.writeHead(302, { location: route }).end()
+      else response.writeHead(route ? 200 : 404).end(JSON.stringify({ keys: route }))
+    })
+    await once(issuer.listen(0, '127.0.0.1'), 'listening')
+    atEnd(() => issuer.close())
+    return `127.0.0.1:${issuer.address().port}`
+  }
+
+  async function namelessKey() {
+    const pair = await generateKeyPair('ES256')
+    const signed = (changes = {}) =>
+      new SignJWT({ ...claims, ...changes }).setProtectedHeader({ alg: 'ES256' }).sign(pair.privateKey)
+    return { jwk: await exportJWK(pair.publicKey), signed }
+  }
+
+  test('that name no key are tried against each, and against those that the issuer has added since', async () => {
+    const [first, second, added] = await Promise.all([namelessKey(), namelessKey(), namelessKey()])
+    const routes = { '/jwks': [first.jwk, second.jwk] }
+    const url = `http://${await startIssuer(routes)}/jwks`
+    const subjectOf = await openJwtVerifier(url, ISSUER, 'veil', new Reloader(silent), silent)
+    for (const key of [first, second]) expect(await subjectOf(await key.signed())).toBe('first')
+    await expect(subjectOf(await second.signed({ exp: now - 60 }))).rejects.toThrow(/expired/)
+
+    routes['/jwks'].push(added.jwk)
+    await expect(subjectOf(await added.signed())).rejects.toThrow(/not signed/)
+    vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 31_000 })
+    onTestFinished(() => vi.useRealTimers())
+    expect(await subjectOf(await added.signed())).toBe('first')
+  })
+
+  test("follow a JWKS URL's redirects, though not out of TLS, and the log says why one failed", async () => {
+    const authority = newAuthority('issuer')
+    const { keys } = JSON.parse(jwks)
+    const plain = `http://${await startIssuer({ '/jwks': keys })}/jwks`
+    const routes = { '/moved': keys }
+    const secure = (handler) => createHttpsServer(authority.issue('issuer', 'IP:127.0.0.1'), handler)
+    const url = `https://${await startIssuer(routes, secure)}/jwks`
+    const redirected = await startServer(models, {
+      flags: ['--jwks', url, '--jwt-issuer', ISSUER, '--jwt-audience', 'veil'],
+      env: { NODE_EXTRA_CA_CERTS: file('issuer.pem', authority.ca) },
+    })
+    const client = wireClient(redirected.address, { token: await sign() })
+    for (const [target, reason] of [
+      [plain, /redirects to http:.*no TLS/],
+      ['/jwks', /redirects more than 5 times/],
+      ['/absent?key=hidden', /\/absent answers with status 404/],
+    ]) {
+      routes['/jwks'] = target
+      expect((await describeModel(client)).code).toBe('UNAVAILABLE')
+      await vi.waitFor(() => expect(JSON.stringify(redirected.log)).toMatch(reason), { timeout: 20_000 })
+    }
+    routes['/jwks'] = '/moved'
+    expect((await describeModel(client)).code).toBe('OK')
   })
 
   test('are read from a file however it was saved', () => {

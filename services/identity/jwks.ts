@@ -1,0 +1,75 @@
+// The issuer's public keys, from a file or a URL.
+
+import {
+  createLocalJWKSet,
+  createRemoteJWKSet,
+  customFetch,
+  errors,
+  type FetchImplementation,
+  type JWTVerifyGetKey,
+} from 'jose'
+import type { Logger } from 'pino'
+import { messageOf, VeilError } from '../../common/errors.js'
+import { isLoopback } from '../addresses.js'
+import type { Reloader } from '../operations/reloader.js'
+
+export interface IssuerKeys {
+  readonly find: JWTVerifyGetKey
+  /** Fetches the keys again, or gives false if that was done a moment ago. */
+  refresh?(): Promise<boolean>
+}
+
+const MAX_REDIRECTS = 5
+const REDIRECT_STATUSES = [301, 302, 303, 307, 308]
+
+/** A query can hold a credential, so the log gets none. */
+const shown = ({ origin, pathname }: URL) => origin + pathname
+
+/** jose follows no redirect and names no status, and `fetch` by itself would follow one out of TLS. */
+const fetchFollowing: FetchImplementation = async (start, options) => {
+  let url = new URL(start)
+  for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
+    const response = await fetch(url, options)
+    if (response.status === 200) return response
+    await response.body?.cancel()
+    const location = REDIRECT_STATUSES.includes(response.status) && response.headers.get('location')
+    if (!location) throw new Error(`${shown(url)} answers with status ${response.status}.`)
+    const next = new URL(location, url)
+    if (next.protocol !== 'https:' && next.protocol !== url.protocol) {
+      throw new Error(`${shown(url)} redirects to ${shown(next)}, which has no TLS.`)
+    }
+    url = next
+  }
+  throw new Error(`${shown(new URL(start))} redirects more than ${MAX_REDIRECTS} times.`)
+}
+
+function remoteKeys(url: URL, log: Logger): IssuerKeys {
+  if (url.protocol === 'http:' && !isLoopback(url.host)) {
+    log.warn('the JWKS is fetched without TLS; a mesh must protect it')
+  }
+  const keys = createRemoteJWKSet(url, { [customFetch]: fetchFollowing })
+  function blameIssuer(error: Error): never {
+    if (error instanceof errors.JWKSNoMatchingKey || error instanceof errors.JWKSMultipleMatchingKeys) {
+      throw error
+    }
+    log.error({ reason: messageOf(error.cause ?? error) }, 'JWKS could not be fetched')
+    throw new VeilError('UNAVAILABLE', "The server cannot get the keys of the token's issuer.")
+  }
+  return {
+    find: (header, token) => keys(header, token).catch(blameIssuer),
+    refresh: async () => !keys.coolingDown && keys.reload().then(() => true, blameIssuer),
+  }
+}
+
+async function localKeys(path: string, reloader: Reloader): Promise<IssuerKeys> {
+  let keys: JWTVerifyGetKey
+  await reloader.follow('JWKS', [path], ([content]) => {
+    keys = createLocalJWKSet(JSON.parse(new TextDecoder().decode(content)))
+  })
+  return { find: (header, token) => keys(header, token) }
+}
+
+export async function openIssuerKeys(jwks: string, reloader: Reloader, log: Logger): Promise<IssuerKeys> {
+  const isUrl = /^https?:\/\//i.test(jwks) && URL.canParse(jwks)
+  return isUrl ? remoteKeys(new URL(jwks), log) : localKeys(jwks, reloader)
+}
