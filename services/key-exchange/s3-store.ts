@@ -7,6 +7,7 @@
 // Each part is an object, not a part of one of S3's own multipart uploads. Those take an id that S3 picks, on
 // which replicas would have to agree, and not every server lists their parts' digests.
 
+import { LRUCache } from 'lru-cache'
 import { VeilError } from '../../common/errors.js'
 import type { KeyPart } from '../../common/key-sets.js'
 import type { Bucket, ListedObject } from './bucket.js'
@@ -17,6 +18,10 @@ const OBJECT_NAME = /^([0-9a-f]{64})\/(uploads|sets)\/([0-9a-f]+)\/([^/]+)$/
 const PART_NAME = /\/(\d+)\.([0-9a-f]{64})$/
 /** Hides S3's latency, and leaves most of the client's 50 sockets to other callers. */
 const PARALLEL_REQUESTS = 8
+/** Parts that are fetched before they are asked for. Each is held in memory until then. */
+const PARTS_AHEAD = 3
+/** After this, the load that a part was fetched for is taken to have stopped. */
+const AHEAD_TTL_MS = 30_000
 
 type PartObject = ListedObject & StoredPart
 
@@ -38,6 +43,12 @@ function newestOfEach(objects: PartObject[]): PartObject[] {
 }
 
 export class S3KeyStore implements KeyStore {
+  private readonly ahead = new LRUCache<string, Promise<Uint8Array | undefined>>({
+    max: 2 * PARTS_AHEAD,
+    ttl: AHEAD_TTL_MS,
+    ttlAutopurge: true,
+  })
+
   constructor(private readonly bucket: Bucket) {}
 
   async putPart(owner: string, uploadId: string, { index, digest, bytes }: KeyPart): Promise<void> {
@@ -71,8 +82,21 @@ export class S3KeyStore implements KeyStore {
     return object && { manifest: new TextDecoder().decode(object.bytes), lastUsed: object.modified }
   }
 
+  /** A set is loaded in order, so the parts that follow are fetched meanwhile. */
   async readPart(owner: string, keySetId: string, index: number): Promise<Uint8Array | undefined> {
-    return (await this.bucket.get(`${owner}/sets/${keySetId}/${index}`))?.bytes
+    const nameOf = (part: number) => `${owner}/sets/${keySetId}/${part}`
+    const read = async (name: string) => (await this.bucket.get(name))?.bytes
+    const early = this.ahead.get(nameOf(index))
+    this.ahead.delete(nameOf(index))
+    // What was missing or failed earlier may not be so now.
+    const wanted = early?.then((bytes) => bytes ?? read(nameOf(index))) ?? read(nameOf(index))
+    for (let next = index + 1; next <= index + PARTS_AHEAD; next++) {
+      const name = nameOf(next)
+      if (this.ahead.has(name)) continue
+      const part = read(name).catch(() => undefined)
+      this.ahead.set(name, part)
+    }
+    return wanted
   }
 
   async markUsed(owner: string, keySetId: string): Promise<void> {
@@ -101,6 +125,7 @@ export class S3KeyStore implements KeyStore {
 
   async delete({ owner, shelf, id }: Place): Promise<void> {
     const folder = `${owner}/${shelf}/${id}/`
+    for (const name of [...this.ahead.keys()]) if (name.startsWith(folder)) this.ahead.delete(name)
     if (shelf === 'sets') await this.bucket.delete(folder + MANIFEST)
     const names: string[] = []
     for await (const { name } of this.bucket.list(folder)) names.push(name)
@@ -108,6 +133,7 @@ export class S3KeyStore implements KeyStore {
   }
 
   close(): void {
+    this.ahead.clear()
     this.bucket.close()
   }
 

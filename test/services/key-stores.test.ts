@@ -296,6 +296,27 @@ describe.skipIf(skipsS3)('S3 alone', () => {
     keySets.close()
   })
 
+  test('the parts of a set are fetched several at a time, each once, and not from a set since deleted', async () => {
+    const bucket = await Bucket.open(s3.url('ahead'), s3.config, log)
+    const store = new S3KeyStore(bucket)
+    const texts = Array.from({ length: 9 }, (_, index) => `part ${index}`)
+    for (const [index, text] of texts.entries()) await bucket.put(`${OWNER}/sets/ab/${index}`, text)
+    const get = vi.spyOn(bucket, 'get')
+    const read = async (index) => Buffer.from((await store.readPart(OWNER, 'ab', index)) ?? 'gone').toString()
+
+    const first = read(0)
+    expect(get).toHaveBeenCalledTimes(4)
+    const found = [await first]
+    while (found.length < texts.length) found.push(await read(found.length))
+    expect(found).toEqual(texts)
+    expect(new Set(get.mock.calls.flat()).size).toBe(get.mock.calls.length)
+
+    await read(0)
+    await store.delete({ owner: OWNER, shelf: 'sets', id: 'ab' })
+    expect(await read(1)).toBe('gone')
+    store.close()
+  })
+
   test('a wrong address, bucket or secret is named at the start', async () => {
     const credentials = { ...s3.config.credentials, secretAccessKey: 'wrong' }
     await expect(Bucket.open('veil/keys', s3.config, log)).rejects.toThrow(/must be s3:\/\/BUCKET/)
