@@ -1,25 +1,25 @@
 // The one way into every handler. It identifies and admits the caller, gives the call its context, turns what is
 // thrown into a status, and logs one line. Handlers are plain async functions that never touch a grpc-js call.
 
-import { randomUUID } from 'node:crypto'
 import type { Writable } from 'node:stream'
 import {
   type handleBidiStreamingCall,
   type handleClientStreamingCall,
   type handleServerStreamingCall,
   type handleUnaryCall,
-  Metadata,
   type StatusObject,
+  type sendUnaryData,
   status,
 } from '@grpc/grpc-js'
 import type { Logger } from 'pino'
-import { REQUEST_ID_HEADER } from '../common/grpc/contract.js'
 import { toStatus } from '../common/grpc/status.js'
 import type { Identify } from './identity/identify.js'
 import type { Admission } from './limits/admission.js'
 import { LimitError } from './limits/limit-error.js'
 import { type IncomingCall, PacedCall } from './limits/paced-call.js'
 import type { CallFacts, Observer, Stage } from './operations/observer.js'
+import { idsOf, type RequestIds } from './request-ids.js'
+import { FaultStreaks, ResponseHeaders } from './response-headers.js'
 
 export interface CallContext {
   readonly caller: string
@@ -45,11 +45,19 @@ export interface CallRules {
   readonly observers: readonly Observer[]
 }
 
-const REQUEST_ID = /^[\w.-]{1,128}$/
+/** One call, as the code that serves it has it. */
+interface Serving {
+  readonly context: CallContext
+  readonly paced: PacedCall
+  readonly headers: ResponseHeaders
+}
+
 /** Checking a signature for every message would cost more than a small network does. */
 const CONFIRM_INTERVAL_MS = 1000
 
 export class Calls {
+  private readonly faults = new FaultStreaks()
+
   constructor(
     private readonly log: Logger,
     private readonly rules: CallRules,
@@ -59,7 +67,7 @@ export class Calls {
     handler: (request: Request, context: CallContext) => Promise<Response> | Response,
   ): handleUnaryCall<Request, Response> {
     return (call, respond) => {
-      this.run(call, async (context) => respond(null, await handler(call.request, context)), respond)
+      this.single(call, ({ context }) => handler(call.request, context), respond)
     }
   }
 
@@ -67,18 +75,14 @@ export class Calls {
     handler: (requests: AsyncIterableIterator<Request>, context: CallContext) => Promise<Response>,
   ): handleClientStreamingCall<Request, Response> {
     return (call, respond) => {
-      this.run(
-        call,
-        async (context, paced) => respond(null, await handler(paced.requests(call), context)),
-        respond,
-      )
+      this.single(call, ({ context, paced }) => handler(paced.requests(call), context), respond)
     }
   }
 
   serverStream<Request, Response>(
     handler: (request: Request, send: Send<Response>, context: CallContext) => Promise<void>,
   ): handleServerStreamingCall<Request, Response> {
-    return (call) => this.stream(call, (send, context) => handler(call.request, send, context))
+    return (call) => this.stream(call, (send, { context }) => handler(call.request, send, context))
   }
 
   duplex<Request, Response>(
@@ -88,60 +92,79 @@ export class Calls {
       context: CallContext,
     ) => Promise<void>,
   ): handleBidiStreamingCall<Request, Response> {
-    return (call) => this.stream(call, (send, context, paced) => handler(paced.requests(call), send, context))
+    return (call) =>
+      this.stream(call, (send, { context, paced, headers }) =>
+        handler(headers.sendIfAwaited(paced.requests(call)), send, context),
+      )
+  }
+
+  private single<Response>(
+    call: IncomingCall,
+    work: (serving: Serving) => Promise<Response> | Response,
+    respond: sendUnaryData<Response>,
+  ): void {
+    const answer = async (serving: Serving) => {
+      const response = await work(serving)
+      serving.headers.send()
+      respond(null, response)
+    }
+    this.run(call, answer, respond)
   }
 
   private stream(
     call: IncomingCall & Writable,
-    work: (send: Send<unknown>, context: CallContext, paced: PacedCall) => Promise<void>,
+    work: (send: Send<unknown>, serving: Serving) => Promise<void>,
   ): void {
-    const respond = async (context: CallContext, paced: PacedCall) => {
-      await work((response) => paced.send(call, response), context, paced)
+    const answer = async (serving: Serving) => {
+      const { headers, paced } = serving
+      await work(async (response) => {
+        if (headers.admits(response)) await paced.send(call, response)
+      }, serving)
+      headers.send()
       call.end()
     }
-    this.run(call, respond, (failure) => call.emit('error', failure))
+    this.run(call, answer, (failure) => call.emit('error', failure))
   }
 
   private async run(
     call: IncomingCall,
-    work: (context: CallContext, paced: PacedCall) => Promise<void>,
+    work: (serving: Serving) => Promise<void>,
     fail: (failure: StatusObject) => void,
   ): Promise<void> {
     const { identify, admission, idleMs } = this.rules
     const paced = new PacedCall(call, idleMs)
     const { signal } = paced
-    const { log, note, stage, end } = this.begin(call)
+    const method = call.getPath()
+    const ids = idsOf(call.metadata)
+    const headers = new ResponseHeaders(call, ids.requestId, this.faults.isFailing(method))
+    const { log, note, stage, end } = this.begin(call, ids)
     let release: (() => void) | undefined
     try {
       const caller = await identify(call)
       log.setBindings({ caller })
       note({ caller })
-      release = admission.admit(caller, call.getPath())
-      await work({ caller, signal, log, note, stage, confirmCaller: this.confirmer(call) }, paced)
+      release = admission.admit(caller, method)
+      const context = { caller, signal, log, note, stage, confirmCaller: this.confirmer(call) }
+      await work({ context, paced, headers })
       end(status.OK)
     } catch (thrown) {
       const error: unknown = signal.aborted ? signal.reason : thrown
       const failure = toStatus(error)
       if (error instanceof LimitError) note({ limit: error.limit })
       end(failure.code, failure.code === status.INTERNAL ? { err: error } : { reason: failure.details })
-      if (!paced.isClosed) fail(failure)
+      if (!paced.isClosed) fail(headers.before(failure))
     }
     await paced.finish()
     release?.()
   }
 
-  /** Gives the call its id, and opens the record that its log line, metrics and span are made from. */
-  private begin(call: IncomingCall) {
+  /** Opens the record that the call's log line, metrics and span are made from. */
+  private begin(call: IncomingCall, ids: RequestIds) {
     const started = performance.now()
     const { metadata } = call
     const method = call.getPath()
-    const offeredId = String(metadata.get(REQUEST_ID_HEADER)[0] ?? '')
-    const requestId = REQUEST_ID.test(offeredId) ? offeredId : randomUUID()
-    const headers = new Metadata()
-    headers.set(REQUEST_ID_HEADER, requestId)
-    call.sendMetadata(headers)
-
-    const log = this.log.child({ requestId, method })
+    const { requestId } = ids
+    const log = this.log.child({ ...ids, method })
     const listeners = this.rules.observers.map((observer) =>
       observer.begin({ method, requestId, metadata, log }),
     )
@@ -154,7 +177,8 @@ export class Calls {
         const start = performance.now()
         return () => void stages.push({ name, start, end: performance.now() })
       },
-      end(code: status, cause?: object): void {
+      end: (code: status, cause?: object): void => {
+        this.faults.record(method, code)
         const ms = performance.now() - started
         // The logger carries the caller already.
         const fields = { ...facts, caller: undefined, code: status[code], ms: Math.round(ms), ...cause }

@@ -1,11 +1,10 @@
 // A call whose caller must keep up. Only time spent waiting for the caller counts, never the server's own work.
 
-import type { EventEmitter } from 'node:events'
+import { type EventEmitter, once } from 'node:events'
 import type { Readable, Writable } from 'node:stream'
 import type { ServerUnaryCall } from '@grpc/grpc-js'
 import { VeilError } from '../../common/errors.js'
-import { write } from '../../common/grpc/streams.js'
-import { resetStream } from '../transport.js'
+import { claimStream } from '../stream-guards.js'
 import { LimitError } from './limit-error.js'
 
 export type IncomingCall = Pick<
@@ -20,13 +19,17 @@ const DEADLINE_SLACK_MS = 20
 const MIN_BYTES_PER_MS = 16
 const RETRY_HINT_MS = 100
 
-/** Settles as `work` does, or as `giveUp` does after `ms`. */
-function within<T>(ms: number, work: Promise<T>, giveUp: () => T): Promise<T> {
+/** Settles as `work` does, or as `giveUp` does after `ms`. Its timer is in `timers` meanwhile. */
+function within<T>(ms: number, work: Promise<T>, giveUp: () => T, timers?: Set<NodeJS.Timeout>): Promise<T> {
   let timer: NodeJS.Timeout
   const late = new Promise((resolve) => {
     timer = setTimeout(resolve, ms)
+    timers?.add(timer)
   })
-  return Promise.race([work, late.then(giveUp)]).finally(() => clearTimeout(timer))
+  return Promise.race([work, late.then(giveUp)]).finally(() => {
+    clearTimeout(timer)
+    timers?.delete(timer)
+  })
 }
 
 export class PacedCall {
@@ -35,11 +38,15 @@ export class PacedCall {
   private readonly controller = new AbortController()
   readonly signal: AbortSignal = this.controller.signal
   private readonly closed: Promise<void>
+  private readonly reset: () => void
+  /** Each message that leaves starts these again, since a slow link may take long over all that are queued. */
+  private readonly waitsForReader = new Set<NodeJS.Timeout>()
 
   constructor(
-    private readonly call: IncomingCall,
+    call: IncomingCall,
     private readonly idleMs: number,
   ) {
+    this.reset = claimStream(call.metadata)
     this.closed = new Promise((resolve) => {
       // grpc-js emits this however the call ends.
       call.once('cancelled', () => {
@@ -71,16 +78,23 @@ export class PacedCall {
     }
   }
 
-  send(stream: Writable, response: unknown): Promise<void> {
-    return within(this.idleMs, write(stream, response, this.signal), () => {
-      this.controller.abort(this.stalled('read'))
-      throw this.signal.reason
+  async send(stream: Writable, response: unknown): Promise<void> {
+    const { signal } = this
+    signal.throwIfAborted()
+    const hasRoom = stream.write(response, () => {
+      for (const timer of this.waitsForReader) timer.refresh()
     })
+    if (hasRoom) return
+    const giveUp = () => {
+      this.controller.abort(this.stalled('read'))
+      throw signal.reason
+    }
+    await within(this.idleMs, once(stream, 'drain', { signal }), giveUp, this.waitsForReader)
   }
 
   /** Resolves when the call's last words have left, or have been thrown away for want of a reader. */
   finish(): Promise<void> {
-    return within(this.idleMs, this.closed, () => resetStream(this.call))
+    return within(this.idleMs, this.closed, this.reset, this.waitsForReader)
   }
 
   private stalled(verb: 'sent' | 'read'): LimitError {

@@ -1,0 +1,171 @@
+// What lies between a client and a server: proxies, gateways, addresses and slow links.
+
+import { once } from 'node:events'
+import { writeFileSync } from 'node:fs'
+import { createServer } from 'node:http'
+import { connect as connectHttp2, createServer as createHttp2Server } from 'node:http2'
+import { connect as connectTcp } from 'node:net'
+import { join } from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { ServerCredentials } from '@grpc/grpc-js'
+import { pino } from 'pino'
+import { describe, expect, test } from 'vitest'
+import { VeilError } from '../../common/errors.js'
+import { PhoenixInference } from '../../common/grpc/contract.js'
+import { Calls } from '../../services/calls.js'
+import { Admission } from '../../services/limits/admission.js'
+import { DEFAULT_SETTINGS } from '../../services/settings.js'
+import { createTransport, listen } from '../../services/transport.js'
+import { newAuthority } from '../support/certificates.js'
+import { doublingModel, saveCspsModels } from '../support/csps.js'
+import { atEnd, eventually, newClient, newFolder, runVeil, startServer } from '../support/server.js'
+
+const fast = doublingModel('fast')
+const models = saveCspsModels(newFolder(), fast)
+const server = await startServer(models)
+const [, port] = server.address.split(':')
+
+async function onLoopback(listener) {
+  await once(listener.listen(0, '127.0.0.1'), 'listening')
+  atEnd(() => void listener.close())
+  return `127.0.0.1:${listener.address().port}`
+}
+
+test.each(['http_proxy', 'https_proxy'])('%s is used for every host but this one', async (variable) => {
+  const asked = []
+  const proxy = createServer().on('connect', ({ url }, near) => {
+    asked.push(url)
+    const far = connectTcp(Number(port), '127.0.0.1')
+    for (const socket of [near, far]) socket.on('error', () => {})
+    near.write('HTTP/1.1 200 OK\r\n\r\n')
+    near.pipe(far).pipe(near)
+  })
+  const unset = { grpc_proxy: '', https_proxy: '', no_proxy: '', no_grpc_proxy: '' }
+  const env = { ...unset, [variable]: `http://${await onLoopback(proxy)}` }
+  for (const host of ['127.0.0.1', 'dns:///localhost', 'veil.test']) {
+    expect((await runVeil(['models', '--server', `${host}:${port}`], env)).stdout).toContain('fast')
+  }
+  expect(asked).toEqual([`veil.test:${port}`])
+})
+
+describe('TLS to an IP address', () => {
+  const authority = newAuthority('addresses')
+  const folder = newFolder()
+  function file(name, content) {
+    writeFileSync(join(folder, name), content)
+    return join(folder, name)
+  }
+
+  async function listModels(altNames, ...flags) {
+    const { cert, key } = authority.issue('server', altNames)
+    const { address } = await startServer(models, {
+      flags: ['--tls-cert', file('cert.pem', cert), '--tls-key', file('key.pem', key)],
+    })
+    const trust = ['--tls-ca', file('ca.pem', authority.ca), '--retry-seconds', '0']
+    return runVeil(['models', '--server', address, ...trust, ...flags])
+  }
+
+  // Node 20 warns of an address as the server's name, and Node 26 refuses it.
+  test.each([
+    ['IP:127.0.0.1', []],
+    ['IP:127.0.0.9', ['--tls-server-name', '127.0.0.9']],
+  ])('takes a certificate for %s, without a warning', async (altNames, flags) => {
+    expect(await listModels(altNames, ...flags)).toMatchObject({ status: 0, stderr: '' })
+  })
+
+  test('refuses a certificate for anything else', async () => {
+    const { status, stderr } = await listModels('IP:127.0.0.9,DNS:ip-address.invalid')
+    expect([status, stderr]).toEqual([1, expect.stringContaining("127.0.0.1 is not in the cert's list")])
+  })
+})
+
+test("a gateway's own request id is logged beside the one that the SDK reports", async () => {
+  const upstream = connectHttp2(`http://${server.address}`).on('error', () => {})
+  atEnd(() => upstream.destroy())
+  const gateway = createHttp2Server().on('stream', (near, headers) => {
+    const far = upstream.request({ ...headers, 'x-request-id': 'from-gateway' })
+    const trailers = {}
+    for (const stream of [near, far]) stream.on('error', () => {})
+    far.on('trailers', (received) => Object.assign(trailers, received))
+    far.on('response', (response) => {
+      near.respond(response, { waitForTrailers: true })
+      far.pipe(near).on('wantTrailers', () => near.sendTrailers(trailers))
+    })
+    near.pipe(far)
+  })
+  const client = await newClient(await onLoopback(gateway))
+  const { requestId } = await (await client.csps('fast', { head: fast.head })).predict(fast.input(1))
+  const line = await eventually(() => server.log.find(({ frames }) => frames))
+  expect(line).toMatchObject({ requestId: requestId.split('.')[0], proxyRequestId: 'from-gateway' })
+})
+
+describe('a call', () => {
+  /** The real transport and call handling, around one handler. */
+  async function serve(handler, idleSeconds = 30) {
+    const settings = { ...DEFAULT_SETTINGS, idleSeconds }
+    const rules = { identify: () => 'caller', admission: new Admission(settings), observers: [] }
+    const calls = new Calls(pino({ level: 'silent' }), { ...rules, idleMs: idleSeconds * 1000 })
+    const transport = createTransport(settings)
+    transport.addService(PhoenixInference, { Predict: calls.duplex(handler) })
+    atEnd(() => transport.forceShutdown())
+    return listen(transport, '127.0.0.1:0', ServerCredentials.createInsecure())
+  }
+
+  function open(address) {
+    const session = connectHttp2(`http://${address}`).on('error', () => {})
+    atEnd(() => session.destroy())
+    const headers = { 'content-type': 'application/grpc', te: 'trailers', 'x-request-id': 'mine' }
+    return session.request({ ':method': 'POST', ':path': PhoenixInference.Predict.path, ...headers })
+  }
+
+  /** What a proxy judges by. */
+  async function responseHeaders(address) {
+    const stream = open(address).end(Buffer.alloc(5))
+    const [headers] = await once(stream, 'response')
+    await once(stream.resume(), 'close')
+    expect(headers['x-request-id']).toBe('mine')
+    return headers['grpc-status']
+  }
+
+  test.each([
+    ['UNAVAILABLE', '14'],
+    ['INTERNAL', '13'],
+    ['DATA_LOSS', undefined],
+  ])("shows %s in its headers only if that is the server's fault", async (code, shown) => {
+    const address = await serve(async (requests) => {
+      await requests.next()
+      throw new VeilError(code, 'It failed.')
+    })
+    expect(await responseHeaders(address)).toBe(shown)
+  })
+
+  test('holds back its progress on a replica that keeps failing, until one succeeds', async () => {
+    const fails = [true, true, true, true, true, false, true]
+    const address = await serve(async (_, send) => {
+      await send({ progress: { stage: 'queued' } })
+      if (fails.shift()) throw new VeilError('UNAVAILABLE', 'The worker died.')
+    })
+    const shown = []
+    while (fails.length > 0) shown.push(await responseHeaders(address))
+    expect(shown).toEqual([undefined, undefined, undefined, '14', '14', undefined, undefined])
+  })
+
+  test('gives its headers to a caller that waits for them before it sends', async () => {
+    const stream = open(await serve((requests) => requests.next()))
+    await once(stream, 'response')
+    const [trailers] = await once(stream.end(Buffer.alloc(5)).resume(), 'trailers')
+    expect(trailers['grpc-status']).toBe('0')
+  })
+
+  test('waits for a reader that is slow and steady, however much is queued', async () => {
+    const [count, chunk] = [24, new Uint8Array(2 ** 16)]
+    const address = await serve(async (_, send) => {
+      for (let sent = 0; sent < count; sent++) await send({ chunk })
+    }, 2)
+    const stream = open(address).end(Buffer.alloc(5))
+    const trailers = once(stream, 'trailers')
+    // The queue of 16 messages takes twice the idle limit to empty.
+    for await (const { length } of stream) await sleep((250 * length) / chunk.length)
+    expect((await trailers)[0]['grpc-status']).toBe('0')
+  })
+})
