@@ -5,15 +5,15 @@
 //   phase     s · √(H·W)      F(x) · conj F(s) / √(H·W)      F⁻¹(F(y) · key)
 //
 // Under `phase` nothing that is sent has touched x, and nothing divides by F(x), so its zeros do no harm.
-// A secret stays a spectrum from its drawing to its wiping, which saves two transforms in seven.
+// A secret stays a spectrum from its drawing to its wiping, which leaves four transforms for each channel.
 
 import { fromFloat16, isFiniteFloat16, toFloat16 } from '../../common/csps/float16.js'
 import { VeilError } from '../../common/errors.js'
 import { type CspsDescription, featureCount } from '../../common/models/description.js'
 import { multiply } from './fourier/line.js'
 import { PlaneTransform } from './fourier/plane.js'
-import { fillGaussian } from './gaussian.js'
-import { channelOf, conjugate, keepPhases } from './spectra.js'
+import { drawSecret } from './secret.js'
+import { channelOf, conjugate } from './spectra.js'
 
 export interface Concealed {
   /** What the server sees, in float16. */
@@ -28,7 +28,6 @@ export class Binder {
   private readonly outputChannels: number
   private readonly area: number
   private readonly plane: PlaneTransform
-  private readonly noise: Float64Array
   private readonly spectrum: Float64Array
   private readonly sent: Float32Array
 
@@ -39,7 +38,6 @@ export class Binder {
     this.outputChannels = outputShape[0]
     this.area = height * width
     this.plane = new PlaneTransform(height, width)
-    this.noise = new Float64Array(this.area)
     this.spectrum = new Float64Array(this.plane.spectrumLength)
     this.sent = new Float32Array(featureCount(input.shape))
   }
@@ -52,8 +50,7 @@ export class Binder {
       const pixels = channelOf(input, channel, area)
       const sent = channelOf(this.sent, channel, area)
       const secret = channelOf(key, channel, spectrum.length)
-      plane.forward(fillGaussian(this.noise), secret)
-      keepPhases(secret)
+      drawSecret(plane, secret)
       if (this.isUnit) {
         plane.forward(pixels, spectrum)
         multiply(spectrum, spectrum, secret)
@@ -91,6 +88,7 @@ export class Binder {
 
   private wipe(): void {
     this.plane.wipe()
-    for (const buffer of [this.noise, this.spectrum, this.sent]) buffer.fill(0)
+    this.spectrum.fill(0)
+    this.sent.fill(0)
   }
 }

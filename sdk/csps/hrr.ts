@@ -10,7 +10,7 @@ import { MAX_FEATURES } from '../../common/models/consistency.js'
 import { featureCount } from '../../common/models/description.js'
 import { multiply } from './fourier/line.js'
 import { PlaneTransform } from './fourier/plane.js'
-import { fillGaussian } from './gaussian.js'
+import { drawSecret } from './secret.js'
 import { channelOf, keepPhases, reciprocate } from './spectra.js'
 
 /** Channels, height and width. Tensors are flat, in that order. */
@@ -36,12 +36,9 @@ export function project(x: ArrayLike<number>, shape: Shape): Float64Array {
   return inSpectrum(shape, [x], ([spectrum]) => keepPhases(spectrum))
 }
 
-/** The projection of Gaussian noise from `node:crypto`, separate for each channel. Wipe it after its one use. */
+/** Distributed as the projection of Gaussian noise, and separate for each channel. Wipe it after its one use. */
 export function freshSecret(shape: Shape): Float64Array {
-  const noise = fillGaussian(new Float64Array(sizeOf(shape)))
-  const secret = project(noise, shape)
-  noise.fill(0)
-  return secret
+  return inSpectrum(shape, [], ([spectrum], plane) => drawSecret(plane, spectrum))
 }
 
 function invert(spectrum: Float64Array): Float64Array {
@@ -64,7 +61,7 @@ function sizeOf(shape: Shape): number {
 function inSpectrum(
   shape: Shape,
   tensors: ArrayLike<number>[],
-  combine: (spectra: Float64Array[]) => void,
+  combine: (spectra: Float64Array[], plane: PlaneTransform) => void,
 ): Float64Array {
   const size = sizeOf(shape)
   for (const { length } of tensors) {
@@ -73,7 +70,7 @@ function inSpectrum(
   const [channels, height, width] = shape
   const plane = new PlaneTransform(height, width)
   const copies = tensors.map((tensor) => new Float64Array(tensor))
-  const spectra = tensors.map(() => new Float64Array(plane.spectrumLength))
+  const spectra = Array.from({ length: tensors.length || 1 }, () => new Float64Array(plane.spectrumLength))
   const result = new Float64Array(size)
   try {
     if (!copies.every((copy) => copy.every(Number.isFinite))) refuse('A tensor holds NaN or an infinity.')
@@ -81,7 +78,7 @@ function inSpectrum(
       for (const [index, copy] of copies.entries()) {
         plane.forward(channelOf(copy, channel, height * width), spectra[index])
       }
-      combine(spectra)
+      combine(spectra, plane)
       plane.inverse(spectra[0], channelOf(result, channel, height * width))
     }
     return result

@@ -3,7 +3,6 @@ import { describe, expect, test } from 'vitest'
 import { fromFloat16, toFloat16 } from '../../common/csps/float16.js'
 import { Binder } from '../../sdk/csps/binding.js'
 import { PlaneTransform } from '../../sdk/csps/fourier/plane.js'
-import { fillGaussian } from '../../sdk/csps/gaussian.js'
 import { bind, freshSecret, inverse, project, unbind } from '../../sdk/csps/hrr.js'
 import { largestGap, magnitudes, naiveSpectrum } from '../support/csps.js'
 import { scattered } from '../support/onnx.js'
@@ -102,19 +101,42 @@ describe('the algebra', () => {
 })
 
 describe('secrets', () => {
-  test('their noise has the moments of a standard normal', () => {
-    const noise = fillGaussian(new Float64Array(200_001))
-    const moment = (power) => noise.reduce((sum, value) => sum + value ** power, 0) / noise.length
-    // Each bound is over six standard errors.
-    expect(Math.abs(moment(1))).toBeLessThan(0.015)
-    expect(Math.abs(moment(2) - 1)).toBeLessThan(0.02)
-    expect(Math.abs(moment(4) - 3)).toBeLessThan(0.15)
+  test.each([
+    [4, 6],
+    [3, 5],
+    [4, 3],
+  ])('at %i × %i their phases are uniform and independent, but for the symmetry', (height, width) => {
+    const [draws, area] = [2000, height * width]
+    const shape = [draws, height, width]
+    const angles = naiveSpectrum(freshSecret(shape), shape).map(([re, im]) => Math.atan2(im, re))
+    // The length of the mean of exp(i · angle): 1 for a constant, and about 0.02, with a deviation of 0.02, otherwise.
+    function bias(angleOf) {
+      let [re, im] = [0, 0]
+      for (let at = 0; at < angles.length; at += area) {
+        re += Math.cos(angleOf(at))
+        im += Math.sin(angleOf(at))
+      }
+      return Math.hypot(re, im) / draws
+    }
+    for (let bin = 0; bin < area; bin++) {
+      const mirror = ((height - Math.floor(bin / width)) % height) * width + ((width - (bin % width)) % width)
+      for (const turns of bin === mirror ? [1] : [1, 2, 4, 8]) {
+        expect(bias((at) => turns * angles[at + bin])).toBeLessThan(0.13)
+      }
+      for (let other = 0; other < bin; other++) {
+        expect(bias((at) => angles[at + bin] - angles[at + other])).toBeLessThan(0.13)
+      }
+    }
   })
 
-  test('they have magnitude 1, and no two channels or draws agree', () => {
+  test('their spectra have magnitude 1 at any size', () =>
+    forTensors((shape) => {
+      expect(largestGap(magnitudes(freshSecret(shape), shape), ones(shape))).toBeLessThan(1e-10)
+    }))
+
+  test('no two channels or draws agree', () => {
     const shape = [3, 6, 7]
     const secrets = Array.from({ length: 20 }, () => freshSecret(shape))
-    expect(largestGap(magnitudes(secrets[0], shape), ones(shape))).toBeLessThan(1e-10)
     expect(new Set(secrets.flatMap((secret) => [...secret])).size).toBe(20 * sizeOf(shape))
   })
 })
@@ -138,7 +160,7 @@ describe('bindings', () => {
         const revealed = new Float32Array(image.length)
         binder.reveal(sent, key, revealed)
         expect(largestGap(revealed, image)).toBeLessThan(5e-3)
-        for (const buffer of [binder.noise, binder.spectrum, binder.sent, ...binder.plane.buffers]) {
+        for (const buffer of [binder.spectrum, binder.sent, ...binder.plane.buffers]) {
           expect(buffer.some(Boolean)).toBe(false)
         }
       },

@@ -1,4 +1,4 @@
-// The discrete Fourier transform of any length, on fft.js, which takes only powers of two.
+// The discrete Fourier transform of one line, on fft.js, which takes only powers of two.
 // Complex numbers are interleaved: real part, then imaginary part.
 
 import FFT from 'fft.js'
@@ -11,111 +11,45 @@ export interface LineTransform {
 /** Makes the buffers that hold data, so that their owner can wipe them. */
 export type Allocate = (complexCount: number) => Float64Array
 
-/** Summing directly costs the square of the odd factor. Past this, Bluestein's two padded transforms cost less. */
-const LARGEST_DIRECT_FACTOR = 45
+/** Summing directly costs the square of the length. Past this, Bluestein's two padded transforms cost less. */
+const LONGEST_DIRECT_SUM = 45
 
+/** `length` is odd or a power of two, and at least 2. */
 export function lineTransform(length: number, allocate: Allocate): LineTransform {
-  const powerOfTwo = length & -length
-  const odd = length / powerOfTwo
-  if (odd === 1 && length > 1) return new FFT(length)
-  if (odd > LARGEST_DIRECT_FACTOR) return new Bluestein(length, allocate)
-  return new PrimeFactor(powerOfTwo, odd, allocate)
+  if (length % 2 === 0) return new FFT(length)
+  return length > LONGEST_DIRECT_SUM ? new Bluestein(length, allocate) : new DirectSum(length)
 }
 
-/**
- * Good and Thomas: with coprime factors, as in 28 = 4 · 7, reordering makes the transform two-dimensional with no
- * twiddles. fft.js does the power of two, and the odd factor is summed directly.
- */
-class PrimeFactor implements LineTransform {
-  private readonly fft?: FFT
-  private readonly sources: Int32Array
-  private readonly targets: Int32Array
+/** Terms j and −j share their cosine and sine, as do results k and −k, which saves three products in four. */
+class DirectSum implements LineTransform {
   private readonly cosines: Float64Array
   private readonly sines: Float64Array
-  private readonly gathered: Float64Array
-  private readonly transformed: Float64Array
-  /** `even` rows of `odd` numbers. */
-  private readonly grid: Float64Array
 
-  constructor(
-    private readonly even: number,
-    private readonly odd: number,
-    allocate: Allocate,
-  ) {
-    const length = even * odd
-    if (even > 1) this.fft = new FFT(even)
-    this.sources = new Int32Array(length)
-    this.targets = new Int32Array(length)
-    for (let i = 0; i < length; i++) {
-      this.sources[i] = 2 * (((i % even) * odd + Math.floor(i / even) * even) % length)
-      this.targets[(i % even) * odd + (i % odd)] = 2 * i
-    }
-    const pairs = odd >> 1
+  constructor(length: number) {
+    const pairs = length >> 1
     const angles = Float64Array.from(
-      { length: pairs * pairs },
-      (_, i) => (2 * Math.PI * (((Math.floor(i / pairs) + 1) * ((i % pairs) + 1)) % odd)) / odd,
+      { length: (pairs + 1) * pairs },
+      (_, i) => (2 * Math.PI * ((Math.floor(i / pairs) * ((i % pairs) + 1)) % length)) / length,
     )
     this.cosines = angles.map(Math.cos)
     this.sines = angles.map(Math.sin)
-    this.gathered = allocate(even)
-    this.transformed = even > 1 ? allocate(even) : this.gathered
-    this.grid = allocate(length)
   }
 
   transform(output: Float64Array, input: Float64Array): void {
-    const { even, odd, sources, gathered, transformed, grid } = this
-    for (let column = 0; column < odd; column++) {
-      for (let row = 0; row < even; row++) {
-        const source = sources[column * even + row]
-        gathered[2 * row] = input[source]
-        gathered[2 * row + 1] = input[source + 1]
-      }
-      this.fft?.transform(transformed, gathered)
-      for (let row = 0, at = 2 * column; row < even; row++, at += 2 * odd) {
-        grid[at] = transformed[2 * row]
-        grid[at + 1] = transformed[2 * row + 1]
-      }
-    }
-    for (let row = 0; row < even; row++) this.transformRow(output, row * odd)
-  }
-
-  /** Terms j and −j share their cosine and sine, as do results k and −k, which saves three products in four. */
-  private transformRow(output: Float64Array, start: number): void {
-    const { odd, targets, cosines, sines, grid } = this
-    const first = 2 * start
-    const end = first + 2 * odd
-    let totalRe = grid[first]
-    let totalIm = grid[first + 1]
-    for (let low = first + 2, high = end - 2; low < high; low += 2, high -= 2) {
-      const sumRe = grid[low] + grid[high]
-      const sumIm = grid[low + 1] + grid[high + 1]
-      grid[high] = grid[low] - grid[high]
-      grid[high + 1] = grid[low + 1] - grid[high + 1]
-      grid[low] = sumRe
-      grid[low + 1] = sumIm
-      totalRe += sumRe
-      totalIm += sumIm
-    }
-    output[targets[start]] = totalRe
-    output[targets[start] + 1] = totalIm
-
-    for (let k = 1, angle = 0; 2 * k < odd; k++) {
-      let evenRe = grid[first]
-      let evenIm = grid[first + 1]
+    const { cosines, sines } = this
+    const end = input.length
+    for (let at = 0, angle = 0; 2 * at < end; at += 2) {
+      let evenRe = input[0]
+      let evenIm = input[1]
       let oddRe = 0
       let oddIm = 0
-      for (let low = first + 2, high = end - 2; low < high; low += 2, high -= 2, angle++) {
-        evenRe += cosines[angle] * grid[low]
-        evenIm += cosines[angle] * grid[low + 1]
-        oddRe += sines[angle] * grid[high + 1]
-        oddIm -= sines[angle] * grid[high]
+      for (let low = 2, high = end - 2; low < high; low += 2, high -= 2, angle++) {
+        evenRe += cosines[angle] * (input[low] + input[high])
+        evenIm += cosines[angle] * (input[low + 1] + input[high + 1])
+        oddRe += sines[angle] * (input[low] - input[high])
+        oddIm += sines[angle] * (input[low + 1] - input[high + 1])
       }
-      const target = targets[start + k]
-      const mirror = targets[start + odd - k]
-      output[target] = evenRe + oddRe
-      output[target + 1] = evenIm + oddIm
-      output[mirror] = evenRe - oddRe
-      output[mirror + 1] = evenIm - oddIm
+      writePair(output, at, (end - at) % end, evenRe, evenIm, oddRe, oddIm)
     }
   }
 }
@@ -164,4 +98,20 @@ export function multiply(product: Float64Array, left: Float64Array, right: Float
     product[i + 1] = left[i] * right[i + 1] + left[i + 1] * right[i]
     product[i] = re
   }
+}
+
+/** Writes even − i · odd at `at`, and even + i · odd at `mirror`. */
+export function writePair(
+  grid: Float64Array,
+  at: number,
+  mirror: number,
+  evenRe: number,
+  evenIm: number,
+  oddRe: number,
+  oddIm: number,
+): void {
+  grid[at] = evenRe + oddIm
+  grid[at + 1] = evenIm - oddRe
+  grid[mirror] = evenRe - oddIm
+  grid[mirror + 1] = evenIm + oddRe
 }
