@@ -15,10 +15,13 @@ import { PlaneTransform } from './fourier/plane.js'
 import { drawSecret } from './secret.js'
 import { channelOf, conjugate } from './spectra.js'
 
+/** Wiped keys are kept for reuse up to this size, since each new buffer brings a full garbage collection nearer. */
+const SPARE_KEY_BYTES = 4 << 20
+
 export interface Concealed {
   /** What the server sees, in float16. */
   readonly tensor: Uint8Array
-  /** One spectrum for each channel. It is the only copy of the secret, and its holder wipes it. */
+  /** One spectrum for each channel. It is the only copy of the secret, and its holder must `discard` it. */
   readonly key: Float64Array
 }
 
@@ -30,6 +33,7 @@ export class Binder {
   private readonly plane: PlaneTransform
   private readonly spectrum: Float64Array
   private readonly sent: Float32Array
+  private readonly spareKeys: Float64Array[] = []
 
   constructor({ binding, input, outputShape }: Pick<CspsDescription, 'binding' | 'input' | 'outputShape'>) {
     const [channels, height, width] = input.shape
@@ -45,7 +49,7 @@ export class Binder {
   /** Draws a secret for each channel. No caller can supply one, so none is used twice. */
   conceal(input: Float32Array): Concealed {
     const { plane, spectrum, area } = this
-    const key = new Float64Array(this.channels * spectrum.length)
+    const key = this.spareKeys.pop() ?? new Float64Array(this.channels * spectrum.length)
     for (let channel = 0; channel < this.channels; channel++) {
       const pixels = channelOf(input, channel, area)
       const sent = channelOf(this.sent, channel, area)
@@ -67,7 +71,7 @@ export class Binder {
     const tensor = toFloat16(this.sent)
     this.wipe()
     if (isFiniteFloat16(tensor)) return { tensor, key }
-    key.fill(0)
+    this.discard(key)
     throw new VeilError('INVALID_ARGUMENT', "The bound input passes float16's limit of 65504; scale it down.")
   }
 
@@ -84,6 +88,12 @@ export class Binder {
       plane.inverse(spectrum, values, gain)
     }
     this.wipe()
+  }
+
+  /** Wipes a key, which its holder must not touch again. */
+  discard(key: Float64Array): void {
+    key.fill(0)
+    if ((this.spareKeys.length + 1) * key.byteLength <= SPARE_KEY_BYTES) this.spareKeys.push(key)
   }
 
   private wipe(): void {

@@ -33,10 +33,17 @@ export function defaultWindow(shapes: FrameShapes, ensemble = 1): number {
 }
 
 function softmax(logits: Float32Array): number[] {
-  const largest = Math.max(...logits)
-  const weights = Array.from(logits, (logit) => Math.exp(logit - largest))
+  const largest = logits[argmax(logits)]
+  const weights: number[] = []
+  for (let c = 0; c < logits.length; c++) weights.push(Math.exp(logits[c] - largest))
   const total = weights.reduce((sum, weight) => sum + weight)
   return weights.map((weight) => weight / total)
+}
+
+function argmax(scores: ArrayLike<number>): number {
+  let best = 0
+  for (let c = 1; c < scores.length; c++) if (scores[c] > scores[best]) best = c
+  return best
 }
 
 export class Classifier {
@@ -62,19 +69,25 @@ export class Classifier {
 
   /** The input has been checked, and is read before this returns. */
   async classify(input: Float32Array, ensemble: number, exchange: Exchange): Promise<Classification> {
-    const votes = await Promise.all(Array.from({ length: ensemble }, () => this.vote(input, exchange)))
-    const probabilities = votes[0].map((_, c) => votes.reduce((sum, vote) => sum + vote[c], 0) / ensemble)
+    const probabilities = await (ensemble === 1
+      ? this.vote(input, exchange)
+      : this.poll(input, ensemble, exchange))
     // The cause may depend on the input, so it must not lead to a retry that the server could see.
     if (!probabilities.every(Number.isFinite)) {
       throw new VeilError('BAD_RESPONSE', "The head's scores for the server's reply are not finite.")
     }
-    const best = probabilities.indexOf(Math.max(...probabilities))
+    const best = argmax(probabilities)
     return { class: best, label: this.description.labels[best], probabilities }
   }
 
   close(): Promise<void> {
     this.closing ??= this.session.close()
     return this.closing
+  }
+
+  private async poll(input: Float32Array, ensemble: number, exchange: Exchange): Promise<number[]> {
+    const votes = await Promise.all(Array.from({ length: ensemble }, () => this.vote(input, exchange)))
+    return votes[0].map((_, c) => votes.reduce((sum, vote) => sum + vote[c], 0) / ensemble)
   }
 
   /** The whole life of one secret. */
@@ -86,7 +99,7 @@ export class Classifier {
       if (fault) throw new VeilError('BAD_RESPONSE', `The server's reply ${fault}.`)
       return await this.batcher.add({ tensor, key })
     } finally {
-      key.fill(0)
+      this.binder.discard(key)
     }
   }
 

@@ -2,6 +2,7 @@ import { MAX_ENSEMBLE } from '../../common/csps/frames.js'
 import { type ErrorCode, VeilError } from '../../common/errors.js'
 import { hasCode } from '../../common/grpc/status.js'
 import type { CspsDescription } from '../../common/models/description.js'
+import { checkInput } from '../../common/models/input.js'
 import type { Receipt } from '../answer.js'
 import type { Connection } from '../connection.js'
 import { type Input, readInput } from '../input.js'
@@ -111,6 +112,13 @@ export class CspsModel {
     return this.classifier.close()
   }
 
+  /** Binding reads its input at once, so floats need no copy. */
+  private valuesOf(input: Input): Float32Array {
+    if (!(input instanceof Float32Array)) return readInput(this.description.input, input)
+    checkInput(this.description.input, input)
+    return input
+  }
+
   private async answer<Failure>(
     input: Input,
     ensemble: number,
@@ -122,7 +130,7 @@ export class CspsModel {
     const receipt = { model, version, requestId: '', bytesSent: 0, bytesReceived: 0, seconds: 0 }
     let outcome: Classification | VeilError
     try {
-      outcome = await this.classifier.classify(readInput(this.description.input, input), ensemble, (tensor) =>
+      outcome = await this.classifier.classify(this.valuesOf(input), ensemble, (tensor) =>
         this.frames.exchange(tensor, receipt, signal),
       )
     } catch (error) {
@@ -131,7 +139,8 @@ export class CspsModel {
     }
     receipt.seconds = (performance.now() - started) / 1000
     if (outcome instanceof VeilError) return onError(outcome, receipt)
-    return { ...receipt, status: 'predicted', ...outcome }
+    // A spread with added fields would make V8 build new hidden classes for every result.
+    return Object.assign(receipt, { status: 'predicted' } as const, outcome)
   }
 }
 
