@@ -1,5 +1,7 @@
 import hashlib
 import json
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import onnx
@@ -9,7 +11,8 @@ import torch
 from conftest import stripes, write_idx
 
 from veil_training import fitting
-from veil_training.csps.training import Pipeline
+from veil_training.csps.training import Pipeline, augment
+from veil_training.optimizers import Optimizers
 
 SMALL = "--width 4 --levels 2 --filters 2 --head-width 8 --batch 16 --epochs 3 --rate 0.01"
 
@@ -64,6 +67,7 @@ def test_the_files_serve_a_client_written_from_the_format_alone(train, tmp_path,
 
 
 def test_an_interrupted_run_resumes_to_the_same_model(train, tmp_path, monkeypatch):
+    train = partial(train, "--muon")
     uninterrupted = train()["version"]
     checkpoint, loss, steps = tmp_path / "run.pt", Pipeline.loss, iter(range(20))
 
@@ -80,13 +84,13 @@ def test_an_interrupted_run_resumes_to_the_same_model(train, tmp_path, monkeypat
     assert train("--checkpoint", checkpoint)["version"] == uninterrupted
     assert "another run" in train("--seed 1 --checkpoint", checkpoint, status=2)
 
-    torch.save({"formatVersion": 2}, checkpoint)
-    assert "format version 2" in train("--checkpoint", checkpoint, status=2)
+    torch.save({"formatVersion": 99}, checkpoint)
+    assert "format version 99" in train("--checkpoint", checkpoint, status=2)
     checkpoint.write_bytes(b"junk")
     assert "damaged" in train("--checkpoint", checkpoint, status=2)
 
 
-def test_the_main_network_stops_changing_after_the_joint_epochs(train, tmp_path, monkeypatch):
+def test_the_main_network_learns_only_in_the_joint_epochs(train, tmp_path, monkeypatch):
     mains, heads = [], []
 
     def record(checkpoint, pipeline, *_):
@@ -94,10 +98,40 @@ def test_the_main_network_stops_changing_after_the_joint_epochs(train, tmp_path,
             history.append(torch.cat([value.flatten() for value in network.state_dict().values()]))
 
     monkeypatch.setattr(fitting, "_save", record)
-    train("--joint-epochs 2 --checkpoint", tmp_path / "run.pt")
-    assert not torch.equal(mains[0], mains[1])
-    assert torch.equal(mains[1], mains[2])
-    assert not torch.equal(heads[1], heads[2])
+    train("--muon --epochs 5 --solo-epochs 2 --joint-epochs 2 --checkpoint", tmp_path / "run.pt")
+    assert [torch.equal(*pair) for pair in pairwise(mains)] == [True, False, False, True]
+    assert not any(torch.equal(*pair) for pair in pairwise(heads))
+
+
+def test_a_residual_head_learns_from_crops_and_exports(train, tmp_path):
+    figures = train("--head residual --muon --solo-epochs 2 --solo-crop 8 --label-smoothing 0.1")
+    assert min(figures["accuracy"], figures["accuracyWithoutServer"]) > 0.9
+    images, targets = stripes(60, channels=3)
+    logits = run_onnx(tmp_path / "heads/m.onnx", images.numpy() / 255)
+    assert (logits.argmax(1) == targets.numpy()).mean() > 0.9
+
+
+def test_crops_are_windows_from_every_position():
+    torch.manual_seed(0)
+    image = torch.arange(2 * 5 * 6).view(2, 5, 6)
+    corners = set()
+    for crop in augment(image.expand(200, -1, -1, -1), "shift", crop=4):
+        top, left = divmod(int(crop[0, 0, 0]), 6)
+        assert torch.equal(crop, image[:, top : top + 4, left : left + 4])
+        corners.add((top, left))
+    assert len(corners) == 2 * 3
+
+
+def test_muon_moves_a_hidden_kernel_by_a_nearly_orthogonal_step():
+    torch.manual_seed(0)
+    layer = torch.nn.Conv2d(8, 8, 3).to(memory_format=torch.channels_last)
+    before = layer.weight.detach().clone()
+    # The gradient's rows differ in size by a factor of 30, which the step must even out.
+    gradient = torch.randn_like(before) * torch.linspace(1, 30, 8).view(8, 1, 1, 1)
+    Optimizers(layer, weight_decay=0, muon=True).descend((layer.weight * gradient).sum(), 0.1)
+    step = (before - layer.weight.detach()).flatten(1)
+    left, _, right = torch.linalg.svd(gradient.flatten(1), full_matrices=False)
+    assert torch.cosine_similarity(step.flatten(), (left @ right).flatten(), dim=0) > 0.95
 
 
 @pytest.mark.parametrize(("baseline", "serves"), [("no-secret", True), ("head-alone", False)])
@@ -113,6 +147,10 @@ def test_mistakes_are_refused_before_training(train, tmp_path):
     assert "never reach the server" in train("--heads", tmp_path / "models/heads", status=2)
     assert "must match" in train("--name ../up", status=2)
     assert "at least 16 x 16" in train("--full-size", status=2)
+    assert "is for unit" in train("--binding phase --solo-epochs 1", status=2)
+    assert "fewer than all 3" in train("--solo-epochs 3", status=2)
+    assert "--head residual" in train("--solo-epochs 1 --solo-crop 8", status=2)
+    assert "give 8 to 10" in train("--head residual --solo-epochs 1 --solo-crop 11", status=2)
     assert "not available" in train("--device abacus", status=2)
 
 

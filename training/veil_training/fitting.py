@@ -14,10 +14,11 @@ from tqdm import tqdm
 from veil_training.data import Dataset
 from veil_training.errors import InputError
 from veil_training.files import check_format_version, write_atomically
+from veil_training.optimizers import Optimizers
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 
-CHECKPOINT_FORMAT_VERSION = 1
+CHECKPOINT_FORMAT_VERSION = 2
 WARM_UP_SHARE = 0.1
 INFERENCE_BATCH = 128
 # With fewer classes than this, being among the best five says little.
@@ -26,12 +27,13 @@ TOP5_MIN_CLASSES = 20
 
 @dataclass(frozen=True)
 class Schedule:
-    """AdamW with a linear warm-up to `rate`, then a linear decay to zero."""
+    """A linear warm-up to `rate`, then a linear decay to zero."""
 
     epochs: int
     batch: int = 128
     rate: float = 0.005
     weight_decay: float = 0.05
+    muon: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,34 +64,30 @@ def fit(
 ) -> None:
     """Trains `model` to lower `loss(inputs, targets)`, and leaves it in evaluation mode."""
     model.to(runtime.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    optimizer = torch.optim.AdamW(
-        model.parameters(), weight_decay=schedule.weight_decay, fused=True
-    )
+    optimizers = Optimizers(model, schedule.weight_decay, schedule.muon)
     # Even batches, because batch normalisation cannot learn from a last batch of one.
     batches = max(1, len(data) // schedule.batch)
-    first_epoch = _resume(checkpoint, model, optimizer) if checkpoint else 0
+    first_epoch = _resume(checkpoint, model, optimizers) if checkpoint else 0
     for epoch in range(first_epoch, schedule.epochs):
         before_epoch(epoch)
         caption = f"{title}: epoch {epoch + 1}/{schedule.epochs}"
-        started, total = time.monotonic(), torch.zeros((), device=runtime.device)
+        started, total = time.process_time(), torch.zeros((), device=runtime.device)
         order = torch.randperm(len(data)).tensor_split(batches)
         for step, rows in enumerate(tqdm(order, caption, leave=False, disable=None)):
             done = (epoch + (step + 0.5) / batches) / schedule.epochs
             ramp = min(done / WARM_UP_SHARE, (1 - done) / (1 - WARM_UP_SHARE))
-            optimizer.param_groups[0]["lr"] = schedule.rate * ramp
             inputs, targets = data.floats(rows), data.targets[rows]
             with torch.autocast(runtime.device.type, torch.bfloat16, enabled=runtime.bfloat16):
                 value = loss(inputs.to(runtime.device), targets.to(runtime.device))
-            optimizer.zero_grad()
-            torch.autograd.backward(value)
-            optimizer.step()
+            optimizers.descend(value, schedule.rate * ramp)
             total += value.detach()
         mean = float(total) / batches
         if not math.isfinite(mean):
             raise InputError(f"{caption}: the loss is {mean}; try a --rate below {schedule.rate}")
-        print(f"{caption}, loss {mean:.4f}, {time.monotonic() - started:.0f} s", file=sys.stderr)
+        spent = time.process_time() - started
+        print(f"{caption}, loss {mean:.4f}, {spent:.0f} s of CPU", file=sys.stderr)
         if checkpoint:
-            _save(checkpoint, model, optimizer, epoch + 1)
+            _save(checkpoint, model, optimizers, epoch + 1)
     model.eval()
 
 
@@ -113,22 +111,20 @@ def accuracies(scores: Tensor, targets: Tensor) -> dict[str, float]:
     return figures
 
 
-def _save(
-    checkpoint: Checkpoint, model: nn.Module, optimizer: torch.optim.Optimizer, epochs: int
-) -> None:
+def _save(checkpoint: Checkpoint, model: nn.Module, optimizers: Optimizers, epochs: int) -> None:
     state = {
         "formatVersion": CHECKPOINT_FORMAT_VERSION,
         "settings": checkpoint.settings,
         "epochs": epochs,
         "model": model.state_dict(),
-        "optimizer": optimizer.state_dict(),
+        "optimizers": optimizers.state(),
         "random": torch.get_rng_state(),
     }
     with write_atomically(checkpoint.path) as file:
         torch.save(state, file)
 
 
-def _resume(checkpoint: Checkpoint, model: nn.Module, optimizer: torch.optim.Optimizer) -> int:
+def _resume(checkpoint: Checkpoint, model: nn.Module, optimizers: Optimizers) -> int:
     """Returns how many epochs are already done."""
     if not checkpoint.path.exists():
         return 0
@@ -141,7 +137,7 @@ def _resume(checkpoint: Checkpoint, model: nn.Module, optimizer: torch.optim.Opt
     if state["settings"] != checkpoint.settings:
         raise InputError(f"{checkpoint.path}: belongs to another run: {state['settings']}")
     model.load_state_dict(state["model"])
-    optimizer.load_state_dict(state["optimizer"])
+    optimizers.restore(state["optimizers"])
     torch.set_rng_state(state["random"])
     print(f"{checkpoint.path}: resuming after epoch {state['epochs']}", file=sys.stderr)
     return int(state["epochs"])

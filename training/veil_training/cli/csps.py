@@ -8,7 +8,8 @@ from veil_training.cli import options
 from veil_training.csps.artifacts import Destination, write_model
 from veil_training.csps.hrr import Binding
 from veil_training.csps.measures import measure
-from veil_training.csps.training import Architecture, Augmentation, Baseline, train
+from veil_training.csps.networks import HeadKind
+from veil_training.csps.training import Architecture, Augmentation, Baseline, Lessons, train
 from veil_training.errors import InputError
 from veil_training.fitting import Schedule
 
@@ -26,11 +27,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--levels", type=options.count, default=usual.levels, help=f"of the U-Net; {default}")
     add("--full-size", action="store_true", help="the paper's U-Net: width 64, 5 levels")
     add("--filters", type=options.count, default=usual.filters, help=f"for phase; {default}")
+    add("--head", choices=get_args(HeadKind), default=usual.head, help=default)
     add("--head-width", type=options.count, default=usual.head_width, help=default)
     add("--reversal", type=options.amount, default=usual.reversal, help=f"its weight; {default}")
+    add("--solo-epochs", type=options.count, default=0, metavar="N", help="first, the head alone")
+    add("--solo-crop", type=options.count, metavar="SIDE", help="those epochs see random crops")
     add("--joint-epochs", type=options.count, metavar="N", help="then train only the head")
     add("--baseline", choices=get_args(Baseline), help="measure this, and write no model")
     add("--augment", choices=get_args(Augmentation), default="shift", help=default)
+    add("--label-smoothing", type=options.share, default=0.0, help=default)
     add("--shape", type=options.image_shape, metavar="C,H,W", help="for a folder or a CSV")
     add("--ensemble", type=options.count, default=1, metavar="K", help="test with 1 to K secrets")
     options.add_common(parser)
@@ -51,13 +56,15 @@ def run(flags: argparse.Namespace) -> dict[str, object]:
         flags.head_width,
         flags.reversal,
         flags.baseline,
+        flags.head,
+    )
+    lessons = Lessons(
+        flags.augment, flags.label_smoothing, flags.solo_epochs, flags.solo_crop, flags.joint_epochs
     )
     runtime = options.start_runtime(flags)
     data, test = options.image_sets(flags, flags.shape)
     schedule, checkpoint = options.schedule_of(flags), options.checkpoint_of(flags)
-    pipeline = train(
-        data, architecture, schedule, flags.augment, runtime, checkpoint, flags.joint_epochs
-    )
+    pipeline = train(data, architecture, lessons, schedule, runtime, checkpoint)
     figures = measure(pipeline, test, flags.ensemble, runtime)
     if destination is None:
         return {"baseline": flags.baseline, **figures}

@@ -28,6 +28,12 @@ def amount(text: str) -> float:
     return float(text)
 
 
+def share(text: str) -> float:
+    if not 0 <= float(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not at least 0 and less than 1")
+    return float(text)
+
+
 def image_shape(text: str) -> Shape:
     sides = [count(side.strip()) for side in text.split(",")]
     if len(sides) != 3:
@@ -37,7 +43,7 @@ def image_shape(text: str) -> Shape:
 
 def add_common(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("data and hardware").add_argument
-    add("--data", type=Path, nargs="+", required=True, help="IDX, CIFAR, CSV or a folder")
+    add("--data", type=Path, nargs="+", required=True, help="IDX, CIFAR, SVHN, CSV or folder")
     add("--test", type=Path, nargs="+", metavar="DATA", help="default: a tenth of --data")
     add("--limit", type=count, metavar="N", help="train on N examples drawn at random")
     add("--seed", type=int, default=0)
@@ -52,6 +58,7 @@ def add_schedule(parser: argparse.ArgumentParser, defaults: Schedule) -> None:
     add("--batch", type=count, default=defaults.batch, help="default: %(default)s")
     add("--rate", type=amount, default=defaults.rate, help="peak; default: %(default)s")
     add("--weight-decay", type=amount, default=defaults.weight_decay, help="default: %(default)s")
+    add("--muon", action="store_true", help="for hidden convolutions; learns in fewer epochs")
     add("--checkpoint", type=Path, metavar="FILE", help="saved each epoch; resumed if it exists")
 
 
@@ -67,7 +74,7 @@ def start_runtime(flags: argparse.Namespace) -> Runtime:
 
 
 def schedule_of(flags: argparse.Namespace) -> Schedule:
-    return Schedule(flags.epochs, flags.batch, flags.rate, flags.weight_decay)
+    return Schedule(flags.epochs, flags.batch, flags.rate, flags.weight_decay, flags.muon)
 
 
 def checkpoint_of(flags: argparse.Namespace) -> Checkpoint | None:

@@ -24,6 +24,9 @@ def measure(
     if (adversary := pipeline.adversary) is not None:
         guesses = infer(lambda images: adversary(pipeline(images)[1]), test, runtime)
         figures["jointAdversaryAccuracy"] = top_share(guesses, test.targets)
+        figures["accuracyWithoutServer"] = top_share(
+            infer(pipeline.head, test, runtime), test.targets
+        )
     server = multiplies(pipeline.main, pipeline.input_shape, runtime)
     client = multiplies(pipeline.head, pipeline.output_shape, runtime)
     return figures | {

@@ -1,5 +1,7 @@
 """The main networks that a server runs, and the head that stays with the client."""
 
+from typing import Literal
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -7,14 +9,37 @@ from torch.nn import functional
 from veil_training.data.dataset import Shape
 from veil_training.errors import InputError
 
+HeadKind = Literal["plain", "residual"]
+
 FILTER_SIDE = 5
 # The head pools until its map is this small, so its last layer does not grow with the image.
 HEAD_FINAL_SIDE = 5
+# The residual head's first layer strides down to about this side, and at least halves the image.
+STEM_SIDE = 28
+
+
+def check_sides(shape: Shape, least: int, network: str) -> None:
+    _, rows, columns = shape
+    if min(rows, columns) < least:
+        raise InputError(
+            f"images of {rows} x {columns} are too small for {network}, "
+            f"which needs at least {least} x {least}"
+        )
 
 
 def convolution(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(
         nn.Conv2d(inputs, outputs, 3, padding=1, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )
+
+
+def pooled_convolution(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, 3, padding=1, bias=False),
+        # Pooling first leaves a quarter of the work to the two layers after it.
+        nn.MaxPool2d(2),
         nn.BatchNorm2d(outputs),
         nn.ReLU(inplace=True),
     )
@@ -34,12 +59,7 @@ class UNet(nn.Module):
     def __init__(self, shape: Shape, width: int, levels: int) -> None:
         super().__init__()
         channels, rows, columns = shape
-        least_side = 2 ** (levels - 1)
-        if min(rows, columns) < least_side:
-            raise InputError(
-                f"images of {rows} x {columns} are too small for a U-Net of {levels} levels, "
-                f"which needs at least {least_side} x {least_side}"
-            )
+        check_sides(shape, 2 ** (levels - 1), f"a U-Net of {levels} levels")
         self.down = nn.ModuleList([double_convolution(channels, width)])
         self.enlarge = nn.ModuleList()
         self.up = nn.ModuleList()
@@ -89,14 +109,39 @@ def classifier(shape: Shape, width: int, classes: int) -> nn.Sequential:
     layers: list[nn.Module] = []
     while not layers or min(rows, columns) > HEAD_FINAL_SIDE:
         outputs = width << min(len(layers), 2)
-        layers.append(
-            nn.Sequential(
-                nn.Conv2d(channels, outputs, 3, padding=1, bias=False),
-                # Pooling first leaves a quarter of the work to the two layers after it.
-                nn.MaxPool2d(2),
-                nn.BatchNorm2d(outputs),
-                nn.ReLU(inplace=True),
-            )
-        )
+        layers.append(pooled_convolution(channels, outputs))
         channels, rows, columns = outputs, rows // 2, columns // 2
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(channels * rows * columns, classes))
+
+
+class Residual(nn.Sequential):
+    def forward(self, maps: Tensor) -> Tensor:
+        change: Tensor = super().forward(maps)  # type: ignore[no-untyped-call]
+        return maps + change
+
+
+def stem_stride(shape: Shape) -> int:
+    return max(2, min(shape[1:]) // STEM_SIDE)
+
+
+def least_residual_side(shape: Shape) -> int:
+    """Of an image or a crop: the stem and two poolings must leave a pixel."""
+    return 4 * stem_stride(shape)
+
+
+def residual_classifier(shape: Shape, width: int, classes: int) -> nn.Sequential:
+    """Six convolutions and a mean over the image, so it can learn from crops. For many classes."""
+    check_sides(shape, least_residual_side(shape), "the residual head")
+    stride = stem_stride(shape)
+    stem = nn.Conv2d(shape[0], width, stride + 2, stride, padding=1, bias=False)
+    return nn.Sequential(
+        nn.Sequential(stem, nn.BatchNorm2d(width), nn.ReLU(inplace=True)),
+        pooled_convolution(width, 2 * width),
+        Residual(convolution(2 * width, 2 * width)),
+        pooled_convolution(2 * width, 4 * width),
+        Residual(convolution(4 * width, 4 * width)),
+        convolution(4 * width, 8 * width),
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+        nn.Linear(8 * width, classes),
+    )

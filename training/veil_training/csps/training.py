@@ -8,8 +8,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from veil_training.csps.hrr import Binding, conceal, reveal
-from veil_training.csps.networks import FilterBank, UNet, classifier
+from veil_training.csps.networks import (
+    FilterBank,
+    HeadKind,
+    UNet,
+    classifier,
+    least_residual_side,
+    residual_classifier,
+)
 from veil_training.data import Dataset, Shape
+from veil_training.errors import InputError
 from veil_training.fitting import Checkpoint, Runtime, Schedule, fit
 
 Baseline = Literal["no-secret", "head-alone"]
@@ -30,6 +38,21 @@ class Architecture:
     # was sent leaks as much as ever.
     reversal: float = 0.1
     baseline: Baseline | None = None
+    head: HeadKind = "plain"
+
+
+@dataclass(frozen=True)
+class Lessons:
+    """What the networks are shown, and which of them learn in each epoch."""
+
+    augmentation: Augmentation = "shift"
+    label_smoothing: float = 0
+    # The head starts alone on plain images, which is what an untrained U-Net hands it.
+    solo_epochs: int = 0
+    # The side of the random crops that it sees meanwhile.
+    solo_crop: int | None = None
+    # After this many more epochs, only the head goes on learning.
+    joint_epochs: int | None = None
 
 
 class Pipeline(nn.Module):
@@ -47,17 +70,19 @@ class Pipeline(nn.Module):
         else:
             self.main = FilterBank(shape[0], architecture.filters)
             self.output_shape = (shape[0] * architecture.filters, shape[1], shape[2])
-        self.head = classifier(self.output_shape, architecture.head_width, classes)
+        make_head = classifier if architecture.head == "plain" else residual_classifier
+        self.head = make_head(self.output_shape, architecture.head_width, classes)
         # Under `phase` the reply is independent of the input, so an adversary has nothing to learn.
         self.adversary = (
-            classifier(self.output_shape, architecture.head_width, classes)
+            make_head(self.output_shape, architecture.head_width, classes)
             if architecture.binding == "unit" and architecture.baseline is None
             else None
         )
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the head's logits and the server's reply."""
-        if self.architecture.baseline:
+        # A filter bank commutes with binding, so a secret would change nothing that it learns.
+        if self.architecture.baseline or (self.training and self.architecture.binding == "phase"):
             reply = self.main(channels_last(images))
             return self.head(reply), reply
         sent, key = conceal(images, self.architecture.binding)
@@ -67,9 +92,9 @@ class Pipeline(nn.Module):
             reply = over_the_wire(self.main(channels_last(over_the_wire(sent))))
         return self.head(channels_last(reveal(reply, key))), reply
 
-    def loss(self, images: Tensor, targets: Tensor) -> Tensor:
+    def loss(self, images: Tensor, targets: Tensor, label_smoothing: float) -> Tensor:
         logits, reply = self(images)
-        loss = functional.cross_entropy(logits, targets)
+        loss = functional.cross_entropy(logits, targets, label_smoothing=label_smoothing)
         if self.adversary is None or not self.main.training:
             return loss
         guesses = self.adversary(reverse_gradient(reply, self.architecture.reversal))
@@ -89,39 +114,67 @@ def reverse_gradient(values: Tensor, weight: float) -> Tensor:
     return values.detach() + weight * (values.detach() - values)
 
 
-def augment(images: Tensor, augmentation: Augmentation) -> Tensor:
-    if augmentation == "none":
+def random_crops(images: Tensor, rows: int, columns: int) -> Tensor:
+    crops = images.unfold(2, rows, 1).unfold(3, columns, 1)
+    count, _, tops, lefts = crops.shape[:4]
+    return crops[
+        torch.arange(count), :, torch.randint(tops, (count,)), torch.randint(lefts, (count,))
+    ]
+
+
+def augment(images: Tensor, augmentation: Augmentation, crop: int | None = None) -> Tensor:
+    """A crop takes the place of the shift."""
+    rows, columns = images.shape[2:]
+    if crop:
+        images = random_crops(images, crop, crop)
+    elif augmentation != "none":
+        reach = round(min(rows, columns) * MAX_SHIFT_SHARE)
+        images = random_crops(functional.pad(images, [reach] * 4, "replicate"), rows, columns)
+    if augmentation != "shift-flip":
         return images
-    count, _, rows, columns = images.shape
-    reach = round(min(rows, columns) * MAX_SHIFT_SHARE)
-    padded = functional.pad(images, [reach] * 4, "replicate")
-    crops = padded.unfold(2, rows, 1).unfold(3, columns, 1)
-    top, left = torch.randint(2 * reach + 1, (2, count))
-    shifted = crops[torch.arange(count), :, top, left]
-    if augmentation == "shift":
-        return shifted
-    return torch.where(torch.rand_like(images[:, :1, :1, :1]) < 0.5, shifted.flip(3), shifted)
+    return torch.where(torch.rand_like(images[:, :1, :1, :1]) < 0.5, images.flip(3), images)
 
 
 def train(
     data: Dataset,
     architecture: Architecture,
+    lessons: Lessons,
     schedule: Schedule,
-    augmentation: Augmentation,
     runtime: Runtime,
     checkpoint: Checkpoint | None = None,
-    joint_epochs: int | None = None,
 ) -> Pipeline:
-    """After `joint_epochs` only the head goes on learning, which costs far less."""
     pipeline = Pipeline(architecture, data.shape, len(data.labels))
+    _check_solo(lessons, pipeline, schedule)
+    is_solo = False
 
     def loss(images: Tensor, targets: Tensor) -> Tensor:
-        return pipeline.loss(augment(images, augmentation), targets)
+        images = augment(images, lessons.augmentation, lessons.solo_crop if is_solo else None)
+        if not is_solo:
+            return pipeline.loss(images, targets, lessons.label_smoothing)
+        logits = pipeline.head(channels_last(images))
+        return functional.cross_entropy(logits, targets, label_smoothing=lessons.label_smoothing)
 
     def before_epoch(epoch: int) -> None:
-        if joint_epochs is not None and epoch >= joint_epochs:
+        nonlocal is_solo
+        is_solo = epoch < lessons.solo_epochs
+        if lessons.joint_epochs and epoch >= lessons.solo_epochs + lessons.joint_epochs:
             pipeline.main.eval().requires_grad_(False)
 
     title = architecture.baseline or architecture.binding
     fit(title, pipeline, loss, data, schedule, runtime, checkpoint, before_epoch)
     return pipeline
+
+
+def _check_solo(lessons: Lessons, pipeline: Pipeline, schedule: Schedule) -> None:
+    architecture, shape = pipeline.architecture, pipeline.input_shape
+    if lessons.solo_epochs and isinstance(pipeline.main, FilterBank):
+        raise InputError("--solo-epochs is for unit: under phase the head reads filtered images")
+    if lessons.solo_epochs >= schedule.epochs:
+        raise InputError(f"--solo-epochs must be fewer than all {schedule.epochs} epochs")
+    if lessons.solo_crop is None:
+        return
+    if not lessons.solo_epochs or architecture.head != "residual":
+        raise InputError("--solo-crop needs --solo-epochs and --head residual")
+    least, most = least_residual_side(shape), min(shape[1:])
+    if not least <= lessons.solo_crop <= most:
+        raise InputError(f"--solo-crop is {lessons.solo_crop}; give {least} to {most}")

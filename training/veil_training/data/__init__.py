@@ -1,4 +1,4 @@
-"""Reads every form of DATA: IDX, CIFAR batches, CSV, and folders of images."""
+"""Reads every form of DATA: IDX, CIFAR batches, SVHN's MATLAB files, CSV, and folders of images."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,6 +9,7 @@ import torch
 from veil_training.data.binary import is_idx, read_bytes, read_cifar, read_idx
 from veil_training.data.dataset import Dataset, Shape, label_order
 from veil_training.data.folder import read_folder
+from veil_training.data.svhn import is_matlab, read_svhn
 from veil_training.data.table import read_table
 from veil_training.errors import InputError
 
@@ -49,6 +50,8 @@ def _read(path: Path, shape: Shape | None = None, features: Sequence[str] = ()) 
     content = read_bytes(path)
     if Path(path.name.lower().removesuffix(".gz")).suffix in TABLE_SUFFIXES:
         return read_table(path, content, features)
+    if is_matlab(content):
+        return read_svhn(path, content)
     return read_idx(path, content) if is_idx(content) else read_cifar(path, content)
 
 

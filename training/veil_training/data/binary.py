@@ -86,7 +86,9 @@ def read_cifar(path: Path, content: bytearray) -> Dataset:
         if targets.max() < class_count:
             images = records[:, label_bytes:].reshape(-1, *CIFAR_SHAPE)
             return Dataset(str(path), images, targets, _cifar_labels(path.parent, label_bytes))
-    raise InputError(f"{path}: is not an IDX file, a whole CIFAR binary batch or a .csv table")
+    raise InputError(
+        f"{path}: is not an IDX file, a whole CIFAR batch, a .mat file or a .csv table"
+    )
 
 
 def _cifar_labels(folder: Path, label_bytes: int) -> tuple[str, ...]:
