@@ -10,7 +10,7 @@ export const MAX_FRAMES_PER_MESSAGE = 1024
 /** Frames for one prediction, each with its own secret. The gain has levelled off long before this. */
 export const MAX_ENSEMBLE = 64
 /** Enough to hide the fixed cost of a message or a run, and few enough to hold a thread only briefly. */
-const BATCH_VALUES = 2 ** 15
+const BATCH_VALUES = 2 ** 16
 const MAX_BATCH_FRAMES = 64
 
 export type FrameShapes = Pick<CspsDescription, 'input' | 'outputShape'>

@@ -1,51 +1,58 @@
 import { Worker } from 'node:worker_threads'
+import { Mutex } from 'async-mutex'
+import { type BirpcReturn, createBirpc } from 'birpc'
+import { LRUCache } from 'lru-cache'
 import { VeilError } from '../../common/errors.js'
 import { packagePath } from '../../common/paths.js'
-import { Turns } from '../../common/waiting.js'
 import type { MainNetwork } from './model.js'
-import type { Job } from './worker.js'
+import type { Networks } from './worker.js'
 
 /** Bounds a thread's memory as versions come and go. The one that has waited longest for a job is unloaded. */
 const MAX_LOADED_NETWORKS = 16
+/** A batch takes as long as its network needs. */
+const NO_TIMEOUT = -1
 
 interface Running {
   readonly worker: Worker
-  /** Versions, from the least to the most recently used. */
-  readonly loaded: Set<string>
-  job?: { resolve(reply: Uint8Array): void; reject(error: unknown): void }
+  readonly networks: BirpcReturn<Networks>
+  /** Each loaded version, under its own name. */
+  readonly loaded: LRUCache<string, string>
 }
 
 /** One worker thread. It starts with its first job, and again with the first job after it has died. */
 export class NetworkThread {
   /** The jobs that it is running or has yet to. */
   load = 0
-  private readonly turns = new Turns()
+  private readonly turns = new Mutex()
   private running?: Running
   private isClosed = false
 
-  /** Takes a batch of checked frames, and gives their replies end to end. Throws if the worker dies. */
+  /** Takes a batch of checked frames, and gives their replies end to end. */
   async run(model: MainNetwork, frames: readonly Uint8Array[]): Promise<Uint8Array> {
     this.load++
+    const release = await this.turns.acquire()
     try {
-      return await this.turns.take(() => this.post(model, frames))
+      return await this.post(model, frames)
+    } catch (error) {
+      // WebAssembly that has aborted cannot be trusted with the next job.
+      await this.stop()
+      throw error
     } finally {
       this.load--
+      release()
     }
   }
 
   /** WebAssembly's memory never shrinks, so a thread that holds any other version ends, between two jobs. */
   retain(versions: ReadonlySet<string>): void {
-    void this.turns.take(async () => {
-      const { running } = this
-      if (!running || [...running.loaded].every((version) => versions.has(version))) return
-      this.running = undefined
-      await running.worker.terminate()
+    void this.turns.runExclusive(async () => {
+      if (this.running?.loaded.find((version) => !versions.has(version))) await this.stop()
     })
   }
 
-  async close(): Promise<void> {
+  close(): Promise<void> {
     this.isClosed = true
-    await this.running?.worker.terminate()
+    return this.stop()
   }
 
   private async post(
@@ -53,39 +60,36 @@ export class NetworkThread {
     frames: readonly Uint8Array[],
   ): Promise<Uint8Array> {
     if (this.isClosed) throw new VeilError('UNAVAILABLE', 'The server is stopping.')
-    this.running ??= this.start()
-    const { running } = this
-    const { version } = description
-    const wasLoaded = running.loaded.delete(version)
-    const [unload] = running.loaded.size === MAX_LOADED_NETWORKS ? running.loaded : []
-    running.loaded.add(version).delete(unload)
-
-    const tensors = new Uint8Array(frames.length * frames[0].length)
-    for (const [index, frame] of frames.entries()) tensors.set(frame, index * frame.length)
-    const job: Job = {
-      version,
-      network: wasLoaded ? undefined : network,
-      unload,
-      inputShape: [frames.length, ...description.input.shape],
-      outputShape: [frames.length, ...description.outputShape],
-      tensors,
+    if (!this.running || this.running.networks.$closed) this.running = start()
+    const { networks, loaded } = this.running
+    const { version, input, outputShape } = description
+    if (!loaded.get(version)) {
+      if (loaded.size === loaded.max) await networks.unload(loaded.pop() as string)
+      await networks.load(version, network)
+      loaded.set(version, version)
     }
-    return new Promise((resolve, reject) => {
-      running.job = { resolve, reject }
-      running.worker.postMessage(job, [tensors.buffer])
-    })
+    const batchOf = (shape: readonly number[]) => [frames.length, ...shape]
+    return networks.run(version, Buffer.concat(frames), batchOf(input.shape), batchOf(outputShape))
   }
 
-  private start(): Running {
-    const worker = new Worker(packagePath('dist/services/csps/worker.js'), { execArgv: [] })
-    const running: Running = { worker, loaded: new Set() }
-    const die = (cause: unknown) => {
-      if (this.running === running) this.running = undefined
-      running.job?.reject(cause)
-    }
-    worker.on('message', (reply: Uint8Array) => running.job?.resolve(reply))
-    worker.on('error', die)
-    worker.on('exit', (status) => die(new Error(`The worker thread ended with status ${status}.`)))
-    return running
+  private async stop(): Promise<void> {
+    const worker = this.running?.worker
+    this.running = undefined
+    await worker?.terminate()
   }
+}
+
+function start(): Running {
+  const worker = new Worker(packagePath('dist/services/csps/worker.js'), { execArgv: [] })
+  const networks = createBirpc<Networks>(
+    {},
+    {
+      post: (message) => worker.postMessage(message),
+      on: (hear) => worker.on('message', hear),
+      timeout: NO_TIMEOUT,
+    },
+  )
+  worker.on('error', (error) => networks.$close(error))
+  worker.on('exit', (status) => networks.$close(new Error(`The worker thread ended with status ${status}.`)))
+  return { worker, networks, loaded: new LRUCache({ max: MAX_LOADED_NETWORKS }) }
 }

@@ -230,7 +230,8 @@ test('a frame that is cancelled before its turn is never sent', async () => {
 
 test('every key is wiped, whether its frame is answered, cancelled or closed', async () => {
   const conceal = vi.spyOn(Binder.prototype, 'conceal')
-  const liveKeys = () => conceal.mock.results.filter(({ value }) => value.key.some(Boolean)).length
+  const liveKeys = () =>
+    new Set(conceal.mock.results.map(({ value }) => value.key).filter((key) => key.some(Boolean))).size
   const client = await newClient(address)
   const model = await client.csps('doubling', { head: subject.head })
   await model.predict(subject.input(0), { ensemble: 3 })

@@ -117,6 +117,19 @@ test("callers' frames share a batch, which survives the death of its worker", as
   expect(onFailure).toHaveBeenCalledOnce()
 })
 
+test('a worker serves more networks than it keeps loaded', async () => {
+  const onFailure = vi.fn()
+  const runner = new NetworkRunner(1, onFailure)
+  atEnd(() => runner.close())
+  const models = Array.from({ length: 18 }, (_, n) => doublingModel(`m${n}`, { shape: [1, 2, 4 + n] }))
+  for (const model of [...models, models[0]]) {
+    const values = 2 * model.description.input.shape[2]
+    expect(Buffer.from(await runner.run(model, filled(1, values)))).toEqual(filled(2, values))
+  }
+  expect(runner.threads[0].running.loaded.size).toBe(16)
+  expect(onFailure).not.toHaveBeenCalled()
+})
+
 describe('the SDK', () => {
   test.each([wide, largest])('predicts at $description.input.shape', async ({ ref, head, input }) => {
     const model = await (await newClient(server.address)).csps(ref.name, { head })
