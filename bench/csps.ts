@@ -1,4 +1,4 @@
-// CSPS on MNIST against a real server on loopback: rate against the bare networks, latency, bytes, memory over a
+// CSPS models against a real server on loopback: rate against the bare networks, latency, bytes, memory over a
 // long stream, and the same digit under Phoenix. Needs Linux, whose /proc gives the server's CPU time and memory.
 
 import { mkdtemp, rm } from 'node:fs/promises'
@@ -12,23 +12,35 @@ import { formatBytes, note, print, printTable } from '../cli/terminal.js'
 import type { InputDescription } from '../common/models/description.js'
 import { packagePath } from '../common/paths.js'
 import { connect, type VeilClient } from '../sdk/index.js'
+import { NETWORK_FILE } from '../services/csps/model.js'
 import { type Cost, measureCost } from './csps/cost.js'
 import { sampleMemory } from './csps/memory.js'
 import { compareRates } from './csps/rate.js'
-import { headOf, type Subject } from './csps/subject.js'
+import type { Subject } from './csps/subject.js'
 
-const CSPS_MODELS = ['mnist-csps', 'mnist-csps-phase']
+const DEFAULT_MODELS = ['mnist-csps', 'mnist-csps-phase']
 const PHOENIX_MODEL = 'mnist-phoenix'
 const LATENCY_QUERIES = 1000
 const PHOENIX_QUERIES = 3
 
-const flags = new Command('bench/csps')
+const command = new Command('bench/csps')
+  .argument('[names...]', 'the models to measure', DEFAULT_MODELS)
+  .option('--models <dir>', 'the folder to serve', packagePath('examples', 'models'))
+  .option('--heads <dir>', 'the folder of their heads', packagePath('examples', 'heads'))
   .option('--seconds <seconds>', 'of each round of the rate comparison', parseNumber, 1)
-  .option('--frames <count>', 'of the memory run', parseCount, 100_000)
-  .option('--memory-model <name>', 'the model of the memory run', 'mnist-csps-phase')
-  .option('--no-phoenix', 'leave out the comparison with Phoenix')
+  .option('--frames <count>', "of the last model's memory run", parseCount, 100_000)
+  .option('--rate-only', 'leave out memory, latency and bytes')
+  .option('--no-phoenix', 'leave out the comparison of mnist-csps with Phoenix')
   .parse()
-  .opts<{ seconds: number; frames: number; memoryModel: string; phoenix: boolean }>()
+const [names]: string[][] = command.processedArgs
+const flags = command.opts<{
+  models: string
+  heads: string
+  seconds: number
+  frames: number
+  rateOnly?: boolean
+  phoenix: boolean
+}>()
 
 async function readDigits(input: InputDescription): Promise<Float32Array[]> {
   const digits = []
@@ -40,14 +52,18 @@ async function readDigits(input: InputDescription): Promise<Float32Array[]> {
 }
 
 async function subjectOf(client: VeilClient, name: string, serverPid: number): Promise<Subject> {
-  const model = await client.csps(name, { head: headOf(name) })
-  return { model, serverPid, digits: await readDigits(model.description.input) }
+  const [network, head] = [join(flags.models, name, NETWORK_FILE), join(flags.heads, `${name}.onnx`)]
+  const model = await client.csps(name, { head })
+  return { model, network, head, serverPid, digits: await readDigits(model.description.input) }
 }
+
+const milliseconds = (seconds?: number) => (seconds ? `${(1000 * seconds).toFixed(2)} ms` : '')
 
 async function printRates(subjects: Subject[]): Promise<void> {
   const rows = [['Frames a second', 'stream', 'bare networks', 'their batch', 'ratio', 'ratio by CPU time']]
+  const clientRows = [["The client's CPU time a frame", 'in the stream', 'its head alone', 'ratio']]
   for (const subject of subjects) {
-    const { stream, bare, batch } = await compareRates(subject, flags.seconds)
+    const { stream, bare, headOnly, batch } = await compareRates(subject, flags.seconds)
     rows.push([
       subject.model.description.name,
       stream.perSecond.toFixed(0),
@@ -56,8 +72,16 @@ async function printRates(subjects: Subject[]): Promise<void> {
       (stream.perSecond / bare.perSecond).toFixed(2),
       (stream.perCpuSecond / bare.perCpuSecond).toFixed(2),
     ])
+    const times = [stream.clientSeconds, headOnly.clientSeconds]
+    clientRows.push([
+      subject.model.description.name,
+      ...times.map(milliseconds),
+      (times[0] / times[1]).toFixed(2),
+    ])
   }
   printTable(rows)
+  print()
+  printTable(clientRows)
 }
 
 async function printCosts(client: VeilClient, subjects: Subject[]): Promise<void> {
@@ -65,12 +89,11 @@ async function printCosts(client: VeilClient, subjects: Subject[]): Promise<void
   for (const { model, digits } of subjects) {
     costs.set(model.description.name, await measureCost(model, digits, LATENCY_QUERIES))
   }
-  if (flags.phoenix) {
+  if (flags.phoenix && names[0] === DEFAULT_MODELS[0]) {
     const model = await client.phoenix(PHOENIX_MODEL)
     costs.set(PHOENIX_MODEL, await measureCost(model, subjects[0].digits, PHOENIX_QUERIES))
   }
   const [first] = costs.values()
-  const milliseconds = (seconds?: number) => (seconds ? `${(1000 * seconds).toFixed(2)} ms` : '')
   printTable([
     ['One query', 'median', '99th percentile', 'bytes up', 'bytes down', 'time ratio', 'bytes ratio'],
     ...Array.from(costs, ([name, { median, percentile99, bytesSent, bytesReceived }]) => [
@@ -95,20 +118,25 @@ async function printMemory(subject: Subject): Promise<void> {
 
 const folder = await mkdtemp(join(tmpdir(), 'veil-bench-'))
 const server = await spawnServer(
-  ['--models', packagePath('examples', 'models'), '--data-dir', folder, '--log-level', 'warn'],
+  ['--models', flags.models, '--data-dir', folder, '--log-level', 'warn'],
   note,
 )
 const client = await connect(server.address, { keyDir: join(folder, 'keys') })
 try {
   print(`${cpus().length} × ${cpus()[0].model}, load ${loadavg()[0].toFixed(1)}, Node ${process.version}`)
   const subjects: Subject[] = []
-  for (const name of CSPS_MODELS) subjects.push(await subjectOf(client, name, server.pid))
+  for (const name of names) subjects.push(await subjectOf(client, name, server.pid))
   print()
+  if (!flags.rateOnly) {
+    // First, so that the rates are those of a stream that has run for a while.
+    await printMemory(subjects[subjects.length - 1])
+    print()
+  }
   await printRates(subjects)
-  print()
-  await printMemory(await subjectOf(client, flags.memoryModel, server.pid))
-  print()
-  await printCosts(client, subjects)
+  if (!flags.rateOnly) {
+    print()
+    await printCosts(client, subjects)
+  }
 } finally {
   await client.close()
   await server.stop()

@@ -1,15 +1,14 @@
-import { packagePath } from '../../common/paths.js'
 import type { CspsModel } from '../../sdk/index.js'
 
-/** An example model, open on a running server. */
+/** A model, open on a running server. */
 export interface Subject {
   readonly model: CspsModel
+  /** Paths of the two ONNX files. */
+  readonly network: string
+  readonly head: string
   readonly serverPid: number
+  /** The example digits, at the model's shape. No cost depends on what an image shows. */
   readonly digits: readonly Float32Array[]
-}
-
-export function headOf(name: string): string {
-  return packagePath('examples', 'heads', `${name}.onnx`)
 }
 
 /** Streams the digits round and round while `goOn` holds, and yields the count of results after each. */
