@@ -2,13 +2,15 @@ import { Command, Option } from 'commander'
 import { messageOf, VeilError } from '../../common/errors.js'
 import type { CertificateSettings, InputDescription } from '../../common/models/description.js'
 import { classCount } from '../../engine/network.js'
+import { addFileFlags } from '../file-flags.js'
+import type { ReadOptions } from '../files/sample.js'
 import { listed } from '../files/table/names.js'
 import { parseCount, parseNames, parseNumber, parseRange } from '../flag-values.js'
 import { type NoiseFlags, noiseOf, parseSigma } from '../noise-flags.js'
 import { progressBar } from '../progress.js'
 import { note, print } from '../terminal.js'
 
-interface CompileFlags extends NoiseFlags {
+interface CompileFlags extends NoiseFlags, ReadOptions {
   readonly name: string
   readonly calibration: string
   readonly out: string
@@ -24,13 +26,13 @@ interface CompileFlags extends NoiseFlags {
 }
 
 export function compileCommand(): Command {
-  return new Command('compile')
+  const command = new Command('compile')
     .description('turn an ONNX network into a model that a server runs under encryption')
     .argument('<model.onnx>', 'the network, as torch.onnx.export wrote it')
     .requiredOption('--name <name>', 'the name that clients ask for')
     .requiredOption(
       '--calibration <data>',
-      'inputs like those it will serve: IDX, CIFAR, CSV, .npy or a folder',
+      'inputs like those it will serve: IDX, CIFAR, a table, an array or a folder',
     )
     .requiredOption('--out <models-dir>', 'the model is written to a subfolder of this, by its name')
     .option(
@@ -67,7 +69,7 @@ export function compileCommand(): Command {
       'the values that an input may take; pixels are scaled to it',
       parseRange,
     )
-    .action(runCompile)
+  return addFileFlags(command).action(runCompile)
 }
 
 async function runCompile(path: string, flags: CompileFlags): Promise<void> {

@@ -5,12 +5,14 @@ import { messageOf, VeilError } from '../../common/errors.js'
 import { DESCRIPTION_FILE, type ModelDescription, parseDescription } from '../../common/models/description.js'
 import type { Evaluation } from '../../toolkit/evaluation/tally.js'
 import { accuracyRows, agreementRows, cspsRows } from '../../toolkit/report/figures.js'
+import { addFileFlags } from '../file-flags.js'
+import type { ReadOptions } from '../files/sample.js'
 import { parseCount } from '../flag-values.js'
 import { addHeadFlags, type HeadFlags, refuseMissingHead } from '../head-flags.js'
 import { progressBar } from '../progress.js'
 import { print, printTable } from '../terminal.js'
 
-interface EvaluateFlags extends HeadFlags {
+interface EvaluateFlags extends HeadFlags, ReadOptions {
   readonly data: string
   readonly backend: Evaluation['backend']
   readonly limit?: number
@@ -24,7 +26,7 @@ export function evaluateCommand(): Command {
     .argument('<model-dir>', 'the folder that `veil compile` or training wrote')
     .requiredOption(
       '--data <data>',
-      'an IDX file, a CIFAR batch, a CSV with a label column, or a folder of classes',
+      'an IDX file, a CIFAR batch, an .npz, a table with a label column, or a folder of classes',
     )
     .addOption(
       new Option(
@@ -37,7 +39,7 @@ export function evaluateCommand(): Command {
     .option('--limit <count>', 'stop after this many inputs', parseCount)
     .option('--json', 'print the figures as one JSON object')
     .option('--report <file.html>', 'also write a page of charts')
-  return addHeadFlags(command).action(runEvaluate)
+  return addFileFlags(addHeadFlags(command)).action(runEvaluate)
 }
 
 async function runEvaluate(directory: string, flags: EvaluateFlags): Promise<void> {
@@ -66,7 +68,7 @@ async function evaluatePhoenixModel(directory: string, flags: EvaluateFlags): Pr
   const { data, backend, limit, report } = flags
   const model = await loadPhoenixModel(directory)
   const bar = progressBar('Evaluating')
-  const evaluation = await evaluatePhoenix(model, readExamples(data, model.description, limit), {
+  const evaluation = await evaluatePhoenix(model, readExamples(data, model.description, limit, flags), {
     backend,
     onProgress: (done) => bar.update(done, limit),
   }).finally(bar.stop)
@@ -94,7 +96,7 @@ async function evaluateWithHead(
   const description = pairWith(head, stored)
   const model = await loadMainNetwork(directory, description)
   const bar = progressBar('Evaluating')
-  const evaluation = await evaluateCsps(model, head, readExamples(data, description, limit), {
+  const evaluation = await evaluateCsps(model, head, readExamples(data, description, limit, flags), {
     ensemble,
     onProgress: (done) => bar.update(done, limit),
   }).finally(bar.stop)

@@ -4,10 +4,12 @@ import type { ModelDescription, VeilClient } from '../../sdk/index.js'
 import { type Answer, describeAnswer, describeCost } from '../answers.js'
 import { addClientFlags, type ClientFlags, withClient, withProgress } from '../client.js'
 import { exitStatusOf, FAILURE } from '../exit-status.js'
+import { addFileFlags } from '../file-flags.js'
+import type { ReadOptions, Sample } from '../files/sample.js'
 import { addHeadFlags, type HeadFlags, refuseMissingHead } from '../head-flags.js'
 import { note, print } from '../terminal.js'
 
-interface PredictFlags extends ClientFlags, HeadFlags {
+interface PredictFlags extends ClientFlags, HeadFlags, ReadOptions {
   model: string
   modelVersion?: string
   json?: boolean
@@ -18,11 +20,11 @@ type Predictor = (input: Float32Array) => Promise<Answer>
 export function predictCommand(): Command {
   const command = new Command('predict')
     .description('ask a server about inputs that it never sees')
-    .argument('<input...>', 'images, .npy or CSV files, folders, or - for standard input')
+    .argument('<input...>', 'images, arrays, tables, folders, or - for standard input')
     .requiredOption('--model <name>', 'a model that the server has')
     .option('--model-version <version>', 'pin a version instead of following the newest')
     .option('--json', 'print one JSON object for each input')
-  return addClientFlags(addHeadFlags(command)).action((paths: string[], flags: PredictFlags) =>
+  return addClientFlags(addFileFlags(addHeadFlags(command))).action((paths: string[], flags: PredictFlags) =>
     withClient(flags, (client) =>
       flags.head ? predictWithHead(client, paths, flags.head, flags) : predict(client, paths, flags),
     ),
@@ -42,7 +44,7 @@ async function predict(client: VeilClient, paths: string[], flags: PredictFlags)
   refuseMissingHead(description, flags)
   let predictor: Predictor | undefined
 
-  for await (const entry of readInputs(paths, description.input)) {
+  for await (const entry of readInputs(paths, description.input, flags)) {
     if ('error' in entry) {
       reportError(entry.name, entry.error, description, flags)
       continue
@@ -50,7 +52,7 @@ async function predict(client: VeilClient, paths: string[], flags: PredictFlags)
     try {
       // Keys are made for the first good input, so bad ones cost nothing.
       predictor ??= await openPredictor(client, flags)
-      reportAnswer(entry.name, await predictor(entry.input), flags)
+      reportAnswer(entry, await predictor(entry.input), flags)
     } catch (error) {
       if (!(error instanceof VeilError)) throw error
       reportError(entry.name, error, description, flags)
@@ -81,9 +83,9 @@ async function predictWithHead(
   }
 
   const outcomes = inOrder(
-    readInputs(paths, description.input),
+    readInputs(paths, description.input, flags),
     async (entry, signal) => ({
-      name: entry.name,
+      entry,
       outcome:
         'error' in entry
           ? entry.error
@@ -91,14 +93,18 @@ async function predictWithHead(
     }),
     { window: defaultWindow(description, ensemble) },
   )
-  for await (const { name, outcome } of outcomes) {
-    if (outcome instanceof Error) reportError(name, outcome, description, flags)
-    else reportAnswer(name, outcome, flags)
+  for await (const { entry, outcome } of outcomes) {
+    if (outcome instanceof Error) reportError(entry.name, outcome, description, flags)
+    else reportAnswer(entry, outcome, flags)
   }
 }
 
-function reportAnswer(input: string, answer: Answer, { json }: PredictFlags): void {
-  if (json) print(JSON.stringify({ input, ...answer }))
+function reportAnswer(
+  { name: input, warning }: Pick<Sample, 'name' | 'warning'>,
+  answer: Answer,
+  { json }: PredictFlags,
+): void {
+  if (json) print(JSON.stringify({ input, ...answer, warning }))
   else print(`${input}: ${describeAnswer(answer)} (${describeCost(answer)})`)
 }
 

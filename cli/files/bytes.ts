@@ -39,6 +39,13 @@ export class ByteReader {
     return bytes
   }
 
+  /** All that remains, for a format that cannot be streamed. `what` names it in the refusal. */
+  async whole(what: string, limit: number): Promise<Buffer> {
+    const size = this.size ?? (await this.peek(limit + 1)).length
+    if (size > limit) throw refusal(`The ${what} takes ${size} bytes or more, and the limit is ${limit}.`)
+    return this.read(size)
+  }
+
   async atEnd(): Promise<boolean> {
     return (await this.peek(1)).length === 0
   }

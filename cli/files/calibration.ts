@@ -2,12 +2,12 @@
 
 import type { InputDescription } from '../../common/models/description.js'
 import { classFoldersOf, readDataset } from './dataset.js'
-import type { Sample } from './sample.js'
+import type { ReadOptions, Sample } from './sample.js'
 
 /** A misread model shows on almost any input, so a few are enough to check it. */
 const HEAD_SAMPLES = 32
 
-export interface CalibrationHints {
+export interface CalibrationHints extends ReadOptions {
   readonly features?: string[]
   /** What pixels are scaled to. */
   readonly inputRange?: readonly [min: number, max: number]
@@ -29,7 +29,7 @@ export async function openCalibration(
 ): Promise<Calibration> {
   const [min, max] = hints.inputRange ?? [0, 1]
   const input: InputDescription = { shape, min: [min], max: [max], features: hints.features }
-  const all = readDataset(path, input)
+  const all = readDataset(path, input, hints)
   const head: Sample[] = []
   while (head.length < HEAD_SAMPLES) {
     const { done, value } = await all.next()

@@ -2,14 +2,20 @@
 
 import { featureCount, type InputDescription } from '../../common/models/description.js'
 import type { ByteReader } from './bytes.js'
-import { fitsShape, pixelSample, type Samples, wrongShape } from './sample.js'
+import { byteSample } from './pixels.js'
+import { fitsShape, type ReadOptions, type Samples, wrongShape } from './sample.js'
 
 const SHAPE = [3, 32, 32]
 
-export async function* readCifar(name: string, bytes: ByteReader, input: InputDescription): Samples {
+export async function* readCifar(
+  name: string,
+  bytes: ByteReader,
+  input: InputDescription,
+  options: ReadOptions,
+): Samples {
   if (!fitsShape(SHAPE, input)) throw wrongShape('CIFAR images', SHAPE, input)
   for (let index = 0; !(await bytes.atEnd()); index++) {
     const record = await bytes.read(1 + featureCount(SHAPE))
-    yield { ...pixelSample(`${name}[${index}]`, record.subarray(1), input), label: record[0] }
+    yield { ...byteSample(`${name}[${index}]`, record.subarray(1), input, options), label: record[0] }
   }
 }

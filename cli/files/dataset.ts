@@ -4,12 +4,31 @@
 import { join } from 'node:path'
 import { messageOf, type VeilError } from '../../common/errors.js'
 import type { InputDescription } from '../../common/models/description.js'
+import { note } from '../terminal.js'
 import { isFolder, listFolder, readPath } from './folder.js'
-import { refusal, type Sample } from './sample.js'
+import { type ReadOptions, refusal, type Sample } from './sample.js'
 
-export async function* readDataset(path: string, input: InputDescription): AsyncGenerator<Sample> {
+/** What is odd about one input of a dataset is often odd about thousands. */
+const MAX_WARNINGS = 5
+
+export async function* readDataset(
+  path: string,
+  input: InputDescription,
+  options: ReadOptions,
+): AsyncGenerator<Sample> {
   const classNames = await classFoldersOf(path)
-  yield* classNames.length > 0 ? readClasses(path, classNames, input) : readStrictly(path, input)
+  const samples =
+    classNames.length > 0 ? readClasses(path, classNames, input, options) : readStrictly(path, input, options)
+  let warnings = 0
+  try {
+    for await (const sample of samples) {
+      if (sample.warning && ++warnings <= MAX_WARNINGS) note(`Warning: ${sample.name}: ${sample.warning}`)
+      yield sample
+    }
+  } finally {
+    if (warnings > MAX_WARNINGS)
+      note(`Warning: ${warnings} inputs have warnings; the first ${MAX_WARNINGS} are above.`)
+  }
 }
 
 export function faultIn(name: string, cause: unknown): VeilError {
@@ -25,8 +44,12 @@ export async function classFoldersOf(path: string): Promise<string[]> {
   return [...numbers, ...names.filter((name) => !numbers.includes(name)).sort()]
 }
 
-async function* readStrictly(path: string, input: InputDescription): AsyncGenerator<Sample> {
-  for await (const sample of readPath(path, input)) {
+async function* readStrictly(
+  path: string,
+  input: InputDescription,
+  options: ReadOptions,
+): AsyncGenerator<Sample> {
+  for await (const sample of readPath(path, input, options)) {
     if ('error' in sample) throw faultIn(sample.name, sample.error)
     if (!sample.input.every(Number.isFinite)) throw faultIn(sample.name, 'It holds NaN or infinity.')
     yield sample
@@ -38,8 +61,9 @@ async function* readClasses(
   folder: string,
   classNames: readonly string[],
   input: InputDescription,
+  options: ReadOptions,
 ): AsyncGenerator<Sample> {
-  const open = new Map(classNames.map((name) => [name, readStrictly(join(folder, name), input)]))
+  const open = new Map(classNames.map((name) => [name, readStrictly(join(folder, name), input, options)]))
   try {
     while (open.size > 0) {
       for (const [label, samples] of open) {

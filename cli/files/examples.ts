@@ -1,10 +1,10 @@
 // A dataset as inputs with their true classes, for `veil evaluate`.
 
 import type { ModelDescription } from '../../common/models/description.js'
-import { checkInput } from '../../common/models/input.js'
 import type { Example } from '../../toolkit/evaluation/phoenix.js'
 import { faultIn, readDataset } from './dataset.js'
-import { refusal, type Sample } from './sample.js'
+import { checkValues } from './pixels.js'
+import { type ReadOptions, refusal, type Sample } from './sample.js'
 import { listed, positionsOf } from './table/names.js'
 import { readNumber } from './table/numbers.js'
 
@@ -12,10 +12,11 @@ export async function* readExamples(
   path: string,
   { input, labels }: Pick<ModelDescription, 'input' | 'labels'>,
   limit = Number.POSITIVE_INFINITY,
+  options: ReadOptions = {},
 ): AsyncGenerator<Example> {
   function exampleOf(sample: Sample): Example {
     try {
-      checkInput(input, sample.input)
+      checkValues(input, sample.input)
       return { input: sample.input, label: classOf(sample.label, labels) }
     } catch (cause) {
       throw faultIn(sample.name, cause)
@@ -23,7 +24,7 @@ export async function* readExamples(
   }
 
   let count = 0
-  for await (const sample of readDataset(path, input)) {
+  for await (const sample of readDataset(path, input, options)) {
     yield exampleOf(sample)
     if (++count >= limit) return
   }
@@ -32,8 +33,8 @@ export async function* readExamples(
 function classOf(label: Sample['label'], labels: readonly string[]): number {
   if (label === undefined) {
     throw refusal(
-      'It has no label. Give a CSV with a "label" column, an IDX file with its label file beside it, ' +
-        'a CIFAR batch, or a folder with a subfolder for each class.',
+      'It has no label. Give a table with a "label" column, an IDX file with its label file beside it, ' +
+        'an .npz with labels, a CIFAR batch, or a folder with a subfolder for each class.',
     )
   }
   const index = typeof label === 'number' ? label : classNamed(label, labels)

@@ -3,15 +3,14 @@
 import { getSystemErrorMap } from 'node:util'
 import { messageOf, VeilError } from '../../common/errors.js'
 import type { InputDescription } from '../../common/models/description.js'
+import { readArchive } from './archive.js'
 import { type ByteReader, openBytes } from './bytes.js'
 import { readCifar } from './cifar.js'
 import { readIdx } from './idx.js'
-import { readImage } from './image.js'
+import { readImage, readImageAs } from './image.js'
 import { readNpy } from './npy.js'
-import { type BadSample, fitsShape, refusal, type Samples } from './sample.js'
-import { readTable } from './table/rows.js'
-
-type Reader = (name: string, bytes: ByteReader, input: InputDescription) => Samples
+import { type BadSample, fitsShape, type Reader, type ReadOptions, refusal, type Samples } from './sample.js'
+import { readText } from './text.js'
 
 /** Matched against the first bytes in hexadecimal. */
 const SIGNATURES: [RegExp, Reader][] = [
@@ -19,35 +18,49 @@ const SIGNATURES: [RegExp, Reader][] = [
   [/^ffd8ff/, readImage], // JPEG
   [/^52494646.{8}57454250/, readImage], // WebP
   [/^474946383[79]61/, readImage], // GIF
-  [/^(49492a00|4d4d002a)/, readImage], // TIFF
+  [/^(49492[ab]00|4d4d002[ab])/, readImage], // TIFF
+  [/^00.{6}66747970617669/, readImage], // AVIF
+  [/^00.{6}66747970(6865|6d696631|6d736631)/, readImageAs('HEIC')],
+  [/^424d.{26}000000/, readImageAs('BMP')],
+  [/^503[1-6](0[9ad]|20)+(23|3\d)/, readImageAs('PNM')],
   [/^934e554d5059/, readNpy],
+  [/^504b0304/, readArchive],
   [/^0000080[1-4]00/, readIdx],
-  [/^fffe/, readTable], // Excel's "Unicode text", whose zero bytes are not a sign of binary data
+  [/^(fffe|feff)/, readText], // UTF-16, whose zero bytes are not a sign of binary data
+]
+
+const UNREAD_FORMATS: [RegExp, string][] = [
+  [/^d0cf11e0/, 'It is an .xls workbook, or one with a password. Save it as .xlsx without one, or as CSV.'],
+  [/^5041523115/, 'It is a Parquet file. Save it as CSV.'],
+  [/^255044462d/, 'It is a PDF. Save the picture as PNG, or the table as CSV.'],
 ]
 
 const SNIFFED_BYTES = 4096
 
-function readerFor(path: string, head: Buffer, input: InputDescription): Reader {
+function readerFor(path: string, head: Buffer, input: InputDescription, options: ReadOptions): Reader {
   if (head.length === 0) throw refusal('The file is empty.')
-  const start = head.toString('hex', 0, 16)
+  const start = head.toString('hex', 0, 18)
   const known = SIGNATURES.find(([signature]) => signature.test(start))
   if (known) return known[1]
+  const unread = UNREAD_FORMATS.find(([signature]) => signature.test(start))
+  if (unread) throw refusal(unread[1])
   // A CIFAR batch has no signature, but starts with a label byte, and no text starts with one under a tab.
   if (/\.bin(\.gz)?$/i.test(path) || (head[0] < 9 && fitsShape([3, 32, 32], input))) return readCifar
-  if (!head.includes(0)) return readTable
-  const hint =
-    head.toString('latin1', 0, 2) === 'PK' ? ' Save a workbook as CSV, or an array with numpy.save.' : ''
-  throw refusal(`It is not a PNG, JPEG, WebP, GIF, TIFF, .npy, CSV, TSV, IDX or CIFAR file.${hint}`)
+  if (options.encoding || !head.includes(0)) return readText
+  throw refusal(
+    'It is not an image, array, table, IDX or CIFAR file that Veil reads. ' +
+      'If it is UTF-16 text, give --encoding utf-16le or utf-16be.',
+  )
 }
 
 /** Never throws: a fault in the file as a whole is its last entry. */
-export async function* readFile(path: string, input: InputDescription): Samples {
+export async function* readFile(path: string, input: InputDescription, options: ReadOptions): Samples {
   let bytes: ByteReader | undefined
   try {
     bytes = await openBytes(path)
-    const read = readerFor(path, await bytes.peek(SNIFFED_BYTES), input)
+    const read = readerFor(path, await bytes.peek(SNIFFED_BYTES), input, options)
     let isEmpty = true
-    for await (const sample of read(path, bytes, input)) {
+    for await (const sample of read(path, bytes, input, options)) {
       isEmpty = false
       yield sample
     }

@@ -5,10 +5,10 @@ import { join } from 'node:path'
 import type { InputDescription } from '../../common/models/description.js'
 import { STANDARD_INPUT } from './bytes.js'
 import { readFile, unreadable } from './file.js'
-import { refusal, type Samples } from './sample.js'
+import { type ReadOptions, refusal, type Samples } from './sample.js'
 
-/** Hidden files, and what operating systems and archivers leave behind. */
-const CLUTTER = /^(\..*|thumbs\.db|desktop\.ini|__macosx)$/i
+/** Hidden files, and what operating systems, archivers and an open Excel leave behind. */
+const CLUTTER = /^(\..*|~\$.*|thumbs\.db|desktop\.ini|__macosx)$/i
 
 const byName = new Intl.Collator('en', { numeric: true }).compare
 
@@ -23,9 +23,9 @@ export async function isFolder(path: string): Promise<boolean> {
 }
 
 /** Every input in a file, or in a folder and its subfolders. */
-export async function* readPath(path: string, input: InputDescription): Samples {
+export async function* readPath(path: string, input: InputDescription, options: ReadOptions): Samples {
   let isEmpty = true
-  for await (const sample of walk(path, input, new Set())) {
+  for await (const sample of walk(path, input, options, new Set())) {
     isEmpty = false
     yield sample
   }
@@ -33,13 +33,18 @@ export async function* readPath(path: string, input: InputDescription): Samples 
 }
 
 /** `visited` keeps a link to a parent folder from looping. */
-async function* walk(path: string, input: InputDescription, visited: Set<string>): Samples {
-  if (!(await isFolder(path))) return yield* readFile(path, input)
+async function* walk(
+  path: string,
+  input: InputDescription,
+  options: ReadOptions,
+  visited: Set<string>,
+): Samples {
+  if (!(await isFolder(path))) return yield* readFile(path, input, options)
   try {
     const real = await realpath(path)
     if (visited.has(real)) return
     visited.add(real)
-    for (const name of await listFolder(path)) yield* walk(join(path, name), input, visited)
+    for (const name of await listFolder(path)) yield* walk(join(path, name), input, options, visited)
   } catch (cause) {
     yield unreadable(path, cause)
   }

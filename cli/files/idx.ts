@@ -5,16 +5,22 @@ import { basename, dirname, join } from 'node:path'
 import { messageOf } from '../../common/errors.js'
 import { featureCount, type InputDescription } from '../../common/models/description.js'
 import { type ByteReader, openBytes } from './bytes.js'
-import { fitsShape, pixelSample, refusal, type Samples, wrongShape } from './sample.js'
+import { byteSample } from './pixels.js'
+import { fitsShape, type ReadOptions, refusal, type Samples, wrongShape } from './sample.js'
 
-export async function* readIdx(name: string, bytes: ByteReader, input: InputDescription): Samples {
+export async function* readIdx(
+  name: string,
+  bytes: ByteReader,
+  input: InputDescription,
+  options: ReadOptions,
+): Samples {
   const [count, ...shape] = await readSizes(bytes)
   if (shape.length === 0) throw refusal('It is an IDX file of labels. Give the file of images beside it.')
   if (!fitsShape(shape, input)) throw wrongShape('images', shape, input)
   const labels = readLabels(name, count)
   try {
     for (let index = 0; index < count; index++) {
-      const sample = pixelSample(`${name}[${index}]`, await bytes.read(featureCount(shape)), input)
+      const sample = byteSample(`${name}[${index}]`, await bytes.read(featureCount(shape)), input, options)
       yield { ...sample, label: (await labels.next()).value }
     }
   } finally {

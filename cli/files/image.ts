@@ -1,53 +1,100 @@
 // A picture of any size, depth and orientation as the image that the model takes.
 
-import { messageOf } from '../../common/errors.js'
+import type { Sharp } from 'sharp'
+import { messageOf, VeilError } from '../../common/errors.js'
 import type { InputDescription } from '../../common/models/description.js'
-import type { ByteReader } from './bytes.js'
-import { type ImageShape, imageShapeOf, pixelSample, refusal, type Samples } from './sample.js'
+import { decodeImage, type MagickFormatName } from './image-decoders.js'
+import { UNREAD_FLOATS, withUsualLevels } from './image-levels.js'
+import { contrastOf, pixelSample } from './pixels.js'
+import {
+  type ImageShape,
+  imageShapeOf,
+  type Reader,
+  type ReadOptions,
+  refusal,
+  type Sample,
+  warned,
+} from './sample.js'
 
 /** The file is held whole while it is decoded. */
 export const MAX_IMAGE_BYTES = 64 * 2 ** 20
-/** Room for a 50-megapixel photograph. Some formats are unpacked whole, at up to 8 bytes a pixel. */
-export const MAX_IMAGE_PIXELS = 2 ** 26
 
 /** ITU-R BT.601, as in Pillow and torchvision, which most models were trained with. */
 const LUMA = [0.299, 0.587, 0.114]
+/** Strokes are dark if, laid on black, they keep less than this share of the contrast of their outline. */
+const DARK_STROKES = 1 / 4
 
-export async function* readImage(name: string, bytes: ByteReader, input: InputDescription): Samples {
-  const shape = imageShapeOf(input)
-  if (!shape) throw refusal(`It is an image, and the model takes ${input.shape.join(' × ')} numbers.`)
-  const size = bytes.size ?? (await bytes.peek(MAX_IMAGE_BYTES + 1)).length
-  if (size > MAX_IMAGE_BYTES)
-    throw refusal(`The image takes ${size} bytes or more, and the limit is ${MAX_IMAGE_BYTES}.`)
+export const readImage = readImageAs()
 
-  const rgb = await decode(await bytes.read(size), shape)
-  const area = shape.height * shape.width
-  const planes = new Float32Array(shape.channels * area).map((_, feature) => {
-    const pixel = 3 * (feature % area)
-    if (shape.channels === 3) return rgb[pixel + Math.floor(feature / area)]
-    return Math.round(LUMA.reduce((grey, weight, channel) => grey + weight * rgb[pixel + channel], 0))
-  })
-  yield pixelSample(name, planes, input)
+/** `format` is for those that sharp does not decode. */
+export function readImageAs(format?: MagickFormatName): Reader {
+  return async function* (name, bytes, input, options) {
+    const shape = imageShapeOf(input)
+    if (!shape) throw refusal(`It is an image, and the model takes ${input.shape.join(' × ')} numbers.`)
+    const file = await bytes.whole('image', MAX_IMAGE_BYTES)
+    yield await decodeImage(file, format)
+      .then((image) => sampleOf(name, image, shape, input, options))
+      .catch(damaged)
+  }
 }
 
-async function decode(file: Buffer, { width, height }: ImageShape): Promise<Buffer> {
-  const { default: sharp } = await import('sharp')
-  // The limit is checked here instead, so that the error can quote the size. Metadata decodes no pixels.
-  const image = sharp(file, { autoOrient: true, limitInputPixels: false, failOn: 'error' })
-  const stored = await image.metadata().catch(damaged)
-  if (stored.width * stored.height > MAX_IMAGE_PIXELS)
-    throw refusal(
-      `The image has ${stored.width} × ${stored.height} pixels, and the limit is ${MAX_IMAGE_PIXELS}.`,
-    )
-  return image
-    .flatten({ background: 'black' })
+async function sampleOf(
+  name: string,
+  stored: Sharp,
+  shape: ImageShape,
+  input: InputDescription,
+  options: ReadOptions,
+): Promise<Sample> {
+  const { pages = 1, hasAlpha } = await stored.metadata()
+  const image = await withUsualLevels(stored, options.whiteLevel)
+  const { planes, warning } = hasAlpha
+    ? await flatten(image, shape, options)
+    : { planes: await render(image, shape, 'black') }
+  const pagesWarning = pages > 1 ? `It has ${pages} pages or frames, and only the first is read.` : undefined
+  return warned(pixelSample(name, planes, input), pagesWarning, warning)
+}
+
+async function flatten(
+  image: Sharp,
+  shape: ImageShape,
+  { transparency }: ReadOptions,
+): Promise<{ planes: Float32Array; warning?: string }> {
+  const [black, white] = await Promise.all([render(image, shape, 'black'), render(image, shape, 'white')])
+  // The background shows as far as a pixel is transparent, so the two differ by just that.
+  const ink = black.map((level, at) => Math.min(255, 255 - (white[at] - level)))
+  const isLost = contrastOf(black, shape.channels) < DARK_STROKES * contrastOf(ink, shape.channels)
+  if (transparency || !isLost) return { planes: { black, white, ink }[transparency ?? 'black'] }
+  const [planes, reading] = shape.channels === 1 ? [ink, 'drawn in white on black'] : [white, 'laid on white']
+  return {
+    planes,
+    warning: `It is dark on a transparent background, so it is ${reading}. --transparency chooses another way.`,
+  }
+}
+
+/** Channels first, from 0 to 255. */
+async function render(
+  image: Sharp,
+  { channels, height, width }: ImageShape,
+  background: string,
+): Promise<Float32Array> {
+  const rgb = await image
+    .clone()
+    .flatten({ background })
     .resize(width, height, { fit: 'fill' })
     .toColourspace('srgb')
     .raw()
     .toBuffer()
-    .catch(damaged)
+  const area = height * width
+  return new Float32Array(channels * area).map((_, feature) => {
+    const pixel = 3 * (feature % area)
+    if (channels === 3) return rgb[pixel + Math.floor(feature / area)]
+    return Math.round(LUMA.reduce((grey, weight, channel) => grey + weight * rgb[pixel + channel], 0))
+  })
 }
 
 function damaged(cause: unknown): never {
+  if (cause instanceof VeilError) throw cause
+  // What libvips says of a TIFF with more than 32 bits to a sample.
+  if (messageOf(cause).includes('samples out of range')) throw refusal(UNREAD_FLOATS, { cause })
   throw refusal(`The image is damaged or cut short (${messageOf(cause).split('\n')[0]}).`, { cause })
 }

@@ -1,8 +1,10 @@
 // NumPy's .npy: one input, or many along the first axis.
 
 import { featureCount, type InputDescription } from '../../common/models/description.js'
+import { arrayLayout } from './array.js'
 import type { ByteReader } from './bytes.js'
-import { fitsShape, imageShapeOf, pixelSample, refusal, type Samples, wrongShape } from './sample.js'
+import { byteSample, numberSample } from './pixels.js'
+import { imageShapeOf, type ReadOptions, refusal, type Samples, wrongShape } from './sample.js'
 
 /** Room for CIFAR-10's training set in float64. Such an array is read one input at a time. */
 export const MAX_ARRAY_BYTES = 2 ** 31
@@ -36,8 +38,13 @@ interface Header {
   readonly shape: number[]
 }
 
-export async function* readNpy(name: string, bytes: ByteReader, input: InputDescription): Samples {
-  const { type, read, littleEndian, fortran, shape } = await readHeader(bytes)
+export async function* readNpy(
+  name: string,
+  bytes: ByteReader,
+  input: InputDescription,
+  options: ReadOptions,
+): Samples {
+  const { type, read, littleEndian, fortran, shape } = await readNpyHeader(bytes)
   const itemSize = Number(type[1])
   const [size, limit] = [featureCount(shape) * itemSize, fortran ? MAX_FORTRAN_BYTES : MAX_ARRAY_BYTES]
   if (size > limit)
@@ -45,12 +52,11 @@ export async function* readNpy(name: string, bytes: ByteReader, input: InputDesc
       `The array takes ${size} bytes, and the limit${fortran ? ' in Fortran order' : ''} is ${limit}.`,
     )
 
-  const single = featureOffsets(shape, fortran, input)
-  const offsets = single ?? featureOffsets(shape.slice(1), fortran, input)
-  if (!offsets) throw wrongShape('an array', shape, input)
-  const count = single ? 1 : shape[0]
+  const layout = arrayLayout(shape, input, fortran)
+  if (!layout) throw wrongShape('an array', shape, input)
+  const { isBatch, count, offsets } = layout
   const whole = fortran ? await bytes.read(size) : undefined
-  const holdsPixels = type === 'u1' && input.shape.length > 1 && imageShapeOf(input)
+  const sampleOf = type === 'u1' && input.shape.length > 1 && imageShapeOf(input) ? byteSample : numberSample
 
   for (let row = 0; row < count; row++) {
     const data = whole ?? (await bytes.read(size / count))
@@ -58,12 +64,11 @@ export async function* readNpy(name: string, bytes: ByteReader, input: InputDesc
     const values = new Float32Array(offsets.length).map((_, feature) =>
       read(view, (whole ? offsets[feature] * count + row : offsets[feature]) * itemSize, littleEndian),
     )
-    const rowName = single ? name : `${name}[${row}]`
-    yield holdsPixels ? pixelSample(rowName, values, input) : { name: rowName, input: values }
+    yield sampleOf(isBatch ? `${name}[${row}]` : name, values, input, options)
   }
 }
 
-async function readHeader(bytes: ByteReader): Promise<Header> {
+export async function readNpyHeader(bytes: ByteReader): Promise<Header> {
   const version = (await bytes.read(8))[6]
   const lengthSize = version === 1 ? 2 : 4
   const length = (await bytes.read(lengthSize)).readUIntLE(0, lengthSize)
@@ -78,24 +83,6 @@ async function readHeader(bytes: ByteReader): Promise<Header> {
   if (!read) throw refusal("The array does not hold plain numbers. Save it with .astype('float32').")
   const shape = sizes.match(/\d+/g)?.map(Number) ?? []
   return { type, read, littleEndian: endian !== '>', fortran: order === 'True', shape }
-}
-
-/** Where each of the model's features lies in an array of this shape; undefined if it is not one input. */
-function featureOffsets(given: number[], fortran: boolean, input: InputDescription): number[] | undefined {
-  const shape = given.filter((size) => size !== 1)
-  const strides = shape.map((_, axis) => featureCount(fortran ? shape.slice(0, axis) : shape.slice(axis + 1)))
-  const channelsLast = shape.length === 3 && shape[2] === 3 ? [[2, 0, 1]] : []
-  const order = [[...shape.keys()], ...channelsLast].find((axes) =>
-    fitsShape(
-      axes.map((axis) => shape[axis]),
-      input,
-    ),
-  )
-  return order?.reduce(
-    (offsets, axis) =>
-      offsets.flatMap((offset) => Array.from({ length: shape[axis] }, (_, i) => offset + i * strides[axis])),
-    [0],
-  )
 }
 
 /** Node 20 has no Float16Array. */

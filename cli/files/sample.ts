@@ -1,7 +1,8 @@
 // What every reader gives, and what it is told about the model.
 
 import { VeilError } from '../../common/errors.js'
-import { featureCount, forFeature, type InputDescription } from '../../common/models/description.js'
+import { featureCount, type InputDescription } from '../../common/models/description.js'
+import type { ByteReader } from './bytes.js'
 
 export interface Sample {
   /** The file, followed by the line or index when it holds several inputs. */
@@ -11,6 +12,8 @@ export interface Sample {
   readonly label?: number | string
   /** For a table's row, the column that each value came from. */
   readonly columns?: readonly string[]
+  /** What the reader had to assume, or finds suspect. */
+  readonly warning?: string
 }
 
 /** The error's message gives the cause; `name` says where. */
@@ -21,18 +24,32 @@ export interface BadSample {
 
 export type Samples = AsyncGenerator<Sample | BadSample>
 
-export function refusal(message: string, options?: ErrorOptions): VeilError {
-  return new VeilError('INVALID_ARGUMENT', message, options)
+/** What a file may leave open, and the user can settle. Each is a flag. */
+export interface ReadOptions {
+  readonly decimal?: 'point' | 'comma'
+  readonly encoding?: string
+  /** False when a table's first row is data. */
+  readonly header?: boolean
+  readonly sheet?: string
+  readonly array?: string
+  readonly transparency?: 'black' | 'white' | 'ink'
+  readonly whiteLevel?: number
 }
 
-/** As in the SDK, pixels span the model's input range: 0 is its least value and 255 its greatest. */
-export function pixelSample(name: string, pixels: ArrayLike<number>, { min, max }: InputDescription): Sample {
-  const input = new Float32Array(pixels.length)
-  for (let feature = 0; feature < input.length; feature++) {
-    const least = forFeature(min, feature)
-    input[feature] = least + (pixels[feature] / 255) * (forFeature(max, feature) - least)
-  }
-  return { name, input }
+export type Reader = (
+  name: string,
+  bytes: ByteReader,
+  input: InputDescription,
+  options: ReadOptions,
+) => Samples
+
+export function warned(sample: Sample, ...warnings: (string | undefined)[]): Sample {
+  if (!warnings.some(Boolean)) return sample
+  return { ...sample, warning: [...warnings, sample.warning].filter(Boolean).join(' ') }
+}
+
+export function refusal(message: string, options?: ErrorOptions): VeilError {
+  return new VeilError('INVALID_ARGUMENT', message, options)
 }
 
 export interface ImageShape {

@@ -1,92 +1,19 @@
-import { symlinkSync, truncateSync } from 'node:fs'
-import { crc32, gzipSync } from 'node:zlib'
+import { symlinkSync } from 'node:fs'
+import { gzipSync } from 'node:zlib'
 import fc from 'fast-check'
-import sharp from 'sharp'
 import { describe, expect, test } from 'vitest'
 import { openCalibration } from '../../cli/files/calibration.js'
 import { readExamples } from '../../cli/files/examples.js'
-import { MAX_IMAGE_BYTES } from '../../cli/files/image.js'
 import { readInputs } from '../../cli/files/inputs.js'
+import { collect, fileReading, model, npy, range } from '../support/files.js'
 import { scratchFolder } from '../support/scratch.js'
 
 const { path, write } = scratchFolder()
-const model = (shape: number[], max = 255) => ({ shape, min: [0], max: [max] })
-const range = (length: number) => Array.from({ length }, (_, i) => i)
-
-async function collect<T>(entries: AsyncIterable<T>) {
-  const all: T[] = []
-  for await (const entry of entries) all.push(entry)
-  return all
-}
-
-/** Each input's values, or its fault. */
-async function read(content: string | Uint8Array, input) {
-  const entries = await collect(readInputs([write('input.dat', content)], input))
-  return entries.map((entry) => ('error' in entry ? entry.error.message : [...entry.input]))
-}
-
-function npy(descr: string, shape: number[], data: Uint8Array = Buffer.alloc(0), fortran = false) {
-  const header = `{'descr': '${descr}', 'fortran_order': ${fortran ? 'True' : 'False'}, 'shape': (${shape},), }`
-  return Buffer.concat([
-    Buffer.from('\x93NUMPY\x01\x00\x76\x00', 'latin1'),
-    Buffer.from(`${header.padEnd(117)}\n`),
-    data,
-  ])
-}
+const { read, warnings } = fileReading(write)
 
 function idx(shape: number[], values: number[]) {
   return Buffer.from([0, 0, 8, shape.length, ...shape.flatMap((size) => [0, 0, 0, size]), ...values])
 }
-
-describe('images', () => {
-  // A ramp that differs along both axes, so that any turn or flip shows.
-  const pixels = range(8 * 12).map((i) => 10 * (i % 12) + 15 * Math.floor(i / 12))
-  const picture = () => sharp(Buffer.from(pixels), { raw: { width: 12, height: 8, channels: 1 } })
-  const grey = model([1, 8, 12])
-
-  test.each([
-    ['grey PNG', 0, () => picture().toColourspace('b-w').png()],
-    ['16-bit grey PNG', 0, () => picture().toColourspace('grey16').png()],
-    ['16-bit PNG with alpha', 0, () => picture().ensureAlpha().toColourspace('rgb16').png()],
-    ['palette PNG', 2, () => picture().png({ palette: true })],
-    ['WebP', 0, () => picture().webp({ lossless: true })],
-    ['TIFF', 0, () => picture().tiff({ compression: 'lzw' })],
-    ['larger PNG', 4, () => picture().resize(120, 40, { fit: 'fill', kernel: 'nearest' }).png()],
-    ['turned JPEG', 3, () => picture().rotate(270).withMetadata({ orientation: 6 }).jpeg({ quality: 100 })],
-  ])('a %s gives the same pixels', async (_, tolerance, save) => {
-    const [values] = await read(await save().toBuffer(), grey)
-    expect(Math.max(...pixels.map((pixel, i) => Math.abs(pixel - values[i])))).toBeLessThanOrEqual(tolerance)
-  })
-
-  test('colour comes channels first, transparency is black, and pixels span the input range', async () => {
-    const rgba = Buffer.from([255, 0, 51, 255, 255, 255, 255, 0])
-    const png = await sharp(rgba, { raw: { width: 2, height: 1, channels: 4 } })
-      .png()
-      .toBuffer()
-    expect(await read(png, { shape: [3, 1, 2], min: [-5], max: [5] })).toEqual([[5, -5, -5, -5, -3, -5]])
-    expect(await read(png, model([1, 2]))).toEqual([[82, 0]])
-    expect(await read(png, { ...model([4]), features: ['a', 'b', 'c', 'd'] })).toEqual([
-      expect.stringMatching(/It is an image/),
-    ])
-  })
-
-  test('an image that is cut short, or past a limit, is refused', async () => {
-    const png = await picture().png().toBuffer()
-    for (const whole of [png, await picture().resize(300).jpeg().toBuffer()])
-      expect(await read(whole.subarray(0, -40), grey)).toEqual([
-        expect.stringMatching(/damaged or cut short/),
-      ])
-
-    const huge = Buffer.from(png)
-    for (const at of [16, 20]) huge.writeUInt32BE(50_000, at)
-    huge.writeUInt32BE(crc32(huge.subarray(12, 29)), 29)
-    expect(await read(huge, grey)).toEqual([expect.stringMatching(/50000 × 50000 pixels.*limit is 67108864/)])
-
-    truncateSync(write('heavy.png', png), MAX_IMAGE_BYTES + 1)
-    const [{ error }] = await collect(readInputs([path('heavy.png')], grey))
-    expect(error.message).toMatch(/67108865 bytes.*limit is 67108864/)
-  })
-})
 
 describe('arrays', () => {
   test('every type, byte order, memory order and channel order gives the same inputs', async () => {
@@ -141,6 +68,29 @@ describe('arrays', () => {
     expect(await read(bytes, model([4], 1000))).toEqual([[0, 255, 0, 255]])
   })
 
+  test('bytes that are all 0 or 1 are a mask, unless white is given', async () => {
+    const image = model([1, 2, 2], 1)
+    for (const mask of [npy('|u1', [2, 2], Buffer.from([0, 1, 1, 0])), idx([1, 2, 2], [0, 1, 1, 0])]) {
+      expect(await read(mask, image)).toEqual([[0, 1, 1, 0]])
+      expect(await warnings(mask, image)).toEqual([expect.stringMatching(/1 is read as white/)])
+      expect(await read(mask, image, { whiteLevel: 4 })).toEqual([[0, 0.25, 0.25, 0]])
+    }
+  })
+
+  test('floats on the wrong scale for an image model get a word, either way', async () => {
+    const stripes = (white) => npy('<f4', [8, 8], floats(...range(64).map((i) => (i % 2) * white)))
+    expect(await warnings(stripes(1), model([8, 8], 1))).toEqual([])
+    expect(await warnings(stripes(1), model([8, 8], 255))).toEqual([
+      expect.stringMatching(/blank or nearly so/),
+    ])
+    expect(await read(stripes(255), model([8, 8], 1))).toEqual([
+      expect.stringMatching(/outside.*--white-level 255/),
+    ])
+    expect(await read(stripes(255), model([8, 8], 1), { whiteLevel: 255 })).toEqual([
+      range(64).map((i) => i % 2),
+    ])
+  })
+
   test('half precision', async () => {
     const halves = new Uint8Array(Uint16Array.of(0x3c00, 0x3400, 0x0001).buffer)
     expect(await read(npy('<f2', [3], halves), model([3]))).toEqual([[1, 0.25, 2 ** -24]])
@@ -183,7 +133,8 @@ describe('arrays', () => {
 })
 
 test('a folder is read in natural order, without clutter or loops, and past bad files', async () => {
-  for (const name of ['10.csv', '2.csv', 'sub/1.csv', '.DS_Store', 'Thumbs.db']) write(`batch/${name}`, '1,2')
+  for (const name of ['10.csv', '2.csv', 'sub/1.csv', '.DS_Store', 'Thumbs.db', '~$a.xlsx'])
+    write(`batch/${name}`, '1,2')
   write('batch/3.png', '')
   symlinkSync(path('batch'), path('batch/sub/loop'))
   const entries = await collect(readInputs([path('absent'), path('batch')], model([2])))

@@ -1,18 +1,23 @@
+import { Readable } from 'node:stream'
 import { gzipSync } from 'node:zlib'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
+import { ByteReader } from '../../cli/files/bytes.js'
 import { readInputs } from '../../cli/files/inputs.js'
+import { readLines } from '../../cli/files/lines.js'
 import { readNumber } from '../../cli/files/table/numbers.js'
+import { collect, fileReading, range } from '../support/files.js'
 import { scratchFolder } from '../support/scratch.js'
 
 const { write } = scratchFolder()
+const { places, warnings } = fileReading(write)
 const model = { shape: [2], min: [-1e9], max: [1e9], features: ['age', 'net_pay'] }
 
 /** Each row's values, or its line and fault. */
-async function read(content: string | Uint8Array, input = model) {
+async function read(content: string | Uint8Array, input = model, options = {}) {
   const path = write('table.csv', content)
   const rows = []
-  for await (const entry of readInputs([path], input))
+  for await (const entry of readInputs([path], input, options))
     rows.push('error' in entry ? `${entry.name.slice(path.length)} ${entry.error.message}` : [...entry.input])
   return rows
 }
@@ -28,11 +33,13 @@ test('a table gives the same rows however a spreadsheet saved it', async () => {
     header: fc.constantFrom(['age', 'net_pay'], [' AGE', 'Net Pay ']),
     order: fc.shuffledSubarray([0, 1, 2], { minLength: 3 }),
     quoteAll: fc.boolean(),
+    padding: fc.constantFrom('', ' '),
     gap: fc.constantFrom([], [['']], [['', '', '']]),
     encode: fc.constantFrom(
       (text) => text,
       (text) => `\ufeff${text}`,
       (text) => Buffer.from(`\ufeff${text}`, 'utf16le'),
+      (text) => Buffer.from(`\ufeff${text}`, 'utf16le').swap16(),
       (text) => gzipSync(text),
     ),
   })
@@ -44,7 +51,7 @@ test('a table gives the same rows however a spreadsheet saved it', async () => {
     const body = values.flatMap((row) => [reorder([...row.map(format), 'a, b; c']), ...s.gap])
     const quote = (cell) => (s.quoteAll || cell.includes(s.delimiter) ? `"${cell}"` : cell)
     const lines = [...s.title, reorder([...s.header, 'note']), ...body].map((row) =>
-      row.map(quote).join(s.delimiter),
+      row.map(quote).join(s.delimiter + s.padding),
     )
     expect(await read(s.encode(lines.join(s.newline)))).toEqual(values)
   })
@@ -68,8 +75,10 @@ test('1,250 follows the rest of the table, and is refused when nothing settles i
   expect(await read('age;net_pay\n0,5;1.250')).toEqual([[0.5, 1250]])
   expect(await read('age,net_pay\n0.5,"1,250"')).toEqual([[0.5, 1250]])
   expect(await read('age,net_pay\n30,1.250')).toEqual([[30, 1.25]])
-  for (const table of ['age;net_pay\n30;1.250', 'age,net_pay\n30,"1,250"'])
-    expect(await read(table)).toEqual([expect.stringMatching(/^:2 Column "net_pay".*decimals or thousands/)])
+  const open = 'age;net_pay\n30;1.250'
+  expect(await read(open)).toEqual([expect.stringMatching(/^:2 Column "net_pay".*thousands. Give --decimal/)])
+  expect(await read(open, model, { decimal: 'point' })).toEqual([[30, 1.25]])
+  expect(await read(open, model, { decimal: 'comma' })).toEqual([[30, 1250]])
 })
 
 test('a bad row gets its own error, without its value, and the rest go on', async () => {
@@ -86,12 +95,14 @@ test('a bad row gets its own error, without its value, and the rest go on', asyn
 test.each([
   ['age,pay\n1,2', /no column "net_pay"/],
   ['AGE,Age,net_pay\n1,2,3', /2 columns named "age"/],
-  ['1,2\n3,4', /no header row/],
+  ['1,2\n3,4', /no header row.*--no-header/],
   ['age,net_pay\n', /no inputs/],
   ['\n\n', /no rows/],
-  ['age,net_pay\n"1,2\n', /Quote Not Closed/],
-  ['PK\u0003\u0004\u0000', /Save a workbook as CSV/],
-])('%j is refused as a whole', async (table, message) => {
+  ['age,net_pay\n1,"2', /not a number. A quote is left open/],
+  ['age,net_pay\n1,2,000', /3 cells, and the table has 2/],
+  ['note,age,x,net_pay,y,z\n",1,",2,3,4', /stray quote may have joined/],
+  ['age net_pay zip\n1  3', /which cell is missing/],
+])('%j gives no input, and a reason', async (table, message) => {
   expect(await read(table)).toEqual([expect.stringMatching(message)])
 })
 
@@ -108,4 +119,121 @@ test('without feature names, the columns count in order, but for an index and th
     [1, 2],
     [3, 4],
   ])
+})
+
+test('between commas, a quoted 31,500 has thousands unless another number or a flag says otherwise', async () => {
+  const table = 'age,net_pay\n30,"31,500"\n40,"2,750"'
+  expect((await read(table)).flat()).toEqual([30, 31500, 40, 2750])
+  expect(await warnings(table, model)).toEqual([expect.stringMatching(/marking thousands. --decimal/)])
+  expect((await read(table, model, { decimal: 'comma' })).flat()).toEqual([30, 31.5, 40, 2.75])
+  expect((await read(`${table}\n"0,5",1`)).flat()).toEqual([30, 31.5, 40, 2.75, 0.5, 1])
+})
+
+test('notes of any kind, in any column, lose no row and shift no line number', async () => {
+  const sound = fc.constantFrom(
+    'ok',
+    '',
+    '5\'10"',
+    '"say ""hi"""',
+    '"12 High St, 3\r\nLeeds, UK"',
+    '"a\n\n7"',
+    '"x\ry"',
+  )
+  const stray = fc.constantFrom('"', '"tall 5\'10""', '"never closed')
+  const table = fc.record({
+    notes: fc.array(fc.oneof(sound, stray), { minLength: 1, maxLength: 6 }),
+    column: fc.nat(2),
+    delimiter: fc.constantFrom(',', '\t', ';'),
+    newline: fc.constantFrom('\n', '\r\n'),
+  })
+  const property = fc.asyncProperty(table, async ({ notes, column, delimiter, newline }) => {
+    const values = notes.map((_, row) => [20 + row, 100 + row])
+    const rows = [['age', 'net_pay'], ...values].map((cells, row) =>
+      cells.toSpliced(column, 0, notes[row - 1] ?? 'note').join(delimiter),
+    )
+    const lines = notes.map(
+      (_, row) =>
+        `:${
+          rows
+            .slice(0, row + 1)
+            .join('\n')
+            .split(/\r\n|\r|\n/).length + 1
+        }`,
+    )
+    expect(await read(rows.join(newline))).toEqual(values)
+    expect(await places(rows.join(newline), model)).toEqual(lines)
+  })
+  await fc.assert(property, { numRuns: 200 })
+})
+
+test('a quote that is read as text gets a word', async () => {
+  const dittos = 'age\tnote\tnet_pay\n1\t"\t2\n3\t"\t4\n5\tok\t6'
+  expect(await warnings(dittos, model)).toEqual(Array(2).fill(expect.stringMatching(/quote is left open/)))
+  expect(await warnings('age,note,net_pay\n1,"a\nb",2', model)).toEqual([])
+})
+
+test('lines are the same wherever the chunks of a stream end', async () => {
+  const text = fc.string({ unit: fc.constantFrom('a', 'é', '\r', '\n', '\r\n') })
+  const property = fc.asyncProperty(text, fc.integer({ min: 1, max: 4 }), async (start, size) => {
+    const bytes = Buffer.from(`${start}end`)
+    const chunks = range(Math.ceil(bytes.length / size)).map((i) => bytes.subarray(i * size, (i + 1) * size))
+    const lines = await collect(readLines(new ByteReader(Readable.from(chunks))))
+    expect(lines).toEqual(`${start}end`.split(/\r\n|\r|\n/).map((text, i) => ({ line: i + 1, text })))
+  })
+  await fc.assert(property)
+})
+
+test.each([
+  ['spaces around quoted names', '"age" , "net_pay"\n30, 1.5\n40, 2'],
+  ['write.table', '"age" "note" "net_pay"\n"a" 30 "5\'10\\" or so" 1.5\n"b" 40 "" 2'],
+  ['write.table with tabs', '"age"\t"net_pay"\n"7"\t30\t1.5\n"9"\t40\t2'],
+  ['write.table without quotes', 'age\tnet_pay\n1\t30\t1.5\n2\t40\t2'],
+  ['write.csv2', '"";"age";"net_pay"\n"1";30;1,5\n"2";40;2'],
+  ['savetxt', '# age net_pay\n3.0e+01 1.5e+00\n4.0e+01 2.0e+00\n# the end'],
+  ['savetxt with commas', '# age,net_pay\n30,1.500\n40,2.000'],
+  ['aligned columns', '   age  net_pay\n0   30    1.500\n1   40    2.000'],
+  ['numbered columns', ',0,1\n0,30,1.5\n1,40,2'],
+  ['a title in brackets', '[2024] Staff\nage,net_pay\n30,1.5\n40,2'],
+])('a table is read: %s', async (_, table) => {
+  expect((await read(table)).flat()).toEqual([30, 1.5, 40, 2])
+})
+
+test('one cell too many is not taken for row names without a sign of them', async () => {
+  for (const table of ['age,net_pay\n1,1,000\n2,2,000', 'id\tage\tnet_pay\n1\t30\t5\t9\n2\t40\t6\t9'])
+    expect(await read(table)).toEqual(Array(2).fill(expect.stringMatching(/cells, and the table has/)))
+  expect(await read('age\n1 234', { ...model, shape: [1], features: ['age'] })).toEqual([[1234]])
+})
+
+test("pandas' numbered header is not an input, unless the user says so", async () => {
+  const three = { ...model, shape: [3], features: undefined }
+  expect(await read('0,1,2\n4,5,6', three)).toEqual([[4, 5, 6]])
+  expect(await warnings('0,1,2\n4,5,6', three)).toEqual([expect.stringMatching(/--no-header/)])
+  expect((await read('0,1,2\n4,5,6', three, { header: false })).flat()).toEqual([0, 1, 2, 4, 5, 6])
+  expect(await read('30,5', model, { header: false })).toEqual([[30, 5]])
+  expect(await read('nan,,3\n4,5,6', three)).toEqual([':1 Column 1 is not a number.', [4, 5, 6]])
+})
+
+test('rows that together have the shape of the model are one input', async () => {
+  const image = { ...model, shape: [1, 2, 3], features: undefined }
+  for (const table of [
+    '1 2 3\n4 5 6',
+    '# 1 of 2 3\n1.0,2,3,\n4,5,6,',
+    '1\n2\n3\n4\n5\n6',
+    ',0,1,2\n0,1,2,3\n1,4,5,6',
+  ])
+    expect(await read(table, image)).toEqual([[1, 2, 3, 4, 5, 6]])
+  expect(await read('1 2 3', image)).toEqual([expect.stringMatching(/3 columns and 1 rows/)])
+  expect(await read('1 2 3\n'.repeat(3), image)).toEqual([expect.stringMatching(/more than 2 rows/)])
+  expect(await read('1 2 3\n4 x 6', image)).toEqual([' Line 2: Column 2 is not a number.'])
+})
+
+test('text that is not UTF-8 matters only where it is needed, and the message has the cure', async () => {
+  const western = (text) => Buffer.from(text, 'latin1')
+  const cure = expect.stringMatching(/not UTF-8.*--encoding windows-1252/)
+  expect(await read(western('age;net_pay;café\n30;5;thé'))).toEqual([[30, 5]])
+  const grouped = western('age;net_pay\n30;31\u00a0500')
+  expect(await read(grouped)).toEqual([cure])
+  expect(await read(grouped, model, { encoding: 'windows-1252' })).toEqual([[30, 31500]])
+  for (const features of [['âge', 'net_pay'], undefined])
+    expect(await read(western('âge;net_pay\n30;5'), { ...model, features })).toEqual([cure])
 })

@@ -1,113 +1,98 @@
-// Finds a table's delimiter, header and columns from its first rows.
+// How to read a table's rows, decided from the first of them.
 
-import { parse } from 'csv-parse/sync'
 import { featureCount, type InputDescription } from '../../../common/models/description.js'
-import { refusal } from '../sample.js'
-import { listed, nameKey, positionsOf } from './names.js'
-import { type DecimalMark, decimalMarkOf, readNumber } from './numbers.js'
+import { fitsShape, type ReadOptions, refusal } from '../sample.js'
+import { type Columns, namedColumns } from './columns.js'
+import { listed } from './names.js'
+import { type DecimalMark, decimalMarksIn, MARKS, readNumber } from './numbers.js'
+import type { Row, Survey } from './survey.js'
 
-/** A row of 3,072 doubles takes under a tenth of this. It also stops an unclosed quote from swallowing a file. */
-export const MAX_ROW_BYTES = 2 ** 20
-/** The header must lie in the first rows, and they decide the delimiter and the decimal mark. */
-const SURVEYED_ROWS = 200
-const DELIMITERS = [',', ';', '\t', '|']
-const LABEL_COLUMN = 'label'
+/** A row of data is not likely to count from 0 as far as this. */
+const SURE_NUMBERED_HEADER = 10
 
-export const CSV_OPTIONS = {
-  bom: true,
-  record_delimiter: ['\r\n', '\n', '\r'],
-  relax_column_count: true,
-  relax_quotes: true,
-  skip_records_with_empty_values: true,
-  max_record_size: MAX_ROW_BYTES,
-}
-
-export interface TableLayout {
-  readonly delimiter: string
+export interface TableLayout extends Columns {
   readonly mark?: DecimalMark
-  /** Rows that come before the data, not counting empty ones. */
-  readonly leadingRows: number
+  /** The last line before the data. */
+  readonly headerLine: number
   readonly width: number
-  /** The column of each feature, and its name if the table has a header. */
-  readonly positions: readonly number[]
-  readonly names?: readonly string[]
-  readonly labelPosition?: number
+  /** Set when the rows together are one input, such as an image. */
+  readonly height?: number
+  /** What was assumed for the whole table. */
+  readonly warnings: readonly string[]
 }
 
-type Row = readonly string[]
+/** `usualMark` is what the kind of file suggests, where its numbers do not tell. */
+export function findLayout(
+  survey: Survey,
+  input: InputDescription,
+  options: ReadOptions,
+  usualMark?: DecimalMark,
+): TableLayout {
+  const { header, body } = survey
+  if (!header && body.length === 0) throw refusal('The file holds no rows.')
+  const layout = header ? namedLayout(header, input) : unnamedLayout(body, input, options)
+  if (options.decimal) return { ...layout, mark: MARKS[options.decimal] }
 
-export function findLayout(head: Buffer, input: InputDescription): TableLayout {
-  const wanted = new Set([...(input.features ?? []), LABEL_COLUMN].map(nameKey))
-  const surveys = DELIMITERS.map((delimiter) => survey(head, delimiter, wanted))
-  const [{ delimiter, rows, headerIndex }] = surveys.sort(
-    (a, b) => b.named - a.named || b.numbers - a.numbers,
-  )
-  if (rows.length === 0) throw refusal('The file holds no rows.')
-
-  const header: Row | undefined = rows[headerIndex]
-  const columns = header ? namedColumns(header, input) : unnamedColumns(rows[0], input)
-  const cells = rows
-    .slice(headerIndex + 1)
-    .flatMap((row) => columns.positions.map((column) => row[column] ?? ''))
-  const mark = decimalMarkOf(cells, delimiter)
-  return { delimiter, mark, leadingRows: headerIndex + 1, width: (header ?? rows[0]).length, ...columns }
-}
-
-interface Survey {
-  readonly delimiter: string
-  readonly rows: Row[]
-  /** −1 when there is no header. */
-  readonly headerIndex: number
-  /** How well the delimiter fits: expected names in the header, and numbers in the fullest row. */
-  readonly named: number
-  readonly numbers: number
-}
-
-function survey(head: Buffer, delimiter: string, wanted: ReadonlySet<string>): Survey {
-  // The head may end inside a quoted cell. Real faults are reported when the rows are read.
-  const options = { ...CSV_OPTIONS, delimiter, to: SURVEYED_ROWS, skip_records_with_error: true }
-  const rows = parse(head, options).map((row: Row) => row.map((cell) => cell.trim()))
-  const namesIn = rows.map((row) => row.filter((cell) => wanted.has(nameKey(cell))).length)
-  const numbersIn = rows.map((row) => row.filter((cell) => readNumber(cell) !== undefined).length)
-  const [named, numbers] = [Math.max(0, ...namesIn), Math.max(0, ...numbersIn)]
-  const firstOfData = numbersIn.findIndex((count) => count > numbers / 2)
-  const headerIndex = named > 0 ? namesIn.indexOf(named) : Math.max(0, firstOfData) - 1
-  return { delimiter, rows, headerIndex, named, numbers }
-}
-
-type Columns = Pick<TableLayout, 'positions' | 'names' | 'labelPosition'>
-
-function namedColumns(header: Row, input: InputDescription): Columns {
-  const keys = header.map(nameKey)
-  function find(name: string): number | undefined {
-    const positions = positionsOf(name, header, keys)
-    if (positions.length > 1)
-      throw refusal(`The table has ${positions.length} columns named ${listed([name])}.`)
-    return positions[0]
+  const cells = body.flatMap((row) => layout.positions.map((column) => row.cells[column] ?? ''))
+  const marks = decimalMarksIn(cells)
+  if (marks.length > 0) return { ...layout, mark: marks.length === 1 ? marks[0] : undefined }
+  const assumesThousands =
+    usualMark && cells.some((cell) => `${cell}`.includes(',') && readNumber(cell) === 'ambiguous')
+  const warning =
+    'Commas in numbers such as 1,234 are read as marking thousands. --decimal point or --decimal comma settles it.'
+  return {
+    ...layout,
+    mark: usualMark,
+    warnings: [...layout.warnings, ...(assumesThousands ? [warning] : [])],
   }
-  const labelPosition = find(LABEL_COLUMN)
-  // pandas writes its index as a column without a name.
-  const names = input.features ?? header.filter((name, position) => name !== '' && position !== labelPosition)
-  const expected = featureCount(input.shape)
-  if (names.length !== expected) {
+}
+
+function namedLayout({ cells, line }: Row, input: InputDescription): TableLayout {
+  return { ...namedColumns(cells.map(String), input), headerLine: line, width: cells.length, warnings: [] }
+}
+
+function unnamedLayout(body: readonly Row[], input: InputDescription, options: ReadOptions): TableLayout {
+  const [{ cells, line }] = body
+  const isNumbered = options.header !== false && hasNumberedHeader(body)
+  const { features, shape } = input
+  if (features && !isNumbered && options.header !== false) {
     throw refusal(
-      `The table has ${names.length} columns besides "${LABEL_COLUMN}" (${listed(names)}), and the model takes ` +
-        `${expected} values. When compiling, --features picks the columns.`,
+      `The table has no header row that names the columns ${listed(features)}. If it has just those, in that order, give --no-header.`,
     )
   }
-  const positions = names.flatMap((name) => find(name) ?? [])
-  if (positions.length < expected) {
-    const missing = names.filter((name) => find(name) === undefined)
-    throw refusal(`The table has no column ${listed(missing)}. Its header has ${listed(header)}.`)
+  // Empty columns at the sides are a margin, a trailing delimiter, or the header of pandas' index.
+  const sides = isNumbered ? [body[0]] : body
+  const start = Math.min(...sides.map((row) => row.cells.findIndex((cell) => cell !== '')))
+  const end = Math.max(...sides.map((row) => row.cells.findLastIndex((cell) => cell !== ''))) + 1
+  const expected = featureCount(shape)
+  const all = [...cells.keys()]
+  const positions = cells.length === expected && !isNumbered ? all : all.slice(start, end)
+  const height = expected / positions.length
+  if (height !== 1 && !fitsShape([height, positions.length], input))
+    throw refusal(
+      `The table has no header and ${positions.length} columns, and the model takes ${expected} values.`,
+    )
+
+  const warnings: string[] = []
+  if (isNumbered && start === 0 && end < SURE_NUMBERED_HEADER)
+    warnings.push(`Line ${line} counts from 0, and is taken for a header. If it is data, give --no-header.`)
+  if (isNumbered && features)
+    warnings.push(`The columns have no names, and are taken to be ${listed(features)}.`)
+  return {
+    positions,
+    headerLine: isNumbered ? line : line - 1,
+    width: cells.length,
+    height: height > 1 ? height : undefined,
+    warnings,
   }
-  return { positions, names, labelPosition }
 }
 
-function unnamedColumns(row: Row, { shape, features }: InputDescription): Columns {
-  if (features) throw refusal(`The table has no header row that names the columns ${listed(features)}.`)
-  if (row.length !== featureCount(shape))
-    throw refusal(
-      `The table has no header and ${row.length} columns, and the model takes ${featureCount(shape)} values.`,
-    )
-  return { positions: [...row.keys()] }
+/** pandas names the columns of a plain array 0, 1, 2 and so on, after an empty cell if it writes the index. */
+function hasNumberedHeader([first, ...rest]: readonly Row[]): boolean {
+  const hasIndex = first.cells[0] === ''
+  const names = first.cells.slice(Number(hasIndex))
+  if (rest.length === 0 || !names.every((name, position) => `${name}` === `${position}`)) return false
+  // 0,1 is a likely row among whole numbers.
+  const hasFractions = rest.every(({ cells }) => cells.some((cell) => /[.,]/.test(`${cell}`)))
+  return hasIndex || names.length > 2 || (names.length === 2 && hasFractions)
 }

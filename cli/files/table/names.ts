@@ -1,11 +1,15 @@
 // Names of columns and classes, as people type them.
 
-/** Names match whatever their letter case, and whether spaces, hyphens or underscores join their words. */
+/**
+ * Names match whatever their letter case, and whether spaces, hyphens or underscores join their words.
+ * numpy.savetxt puts # before the first.
+ */
 export function nameKey(name: string): string {
   return name
     .normalize('NFKC')
     .trim()
     .toLowerCase()
+    .replace(/^#\s*(?=\S)/, '')
     .replace(/(?<=.)[\s_-]+/g, '_')
 }
 

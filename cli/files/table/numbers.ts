@@ -1,6 +1,10 @@
 // Numbers as spreadsheets write them: with a decimal point or comma, and perhaps in groups of three digits.
 
+/** Trimmed text, or a number that a workbook or JSON holds as one. */
+export type Cell = string | number
 export type DecimalMark = '.' | ','
+
+export const MARKS = { point: '.', comma: ',', unknown: undefined } as const
 
 const FORMS = {
   '.': /^[+-]?(?=\.?\d)(\d*|[1-9]\d{0,2}([,'’\s]\d{3})+)(\.\d*)?(e[+-]?\d+)?$/i,
@@ -15,7 +19,8 @@ function readWith(mark: DecimalMark, cell: string): number | undefined {
 }
 
 /** `mark` settles only a number that could be read both ways, such as 1,234. */
-export function readNumber(cell: string, mark?: DecimalMark): number | 'ambiguous' | undefined {
+export function readNumber(cell: Cell, mark?: DecimalMark): number | 'ambiguous' | undefined {
+  if (typeof cell === 'number') return cell
   if (WHOLE.test(cell)) return Number(cell)
   if (/^(true|false)$/i.test(cell)) return Number(cell.length === 'true'.length)
   const [point, comma] = [readWith('.', cell), readWith(',', cell)]
@@ -23,13 +28,20 @@ export function readNumber(cell: string, mark?: DecimalMark): number | 'ambiguou
   return mark ? { '.': point, ',': comma }[mark] : 'ambiguous'
 }
 
-/** The mark that these cells show to be in use, if they show exactly one. */
-export function decimalMarkOf(cells: readonly string[], delimiter: string): DecimalMark | undefined {
-  const reads = (mark: DecimalMark, cell: string): boolean => readWith(mark, cell) !== undefined
-  const marked = cells.filter((cell) => /[.,]/.test(cell))
-  const point = marked.some((cell) => reads('.', cell) && !reads(',', cell))
-  const comma = marked.some((cell) => reads(',', cell) && !reads('.', cell))
-  if (point !== comma) return point ? '.' : ','
-  // Commas between cells, and none inside them, is plain CSV.
-  return delimiter === ',' && !marked.some((cell) => cell.includes(',')) ? '.' : undefined
+/** The marks that these cells show to be in use, by numbers that can be read only one way. */
+export function decimalMarksIn(cells: readonly Cell[]): DecimalMark[] {
+  const marked = cells.filter((cell) => typeof cell === 'string').filter((cell) => /[.,]/.test(cell))
+  const settled = marked.filter((cell) => typeof readNumber(cell) === 'number')
+  return (['.', ','] as const).filter((mark) => settled.some((cell) => readWith(mark, cell) !== undefined))
+}
+
+export function isNumber(cell: Cell | undefined): boolean {
+  return cell !== undefined && readNumber(cell) !== undefined
+}
+
+export function cellOf(value: unknown): Cell {
+  if (typeof value === 'number' || typeof value === 'boolean') return Number(value)
+  if (typeof value === 'string') return value.trim()
+  // A date or a list must not pass for a number.
+  return value === null || value === undefined ? '' : Object.prototype.toString.call(value)
 }

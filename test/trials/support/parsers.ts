@@ -4,13 +4,12 @@
 import assert from 'node:assert/strict'
 import { readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { CsvError } from 'csv-parse'
 import { pino } from 'pino'
 import { ByteReader } from '../../../cli/files/bytes.js'
 import { readCifar } from '../../../cli/files/cifar.js'
 import { readIdx } from '../../../cli/files/idx.js'
 import { readNpy } from '../../../cli/files/npy.js'
-import { readTable } from '../../../cli/files/table/rows.js'
+import { readText } from '../../../cli/files/text.js'
 import { packSeeded, unpackSeeded } from '../../../common/ckks/residues.js'
 import { fromFloat16, toFloat16 } from '../../../common/csps/float16.js'
 import { tensorFault } from '../../../common/csps/frames.js'
@@ -69,7 +68,7 @@ function fileReader(read, input) {
       })(),
     )
     let isAccepted = true
-    for await (const sample of read('input', reader, { min: [0], max: [1], ...input })) {
+    for await (const sample of read('input', reader, { min: [0], max: [1], ...input }, {})) {
       if (sample.error) isAccepted = false
       else
         assert.equal(
@@ -264,9 +263,20 @@ export const PARSERS = [
       'age,income,label\n1.5,2e3,yes\n"3","1,000.5",no\n',
       '\ufeffA title\r\n\r\nIncome;Age\r\n1,5;-2\r\n;\r\n1.000,25;3\r\n',
       Buffer.from('\ufeffage\tincome\n1\t2\n', 'utf16le'),
+      '"age" "note" "income"\n"1" 2 "a\nb" 3\n"2" 4 " 5\n',
     ),
-    parse: fileReader(readTable, { shape: [2], features: ['age', 'income'] }),
-    refuses: (error) => error instanceof CsvError,
+    parse: fileReader(readText, { shape: [2], features: ['age', 'income'] }),
+  },
+  {
+    name: 'JSON inputs',
+    count: 12_000,
+    make: jsonLike(
+      [{ age: 1, income: '2' }],
+      { age: [1], income: [2] },
+      { columns: ['age', 'income'], data: [[1, 2]] },
+      { x: [[1, 2]], label: [0] },
+    ),
+    parse: fileReader(readText, { shape: [2], features: ['age', 'income'] }),
   },
   {
     name: 'ONNX networks',

@@ -1,0 +1,88 @@
+// NumPy's .npz: the array that fits the model, with the labels that are saved beside it.
+
+import { featureCount, type InputDescription } from '../../common/models/description.js'
+import { arrayLayout } from './array.js'
+import { ByteReader } from './bytes.js'
+import { MAX_ARRAY_BYTES, readNpy, readNpyHeader } from './npy.js'
+import { type ReadOptions, refusal, type Samples } from './sample.js'
+import { listed } from './table/names.js'
+import { checkUnpackedSize, type Member } from './zip.js'
+
+interface NamedArray {
+  readonly name: string
+  readonly member: Member
+  /** Undefined if it does not hold plain numbers. */
+  readonly shape?: number[]
+}
+
+const ONE_NUMBER = { shape: [1], min: [0], max: [1] }
+
+export async function* readNpz(
+  name: string,
+  members: readonly Member[],
+  input: InputDescription,
+  options: ReadOptions,
+): Samples {
+  checkUnpackedSize('archive', members, MAX_ARRAY_BYTES)
+  const arrays: NamedArray[] = []
+  for (const member of members) {
+    const bytes = new ByteReader(member.unpack())
+    const header = await readNpyHeader(bytes).catch(() => undefined)
+    await bytes.close()
+    arrays.push({ name: member.path.slice(0, -'.npy'.length), member, shape: header?.shape })
+  }
+  const chosen = choose(arrays, input, options)
+  const labelArray = labelsFor(chosen, arrays, input)
+  const labels = labelArray && readArray(name, labelArray, ONE_NUMBER, {})
+  try {
+    for await (const sample of readArray(name, chosen, input, options)) {
+      const label = (await labels?.next())?.value
+      yield label && 'input' in label ? { ...sample, label: `${label.input[0]}` } : sample
+    }
+  } finally {
+    await labels?.return(undefined)
+  }
+}
+
+function choose(arrays: readonly NamedArray[], input: InputDescription, { array }: ReadOptions): NamedArray {
+  if (array === undefined && arrays.length === 1) return arrays[0]
+  const found = arrays.filter(({ name, shape }) =>
+    array === undefined ? shape && arrayLayout(shape, input) : name === array,
+  )
+  if (found.length === 1) return found[0]
+  const names = listed((found.length > 0 ? found : arrays).map(({ name }) => name))
+  if (found.length > 0) throw refusal(`Its arrays ${names} all fit the model. Choose one with --array.`)
+  const wanted = array === undefined ? `of the model's shape, ${input.shape.join(' × ')}` : listed([array])
+  throw refusal(`It has no array ${wanted}. Its arrays are ${names}.`)
+}
+
+/** `y_test` goes with `x_test`, `train_labels` with `train_images`, and `y`, `label` or `labels` with any. */
+function labelsFor(
+  chosen: NamedArray,
+  arrays: readonly NamedArray[],
+  input: InputDescription,
+): NamedArray | undefined {
+  const count = chosen.shape && arrayLayout(chosen.shape, input)?.count
+  const own = chosen.name.toLowerCase()
+  const names = [own.replace(/(?<![a-z])x/, 'y'), own.replace('image', 'label'), 'y', 'label', 'labels']
+  const candidates = arrays.filter(
+    (array) => array !== chosen && array.shape && featureCount(array.shape) === count,
+  )
+  return names.flatMap((wanted) => candidates.filter(({ name }) => name.toLowerCase() === wanted))[0]
+}
+
+async function* readArray(
+  name: string,
+  { member }: NamedArray,
+  input: InputDescription,
+  options: ReadOptions,
+): Samples {
+  // The checksum comes last, and no answer should come from a damaged array before it does.
+  for await (const _ of member.unpack());
+  const bytes = new ByteReader(member.unpack())
+  try {
+    yield* readNpy(name, bytes, input, options)
+  } finally {
+    await bytes.close()
+  }
+}

@@ -1,0 +1,89 @@
+// Stored values as a model's input, with a warning where they make a picture of nothing.
+
+import { messageOf } from '../../common/errors.js'
+import { featureCount, forFeature, type InputDescription } from '../../common/models/description.js'
+import { checkInput } from '../../common/models/input.js'
+import { type ImageShape, imageShapeOf, type ReadOptions, refusal, type Sample, warned } from './sample.js'
+
+/** As a share of the way from black to white. One white pixel among 28 × 28 black ones has 0.036. */
+const LEAST_CONTRAST = 0.04
+/** A model with fewer inputs than 8 × 8 is more likely to take measurements than pictures. */
+const LEAST_PICTURE = 64
+
+const BLANK =
+  'It is blank or nearly so as the model sees it, so its answer means little. ' +
+  'If its strokes are thin, crop it; if its pixels have another scale, give the value of white with --white-level.'
+const MASK =
+  'Its bytes are all 0 or 1, so 1 is read as white. To read it as nearly black, give --white-level 255.'
+
+/** As in the SDK, pixels span the model's input range: 0 is its least value and `white` its greatest. */
+export function pixelSample(
+  name: string,
+  pixels: ArrayLike<number>,
+  description: InputDescription,
+  white = 255,
+): Sample {
+  const { min, max } = description
+  const input = new Float32Array(pixels.length)
+  for (let feature = 0; feature < input.length; feature++) {
+    const least = forFeature(min, feature)
+    input[feature] = least + (pixels[feature] / white) * (forFeature(max, feature) - least)
+  }
+  const isBlank = contrastOf(pixels, imageShapeOf(description)?.channels) < LEAST_CONTRAST * white
+  return { name, input, warning: isBlank ? BLANK : undefined }
+}
+
+/** Bytes are pixels up to 255, unless they are a mask. */
+export function byteSample(
+  name: string,
+  bytes: Uint8Array | Float32Array,
+  input: InputDescription,
+  { whiteLevel }: ReadOptions,
+): Sample {
+  const isMask = !whiteLevel && bytes.every((byte) => byte <= 1) && bytes.includes(1)
+  return isMask
+    ? warned(pixelSample(name, bytes, input, 1), MASK)
+    : pixelSample(name, bytes, input, whiteLevel)
+}
+
+/** Numbers are taken as they are, unless the user says that they are pixels. */
+export function numberSample(
+  name: string,
+  values: Float32Array,
+  input: InputDescription,
+  { whiteLevel }: ReadOptions,
+): Sample {
+  if (whiteLevel) return pixelSample(name, values, input, whiteLevel)
+  const image = pictureShapeOf(input)
+  const isBlank = image && contrastOf(values, image.channels) < LEAST_CONTRAST * (input.max[0] - input.min[0])
+  return { name, input: values, warning: isBlank ? BLANK : undefined }
+}
+
+/** `checkInput`, with the cure for values that look like unscaled pixels. */
+export function checkValues(input: InputDescription, values: Float32Array): void {
+  try {
+    checkInput(input, values)
+  } catch (cause) {
+    if (!pictureShapeOf(input) || !values.every((value) => value >= 0 && value <= 255)) throw cause
+    throw refusal(`${messageOf(cause)} If it holds pixels from 0 to 255, give --white-level 255.`, { cause })
+  }
+}
+
+function pictureShapeOf(input: InputDescription): ImageShape | undefined {
+  return featureCount(input.shape) >= LEAST_PICTURE ? imageShapeOf(input) : undefined
+}
+
+/** The greatest standard deviation within a channel, so that a plain colour has none. */
+export function contrastOf(planes: ArrayLike<number>, channels = 1): number {
+  const area = planes.length / channels
+  let variance = 0
+  for (let start = 0; start < planes.length; start += area) {
+    let [sum, squares] = [0, 0]
+    for (let at = start; at < start + area; at++) {
+      sum += planes[at]
+      squares += planes[at] ** 2
+    }
+    variance = Math.max(variance, squares / area - (sum / area) ** 2)
+  }
+  return Math.sqrt(variance)
+}

@@ -1,0 +1,49 @@
+// Which of a table's columns the model takes.
+
+import { featureCount, type InputDescription } from '../../../common/models/description.js'
+import { refusal } from '../sample.js'
+import { listed, nameKey, positionsOf } from './names.js'
+
+export const LABEL_COLUMN = 'label'
+/** What the decoder leaves in place of bytes that are not in the encoding. */
+export const UNDECODED = '\ufffd'
+export const ENCODING_HINT =
+  'Save the file as UTF-8, or name its encoding, such as --encoding windows-1252 for the plain CSV of a Western Excel.'
+
+export interface Columns {
+  /** The column of each value, and its name if the table has a header. */
+  readonly positions: readonly number[]
+  readonly names?: readonly string[]
+  readonly labelPosition?: number
+}
+
+export function namedColumns(header: readonly string[], input: InputDescription): Columns {
+  const keys = header.map(nameKey)
+  function find(name: string): number | undefined {
+    const positions = positionsOf(name, header, keys)
+    if (positions.length > 1)
+      throw refusal(`The table has ${positions.length} columns named ${listed([name])}.`)
+    return positions[0]
+  }
+  const labelPosition = find(LABEL_COLUMN)
+  // pandas writes its index as a column without a name.
+  const names = input.features ?? header.filter((name, position) => name !== '' && position !== labelPosition)
+  const expected = featureCount(input.shape)
+  if (names.length !== expected) {
+    throw refusal(
+      `The table has ${names.length} columns besides "${LABEL_COLUMN}" (${listed(names)}), and the model takes ` +
+        `${expected} values. When compiling, --features picks the columns.`,
+    )
+  }
+  const positions = names.flatMap((name) => find(name) ?? [])
+  const isUndecoded = (name: string): boolean => name.includes(UNDECODED)
+  const isWhole = positions.length === expected
+  // Names that are taken from the header become the model's.
+  if ((!isWhole || !input.features) && header.some(isUndecoded))
+    throw refusal(`The table's header is not UTF-8. ${ENCODING_HINT}`)
+  if (!isWhole) {
+    const missing = names.filter((name) => find(name) === undefined)
+    throw refusal(`The table has no column ${listed(missing)}. Its header has ${listed(header)}.`)
+  }
+  return { positions, names, labelPosition }
+}
