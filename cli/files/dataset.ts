@@ -22,7 +22,8 @@ export async function* readDataset(
   let warnings = 0
   try {
     for await (const sample of samples) {
-      if (sample.warning && ++warnings <= MAX_WARNINGS) note(`Warning: ${sample.name}: ${sample.warning}`)
+      if (sample.warning && !sample.isPlain && ++warnings <= MAX_WARNINGS)
+        note(`Warning: ${sample.name}: ${sample.warning}`)
       yield sample
     }
   } finally {

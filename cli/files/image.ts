@@ -51,7 +51,14 @@ async function sampleOf(
     ? await flatten(image, shape, options)
     : { planes: await render(image, shape, 'black') }
   const pagesWarning = pages > 1 ? `It has ${pages} pages or frames, and only the first is read.` : undefined
-  return warned(pixelSample(name, planes, input), pagesWarning, warning)
+  const sample = pixelSample(name, planes, input)
+  const isPlain = sample.warning !== undefined && pages === 1 && (await isOneColour(image))
+  return warned({ ...sample, isPlain }, pagesWarning, warning)
+}
+
+async function isOneColour(image: Sharp): Promise<boolean> {
+  const { isOpaque, channels } = await image.stats()
+  return isOpaque && channels.every(({ min, max }) => min === max)
 }
 
 async function flatten(

@@ -14,6 +14,8 @@ export interface Sample {
   readonly columns?: readonly string[]
   /** What the reader had to assume, or finds suspect. */
   readonly warning?: string
+  /** An image that is blank because it was saved in one colour, and not because of how it was read. */
+  readonly isPlain?: boolean
 }
 
 /** The error's message gives the cause; `name` says where. */
