@@ -5,20 +5,23 @@
 //   phase     s · √(H·W)      F(x) · conj F(s) / √(H·W)      F⁻¹(F(y) · key)
 //
 // Under `phase` nothing that is sent has touched x, and nothing divides by F(x), so its zeros do no harm.
-// A secret stays a spectrum from its drawing to its wiping, which saves two transforms in seven.
+// A secret stays a spectrum from its drawing to its wiping, which leaves four transforms for each channel.
 
 import { fromFloat16, isFiniteFloat16, toFloat16 } from '../../common/csps/float16.js'
 import { VeilError } from '../../common/errors.js'
 import { type CspsDescription, featureCount } from '../../common/models/description.js'
 import { multiply } from './fourier/line.js'
 import { PlaneTransform } from './fourier/plane.js'
-import { fillGaussian } from './gaussian.js'
-import { channelOf, conjugate, keepPhases } from './spectra.js'
+import { drawSecret } from './secret.js'
+import { channelOf, conjugate } from './spectra.js'
+
+/** Wiped keys are kept for reuse up to this size, since each new buffer brings a full garbage collection nearer. */
+const SPARE_KEY_BYTES = 4 << 20
 
 export interface Concealed {
   /** What the server sees, in float16. */
   readonly tensor: Uint8Array
-  /** One spectrum for each channel. It is the only copy of the secret, and its holder wipes it. */
+  /** One spectrum for each channel. It is the only copy of the secret, and its holder must `discard` it. */
   readonly key: Float64Array
 }
 
@@ -28,9 +31,9 @@ export class Binder {
   private readonly outputChannels: number
   private readonly area: number
   private readonly plane: PlaneTransform
-  private readonly noise: Float64Array
   private readonly spectrum: Float64Array
   private readonly sent: Float32Array
+  private readonly spareKeys: Float64Array[] = []
 
   constructor({ binding, input, outputShape }: Pick<CspsDescription, 'binding' | 'input' | 'outputShape'>) {
     const [channels, height, width] = input.shape
@@ -39,7 +42,6 @@ export class Binder {
     this.outputChannels = outputShape[0]
     this.area = height * width
     this.plane = new PlaneTransform(height, width)
-    this.noise = new Float64Array(this.area)
     this.spectrum = new Float64Array(this.plane.spectrumLength)
     this.sent = new Float32Array(featureCount(input.shape))
   }
@@ -47,13 +49,12 @@ export class Binder {
   /** Draws a secret for each channel. No caller can supply one, so none is used twice. */
   conceal(input: Float32Array): Concealed {
     const { plane, spectrum, area } = this
-    const key = new Float64Array(this.channels * spectrum.length)
+    const key = this.spareKeys.pop() ?? new Float64Array(this.channels * spectrum.length)
     for (let channel = 0; channel < this.channels; channel++) {
       const pixels = channelOf(input, channel, area)
       const sent = channelOf(this.sent, channel, area)
       const secret = channelOf(key, channel, spectrum.length)
-      plane.forward(fillGaussian(this.noise), secret)
-      keepPhases(secret)
+      drawSecret(plane, secret)
       if (this.isUnit) {
         plane.forward(pixels, spectrum)
         multiply(spectrum, spectrum, secret)
@@ -70,7 +71,7 @@ export class Binder {
     const tensor = toFloat16(this.sent)
     this.wipe()
     if (isFiniteFloat16(tensor)) return { tensor, key }
-    key.fill(0)
+    this.discard(key)
     throw new VeilError('INVALID_ARGUMENT', "The bound input passes float16's limit of 65504; scale it down.")
   }
 
@@ -89,8 +90,15 @@ export class Binder {
     this.wipe()
   }
 
+  /** Wipes a key, which its holder must not touch again. */
+  discard(key: Float64Array): void {
+    key.fill(0)
+    if ((this.spareKeys.length + 1) * key.byteLength <= SPARE_KEY_BYTES) this.spareKeys.push(key)
+  }
+
   private wipe(): void {
     this.plane.wipe()
-    for (const buffer of [this.noise, this.spectrum, this.sent]) buffer.fill(0)
+    this.spectrum.fill(0)
+    this.sent.fill(0)
   }
 }
