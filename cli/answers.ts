@@ -18,6 +18,8 @@ export function describeAnswer(answer: Answer): string {
   return `certified ${answer.label}, ${answer.guarantee} radius ${formatNumber(answer.radius)}, ${votes}`
 }
 
-export function describeCost({ bytesSent, bytesReceived, seconds }: Answer): string {
-  return `${formatBytes(bytesSent)} up, ${formatBytes(bytesReceived)} down, ${Number(seconds.toPrecision(2))} s`
+export function describeCost(answer: Answer): string {
+  const { bytesSent, bytesReceived, seconds } = answer
+  const cost = `${formatBytes(bytesSent)} up, ${formatBytes(bytesReceived)} down, ${Number(seconds.toPrecision(2))} s`
+  return 'plan' in answer ? `${answer.plan} plan, ${cost}` : cost
 }

@@ -1,12 +1,13 @@
 import { Command, Option } from 'commander'
 import { messageOf, VeilError } from '../../common/errors.js'
-import type { CertificateSettings, InputDescription } from '../../common/models/description.js'
-import { classCount } from '../../engine/network.js'
+import type { CertificateSettings, InputDescription, PlanName } from '../../common/models/description.js'
+import { classCount } from '../../engine/graph/network.js'
 import { addFileFlags } from '../file-flags.js'
 import type { ReadOptions } from '../files/sample.js'
 import { listed } from '../files/table/names.js'
 import { parseCount, parseNames, parseNumber, parseRange } from '../flag-values.js'
 import { type NoiseFlags, noiseOf, parseSigma } from '../noise-flags.js'
+import { parsePlans } from '../plan-flags.js'
 import { progressBar } from '../progress.js'
 import { note, print } from '../terminal.js'
 
@@ -23,6 +24,9 @@ interface CompileFlags extends NoiseFlags, ReadOptions {
   readonly labels?: string[]
   readonly features?: string[]
   readonly inputRange?: [number, number]
+  readonly plans?: PlanName[]
+  readonly json?: boolean
+  readonly printPasses?: boolean
 }
 
 export function compileCommand(): Command {
@@ -69,6 +73,13 @@ export function compileCommand(): Command {
       'the values that an input may take; pixels are scaled to it',
       parseRange,
     )
+    .option(
+      '--plans <names>',
+      'which of light, one-round and classic to write (default: all that fit)',
+      parsePlans,
+    )
+    .option('--json', 'print the plans as one JSON object')
+    .option('--print-passes', 'print the graph after each pass, and the programs, to standard error')
   return addFileFlags(command).action(runCompile)
 }
 
@@ -78,9 +89,10 @@ async function runCompile(path: string, flags: CompileFlags): Promise<void> {
   const { openCalibration } = await import('../files/calibration.js')
   const { compile } = await import('../../toolkit/compile.js')
   const { saveModel } = await import('../../toolkit/save.js')
-  const { describePlan } = await import('../../toolkit/summary.js')
+  const { describePlans, summaryFigures } = await import('../../toolkit/summary.js')
+  const { describePasses } = await import('../../toolkit/passes.js')
 
-  const { name, inputRange, tau, alpha, samples, preselectSamples, argmax } = flags
+  const { name, inputRange, plans, tau, alpha, samples, preselectSamples, argmax } = flags
   const imported = await importOnnx(path)
   const { network, inputShape } = imported
   const calibration = await openCalibration(flags.calibration, inputShape, flags)
@@ -102,13 +114,16 @@ async function runCompile(path: string, flags: CompileFlags): Promise<void> {
     features,
     inputRange,
     certificate,
+    plans,
     onProgress: bar.update,
   }).finally(bar.stop)
   const directory = await saveModel(model, flags.out).catch((cause) => {
     if (cause instanceof VeilError) throw cause
     throw new VeilError('INVALID_ARGUMENT', `Cannot write to ${flags.out}: ${messageOf(cause)}`, { cause })
   })
-  for (const line of [...describePlan(summary).split('\n'), '', `Wrote ${directory}`]) print(line)
+  if (flags.printPasses) for (const line of describePasses(summary).split('\n')) note(line)
+  if (flags.json) print(JSON.stringify({ ...summaryFigures(summary), directory }))
+  else for (const line of [...describePlans(summary).split('\n'), '', `Wrote ${directory}`]) print(line)
   if (labels && !flags.labels)
     note(`Note: the classes are taken from the folders, in this order: ${listed(labels)}.`)
   for (const remark of remarksOn(flags, model.description.input)) note(`Note: ${remark}`)

@@ -15,9 +15,10 @@ import {
   spawnExampleServer,
 } from '../examples.js'
 import { printBeside } from '../picture.js'
+import { type PlanFlags, planOption } from '../plan-flags.js'
 import { formatBytes, print, printTable } from '../terminal.js'
 
-interface DemoFlags {
+interface DemoFlags extends PlanFlags {
   keyDir?: string
   dataDir: string
 }
@@ -26,18 +27,19 @@ export function demoCommand(): Command {
   return new Command('demo')
     .description('start a server and have it classify hidden digits, under both schemes')
     .argument('[image...]', 'your own digits, instead of the examples')
+    .addOption(planOption())
     .addOption(keyDirOption())
     .addOption(dataDirOption())
     .action(demo)
 }
 
-async function demo(images: string[], { keyDir, dataDir }: DemoFlags): Promise<void> {
+async function demo(images: string[], { keyDir, dataDir, plan }: DemoFlags): Promise<void> {
   const paths = images.length > 0 ? images : [packagePath('examples', 'digits')]
   const server = await spawnExampleServer(dataDir)
   try {
     print(`The server is process ${server.pid}, at ${server.address}.`)
     await withClient({ server: server.address, keyDir }, async (client) => {
-      await showPhoenix(client, paths)
+      await showPhoenix(client, paths, { plan })
       for (const name of Object.values(CSPS_MODELS)) await showCsps(client, name, paths)
     })
   } finally {
@@ -58,15 +60,17 @@ async function readDigits(
   return digits
 }
 
-async function showPhoenix(client: VeilClient, paths: string[]): Promise<void> {
+async function showPhoenix(client: VeilClient, paths: string[], { plan }: PlanFlags): Promise<void> {
   const digits = await readDigits(paths, (await client.describe(PHOENIX_MODEL)).input)
   const started = performance.now()
-  const model = await withProgress((watch) => client.phoenix(PHOENIX_MODEL, watch))
-  const { encryption, input, certificate } = model.description
+  const model = await withProgress((watch) => client.phoenix(PHOENIX_MODEL, { ...watch, plan }))
+  const { encryption, input, certificate, refreshes } = model.description
   const keyBytes = formatBytes(keySetBytes(encryption, encryption.keys))
   const seconds = ((performance.now() - started) / 1000).toFixed(1)
   print(`It has this client's ${keyBytes} of public keys, after ${seconds} s. Later runs reuse them.`)
   print('Each digit goes up encrypted at 128-bit security, and its verdict comes back encrypted.')
+  if (refreshes.length > 0)
+    print(`On the way, this client refreshes ${refreshes.flat().length} masked ciphertexts for the server.`)
 
   for (const digit of digits) {
     const verdict = await withProgress((watch) => model.certify(digit.input, watch))

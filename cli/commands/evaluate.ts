@@ -3,16 +3,18 @@ import { basename, dirname, join } from 'node:path'
 import { Command, Option } from 'commander'
 import { messageOf, VeilError } from '../../common/errors.js'
 import { DESCRIPTION_FILE, type ModelDescription, parseDescription } from '../../common/models/description.js'
+import type { CompiledModel } from '../../engine/model/model.js'
 import type { Evaluation } from '../../toolkit/evaluation/tally.js'
 import { accuracyRows, agreementRows, cspsRows } from '../../toolkit/report/figures.js'
 import { addFileFlags } from '../file-flags.js'
 import type { ReadOptions } from '../files/sample.js'
 import { parseCount } from '../flag-values.js'
 import { addHeadFlags, type HeadFlags, refuseMissingHead } from '../head-flags.js'
+import { type PlanFlags, planOption } from '../plan-flags.js'
 import { progressBar } from '../progress.js'
 import { print, printTable } from '../terminal.js'
 
-interface EvaluateFlags extends HeadFlags, ReadOptions {
+interface EvaluateFlags extends HeadFlags, PlanFlags, ReadOptions {
   readonly data: string
   readonly backend: Evaluation['backend']
   readonly limit?: number
@@ -36,6 +38,7 @@ export function evaluateCommand(): Command {
         .choices(['clear', 'simulated', 'encrypted'])
         .default('simulated'),
     )
+    .addOption(planOption())
     .option('--limit <count>', 'stop after this many inputs', parseCount)
     .option('--json', 'print the figures as one JSON object')
     .option('--report <file.html>', 'also write a page of charts')
@@ -43,33 +46,36 @@ export function evaluateCommand(): Command {
 }
 
 async function runEvaluate(directory: string, flags: EvaluateFlags): Promise<void> {
-  const description = await readDescription(directory)
+  const model = await readModel(directory)
   // An evaluation can take hours, so a mistyped folder should show first.
   if (flags.report) await access(dirname(flags.report), constants.W_OK).catch(cannotWrite)
-  if (flags.head) return evaluateWithHead(directory, description, flags.head, flags)
-  refuseMissingHead(description, flags)
-  await evaluatePhoenixModel(directory, flags)
+  if (flags.head) return evaluateWithHead(directory, model.description, flags.head, flags)
+  refuseMissingHead(model.description, flags)
+  await evaluatePhoenixModel(model as CompiledModel, flags)
 }
 
-async function readDescription(directory: string): Promise<ModelDescription> {
+/** Of a CSPS model, only the description. */
+async function readModel(directory: string): Promise<{ description: ModelDescription }> {
   try {
-    return parseDescription(JSON.parse(await readFile(join(directory, DESCRIPTION_FILE), 'utf8')))
+    const stored = JSON.parse(await readFile(join(directory, DESCRIPTION_FILE), 'utf8'))
+    if (stored.scheme !== 'phoenix') return { description: parseDescription(stored) }
   } catch (cause) {
     const message = `${directory} is not the folder of a compiled model: ${messageOf(cause)}`
     throw new VeilError('INVALID_ARGUMENT', message, { cause })
   }
+  const { loadCompiledModel } = await import('../../engine/model/load.js')
+  return loadCompiledModel(directory)
 }
 
-async function evaluatePhoenixModel(directory: string, flags: EvaluateFlags): Promise<void> {
-  const { loadPhoenixModel } = await import('../../engine/model.js')
+async function evaluatePhoenixModel(model: CompiledModel, flags: EvaluateFlags): Promise<void> {
   const { evaluatePhoenix } = await import('../../toolkit/evaluation/phoenix.js')
   const { readExamples } = await import('../files/examples.js')
 
-  const { data, backend, limit, report } = flags
-  const model = await loadPhoenixModel(directory)
+  const { data, backend, plan, limit, report } = flags
   const bar = progressBar('Evaluating')
   const evaluation = await evaluatePhoenix(model, readExamples(data, model.description, limit, flags), {
     backend,
+    plan,
     onProgress: (done) => bar.update(done, limit),
   }).finally(bar.stop)
 

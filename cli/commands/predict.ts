@@ -7,9 +7,10 @@ import { exitStatusOf, FAILURE } from '../exit-status.js'
 import { addFileFlags } from '../file-flags.js'
 import type { ReadOptions, Sample } from '../files/sample.js'
 import { addHeadFlags, type HeadFlags, refuseMissingHead } from '../head-flags.js'
+import { type PlanFlags, planOption } from '../plan-flags.js'
 import { note, print } from '../terminal.js'
 
-interface PredictFlags extends ClientFlags, HeadFlags, ReadOptions {
+interface PredictFlags extends ClientFlags, HeadFlags, PlanFlags, ReadOptions {
   model: string
   modelVersion?: string
   json?: boolean
@@ -23,6 +24,7 @@ export function predictCommand(): Command {
     .argument('<input...>', 'images, arrays, tables, folders, or - for standard input')
     .requiredOption('--model <name>', 'a model that the server has')
     .option('--model-version <version>', 'pin a version instead of following the newest')
+    .addOption(planOption())
     .option('--json', 'print one JSON object for each input')
   return addClientFlags(addFileFlags(addHeadFlags(command))).action((paths: string[], flags: PredictFlags) =>
     withClient(flags, (client) =>
@@ -33,14 +35,14 @@ export function predictCommand(): Command {
 
 async function openPredictor(client: VeilClient, flags: PredictFlags): Promise<Predictor> {
   const model = await withProgress((watch) =>
-    client.phoenix(flags.model, { ...watch, version: flags.modelVersion }),
+    client.phoenix(flags.model, { ...watch, version: flags.modelVersion, plan: flags.plan }),
   )
   return (input) => withProgress((watch) => model.predict(input, watch))
 }
 
 async function predict(client: VeilClient, paths: string[], flags: PredictFlags): Promise<void> {
   const { readInputs } = await import('../files/inputs.js')
-  const description = await client.describe(flags.model, { version: flags.modelVersion })
+  const description = await client.describe(flags.model, { version: flags.modelVersion, plan: flags.plan })
   refuseMissingHead(description, flags)
   let predictor: Predictor | undefined
 

@@ -36,15 +36,15 @@ export function keyPrimes(parameters: CkksParameters, key: KeyLevel): number[] {
 
 /** The rows of each digit, from `start` up to `end`. A ciphertext below the key's level has fewer. */
 export function digitsOf({ primes, specialPrimes }: KeyLevel): { start: number; end: number }[] {
-  return Array.from({ length: Math.ceil(primes / specialPrimes) }, (_, digit) => ({
+  return Array.from({ length: digitCount({ primes, specialPrimes }) }, (_, digit) => ({
     start: digit * specialPrimes,
     end: Math.min(primes, (digit + 1) * specialPrimes),
   }))
 }
 
 /** The encryptions of zero that make up a key. */
-export function digitCount(key: KeySpec): number {
-  return key.kind === 'encryption' ? 1 : digitsOf(key).length
+export function digitCount(key: KeyLevel & { readonly kind?: KeySpec['kind'] }): number {
+  return key.kind === 'encryption' ? 1 : Math.ceil(key.primes / key.specialPrimes)
 }
 
 /** Equal for equal keys. Release 0.1's keys keep the names that its digests gave them. */

@@ -40,7 +40,10 @@ export function stepOf(key: KeySpec): number {
 
 /** Legs from the same value are adjacent, so that they can be hoisted. Undefined if the keys fall short. */
 export function routeOf({ primes, steps }: Demand, keys: readonly KeySpec[]): Leg[] | undefined {
-  const workOf = (key: KeySpec): number => sum(Object.values(switchWork(primes, key)))
+  const workOf = (key: KeySpec): number => {
+    const { shared, own } = switchWork(primes, key)
+    return shared + own
+  }
   const kind = steps.length > 0 ? 'rotation' : 'relinearization'
   const serving = keys
     .filter((key) => key.kind === kind && key.primes >= primes)

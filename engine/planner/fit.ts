@@ -1,8 +1,10 @@
 // From settled choices to a plan: the ring, the baby steps and the keys, and the description that tells of them.
 
 import type { KeySpec } from '../../common/ckks/keys.js'
+import { slotCount } from '../../common/ckks/parameters.js'
+import { keySetBytes } from '../../common/ckks/sizes.js'
 import { MAX_REFRESHES } from '../../common/models/description.js'
-import { classCount } from '../graph/network.js'
+import { classCount, layersOf } from '../graph/network.js'
 import { leastBy, nextPowerOfTwo, sum } from '../math/vectors.js'
 import { descriptionFormatOf } from '../model/format-2.js'
 import type { Plan } from '../model/model.js'
@@ -11,12 +13,15 @@ import { type Lowering, lower } from '../passes/index.js'
 import { classSlots } from '../passes/lay-out.js'
 import { highestLevel, placeLevels } from '../passes/place-levels.js'
 import type { Comparison, Recipe } from '../passes/recipe.js'
+import { workOf } from '../program/cost.js'
 import { refreshRounds, usedSlots } from '../program/program.js'
 import type { Brief } from './brief.js'
 import { type Choices, graphOf, loweredWidths, recipeFor, resultPrimes, slotsNeeded } from './recipes.js'
 import type { Target } from './targets.js'
 
 const BABY_STEPS = [4, 8, 16, 32]
+/** Work is an estimate, so a plan must beat its baseline by a margin. */
+const WORTHWHILE_WORK_SHARE = 0.95
 /** The server holds every diagonal encoded. */
 const MAX_ENCODED_WEIGHT_BYTES = 4e9
 
@@ -54,8 +59,23 @@ export function fitPlan(brief: Brief, target: Target, choices: Choices): Fitted 
   if (primes > target.mostPrimes) throw tooDeep(brief, target, primes)
   const base = recipeFor(brief, target, choices, target.parameters(primes, slotsNeeded(brief)))
   assertWeightsFit(brief, base, primes)
+  if (!target.baseline) return withBestSteps(brief, target, base)
 
-  const options = BABY_STEPS.map((babySteps) => {
+  // A shorter upload takes a longer trace, at the top level, where a deep circuit's keys are slowest.
+  const baseline = fitPlan(brief, target.baseline, choices)
+  const { encryption } = baseline.plan.description
+  const budgetBytes = keySetBytes(encryption, encryption.keys)
+  for (let { uploadPeriod } = base; uploadPeriod <= slotCount(base.parameters); uploadPeriod *= 2) {
+    const fitted = withBestSteps(brief, target, { ...base, uploadPeriod }, budgetBytes)
+    if (workOf(fitted.plan) <= WORTHWHILE_WORK_SHARE * workOf(baseline.plan)) return fitted
+  }
+  return { ...baseline, plan: describe(brief, target, baseline.recipe, baseline.lowering, encryption.keys) }
+}
+
+function withBestSteps(brief: Brief, target: Target, base: Recipe, budgetBytes?: number): Fitted {
+  // More baby steps than a layer has diagonals all give the same program.
+  const diagonals = nextPowerOfTwo(Math.max(...layersOf(brief.network).map(({ inputs }) => inputs)))
+  const options = BABY_STEPS.filter((steps, index) => index === 0 || steps <= diagonals).map((babySteps) => {
     const recipe = { ...base, babySteps }
     const lowering = lower(brief.network, recipe)
     const { operations } = lowering.draft
@@ -65,7 +85,7 @@ export function fitPlan(brief: Brief, target: Target, choices: Choices): Fitted 
         `too much work for a client: ${refreshes} refreshes, where the limit is ${MAX_REFRESHES}`,
       )
     }
-    return { recipe, lowering, ...target.chooseKeys(operations, recipe.parameters) }
+    return { recipe, lowering, ...target.chooseKeys(operations, recipe.parameters, budgetBytes) }
   })
   const { recipe, lowering, keys } = leastBy(options, ({ cost }) => cost)
   return { recipe, lowering, plan: describe(brief, target, recipe, lowering, keys) }

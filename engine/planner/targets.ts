@@ -3,7 +3,6 @@
 
 import type { KeySpec } from '../../common/ckks/keys.js'
 import { type CkksParameters, MAX_MODULUS_BITS } from '../../common/ckks/parameters.js'
-import { keySetBytes } from '../../common/ckks/sizes.js'
 import type { PlanName } from '../../common/models/description.js'
 import { demandsOf } from '../passes/routes.js'
 import { catalogueKeys, LIGHT_LEVEL } from './keys/catalogue.js'
@@ -22,6 +21,8 @@ export interface Target {
   /** The least parameters for ciphertexts of this many primes and slots, which are within the limits. */
   parameters(primes: number, slots: number): CkksParameters
   readonly chooseKeys: KeyChooser
+  /** A plan never has larger keys or more work than this other target's would. */
+  readonly baseline?: Target
   /** Where noise is measured before the depth is known: in the largest ring, with the noisiest keys. */
   readonly trial: { readonly parameters: CkksParameters; readonly chooseKeys: KeyChooser }
 }
@@ -31,13 +32,11 @@ const LARGEST_RING = Math.max(...RING_DEGREES)
 const LIGHT_RING = 2 ** 14
 /** More than any circuit spends. */
 const TRIAL_PRIMES = 128
-/** So `one-round` has at most 200 MB of keys at the 25 primes of a verdict with one hidden layer. */
-const MOST_LARGE_KEYS = 8
 
 const LIGHT_PARAMETERS = secureChain(LIGHT_RING, LIGHT_LEVEL.primes + LIGHT_LEVEL.specialPrimes - 1)
 
 /** A key for every rotation, with one special prime, which is the noisiest kind. */
-export const keyForEachStep: KeyChooser = (operations, { primes: { length: primes } }) => {
+const keyForEachStep: KeyChooser = (operations, { primes: { length: primes } }) => {
   const steps = distinctSteps([...demandsOf(operations).values()].flatMap(unhoisted))
   const relinearization: KeySpec = { kind: 'relinearization', primes, specialPrimes: 1 }
   return { keys: [relinearization, ...rotationKeys(steps, primes)], cost: 0 }
@@ -69,21 +68,8 @@ const oneRound: Target = {
     // Past two digits, further special primes cost more than they save.
     return secureChain(ringDegree, Math.min(mostPrimes(ringDegree), primes + Math.ceil(primes / 2) - 1))
   },
-  chooseKeys(operations, parameters) {
-    const [{ primes }] = operations
-    const large: KeySpec = {
-      kind: 'relinearization',
-      primes,
-      specialPrimes: parameters.primes.length + 1 - primes,
-    }
-    const single = { ...parameters, primes: parameters.primes.slice(0, primes) }
-    const classicBytes = keySetBytes(single, classicKeys(operations, single).keys)
-    return searchKeys(
-      operations,
-      parameters,
-      Math.min(classicBytes, MOST_LARGE_KEYS * keySetBytes(parameters, [large])),
-    )
-  },
+  chooseKeys: searchKeys,
+  baseline: classic,
 }
 
 const light: Target = {

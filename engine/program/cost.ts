@@ -1,6 +1,6 @@
 // What a program costs, read off its instructions. Work is counted in transforms of one row.
 
-import { digitsOf, type KeyLevel, type KeySpec } from '../../common/ckks/keys.js'
+import { digitCount, type KeyLevel, type KeySpec } from '../../common/ckks/keys.js'
 import type { Plan } from '../model/model.js'
 import { type Instruction, lastUses, MAX_OPEN_REFRESHES } from './program.js'
 
@@ -12,7 +12,7 @@ const KEY_ROW_PRODUCT = 0.15
 /** A key switch at this many primes: what hoisted rotations share, and what each pays for itself. */
 export function switchWork(primes: number, { specialPrimes }: KeyLevel): { shared: number; own: number } {
   const rows = primes + specialPrimes
-  const digitRows = digitsOf({ primes, specialPrimes }).length * rows
+  const digitRows = digitCount({ primes, specialPrimes }) * rows
   const division = 2 * (rows + ROW_PRODUCT * primes * specialPrimes)
   const product = 2 * KEY_ROW_PRODUCT * digitRows
   // SEAL's digits are not centred, so a rotation cannot share them.

@@ -83,7 +83,7 @@ export type Stage = Instruction['stage']
 export type Program = z.infer<typeof programSchema> & { readonly arrays: readonly Float64Array[] }
 
 /** Enough to keep both sides busy. Each holds a ciphertext's worth of the server's memory. */
-export const MAX_OPEN_REFRESHES = 4
+export const MAX_OPEN_REFRESHES = 8
 
 /** The scale of a value between multiplications: about one prime. */
 export function baseScale({ specialPrime }: CkksParameters): number {

@@ -11,7 +11,12 @@ export interface KeyChoice {
   readonly cost: number
 }
 
-export type KeyChooser = (operations: readonly Operation[], parameters: CkksParameters) => KeyChoice
+/** Only a chooser that can trade work for bytes heeds the budget. */
+export type KeyChooser = (
+  operations: readonly Operation[],
+  parameters: CkksParameters,
+  budgetBytes?: number,
+) => KeyChoice
 
 /** A draft's work under any set of keys. Equal demands are routed once, since a search tries thousands of sets. */
 export class Workload {

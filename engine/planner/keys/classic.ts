@@ -44,9 +44,9 @@ export const classicKeys: KeyChooser = (operations, parameters) => {
   return { keys, cost: costWith(large, high) + sum([...relinearizations, ...low].map(switchCost)) }
 }
 
-/** Nothing is shared with one special prime, so each rotation of a value starts from the one before. */
+/** Nothing is shared with one special prime, so each baby step starts from the one before. */
 export function unhoisted({ primes, steps }: Demand): Rotation[] {
-  return steps.map((step, index) => ({ step: step - (steps[index - 1] ?? 0), primes }))
+  return steps.map((step, index) => ({ step: step === index + 1 ? 1 : step, primes }))
 }
 
 export function distinctSteps(rotations: readonly Rotation[]): number[] {

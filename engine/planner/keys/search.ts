@@ -4,33 +4,31 @@
 // digits. That way every large key has the whole chain's rows, and the client needs one node-seal context for them all.
 
 import { type KeyLevel, type KeySpec, keyName } from '../../../common/ckks/keys.js'
-import { type CkksParameters, chainOf } from '../../../common/ckks/parameters.js'
+import { chainOf } from '../../../common/ckks/parameters.js'
 import { keySetBytes } from '../../../common/ckks/sizes.js'
 import { MAX_KEYS } from '../../../common/models/description.js'
-import type { Operation } from '../../circuits/assembler.js'
-import { leastBy } from '../../math/vectors.js'
+import { leastBy, sum } from '../../math/vectors.js'
 import type { Demand } from '../../passes/routes.js'
-import { type KeyChoice, Workload } from './choice.js'
+import { type KeyChooser, Workload } from './choice.js'
 
 /** Keys that take the whole budget must be this much faster than none would be. */
 const PRICE_OF_BUDGET = 0.2
 /** Rotations at up to this many primes may have small keys, of one digit. */
 const MOST_LOW_PRIMES = 5
+/** So the 25 primes of a verdict with one hidden layer have under 200 MB of keys. */
+const MOST_LARGE_KEYS = 8
 
-/** The keys take at most `budgetBytes`, unless the least that serve take more. */
-export function searchKeys(
-  operations: readonly Operation[],
-  parameters: CkksParameters,
-  budgetBytes: number,
-): KeyChoice {
+/** The keys pass the budget only if the least that serve do. */
+export const searchKeys: KeyChooser = (operations, parameters, allowedBytes = Number.POSITIVE_INFINITY) => {
   const workload = new Workload(operations)
   const candidates = candidatesFor(workload.demands, chainOf(parameters).length)
-  const costOf = (keys: readonly KeySpec[]): number => {
-    const share = keySetBytes(parameters, keys) / budgetBytes
-    return workload.workWith(keys) * (1 + PRICE_OF_BUDGET * share)
-  }
+  const sizes = new Map(candidates.map((key) => [key, keySetBytes(parameters, [key])]))
+  const bytesOf = (keys: readonly KeySpec[]): number => sum(keys.map((key) => sizes.get(key) as number))
+  const budgetBytes = Math.min(allowedBytes, MOST_LARGE_KEYS * Math.max(...sizes.values()))
+  const costOf = (keys: readonly KeySpec[]): number =>
+    workload.workWith(keys) * (1 + (PRICE_OF_BUDGET * bytesOf(keys)) / budgetBytes)
   const isAffordable = (keys: readonly KeySpec[]): boolean =>
-    keys.length <= MAX_KEYS && keySetBytes(parameters, keys) <= budgetBytes
+    keys.length <= MAX_KEYS && bytesOf(keys) <= budgetBytes
 
   // Candidates fall by level and rise by step, so the first of each kind serve everything between them.
   let keys = ['relinearization', 'rotation'].flatMap(
