@@ -2,10 +2,13 @@
 
 import { cpSync, mkdirSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
+import { networkOf } from '../../engine/graph/network.js'
 import { compile } from '../../toolkit/compile.js'
+import { saveModel } from '../../toolkit/save.js'
 import { doublingModel, saveCspsModels } from '../support/csps.js'
 import { FEATURES, verdictModel } from '../support/models.js'
 import { modelsFolder, newClient, newFolder, startServer } from '../support/server.js'
+import { ANSWERS_FILE, circuitsOf, recompile } from './circuits.js'
 
 /** This secret key is in a public repository, so it protects nothing. */
 export const CLIENT_KEYS = 'insecure-published-client-keys'
@@ -15,7 +18,7 @@ async function linearModel() {
   const weights = Float64Array.of(1, 1, 0, 0, 0, 0, 1, -1)
   const { model } = await compile({
     name: 'scores',
-    network: [{ inputs: 4, outputs: 2, weights, bias: new Float64Array(2) }],
+    network: networkOf([{ inputs: 4, outputs: 2, weights, bias: new Float64Array(2) }]),
     inputShape: [4],
     features: FEATURES,
     inputRange: [0, 1],
@@ -35,5 +38,9 @@ export async function makeSamples(folder) {
   writeFileSync(join(folder, 'head.onnx'), csps.head)
   for (const [name, source] of Object.entries({ models, [CLIENT_KEYS]: keyDir, server: server.dataDir })) {
     cpSync(source, join(folder, name), { recursive: true })
+  }
+  for (const { name, folder: first } of circuitsOf('0.1.0')) {
+    const saved = await saveModel(await recompile(first, { name }), join(folder, 'circuits'))
+    cpSync(join(first, ANSWERS_FILE), join(saved, ANSWERS_FILE))
   }
 }

@@ -5,13 +5,14 @@ import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import { readVerdict } from '../../common/models/verdict.js'
 import { packagePath } from '../../common/paths.js'
-import { loadPhoenixModel } from '../../engine/model.js'
+import { loadCompiledModel } from '../../engine/model/load.js'
+import { planOf } from '../../engine/model/model.js'
 import { simulatedRunner } from '../../toolkit/evaluation/runners.js'
 import { newClient, newFolder, runVeil, startServer } from '../support/server.js'
+import { SAMPLES } from './circuits.js'
 import { describeFields } from './fields.js'
 import { CLIENT_KEYS, makeSamples } from './make-samples.js'
 
-const SAMPLES = packagePath('test/compatibility/samples')
 const { version: current } = JSON.parse(readFileSync(packagePath('package.json'), 'utf8'))
 if (process.env.npm_lifecycle_event === 'snapshots' && !existsSync(join(SAMPLES, current))) {
   await makeSamples(join(SAMPLES, current))
@@ -39,9 +40,9 @@ describe.each([...releases])('the files of %s', (_, { path, server }) => {
   })
 
   test('a model with a certificate gives its verdicts', async () => {
-    const model = await loadPhoenixModel(path('models', 'verdict'))
-    const runner = simulatedRunner(model)
-    const verdictOf = (input) => readVerdict(model.description, runner.slots(input))
+    const plan = planOf(await loadCompiledModel(path('models', 'verdict')))
+    const runner = simulatedRunner(plan)
+    const verdictOf = (input) => readVerdict(plan.description, runner.slots(input))
     expect(verdictOf([1, 0, 0, 0])).toEqual({ class: 1, votes: 32 })
     expect(verdictOf([0, 1, 0, 0])).toEqual({ class: 0, votes: 32 })
     runner.close()
