@@ -1,4 +1,4 @@
-/** A library, loaded with the workload. Times are in seconds, and leave out all loading and encoding. */
+/** A library, loaded with the workload. Times are in seconds, and leave out the loading of keys and weights. */
 export interface Contender {
   /** Its version, and what it chose. */
   readonly description: string

@@ -10,7 +10,7 @@ export interface Heat {
 
 export interface Rounds {
   readonly rounds: number
-  /** For a contender whose prediction is too slow to repeat, and which has no pools to warm. */
+  /** For a contender whose prediction is too slow to time in every round. */
   readonly predictOnce?: boolean
 }
 
@@ -22,7 +22,7 @@ export async function runHeat(
 ): Promise<Heat> {
   const timings: Timings = new Map()
   const results = new Map<string, ArrayLike<number>>()
-  // Round 0 is not counted: it fills each library's memory pools.
+  // Round 0 is not counted: it fills each library's memory pools, and has Veil's executor encode the weights.
   for (let round = 0; round <= rounds; round++) {
     console.error(
       `${Object.keys(contenders).join(', ')}: ${round === 0 ? 'warming up' : `round ${round} of ${rounds}`}`,
@@ -35,7 +35,7 @@ export async function runHeat(
       if (transform) note('NTT', name, await transform())
     }
     for (const [task, { repeats }] of Object.entries(programs)) {
-      if (task === 'prediction' && predictOnce && round !== 1) continue
+      if (task === 'prediction' && predictOnce && round > 1) continue
       for (const [name, contender] of Object.entries(contenders)) {
         note(task, name, (await contender.run(task)) / repeats)
         if (task === 'prediction') results.set(name, await contender.decrypt())

@@ -1,6 +1,5 @@
 // The least work in a prediction by Veil's method, to set against what the machine can do at best.
 
-import { keySwitchCost } from '../../engine/circuits/rotations.js'
 import type { Operation } from './recorder.js'
 
 const RESIDUE_BYTES = 4
@@ -14,7 +13,8 @@ export function multiplications({ op, operands, primes, size }: Operation, ringD
     multiply: (operands[0] === operands[1] ? 3 : 4) * primes,
     rescale: size * ((primes + 1) * transform + primes),
   }
-  const keySwitch = keySwitchCost(primes) * transform + keyRows(primes) + 2 * primes
+  // Each prime's digit is carried to every prime and the special one, and both polynomials come back.
+  const keySwitch = (primes + 1) * (primes + 2) * transform + keyRows(primes) + 2 * primes
   return ringDegree * (switchesKey(op) ? keySwitch : (perCoefficient[op] ?? 0))
 }
 

@@ -1,5 +1,5 @@
-// Veil's native evaluator beside other CKKS libraries, on one recorded prediction. Each peer takes some 4 GB, so
-// they come one at a time, and each is interleaved with Veil in a heat of its own.
+// Veil's native evaluator beside other CKKS libraries, on one prediction of the `classic` plan, whose keys all of them
+// have. Each peer takes some 4 GB, so they come one at a time, and each is interleaved with Veil in a heat of its own.
 
 import { cpus } from 'node:os'
 import { parseArgs } from 'node:util'
@@ -7,14 +7,17 @@ import { messageOf } from '../../common/errors.js'
 import { loadAddon } from '../../engine/backends/native/addon.js'
 import { type NativeOptions, openNativeEvaluator } from '../../engine/backends/native/index.js'
 import { openWasmEvaluator } from '../../engine/backends/wasm/index.js'
-import { loadPhoenixModel } from '../../engine/model.js'
+import { loadCompiledModel } from '../../engine/model/load.js'
+import { planOf } from '../../engine/model/model.js'
 import { probeKernels } from '../native/probe.js'
+import { table } from '../report.js'
 import type { Contender } from './contender.js'
 import { driverPath, startDriver } from './driver.js'
 import { type Heat, runHeat } from './heat.js'
 import { type Client, openClient, Replay } from './replay.js'
-import { comparison, machineLimit, table, typicalTime } from './report.js'
-import { type Workload, workloadOf } from './workload.js'
+import { comparison, machineLimit, typicalTime } from './report.js'
+import { type Tasks, tasksOf } from './tasks.js'
+import { workloadOf } from './workload.js'
 
 const USAGE = 'Usage: node dist/bench/peers/main.js MODEL_DIR [--rounds N] [--without-node-seal]'
 
@@ -44,8 +47,8 @@ async function withInstructions(options: (typeof NATIVE)[string]): Promise<Requi
   return { instructions: (await loadAddon()).instructionSets[0], ...options }
 }
 
-async function openVeil(workload: Workload, client: Client): Promise<Record<string, Contender>> {
-  const { parameters } = workload
+async function openVeil(tasks: Tasks, client: Client): Promise<Record<string, Contender>> {
+  const parameters = tasks.description.encryption
   const forms: Record<string, Contender> = {}
   for (const [name, chosen] of Object.entries(NATIVE)) {
     const options = await withInstructions(chosen)
@@ -56,7 +59,7 @@ async function openVeil(workload: Workload, client: Client): Promise<Record<stri
     forms[name] = new Replay(
       description,
       evaluator,
-      workload,
+      tasks,
       client,
       options.threads === 1 ? transform : undefined,
     )
@@ -72,13 +75,14 @@ async function main(): Promise<void> {
   const rounds = Number(values.rounds)
   if (positionals.length !== 1 || !Number.isInteger(rounds) || rounds < 1) throw new Error(USAGE)
   const paths = PEERS.map(({ driver }) => driverPath(driver))
-  const model = await loadPhoenixModel(positionals[0])
-  const workload = workloadOf(model)
+  const plan = planOf(await loadCompiledModel(positionals[0]), 'classic')
+  const tasks = tasksOf(plan)
+  const workload = workloadOf(tasks)
   const { ringDegree, primes } = workload.parameters
 
   console.error('Making keys and encoding weights')
-  const client = await openClient(workload)
-  const veil = await openVeil(workload, client)
+  const client = await openClient(plan.description.encryption)
+  const veil = await openVeil(tasks, client)
   const heats: Heat[] = []
   const checks: { name: string; description: string; deviation: number }[] = []
   const race = async (
@@ -99,7 +103,7 @@ async function main(): Promise<void> {
       checks.push({
         name,
         description: contenders[name].description,
-        deviation: distance / model.description.result.scale,
+        deviation: distance / plan.description.result.scale,
       })
     }
     for (const peer of Object.values(peers)) peer.close()
@@ -116,7 +120,7 @@ async function main(): Promise<void> {
     const wasm = new Replay(
       "Veil's wasm back end",
       await openWasmEvaluator(workload.parameters),
-      workload,
+      tasks,
       client,
     )
     await race({ 'node-seal': wasm }, ['Veil'], true)
@@ -134,7 +138,7 @@ async function main(): Promise<void> {
     })
   }
   const report = [
-    `${model.description.name}: ring degree ${ringDegree}, ${primes.length} primes, ` +
+    `${plan.description.name}: ring degree ${ringDegree}, ${primes.length} primes, ` +
       `${workload.programs.prediction.operations.length} operations. ${cpus()[0].model}, ${rounds} rounds.\n`,
     comparison('One thread', timings, 'Veil', ['SEAL+HEXL', 'Lattigo', 'node-seal']),
     comparison('Two threads', timings, 'Veil ×2', ['SEAL+HEXL ×2', 'Lattigo ×2', 'Veil']),

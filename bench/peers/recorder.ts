@@ -1,7 +1,7 @@
-// An evaluator that computes nothing, and writes down what it is asked to do.
+// An evaluator that writes down what it is asked to do. The executor has by then turned a program's scales, constants
+// and noise into integers and slots, so a peer needs to know nothing of those.
 
 import type { CkksParameters } from '../../common/ckks/parameters.js'
-import { tracingEvaluator } from '../../engine/backends/tracing.js'
 import type { Ciphertext, EvaluationKey, Evaluator, Plaintext } from '../../engine/evaluator.js'
 
 /** Values that repeat to fill the slots, and how to encode them. */
@@ -19,26 +19,19 @@ export interface Operation extends Ciphertext {
   readonly plaintexts?: readonly number[]
   /** An index into the key set. */
   readonly key?: number
-  /** In decimal, and then modulo each prime. */
-  readonly integer?: string
+  /** An integer, modulo each prime. */
   readonly residues?: readonly number[]
 }
 
 type Numbered<Value> = Value & { readonly id: number }
 type Operand = Numbered<Ciphertext>
-type Details = Pick<Operation, 'plaintexts' | 'key' | 'integer' | 'residues'>
+type Details = Pick<Operation, 'plaintexts' | 'key' | 'residues'>
 
 export class Recorder implements Evaluator {
   readonly operations: Operation[] = []
   readonly plaintexts: Slots[] = []
-  private readonly shapes: Evaluator
 
-  constructor(
-    readonly parameters: CkksParameters,
-    private readonly keys: readonly EvaluationKey[],
-  ) {
-    this.shapes = tracingEvaluator(parameters)
-  }
+  constructor(readonly parameters: CkksParameters) {}
 
   input(primes: number): Operand {
     return { id: 0, primes, size: 2 }
@@ -49,7 +42,7 @@ export class Recorder implements Evaluator {
   }
 
   add(left: Operand, right: Operand): Operand {
-    return this.record('add', [left, right], this.shapes.add(left, right))
+    return this.record('add', [left, right], left.size > right.size ? left : right)
   }
 
   addPlain(operand: Operand, plaintext: Numbered<Plaintext>): Operand {
@@ -71,28 +64,26 @@ export class Recorder implements Evaluator {
   }
 
   multiply(left: Operand, right: Operand): Operand {
-    return this.record('multiply', [left, right], this.shapes.multiply(left, right))
+    return this.record('multiply', [left, right], { ...left, size: 3 })
   }
 
-  relinearize(operand: Operand, key: EvaluationKey): Operand {
-    return this.record('relinearize', [operand], this.shapes.relinearize(operand, key), {
-      key: this.keys.indexOf(key),
-    })
+  relinearize(operand: Operand, key: Numbered<EvaluationKey>): Operand {
+    return this.record('relinearize', [operand], { ...operand, size: 2 }, { key: key.id })
   }
 
-  rotate(operand: Operand, key: EvaluationKey): Operand {
-    return this.record('rotate', [operand], operand, { key: this.keys.indexOf(key) })
+  rotate(operand: Operand, keys: readonly Numbered<EvaluationKey>[]): Operand[] {
+    return keys.map(({ id }) => this.record('rotate', [operand], operand, { key: id }))
   }
 
   rescale(operand: Operand): Operand {
-    return this.record('rescale', [operand], this.shapes.rescale(operand))
+    return this.record('rescale', [operand], { ...operand, primes: operand.primes - 1 })
   }
 
   dropTo(operand: Operand, primes: number): Operand {
-    return this.record('dropTo', [operand], this.shapes.dropTo(operand, primes))
+    return this.record('dropTo', [operand], { ...operand, primes })
   }
 
-  /** A replay frees each value after its last use. */
+  /** A peer frees each value after its last use. */
   release(): void {}
 
   private record(
@@ -108,9 +99,6 @@ export class Recorder implements Evaluator {
 
   private reduced(integer: bigint, { primes }: Ciphertext): Details {
     const moduli = this.parameters.primes.slice(0, primes).map(BigInt)
-    return {
-      integer: String(integer),
-      residues: moduli.map((prime) => Number(((integer % prime) + prime) % prime)),
-    }
+    return { residues: moduli.map((prime) => Number(((integer % prime) + prime) % prime)) }
   }
 }

@@ -1,10 +1,14 @@
-// One of Veil's own back ends as a contender, given the same recorded operations as the peers.
+// One of Veil's own back ends as a contender, run by the server's executor. Unlike a peer's, its time includes
+// encoding the prediction's noise.
 
-import type { Ciphertext, EncryptedEvaluator, EvaluationKey, Plaintext } from '../../engine/evaluator.js'
+import { digitCount, type SwitchingKeySpec } from '../../common/ckks/keys.js'
+import type { Encryption } from '../../common/models/description.js'
+import { inputShape } from '../../common/models/traffic.js'
+import type { Ciphertext, EncryptedEvaluator, EvaluationKey } from '../../engine/evaluator.js'
+import { Executor } from '../../engine/program/executor.js'
 import { Cipher, generateKeyDigits, generateSecretKey } from '../../sdk/phoenix/crypto/index.js'
 import type { Contender } from './contender.js'
-import type { Operation } from './recorder.js'
-import type { Workload } from './workload.js'
+import { resultOf, type Tasks } from './tasks.js'
 
 /** What a client would make, once for all the back ends. */
 export interface Client {
@@ -12,101 +16,64 @@ export interface Client {
   readonly keyDigits: readonly Uint8Array[][]
 }
 
-export async function openClient({ parameters, keys }: Workload): Promise<Client> {
-  const secretKey = await generateSecretKey(parameters)
+export async function openClient(encryption: Encryption): Promise<Client> {
+  const secretKey = await generateSecretKey(encryption)
   const digits: Uint8Array[] = []
-  for await (const digit of generateKeyDigits(parameters, secretKey, keys)) digits.push(digit)
+  for await (const digit of generateKeyDigits(encryption, secretKey, encryption.keys)) digits.push(digit)
   return {
-    cipher: await Cipher.open(parameters, secretKey),
-    keyDigits: keys.map(({ primes }) => digits.splice(0, primes)),
+    cipher: await Cipher.open(encryption, secretKey),
+    keyDigits: encryption.keys.map((spec) => digits.splice(0, digitCount(spec))),
   }
 }
 
 export class Replay implements Contender {
   private readonly keys: EvaluationKey[]
-  private readonly plaintexts: Plaintext[]
+  private readonly executors: Record<string, Executor>
   private readonly input: Ciphertext
-  private last: Ciphertext
+  private results: Ciphertext[] = []
 
   constructor(
     readonly description: string,
     private readonly evaluator: EncryptedEvaluator,
-    private readonly workload: Workload,
+    private readonly tasks: Tasks,
     private readonly client: Client,
     readonly transform?: () => Promise<number>,
   ) {
-    const { keys, plaintexts, input } = workload
-    this.keys = keys.map((spec, index) => evaluator.importKey(spec, client.keyDigits[index]))
-    this.plaintexts = plaintexts.map(({ values, scale, primes }) =>
-      evaluator.encode(Float64Array.from(values), scale, primes),
+    const { encryption, packing } = tasks.description
+    const shape = inputShape(tasks.description)
+    this.keys = encryption.keys.map((spec, index) =>
+      evaluator.importKey(spec as SwitchingKeySpec, client.keyDigits[index]),
     )
-    this.input = evaluator.importInput(client.cipher.encrypt(Float64Array.from(input.values), input.scale))
-    this.last = evaluator.dropTo(this.input, 1)
+    this.executors = Object.fromEntries(
+      Object.entries(tasks.byName).map(([name, { program }]) => [
+        name,
+        new Executor(evaluator, program, encryption.keys),
+      ]),
+    )
+    this.input = evaluator.importFresh(client.cipher.encrypt(tasks.input, packing.scale, shape), shape)
   }
 
-  async run(program: string): Promise<number> {
-    const { evaluator } = this
-    const { inputPrimes, operations } = this.workload.programs[program]
-    const lastUse = new Map(
-      operations.flatMap(({ operands, result }) => [result, ...operands].map((id) => [id, result])),
+  async run(task: string): Promise<number> {
+    const { evaluator, keys, tasks } = this
+    const { program, repeats } = tasks.byName[task]
+    for (const result of this.results) evaluator.release(result)
+    const inputs = Array.from({ length: repeats }, () =>
+      evaluator.dropTo(this.input, program.instructions[0].primes),
     )
-    lastUse.delete(operations.length)
-    const deaths = operations.map(({ operands, result }) =>
-      [...new Set([...operands, result])].filter((id) => lastUse.get(id) === result),
-    )
-    evaluator.release(this.last)
-    const values = [evaluator.dropTo(this.input, inputPrimes)]
 
     const start = performance.now()
-    for (const [index, operation] of operations.entries()) {
-      values.push(
-        this.apply(
-          operation,
-          operation.operands.map((id) => values[id]),
-        ),
-      )
-      for (const id of deaths[index]) evaluator.release(values[id])
-    }
-    const seconds = (performance.now() - start) / 1000
-    this.last = values[operations.length]
-    return seconds
+    this.results = inputs.map((input) =>
+      resultOf(this.executors[task].run(input, (index) => keys[index], tasks.perturbations)),
+    )
+    return (performance.now() - start) / 1000
   }
 
   async decrypt(): Promise<Float64Array> {
-    return this.client.cipher.decrypt(this.evaluator.exportCiphertext(this.last), this.last.primes, 1)
+    const [result] = this.results
+    return this.client.cipher.decrypt(this.evaluator.exportCiphertext(result), result.primes, 1)
   }
 
   close(): void {
     this.evaluator.close()
-  }
-
-  private apply(
-    { op, primes, plaintexts = [], key = 0, integer = '0' }: Operation,
-    operands: Ciphertext[],
-  ): Ciphertext {
-    const { evaluator } = this
-    const [first, second] = operands
-    switch (op) {
-      case 'add':
-      case 'multiply':
-        return evaluator[op](first, second)
-      case 'addInteger':
-      case 'multiplyInteger':
-        return evaluator[op](first, BigInt(integer))
-      case 'relinearize':
-      case 'rotate':
-        return evaluator[op](first, this.keys[key])
-      case 'addPlain':
-        return evaluator.addPlain(first, this.plaintexts[plaintexts[0]])
-      case 'multiplyPlainSum':
-        return evaluator.multiplyPlainSum(
-          operands,
-          plaintexts.map((id) => this.plaintexts[id]),
-        )
-      case 'rescale':
-        return evaluator.rescale(first)
-      case 'dropTo':
-        return evaluator.dropTo(first, primes)
-    }
   }
 }

@@ -1,6 +1,7 @@
 // Ratios are taken within each round, where the two sides ran moments apart, and summed up over the rounds.
 
 import { sum } from '../../engine/math/vectors.js'
+import { duration, median, spread, table } from '../report.js'
 import { keyBytesRead, multiplications } from './limits.js'
 import type { Workload } from './workload.js'
 
@@ -10,11 +11,6 @@ export type Timings = Map<string, Map<string, number[]>>
 export interface Peaks {
   readonly multiplicationsPerSecond: number
   readonly bytesPerSecond: number
-}
-
-export function median(values: readonly number[]): number {
-  const sorted = values.toSorted((a, b) => a - b)
-  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2
 }
 
 /** A contender's median over every heat that it ran in. */
@@ -68,23 +64,4 @@ export function machineLimit(
     `${billions(total(keyBytesRead))} GB of key`,
   ]
   return table(["The machine's limit", 'prediction', ...work], rows)
-}
-
-export function table(header: readonly string[], rows: readonly (readonly string[])[]): string {
-  const widths = header.map((title, column) =>
-    Math.max(title.length, ...rows.map((row) => row[column].length)),
-  )
-  const line = (cells: readonly string[]): string =>
-    `| ${cells.map((cell, column) => cell.padEnd(widths[column])).join(' | ')} |\n`
-  return [header, widths.map((width) => '-'.repeat(width)), ...rows].map(line).join('')
-}
-
-export function spread(ratios: readonly number[]): string {
-  const range = `${Math.min(...ratios).toFixed(2)}–${Math.max(...ratios).toFixed(2)}`
-  return `${median(ratios).toFixed(2)}× (${ratios.length > 1 ? range : 'once'})`
-}
-
-function duration(seconds: number): string {
-  const [factor, unit] = seconds >= 1 ? [1, 's'] : seconds >= 1e-3 ? [1e3, 'ms'] : [1e6, 'µs']
-  return `${Number((seconds * factor).toPrecision(3))} ${unit}`
 }

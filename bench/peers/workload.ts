@@ -1,17 +1,11 @@
-// What every contender is given: one real prediction of a model, and its costly operations on their own.
+// The tasks as a peer is given them: plain operations, in JSON.
 
-import {
-  type CkksParameters,
-  type KeySpec,
-  MAX_MODULUS_BITS,
-  modulusBits,
-} from '../../common/ckks/parameters.js'
-import { featureCount, forFeature } from '../../common/models/description.js'
-import { packInput } from '../../common/models/packing.js'
-import { PhoenixCircuit } from '../../engine/circuits/phoenix.js'
-import type { PhoenixModel } from '../../engine/model.js'
+import type { KeySpec, SwitchingKeySpec } from '../../common/ckks/keys.js'
+import { type CkksParameters, MAX_MODULUS_BITS, modulusBits } from '../../common/ckks/parameters.js'
+import { Executor } from '../../engine/program/executor.js'
 import { multiplications } from './limits.js'
 import { type Operation, Recorder, type Slots } from './recorder.js'
+import { resultOf, type Tasks } from './tasks.js'
 
 export interface Program {
   /** The input is dropped to this many primes before the clock starts. */
@@ -32,53 +26,26 @@ export interface Workload {
   readonly programs: Readonly<Record<string, Program>>
 }
 
-/** Independent repeats, so that a peer with no threads inside an operation can still keep two busy. */
-const REPEATS = 2
-
-export function workloadOf(model: PhoenixModel): Workload {
-  const { encryption, packing, input } = model.description
-  const { ringDegree, primes, specialPrime } = encryption
-  const parameters = { ringDegree, primes, specialPrime }
-  const keys = encryption.keys.map((spec) => ({ spec }))
-
-  const prediction = new Recorder(parameters, keys)
-  new PhoenixCircuit(model, prediction).run(prediction.input(primes.length), keys)
-  const programs: Record<string, Program> = {}
-
-  /** Adds an operation at the highest level at which the prediction uses it, if it does. */
-  const single = (
-    name: string,
-    op: Operation['op'],
-    once: (recorder: Recorder, use: Operation) => void,
-  ): void => {
-    const [use] = prediction.operations.filter((each) => each.op === op).sort((a, b) => b.primes - a.primes)
-    if (!use) return
-    const recorder = new Recorder(parameters, keys)
-    for (let repeat = 0; repeat < REPEATS; repeat++) once(recorder, use)
-    const inputPrimes = op === 'rescale' ? use.primes + 1 : use.primes
-    programs[`${name}, ${inputPrimes} primes`] = programOf(recorder, inputPrimes, REPEATS)
-  }
-  single('rotate', 'rotate', (recorder, { primes, key = 0 }) =>
-    recorder.rotate(recorder.input(primes), keys[key]),
-  )
-  single('multiply and relinearise', 'relinearize', (recorder, { primes, key = 0 }) => {
-    const operand = recorder.input(primes)
-    recorder.relinearize(recorder.multiply(recorder.dropTo(operand, primes), operand), keys[key])
+export function workloadOf({ description, input, perturbations, byName }: Tasks): Workload {
+  const { keys, ...parameters } = description.encryption
+  const recorded = Object.entries(byName).map(([name, { program, repeats }]) => {
+    const recorder = new Recorder(parameters)
+    const executor = new Executor(recorder, program, keys)
+    const [{ primes }] = program.instructions
+    const keyAt = (id: number) => ({ id, spec: keys[id] as SwitchingKeySpec })
+    for (let repeat = 0; repeat < repeats; repeat++) {
+      resultOf(executor.run(recorder.input(primes), keyAt, perturbations))
+    }
+    return { name, recorder, program: programOf(recorder, primes, repeats) }
   })
-  single('rescale', 'rescale', (recorder, { primes }) => recorder.rescale(recorder.input(primes + 1)))
-  programs.prediction = programOf(prediction, primes.length, 1)
-
-  // The time does not depend on the input. This one is a blank image, or a row of least values.
-  const blank = Array.from({ length: featureCount(input.shape) }, (_, feature) =>
-    forFeature(input.min, feature),
-  )
   return {
     parameters,
-    maxModulusBits: MAX_MODULUS_BITS.get(ringDegree) ?? modulusBits(parameters),
-    keys: encryption.keys,
-    input: { values: [...packInput(packing, blank)], scale: packing.scale, primes: primes.length },
-    plaintexts: prediction.plaintexts,
-    programs,
+    maxModulusBits: MAX_MODULUS_BITS.get(parameters.ringDegree) ?? modulusBits(parameters),
+    keys,
+    input: { values: [...input], scale: description.packing.scale, primes: description.upload.primes },
+    // Only the prediction has any.
+    plaintexts: recorded.flatMap(({ recorder }) => recorder.plaintexts),
+    programs: Object.fromEntries(recorded.map(({ name, program }) => [name, program])),
   }
 }
 
