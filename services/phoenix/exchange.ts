@@ -1,6 +1,7 @@
 // The messages of one Predict call after its header. The two directions never wait for each other: a client may be
 // unable to read until it has written, and the other way round.
 
+import { setTimeout as sleep } from 'node:timers/promises'
 import { Mutex } from 'async-mutex'
 import { type FreshShape, freshBytes } from '../../common/ckks/sizes.js'
 import { VeilError } from '../../common/errors.js'
@@ -16,6 +17,8 @@ import { LimitError } from '../limits/limit-error.js'
 import type { Progress } from './worker/protocol.js'
 
 const RETRY_HINT_MS = 100
+/** A client that cancels closes its side just before, and should not be logged as one that broke the contract. */
+const CANCELLATION_LAG_MS = 50
 
 export class Exchange {
   private readonly outgoing = new Mutex()
@@ -79,6 +82,7 @@ export class Exchange {
 
   private async receiveAnswer(index: number): Promise<Uint8Array> {
     const { done, value } = await this.requests.next()
+    if (done) await sleep(CANCELLATION_LAG_MS)
     const answered = done ? undefined : value.refresh?.index
     if (answered !== index) {
       const instead = answered === undefined ? '' : `, and got one to refresh ${answered}`

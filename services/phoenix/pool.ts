@@ -79,20 +79,18 @@ export class WorkerPool {
     await Promise.all(this.seats.map((worker) => worker?.kill()))
   }
 
-  /** Where the keys are, unless that worker is much the busier and copies are cheap. Else the least busy. */
+  /** Where the keys are, or else the least busy. A caller spills over from a busy worker if copies are cheap. */
   private seatFor(keys: readonly PredictionKey[], work: number): number {
     const options = this.seats.map((worker, seat) => ({
       seat,
       load: worker?.load ?? 0,
       own: worker ? this.keys.bytesIn(worker, keys) : 0,
-      all: worker ? this.keys.totalIn(worker) : 0,
+      all: () => (worker ? this.keys.totalIn(worker) : 0),
     }))
-    const [home] = options.toSorted((a, b) => b.own - a.own || a.load - b.load || a.all - b.all)
-    const [calmest] = options.toSorted((a, b) => a.load - b.load || b.own - a.own)
+    const [home] = options.sort((a, b) => b.own - a.own || a.load - b.load || a.all() - b.all())
+    const [calmest] = options.sort((a, b) => a.load - b.load)
     const canCopy = loadedBytesOf(keys) * options.length <= this.settings.keyCacheBytes
-    return canCopy && home.load - calmest.load >= SPILL_PREDICTIONS * work && work > 0
-      ? calmest.seat
-      : home.seat
+    return canCopy && home.load >= calmest.load + SPILL_PREDICTIONS * work ? calmest.seat : home.seat
   }
 
   private workerAt(seat: number): WorkerProcess {

@@ -70,7 +70,7 @@ export class WorkerProcess {
 
   /** Gets the plan ready for its next prediction, if the worker has nothing better to do. */
   prepare(plan: PlacedPlan): void {
-    if (this.isDead || !this.isIdle) return
+    if (this.isDead) return
     this.remote.prepare(this.introduce(plan)).catch((error) => {
       if (!this.isDead) this.log.warn({ reason: messageOf(error) }, 'model could not be prepared')
     })

@@ -21,7 +21,12 @@ const OWNER = sha256('owner')
 const skipsS3 = lacksS3()
 
 function withKeys(count) {
-  const keys = Array.from({ length: count }, (_, step) => ({ kind: 'rotation', step: step + 1, primes: 2 }))
+  const keys = Array.from({ length: count }, (_, step) => ({
+    kind: 'rotation',
+    step: step + 1,
+    primes: 2,
+    specialPrimes: 1,
+  }))
   return { ...insecureParameters(2 ** 10, 2), keys }
 }
 const [insecureOnePart, insecureTwoParts] = [withKeys(1), withKeys(370)]
@@ -43,8 +48,9 @@ function keysOf(fill, encryption = insecureOnePart) {
 }
 
 async function digestsRead(keySets, id) {
+  const keySet = await keySets.find('owner', id)
   const digests = []
-  for await (const bytes of keySets.read(await keySets.find('owner', id))) digests.push(sha256(bytes))
+  for (const index of keySet.partDigests.keys()) digests.push(sha256(await keySets.readPart(keySet, index)))
   return digests
 }
 
@@ -159,7 +165,7 @@ for (const [name, newStorage, isSkipped] of [
         const keySet = await keys.upload(keySets)
         await write(`${OWNER}/sets/${keys.id}/${file}`, 'damage')
         if (file === '0')
-          await expect(keySets.read(keySet).next()).rejects.toMatchObject({ code: 'DATA_LOSS' })
+          await expect(keySets.readPart(keySet, 0)).rejects.toMatchObject({ code: 'DATA_LOSS' })
         expect(await keySets.find('owner', keys.id)).toBeUndefined()
         expect(await store.holdings()).toEqual([])
         await keys.upload(keySets)

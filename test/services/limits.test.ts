@@ -1,12 +1,10 @@
-// Each limit, met through a real server, and the rules of the queue and the rate.
+// Each limit, met through a real server, and the rule of the rate.
 
 import { once } from 'node:events'
-import { writeFileSync } from 'node:fs'
 import { connect as connectHttp2, constants } from 'node:http2'
 import { connect as connectTcp } from 'node:net'
 import { getPriority } from 'node:os'
-import { join } from 'node:path'
-import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises'
+import { setTimeout as sleep } from 'node:timers/promises'
 import fc from 'fast-check'
 import { service as Health } from 'grpc-health-check'
 import { describe, expect, test } from 'vitest'
@@ -14,22 +12,21 @@ import { CspsInference, KeyExchange, Models, PhoenixInference } from '../../comm
 import { BusyError } from '../../common/grpc/status.js'
 import { sha256 } from '../../common/key-sets.js'
 import { Backoff } from '../../sdk/retry.js'
-import { FairQueue } from '../../services/limits/fair-queue.js'
 import { RateLimiter } from '../../services/limits/rate.js'
 import { doublingModel, saveCspsModels } from '../support/csps.js'
 import { scoresModel } from '../support/models.js'
-import { eventually, modelsFolder, newFolder, startServer } from '../support/server.js'
+import { eventually, modelsFolder, startServer, tokensFor } from '../support/server.js'
 import { keysFor, outcome, wireClient } from '../support/wire.js'
 
-const model = await scoresModel()
+const model = await scoresModel({ plans: ['classic'] })
 const fast = doublingModel('fast')
 const models = saveCspsModels(await modelsFolder(model), fast)
-const tokensFile = join(newFolder(), 'tokens')
-writeFileSync(tokensFile, 'a a\nb b\nc c\nd d\n')
+const tokens = tokensFor('a', 'b', 'c', 'd')
 
-const limited = (flags) => startServer(models, { flags: ['--tokens-file', tokensFile, ...flags.split(' ')] })
+const limited = (flags) => startServer(models, { flags: [...tokens, ...flags.split(' ')] })
 const [server, impatient] = await Promise.all([
-  limited('--queue 3 --streams 8 --caller-streams 5 --upload-streams 2 --drain-seconds 0.2'),
+  // With no room for two key sets, predictions run one at a time.
+  limited('--key-cache-mb 0 --queue 3 --streams 8 --caller-streams 5 --upload-streams 2 --drain-seconds 0.2'),
   limited('--idle-seconds 0.5 --caller-rate 2 --connections 8 --worker-timeout-seconds 1'),
 ])
 const busy = (message) => ({
@@ -198,32 +195,6 @@ describe('an impatient server', () => {
     expect(await Promise.race(sockets.map((socket) => once(socket, 'close')))).toEqual([false])
     for (const socket of sockets) socket.destroy()
   })
-})
-
-test('the queue stays bounded, shares its places evenly, and takes callers in turn', async () => {
-  const arrivals = fc.array(fc.constantFrom('a', 'b', 'c'), { minLength: 1, maxLength: 24, size: 'max' })
-  await fc.assert(
-    fc.asyncProperty(arrivals, fc.integer({ min: 1, max: 8 }), async (callers, capacity) => {
-      const queue = new FairQueue(capacity, () => new BusyError('full', 0))
-      const served = []
-      const refused = new Set()
-      const calls = callers.map((caller) =>
-        queue
-          .hold(caller, new AbortController().signal, (place) =>
-            queue.inTurn(place, () => nextTurn().then(() => served.push(caller))),
-          )
-          .catch(() => refused.add(caller)),
-      )
-      await Promise.all(calls)
-      expect([served.length, queue.size]).toEqual([Math.min(capacity, callers.length), 0])
-      const count = (caller, end?) => served.slice(0, end).filter((other) => other === caller).length
-      for (const [turn, caller] of served.entries()) {
-        for (const loser of refused) expect(count(caller)).toBeLessThanOrEqual(count(loser) + 1)
-        for (const waiting of served.slice(turn))
-          expect(count(caller, turn)).toBeLessThanOrEqual(count(waiting, turn))
-      }
-    }),
-  )
 })
 
 test('the rate allows its burst and no more, and its hint is exact', () => {

@@ -6,18 +6,21 @@ import { connect as connectHttp2 } from 'node:http2'
 import { join } from 'node:path'
 import { service as Health } from 'grpc-health-check'
 import { describe, expect, test } from 'vitest'
-import { inputBytes, resultBytes } from '../../common/ckks/sizes.js'
+import { ciphertextBytes } from '../../common/ckks/sizes.js'
 import { FLOW_WINDOW_BYTES, KeyExchange, Models, PhoenixInference } from '../../common/grpc/contract.js'
 import { chunksOf } from '../../common/grpc/streams.js'
 import { sha256 } from '../../common/key-sets.js'
 import { packagePath } from '../../common/paths.js'
+import { versioned } from '../../engine/model/format-2.js'
+import { compiledModel } from '../../engine/model/model.js'
+import { saveModel } from '../../toolkit/save.js'
 import { scoresModel, withThreeParts } from '../support/models.js'
 import { eventually, modelsFolder, runNode, startServer } from '../support/server.js'
 import { keysFor, wireClient } from '../support/wire.js'
 
 const refusal = (code, message) => ({ code, message: expect.stringMatching(message) })
 
-const ciphertext = (extra = 0) => new Uint8Array(inputBytes(small.description.encryption) + extra)
+const ciphertext = (extra = 0) => new Uint8Array(keys.input.length + extra)
 
 async function predict({ bytes = ciphertext(), header = {}, requests = undefined, ...options } = {}) {
   requests ??= [{ header: { model: keys.model, keySetId: keys.keySetId, ...header } }, ...chunksOf(bytes)]
@@ -27,21 +30,27 @@ async function predict({ bytes = ciphertext(), header = {}, requests = undefined
     if (progress) options.onStage?.(progress.stage)
   }
   const { encryption, result } = small.description
-  expect(received).toBe(resultBytes(encryption, result.primes))
+  expect(received).toBe(ciphertextBytes(encryption, result.primes))
 }
 
-const small = await scoresModel()
+const small = await scoresModel({ plans: ['classic'] })
 const large = withThreeParts(small, 'large')
 const models = await modelsFolder(small, large)
 mkdirSync(join(models, 'notes'))
 cpSync(join(models, 'scores'), join(models, 'tampered'), { recursive: true })
 writeFileSync(join(models, 'tampered', 'weights.bin'), 'not weights')
-mkdirSync(join(models, 'weak'))
-const insecureEncryption = { ...small.description.encryption, ringDegree: 1024 }
-writeFileSync(
-  join(models, 'weak', 'model.json'),
-  JSON.stringify({ ...small.description, encryption: insecureEncryption }),
-)
+const { description, program } = small.plans[0]
+const changed = (name, changes) =>
+  saveModel(
+    versioned(
+      compiledModel(small.network, [
+        { program, ...changes, description: { ...description, name, ...changes.description } },
+      ]),
+    ),
+    models,
+  )
+await changed('inconsistent', { program: { ...program, instructions: program.instructions.slice(1) } })
+await changed('weak', { description: { encryption: { ...description.encryption, specialPrime: 15 } } })
 
 // A cache of one set makes every change of keys an eviction.
 const server = await startServer(models, { env: { VEIL_QUEUE: '1', VEIL_KEY_CACHE_MB: '0' } })
@@ -51,7 +60,11 @@ const keys = await upload(keysFor(small))
 describe('the server', () => {
   test('skips each broken or weak model with one line, and serves the rest', async () => {
     const skipped = server.log.filter(({ msg }) => msg === 'model skipped')
-    expect(skipped.map(({ folder }) => folder)).toEqual(['tampered', 'weak'])
+    expect(skipped).toMatchObject([
+      { folder: 'inconsistent', reason: expect.stringMatching(/classic program/) },
+      { folder: 'tampered' },
+      { folder: 'weak', reason: expect.stringMatching(/parameters are refused/) },
+    ])
     expect((await ask(Models.DescribeModel, { name: 'scores' })).model.version).toBe(
       small.description.version,
     )
@@ -163,7 +176,7 @@ describe('a prediction', () => {
     ['unknown keys', () => ({ header: { keySetId: sha256('') } }), 'FAILED_PRECONDITION', /upload/],
     [
       'keys past their prime',
-      async () => ({ header: await upload(keysFor(small, 255)) }),
+      async () => ({ header: await upload(keysFor(small, { byte: 255 })) }),
       'INVALID_ARGUMENT',
       /prime/,
     ],

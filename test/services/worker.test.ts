@@ -4,7 +4,7 @@ import { packagePath } from '../../common/paths.js'
 import { atEnd, eventually } from '../support/server.js'
 
 test('a worker whose server dies while it is loading does not outlive it', async () => {
-  const settings = { evaluator: 'native', threads: 1, keyCacheBytes: 0, nice: 0, timeoutMs: 1000 }
+  const settings = { threads: 1, nice: 0 }
   const worker = fork(packagePath('dist/services/phoenix/worker/process.js'), [JSON.stringify(settings)], {
     execArgv: [],
   })

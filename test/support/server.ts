@@ -1,7 +1,7 @@
 // Real `veil` processes on loopback, with folders that are deleted when the test file ends.
 
 import { execFile } from 'node:child_process'
-import { mkdtempSync, readdirSync, rmSync, statSync } from 'node:fs'
+import { mkdtempSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { afterAll, vi } from 'vitest'
@@ -38,6 +38,13 @@ export async function modelsFolder(...models) {
   return folder
 }
 
+/** The flags for a server whose callers have these names, each with its name as its token. */
+export function tokensFor(...callers) {
+  const file = join(newFolder(), 'tokens')
+  writeFileSync(file, callers.map((caller) => `${caller} ${caller}\n`).join(''))
+  return ['--tokens-file', file]
+}
+
 export function eventually(check) {
   return vi.waitUntil(check, { timeout: 60_000, interval: 10 })
 }
@@ -50,7 +57,8 @@ export async function startServer(
   const server = await spawn(
     ['--models', models, '--data-dir', dataDir, '--log-level', 'debug', ...flags],
     (line) => log.push(line.startsWith('{') ? JSON.parse(line) : { msg: line }),
-    { ...process.env, ...env },
+    // One worker unless a test asks for more, however many cores the machine has.
+    { ...process.env, VEIL_WORKERS: '1', ...env },
   )
   atEnd(() => server.stop('SIGKILL'))
   await eventually(() => log.some(({ msg }) => msg === 'listening'))
@@ -59,6 +67,12 @@ export async function startServer(
     dataDir,
     log,
     workerPid: () => log.findLast(({ msg }) => msg === 'worker started').workerPid,
+    /** The value of a metric without labels, for a server with `--metrics-listen`. */
+    async metric(name) {
+      const { metricsAddress } = log.find(({ msg }) => msg === 'listening')
+      const text = await (await fetch(`http://${metricsAddress}/metrics`)).text()
+      return Number(new RegExp(`^${name} (.*)$`, 'm').exec(text)[1])
+    },
     /** Kills the server, and starts another on the same address and data. */
     async restart(nextModels = models) {
       await server.stop('SIGKILL')

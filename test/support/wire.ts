@@ -1,25 +1,38 @@
 // The contract without the SDK's help: single attempts, with keys and ciphertexts that need no encryption.
 
 import { randomBytes } from 'node:crypto'
-import { inputBytes } from '../../common/ckks/sizes.js'
+import { PassThrough } from 'node:stream'
+import { freshBytes } from '../../common/ckks/sizes.js'
 import { KeyExchange, PhoenixInference } from '../../common/grpc/contract.js'
+import { keysToWire } from '../../common/grpc/descriptions.js'
 import { chunksOf } from '../../common/grpc/streams.js'
 import { keySetId, layoutDigest, partSizes, sha256 } from '../../common/key-sets.js'
+import { inputShape, refreshShapes } from '../../common/models/traffic.js'
 import { Connection } from '../../sdk/connection.js'
 import { atEnd } from './server.js'
 
-/** Any residues under their primes are keys to a server, which cannot tell good ones from these. */
-export function keysFor({ description: { name, version, encryption } }, byte = 0) {
+/**
+ * Keys and ciphertexts for a plan, or for a model's default one. Any residues under their primes are keys to a server,
+ * which cannot tell good ones from these. `keys` makes a set of other keys than the plan's own list.
+ */
+export function keysFor({ description }, { byte = 0, keys = undefined } = {}) {
+  const { name, version, plan } = description
+  const encryption = { ...description.encryption, ...(keys && { keys }) }
   const parts = partSizes(encryption).map((size) => new Uint8Array(size).fill(byte))
   parts[0].set(randomBytes(8))
+  const zeros = (shape) => new Uint8Array(freshBytes(encryption, shape))
   return {
     parts,
-    model: { name, version },
+    model: { name, version, plan },
+    keys: keysToWire(keys ?? []),
     uploadId: randomBytes(16).toString('hex'),
     keySetId: keySetId(layoutDigest(encryption), parts.map(sha256)),
-    input: new Uint8Array(inputBytes(encryption)),
+    input: zeros(inputShape(description)),
+    answers: refreshShapes(description).map(zeros),
   }
 }
+
+export const answerOf = (index, bytes) => [{ refresh: { index } }, ...chunksOf(bytes)]
 
 export function wireClient(address, options = {}) {
   const connection = new Connection(address, { retrySeconds: 0, ...options })
@@ -47,10 +60,47 @@ export function wireClient(address, options = {}) {
     return responses
   }
 
-  const predict = (keySet, callOptions?) =>
-    collect(PhoenixInference.Predict, [{ header: keySet }, ...chunksOf(keySet.input)], callOptions)
+  /** `answer` gives the messages that answer a refresh, in place of the right ones, or takes its time over them. */
+  async function predict(keySet, { answer = (_index, right) => right, onResponse, ...callOptions } = {}) {
+    const { input, answers } = keySet
+    const requests = new PassThrough({ objectMode: true })
+    let written = Promise.resolve()
+    const write = (messages, isLast) => {
+      written = written.then(async () => {
+        for (const message of await messages) requests.write(message)
+        if (isLast) requests.end()
+      })
+    }
+    write([{ header: keySet }, ...chunksOf(input)], answers.length === 0)
+    return collect(PhoenixInference.Predict, requests, {
+      ...callOptions,
+      onResponse(response) {
+        onResponse?.(response)
+        if (!response.refresh) return
+        const { index } = response.refresh
+        write(answer(index, answerOf(index, answers[index])), index === answers.length - 1)
+      },
+    })
+  }
 
-  return { connection, ask, sendPart, upload, collect, predict }
+  /** A prediction that is left waiting for its first answer, until `resume`. */
+  async function pause(keySet, callOptions = {}) {
+    let resume
+    const resumed = new Promise((resolve) => {
+      resume = resolve
+    })
+    return new Promise((resolve, reject) => {
+      function answer(_index, right) {
+        resolve({ ended, resume })
+        return resumed.then(() => right)
+      }
+      const call = predict(keySet, { ...callOptions, answer })
+      const ended = outcome(call)
+      call.catch(reject)
+    })
+  }
+
+  return { connection, ask, sendPart, upload, collect, predict, pause }
 }
 
 /** The error that a call ends with, or `{ code: 'OK' }`. */

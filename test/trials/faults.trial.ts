@@ -35,11 +35,7 @@ const open = async (server) =>
   (await newClient(server.address, { keyDir, retrySeconds: 120 })).phoenix('scores')
 const inWords = ({ code, message }) => `${code}: ${message}`
 
-function impatientCaller(server, model = scores) {
-  const caller = bareCaller(server.address, model, { retrySeconds: 0 })
-  atEnd(() => caller.connection.close())
-  return caller
-}
+const impatientCaller = (server, model = scores) => bareCaller(server.address, model)
 
 /** The next prediction, on a worker that must read the keys again. */
 async function predictCold(server, model) {
@@ -191,7 +187,7 @@ test('a stalled reader and a stalled sender are cut off, while others are served
   // Until its first read, a grpc-js client takes all that comes into its own memory.
   reader.stream.read()
   for (let count = 0; count < 10_000; count++) reader.stream.write(request)
-  sender.stream.resume().write({ header: caller.ids })
+  sender.stream.resume().write({ header: caller.keys })
   const cutOff = timed(() =>
     eventually(() => server.log.some(({ reason }) => /read too little/.test(reason))),
   )

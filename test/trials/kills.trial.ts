@@ -1,4 +1,5 @@
-// kill -9 of the server, its worker or the client, at seeded points in key generation, upload and prediction.
+// kill -9 of the server, its worker or the client, at seeded points in key generation, upload and prediction, and
+// while the server waits for the answer to a refresh.
 
 import { fork } from 'node:child_process'
 import { once } from 'node:events'
@@ -6,35 +7,36 @@ import { readFileSync } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, test } from 'vitest'
+import { freshBytes } from '../../common/ckks/sizes.js'
 import { KeyExchange } from '../../common/grpc/contract.js'
-import { keySetId, PART_BYTES, partSizes, sha256 } from '../../common/key-sets.js'
+import { keySetId, PART_BYTES, sha256 } from '../../common/key-sets.js'
+import { inputShape, planCost } from '../../common/models/traffic.js'
 import { Connection } from '../../sdk/connection.js'
-import { scoresModel, withThreeParts } from '../support/models.js'
 import { startRelay } from '../support/relay.js'
-import { atEnd, filesIn, modelsFolder, newFolder, startServer } from '../support/server.js'
-import { expectRightScores, inputFrom } from './support/callers.js'
+import { atEnd, filesIn, newFolder, startServer } from '../support/server.js'
+import { certifyRightly, DIGIT_MODEL, digitModel, digitModels } from './support/digits.js'
 import { isShort, report, seeded } from './support/trial.js'
 
-const ROUNDS = isShort ? 9 : 100
+const ROUNDS = isShort ? 12 : 108
 const VICTIMS = ['server', 'worker', 'client']
-const PHASES = ['key generation', 'upload', 'prediction']
+const PHASES = ['key generation', 'upload', 'prediction', 'mid-round']
 /** HTTP/2's frames, and the calls that are not parts. */
 const OVERHEAD_BYTES = 64 * 1024
-/** Spans a tiny prediction, or the storing of a last part and the commit. */
-const MAX_DELAY_MS = 80
-const KILLED = Symbol('killed')
+/** Spans the storing of a last part and the commit. */
+const COMMIT_MS = 80
 
 const random = seeded()
-const model = withThreeParts(await scoresModel(), 'parts')
-const setBytes = partSizes(model.description.encryption).reduce((sum, size) => sum + size)
+const { description } = digitModel
+const inputBytes = freshBytes(description.encryption, inputShape(description))
+const answerBytes = planCost(description).bytesSent - inputBytes
 
 async function startApp(address, keyDir) {
-  const child = fork(new URL('support/client.mjs', import.meta.url), [address, keyDir, 'parts'], {
+  const child = fork(new URL('support/client.mjs', import.meta.url), [address, keyDir, DIGIT_MODEL], {
     execArgv: [],
   })
   atEnd(() => void child.kill('SIGKILL'))
   const exited = once(child, 'exit').then(([, signal]) => [
-    signal === 'SIGKILL' ? { value: KILLED } : { error: 'The app ended by itself.' },
+    signal === 'SIGKILL' ? {} : { error: 'The app ended by itself.' },
   ])
   async function answer() {
     const [{ value, error }] = await Promise.race([once(child, 'message'), exited])
@@ -65,13 +67,14 @@ function wholeSetsIn(dataDir) {
 }
 
 test('no kill gives a wrong answer, loses or damages a key set, or resends more than a part', async () => {
-  let server = await startServer(await modelsFolder(model), { flags: ['--threads', '1'] })
+  let server = await startServer(digitModels(), { flags: ['--threads', '1'] })
   const relay = await startRelay(server.address)
   const operator = new Connection(server.address, { retrySeconds: 120 })
   atEnd(() => operator.close())
   const keyDir = newFolder()
   let app = await startApp(relay.address, keyDir)
-  let [{ id }] = await app.ask('open')
+  let [{ id, bytes: setBytes }] = await app.ask('open')
+  const keyFiles = filesIn(keyDir).length
   const logs = [server.log]
   const resent = []
   const figures = { 'answers checked': 0, 'kills before the work had ended': 0 }
@@ -85,36 +88,46 @@ test('no kill gives a wrong answer, loses or damages a key set, or resends more 
     client: () => app.kill(),
   }
 
+  let predictionMs = 0
   async function predict() {
-    const input = inputFrom(random)
-    const answer = await app.ask('predict', input)
-    if (answer === KILLED) return
-    expectRightScores(input, answer)
+    const verdict = await certifyRightly((input) => app.ask('predict', input), random)
+    if (!verdict) return
+    predictionMs = Math.min(predictionMs || Number.POSITIVE_INFINITY, 1000 * verdict.seconds)
     figures['answers checked']++
+  }
+  await predict()
+
+  /** Keys and answers leave as they are made, so bytes sent mark a point in the work. */
+  function aim(phase) {
+    if (phase === 'prediction') return { atBytes: 0, delayMs: random.below(predictionMs) }
+    if (phase === 'mid-round')
+      return { atBytes: inputBytes + OVERHEAD_BYTES + random.below(answerBytes / 2), delayMs: 0 }
+    const aimsAtCommit = random.below(5) === 0
+    return aimsAtCommit
+      ? { atBytes: setBytes, delayMs: random.below(COMMIT_MS) }
+      : { atBytes: random.below(setBytes), delayMs: 0 }
   }
 
   for (let round = 0; round < ROUNDS; round++) {
-    const [victim, phase] = [VICTIMS[round % 3], PHASES[Math.floor(round / 3) % 3]]
+    const [victim, phase] = [VICTIMS[round % 3], PHASES[Math.floor(round / 3) % 4]]
     const where = `round ${round}: the ${victim}, in ${phase}`
     if (phase === 'key generation') await app.ask('deleteKeys', id)
     if (phase === 'upload') await operator.ask(KeyExchange.DeleteKeySet, () => [{ keySetId: id }])
 
-    // Keys leave as they are made, so bytes sent mark a point in both. One round in five aims at the commit.
-    const aimsAtEnd = random.below(5) === 0
-    const killAtBytes = phase === 'prediction' ? 0 : aimsAtEnd ? setBytes : random.below(setBytes)
-    const delayMs = phase === 'prediction' || aimsAtEnd ? random.below(MAX_DELAY_MS) : 0
+    const isPredicting = phase === 'prediction' || phase === 'mid-round'
+    const { atBytes, delayMs } = aim(phase)
     const startBytes = relay.bytesUp
     let isWorking = true
     let hasStruck = false
     async function strike() {
-      while (isWorking && relay.bytesUp - startBytes < killAtBytes) await sleep(1)
+      while (isWorking && relay.bytesUp - startBytes < atBytes) await sleep(1)
       await sleep(delayMs)
       hasStruck = true
       if (isWorking) figures['kills before the work had ended']++
       await kill[victim]()
     }
     async function work() {
-      if (phase !== 'prediction') await app.ask('open')
+      if (!isPredicting) await app.ask('open')
       else while (!hasStruck) await predict()
       isWorking = false
     }
@@ -122,7 +135,7 @@ test('no kill gives a wrong answer, loses or damages a key set, or resends more 
 
     wholeSetsIn(server.dataDir)
     if (victim === 'client') app = await startApp(relay.address, keyDir)
-    const predictedBytes = phase === 'prediction' ? relay.bytesUp - startBytes : 0
+    const predictedBytes = isPredicting ? relay.bytesUp - startBytes : 0
     const keys = await app.ask('open')
     const sentBytes = relay.bytesUp - startBytes - predictedBytes
     await predict()
@@ -131,7 +144,7 @@ test('no kill gives a wrong answer, loses or damages a key set, or resends more 
     if (phase !== 'key generation') expect(keys[0].id, where).toBe(id)
     id = keys[0].id
     expect(wholeSetsIn(server.dataDir), where).toEqual([id])
-    if (phase === 'prediction') expect(sentBytes, where).toBeLessThan(OVERHEAD_BYTES)
+    if (isPredicting) expect(sentBytes, where).toBeLessThan(OVERHEAD_BYTES)
     // A client that dies before its keys are finished makes others, and so sends nothing twice.
     else if (phase === 'upload' || victim !== 'client') resent.push(sentBytes - setBytes)
   }
@@ -147,6 +160,6 @@ test('no kill gives a wrong answer, loses or damages a key set, or resends more 
   })
   expect(mostResent).toBeLessThanOrEqual(PART_BYTES + OVERHEAD_BYTES)
   expect(logs.flat().filter(({ msg }) => /damaged|call failed/.test(msg))).toEqual([])
-  // The record, the secret and three parts: the drafts of killed clients are gone.
-  expect(filesIn(keyDir)).toHaveLength(5)
+  // The drafts of killed clients are gone.
+  expect(filesIn(keyDir)).toHaveLength(keyFiles)
 })

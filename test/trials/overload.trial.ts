@@ -4,14 +4,13 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { service as Health } from 'grpc-health-check'
 import { expect, test } from 'vitest'
-import { compile } from '../../toolkit/compile.js'
-import { scattered } from '../support/onnx.js'
-import { atEnd, modelsFolder, startServer } from '../support/server.js'
+import { startServer } from '../support/server.js'
 import { bareCaller } from './support/callers.js'
+import { digitModel, digitModels } from './support/digits.js'
 import { isShort, quantile, report, timed, usageOf } from './support/trial.js'
 
 const SPELLS = isShort ? 1 : 4
-const SPELL_MS = isShort ? 4000 : 10_000
+const SPELL_MS = isShort ? 4000 : 20_000
 /** A spell on a slow machine goes on until it has this many. */
 const MIN_ANSWERS = isShort ? 3 : 12
 const FACTOR = 10
@@ -21,26 +20,6 @@ const STEADY_CALLERS = 3
 const MEMORY_CAP_MB = 1000
 const MIN_THROUGHPUT_SHARE = 0.8
 
-/** Wide enough that a prediction costs far more than the call that asks for it, as a real one does. */
-async function wideModel() {
-  const width = 256
-  const layer = (outputs, seed, activation?) => ({
-    inputs: width,
-    outputs,
-    weights: Float64Array.from(scattered(width * outputs, seed), (weight) => weight / 16),
-    bias: new Float64Array(outputs),
-    activation: activation?.map((coefficient) => new Float64Array(outputs).fill(coefficient)),
-  })
-  const { model } = await compile({
-    name: 'wide',
-    network: [layer(width, 1, [0, 0, 1]), layer(width, 2, [0, 0, 1]), layer(10, 3)],
-    inputShape: [width],
-    inputRange: [-1, 1],
-    calibration: Array.from({ length: 16 }, (_, seed) => ({ input: scattered(width, 10 + seed) })),
-  })
-  return model
-}
-
 /** Answers a second: those that end in the spell, after the first, which starts the clock. */
 function throughput(spells) {
   const spans = spells.map((ends) => ends.at(-1) - ends[0])
@@ -48,10 +27,8 @@ function throughput(spells) {
 }
 
 test('ten times the load is refused quickly, and the rest is served', async () => {
-  const model = await wideModel()
-  const server = await startServer(await modelsFolder(model), { flags: ['--threads', '1'] })
-  const [caller, prober] = [0, 1].map(() => bareCaller(server.address, model, { retrySeconds: 0 }))
-  atEnd(() => [caller, prober].map(({ connection }) => connection.close()))
+  const server = await startServer(digitModels(), { flags: ['--threads', '1'] })
+  const [caller, prober] = [0, 1].map(() => bareCaller(server.address, digitModel))
   await caller.upload()
   await caller.predict()
 

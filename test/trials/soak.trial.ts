@@ -1,33 +1,29 @@
 // A light, mixed load with key churn, on one server with a disk and one with S3. A leak shows as a rise.
 
-import { writeFileSync } from 'node:fs'
-import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, test } from 'vitest'
 import { doublingModel, saveCspsModels } from '../support/csps.js'
-import { scoresModel } from '../support/models.js'
 import { lacksS3, startS3 } from '../support/s3.js'
-import { modelsFolder, newClient, newFolder, startServer } from '../support/server.js'
-import { bareCaller, predictRightly } from './support/callers.js'
+import { newClient, startServer, tokensFor } from '../support/server.js'
+import { bareCaller } from './support/callers.js'
+import { certifyRightly, DIGIT_MODEL, digitModel, digitModels } from './support/digits.js'
 import { isShort, quantile, report, seeded, usageOf } from './support/trial.js'
 
-const DURATION_MS = isShort ? 10_000 : 30 * 60_000
+const DURATION_MS = isShort ? 15_000 : 30 * 60_000
 const STEP_MS = isShort ? 100 : 600
-const STEPS_PER_ROTATION = isShort ? 20 : 150
+const STEPS_PER_ROTATION = isShort ? 6 : 150
 const CALLERS = 50
 /** From the middle third to the last. The first holds the warming up. */
 const MAX_GROWTH = { share: 0.1, files: 3 }
 
 const random = seeded()
-const phoenix = await scoresModel()
 const csps = doublingModel('doubling')
-const tokenOf = (caller) => `a-token-for-the-soak-of-caller-${caller}-0123456789`
+const tokenOf = (caller) => `caller-${caller}`
 
 async function startSite(name, models, { flags = [], env = {} } = {}) {
-  const tokens = join(newFolder(), 'tokens')
-  writeFileSync(tokens, Array.from({ length: CALLERS }, (_, n) => `caller-${n} ${tokenOf(n)}\n`).join(''))
+  const tokens = tokensFor(...Array.from({ length: CALLERS }, (_, n) => tokenOf(n)))
   // The cache holds only a few sets, so that they are evicted all the time.
-  const ownFlags = ['--tokens-file', tokens, '--key-cache-mb', '16', '--metrics-listen', '127.0.0.1:0']
+  const ownFlags = [...tokens, '--key-cache-mb', '200', '--metrics-listen', '127.0.0.1:0']
   const server = await startServer(models, { flags: [...flags, ...ownFlags], env })
   const client = await newClient(server.address, { token: tokenOf(0) })
   return {
@@ -35,7 +31,7 @@ async function startSite(name, models, { flags = [], env = {} } = {}) {
     server,
     client,
     pids: { server: server.pid, worker: server.workerPid() },
-    model: await client.phoenix('scores'),
+    model: await client.phoenix(DIGIT_MODEL),
     fast: await client.csps('doubling', { head: csps.head }),
     samples: { server: [], worker: [] },
   }
@@ -43,7 +39,7 @@ async function startSite(name, models, { flags = [], env = {} } = {}) {
 
 /** A caller that connects, uploads new keys, does something with them, and deletes them. */
 async function visit({ server }, use) {
-  const caller = bareCaller(server.address, phoenix, { token: tokenOf(random.below(CALLERS)) })
+  const caller = bareCaller(server.address, digitModel, { token: tokenOf(random.below(CALLERS)) })
   await caller.upload()
   await use(caller)
   await caller.deleteKeys()
@@ -51,23 +47,26 @@ async function visit({ server }, use) {
 }
 
 const STEPS = {
-  'SDK predictions': ({ model }) => predictRightly(model, random),
+  'SDK predictions': ({ model }) => certifyRightly((input) => model.certify(input), random),
   async 'CSPS bursts of 16'({ fast }) {
     const classes = Array.from({ length: 16 }, () => random.below(4))
     const answers = await Promise.all(classes.map((n) => fast.predict(csps.input(n))))
     expect(answers.map((answer) => answer.class)).toEqual(classes)
   },
   'new key sets, used and deleted': (site) => visit(site, (caller) => caller.predict()),
-  'new key sets, with a cancelled and a malformed call': (site) =>
+  'new key sets, with calls that are late, malformed and left in mid-round': (site) =>
     visit(site, async (caller) => {
       const late = await caller.predict({ signal: AbortSignal.timeout(random.below(20)) }).catch((e) => e)
       expect([undefined, 'DEADLINE_EXCEEDED']).toContain(late.code)
-      await expect(caller.predict({ ciphertext: new Uint8Array(99) })).rejects.toThrow(/ends after 99/)
+      await expect(caller.predict({ input: new Uint8Array(2 ** 21) })).rejects.toThrow(/runs past/)
+      const leaving = new AbortController()
+      const { ended } = await caller.pause({ signal: leaving.signal })
+      leaving.abort()
+      expect((await ended).code).toBe('CANCELLED')
     }),
   async 'scrapes and refused tokens'({ server }) {
-    const { metricsAddress } = server.log.find(({ msg }) => msg === 'listening')
-    expect(await (await fetch(`http://${metricsAddress}/metrics`)).text()).toContain('# TYPE')
-    const stranger = bareCaller(server.address, phoenix, { token: 'unknown' })
+    expect(await server.metric('veil_worker_deaths_total')).toBe(0)
+    const stranger = bareCaller(server.address, digitModel, { token: 'unknown' })
     await expect(stranger.predict()).rejects.toMatchObject({ code: 'UNAUTHENTICATED' })
     stranger.connection.close()
   },
@@ -75,7 +74,7 @@ const STEPS = {
 
 async function rotateKeys(site) {
   for (const { id } of await site.client.listKeys()) await site.client.deleteKeys(id)
-  site.model = await site.client.phoenix('scores')
+  site.model = await site.client.phoenix(DIGIT_MODEL)
 }
 
 /** The median of each third of the run. */
@@ -88,7 +87,7 @@ function thirds(samples, field) {
 }
 
 test('memory and open files stay flat under mixed load with key churn', async () => {
-  const models = saveCspsModels(await modelsFolder(phoenix), csps)
+  const models = saveCspsModels(digitModels(), csps)
   const sites = [await startSite('disk', models)]
   if (!isShort && !lacksS3()) {
     const s3 = await startS3()
@@ -125,7 +124,7 @@ test('memory and open files stay flat under mixed load with key churn', async ()
   // The callers' process also keeps the servers' logs, so only its files are judged.
   for (const { name, mb, files } of processes) {
     expect(files[2] - files[1], `${name}'s files`).toBeLessThanOrEqual(MAX_GROWTH.files)
-    // Ten seconds are all warming up.
+    // The short form is all warming up.
     if (!isShort && name !== 'callers') expect(mb[2] / mb[1], name).toBeLessThan(1 + MAX_GROWTH.share)
   }
 })

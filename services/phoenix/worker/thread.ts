@@ -37,7 +37,7 @@ const server = connect<ServerCalls, WorkerCalls>(
     dropKey: (name) => keys.drop(name),
     async prepare(name) {
       const { predictor } = await plans.open(name)
-      if (cancellations.size === 0) predictor.prepare()
+      if (slicer.isIdle) predictor.prepare()
     },
     predict,
     cancel: (job) => cancellations.get(job)?.abort(),

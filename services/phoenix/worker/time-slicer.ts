@@ -38,6 +38,10 @@ export class TimeSlicer {
 
   constructor(private readonly now: () => number = () => performance.now()) {}
 
+  get isIdle(): boolean {
+    return this.waiting.size === 0
+  }
+
   /** What the job does from when this resolves until it next waits is its step. */
   turn(job: Contender): Promise<void> {
     return new Promise((resolve) => {
