@@ -3,6 +3,7 @@
 
 import { createHash } from 'node:crypto'
 import { keyName } from './ckks/keys.js'
+import type { CkksParameters } from './ckks/parameters.js'
 import { keySetBytes } from './ckks/sizes.js'
 import type { Encryption } from './models/description.js'
 
@@ -27,6 +28,11 @@ export function partSizes(encryption: Encryption): number[] {
   return Array.from({ length: Math.ceil(total / PART_BYTES) }, (_, index) =>
     Math.min(PART_BYTES, total - index * PART_BYTES),
   )
+}
+
+/** Names the parameters alone, which all keys under one secret share. */
+export function parametersDigest({ ringDegree, primes, specialPrime }: CkksParameters): string {
+  return sha256(['veil-parameters-1', ringDegree, primes.join(), specialPrime].join(';'))
 }
 
 /** Names the parameters and the list of keys. */

@@ -1,5 +1,6 @@
 // Waiting that a signal can cut short.
 
+import type { Mutex } from 'async-mutex'
 import { VeilError } from './errors.js'
 
 /** What an aborted signal means to the caller: `AbortSignal.timeout` is a deadline, and the rest cancel. */
@@ -23,6 +24,15 @@ export function abortable<T>(work: Promise<T>, signal: AbortSignal | undefined):
     signal.addEventListener('abort', abort)
     work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort))
   })
+}
+
+/** An abort rejects at once. A task that is waiting then never starts; a running one keeps its turn until it ends. */
+export function inTurn<T>(mutex: Mutex, task: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+  const turn = mutex.runExclusive(() => {
+    throwIfAborted(signal)
+    return task()
+  })
+  return abortable(turn, signal)
 }
 
 /** Runs tasks one at a time, in order of arrival. */

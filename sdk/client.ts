@@ -51,7 +51,7 @@ export class VeilClient {
     return this.keyring.list()
   }
 
-  /** Deletes a key set from the vault, and then from the server. The next use of its model makes new keys. */
+  /** Deletes a whole key set from the vault, and then from the server. The next use of a model makes new keys. */
   deleteKeys(id: string, { signal }: { signal?: AbortSignal } = {}): Promise<void> {
     return this.keyring.delete(id, signal)
   }

@@ -1,5 +1,10 @@
 export { type ErrorCode, VeilError } from '../common/errors.js'
-export type { CspsDescription, ModelDescription, PhoenixDescription } from '../common/models/description.js'
+export type {
+  CspsDescription,
+  ModelDescription,
+  PhoenixDescription,
+  PlanName,
+} from '../common/models/description.js'
 export type { Receipt } from './answer.js'
 export { type ConnectOptions, connect, type VeilClient } from './client.js'
 export type { TlsOptions } from './connection.js'
@@ -13,6 +18,7 @@ export type {
   StreamOptions,
 } from './csps/model.js'
 export type { ImageBytes, Input } from './input.js'
+export type { DescribeOptions } from './models.js'
 export type { Abstained, Certified, Scores, Verdict } from './phoenix/answers.js'
 export type { KeySetInfo } from './phoenix/keyring.js'
 export type { PhoenixModel, PhoenixOptions } from './phoenix/model.js'

@@ -1,10 +1,19 @@
 // Asking a server what it serves.
 
 import { VeilError } from '../common/errors.js'
+import type { ModelDescription__Output } from '../common/generated/veil/v1/ModelDescription.js'
+import type { ModelRef } from '../common/generated/veil/v1/ModelRef.js'
+import type { Wanted } from '../common/generated/veil/v1/Wanted.js'
 import { Models } from '../common/grpc/contract.js'
 import { descriptionFromWire } from '../common/grpc/descriptions.js'
 import { assertUsable } from '../common/models/consistency.js'
-import type { ModelDescription } from '../common/models/description.js'
+import {
+  DESCRIPTION_FORMATS,
+  type ModelDescription,
+  type PhoenixDescription,
+  PLAN_NAMES,
+  type PlanName,
+} from '../common/models/description.js'
 import { type Connection, QUICK_CALL_TIMEOUT_MS } from './connection.js'
 
 /** Bounds the memory that a server can make a listing take. A thousand MNIST models fit. */
@@ -13,7 +22,29 @@ const MAX_LISTING_BYTES = 16 * 2 ** 20
 export interface DescribeOptions {
   /** The newest when absent. */
   version?: string
+  /** Of a Phoenix model. When absent, the first of `light`, `one-round` and `classic` that it has. */
+  plan?: PlanName
   signal?: AbortSignal
+}
+
+/** @internal */
+export function wanted(plan?: PlanName): Wanted {
+  return { formatVersions: [...DESCRIPTION_FORMATS], plan }
+}
+
+/** @internal `classic` goes unnamed, as release 0.1 sends it. */
+export function modelRef({ name, version, plan }: PhoenixDescription): ModelRef {
+  return { name, version, ...(plan !== 'classic' && { plan }) }
+}
+
+const isAmong = (known: readonly unknown[], value: unknown) => known.includes(value)
+
+/** What a later release may describe, as opposed to a fault in a known format. */
+function isFromLaterRelease({ formatVersion, scheme, phoenix }: ModelDescription__Output): boolean {
+  if (!isAmong(DESCRIPTION_FORMATS, formatVersion) || !scheme) return true
+  if (!phoenix) return false
+  const { plan, packing, result } = phoenix
+  return !isAmong(PLAN_NAMES, plan || 'classic') || [packing, result].some((part) => part && part.version > 1)
 }
 
 export function listModels(connection: Connection, signal?: AbortSignal): Promise<ModelDescription[]> {
@@ -21,14 +52,14 @@ export function listModels(connection: Connection, signal?: AbortSignal): Promis
     const traffic = { bytesSent: 0, bytesReceived: 0 }
     const options = { signal, traffic, timeoutMs: QUICK_CALL_TIMEOUT_MS }
     const descriptions: ModelDescription[] = []
-    for await (const { model } of connection.stream(Models.ListModels, [{}], options)) {
+    for await (const { model } of connection.stream(Models.ListModels, [{ wanted: wanted() }], options)) {
       if (traffic.bytesReceived > MAX_LISTING_BYTES) {
         throw new VeilError(
           'BAD_RESPONSE',
           `The list of models runs past its limit of ${MAX_LISTING_BYTES} bytes.`,
         )
       }
-      descriptions.push(descriptionFromWire(model))
+      if (!model || !isFromLaterRelease(model)) descriptions.push(descriptionFromWire(model))
     }
     return descriptions
   }, signal)
@@ -38,14 +69,25 @@ export function listModels(connection: Connection, signal?: AbortSignal): Promis
 export async function describeModel(
   connection: Connection,
   name: string,
-  { version, signal }: DescribeOptions = {},
+  { version, plan, signal }: DescribeOptions = {},
 ): Promise<ModelDescription> {
-  const { model } = await connection.ask(Models.DescribeModel, () => [{ name, version }], { signal })
+  if (plan !== undefined && !isAmong(PLAN_NAMES, plan)) {
+    throw new VeilError('INVALID_ARGUMENT', `There is no plan "${plan}"; choose ${PLAN_NAMES.join(', ')}.`)
+  }
+  const request = { name, version, wanted: wanted(plan) }
+  const { model } = await connection.ask(Models.DescribeModel, () => [request], { signal })
   const description = descriptionFromWire(model)
   if (description.name !== name || (version && description.version !== version)) {
     throw new VeilError(
       'BAD_RESPONSE',
       `The server described another model or version when asked for ${name}.`,
+    )
+  }
+  // A server of release 0.1 ignores what is wanted, and a hostile one may.
+  if (plan && description.scheme === 'phoenix' && description.plan !== plan) {
+    throw new VeilError(
+      'NOT_FOUND',
+      `The server offers ${name} on the ${description.plan} plan, not on ${plan}.`,
     )
   }
   assertUsable(description, 'BAD_RESPONSE')

@@ -1,14 +1,14 @@
 // Sends one digit under each scheme, and reports what left this process and what came back.
 
-import { inputBytes } from '../../common/ckks/sizes.js'
-import { abortable, Turns } from '../../common/waiting.js'
+import { Mutex } from 'async-mutex'
+import { abortable, inTurn } from '../../common/waiting.js'
 import type { CspsModel, ImageBytes, PhoenixModel, Progress, VeilClient } from '../../sdk/index.js'
 import { CSPS_MODELS, openExampleCsps, PHOENIX_MODEL } from '../examples.js'
 import { studyFrame } from './leak.js'
 import { failureOutcome, predictionOutcome, verdictOutcome } from './outcomes.js'
 import { AREA, SIDE } from './page/digit.js'
 import type { News, Report, Scheme } from './page/reports.js'
-import { tapCiphertexts, tapFrames } from './wiretap.js'
+import { tapFrames, tapInputs } from './wiretap.js'
 
 type Binding = keyof typeof CSPS_MODELS
 
@@ -46,7 +46,7 @@ async function openWarm(client: VeilClient, binding: Binding): Promise<CspsModel
 
 export class Comparison {
   /** One prediction at a time, so that a tapped message has one owner and times are not mixed. */
-  private readonly turns = new Turns()
+  private readonly mutex = new Mutex()
   private readonly phoenix: () => Promise<PhoenixModel>
   private readonly csps: Record<Binding, () => Promise<CspsModel>>
   private onKeyProgress?: (progress: Progress) => void
@@ -65,14 +65,18 @@ export class Comparison {
 
   /** The quick schemes go first. One that fails reports that as its outcome, and the rest go on. */
   run(digit: Uint8Array, report: (report: Report) => void, signal: AbortSignal): Promise<void> {
-    return this.turns.take(async () => {
-      for (const scheme of ['unit', 'phase', 'phoenix'] satisfies Scheme[]) {
-        if (signal.aborted) return
-        const trial = { digit, signal, tell: (news: News) => report({ scheme, ...news }) }
-        const work = scheme === 'phoenix' ? this.certify(trial) : this.predict(scheme, trial)
-        await work.catch((error) => trial.tell({ outcome: failureOutcome(error) }))
-      }
-    }, signal)
+    return inTurn(
+      this.mutex,
+      async () => {
+        for (const scheme of ['unit', 'phase', 'phoenix'] satisfies Scheme[]) {
+          if (signal.aborted) return
+          const trial = { digit, signal, tell: (news: News) => report({ scheme, ...news }) }
+          const work = scheme === 'phoenix' ? this.certify(trial) : this.predict(scheme, trial)
+          await work.catch((error) => trial.tell({ outcome: failureOutcome(error) }))
+        }
+      },
+      signal,
+    )
   }
 
   private async certify({ digit, signal, tell }: Trial): Promise<void> {
@@ -80,8 +84,8 @@ export class Comparison {
     this.onKeyProgress = onProgress
     // Cancelling a digit leaves the keys in the making.
     const model = await abortable(this.phoenix(), signal)
-    const verdict = await tapCiphertexts(
-      inputBytes(model.description.encryption),
+    const verdict = await tapInputs(
+      model.description,
       (ciphertext) => tell({ payload: ciphertext.toString('base64') }),
       () => model.certify(imageOf(digit), { signal, onProgress }),
     )

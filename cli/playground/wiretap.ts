@@ -1,6 +1,9 @@
 // Reads the SDK's outgoing messages with the server's own decoders, to find the bytes that stand for the input.
 
+import { freshBytes } from '../../common/ckks/sizes.js'
 import { CspsInference, PhoenixInference } from '../../common/grpc/contract.js'
+import type { PhoenixDescription } from '../../common/models/description.js'
+import { inputShape } from '../../common/models/traffic.js'
 import { type SentMessage, sentMessages } from '../../sdk/tap.js'
 
 type Listener = (payload: Buffer) => void
@@ -18,14 +21,21 @@ async function listening<T>(method: string, listener: Listener, work: () => Prom
   }
 }
 
-/** Reports each ciphertext of `size` bytes that this process sends during `work`. */
-export function tapCiphertexts<T>(size: number, listener: Listener, work: () => Promise<T>): Promise<T> {
+/** Reports each encrypted input that this process sends during `work`, and none of the refreshes that follow it. */
+export function tapInputs<T>(
+  description: PhoenixDescription,
+  listener: Listener,
+  work: () => Promise<T>,
+): Promise<T> {
   const { path, requestDeserialize } = PhoenixInference.Predict
+  const size = freshBytes(description.encryption, inputShape(description))
   let chunks: Uint8Array[] = []
   const onMessage: Listener = (bytes) => {
-    const { chunk } = requestDeserialize(bytes)
+    const { header, chunk } = requestDeserialize(bytes)
     // A header starts each attempt.
-    chunks = chunk ? [...chunks, chunk] : []
+    if (header) chunks = []
+    if (!chunk) return
+    chunks.push(chunk)
     if (chunks.reduce((total, { length }) => total + length, 0) === size) listener(Buffer.concat(chunks))
   }
   return listening(path, onMessage, work)

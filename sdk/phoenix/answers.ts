@@ -5,12 +5,16 @@ import {
   featureCount,
   forFeature,
   type PhoenixDescription,
+  type PlanName,
 } from '../../common/models/description.js'
 import { readScores, readVerdict } from '../../common/models/verdict.js'
 import { certifiedRadius, probabilityAtLeast } from '../../common/statistics.js'
 import type { Receipt } from '../answer.js'
 
 export interface PhoenixReceipt extends Receipt {
+  plan: PlanName
+  /** Round trips to the server: 1 with no refresh. */
+  rounds: number
   /** Key bytes uploaded since the model's previous answer: 0 when the server had the keys. */
   keyBytesSent: number
 }

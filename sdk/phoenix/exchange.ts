@@ -1,59 +1,120 @@
-// One call of PhoenixInference: a ciphertext out, a ciphertext back.
+// One call of PhoenixInference: a ciphertext out, the refreshes that the description lists, and a ciphertext back.
+// Every check here is of a message's kind, order or size. None can see what a refresh decrypted.
 
+import { PassThrough } from 'node:stream'
 import { isDeepStrictEqual } from 'node:util'
-import { resultBytes } from '../../common/ckks/sizes.js'
+import { ciphertextBytes } from '../../common/ckks/sizes.js'
 import { VeilError } from '../../common/errors.js'
+import type { PredictHeader } from '../../common/generated/veil/v1/PredictHeader.js'
+import type { PredictRequest } from '../../common/generated/veil/v1/PredictRequest.js'
 import type { ResultHeader__Output } from '../../common/generated/veil/v1/ResultHeader.js'
 import { KEY_SET_HEADER, PhoenixInference, REQUEST_ID_HEADER } from '../../common/grpc/contract.js'
-import { certificateFromWire } from '../../common/grpc/descriptions.js'
-import { chunksOf, readChunks } from '../../common/grpc/streams.js'
-import type { PhoenixDescription } from '../../common/models/description.js'
+import { certificateFromWire, keysToWire } from '../../common/grpc/descriptions.js'
+import { chunksOf, readChunks, takeChunks } from '../../common/grpc/streams.js'
+import type { PhoenixDescription, PlanName } from '../../common/models/description.js'
+import { REFRESH_PRIMES, refreshShapes } from '../../common/models/traffic.js'
 import type { Connection, Traffic } from '../connection.js'
+import { modelRef, wanted } from '../models.js'
+import type { Keys } from './keyring.js'
 import type { Watch } from './progress.js'
 
-export interface Exchange extends Watch {
+export interface Exchange extends Watch, Keys {
   description: PhoenixDescription
   requireNewest: boolean
-  keySetId: string
+  /** The plan that the caller insists on. */
+  plan: PlanName | undefined
   ciphertext: Uint8Array
   requestId: string
   traffic: Traffic
 }
 
+const badResponse = (message: string) => new VeilError('BAD_RESPONSE', message)
+
+function headerOf({ description, requireNewest, plan, keySetId, instalments }: Exchange): PredictHeader {
+  const keySets = instalments.map(({ id, keys = [] }) => ({ id, keys: keysToWire(keys) }))
+  return {
+    model: modelRef(description),
+    requireNewest,
+    wanted: wanted(plan),
+    ...(description.plan === 'classic' ? { keySetId } : { keySets }),
+  }
+}
+
+/** A refresh is answered when the stream has room, so answers do not pile up for a server that does not read. */
+async function* requestsOf(
+  exchange: Exchange,
+  masked: AsyncIterable<Uint8Array>,
+): AsyncGenerator<PredictRequest> {
+  const { description, cipher } = exchange
+  const shapes = refreshShapes(description)
+  const arrivals = masked[Symbol.asyncIterator]()
+  yield { header: headerOf(exchange) }
+  yield* chunksOf(exchange.ciphertext)
+  let index = 0
+  for (const { length } of description.refreshes) {
+    // The server is computing, which is the time to get the next answers ready.
+    cipher.prepare(description, index)
+    for (const end = index + length; index < end; index++) {
+      const { done, value } = await arrivals.next()
+      if (done) return
+      const answer = await cipher.refresh(value, shapes[index])
+      yield { refresh: { index } }
+      yield* chunksOf(answer)
+    }
+  }
+  cipher.prepare(description, index)
+}
+
 function checkHeader(header: ResultHeader__Output | null | undefined, description: PhoenixDescription): void {
-  const { name, version, certificate } = description
-  if (!header) throw new VeilError('BAD_RESPONSE', 'The server sent no result header.')
-  if (header.model?.name !== name || header.model.version !== version) {
-    throw new VeilError('BAD_RESPONSE', `The result is not from version ${version} of ${name}.`)
+  const { name, version, plan, certificate } = description
+  if (!header) throw badResponse('The server sent no result header.')
+  const { model } = header
+  if (model?.name !== name || model.version !== version || (model.plan || 'classic') !== plan) {
+    throw badResponse(`The result is not from the ${plan} plan of version ${version} of ${name}.`)
   }
   if (!isDeepStrictEqual(certificateFromWire(header.certificate), certificate)) {
-    throw new VeilError('BAD_RESPONSE', `The result's certificate differs from the description of ${name}.`)
+    throw badResponse(`The result's certificate differs from the description of ${name}.`)
   }
 }
 
 export async function exchangeCiphertexts(connection: Connection, exchange: Exchange): Promise<Uint8Array> {
-  const { description, requireNewest, keySetId, requestId, traffic, signal, onProgress } = exchange
-  const { name, version, encryption } = description
-  onProgress?.({ stage: 'sending', fraction: 0 })
-  const responses = connection.stream(
-    PhoenixInference.Predict,
-    [{ header: { model: { name, version }, keySetId, requireNewest } }, ...chunksOf(exchange.ciphertext)],
-    { signal, traffic, headers: { [REQUEST_ID_HEADER]: requestId, [KEY_SET_HEADER]: keySetId } },
-  )
+  const { description, keySetId, requestId, traffic, signal, onProgress } = exchange
+  const { encryption, refreshes, result } = description
+  const expecting = (what: string, primes: number) =>
+    ({ what, size: ciphertextBytes(encryption, primes), code: 'BAD_RESPONSE' }) as const
+  // The round that each refresh opens, counting the input's as the first.
+  const roundOf = refreshes.flatMap((lifts, earlier) => lifts.map(() => earlier + 2))
+  const progress = { fraction: 0, round: 1, rounds: refreshes.length + 1 }
+
+  onProgress?.({ stage: 'sending', ...progress })
+  const masked = new PassThrough({ objectMode: true })
+  const responses = connection.stream(PhoenixInference.Predict, requestsOf(exchange, masked), {
+    signal,
+    traffic,
+    headers: { [REQUEST_ID_HEADER]: requestId, [KEY_SET_HEADER]: keySetId },
+  })
   try {
+    let asked = 0
     let { value: response } = await responses.next()
-    while (response?.progress) {
-      const { stage, fraction } = response.progress
-      onProgress?.({
-        stage: stage === 'queued' ? 'queued' : 'computing',
-        fraction: Math.min(1, Math.max(0, fraction || 0)),
-      })
+    while (response?.progress || response?.refresh) {
+      if (response.progress) {
+        progress.fraction = Math.min(1, Math.max(0, response.progress.fraction || 0))
+      } else if (asked < roundOf.length && response.refresh?.index === asked) {
+        masked.write(await takeChunks(responses, expecting('refresh', REFRESH_PRIMES)))
+        progress.round = roundOf[asked++]
+      } else {
+        throw badResponse(`The server asked for a refresh out of turn, after ${asked} of ${roundOf.length}.`)
+      }
+      onProgress?.({ stage: response.progress?.stage === 'queued' ? 'queued' : 'computing', ...progress })
       response = (await responses.next()).value
     }
+    if (asked < roundOf.length) {
+      throw badResponse(`The server stopped after ${asked} of its ${roundOf.length} refreshes.`)
+    }
     checkHeader(response?.result, description)
-    const size = resultBytes(encryption, description.result.primes)
-    return await readChunks(responses, { size, what: 'result', code: 'BAD_RESPONSE' })
+    return await readChunks(responses, expecting('result', result.primes))
   } finally {
     await responses.return()
+    masked.end()
   }
 }

@@ -1,24 +1,37 @@
 import { randomBytes } from 'node:crypto'
+import type { KeySpec } from '../../common/ckks/keys.js'
 import { keySetBytes } from '../../common/ckks/sizes.js'
-import { keySetId, layoutDigest, partSizes } from '../../common/key-sets.js'
+import { keySetId, layoutDigest, partSizes, sha256 } from '../../common/key-sets.js'
 import type { PhoenixDescription } from '../../common/models/description.js'
 import { abortable } from '../../common/waiting.js'
 import type { KeyUpload } from './key-upload.js'
 import type { Watch } from './progress.js'
-import type { SavedKeys } from './saved-keys.js'
+import { firstPlace, type Instalment, type KeyDraft, nextPlace, type SavedKeys } from './saved-keys.js'
 import { CryptoThread } from './threads/crypto-thread.js'
 
+export interface KeyOrder extends Watch {
+  readonly description: PhoenixDescription
+  /** What the vault has under these parameters. With nothing, a secret is made too. */
+  readonly held: readonly Instalment[]
+  readonly keys: KeySpec[]
+  /** Lends a new secret before its keys are made. */
+  onSecret(draft: KeyDraft, secretKey: Uint8Array): void
+}
+
 /**
- * Makes a key set in a thread that then exits, and sends each part to the vault and the server while the next is
- * made. Afterwards the vault has keys for this layout: these, or those of a process that finished first.
+ * Makes an instalment in a thread that then exits, and sends each part to the vault and the server while the next
+ * is made. Afterwards its place in the vault is filled: by these keys, or those of a process that finished first.
  */
-export async function makeKeys(
-  { name, encryption }: PhoenixDescription,
-  saved: SavedKeys,
-  upload: KeyUpload,
-  { signal, onProgress }: Watch,
-): Promise<void> {
-  const draft = { layout: layoutDigest(encryption), uploadId: randomBytes(16).toString('hex') }
+export async function makeKeys(order: KeyOrder, saved: SavedKeys, upload: KeyUpload): Promise<void> {
+  const { description, held, keys, signal, onProgress } = order
+  const { name: model, plan } = description
+  const encryption = { ...description.encryption, keys }
+  const first = held.at(0)
+  const draft = {
+    place: first ? nextPlace(held) : firstPlace(description),
+    uploadId: randomBytes(16).toString('hex'),
+    ...(plan !== 'classic' && { plan, keys }),
+  }
   const partCount = partSizes(encryption).length
   const partDigests: string[] = []
   const thread = new CryptoThread()
@@ -27,7 +40,12 @@ export async function makeKeys(
   let isKept = false
   try {
     onProgress?.({ stage: 'making keys', fraction: 0 })
-    secretKey = await abortable(thread.call('startKeys', encryption), signal)
+    secretKey = await abortable(
+      first ? saved.readSecret(first) : thread.call('makeSecret', encryption),
+      signal,
+    )
+    if (!first) order.onSecret(draft, secretKey)
+    await abortable(thread.call('startKeys', encryption, secretKey), signal)
     let part = await abortable(thread.call('nextPart'), signal)
     while (part) {
       partDigests.push(part.digest)
@@ -38,20 +56,23 @@ export async function makeKeys(
       ;[part] = await Promise.all([abortable(next, signal), saving, sending]).finally(() => saving)
       onProgress?.({ stage: 'making keys', fraction: partDigests.length / partCount })
     }
-    const record = {
+    if (!first) await saved.addSecret(draft, secretKey)
+    const layout = layoutDigest(encryption)
+    isKept = await saved.complete({
       ...draft,
-      id: keySetId(draft.layout, partDigests),
-      model: name,
+      id: keySetId(layout, partDigests),
+      layout,
+      model,
       createdAt: new Date().toISOString(),
-      bytes: keySetBytes(encryption, encryption.keys),
+      bytes: keySetBytes(encryption, keys),
       partDigests,
-    }
-    isKept = await saved.complete(record, secretKey)
+      secretDigest: sha256(secretKey),
+    })
   } finally {
     secretKey?.fill(0)
     await thread.close()
     if (!isKept) await saved.delete(draft)
   }
   if (uploadError) throw uploadError
-  if (!isKept) await upload.abandon(draft)
+  if (!isKept) await upload.remove(draft)
 }

@@ -1,13 +1,15 @@
 // The client's side of the KeyExchange service.
 
 import { KEY_SET_HEADER, KeyExchange } from '../../common/grpc/contract.js'
+import { keysToWire } from '../../common/grpc/descriptions.js'
 import { hasCode } from '../../common/grpc/status.js'
 import { chunksOf } from '../../common/grpc/streams.js'
 import type { KeyPart } from '../../common/key-sets.js'
 import type { PhoenixDescription } from '../../common/models/description.js'
 import type { CallOptions, Connection, Traffic } from '../connection.js'
+import { modelRef } from '../models.js'
 import type { Watch } from './progress.js'
-import type { KeyRecord, SavedKeys } from './saved-keys.js'
+import type { Instalment, SavedKeys } from './saved-keys.js'
 
 /** A part in this time is 28 KB/s. */
 const PART_TIMEOUT_MS = 300_000
@@ -15,8 +17,9 @@ const PART_TIMEOUT_MS = 300_000
 const MAX_ROUNDS = 3
 
 /** The `id` is absent while the keys are still being made. */
-type UploadRef = Pick<KeyRecord, 'uploadId'> & { id?: string }
+type UploadRef = Pick<Instalment, 'uploadId' | 'keys'> & { id?: string }
 
+/** Every call about one secret's keys is routed by its first instalment, so a proxy's choice holds as they grow. */
 function routedBy({ id, uploadId }: UploadRef, signal: AbortSignal | undefined): CallOptions {
   return { signal, headers: { [KEY_SET_HEADER]: id ?? uploadId } }
 }
@@ -24,49 +27,60 @@ function routedBy({ id, uploadId }: UploadRef, signal: AbortSignal | undefined):
 export async function deleteFromServer(
   connection: Connection,
   upload: UploadRef,
+  first: UploadRef,
   signal?: AbortSignal,
 ): Promise<void> {
   const request = { keySetId: upload.id, uploadId: upload.uploadId }
-  await connection.ask(KeyExchange.DeleteKeySet, () => [request], routedBy(upload, signal))
+  await connection.ask(KeyExchange.DeleteKeySet, () => [request], routedBy(first, signal))
 }
 
 export class KeyUpload {
-  private readonly model: { name: string; version: string }
-
+  /** `first` is absent when the first instalment is the one being made. */
   constructor(
     private readonly connection: Connection,
-    { name, version }: PhoenixDescription,
+    private readonly description: PhoenixDescription,
+    private readonly first: Instalment | undefined,
     private readonly traffic: Traffic,
     private readonly watch: Watch,
-  ) {
-    this.model = { name, version }
-  }
+  ) {}
 
   async sendPart(upload: UploadRef, { index, digest, bytes }: KeyPart): Promise<void> {
-    const header = { model: this.model, uploadId: upload.uploadId, index, digest }
+    const header = { ...this.termsOf(upload), index, digest }
     await this.connection.ask(KeyExchange.UploadKeyPart, () => [{ header }, ...chunksOf(bytes)], {
-      ...routedBy(upload, this.watch.signal),
+      ...this.optionsFor(upload),
       traffic: this.traffic,
       timeoutMs: PART_TIMEOUT_MS,
     })
   }
 
-  abandon(upload: UploadRef): Promise<void> {
-    return deleteFromServer(this.connection, upload, this.watch.signal)
+  remove(upload: UploadRef): Promise<void> {
+    return deleteFromServer(this.connection, upload, this.first ?? upload, this.watch.signal)
   }
 
-  /** Sends whichever parts the server lacks, and commits. */
-  async finish(record: KeyRecord, saved: SavedKeys): Promise<void> {
-    const request = { model: this.model, keySetId: record.id, uploadId: record.uploadId }
-    const options = routedBy(record, this.watch.signal)
+  /** Sends whichever parts of these instalments the server lacks, and commits them. */
+  async finish(instalments: readonly Instalment[], saved: SavedKeys): Promise<void> {
+    const partCount = instalments.reduce((count, { partDigests }) => count + partDigests.length, 0)
+    const report = (parts: number) =>
+      this.watch.onProgress?.({ stage: 'uploading keys', fraction: parts / partCount })
+    let before = 0
+    for (const instalment of instalments) {
+      await this.finishOne(instalment, async (index) => {
+        report(before + index)
+        await this.sendPart(instalment, await saved.readPart(instalment, index))
+        report(before + index + 1)
+      })
+      before += instalment.partDigests.length
+    }
+  }
+
+  private async finishOne(instalment: Instalment, send: (index: number) => Promise<void>): Promise<void> {
+    const request = { ...this.termsOf(instalment), keySetId: instalment.id }
+    const options = this.optionsFor(instalment)
     for (let round = 1; ; round++) {
       const status = await this.connection.ask(KeyExchange.GetKeySetStatus, () => [request], options)
       if (status.state === 'KEY_SET_STATE_READY') return
-      const count = record.partDigests.length
-      for (let index = 0; index < count; index++) {
-        if (status.partsReceived.includes(index)) continue
-        this.watch.onProgress?.({ stage: 'uploading keys', fraction: index / count })
-        await this.sendPart(record, await saved.readPart(record, index))
+      for (const index of instalment.partDigests.keys()) {
+        if (!status.partsReceived.includes(index)) await send(index)
       }
       try {
         await this.connection.ask(KeyExchange.CommitKeySet, () => [request], options)
@@ -75,5 +89,13 @@ export class KeyUpload {
         if (round === MAX_ROUNDS || !hasCode(error, 'FAILED_PRECONDITION', 'DATA_LOSS')) throw error
       }
     }
+  }
+
+  private termsOf({ uploadId, keys = [] }: UploadRef) {
+    return { model: modelRef(this.description), uploadId, keys: keysToWire(keys) }
+  }
+
+  private optionsFor(upload: UploadRef): CallOptions {
+    return routedBy(this.first ?? upload, this.watch.signal)
   }
 }

@@ -1,8 +1,9 @@
 import { randomUUID } from 'node:crypto'
 import { VeilError } from '../../common/errors.js'
 import { hasCode } from '../../common/grpc/status.js'
-import type { PhoenixDescription } from '../../common/models/description.js'
+import type { PhoenixDescription, PlanName } from '../../common/models/description.js'
 import { packInput } from '../../common/models/packing.js'
+import { inputShape } from '../../common/models/traffic.js'
 import { abortable, throwIfAborted } from '../../common/waiting.js'
 import type { Connection, Traffic } from '../connection.js'
 import { type Input, readInput } from '../input.js'
@@ -15,6 +16,8 @@ import type { Watch } from './progress.js'
 export interface PhoenixOptions extends Watch {
   /** Pins one version. Without it, the model follows the newest that is served. */
   version?: string
+  /** Insists on one plan. Without it, the first of `light`, `one-round` and `classic` that the model has. */
+  plan?: PlanName
 }
 
 /** Replicas that disagree in mid-rollout can each send a client back once. This bounds a server that always does. */
@@ -22,6 +25,11 @@ const MAX_RENEWALS = 8
 
 interface Session extends Keys {
   readonly description: PhoenixDescription
+}
+
+interface Call extends Watch {
+  readonly requestId: string
+  readonly traffic: Traffic
 }
 
 /** The version is gone or superseded, or the server has lost the keys. */
@@ -38,6 +46,7 @@ export class PhoenixModel {
     private readonly keyring: Keyring,
     private readonly name: string,
     private readonly pinnedVersion: string | undefined,
+    private readonly plan: PlanName | undefined,
   ) {}
 
   /** @internal Use `client.phoenix`. */
@@ -47,7 +56,7 @@ export class PhoenixModel {
     name: string,
     options: PhoenixOptions,
   ): Promise<PhoenixModel> {
-    const model = new PhoenixModel(connection, keyring, name, options.version || undefined)
+    const model = new PhoenixModel(connection, keyring, name, options.version || undefined, options.plan)
     await model.renew(options)
     return model
   }
@@ -86,6 +95,8 @@ export class PhoenixModel {
       return {
         model: this.name,
         version: description.version,
+        plan: description.plan,
+        rounds: description.refreshes.length + 1,
         requestId,
         ...answer,
         ...traffic,
@@ -98,31 +109,22 @@ export class PhoenixModel {
   }
 
   /** Gets the encrypted result, with a new version or a new upload of the keys if the server asks for one. */
-  private async compute(
-    input: Input,
-    call: Watch & { requestId: string; traffic: Traffic },
-  ): Promise<{ session: Session; result: Uint8Array }> {
-    const { signal, onProgress } = call
+  private async compute(input: Input, call: Call): Promise<{ session: Session; result: Uint8Array }> {
+    const { signal } = call
     const values = readInput(this.description.input, input)
     const firstInput = JSON.stringify(this.description.input)
     for (let renewals = 0; ; renewals++) {
       throwIfAborted(signal)
       const { session } = this
-      const { description, cipher, keySetId } = session
+      const { description } = session
       // The copy stands unless a new version reads inputs differently, since the app may reuse its buffer.
       const isSameInput = JSON.stringify(description.input) === firstInput
       const packed = packInput(
         description.packing,
         isSameInput ? values : readInput(description.input, input),
       )
-      onProgress?.({ stage: 'encrypting', fraction: 0 })
-      const ciphertext = await abortable(cipher.encrypt(packed, description.packing.scale), signal)
-      const exchange = { ...call, description, keySetId, ciphertext, requireNewest: !this.pinnedVersion }
       try {
-        const result = await this.connection.retry(
-          () => exchangeCiphertexts(this.connection, exchange),
-          signal,
-        )
+        const result = await this.connection.retry(() => this.attempt(session, packed, call), signal)
         return { session, result }
       } catch (error) {
         if (!isStale(error) || renewals === MAX_RENEWALS) throw error
@@ -131,10 +133,25 @@ export class PhoenixModel {
     }
   }
 
+  /** Nothing of an attempt that was cut off is used again, its encryption included. */
+  private async attempt(session: Session, packed: Float64Array, call: Call): Promise<Uint8Array> {
+    const { description, cipher } = session
+    call.onProgress?.({ stage: 'encrypting', fraction: 0 })
+    const encrypting = cipher.encrypt(packed, description.packing.scale, inputShape(description))
+    return exchangeCiphertexts(this.connection, {
+      ...call,
+      ...session,
+      ciphertext: await abortable(encrypting, call.signal),
+      plan: this.plan,
+      requireNewest: !this.pinnedVersion,
+    })
+  }
+
   private async renew({ signal, onProgress }: Watch): Promise<void> {
     for (let renewals = 0; ; renewals++) {
       const description = await describeModel(this.connection, this.name, {
         version: this.pinnedVersion,
+        plan: this.plan,
         signal,
       })
       if (description.scheme !== 'phoenix') {

@@ -3,6 +3,9 @@ export interface Progress {
   stage: 'making keys' | 'uploading keys' | 'encrypting' | 'sending' | 'queued' | 'computing' | 'decrypting'
   /** Of this stage, from 0 to 1. */
   fraction: number
+  /** While `sending`, `queued` or `computing`: the round under way, from 1, and how many the plan has. */
+  round?: number
+  rounds?: number
 }
 
 /** How a caller follows a long operation, and stops it. */

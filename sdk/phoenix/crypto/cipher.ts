@@ -14,6 +14,14 @@ import { lift } from './lift.js'
 import { cached, Secret } from './secret.js'
 import { Zeros } from './zeros.js'
 
+/** What a cipher will soon be asked for. */
+export interface Upcoming {
+  /** To encrypt, in order. */
+  readonly shapes: readonly FreshShape[]
+  /** The numbers of primes at which to decrypt. */
+  readonly levels: readonly number[]
+}
+
 /** Encrypts inputs, refreshes masked ciphertexts and decrypts results, under one secret key. */
 export class Cipher {
   private readonly zeros: Zeros
@@ -72,6 +80,15 @@ export class Cipher {
     )
     for (let slot = 0; slot < slots.length; slot++) slots[slot] /= scale
     return slots
+  }
+
+  /** Does the most urgent piece of the work that needs no message. False when none is left. */
+  prepareStep({ shapes, levels }: Upcoming): boolean {
+    if (this.zeros.stockOne(shapes.slice(0, 1))) return true
+    const level = levels.find((primeCount) => !this.decoders.has(primeCount))
+    if (level === undefined) return this.zeros.stockOne(shapes)
+    this.decoderAt(level)
+    return true
   }
 
   /** Wipes every copy of the secret key but the caller's. */

@@ -3,6 +3,9 @@ import type { SeededCiphertext } from '../../../common/ckks/residues.js'
 import type { FreshShape } from '../../../common/ckks/sizes.js'
 import type { Secret } from './secret.js'
 
+/** Room for a few models' needs. Past it the oldest goes, so that shapes no longer used do not pile up. */
+const MAX_STOCK = 24
+
 const nameOf = ({ primes, seedPrimes, period }: FreshShape) => `${primes}/${seedPrimes}/${period}`
 
 /**
@@ -10,7 +13,7 @@ const nameOf = ({ primes, seedPrimes, period }: FreshShape) => `${primes}/${seed
  * they can be made ahead. Two messages on the same one would show their difference, so each is given out once.
  */
 export class Zeros {
-  private stock: { name: string; zero: SeededCiphertext }[] = []
+  private readonly stock: { name: string; zero: SeededCiphertext }[] = []
 
   constructor(private readonly secret: Secret) {}
 
@@ -25,6 +28,7 @@ export class Zeros {
     for (const shape of shapes) {
       const index = unclaimed.indexOf(nameOf(shape))
       if (index < 0) {
+        if (this.stock.length === MAX_STOCK) this.stock.shift()?.zero.residues.fill(0)
         this.stock.push({ name: nameOf(shape), zero: this.make(shape) })
         return true
       }

@@ -1,24 +1,33 @@
 import { Worker } from 'node:worker_threads'
+import { createBirpc } from 'birpc'
 import { messageOf, VeilError } from '../../../common/errors.js'
 import { packagePath } from '../../../common/paths.js'
-import type { Operations, Reply, Request } from './entry.js'
+import type { Upcoming } from '../crypto/index.js'
+import type { Operations } from './entry.js'
 
-/** Calls into one worker thread, which answers in order. It keeps the process alive only while it has work. */
+/** Calls into one worker thread. It keeps the process alive only while a call waits for its answer. */
 export class CryptoThread {
   // The app's own flags, such as --input-type or a loader, may not apply to a thread.
   private readonly worker = new Worker(packagePath('dist/sdk/phoenix/threads/entry.js'), { execArgv: [] })
-  private readonly pending: ((reply: Reply) => void)[] = []
-  private ending?: Reply
+  private readonly rpc = createBirpc<Operations, object, false>(
+    {},
+    {
+      post: (request) => this.worker.postMessage(request),
+      on: (receive) => this.worker.on('message', receive),
+      deserialize: (reply) =>
+        reply.e ? { ...reply, e: new VeilError(reply.e.code, reply.e.message) } : reply,
+      proxify: false,
+      timeout: -1,
+    },
+  )
+  private waiting = 0
+  private ending?: VeilError
 
   constructor() {
-    this.worker.on('message', (reply: Reply) => {
-      this.pending.shift()?.(reply)
-      if (this.pending.length === 0 && !this.ending) this.worker.unref()
-    })
     this.worker.on('error', (error) => {
-      this.end({ code: 'INTERNAL', message: `The encryption thread failed: ${messageOf(error)}` })
+      this.end(new VeilError('INTERNAL', `The encryption thread failed: ${messageOf(error)}`))
     })
-    this.worker.on('exit', () => this.end({ code: 'INTERNAL', message: 'The encryption thread stopped.' }))
+    this.worker.on('exit', () => this.end(new VeilError('INTERNAL', 'The encryption thread stopped.')))
   }
 
   get hasEnded(): boolean {
@@ -29,25 +38,30 @@ export class CryptoThread {
     operation: Name,
     ...operands: Parameters<Operations[Name]>
   ): Promise<Awaited<ReturnType<Operations[Name]>>> {
-    const reply =
-      this.ending ??
-      (await new Promise<Reply>((resolve) => {
-        this.pending.push(resolve)
-        this.worker.ref()
-        this.worker.postMessage({ operation, operands } satisfies Request)
-      }))
-    if ('code' in reply) throw new VeilError(reply.code, reply.message)
-    return reply.value as Awaited<ReturnType<Operations[Name]>>
+    this.waiting++
+    this.worker.ref()
+    try {
+      return await this.rpc.$call(operation, ...(operands as never))
+    } catch (error) {
+      throw this.ending ?? error
+    } finally {
+      if (--this.waiting === 0 && !this.ending) this.worker.unref()
+    }
+  }
+
+  /** Nobody waits for this work, so it does not hold the process. */
+  prepare(upcoming: Upcoming): Promise<void> {
+    return this.rpc.$callEvent('prepare', upcoming)
   }
 
   /** Stops the thread, even in mid-operation, and frees its memory. */
   async close(): Promise<void> {
-    this.end({ code: 'CANCELLED', message: 'The client is closed.' })
+    this.end(new VeilError('CANCELLED', 'The client is closed.'))
     await this.worker.terminate()
   }
 
-  private end(reply: Reply): void {
-    this.ending ??= reply
-    for (const resolve of this.pending.splice(0)) resolve(reply)
+  private end(reason: VeilError): void {
+    this.ending ??= reason
+    this.rpc.$close()
   }
 }

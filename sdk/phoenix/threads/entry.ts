@@ -1,46 +1,73 @@
 // The thread in which node-seal runs. Nothing else in the SDK imports it, so the caller's event loop never waits
 // for encryption, and a client that makes no Phoenix call never loads it.
 
-import { on } from 'node:events'
 import { type MessagePort, parentPort } from 'node:worker_threads'
+import { createBirpc } from 'birpc'
 import type { CkksParameters } from '../../../common/ckks/parameters.js'
-import { type ErrorCode, messageOf, VeilError } from '../../../common/errors.js'
+import type { FreshShape } from '../../../common/ckks/sizes.js'
+import { messageOf, VeilError } from '../../../common/errors.js'
 import { cutIntoParts, type KeyPart } from '../../../common/key-sets.js'
 import type { Encryption } from '../../../common/models/description.js'
-import { Cipher, generateKeyDigits, generateSecretKey } from '../crypto/index.js'
+import { Cipher, generateKeyDigits, generateSecretKey, type Upcoming } from '../crypto/index.js'
 
 let parts: AsyncIterator<KeyPart, undefined>
-let cipher: Cipher
+let cipher: Cipher | undefined
+let nextStep: NodeJS.Immediate | undefined
+
+async function* partsOf(encryption: Encryption, secretKey: Uint8Array): AsyncGenerator<KeyPart, undefined> {
+  try {
+    yield* cutIntoParts(generateKeyDigits(encryption, secretKey, encryption.keys))
+  } finally {
+    secretKey.fill(0)
+  }
+}
+
+/** One step to a turn of the event loop, so that a call that arrives goes first. */
+function prepare(upcoming: Upcoming): void {
+  clearImmediate(nextStep)
+  nextStep = setImmediate(() => {
+    if (cipher?.prepareStep(upcoming)) prepare(upcoming)
+  })
+}
+
+function opened(): Cipher {
+  if (!cipher) throw new VeilError('CANCELLED', 'The client is closed.')
+  return cipher
+}
 
 const operations = {
-  /** Returns the new secret key, whose evaluation keys `nextPart` then makes. */
-  async startKeys(encryption: Encryption): Promise<Uint8Array> {
-    const secretKey = await generateSecretKey(encryption)
-    parts = cutIntoParts(generateKeyDigits(encryption, secretKey, encryption.keys))
-    return secretKey
+  makeSecret: generateSecretKey,
+  startKeys(encryption: Encryption, secretKey: Uint8Array): void {
+    parts = partsOf(encryption, secretKey)
   },
   nextPart: async () => (await parts.next()).value,
 
   async openCipher(parameters: CkksParameters, secretKey: Uint8Array): Promise<void> {
-    cipher = await Cipher.open(parameters, secretKey)
-    secretKey.fill(0)
+    cipher = await Cipher.open(parameters, secretKey).finally(() => secretKey.fill(0))
   },
-  encrypt: (values: Float64Array, scale: number) => cipher.encrypt(values, scale),
-  decrypt: (bytes: Uint8Array, primes: number, scale: number) => cipher.decrypt(bytes, primes, scale),
-  closeCipher: () => cipher?.close(),
+  prepare,
+  encrypt: (values: Float64Array, scale: number, shape: FreshShape) => opened().encrypt(values, scale, shape),
+  refresh: (bytes: Uint8Array, shape: FreshShape) => opened().refresh(bytes, shape),
+  decrypt: (bytes: Uint8Array, primes: number, scale: number) => opened().decrypt(bytes, primes, scale),
+  closeCipher(): void {
+    cipher?.close()
+    cipher = undefined
+  },
 }
 
 export type Operations = typeof operations
-export type Request = { operation: keyof Operations; operands: unknown[] }
-export type Reply = { value: unknown } | { code: ErrorCode; message: string }
 
 const port = parentPort as MessagePort
-for await (const [{ operation, operands }] of on(port, 'message') as AsyncIterable<[Request]>) {
-  let reply: Reply
-  try {
-    reply = { value: await Reflect.apply(operations[operation], undefined, operands) }
-  } catch (error) {
-    reply = { code: error instanceof VeilError ? error.code : 'INTERNAL', message: messageOf(error) }
-  }
-  port.postMessage(reply)
-}
+createBirpc(operations, {
+  // What is returned moves to the other thread, which leaves no copy of a secret or a slot here.
+  post(reply) {
+    const bytes = reply.r?.bytes ?? reply.r
+    port.postMessage(reply, bytes ? [bytes.buffer] : [])
+  },
+  on: (receive) => port.on('message', receive),
+  // A cloned error would lose its code.
+  serialize: ({ e, ...reply }) =>
+    e
+      ? { ...reply, e: { code: e instanceof VeilError ? e.code : 'INTERNAL', message: messageOf(e) } }
+      : reply,
+})

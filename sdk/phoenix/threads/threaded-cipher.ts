@@ -1,7 +1,12 @@
 import type { CkksParameters } from '../../../common/ckks/parameters.js'
+import type { FreshShape } from '../../../common/ckks/sizes.js'
 import { VeilError } from '../../../common/errors.js'
-import type { ResultLayout } from '../../../common/models/description.js'
+import type { PhoenixDescription, ResultLayout } from '../../../common/models/description.js'
+import { inputShape, REFRESH_PRIMES, refreshShapes } from '../../../common/models/traffic.js'
 import { CryptoThread } from './crypto-thread.js'
+
+/** Encryptions of zero to have ready. At the `light` plan's sizes they take 5 MB. */
+const LOOK_AHEAD = 8
 
 /** Encrypts and decrypts under one secret key, in a thread that starts when needed and is replaced if it dies. */
 export class ThreadedCipher {
@@ -13,12 +18,31 @@ export class ThreadedCipher {
     private readonly secretKey: Uint8Array,
   ) {}
 
-  async encrypt(values: Float64Array, scale: number): Promise<Uint8Array> {
-    return (await this.start()).call('encrypt', values, scale)
+  async encrypt(values: Float64Array, scale: number, shape: FreshShape): Promise<Uint8Array> {
+    return (await this.start()).call('encrypt', values, scale, shape)
+  }
+
+  async refresh(bytes: Uint8Array, shape: FreshShape): Promise<Uint8Array> {
+    return (await this.start()).call('refresh', bytes, shape)
   }
 
   async decrypt(bytes: Uint8Array, { primes, scale }: ResultLayout): Promise<Float64Array> {
     return (await this.start()).call('decrypt', bytes, primes, scale)
+  }
+
+  /** Spends idle time on what comes after `answered` refreshes of a prediction, or on a whole one. */
+  prepare(description: PhoenixDescription, answered?: number): void {
+    const input = inputShape(description)
+    const answers = refreshShapes(description)
+    const shapes = answered === undefined ? [input, ...answers] : [...answers.slice(answered), input]
+    const upcoming = {
+      shapes: shapes.slice(0, LOOK_AHEAD),
+      levels: [...(answers.length > 0 ? [REFRESH_PRIMES] : []), description.result.primes],
+    }
+    // A fault shows again in the call that needs this work.
+    this.start()
+      .then((thread) => thread.prepare(upcoming))
+      .catch(() => {})
   }
 
   async start(): Promise<CryptoThread> {
@@ -34,10 +58,11 @@ export class ThreadedCipher {
 
   /** Frees the thread once it has done what was asked of it. A later use starts another. */
   async rest(): Promise<void> {
-    const thread = this.current?.thread
+    if (!this.current) return
+    const { thread, opened } = this.current
     this.current = undefined
-    await thread?.call('closeCipher').catch(() => {})
-    await thread?.close()
+    await opened.then(() => thread.call('closeCipher')).catch(() => {})
+    await thread.close()
   }
 
   close(): Promise<void> {
