@@ -7,6 +7,14 @@ export function versionOf(digest: Hash): string {
   return digest.digest('hex').slice(0, 16)
 }
 
+/** The same text whatever the order of the fields. */
+export function sortedJson(content: unknown): string {
+  return JSON.stringify(content, (_key, value: unknown) => {
+    if (typeof value !== 'object' || value === null || Array.isArray(value)) return value
+    return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
+  })
+}
+
 /** A compiled model's files. Each is read once, so what is digested is what is parsed. */
 export class ModelFolder {
   private readonly files = new Map<string, Promise<Buffer>>()

@@ -7,7 +7,7 @@ import { type PhoenixDescription, parseDescription } from '../../common/models/d
 import { assignKeys } from '../passes/assign-keys.js'
 import { lower } from '../passes/index.js'
 import { comparisonSchema, conditioningSchema } from '../passes/recipe.js'
-import type { ModelFolder } from './folder.js'
+import { type ModelFolder, sortedJson } from './folder.js'
 import { type CompiledModel, compiledModel } from './model.js'
 import { decodeWeights, encodeWeights, layerShapes, WEIGHTS_FILE } from './weights.js'
 
@@ -32,7 +32,7 @@ export async function readFormat1(
 
   const { name: _name, version, createdAt: _createdAt, ...terms } = stored
   const digest = createHash('sha256')
-    .update(JSON.stringify([terms, choices], withSortedKeys))
+    .update(sortedJson([terms, choices]))
     .update(encodeWeights(network).bytes)
   folder.assertVersion(version, digest)
 
@@ -49,9 +49,4 @@ export async function readFormat1(
   })
   const program = assignKeys(draft, encryption.keys)
   return compiledModel(network, [{ description, program, ...(comparison && { range: comparison.range }) }])
-}
-
-function withSortedKeys(_key: string, value: unknown): unknown {
-  if (typeof value !== 'object' || value === null || Array.isArray(value)) return value
-  return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
 }

@@ -17,7 +17,7 @@ import {
   parseDescription,
 } from '../../common/models/description.js'
 import { programSchema } from '../program/program.js'
-import { type ModelFolder, versionOf } from './folder.js'
+import { type ModelFolder, sortedJson, versionOf } from './folder.js'
 import { type CompiledModel, compiledModel, type Plan } from './model.js'
 import { decodeWeights, encodeWeights, layerShapes, WEIGHTS_FILE } from './weights.js'
 
@@ -92,7 +92,7 @@ export function descriptionFormatOf(plan: PlanName): PhoenixDescription['formatV
 }
 
 function digestOf(terms: object, files: readonly (string | Uint8Array)[]): Hash {
-  return createHash('sha256').update([JSON.stringify(terms), ...files].map(sha256).join())
+  return createHash('sha256').update([sortedJson(terms), ...files].map(sha256).join())
 }
 
 function contentsOf({ description, plans, network }: CompiledModel): { terms: object; files: ModelFiles } {
@@ -135,8 +135,7 @@ function contentsOf({ description, plans, network }: CompiledModel): { terms: ob
       plans: distinct.map(({ names, terms }) => ({ names, ...terms })),
     },
     files: new Map<string, string | Uint8Array>([
-      // Parsing puts the fields in one order, so that a model that is loaded and written again keeps its version.
-      [PROGRAMS_FILE, `${JSON.stringify(storedPrograms.parse({ layers: weights.shapes, programs }))}\n`],
+      [PROGRAMS_FILE, `${sortedJson({ layers: weights.shapes, programs })}\n`],
       [CONSTANTS_FILE, Buffer.concat(Array.from(constants.values(), ({ bytes }) => bytes))],
       [WEIGHTS_FILE, weights.bytes],
     ]),

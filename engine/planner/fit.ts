@@ -69,7 +69,10 @@ export function fitPlan(brief: Brief, target: Target, choices: Choices): Fitted 
     const fitted = withBestSteps(brief, target, { ...base, uploadPeriod }, budgetBytes)
     if (workOf(fitted.plan) <= WORTHWHILE_WORK_SHARE * workOf(baseline.plan)) return fitted
   }
-  return { ...baseline, plan: describe(brief, target, baseline.recipe, baseline.lowering, encryption.keys) }
+  return {
+    ...baseline,
+    plan: assemblePlan(brief, target, baseline.recipe, baseline.lowering, encryption.keys),
+  }
 }
 
 function withBestSteps(brief: Brief, target: Target, base: Recipe, budgetBytes?: number): Fitted {
@@ -88,11 +91,11 @@ function withBestSteps(brief: Brief, target: Target, base: Recipe, budgetBytes?:
     return { recipe, lowering, ...target.chooseKeys(operations, recipe.parameters, budgetBytes) }
   })
   const { recipe, lowering, keys } = leastBy(options, ({ cost }) => cost)
-  return { recipe, lowering, plan: describe(brief, target, recipe, lowering, keys) }
+  return { recipe, lowering, plan: assemblePlan(brief, target, recipe, lowering, keys) }
 }
 
 /** Its version, and the names of its fellow plans, come when the model is put together. */
-export function describe(
+export function assemblePlan(
   brief: Brief,
   { name }: Target,
   recipe: Recipe,

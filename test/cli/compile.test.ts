@@ -30,7 +30,7 @@ const describeModel = (name: string) => JSON.parse(readFileSync(path(`models/${n
 
 describe('a tabular model', () => {
   const COMPILE = 'compile loans.onnx --name loans --calibration train.csv --out models --labels deny,grant'
-  const FAIRNESS = '--sigma Debt=0,income=0.1 --samples 32'
+  const FAIRNESS = '--sigma Debt=0,income=0.1 --samples 32 --plans light,classic'
 
   beforeAll(() => {
     // The one logit is income² − debt².
@@ -62,6 +62,7 @@ describe('a tabular model', () => {
     const data = 'Debt;Label;Income\n1,5;grant;4,5\n5;0;1\n1;deny;5\n3;deny;2,999999\nnot;read;at all\n'
     const output = succeed('evaluate models/loans --data - --limit 4 --json --report report.html', data)
     expect(JSON.parse(output)).toMatchObject({
+      plan: 'light',
       inputs: 4,
       cleanAccuracy: 0.75,
       certified: 0.75,
@@ -79,7 +80,12 @@ describe('a tabular model', () => {
     [`${COMPILE} --sigma income=1`, /leaves out "debt"/],
     [`${COMPILE} --sigma 1 --samples 10`, /never certify.*at least 26/],
     [`${COMPILE} --sigma 1 --uniform 1`, /cannot be used with/],
+    [`${COMPILE} --sigma 1 --plans light,heavy`, /"heavy" is not one of light, one-round, classic/],
     [COMPILE, /--sigma or --uniform/],
+    [
+      'evaluate models/loans --data train.csv --plan one-round',
+      /loans has no one-round plan, only light, classic/,
+    ],
     ['evaluate models --data train.csv', /models is not the folder of a compiled model/],
   ])('`veil %s` is refused, and leaves the model as it was', (command, message) => {
     const files = () =>
@@ -130,9 +136,23 @@ describe('an image model', () => {
     )
   })
 
+  test('prints its plans as JSON, and its passes beside them', () => {
+    const { stdout, stderr } = veil(`${COMPILE} --name printed --reveal scores --json --print-passes`)
+    const { version, plans, misfits } = JSON.parse(stdout)
+    expect([version, misfits]).toEqual([describeModel('printed').version, []])
+    expect(plans).toMatchObject(
+      ['light', 'one-round', 'classic'].map((plan) => ({ plan, rounds: 1, depth: 1 })),
+    )
+    // Both polynomials of the result, at two 30-bit primes.
+    expect(plans[0].bytesReceived).toBe((2 * 2 * 2 ** 14 * 30) / 8)
+    expect(stderr).toMatch(
+      /== import\n%0 = input : \[4\].*== calibrate.*== light: lay out.*= rotate %\d+ with key/s,
+    )
+  })
+
   test('takes uniform noise, a range and the settings of its test', () => {
     succeed(
-      `${COMPILE} --name l1 --labels a,b --uniform 0.5 --input-range -1,1 --tau 0.6 --alpha 0.01 --samples 16 --preselect-samples 4`,
+      `${COMPILE} --name l1 --labels a,b --uniform 0.5 --input-range -1,1 --tau 0.6 --alpha 0.01 --plans light --samples 16 --preselect-samples 4`,
     )
     expect(describeModel('l1')).toMatchObject({
       input: { min: [-1], max: [1] },

@@ -1,57 +1,57 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { SimulatedEvaluator } from '../../engine/backends/simulated/index.js'
-import { Arithmetic } from '../../engine/circuits/arithmetic.js'
-import { Constants } from '../../engine/circuits/constants.js'
-import { PhoenixCircuit } from '../../engine/circuits/phoenix.js'
-import { composite, polynomialDepth } from '../../engine/circuits/polynomial.js'
-import { selectedWindowProduct, selectorOffset, windowSum } from '../../engine/circuits/windows.js'
+import { Assembler } from '../../engine/circuits/assembler.js'
+import { multiplyMatrix } from '../../engine/circuits/linear.js'
+import { oddPolynomial, polynomialDepth } from '../../engine/circuits/polynomial.js'
+import { selectorOffset, windowProduct, windowSum } from '../../engine/circuits/windows.js'
 import { evaluateSeries } from '../../engine/math/chebyshev.js'
+import { multiplyVector } from '../../engine/math/matrix.js'
 import { seededRandom, uniforms } from '../../engine/math/random.js'
 import { sum, tabulate } from '../../engine/math/vectors.js'
-import { ANY_KEY } from '../../engine/planner/draft.js'
-import { insecureParameters } from '../support/ckks.js'
-import { certificateOf, compileNetwork, randomNetwork } from '../support/networks.js'
+import { assignKeys } from '../../engine/passes/assign-keys.js'
+import { catalogueKeys } from '../../engine/planner/keys/catalogue.js'
+import { TARGETS } from '../../engine/planner/targets.js'
+import { Simulation } from '../../engine/runtime/simulation.js'
 
 const SLOTS = 512
 const random = seededRandom('circuits')
-const evaluator = new SimulatedEvaluator(insecureParameters(2 * SLOTS, 10), random)
-const math = new Arithmetic(evaluator, ANY_KEY, new Constants(evaluator))
+const insecureRing = { ...TARGETS.light.parameters(), ringDegree: 2 * SLOTS }
 
-/** Runs a circuit that gives a wide value, and checks that it leaks nothing. */
+/** Runs a circuit that gives a product, and checks that it leaks nothing. */
 function run(values, circuit) {
-  const ciphertext = evaluator.encrypt(values, 2 ** 30)
-  const result = math.scope(() => math.rescale(circuit({ ciphertext, primes: 10, scale: 2 ** 30 })))
-  const slots = evaluator.decrypt(result.ciphertext, result.scale)
-  evaluator.release(ciphertext)
-  evaluator.release(result.ciphertext)
-  expect(evaluator.liveCiphertexts).toBe(0)
+  const math = new Assembler(insecureRing)
+  const result = math.rescale(circuit(math, math.input(10, 2 ** 30, SLOTS)))
+  const draft = math.finish(result, undefined)
+  const { keys } = catalogueKeys(draft.operations, insecureRing)
+  const simulation = new Simulation(assignKeys(draft, keys), insecureRing, keys, random)
+  const slots = simulation.slots(values)
+  expect(simulation.evaluator.liveCiphertexts).toBe(0)
   return { slots, levels: 10 - result.primes }
 }
 
-const widen = (x) => math.multiplyNumber(x, 1, math.wideScale(x.primes))
 const window = (values, start, count, step) =>
   tabulate(count, (index) => values[(start + index * step) % SLOTS])
+const filling = (units) => ({ units, cycle: units, stride: SLOTS, reach: SLOTS })
 
 test('a window sum adds exactly its slots, for any count', () => {
+  const counts = fc.integer({ min: 1, max: 70 })
   fc.assert(
-    fc.property(
-      fc.integer({ min: 1, max: 70 }),
-      fc.integer({ min: 1, max: 7 }),
-      fc.nat(SLOTS - 1),
-      (count, step, at) => {
-        const values = uniforms(random, SLOTS)
-        const { slots } = run(values, (x) => windowSum(math, widen(x), count, step))
-        expect(slots[at]).toBeCloseTo(sum(window(values, at, count, step)), 3)
-      },
-    ),
+    fc.property(counts, fc.integer({ min: 1, max: 7 }), fc.nat(SLOTS - 1), (count, step, at) => {
+      const values = uniforms(random, SLOTS)
+      const { slots } = run(values, (math, x) => windowSum(math, math.raise(x), count, step))
+      expect(slots[at]).toBeCloseTo(sum(window(values, at, count, step)), 3)
+    }),
+    { numRuns: 25 },
   )
 })
 
 test.each([1, 2, 3, 4, 6, 7, 9, 11, 16])('a selected product of %i slots takes the least depth', (count) => {
   const values = uniforms(random, SLOTS).map((value) => 0.8 + value / 5)
-  const selector = () => tabulate(SLOTS, (slot) => Number(slot === 40 + selectorOffset(count)))
-  const { slots, levels } = run(values, (x) => selectedWindowProduct(math, widen(x), count, selector)[1])
+  const selector = tabulate(SLOTS, (slot) => Number(slot === 40 + selectorOffset(count)))
+  const { slots, levels } = run(values, (math, x) => {
+    const constant = { kind: 'vector', values: math.array(selector), pattern: filling(SLOTS), padding: 0 }
+    return windowProduct(math, math.raise(x), count, constant)
+  })
   expect(slots[40]).toBeCloseTo(
     window(values, 40, count, 1).reduce((a, b) => a * b),
     4,
@@ -61,42 +61,45 @@ test.each([1, 2, 3, 4, 6, 7, 9, 11, 16])('a selected product of %i slots takes t
 })
 
 test.each([5, 9, 13])('an odd polynomial of degree %i has its plain values', (degree) => {
-  const series = [...uniforms(random, degree + 1)].map((value, k) => (k % 2 ? value - 0.5 : 0))
+  const series = [...uniforms(random, degree + 1)].map((value, k) => (k % 2 ? (value - 0.5) / 2 : 0))
   const values = uniforms(random, SLOTS).map((value) => 2 * value - 1)
-  const { slots, levels } = run(values, (x) => composite(math, x, [series], 0.5))
-  for (const [slot, x] of values.entries()) expect(slots[slot]).toBeCloseTo(evaluateSeries(series, x) / 2, 3)
+  const { slots, levels } = run(values, (math, x) => oddPolynomial(math, x, series))
+  for (const [slot, x] of values.entries()) expect(slots[slot]).toBeCloseTo(evaluateSeries(series, x), 3)
   expect(levels).toBe(polynomialDepth(degree))
 })
 
-test('a prediction reports progress, draws fresh noise, and leaks nothing when it ends or is cancelled', async () => {
-  const noise = { guarantee: 'l2', sigma: 3 }
-  const { model } = await compileNetwork(randomNetwork([3, 4, 2]), certificateOf({ noise, samples: 1000 }))
-  const { encryption, packing, result } = model.description
-  const simulated = new SimulatedEvaluator(encryption, random)
-  const circuit = new PhoenixCircuit(model, simulated)
-  const keys = encryption.keys.map((spec) => ({ spec }))
-  const input = simulated.encrypt(new Float64Array(4), packing.scale)
-
-  const steps = []
-  const results = Array.from({ length: 5 }, () => {
-    circuit.prepare()
-    steps.length = 0
-    const output = circuit.run(input, keys, { onStep: (stage, fraction) => steps.push({ stage, fraction }) })
-    const slots = simulated.decrypt(output, result.scale)
-    simulated.release(output)
-    return Math.round(slots[0] + slots[1])
-  })
-  expect(new Set(results).size).toBeGreaterThan(1)
-  expect(new Set(steps.map(({ stage }) => stage))).toEqual(
-    new Set(['first layer', 'smoothing', 'argmax', 'counting']),
+test('diagonals multiply by their matrix, for any shape and baby steps', () => {
+  const size = fc.integer({ min: 1, max: 40 })
+  fc.assert(
+    fc.property(size, size, fc.constantFrom(1, 3, 4, 16), (inputs, outputs, babySteps) => {
+      const weights = uniforms(random, inputs * outputs)
+      const vector = uniforms(random, inputs)
+      const { slots } = run(
+        tabulate(SLOTS, (slot) => vector[slot % inputs]),
+        (math, x) => {
+          const rows = { ...filling(outputs), reach: outputs }
+          const diagonals = {
+            kind: 'diagonals',
+            weights: math.array(weights),
+            rows,
+            columns: filling(inputs),
+            gain: 1,
+          }
+          return multiplyMatrix(math, math.raise(x), diagonals, inputs, babySteps)
+        },
+      )
+      for (const [output, value] of multiplyVector({ inputs, outputs, weights }, vector).entries()) {
+        expect(slots[output]).toBeCloseTo(value, 3)
+      }
+    }),
+    { numRuns: 15 },
   )
-  expect(steps.at(-1).fraction).toBeCloseTo(1, 2)
+})
 
-  for (const stopAt of [0.01, 0.5, 0.99]) {
-    const onStep = (_, fraction) => {
-      if (fraction > stopAt) throw new Error('cancelled')
-    }
-    expect(() => circuit.run(input, keys, { onStep })).toThrow('cancelled')
-  }
-  expect(simulated.liveCiphertexts).toBe(1)
+test('what is asked for twice is written once, and what the result does not need is left out', () => {
+  const math = new Assembler(insecureRing)
+  const x = math.input(10, 2 ** 30, SLOTS)
+  math.rotate(x, 5)
+  const { operations } = math.finish(math.add(math.multiply(x, x), math.multiply(x, x)), undefined)
+  expect(operations.map(({ op }) => op)).toEqual(['input', 'multiply', 'relinearize', 'add'])
 })

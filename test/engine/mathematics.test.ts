@@ -1,7 +1,6 @@
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import { certifiedRadius, leastSamples, probabilityAtLeast, votesNeeded } from '../../common/statistics.js'
-import { rotationPath } from '../../engine/circuits/rotations.js'
 import {
   divideSeries,
   evaluateComposite,
@@ -12,7 +11,7 @@ import { secureRandom, seededRandom } from '../../engine/math/random.js'
 import { minimaxSign } from '../../engine/math/remez.js'
 import { sum, tabulate } from '../../engine/math/vectors.js'
 import { designSign } from '../../engine/planner/sign.js'
-import { drawNoise } from '../../engine/smoothing.js'
+import { drawNoise, seededDraws } from '../../engine/smoothing.js'
 
 const between = (min, max) => fc.integer({ min: 0, max: 1e6 }).map((step) => min + ((max - min) * step) / 1e6)
 
@@ -51,27 +50,38 @@ describe('statistics', () => {
 })
 
 describe('noise', () => {
+  const drawn = (...request) => Array.from(drawNoise(...request), (draw) => [...draw]).flat()
   const moment = (values, power) => sum(values.map((value) => value ** power)) / values.length
 
   test('Gaussian noise has the moments of a Gaussian', () => {
-    const values = drawNoise({ guarantee: 'l2', sigma: 0.5 }, 7, 30_001, seededRandom('moments'))
+    const values = drawn({ guarantee: 'l2', sigma: 0.5 }, 7, 30_001, seededRandom('moments'))
     expect(moment(values, 1)).toBeCloseTo(0, 2)
     expect(moment(values, 2)).toBeCloseTo(0.25, 2)
     expect(moment(values, 4) / moment(values, 2) ** 2).toBeCloseTo(3, 1)
   })
 
   test('uniform noise fills its interval', () => {
-    const values = drawNoise({ guarantee: 'l1', halfWidth: 2 }, 4, 50_000, seededRandom('moments'))
+    const values = drawn({ guarantee: 'l1', halfWidth: 2 }, 4, 50_000, seededRandom('moments'))
     expect(values.every((value) => Math.abs(value) < 2)).toBe(true)
     expect(moment(values, 2)).toBeCloseTo(4 / 3, 1)
     expect(moment(values, 1)).toBeCloseTo(0, 1)
   })
 
   test('each feature has its own σ, and one that must be equal gets no noise', () => {
-    const values = drawNoise({ guarantee: 'fairness', sigma: [3, 0] }, 2, 50_000, seededRandom('moments'))
+    const values = drawn({ guarantee: 'fairness', sigma: [3, 0] }, 2, 50_000, seededRandom('moments'))
     const feature = (index) => values.filter((_, at) => at % 2 === index)
     expect(Math.sqrt(moment(feature(0), 2))).toBeCloseTo(3, 1)
     expect(moment(feature(1), 2)).toBe(0)
+  })
+
+  test("seeded draws repeat, and preselection does not share the voters'", () => {
+    const draws = seededDraws(
+      { noise: { guarantee: 'l2', sigma: 1 }, samples: 3, preselectSamples: 3 },
+      2,
+      'seed',
+    )
+    expect([...draws.voting]).toEqual([...draws.voting])
+    expect([...draws.voting]).not.toEqual([...draws.preselection])
   })
 
   test('the secure source does not repeat', () => {
@@ -133,17 +143,4 @@ describe('polynomials', () => {
       )
     },
   )
-})
-
-test('a rotation path adds up to its step', () => {
-  fc.assert(
-    fc.property(
-      fc.nat(5000),
-      fc.uniqueArray(fc.integer({ min: 2, max: 512 }), { maxLength: 4 }),
-      (step, keys) => {
-        expect(sum(rotationPath(step, [1, ...keys]))).toBe(step)
-      },
-    ),
-  )
-  expect(rotationPath(6, [4])).toBeUndefined()
 })

@@ -3,9 +3,11 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
 import { readVerdict } from '../../common/models/verdict.js'
 import { evaluateComposite } from '../../engine/math/chebyshev.js'
+import { planOf } from '../../engine/model/model.js'
 import { designSign } from '../../engine/planner/sign.js'
 import { encryptedRunner, simulatedRunner } from '../../toolkit/evaluation/runners.js'
 import { certificateOf, compileNetwork, identityNetwork } from '../support/networks.js'
+import { withComparison } from '../support/plans.js'
 
 /** Noise that adds these logits: runs of [count, logits] for the voters, and one for all of preselection. */
 function draws(voting, preselection = [0, 0, 0]) {
@@ -17,17 +19,21 @@ function draws(voting, preselection = [0, 0, 0]) {
 
 const silence = draws([[64, [0, 0, 0]]])
 
+const { model: threeClasses } = await compileNetwork(identityNetwork(3), certificateOf())
+
 describe.each([
-  ['simulated', simulatedRunner],
-  ['encrypted', encryptedRunner],
-])('%s', (_, open) => {
-  let model
+  ['light', 'simulated', simulatedRunner],
+  ['light', 'encrypted', encryptedRunner],
+  ['one-round', 'simulated', simulatedRunner],
+  ['one-round', 'encrypted', encryptedRunner],
+  ['classic', 'simulated', simulatedRunner],
+])('%s, %s', (name, _, open) => {
+  const plan = planOf(threeClasses, name)
   let runner
-  const verdict = (logits, noise = silence) => readVerdict(model.description, runner.slots(logits, noise))
+  const verdict = (logits, noise = silence) => readVerdict(plan.description, runner.slots(logits, noise))
 
   beforeAll(async () => {
-    ;({ model } = await compileNetwork(identityNetwork(3), certificateOf()))
-    runner = await open(model)
+    runner = await open(plan)
   })
   afterAll(() => runner.close())
 
@@ -64,13 +70,13 @@ describe.each([
   })
 
   test('logits just inside the range get their verdict', () => {
-    expect(verdict([0, 0.3, 0.999 * model.plan.comparison.range])).toEqual({ class: 2, votes: 64 })
+    expect(verdict([0, 0.3, 0.999 * plan.range])).toEqual({ class: 2, votes: 64 })
   })
 
   test.each([1.0001, 1.005, 1.5, 1000])('one sample at %f of the range is an error', (share) => {
     const stray = draws([
       [63, [0, 0, 0]],
-      [1, [0, 0, share * model.plan.comparison.range - 0.6]],
+      [1, [0, 0, share * plan.range - 0.6]],
     ])
     expect(() => verdict([0, 0.3, 0.6], stray)).toThrow(
       expect.objectContaining({ code: 'OUT_OF_PLANNED_RANGE' }),
@@ -80,8 +86,9 @@ describe.each([
 
 describe('without the guards', () => {
   test('stages of degree 3 modulo 4 certify the loser just outside the range', async () => {
-    const { model } = await compileNetwork(identityNetwork(2), certificateOf())
-    const { comparison } = model.plan
+    const { model, summary } = await compileNetwork(identityNetwork(2), certificateOf(), { plans: ['light'] })
+    const [planned] = summary.planned
+    const { comparison } = planned.recipe.smoothing
     const noise = {
       preselection: new Array(8).fill(new Float64Array(2)),
       voting: new Array(64).fill(new Float64Array(2)),
@@ -92,20 +99,21 @@ describe('without the guards', () => {
     const turning = designSign([11, 13, 13, 13], 1e-3).stages[0]
     expect(evaluateComposite([turning], 1.006)).toBeLessThan(0)
     const unguarded = {
-      ...comparison,
       stages: comparison.stages.with(0, turning),
       gain: comparison.gain * (1.006 / 1.012),
     }
-    expect(verdictOf({ ...model, plan: { ...model.plan, comparison: unguarded } })).toEqual({
+    expect(verdictOf(withComparison(model, planned, unguarded))).toEqual({
       class: 0,
       votes: 64,
     })
-    expect(() => verdictOf(model)).toThrow('left the range')
+    expect(() => verdictOf(planned.plan)).toThrow('left the range')
   })
 
   test("a loser's slightly negative mask times its negative excess would certify it", async () => {
-    const { model } = await compileNetwork(identityNetwork(2), certificateOf({ samples: 1024, tau: 0.9 }))
-    const { comparison } = model.plan
+    const certificate = certificateOf({ samples: 1024, tau: 0.9 })
+    const { model, summary } = await compileNetwork(identityNetwork(2), certificate, { plans: ['light'] })
+    const [planned] = summary.planned
+    const { comparison } = planned.recipe.smoothing
     const slotsOfLoser = (tried) => {
       const runner = simulatedRunner(tried)
       const zero = new Float64Array(2)
@@ -117,12 +125,9 @@ describe('without the guards', () => {
       comparison.stages.map((stage) => stage.length - 1),
       4e-3,
     )
-    const loose = {
-      ...model,
-      plan: { ...model.plan, comparison: { ...comparison, stages, squareMask: false } },
-    }
+    const loose = withComparison(model, planned, { stages, squareMask: false })
     expect(Math.max(...slotsOfLoser(loose))).toBeGreaterThan(0.5)
-    expect(Math.max(...slotsOfLoser(model).map(Math.abs))).toBeLessThan(0.25)
+    expect(Math.max(...slotsOfLoser(planned.plan).map(Math.abs))).toBeLessThan(0.25)
   })
 })
 

@@ -2,6 +2,7 @@ import { symlinkSync } from 'node:fs'
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import { VeilError } from '../../common/errors.js'
+import { layersOf } from '../../engine/graph/network.js'
 import { checkAgainstRuntime } from '../../toolkit/onnx/check.js'
 import { importOnnx } from '../../toolkit/onnx/import.js'
 import { OnnxGraph, scattered } from '../support/onnx.js'
@@ -18,13 +19,13 @@ function encode(shape: Shape, build: Build) {
 }
 
 const read = (shape: Shape, build: Build) => importOnnx(write('model/net.onnx', encode(shape, build)))
-const inputsFor = ({ network }) => [1, 2, 3, 4].map((seed) => scattered(network[0].inputs, seed))
+const inputsFor = ({ network }) => [1, 2, 3, 4].map((seed) => scattered(layersOf(network)[0].inputs, seed))
 
 /** The layers' widths and degrees, such as `4^2 3`, once ONNX Runtime has agreed with them. */
 async function checked(shape: Shape, build: Build) {
   const model = await read(shape, build)
   expect(await checkAgainstRuntime(model, inputsFor(model))).toBeLessThan(1e-3)
-  return model.network
+  return layersOf(model.network)
     .map(({ outputs, activation }) => (activation ? `${outputs}^${activation.length - 1}` : outputs))
     .join(' ')
 }
@@ -169,7 +170,7 @@ describe('activations', () => {
       (g, x) => g.op('Add', [g.op('Div', [g.square(x), g.scalar(4)]), g.scalar(1)]),
     ],
   ])('%s keeps the bias before it in the affine map', async (_, coefficients, activation) => {
-    const [layer] = (await hidden(activation)).network
+    const [layer] = layersOf((await hidden(activation)).network)
     expect([...layer.weights, ...layer.bias]).toEqual([5, 7])
     expect(layer.activation?.map(([coefficient]) => coefficient)).toEqual(coefficients)
   })
@@ -266,7 +267,7 @@ describe('refusals', () => {
         write('changed.onnx', Uint8Array.from(small).with(position, byte)),
       ).catch((error) => error)
       if (result instanceof VeilError) expect(result.message).toContain('changed.onnx')
-      else expect(result.network.length).toBeGreaterThan(0)
+      else expect(layersOf(result.network).length).toBeGreaterThan(0)
     })
     await fc.assert(property, { numRuns: 200 })
   })
@@ -275,7 +276,7 @@ describe('refusals', () => {
     const model = await read(['n', 1], (g, x) =>
       g.op('Softmax', [g.op('MatMul', [x, g.floats([1, 2], [900, -900])])]),
     )
-    model.network[0].weights[0] *= 1.01
+    layersOf(model.network)[0].weights[0] *= 1.01
     await expect(checkAgainstRuntime(model, inputsFor(model))).rejects.toThrow(/differs from ONNX Runtime/)
   })
 
@@ -299,7 +300,7 @@ describe('weights in another file', () => {
 
   test('are read from their offset, by Veil and by ONNX Runtime', async () => {
     write('model/net.onnx.data', data)
-    expect([...(await read(['n', 1], from('net.onnx.data'))).network[0].weights]).toEqual([2, 3])
+    expect([...layersOf((await read(['n', 1], from('net.onnx.data'))).network)[0].weights]).toEqual([2, 3])
     expect(await checked(['n', 1], from('net.onnx.data'))).toBe('2')
   })
 

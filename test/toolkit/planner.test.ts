@@ -1,17 +1,16 @@
-import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises'
-import { tmpdir } from 'node:os'
-import { join } from 'node:path'
 import fc from 'fast-check'
-import { describe, expect, onTestFinished, test } from 'vitest'
+import { describe, expect, test } from 'vitest'
 import { assertUsable } from '../../common/models/consistency.js'
-import { loadPhoenixModel } from '../../engine/model.js'
+import { PLAN_NAMES } from '../../common/models/description.js'
+import { planCost } from '../../common/models/traffic.js'
+import { workOf } from '../../engine/program/cost.js'
 import { evaluatePhoenix } from '../../toolkit/evaluation/phoenix.js'
-import { saveModel } from '../../toolkit/save.js'
-import { describePlan } from '../../toolkit/summary.js'
+import { describePlans } from '../../toolkit/summary.js'
 import { certificateOf, compileNetwork, randomInputs, randomNetwork } from '../support/networks.js'
 
-async function figuresOf(model, backend, count) {
-  return (await evaluatePhoenix(model, randomInputs(model.network[0].inputs, count), { backend })).figures
+async function figuresOf(model, backend, count, plan?) {
+  const inputs = randomInputs(model.description.input.shape[0], count)
+  return (await evaluatePhoenix(model, inputs, { backend, plan })).figures
 }
 
 const width = fc.integer({ min: 1, max: 24 })
@@ -32,7 +31,9 @@ describe('random networks', () => {
         fc.integer({ min: 1, max: 20 }),
         async (sizes, noise, samples, preselectSamples) => {
           const network = randomNetwork(sizes, sizes.join())
-          const { model } = await compileNetwork(network, certificateOf({ noise, samples, preselectSamples }))
+          const certificate = certificateOf({ noise, samples, preselectSamples })
+          const plans = [PLAN_NAMES[totals.runs % PLAN_NAMES.length]]
+          const { model } = await compileNetwork(network, certificate, { plans })
           assertUsable(model.description, 'INTERNAL')
           const figures = await figuresOf(model, 'simulated', 8)
           expect(figures).toMatchObject({ unsound: 0, overcounted: 0 })
@@ -51,8 +52,10 @@ describe('random networks', () => {
     await fc.assert(
       fc.asyncProperty(widths, fc.integer({ min: 2, max: 4 }), async (sizes, degree) => {
         const { model } = await compileNetwork(randomNetwork(sizes, sizes.join(), degree), undefined)
-        expect(model.description.encryption.ringDegree).toBeLessThan(2 ** 15)
-        expect((await figuresOf(model, 'simulated', 3)).maxScoreError).toBeLessThan(0.01)
+        for (const { description } of model.plans) {
+          expect(description.encryption.ringDegree).toBeLessThan(2 ** 15)
+          expect((await figuresOf(model, 'simulated', 3, description.plan)).maxScoreError).toBeLessThan(0.01)
+        }
       }),
       { numRuns: 8 },
     )
@@ -67,10 +70,11 @@ describe('random networks', () => {
   })
 
   test.each([
-    ['one logit, over several ciphertexts', [6, 20, 1], { samples: 1100, preselectSamples: 600 }],
-    ['two hidden layers', [9, 6, 5, 4], {}],
-  ])('%s: real encryption counts as simulated does', async (_, sizes, settings) => {
-    const { model } = await compileNetwork(randomNetwork(sizes), certificateOf(settings))
+    ['one logit, over several ciphertexts', 'light', [6, 20, 1], { samples: 1100, preselectSamples: 600 }],
+    ['two hidden layers', 'light', [9, 6, 5, 4], {}],
+    ['two hidden layers', 'one-round', [9, 6, 5, 4], {}],
+  ])('%s, on %s: real encryption counts as simulated does', async (_, plan, sizes, settings) => {
+    const { model } = await compileNetwork(randomNetwork(sizes), certificateOf(settings), { plans: [plan] })
     const figures = await figuresOf(model, 'encrypted', 3)
     expect(figures).toMatchObject({ unsound: 0, overcounted: 0, agreement: 1 })
     expect(figures.certified).toBeGreaterThan(0)
@@ -85,7 +89,7 @@ describe("the paper's argmax", () => {
       certificateOf({ argmax: 'cheon' }),
     )
     assertUsable(model.description, 'INTERNAL')
-    expect(summary.depth).toBe(3 + 20 + 2)
+    expect(summary.planned.map(({ depth }) => depth)).toEqual(new Array(3).fill(3 + 20 + 2))
     expect((await figuresOf(model, 'simulated', 10)).agreement).toBe(1)
   })
 
@@ -94,7 +98,7 @@ describe("the paper's argmax", () => {
       randomNetwork([6, 8, 4]),
       certificateOf({ argmax: 'cheon' }),
     )
-    expect(describePlan(summary)).toMatch(
+    expect(describePlans(summary)).toMatch(
       /probability at most [\d.]+%[\s\S]*ring degree 131072[\s\S]*not servable/,
     )
     expect((await figuresOf(model, 'simulated', 10)).agreement).toBe(1)
@@ -109,27 +113,37 @@ test.each([
     {},
   ],
   [/too wide: one sample needs 19475 slots/, [4, 14, 140], {}],
+  [/too wide: one sample needs 999000 slots/, [4, 1000], {}],
   [/25 samples can never certify .* at least 26/, [4, 2], { samples: 25 }],
   [/τ must be above 0.5/, [4, 2], { tau: 0.5 }],
   [/σ for 2 features, and the network takes 4/, [4, 2], { noise: { guarantee: 'fairness', sigma: [1, 0] } }],
 ])('refuses with %s', async (message, sizes, settings) => {
-  const compiling = compileNetwork(randomNetwork(sizes), certificateOf(settings))
+  const compiling = compileNetwork(randomNetwork(sizes), certificateOf(settings), { plans: ['one-round'] })
   await expect(compiling).rejects.toMatchObject({
     code: 'INVALID_ARGUMENT',
     message: expect.stringMatching(message),
   })
 })
 
-test('a saved model loads whole, and one whose files were changed does not', async () => {
-  const folder = await mkdtemp(join(tmpdir(), 'veil-'))
-  onTestFinished(() => rm(folder, { recursive: true }))
-  const { model } = await compileNetwork(randomNetwork([5, 4, 3]), undefined)
-  const directory = await saveModel(model, folder)
-  expect(await loadPhoenixModel(directory)).toEqual(model)
+describe('plans', () => {
+  test('one-round never costs more than classic, and light has the smallest keys', async () => {
+    const { model } = await compileNetwork(randomNetwork([30, 12, 5]), certificateOf())
+    const [light, oneRound, classic] = model.plans.map((plan) => ({
+      ...planCost(plan.description),
+      work: workOf(plan),
+    }))
+    expect(model.description.plans).toEqual(['light', 'one-round', 'classic'])
+    expect([light.rounds > 1, oneRound.rounds, classic.rounds]).toEqual([true, 1, 1])
+    for (const cost of ['keyBytes', 'bytesSent', 'work']) expect(oneRound[cost]).toBeLessThan(classic[cost])
+    expect(light.keyBytes).toBeLessThan(oneRound.keyBytes / 2)
+  })
 
-  const weights = await readFile(join(directory, 'weights.bin'))
-  await writeFile(join(directory, 'weights.bin'), weights.with(0, weights[0] ^ 1))
-  await expect(loadPhoenixModel(directory)).rejects.toThrow('do not match its version')
-  await writeFile(join(directory, 'weights.bin'), weights.subarray(8))
-  await expect(loadPhoenixModel(directory)).rejects.toThrow('cut short')
+  test('a network too deep for one round gets light alone, and a line on why', async () => {
+    const { model, summary } = await compileNetwork(randomNetwork([4, 3, 3, 3, 3, 10]), certificateOf())
+    expect(model.description.plans).toEqual(['light'])
+    expect(describePlans(summary)).toMatch(
+      /no one-round +The network is too deep.*\n\nno classic +The network is too deep/,
+    )
+    expect(await figuresOf(model, 'simulated', 4)).toMatchObject({ unsound: 0, outOfRange: 0, agreement: 1 })
+  })
 })

@@ -9,7 +9,7 @@ import { type CompiledModel, type Plan, planOf } from '../../engine/model/model.
 import { seededDraws } from '../../engine/smoothing.js'
 import { demand } from '../settings.js'
 import { encryptedRunner, type Runner, simulatedRunner } from './runners.js'
-import { type Evaluation, type Outcome, VerdictTally } from './tally.js'
+import { type Evaluation, VerdictTally } from './tally.js'
 
 export interface Example {
   readonly input: Float32Array
@@ -95,7 +95,9 @@ async function judgeVerdicts(
     const exact = exactVote(network, input, draws)
     const slots = runner?.slots(input, draws)
     const exactVerdict = exact.votes >= certificate.votesNeeded ? exact : 'abstained'
-    const verdict = slots ? verdictOf(plan, slots) : exactVerdict
+    const verdict = slots
+      ? unlessOutOfRange(() => readVerdict(description, slots) ?? 'abstained')
+      : exactVerdict
     tally.add({ label, cleanClass: classOf(network.logits(input)), exact, verdict })
     if (slots && twin && verdict !== 'outOfRange') {
       const expected = twin.slots(input, draws)
@@ -106,9 +108,9 @@ async function judgeVerdicts(
   return { figures: { ...tally.figures(), ...(twin && { maxCountDrift }) }, details: tally.details() }
 }
 
-function verdictOf({ description }: Plan, slots: Float64Array): Outcome['verdict'] {
+function unlessOutOfRange<Answer>(read: () => Answer): Answer | 'outOfRange' {
   try {
-    return readVerdict(description, slots) ?? 'abstained'
+    return read()
   } catch (error) {
     if (error instanceof VeilError && error.code === 'OUT_OF_PLANNED_RANGE') return 'outOfRange'
     throw error
@@ -121,19 +123,25 @@ async function judgeScores(
   examples: AsyncIterable<Example>,
   runner: Runner | undefined,
 ): Promise<Omit<Evaluation, 'backend'>> {
-  const counts = { inputs: 0, clean: 0, right: 0, agreed: 0 }
+  const counts = { inputs: 0, clean: 0, right: 0, agreed: 0, outOfRange: 0 }
   let maxScoreError = 0
   for await (const { input, label } of examples) {
     const exact = network.logits(input)
-    const scores = runner ? readScores(description, runner.slots(input)).scores : exact
+    const scores = runner
+      ? unlessOutOfRange(() => readScores(description, runner.slots(input)).scores)
+      : exact
     counts.inputs++
     counts.clean += Number(classOf(exact) === label)
+    if (scores === 'outOfRange') {
+      counts.outOfRange++
+      continue
+    }
     counts.right += Number(classOf(scores) === label)
     counts.agreed += Number(classOf(scores) === classOf(exact))
     maxScoreError = Math.max(maxScoreError, ...exact.map((logit, index) => Math.abs(logit - scores[index])))
   }
-  const { inputs, clean, right, agreed } = counts
-  const uncertified = { certified: 0, certifiedAccuracy: 0, unsound: 0, overcounted: 0, outOfRange: 0 }
+  const { inputs, clean, right, agreed, outOfRange } = counts
+  const uncertified = { certified: 0, certifiedAccuracy: 0, unsound: 0, overcounted: 0, outOfRange }
   const shares = { cleanAccuracy: clean / inputs, accuracy: right / inputs, agreement: agreed / inputs }
   return { figures: { inputs, ...shares, ...uncertified, maxScoreError } }
 }

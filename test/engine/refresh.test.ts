@@ -1,0 +1,94 @@
+// What a client is sent in a refresh, read with its own secret key.
+
+import { afterAll, expect, test } from 'vitest'
+import { digitCount } from '../../common/ckks/keys.js'
+import { unpackRows } from '../../common/ckks/residues.js'
+import { packInput } from '../../common/models/packing.js'
+import { inputShape, refreshShapes } from '../../common/models/traffic.js'
+import { readScores } from '../../common/models/verdict.js'
+import { PlainNetwork } from '../../engine/graph/network.js'
+import { sum } from '../../engine/math/vectors.js'
+import { Runtime } from '../../engine/runtime/runtime.js'
+import { Cipher, generateKeyDigits, generateSecretKey } from '../../sdk/phoenix/crypto/index.js'
+import { compileNetwork, randomNetwork } from '../support/networks.js'
+
+// Too deep for ten primes, and with no noise of its own, so that only the mask can make two runs differ.
+const { model } = await compileNetwork(randomNetwork([4, 3, 3, 3, 3, 3]), undefined, { plans: ['light'] })
+const [plan] = model.plans
+const { description } = plan
+const { encryption, packing, result } = description
+const { ringDegree } = encryption
+const [shape] = refreshShapes(description)
+const modulus = encryption.primes[0] * encryption.primes[1]
+
+const runtime = await Runtime.open('native', encryption)
+const secretKey = await generateSecretKey(encryption)
+const digits = []
+for await (const digit of generateKeyDigits(encryption, secretKey, encryption.keys)) digits.push(digit)
+const keys = await Promise.all(
+  encryption.keys.map((spec) => runtime.loadKey(spec, digits.splice(0, digitCount(spec)))),
+)
+const cipher = await Cipher.open(encryption, secretKey)
+const predictor = runtime.load(plan)
+afterAll(() => {
+  cipher.close()
+  runtime.close()
+})
+
+const INPUT = [0.2, 0.9, 0.4, 0.6]
+const request = cipher.encrypt(packInput(packing, INPUT), packing.scale, inputShape(description))
+
+/** Runs the one request again, and gives what was sent to be refreshed, and the result. */
+function predict(answerTo = (sent) => cipher.refresh(sent, shape)) {
+  const prediction = predictor.predict(request, keys)
+  let sent
+  for (let step = prediction.next(); ; ) {
+    if (step.done) return { sent, slots: cipher.decrypt(step.value, result.primes, result.scale) }
+    if (step.value.kind === 'send') sent = step.value.bytes
+    step = prediction.next(step.value.kind === 'receive' ? answerTo(sent) : undefined)
+  }
+}
+
+test('the mask comes off, and the scores are right', () => {
+  expect(description.refreshes.flat()).toHaveLength(1)
+  const { scores } = readScores(description, predict().slots)
+  expect(scores).toEqual(
+    [...new PlainNetwork(model.network).logits(INPUT)].map((logit) => expect.closeTo(logit, 2)),
+  )
+})
+
+test('what the client decrypts is as a uniform polynomial would be, and is new each time', () => {
+  // A uniform polynomial's slots are Gaussian, of this deviation. The value under the mask is 2³⁵ times smaller.
+  const deviation = modulus * Math.sqrt(ringDegree / 24)
+  const [first, second] = [predict(), predict()].map(({ sent }) => cipher.decrypt(sent, 2, deviation))
+  const meanOf = (at) => sum(first.map(at)) / first.length
+  // Each bound is over six standard errors.
+  expect(Math.abs(meanOf((value) => value))).toBeLessThan(0.1)
+  expect(Math.abs(meanOf((value) => value ** 2) - 1)).toBeLessThan(0.1)
+  expect(Math.abs(meanOf((value) => value ** 4) - 3)).toBeLessThan(1)
+  expect(Math.abs(meanOf((value, slot) => value * second[slot]))).toBeLessThan(0.1)
+})
+
+test("the ciphertext's other half, which the weights went into, is new each time too", () => {
+  const primes = encryption.primes.slice(0, 2)
+  const [first, second] = [predict(), predict()].map(({ sent }) =>
+    unpackRows(sent, ringDegree, [...primes, ...primes], { subject: 'It', code: 'INTERNAL' }).subarray(
+      2 * ringDegree,
+    ),
+  )
+  expect(first.filter((residue, place) => residue === second[place]).length).toBeLessThan(3)
+})
+
+test('an answer to another mask ruins the result, which is an error and not a score', () => {
+  const stale = cipher.refresh(predict().sent, shape)
+  expect(() => readScores(description, predict(() => stale).slots)).toThrow(
+    expect.objectContaining({ code: 'OUT_OF_PLANNED_RANGE' }),
+  )
+})
+
+test('an answer of the wrong size ends that prediction alone', () => {
+  expect(() => predict(() => new Uint8Array(100))).toThrow(
+    expect.objectContaining({ code: 'INVALID_ARGUMENT' }),
+  )
+  expect(readScores(description, predict().slots).scores).toHaveLength(3)
+})
