@@ -1,44 +1,38 @@
-// One app's life, in a process of its own so that its memory is the SDK's alone.
+// An app, in a process of its own so that its memory and its start are the SDK's alone.
 
-import { once } from 'node:events'
-import { connect, type Scores, type Verdict } from '../../sdk/index.js'
+import { createBirpc } from 'birpc'
+import type { PlanName } from '../../common/models/description.js'
+import type { PhoenixModel, Scores, Verdict } from '../../sdk/index.js'
+import { moduleOf } from '../release.js'
 
-export interface ClientJob {
+export interface ClientSettings {
+  /** Of the Veil whose SDK it uses. */
+  readonly root: string
   readonly address: string
   readonly keyDir: string
   readonly model: string
-  readonly inputs: readonly Float32Array[]
+  readonly plan?: PlanName
 }
 
-export interface ClientReport {
-  /** From `connect` until the keys are on the server. */
-  readonly secondsToOpen: number
-  /** From `connect` until the first input is encrypted. */
-  readonly secondsToEncrypt: number
-  readonly answers: readonly (Scores | Verdict)[]
-  readonly peakBytes: number
-  readonly finalBytes: number
+export type ClientCalls = typeof calls
+
+const { root, address, keyDir, model: name, plan }: ClientSettings = JSON.parse(process.argv[2])
+let token: string
+let model: PhoenixModel
+const connecting = moduleOf(root, 'sdk/index.js').connect(address, { keyDir, token: async () => token })
+
+// One app can stand for many callers: the server stores and loads each one's keys apart, whoever made them.
+const calls = {
+  /** Makes and uploads whatever keys the caller lacks. */
+  async open(caller: string): Promise<void> {
+    token = caller
+    model = await (await connecting).phoenix(name, { plan })
+  },
+  predict(input: Float32Array, caller = token): Promise<Scores | Verdict> {
+    token = caller
+    return model.predict(input)
+  },
 }
 
-const [job] = (await once(process, 'message')) as [ClientJob]
-const started = performance.now()
-const elapsed = (): number => (performance.now() - started) / 1000
-
-const client = await connect(job.address, { keyDir: job.keyDir })
-const model = await client.phoenix(job.model)
-const secondsToOpen = elapsed()
-let secondsToEncrypt = 0
-const answers: (Scores | Verdict)[] = []
-for (const input of job.inputs) {
-  const answer = await model.predict(input, {
-    onProgress({ stage }) {
-      if (stage !== 'encrypting') secondsToEncrypt ||= elapsed()
-    },
-  })
-  answers.push(answer)
-}
-const memory = { peakBytes: 1024 * process.resourceUsage().maxRSS, finalBytes: process.memoryUsage.rss() }
-await client.close()
-process.send?.({ secondsToOpen, secondsToEncrypt, answers, ...memory } satisfies ClientReport, () =>
-  process.disconnect(),
-)
+createBirpc(calls, { post: (message) => process.send?.(message), on: (take) => process.on('message', take) })
+process.on('disconnect', () => process.exit())

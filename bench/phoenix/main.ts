@@ -1,135 +1,155 @@
-// Phoenix from SDK to verdict, over gRPC: speeds, sizes and peak memory, one column for each model.
+// Phoenix from SDK to verdict, over gRPC: a table for each model, with a column for each plan and for the release.
 
-import { parseArgs } from 'node:util'
+import { mkdtemp, rm } from 'node:fs/promises'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { isDeepStrictEqual } from 'node:util'
+import { Command, InvalidArgumentError } from 'commander'
 import { readInputs } from '../../cli/files/inputs.js'
+import { integerFrom } from '../../cli/flag-ranges.js'
 import { formatBytes, note } from '../../cli/terminal.js'
-import { keySetBytes } from '../../common/ckks/sizes.js'
-import type { PhoenixDescription } from '../../common/models/description.js'
+import { type InputDescription, PLAN_NAMES, type PlanName } from '../../common/models/description.js'
 import { packagePath } from '../../common/paths.js'
-import { SealContext } from '../../common/seal/context.js'
-import { SealInstance } from '../../common/seal/instance.js'
-import { leadOf, noisyLogits } from '../../engine/exact.js'
-import { secureRandom } from '../../engine/math/random.js'
-import { loadPhoenixModel, type PhoenixModel } from '../../engine/model.js'
-import { drawThrough } from '../../engine/smoothing.js'
-import { median, spread, table } from '../peers/report.js'
-import type { ClientReport } from './client.js'
-import { type Race, race } from './race.js'
-import { Session } from './session.js'
+import { layersOf } from '../../engine/graph/network.js'
+import { loadCompiledModel } from '../../engine/model/load.js'
+import { type CompiledModel, planOf } from '../../engine/model/model.js'
+import { buildRelease } from '../release.js'
+import { table } from '../report.js'
+import { CALLERS, Contender, type Entry } from './contender.js'
+import type { Part } from './part.js'
+import { memory, reloads } from './parts/callers.js'
+import { link, linkStart } from './parts/link.js'
+import { stall } from './parts/stall.js'
+import { start } from './parts/start.js'
+import { handicapped, warm } from './parts/warm.js'
+import { sharedKeyBytes } from './shared-keys.js'
+import { inTurn } from './turns.js'
 
-const USAGE = 'npm run bench -- [MODEL_DIR=INPUTS]... [--predictions 10] [--no-wasm]'
-/** Exact draws that check each certificate's claim. */
-const CHECKING_DRAWS = 4000
-const NATIVE = ['--evaluator', 'native']
-
-const { values: flags, positionals } = parseArgs({
-  allowPositionals: true,
-  options: { predictions: { type: 'string', default: '10' }, 'no-wasm': { type: 'boolean' } },
-})
-const example = `${packagePath('examples/models/mnist-phoenix')}=${packagePath('examples/digits')}`
-const columns: Map<string, string>[] = []
-const names: string[] = []
-for (const pair of positionals.length > 0 ? positionals : [example]) {
-  const [directory, data] = pair.split('=')
-  if (!data) throw new Error(`Usage: ${USAGE}`)
-  const model = await loadPhoenixModel(directory)
-  names.push(model.description.name)
-  columns.push(await measure(directory, model, await firstInputs(data, model.description)))
+const PARTS: Record<string, Part> = {
+  start,
+  warm,
+  link,
+  'link-start': linkStart,
+  stall,
+  memory,
+  reloads,
+  'one-thread': handicapped('on one thread', ['--threads', '1']),
+  'no-add-on': handicapped('without the add-on', ['--evaluator', 'wasm'], 2),
 }
-const headings = [...new Set(columns.flatMap((column) => [...column.keys()]))]
-const rows = headings.map((heading) => [heading, ...columns.map((column) => column.get(heading) ?? '–')])
-process.stdout.write(table(['', ...names], rows))
+/** The one part that is about all the models together. */
+const SHARED_KEYS = 'shared-keys'
+const EXAMPLE = `${packagePath('examples/models/mnist-phoenix')}=${packagePath('examples/digits')}`
 
-async function firstInputs(path: string, { input }: PhoenixDescription): Promise<Float32Array[]> {
+interface Flags {
+  readonly plan?: PlanName[]
+  readonly release?: string
+  readonly parts: string[]
+  readonly predictions: number
+  readonly starts: number
+  readonly callers: number
+  readonly keep?: string
+}
+
+const partNames = [...Object.keys(PARTS), SHARED_KEYS]
+await new Command('npm run bench --')
+  .description('A ratio says how many times as fast a column is as the first: median (least–most).')
+  .argument('[MODEL_DIR=INPUTS...]', 'compiled models, each with inputs for it', [EXAMPLE])
+  .option(
+    '--plan <a,b>',
+    "a column for each of these plans; by default the model's first",
+    someOf(PLAN_NAMES),
+  )
+  .option('--release <models-dir>', 'a first column for release 0.1, which compiled the same models to here')
+  .option('--parts <a,b>', `of ${partNames.join(', ')}`, someOf(partNames), ['start', 'warm'])
+  .option('--predictions <count>', 'turns at a warm prediction', integerFrom(1), 10)
+  .option('--starts <count>', 'turns at starting with no keys', integerFrom(1), 1)
+  .option('--callers <count>', 'for memory and reloads', integerFrom(2, CALLERS.length), 10)
+  .option('--keep <dir>', 'keeps the keys here, so that a later run need not make them')
+  .action(run)
+  .parseAsync()
+
+function someOf(choices: readonly string[]): (text: string) => string[] {
+  return (text) => {
+    const names = text.split(',')
+    if (names.every((name) => choices.includes(name))) return names
+    throw new InvalidArgumentError(`Give some of ${choices.join(', ')}.`)
+  }
+}
+
+async function run(pairs: string[], flags: Flags): Promise<void> {
+  const subjects = pairs.map((pair) => pair.split('='))
+  if (subjects.some(({ length }) => length !== 2)) throw new Error('Give each model as MODEL_DIR=INPUTS.')
+  const folder = flags.keep ?? (await mkdtemp(join(tmpdir(), 'veil-bench-')))
+  try {
+    if (flags.parts.some((name) => name in PARTS)) {
+      for (const [directory, data] of subjects) console.log(await measure(directory, data, folder, flags))
+    }
+    if (flags.parts.includes(SHARED_KEYS)) {
+      const directories = subjects.map(([directory]) => directory)
+      const bytes = await sharedKeyBytes(directories, join(folder, `.${SHARED_KEYS}`))
+      console.log(`Keys for all these models together, on light: ${formatBytes(bytes)}`)
+    }
+  } finally {
+    if (!flags.keep) await rm(folder, { recursive: true })
+  }
+}
+
+async function measure(directory: string, data: string, folder: string, flags: Flags): Promise<string> {
+  const model = await loadCompiledModel(directory)
+  const { name, input } = model.description
+  const entries = (flags.plan ?? [undefined]).map((wanted): Omit<Entry, 'folder'> => {
+    const { description } = planOf(model, wanted)
+    const { plan } = description
+    return { name: plan, root: packagePath(), modelDirectory: directory, description, plan }
+  })
+  if (flags.release) entries.unshift(await releasedEntry(model, join(flags.release, name)))
+  const contenders = await inTurn(entries, (entry) =>
+    Contender.open({ ...entry, folder: join(folder, name, entry.name) }),
+  )
+  const inputs = await firstInputs(data, input, flags.predictions)
+  const subject = {
+    model,
+    contenders,
+    inputs,
+    starts: flags.starts,
+    callers: CALLERS.slice(0, flags.callers),
+  }
+
+  const rows: string[][] = []
+  for (const part of flags.parts.filter((each) => each in PARTS)) {
+    note(`${name}: ${part}`)
+    const figures = await PARTS[part](subject).finally(() => inTurn(contenders, (each) => each.stop()))
+    rows.push(...Object.entries(figures).map(([heading, cells]) => [heading, ...cells]))
+  }
+  return table([name, ...entries.map((entry) => entry.name)], rows)
+}
+
+async function releasedEntry(model: CompiledModel, modelDirectory: string): Promise<Omit<Entry, 'folder'>> {
+  const released = await loadCompiledModel(modelDirectory)
+  const task = ({ network, description }: CompiledModel): unknown => [
+    layersOf(network),
+    description.certificate,
+  ]
+  if (!isDeepStrictEqual(task(released), task(model))) {
+    throw new Error(`${modelDirectory} has other weights or settings, so a ratio would mean nothing.`)
+  }
+  return {
+    name: 'release-0.1',
+    root: buildRelease(),
+    modelDirectory,
+    description: planOf(released).description,
+  }
+}
+
+async function firstInputs(
+  path: string,
+  description: InputDescription,
+  count: number,
+): Promise<Float32Array[]> {
   const inputs: Float32Array[] = []
-  for await (const entry of readInputs([path], input)) {
+  for await (const entry of readInputs([path], description)) {
     if ('error' in entry) throw entry.error
-    if (inputs.push(entry.input) === Number(flags.predictions)) break
+    if (inputs.push(entry.input) === count) break
   }
   return inputs
-}
-
-async function measure(
-  directory: string,
-  model: PhoenixModel,
-  inputs: Float32Array[],
-): Promise<Map<string, string>> {
-  const { name, encryption } = model.description
-  const session = await Session.open(directory, name)
-  try {
-    note(`${name}: native`)
-    const { fresh, saved, context, serverBytes } = await session.withServer(NATIVE, async (address) => ({
-      fresh: await session.runClient(address, inputs.slice(0, 1)),
-      context: await timeContext(model.description),
-      saved: await session.runClient(address, inputs),
-    }))
-    const threads = await race(session, NATIVE, [...NATIVE, '--threads', '1'], inputs)
-    const figures = new Map([
-      ['warm prediction', seconds(median(threads.own))],
-      ['… on one thread', against(threads)],
-      ['first prediction after a server start', seconds(threads.coldSeconds)],
-      ['sent for each prediction', formatBytes(saved.answers[0].bytesSent)],
-      ['received for each prediction', formatBytes(saved.answers[0].bytesReceived)],
-      ['keys, once', formatBytes(keySetBytes(encryption, encryption.keys))],
-      ['making and uploading them', seconds(fresh.secondsToOpen)],
-      ['client start with saved keys, until encrypted', seconds(saved.secondsToEncrypt)],
-      ['… against one node-seal context', ratio(saved.secondsToEncrypt / context)],
-      ['client peak while making keys', formatBytes(fresh.peakBytes)],
-      ['client memory after making keys', formatBytes(fresh.finalBytes)],
-      ['client peak with saved keys', formatBytes(saved.peakBytes)],
-      ['server peak', formatBytes(serverBytes)],
-      ...checkCertificates(model, inputs, saved.answers),
-    ])
-    if (!flags['no-wasm']) {
-      note(`${name}: wasm, which takes minutes`)
-      const wasm = await race(session, NATIVE, ['--evaluator', 'wasm'], inputs.slice(0, 2))
-      figures.set('warm prediction on wasm', against(wasm))
-      figures.set('server peak on wasm', formatBytes(wasm.rivalBytes))
-    }
-    return figures
-  } finally {
-    await session.close()
-  }
-}
-
-/** One context without its chain: the least that any client of node-seal must build. */
-async function timeContext({ encryption }: PhoenixDescription): Promise<number> {
-  const seal = await SealInstance.load()
-  const started = performance.now()
-  new SealContext(seal, encryption, encryption.primes.length, 'top')
-  const elapsed = (performance.now() - started) / 1000
-  seal.close()
-  return elapsed
-}
-
-/** The server's noise is its own, so a certificate is checked by its claim: that its class wins with probability τ. */
-function checkCertificates(
-  { description, network }: PhoenixModel,
-  inputs: readonly Float32Array[],
-  answers: ClientReport['answers'],
-): [string, string][] {
-  const { certificate } = description
-  if (!certificate) return []
-  const draws = drawThrough(network[0], certificate.noise, CHECKING_DRAWS, secureRandom)
-  const shares = answers.flatMap((answer, index) => {
-    if (answer.status !== 'certified') return []
-    const wins = noisyLogits(network, inputs[index], draws).filter(
-      (logits) => leadOf(logits, answer.class) > 0,
-    )
-    return [wins.length / CHECKING_DRAWS]
-  })
-  const wrong = shares.filter((share) => share < certificate.tau).length
-  return [['certified, and falsely so', `${shares.length} of ${answers.length}, ${wrong}`]]
-}
-
-function against({ own, rival }: Race): string {
-  return `${seconds(median(rival))}, ${spread(rival.map((theirs, turn) => theirs / own[turn]))}`
-}
-
-function seconds(value: number): string {
-  return `${value.toPrecision(3)} s`
-}
-
-function ratio(value: number): string {
-  return `${value.toPrecision(3)}×`
 }

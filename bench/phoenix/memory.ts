@@ -1,7 +1,24 @@
-import { readFileSync } from 'node:fs'
+// Resident memory of a process and all that it started, in bytes. Only Linux tells this of another process.
 
-/** The most resident memory that a process has had, in bytes. Only Linux tells this of another process. */
-export function peakMemory(pid: number): number {
-  const status = readFileSync(`/proc/${pid}/status`, 'utf8')
-  return 1024 * Number(/^VmHWM:\s*(\d+)/m.exec(status)?.[1])
+import { readdir, readFile } from 'node:fs/promises'
+import { sum } from '../../engine/math/vectors.js'
+
+export interface Memory {
+  readonly now: number
+  readonly peak: number
+}
+
+export async function memoryOf(pid: number): Promise<Memory> {
+  const pids = (await readdir('/proc')).filter((name) => /^\d+$/.test(name))
+  // A process can end while the others are read.
+  const all = await Promise.all(pids.map((each) => readFile(`/proc/${each}/status`, 'utf8').catch(() => '')))
+  const family = all.filter((status) => field(status, 'Pid') === pid)
+  for (const parent of family)
+    family.push(...all.filter((child) => field(child, 'PPid') === field(parent, 'Pid')))
+  const total = (name: string): number => 1024 * sum(family.map((status) => field(status, name) || 0))
+  return { now: total('VmRSS'), peak: total('VmHWM') }
+}
+
+function field(status: string, name: string): number {
+  return Number(new RegExp(`^${name}:\\s*(\\d+)`, 'm').exec(status)?.[1])
 }

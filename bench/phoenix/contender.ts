@@ -1,0 +1,124 @@
+// One column of the benchmark: a Veil, a plan of one model, and the real servers and clients that run it.
+
+import { fork } from 'node:child_process'
+import { once } from 'node:events'
+import { cp, rm, writeFile } from 'node:fs/promises'
+import { join } from 'node:path'
+import { type BirpcReturn, createBirpc } from 'birpc'
+import type { PhoenixDescription, PlanName } from '../../common/models/description.js'
+import { packagePath } from '../../common/paths.js'
+import { moduleOf } from '../release.js'
+import type { ClientCalls, ClientSettings } from './client.js'
+
+export const CALLERS = Array.from({ length: 100 }, (_, index) => `caller-${index}`)
+
+export interface Entry {
+  readonly name: string
+  /** Of the Veil that runs both sides. */
+  readonly root: string
+  readonly modelDirectory: string
+  readonly description: PhoenixDescription
+  /** Absent for the release, which has no plans. */
+  readonly plan?: PlanName
+  /** Holds both sides' keys. */
+  readonly folder: string
+}
+
+export interface Server {
+  readonly address: string
+  readonly pid: number
+  /** How many predictions so far found their keys not in memory. */
+  keyLoads(): Promise<number>
+}
+
+export interface App {
+  readonly pid: number
+  readonly calls: BirpcReturn<ClientCalls, object>
+  stop(): Promise<void>
+}
+
+export class Contender {
+  private readonly running: { stop(): Promise<void> }[] = []
+
+  private constructor(readonly entry: Entry) {}
+
+  static async open(entry: Entry): Promise<Contender> {
+    const contender = new Contender(entry)
+    await rm(contender.path('models'), { recursive: true, force: true })
+    await cp(entry.modelDirectory, contender.path('models', entry.description.name), { recursive: true })
+    // The servers listen on loopback alone, so a caller's name does as its token.
+    await writeFile(contender.path('tokens'), CALLERS.map((caller) => `${caller} ${caller}\n`).join(''))
+    return contender
+  }
+
+  async startServer(...flags: string[]): Promise<Server> {
+    const paths = [
+      '--models',
+      this.path('models'),
+      '--data-dir',
+      this.path('data'),
+      '--tokens-file',
+      this.path('tokens'),
+    ]
+    let metricsAddress: string | undefined
+    const server = await moduleOf(this.entry.root, 'cli/server-process.js').spawnServer(
+      [...paths, '--evaluator', 'native', '--metrics-listen', '127.0.0.1:0', ...flags],
+      (line) => {
+        if (!line.startsWith('{')) console.error(line)
+        metricsAddress ??= /"metricsAddress":"([^"]+)"/.exec(line)?.[1]
+      },
+    )
+    this.running.push(server)
+    return {
+      ...server,
+      async keyLoads() {
+        const metrics = await (await fetch(`http://${metricsAddress}/metrics`)).text()
+        const count = /^veil_key_loads_total (\d+)/m.exec(metrics)?.[1]
+        if (!count) throw new Error('The server does not count its key loads.')
+        return Number(count)
+      },
+    }
+  }
+
+  /** Starts a process, and waits until its model is open. */
+  async startApp(address: string, caller = CALLERS[0]): Promise<App> {
+    const { root, description, plan } = this.entry
+    const settings: ClientSettings = {
+      root,
+      address,
+      keyDir: this.path('keys'),
+      model: description.name,
+      plan,
+    }
+    const child = fork(packagePath('dist/bench/phoenix/client.js'), [JSON.stringify(settings)], {
+      serialization: 'advanced',
+    })
+    const calls = createBirpc<ClientCalls, object>(
+      {},
+      { post: (message) => child.send(message), on: (take) => child.on('message', take), timeout: -1 },
+    )
+    const ended = once(child, 'exit').then(() => calls.$close(new Error('A client has ended.')))
+    const stop = (): Promise<void> => {
+      child.kill()
+      return ended
+    }
+    this.running.push({ stop })
+    await calls.open(caller)
+    return { pid: child.pid as number, calls, stop }
+  }
+
+  /** Ends its servers and apps. Their keys stay. */
+  async stop(): Promise<void> {
+    for (const each of this.running.splice(0).reverse()) await each.stop()
+  }
+
+  /** Leaves neither side any keys. */
+  async reset(): Promise<void> {
+    await this.stop()
+    for (const name of ['keys', 'data']) await rm(this.path(name), { recursive: true, force: true })
+  }
+
+  private path(...names: string[]): string {
+    return join(this.entry.folder, ...names)
+  }
+}

@@ -1,0 +1,15 @@
+import type { CompiledModel } from '../../engine/model/model.js'
+import type { Contender } from './contender.js'
+
+/** What is measured for one model. */
+export interface Subject {
+  readonly model: CompiledModel
+  readonly contenders: readonly Contender[]
+  readonly inputs: readonly Float32Array[]
+  /** Turns at starting with no keys. */
+  readonly starts: number
+  readonly callers: readonly string[]
+}
+
+/** Gives rows by their headings, with a cell for each contender. It may leave its processes running. */
+export type Part = (subject: Subject) => Promise<Record<string, string[]>>
