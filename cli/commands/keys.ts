@@ -40,17 +40,24 @@ export function keysCommand(): Command {
 const shortId = ({ id }: KeySetInfo) => id.slice(0, 16)
 
 function list(_client: VeilClient, keySets: KeySetInfo[], { json }: KeysFlags): void {
-  const rows = keySets.map((keys) => [shortId(keys), keys.model, keys.createdAt, formatBytes(keys.bytes)])
+  const rows = keySets.map((keys) => [
+    shortId(keys),
+    keys.model,
+    keys.plan,
+    keys.createdAt,
+    formatBytes(keys.bytes),
+  ])
   if (json) for (const keys of keySets) print(JSON.stringify(keys))
-  else printTable([['KEY SET', 'MADE FOR', 'CREATED', 'SIZE'], ...rows])
+  else printTable([['KEY SET', 'MADE FOR', 'PLAN', 'CREATED', 'SIZE'], ...rows])
 }
 
 async function rotate(client: VeilClient, keySets: KeySetInfo[]): Promise<void> {
   for (const keys of keySets) {
     // The old keys stay unless the server is there to take new ones.
-    await client.describe(keys.model)
+    const { model, plan } = keys
+    await client.describe(model, { plan })
     await client.deleteKeys(keys.id)
-    await withProgress((watch) => client.phoenix(keys.model, watch))
+    await withProgress((watch) => client.phoenix(model, { ...watch, plan }))
     print(`Replaced ${shortId(keys)}, made for ${keys.model}.`)
   }
 }

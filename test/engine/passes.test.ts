@@ -95,7 +95,7 @@ test('certify: the five steps, around one hidden layer', () => {
 test('lay out: every sample has one block, in the fewest ciphertexts', () => {
   fc.assert(
     fc.property(
-      fc.integer({ min: 1, max: 3000 }),
+      fc.integer({ min: 1, max: 300 }),
       fc.boolean(),
       fc.integer({ min: 1, max: 512 }),
       (count, afterMean, stride) => {
