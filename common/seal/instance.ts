@@ -1,13 +1,13 @@
-// The one place that loads node-seal. The surprises:
+// The one way into node-seal. The surprises:
 // - An uncaught error from it prints a source line of 1.4 MB, so every call goes through `run`.
 // - It is built without C++ unwinding. After it runs out of memory, a pool's lock may stay held for ever, so the
 //   instance is never entered again, not even to delete.
 // - Its heap never shrinks. Each owner has an instance of its own, and the memory goes back when that is closed.
 // - Its randomness is `crypto.randomFillSync`, which seeds a new Blake2xb generator for each key and encryption.
 
-import { createRequire } from 'node:module'
 import type { SEALLibrary } from 'node-seal/implementation/seal.js'
 import { messageOf, VeilError } from '../errors.js'
+import { type Heap, loadLibrary } from './library.js'
 
 export type { CipherText } from 'node-seal/implementation/cipher-text.js'
 export type { CKKSEncoder } from 'node-seal/implementation/ckks-encoder.js'
@@ -32,9 +32,6 @@ interface Saveable {
   readonly instance: { saveToArray(compression: SEALLibrary['ComprModeType']): unknown }
 }
 
-/** The build that allows "transparent" ciphertexts, such as a product with zero. */
-const BUILD = 'node-seal/allows_wasm_node_umd.js'
-
 /** WebAssembly's addresses have 32 bits. */
 export const HEAP_BYTES = 2 ** 32
 const WASM_PAGE_BYTES = 2 ** 16
@@ -44,13 +41,17 @@ export class SealInstance {
   private readonly pools: { MemoryPoolHandleNew(clearOnDestruction: boolean): Pool }
   private unusable?: VeilError
 
-  private constructor(readonly library: SEALLibrary) {
+  private constructor(
+    readonly library: SEALLibrary,
+    private readonly heap: Heap,
+  ) {
     this.pools = library.MemoryPoolHandle.global.constructor
   }
 
   static async load(): Promise<SealInstance> {
     try {
-      return new SealInstance(await createRequire(import.meta.url)(BUILD)())
+      const { library, heap } = await loadLibrary()
+      return new SealInstance(library, heap)
     } catch (error) {
       throw new VeilError('INTERNAL', `node-seal did not load: ${messageOf(error)}`)
     }
@@ -98,13 +99,18 @@ export class SealInstance {
     }
   }
 
-  /** Lends an object's uncompressed bytes where they lie in the heap. `read` must not call into node-seal. */
+  /** Lends an object's uncompressed bytes, and then wipes them. */
   save<Result>(object: Saveable, read: (bytes: Uint8Array) => Result): Result {
     return this.run(() =>
       this.borrow(this.library.Vector(), (vector) => {
         vector.unsafeInject(object.instance.saveToArray(this.library.ComprModeType.none))
         vector.setType('Uint8Array')
-        return read(viewInHeap(vector))
+        const bytes = vector.toArray() as Uint8Array
+        try {
+          return read(bytes)
+        } finally {
+          bytes.fill(0)
+        }
       }),
     )
   }
@@ -122,7 +128,7 @@ export class SealInstance {
 
   /** Closes, and zeroes the heap: loading and saving leave copies of secrets in memory that is merely freed. */
   wipe(): void {
-    const heap = this.unusable ? new Uint8Array(0) : this.run(() => this.heap())
+    const heap = new Uint8Array(this.heap.buffer)
     this.close()
     // Writing to the pages that were never used would only make them resident.
     const blank = Buffer.alloc(WASM_PAGE_BYTES)
@@ -130,12 +136,6 @@ export class SealInstance {
       const page = heap.subarray(start, start + WASM_PAGE_BYTES)
       if (!blank.equals(page)) page.fill(0)
     }
-  }
-
-  private heap(): Uint8Array {
-    const vector = this.own(this.library.Vector())
-    vector.from(new Uint8Array(1))
-    return new Uint8Array(viewInHeap(vector).buffer)
   }
 
   private translate(error: unknown): VeilError {
@@ -152,15 +152,5 @@ export class SealInstance {
     const failure = new VeilError('INTERNAL', `node-seal failed: ${reason}`)
     if (trapped) this.unusable = failure
     return failure
-  }
-}
-
-/** node-seal shows its heap in one place: the view that `toArray` hands to `Uint8Array.from` to be copied. */
-function viewInHeap(vector: ReturnType<SEALLibrary['Vector']>): Uint8Array {
-  Object.defineProperty(Uint8Array, 'from', { value: (view: Uint8Array) => view, configurable: true })
-  try {
-    return vector.toArray() as Uint8Array
-  } finally {
-    Reflect.deleteProperty(Uint8Array, 'from')
   }
 }

@@ -9,10 +9,11 @@ import sharp from 'sharp'
 import { beforeAll, describe, expect, it } from 'vitest'
 import { failureOutcome } from '../../cli/playground/outcomes.js'
 import { frameDigit } from '../../cli/playground/page/digit.js'
-import { tapCiphertexts } from '../../cli/playground/wiretap.js'
-import { inputBytes } from '../../common/ckks/sizes.js'
+import { tapInputs } from '../../cli/playground/wiretap.js'
+import { freshBytes } from '../../common/ckks/sizes.js'
 import { fromFloat16 } from '../../common/csps/float16.js'
 import { VeilError } from '../../common/errors.js'
+import { inputShape } from '../../common/models/traffic.js'
 import { packagePath } from '../../common/paths.js'
 import { largestGap, magnitudes } from '../support/csps.js'
 import { scoresModel } from '../support/models.js'
@@ -92,10 +93,10 @@ describe('what the playground shows', () => {
 
   it('is the very ciphertext that crossed the socket under Phoenix', async () => {
     const model = await (await newClient(serverAddress)).phoenix('scores')
-    const size = inputBytes(model.description.encryption)
+    const size = freshBytes(model.description.encryption, inputShape(model.description))
     const tapped = []
-    await tapCiphertexts(
-      size,
+    await tapInputs(
+      model.description,
       (bytes) => tapped.push(bytes),
       () => model.predict([1, 0, 0, 0]),
     )

@@ -9,7 +9,7 @@ import { eventually, modelsFolder, newClient, startServer } from '../support/ser
 const noise = { guarantee: 'fairness', sigma: [0.1, 0.1, 0.2, 0] }
 const person = { age: 0.9, income: 0.1, hours: 0.5, region: 1 }
 
-const server = await startServer(await modelsFolder(await verdictModel({ noise })))
+const server = await startServer(await modelsFolder(await verdictModel({ noise, plans: ['light'] })))
 const model = await (await newClient(server.address)).phoenix('verdict')
 
 test('a clear case is certified, with who counts as similar', async () => {

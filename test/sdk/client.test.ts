@@ -5,14 +5,17 @@ import { once } from 'node:events'
 import { readFileSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { describe, expect, test } from 'vitest'
-import { inputBytes, keySetBytes } from '../../common/ckks/sizes.js'
+import { keySetBytes } from '../../common/ckks/sizes.js'
 import { PART_BYTES } from '../../common/key-sets.js'
+import { planCost } from '../../common/models/traffic.js'
 import { packagePath } from '../../common/paths.js'
 import { saveModel } from '../../toolkit/save.js'
 import { scoresModel, withThreeParts } from '../support/models.js'
 import { startRelay } from '../support/relay.js'
 import { filesIn, modelsFolder, newClient, newFolder, runNode, startServer } from '../support/server.js'
 
+// Its keys are the quickest to make.
+const CLASSIC = { plans: ['classic'] }
 const INPUT = Float32Array.of(0.2, 0.8, 0.2, 0.4)
 const scoresNear = (...scores) => scores.map((score) => expect.closeTo(score, 2))
 const SCORES = scoresNear(0.04, 0.64, 0.36)
@@ -33,14 +36,14 @@ function flipLastByte(path) {
 
 const storedFiles = ({ dataDir }, { id }) => filesIn(dataDir).filter((path) => path.includes(id))
 
-const small = await scoresModel()
+const small = await scoresModel(CLASSIC)
 const large = withThreeParts(small, 'large')
 const largeKeyBytes = keySetBytes(large.description.encryption, large.description.encryption.keys)
 const server = await startServer(
   await modelsFolder(
     small,
     large,
-    await scoresModel({ name: 'image', inputShape: [2, 1, 2], features: undefined }),
+    await scoresModel({ ...CLASSIC, name: 'image', inputShape: [2, 1, 2], features: undefined }),
   ),
 )
 
@@ -62,7 +65,7 @@ describe('a model', async () => {
       scores: SCORES,
     })
     expect([...stages]).toEqual(['encrypting', 'sending', 'computing', 'decrypting'])
-    expect(answer.bytesSent / inputBytes(encryption)).toBeCloseTo(1, 2)
+    expect(answer.bytesSent / planCost(small.description).bytesSent).toBeCloseTo(1, 2)
     expect(answer.keyBytesSent / keySetBytes(encryption, encryption.keys)).toBeCloseTo(1, 2)
     expect((await model.predict(INPUT)).keyBytesSent).toBe(0)
     expect(server.log.filter(({ requestId }) => requestId === answer.requestId)).toHaveLength(1)
@@ -189,15 +192,14 @@ describe('keys', () => {
 })
 
 test('node-seal never loads on the thread of the caller', async () => {
-  const body = `await (await client.phoenix('scores')).predict([0, 1, 0, 0])
-    console.log(Object.keys(await import('node:module').then((m) => m.createRequire(import.meta.url).cache)).join())`
-  const hook = `data:text/javascript,export function resolve(name, context, next) {
-    if (name.startsWith('node-seal')) throw new Error('loaded node-seal'); return next(name, context) }`
-  const guard = `data:text/javascript,${encodeURIComponent(`import { register } from 'node:module'; register(${JSON.stringify(hook)})`)}`
-  const { status, stdout } = await runNode(['--import', guard, ...program(server.address, newFolder(), body)])
-  expect(status).toBe(0)
-  expect(stdout).toContain('grpc-js')
-  expect(stdout).not.toContain('node-seal')
+  const body = `const { instantiate } = WebAssembly
+    let loads = 0
+    WebAssembly.instantiate = (...operands) => (loads++, instantiate(...operands))
+    await (await client.phoenix('scores')).predict([0, 1, 0, 0])
+    console.log(loads)
+    await (await import('./dist/common/seal/instance.js')).SealInstance.load()
+    console.log(loads)`
+  expect(await runNode(program(server.address, newFolder(), body))).toMatchObject({ stdout: '0\n1\n' })
 })
 
 test('a client rides out a restart, and follows the newest version unless it is pinned', async () => {
@@ -206,7 +208,7 @@ test('a client rides out a restart, and follows the newest version unless it is 
   const following = await client.phoenix('scores')
   const pinned = await client.phoenix('scores', { version: small.description.version })
 
-  const newer = await scoresModel({ gain: 1.25 })
+  const newer = await scoresModel({ ...CLASSIC, gain: 1.25 })
   const both = await modelsFolder(newer)
   renameSync(await saveModel(small, newFolder()), join(both, 'a-previous-one'))
   const restarting = own.restart(both)

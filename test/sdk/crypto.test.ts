@@ -3,17 +3,20 @@ import { pathToFileURL } from 'node:url'
 import { Worker } from 'node:worker_threads'
 import fc from 'fast-check'
 import { describe, expect, it } from 'vitest'
-import { digitBytes, inputBytes, resultBytes, SEED_BYTES } from '../../common/ckks/sizes.js'
+import { encodePeriod } from '../../common/ckks/encoder.js'
+import { Ntt } from '../../common/ckks/ntt.js'
+import { packRows, rowOf, unpackSeeded } from '../../common/ckks/residues.js'
+import { ciphertextBytes, digitBytes, freshBytes, SEED_BYTES } from '../../common/ckks/sizes.js'
 import { packagePath } from '../../common/paths.js'
 import { SealContext } from '../../common/seal/context.js'
-import { readPlaintext } from '../../common/seal/format.js'
+import { readCiphertext, readPlaintext, writeCiphertext } from '../../common/seal/format.js'
 import { SealInstance } from '../../common/seal/instance.js'
-import { encodePeriod } from '../../sdk/phoenix/crypto/encoder.js'
 import { Cipher, generateSecretKey } from '../../sdk/phoenix/crypto/index.js'
-import { Ntt } from '../../sdk/phoenix/crypto/ntt.js'
-import { insecureParameters, makeKeyDigits } from '../support/ckks.js'
+import { lift } from '../../sdk/phoenix/crypto/lift.js'
+import { insecureParameters, largestError, makeKeyDigits, wholeShape } from '../support/ckks.js'
 
 const parameters = insecureParameters(1024, 3)
+const whole = wholeShape(parameters)
 const secretKey = await generateSecretKey(parameters)
 const cipher = await Cipher.open(parameters, secretKey)
 const code = (code) => expect.objectContaining({ name: 'VeilError', code })
@@ -24,18 +27,18 @@ async function madeInWorker(replay) {
   const url = pathToFileURL(packagePath('dist/sdk/phoenix/crypto/index.js')).href
   const worker = new Worker(
     `const crypto = require('node:crypto')
-     const { parentPort, workerData: { url, parameters, secretKey, replay } } = require('node:worker_threads')
+     const { parentPort, workerData: { url, parameters, secretKey, whole, replay } } = require('node:worker_threads')
      const stream = crypto.createCipheriv('aes-128-ctr', Buffer.alloc(16), Buffer.alloc(16))
      if (replay) crypto.randomFillSync = (bytes) => bytes.set(stream.update(Buffer.alloc(bytes.length)))
      import(url).then(async ({ Cipher, generateKeyDigits, generateSecretKey }) => {
        const made = [await generateSecretKey(parameters)]
-       for await (const digit of generateKeyDigits(parameters, secretKey, [{ kind: 'relinearization', primes: 1 }])) {
+       for await (const digit of generateKeyDigits(parameters, secretKey, [{ kind: 'relinearization', primes: 1, specialPrimes: 1 }])) {
          made.push(digit)
        }
-       made.push((await Cipher.open(parameters, secretKey)).encrypt(Float64Array.of(1), 2 ** 30))
+       made.push((await Cipher.open(parameters, secretKey)).encrypt(Float64Array.of(1), 2 ** 30, whole))
        parentPort.postMessage(made.map((bytes) => crypto.createHash('sha256').update(bytes).digest('hex')))
      })`,
-    { eval: true, workerData: { url, parameters, secretKey, replay } },
+    { eval: true, workerData: { url, parameters, secretKey, whole, replay } },
   )
   const [digests] = await once(worker, 'message')
   return digests
@@ -52,17 +55,19 @@ describe('randomness', () => {
 
   it('is fresh for every digit and every input, which have the sizes promised', async () => {
     const specs = [
-      { kind: 'relinearization', primes: 3 },
-      { kind: 'rotation', step: 1, primes: 2 },
-      { kind: 'rotation', step: 2, primes: 3 },
+      { kind: 'relinearization', primes: 3, specialPrimes: 1 },
+      { kind: 'rotation', step: 1, primes: 2, specialPrimes: 2 },
+      { kind: 'encryption', primes: 2, specialPrimes: 1 },
     ] as const
     const keys = await makeKeyDigits(parameters, secretKey, [...specs])
-    const inputs = [1, 2].map(() => cipher.encrypt(Float64Array.of(1), 2 ** 30))
+    // Two of the three come from encryptions of zero that were made ahead.
+    while (cipher.prepareStep({ shapes: [whole, whole], levels: [] }));
+    const inputs = [1, 2, 3].map(() => cipher.encrypt(Float64Array.of(1), 2 ** 30, whole))
     expect(keys.map((digits) => digits.map(({ length }) => length))).toEqual(
-      specs.map((spec) => Array(spec.primes).fill(digitBytes(parameters, spec))),
+      specs.map((spec, index) => Array([3, 1, 1][index]).fill(digitBytes(parameters, spec))),
     )
-    expect(inputs[0].length).toBe(inputBytes(parameters))
-    expect(new Set([...keys.flat(), ...inputs].map(seedOf)).size).toBe(10)
+    expect(inputs[0].length).toBe(freshBytes(parameters, whole))
+    expect(new Set([...keys.flat(), ...inputs].map(seedOf)).size).toBe(8)
   })
 })
 
@@ -112,9 +117,68 @@ it("encodes any period to the residues that node-seal's encoder gives", async ()
   )
 })
 
-describe('a cipher', () => {
+it('lifts each coefficient from (−Q/2, Q/2], whatever the sizes of the primes', () => {
+  const degree = 32
+  const chains = fc.shuffledSubarray([193, 12289, 786433, ...parameters.primes], { minLength: 2 })
+  const cases = chains.chain((primes) => {
+    const edge = (BigInt(primes[0]) * BigInt(primes[1])) / 2n
+    const coefficient = fc.oneof(fc.bigInt(-edge, edge), fc.constantFrom(-edge, -1n, 0n, edge))
+    return fc.tuple(fc.constant(primes), fc.array(coefficient, { minLength: degree, maxLength: degree }))
+  })
+  fc.assert(
+    fc.property(cases, ([primes, coefficients]) => {
+      const transforms = primes.map((prime) => new Ntt(degree, prime))
+      const expected = Uint32Array.from(
+        primes
+          .map(BigInt)
+          .flatMap((prime) => coefficients.map((each) => Number(((each % prime) + prime) % prime))),
+      )
+      for (const [index, transform] of transforms.entries()) transform.forward(rowOf(expected, degree, index))
+      const rows = expected.slice().fill(0, 2 * degree)
+      lift(rows, transforms)
+      expect(rows).toEqual(expected)
+    }),
+  )
+})
+
+describe('a cipher', async () => {
+  const { ringDegree, primes } = parameters
+  const seal = await SealInstance.load()
+  const context = new SealContext(seal, parameters, primes.length, 'all')
+  const values = Float64Array.from({ length: 16 }, (_, slot) => Math.sin(slot))
+
+  /** Both polynomials of what a cipher sent, as node-seal expands it, at the first `kept` primes. */
+  function expand(bytes, shape, kept = shape.primes) {
+    const { seed, residues } = unpackSeeded(bytes, ringDegree, primes.slice(0, shape.primes), {})
+    const blank = new Uint32Array(shape.seedPrimes * ringDegree)
+    const ciphertext = seal.library.CipherText()
+    ciphertext.loadArray(context.handle, writeCiphertext(context.level(shape.seedPrimes), blank, seed))
+    const uniform = seal.save(ciphertext, readCiphertext).subarray(blank.length)
+    return Buffer.concat([residues, uniform].map((rows) => packRows(rows, ringDegree, primes.slice(0, kept))))
+  }
+  const errorOf = (bytes, primeCount) =>
+    largestError(cipher.decrypt(bytes, primeCount, 2 ** 30), (slot) => values[slot % values.length])
+
+  it('refreshes two primes to three, which hold the same values', () => {
+    const low = expand(cipher.encrypt(values, 2 ** 30, whole), whole, 2)
+    expect(errorOf(expand(cipher.refresh(low, whole), whole), 3)).toBeLessThan(1e-5)
+  })
+
+  it('sends fewer primes than its seed expands over', () => {
+    const shape = { ...whole, primes: 2 }
+    expect(errorOf(expand(cipher.encrypt(values, 2 ** 30, shape), shape), 2)).toBeLessThan(1e-5)
+  })
+
+  it('refuses a refresh only for its length', () => {
+    const length = ciphertextBytes(parameters, 2)
+    expect(cipher.refresh(new Uint8Array(length).fill(255), whole)).toHaveLength(
+      freshBytes(parameters, whole),
+    )
+    expect(() => cipher.refresh(new Uint8Array(length + 1), whole)).toThrow(code('BAD_RESPONSE'))
+  })
+
   it("refuses a result of the wrong length or past its prime as the server's fault", () => {
-    const length = resultBytes(parameters, 2)
+    const length = ciphertextBytes(parameters, 2)
     for (const bytes of [
       new Uint8Array(length - 1),
       new Uint8Array(length + 1),
@@ -128,7 +192,9 @@ describe('a cipher', () => {
   it.each([[[]], [[1, 2, 3]], [Array(1024).fill(0)], [[Number.NaN]], [[Number.POSITIVE_INFINITY]]])(
     'refuses values that cannot fill the slots (%#)',
     (values) => {
-      expect(() => cipher.encrypt(Float64Array.from(values), 2 ** 30)).toThrow(code('INVALID_ARGUMENT'))
+      expect(() => cipher.encrypt(Float64Array.from(values), 2 ** 30, whole)).toThrow(
+        code('INVALID_ARGUMENT'),
+      )
     },
   )
 
@@ -136,7 +202,7 @@ describe('a cipher', () => {
     const closed = await Cipher.open(parameters, secretKey)
     closed.close()
     closed.close()
-    expect(() => closed.encrypt(Float64Array.of(1), 1)).toThrow(code('FAILED_PRECONDITION'))
+    expect(() => closed.encrypt(Float64Array.of(1), 1, whole)).toThrow(code('FAILED_PRECONDITION'))
     expect(() => closed.decrypt(new Uint8Array(0), 1, 1)).toThrow(code('FAILED_PRECONDITION'))
   })
 })

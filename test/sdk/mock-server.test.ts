@@ -3,67 +3,42 @@
 import { execFileSync } from 'node:child_process'
 import { readFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { promisify } from 'node:util'
-import { Server, ServerCredentials } from '@grpc/grpc-js'
+import { ServerCredentials } from '@grpc/grpc-js'
 import { beforeEach, describe, expect, test } from 'vitest'
-import { resultBytes } from '../../common/ckks/sizes.js'
-import { KeyExchange, Models, PhoenixInference } from '../../common/grpc/contract.js'
+import { ciphertextBytes } from '../../common/ckks/sizes.js'
 import { certificateToWire, descriptionToWire } from '../../common/grpc/descriptions.js'
 import { BusyError, toStatus } from '../../common/grpc/status.js'
 import { chunksOf } from '../../common/grpc/streams.js'
 import { certifiedRadius } from '../../common/statistics.js'
 import { insecureParameters } from '../support/ckks.js'
 import { scoresModel } from '../support/models.js'
-import { atEnd, filesIn, newClient, newFolder } from '../support/server.js'
+import { filesIn, newClient, newFolder } from '../support/server.js'
+import { startMock } from './mock.js'
 
 const noise = { guarantee: 'l2', sigma: 0.5 }
 const settings = { noise, tau: 0.76, alpha: 0.001, samples: 128, preselectSamples: 32, argmax: 'minimax' }
 const certificate = { ...settings, votesNeeded: 112, radius: certifiedRadius(noise, 0.76) }
 
-const honest = { ...(await scoresModel()).description, certificate }
+const honest = { ...(await scoresModel({ plans: ['classic'] })).description, certificate }
 
-// What the mock offers and answers, and the metadata of the calls that it has had.
-let offered = honest
-let respond = (call) => call.end()
-let calls = []
-
-async function startMock(credentials) {
-  const server = new Server()
-  const asIs = (service, method) => ({
-    [method]: {
-      ...service[method],
-      responseSerialize: (message) =>
-        Buffer.isBuffer(message) ? message : service[method].responseSerialize(message),
-    },
-  })
-  server.addService(asIs(Models, 'DescribeModel'), {
-    DescribeModel(call, answer) {
-      calls.push(call.metadata.getMap())
-      answer(null, Buffer.isBuffer(offered) ? offered : { model: descriptionToWire(offered) })
-    },
-  })
-  server.addService(KeyExchange, {
-    GetKeySetStatus: (_, answer) => answer(null, { state: 'KEY_SET_STATE_READY' }),
-    UploadKeyPart: (call, answer) => call.resume().on('end', () => answer(null, {})),
-  })
-  server.addService(asIs(PhoenixInference, 'Predict'), {
-    Predict(call) {
-      calls.push(call.metadata.getMap())
-      call.resume().on('end', () => respond(call))
-    },
-  })
-  atEnd(() => server.forceShutdown())
-  return `127.0.0.1:${await promisify(server.bindAsync).call(server, '127.0.0.1:0', credentials)}`
-}
-
-const address = await startMock(ServerCredentials.createInsecure())
+const mock = await startMock(honest)
+const { address } = mock
 beforeEach(() => {
-  offered = honest
-  calls = []
+  Object.assign(mock, { offered: honest, calls: [] })
 })
 
+/** Answers a prediction once all of it has come. */
+function respondWith(respond) {
+  mock.predict = (call) => call.resume().on('end', () => respond(call))
+}
+
 const changing = (part, change) => () => ({ ...honest, [part]: { ...honest[part], ...change } })
-const fullKeys = Array.from({ length: 64 }, (_, step) => ({ kind: 'rotation', step: step + 1, primes: 27 }))
+const fullKeys = Array.from({ length: 64 }, (_, step) => ({
+  kind: 'rotation',
+  step: step + 1,
+  primes: 27,
+  specialPrimes: 1,
+}))
 
 describe('a description', () => {
   test.each([
@@ -78,6 +53,21 @@ describe('a description', () => {
       changing('encryption', insecureParameters(2 ** 13, 8)),
       'INSECURE_PARAMETERS',
       /128-bit/,
+    ],
+    [
+      'special primes that take its chain past the limit',
+      // The ten primes of its ciphertexts, and one more, would be well under it.
+      () => ({
+        ...honest,
+        formatVersion: 2,
+        plan: 'light',
+        encryption: {
+          ...insecureParameters(2 ** 14, 14),
+          keys: [{ kind: 'relinearization', primes: 10, specialPrimes: 5 }],
+        },
+      }),
+      'INSECURE_PARAMETERS',
+      /450-bit/,
     ],
     [
       'a composite modulus',
@@ -103,7 +93,7 @@ describe('a description', () => {
     ['garbage', () => Buffer.alloc(99, 255), 'BAD_RESPONSE', /cannot be read/],
     ['too many bytes', () => Buffer.alloc(2 ** 20 + 1), 'RESOURCE_EXHAUSTED', /larger than max/],
   ])('with %s is refused before any key is made', async (_, make, code, message) => {
-    offered = make()
+    mock.offered = make()
     const keyDir = newFolder()
     const attempt = (await newClient(address, { keyDir })).phoenix('scores')
     await expect(attempt).rejects.toMatchObject({ code, message: expect.stringMatching(message) })
@@ -111,14 +101,31 @@ describe('a description', () => {
   })
 })
 
+test('a listing skips what a later release describes', async () => {
+  const known = descriptionToWire(honest)
+  const { phoenix, ...shared } = known
+  mock.listed = [
+    { ...known, formatVersion: 3 },
+    { ...shared, formatVersion: 2, phoenix: { ...phoenix, plan: 'bootstrapped' } },
+    { ...shared, phoenix: { ...phoenix, packing: { ...phoenix.packing, version: 2 } } },
+    shared,
+    known,
+  ]
+  expect(await (await newClient(address)).models()).toEqual([honest])
+})
+
 describe('a result', async () => {
   const model = await (await newClient(address)).phoenix('scores')
 
   const header = (change = {}) => ({
-    result: { model: honest, certificate: certificateToWire(certificate), ...change },
+    result: {
+      model: { name: honest.name, version: honest.version },
+      certificate: certificateToWire(certificate),
+      ...change,
+    },
   })
   const body = (byte, extra = 0) =>
-    chunksOf(new Uint8Array(resultBytes(honest.encryption, honest.result.primes) + extra).fill(byte))
+    chunksOf(new Uint8Array(ciphertextBytes(honest.encryption, honest.result.primes) + extra).fill(byte))
   const sending = (messages) => (call) => {
     for (const message of messages) call.write(message)
     call.end()
@@ -142,24 +149,25 @@ describe('a result', async () => {
     ['garbage', () => [Buffer.alloc(99, 255)], 'BAD_RESPONSE'],
     ['a ciphertext of noise', () => [header(), ...body(1)], 'OUT_OF_PLANNED_RANGE'],
   ])('with %s is an error, after which nothing more is sent', async (_, messages, code) => {
-    respond = sending(messages())
+    respondWith(sending(messages()))
     await expect(model.certify([0, 0, 0, 0])).rejects.toMatchObject({ code })
-    expect(calls).toHaveLength(1)
+    expect(mock.calls).toHaveLength(1)
   })
 
   test('is asked for again when the server is busy, under the same request id and key set', async () => {
-    respond = (call) =>
-      calls.length < 3
+    respondWith((call) =>
+      mock.calls.length < 3
         ? call.emit('error', toStatus(new BusyError('Busy.', 10)))
-        : sending([header(), ...body(0)])(call)
+        : sending([header(), ...body(0)])(call),
+    )
     const { status, requestId } = await model.certify([0, 0, 0, 0])
     expect(status).toBe('abstained')
     const headers = { 'x-request-id': requestId, 'veil-key-set': expect.stringMatching(/^[0-9a-f]{64}$/) }
-    expect(calls).toEqual(Array(3).fill(expect.objectContaining(headers)))
+    expect(mock.calls).toEqual(Array(3).fill(expect.objectContaining(headers)))
   })
 
   test('that never comes ends at the deadline', async () => {
-    respond = () => {}
+    respondWith(() => {})
     const attempt = model.certify([0, 0, 0, 0], { signal: AbortSignal.timeout(200) })
     await expect(attempt).rejects.toMatchObject({ code: 'DEADLINE_EXCEEDED' })
   })
@@ -171,7 +179,9 @@ describe('a connection', () => {
     const client = await newClient(address, { token: async () => `t${++issued}`, metadata: { team: 'a' } })
     await client.describe('scores')
     await client.describe('scores')
-    expect(calls).toMatchObject([1, 2].map((count) => ({ authorization: `Bearer t${count}`, team: 'a' })))
+    expect(mock.calls).toMatchObject(
+      [1, 2].map((count) => ({ authorization: `Bearer t${count}`, team: 'a' })),
+    )
     const error = await (await newClient(address, { token: 'hush\n' }))
       .describe('scores')
       .catch((thrown) => thrown)
@@ -188,12 +198,13 @@ describe('a connection', () => {
     })
     const [key, cert] = [keyFile, certFile].map((path) => readFileSync(path))
     const secure = await startMock(
+      honest,
       ServerCredentials.createSsl(cert, [{ private_key: key, cert_chain: cert }], true),
     )
     const ask = async (serverName) =>
-      (await newClient(secure, { tls: { ca: cert, cert, key, serverName }, retrySeconds: 0 })).describe(
-        'scores',
-      )
+      (
+        await newClient(secure.address, { tls: { ca: cert, cert, key, serverName }, retrySeconds: 0 })
+      ).describe('scores')
     expect(await ask('veil.test')).toEqual(honest)
     await expect(ask('other.test')).rejects.toMatchObject({ code: 'UNAVAILABLE' })
   })

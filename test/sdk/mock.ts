@@ -1,0 +1,54 @@
+// A server that says whatever a test makes it say. It takes any keys.
+
+import { promisify } from 'node:util'
+import { Server, ServerCredentials } from '@grpc/grpc-js'
+import { KeyExchange, Models, PhoenixInference } from '../../common/grpc/contract.js'
+import { descriptionToWire } from '../../common/grpc/descriptions.js'
+import { atEnd } from '../support/server.js'
+
+/** Lets a method answer with raw bytes too. */
+const asIs = (service, method) => ({
+  [method]: {
+    ...service[method],
+    responseSerialize: (message) =>
+      Buffer.isBuffer(message) ? message : service[method].responseSerialize(message),
+  },
+})
+
+/** Set `offered`, `listed` and `predict`. `calls` has the metadata of each description and prediction. */
+export async function startMock(offered, credentials = ServerCredentials.createInsecure()) {
+  const mock = { address: '', offered, listed: [], predict: (call) => call.end(), calls: [], parts: [] }
+  const server = new Server()
+  server.addService(
+    { ...asIs(Models, 'DescribeModel'), ListModels: Models.ListModels },
+    {
+      DescribeModel(call, answer) {
+        mock.calls.push(call.metadata.getMap())
+        answer(
+          null,
+          Buffer.isBuffer(mock.offered) ? mock.offered : { model: descriptionToWire(mock.offered) },
+        )
+      },
+      ListModels(call) {
+        for (const model of mock.listed) call.write({ model })
+        call.end()
+      },
+    },
+  )
+  server.addService(KeyExchange, {
+    GetKeySetStatus: (_, answer) => answer(null, { state: 'KEY_SET_STATE_READY' }),
+    UploadKeyPart(call, answer) {
+      call.on('data', ({ header }) => header && mock.parts.push({ ...header, ...call.metadata.getMap() }))
+      call.on('end', () => answer(null, {}))
+    },
+  })
+  server.addService(asIs(PhoenixInference, 'Predict'), {
+    Predict(call) {
+      mock.calls.push(call.metadata.getMap())
+      mock.predict(call)
+    },
+  })
+  atEnd(() => server.forceShutdown())
+  mock.address = `127.0.0.1:${await promisify(server.bindAsync).call(server, '127.0.0.1:0', credentials)}`
+  return mock
+}

@@ -1,0 +1,113 @@
+// Plans, refreshes and the growing key set, through a real server.
+
+import { readFileSync, writeFileSync } from 'node:fs'
+import { describe, expect, test } from 'vitest'
+import { missingKeys } from '../../common/ckks/keys.js'
+import { keySetBytes } from '../../common/ckks/sizes.js'
+import { planCost } from '../../common/models/traffic.js'
+import { scoresModel, verdictModel } from '../support/models.js'
+import { filesIn, modelsFolder, newClient, newFolder, startServer } from '../support/server.js'
+
+const INPUT = [0.9, 0.1, 0.2, 0.4]
+const SCORES = [0.81, 0.01, 0.36].map((score) => expect.closeTo(score, 2))
+/** Headers, progress and gRPC's framing. */
+const OVERHEAD_BYTES = 8192
+
+const scores = await scoresModel({ plans: ['light', 'one-round', 'classic'] })
+const retrained = await scoresModel({ name: 'retrained', gain: 1.25, plans: ['light'] })
+const verdict = await verdictModel({ plans: ['light'] })
+const server = await startServer(await modelsFolder(scores, retrained, verdict))
+
+function expectBytes(measured, planned) {
+  expect(measured).toBeGreaterThanOrEqual(planned)
+  expect(measured).toBeLessThan(planned + OVERHEAD_BYTES)
+}
+
+function expectCost(answer, description) {
+  const { bytesSent, bytesReceived, rounds } = planCost(description)
+  expect(answer).toMatchObject({ plan: description.plan, rounds })
+  expectBytes(answer.bytesSent, bytesSent)
+  expectBytes(answer.bytesReceived, bytesReceived)
+}
+
+test.each(['one-round', 'classic'])('%s is used when asked for, at the cost that it states', async (plan) => {
+  const model = await (await newClient(server.address)).phoenix('scores', { plan })
+  const answer = await model.predict(INPUT)
+  expect(answer).toMatchObject({ plan, rounds: 1, scores: SCORES })
+  expectCost(answer, model.description)
+  expectBytes(answer.keyBytesSent, planCost(model.description).keyBytes)
+})
+
+test('a plan that the model lacks, or that does not exist, is refused', async () => {
+  const client = await newClient(server.address)
+  await expect(client.phoenix('verdict', { plan: 'one-round' })).rejects.toMatchObject({ code: 'NOT_FOUND' })
+  await expect(client.describe('scores', { plan: 'fast' })).rejects.toMatchObject({
+    code: 'INVALID_ARGUMENT',
+  })
+})
+
+describe('light models', { sequential: true }, async () => {
+  const keyDir = newFolder()
+  const client = await newClient(server.address, { keyDir })
+  const { encryption } = verdict.description
+  const firstBytes = planCost(scores.description).keyBytes
+  const lackingBytes = keySetBytes(
+    encryption,
+    missingKeys(encryption.keys, scores.description.encryption.keys),
+  )
+  const secrets = () => filesIn(keyDir).filter((path) => path.endsWith('.secret'))
+
+  test('are the default, and a retrained one uploads nothing', async () => {
+    const answer = await (await client.phoenix('scores')).predict(INPUT)
+    expect(answer).toMatchObject({ plan: 'light', scores: SCORES })
+    expectBytes(answer.keyBytesSent, firstBytes)
+    expect(await (await client.phoenix('retrained')).predict(INPUT)).toMatchObject({
+      class: 0,
+      keyBytesSent: 0,
+    })
+  })
+
+  test('share one set, to which two clients that race add only what is lacking', async () => {
+    const [before] = await client.listKeys()
+    const rival = await newClient(server.address, { keyDir })
+    const models = await Promise.all([client, rival].map((each) => each.phoenix('verdict')))
+    const answers = await Promise.all(models.map((model) => model.certify(INPUT)))
+    expect(answers).toMatchObject(Array(2).fill({ status: 'certified', label: 'yes' }))
+    expect(lackingBytes).toBeGreaterThan(0)
+    expect(lackingBytes).toBeLessThan(planCost(verdict.description).keyBytes)
+    expect(await client.listKeys()).toEqual([{ ...before, plan: 'light', bytes: firstBytes + lackingBytes }])
+    expect(secrets()).toHaveLength(1)
+    // Release 0.1 takes any such name for a record of its own.
+    expect(filesIn(keyDir).filter((path) => path.endsWith('.json'))).toEqual([])
+  })
+
+  test('report every round, and cost what the plan states', async () => {
+    const progress = []
+    const model = await client.phoenix('verdict')
+    const answer = await model.certify(INPUT, { onProgress: (news) => progress.push(news) })
+    expect(answer.rounds).toBeGreaterThan(1)
+    expectCost(answer, verdict.description)
+    const computing = progress.filter(({ stage }) => stage === 'computing')
+    expect(computing.at(-1)).toMatchObject({ round: answer.rounds, rounds: answer.rounds })
+    expect(new Set(progress.flatMap(({ round }) => round ?? [])).size).toBe(answer.rounds)
+  })
+
+  test('make again, under the same secret, just the instalment whose record is damaged', async () => {
+    const record = filesIn(keyDir).find((path) => path.endsWith('instalment-1.keys'))
+    const kept = secrets()
+    writeFileSync(record, readFileSync(record, 'utf8').replace(/"primes":\d/, '"primes":7'))
+    const answer = await (await client.phoenix('verdict')).certify(INPUT)
+    expect(answer.status).toBe('certified')
+    expectBytes(answer.keyBytesSent, lackingBytes)
+    expect(secrets()).toEqual(kept)
+  })
+
+  test('lose every instalment, here and on the server, when their set is deleted', async () => {
+    const records = filesIn(keyDir).filter((path) => path.endsWith('.keys'))
+    const ids = records.map((path) => JSON.parse(readFileSync(path, 'utf8')).id)
+    const stored = () => ids.filter((id) => filesIn(server.dataDir).some((path) => path.includes(id)))
+    expect(stored()).toHaveLength(2)
+    await client.deleteKeys((await client.listKeys())[0].id)
+    expect([filesIn(keyDir), stored()]).toEqual([[], []])
+  })
+})
