@@ -70,7 +70,7 @@ void probe(const Path& path, size_t degree, size_t threads) {
   uint32_t* const row = context.scratch(0);
   for (uint32_t i = 0; i < degree; i++) row[i] = powerMod(3, i, prime.value);
   const double transform =
-      fastestSeconds(std::chrono::milliseconds(100), [&] { context.kernels.forward(prime, row, row, row); });
+      fastestSeconds(std::chrono::milliseconds(100), [&] { context.kernels.forward(prime, row, row); });
 
   std::atomic<size_t> products;
   const double multiplying = fastestSeconds(kSettlingTime, [&] {

@@ -27,7 +27,7 @@ export function encodePeriod(period: Float64Array, transforms: readonly Ntt[], t
 }
 
 /** The 2n rounded coefficients of the polynomial whose value at ζ^(±3ʲ) is slot j, where ζ has order 4n. */
-export function interpolate(period: Float64Array): Float64Array {
+function interpolate(period: Float64Array): Float64Array {
   const order = 4 * period.length
   const values = new Float64Array(order)
   for (let slot = 0, exponent = 1; slot < period.length; slot++) {

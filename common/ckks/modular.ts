@@ -1,20 +1,24 @@
 // Arithmetic modulo a prime of at most 30 bits. It touches secrets, so nothing branches on an operand.
 
+/** From (−prime, prime) to a residue. Each `| 0` here spares V8 a check for overflow. */
+function raised(value: number, prime: number): number {
+  return (value + ((value >> 31) & prime)) | 0
+}
+
 export function addMod(left: number, right: number, prime: number): number {
-  const excess = left + right - prime
-  return excess + ((excess >> 31) & prime)
+  return raised((left + right - prime) | 0, prime)
 }
 
 export function subtractMod(left: number, right: number, prime: number): number {
-  return addMod(left, prime - right, prime)
+  return raised((left - right) | 0, prime)
 }
 
+/** Neither is negative, and their product is under 2³¹ times the prime. */
 export function multiplyMod(left: number, right: number, prime: number): number {
-  // The quotient, taken in floating point, is off by at most one, so the remainder is in (−prime, 2·prime) and its
-  // low 32 bits are all of it.
-  const quotient = (left * right * (1 / prime)) | 0
-  const remainder = (Math.imul(left, right) - Math.imul(quotient, prime)) | 0
-  return addMod(remainder, (remainder >> 31) & prime, prime)
+  // The nearest quotient, taken in floating point, leaves little more than half the prime either way, so the
+  // remainder's low 32 bits are all of it.
+  const quotient = (left * right * (1 / prime) + 0.5) | 0
+  return raised((Math.imul(left, right) - Math.imul(quotient, prime)) | 0, prime)
 }
 
 /** The exponent is public: it decides the branches. */

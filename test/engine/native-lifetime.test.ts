@@ -6,10 +6,13 @@ import { basename, join } from 'node:path'
 import { promisify } from 'node:util'
 import { Worker } from 'node:worker_threads'
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest'
+import { digitCount } from '../../common/ckks/keys.js'
+import { digitBytes } from '../../common/ckks/sizes.js'
+import { loadedKeyBytes } from '../../engine/backends/key-memory.js'
 import { findOrBuildAddon } from '../../engine/backends/native/compiler.js'
 import { openNativeEvaluator } from '../../engine/backends/native/index.js'
 import { resolveEvaluator } from '../../engine/backends/select.js'
-import { insecureParameters } from '../support/ckks.js'
+import { insecureParameters, wholeShape } from '../support/ckks.js'
 
 const addonPath = await findOrBuildAddon()
 
@@ -51,7 +54,7 @@ describe('building', () => {
     expect(await resolveEvaluator('auto')).toEqual({ name: 'native', instructions: expect.any(String) })
   })
 
-  test('with neither, auto gives wasm and a reason, and native is refused', async () => {
+  test('with neither, auto gives reference and a reason, and native is refused', async () => {
     vi.stubEnv('CXX', join(folder, 'missing'))
     vi.resetModules()
     vi.doMock('../../engine/backends/native/compiler.js', () => ({
@@ -60,7 +63,7 @@ describe('building', () => {
     const select = await import('../../engine/backends/select.js')
     const reason = /^The native evaluator cannot be built: there is no C\+\+ compiler named .*$/
     expect(await select.resolveEvaluator('auto')).toEqual({
-      name: 'wasm',
+      name: 'reference',
       fallbackReason: expect.stringMatching(reason),
     })
     await expect(select.resolveEvaluator('native')).rejects.toThrow(reason)
@@ -76,11 +79,23 @@ describe('memory', () => {
 
   test('closing frees what was never released', async () => {
     const evaluator = await openNativeEvaluator(parameters)
-    const input = evaluator.importInput(new Uint8Array(inputBytes))
+    const input = evaluator.importFresh(new Uint8Array(inputBytes), wholeShape(parameters))
     for (let count = 0; count < CIPHERTEXTS; count++) evaluator.add(input, input)
     const holding = megabytes()
     evaluator.close()
     expect(holding - megabytes()).toBeGreaterThan(0.9 * CIPHERTEXTS)
+  })
+
+  test('loaded keys take the memory that is reckoned for them', async () => {
+    const evaluator = await openNativeEvaluator(parameters)
+    const spec = { kind: 'rotation', step: 1, primes: 7, specialPrimes: 2 } as const
+    const digits = Array(digitCount(spec)).fill(new Uint8Array(digitBytes(parameters, spec)))
+    const keys = Array.from({ length: 30 }, () => evaluator.importKey(spec, digits))
+    const holding = megabytes()
+    for (const key of keys) evaluator.release(key)
+    const reckoned = (keys.length * loadedKeyBytes('native', parameters, spec)) / 2 ** 20
+    expect((holding - megabytes()) / reckoned).toBeCloseTo(1, 1)
+    evaluator.close()
   })
 
   const workerData = {
@@ -92,7 +107,7 @@ describe('memory', () => {
   const openInChild = `
     const { Evaluator, instructionSets } = require(data.addonPath)
     globalThis.evaluator = new Evaluator(2 ** 14, Uint32Array.from(data.chain), instructionSets[0], 2)
-    const input = evaluator.importInput(new Uint8Array(data.inputBytes))`
+    const input = evaluator.importFresh(new Uint8Array(data.inputBytes), 8, 8, 2 ** 13)`
 
   test('workers compute side by side, and one that is terminated at work frees its memory', async () => {
     const source = `
@@ -111,7 +126,7 @@ describe('memory', () => {
     expect(holding - megabytes()).toBeGreaterThan(0.9 * CIPHERTEXTS * workers.length)
 
     const evaluator = await openNativeEvaluator(parameters)
-    const input = evaluator.importInput(new Uint8Array(inputBytes))
+    const input = evaluator.importFresh(new Uint8Array(inputBytes), wholeShape(parameters))
     const expected = evaluator.exportCiphertext(evaluator.multiplyInteger(input, BigInt(CIPHERTEXTS + 1)))
     for (const [bytes] of results) expect(Buffer.compare(bytes, expected)).toBe(0)
   })

@@ -1,17 +1,20 @@
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
-import type { KeySpec } from '../../common/ckks/parameters.js'
-import { keyPrimes, rowBytes, rowsBytes, SEED_BYTES } from '../../common/ckks/sizes.js'
+import { keyPrimes } from '../../common/ckks/keys.js'
+import { rowsBytes, SEED_BYTES } from '../../common/ckks/sizes.js'
 import { loadAddon } from '../../engine/backends/native/addon.js'
 import { openNativeEvaluator } from '../../engine/backends/native/index.js'
+import { openEvaluator } from '../../engine/backends/select.js'
+import { wholeShape } from '../support/ckks.js'
 import { insecureChain, seededDigits, seededRows, writeResidue } from '../support/native.js'
 
-const parameters = insecureChain(512, [23, 30, 27, 30])
+const parameters = insecureChain(512, [23, 30, 27, 29, 30])
 const { ringDegree, primes } = parameters
-const spec: KeySpec = { kind: 'rotation', step: 1, primes: 2 }
+const spec = { kind: 'rotation', step: 1, primes: 3, specialPrimes: 2 } as const
+const shape = wholeShape(parameters)
 const input = seededRows('input', ringDegree, primes)
 const digits = seededDigits(parameters, spec)
-const evaluator = await openNativeEvaluator(parameters)
+const one = Float64Array.of(1)
 
 function refusal(message: RegExp) {
   return expect.objectContaining({
@@ -21,91 +24,135 @@ function refusal(message: RegExp) {
   })
 }
 
+/** The rows, of `length` residues each, end where the bytes do. */
 function withResidue(
   bytes: Buffer,
   rowPrimes: readonly number[],
+  length: number,
   row: number,
   index: number,
   residue: number,
 ) {
   const changed = Buffer.from(bytes)
-  const start = SEED_BYTES + rowsBytes(ringDegree, rowPrimes.slice(0, row))
-  writeResidue(
-    changed.subarray(start, start + rowBytes(ringDegree, rowPrimes[row])),
-    rowPrimes[row],
-    index,
-    residue,
-  )
+  writeResidue(changed.subarray(-rowsBytes(length, rowPrimes.slice(row))), rowPrimes[row], index, residue)
   return changed
 }
 
-describe("a peer's bytes", () => {
+describe.each(['native', 'reference'] as const)('%s', async (name) => {
+  const evaluator = await openEvaluator(name, parameters)
+  const top = evaluator.importFresh(input, shape)
+  const low = evaluator.dropTo(top, 1)
+  const triple = evaluator.multiply(low, low)
+  const key = evaluator.importKey(spec, digits)
+  const [narrow, relinearization] = [
+    { ...spec, specialPrimes: 1 },
+    { ...spec, kind: 'relinearization' } as const,
+  ].map((other) => evaluator.importKey(other, seededDigits(parameters, other)))
+  const plaintext = evaluator.encode(one, 1, 1)
+  const released = evaluator.dropTo(top, 4)
+  evaluator.release(released)
+
   test.each([
-    ['an input', input, primes, (bytes: Buffer) => evaluator.importInput(bytes)],
+    ['an input', input, primes, ringDegree, (bytes) => evaluator.importFresh(bytes, shape)],
+    [
+      'a periodic input',
+      seededRows('short', 32, primes),
+      primes,
+      32,
+      (bytes) => evaluator.importFresh(bytes, { ...shape, period: 16 }),
+    ],
+    [
+      'a computed ciphertext',
+      Buffer.from(evaluator.exportCiphertext(low)),
+      [primes[0], primes[0]],
+      ringDegree,
+      (bytes) => evaluator.importCiphertext(bytes, 1),
+    ],
     [
       'a digit',
       digits[1],
       keyPrimes(parameters, spec),
-      (bytes: Buffer) => evaluator.importKey(spec, [digits[0], bytes]),
+      ringDegree,
+      (bytes) => evaluator.importKey(spec, [digits[0], bytes]),
     ],
-  ])('%s is refused at any other length, or with a residue at its prime', (_, bytes, rowPrimes, parse) => {
-    for (const length of [0, SEED_BYTES, bytes.length - 1, bytes.length + 1]) {
-      expect(() => parse(Buffer.alloc(length))).toThrow(
-        refusal(RegExp(`${length} bytes, not ${bytes.length}`)),
-      )
-    }
-    for (const [row, prime] of rowPrimes.entries()) {
-      for (const index of [0, 77, ringDegree - 1]) {
-        expect(() => parse(withResidue(bytes, rowPrimes, row, index, prime))).toThrow(
-          refusal(RegExp(`${prime}`)),
-        )
-        evaluator.release(parse(withResidue(bytes, rowPrimes, row, index, prime - 1)))
+  ])(
+    'refuses %s of any other length, or with a residue at its prime',
+    (_, bytes, rowPrimes, length, parse) => {
+      for (const size of [0, SEED_BYTES, bytes.length - 1, bytes.length + 1]) {
+        expect(() => parse(Buffer.alloc(size))).toThrow(refusal(RegExp(`${size} bytes, .* ${bytes.length}`)))
       }
-    }
-  })
+      for (const [row, prime] of rowPrimes.entries()) {
+        for (const index of [0, 17, length - 1]) {
+          const changed = (residue) => withResidue(bytes, rowPrimes, length, row, index, residue)
+          expect(() => parse(changed(prime))).toThrow(refusal(RegExp(`${prime}`)))
+          evaluator.release(parse(changed(prime - 1)))
+        }
+      }
+    },
+  )
 
-  test('a key is refused with too few or too many digits', () => {
-    expect(() => evaluator.importKey(spec, digits.slice(1))).toThrow(refusal(/1 of its 2 digits/))
-    expect(() => evaluator.importKey(spec, [...digits, digits[0]])).toThrow(refusal(/more than its 2 digits/))
-  })
-
-  test('may lie at any offset', () => {
+  test('takes bytes at any offset, and keeps no hold on them', () => {
     const shifted = Buffer.concat([Buffer.alloc(3), input]).subarray(3)
-    const exported = evaluator.exportCiphertext(evaluator.importInput(shifted))
-    expect(input.subarray(SEED_BYTES).equals(exported.subarray(0, exported.length / 2))).toBe(true)
+    const imported = evaluator.importFresh(shifted, shape)
+    shifted.fill(0)
+    expect(Buffer.compare(evaluator.exportCiphertext(imported), evaluator.exportCiphertext(top))).toBe(0)
   })
-})
-
-describe('misuse', () => {
-  const top = evaluator.importInput(input)
-  const low = evaluator.dropTo(top, 1)
-  const triple = evaluator.multiply(low, low)
-  const key = evaluator.importKey(spec, digits)
-  const one = Float64Array.of(1)
-  const plaintext = evaluator.encode(one, 1, 1)
-  const released = evaluator.dropTo(top, 3)
-  evaluator.release(released)
 
   test.each<[RegExp, () => unknown]>([
-    [/at 3 primes and another at 1/, () => evaluator.add(top, low)],
-    [/at 3 primes and another at 1/, () => evaluator.addPlain(top, plaintext)],
+    [/at 4 primes and another at 1/, () => evaluator.add(top, low)],
+    [/at 4 primes and another at 1/, () => evaluator.addPlain(top, plaintext)],
     [/3 polynomials, not 2/, () => evaluator.multiply(triple, low)],
     [/3 polynomials, not 2/, () => evaluator.multiplyPlainSum([triple], [plaintext])],
+    [/3 polynomials, not 2/, () => evaluator.rotate(triple, [key])],
+    [/2 polynomials, not 3/, () => evaluator.relinearize(low, relinearization)],
     [/one or more pairs/, () => evaluator.multiplyPlainSum([], [])],
-    [/for 2 primes cannot serve a ciphertext at 3/, () => evaluator.rotate(top, key)],
+    [/for 3 primes cannot serve a ciphertext at 4/, () => evaluator.rotate(top, [key])],
+    [/2 special primes and another 1/, () => evaluator.rotate(low, [key, narrow])],
     [/rotation key cannot relinearise/, () => evaluator.relinearize(triple, key)],
+    [/relinearisation key cannot rotate/, () => evaluator.rotate(low, [key, relinearization])],
     [/one prime cannot be rescaled/, () => evaluator.rescale(low)],
     [/cannot drop to 2/, () => evaluator.dropTo(low, 2)],
     [/released/, () => evaluator.add(top, released)],
-    [/not from this evaluator/, () => evaluator.add(top, { primes: 3, size: 2 })],
-    [/3 values, not a power of two/, () => evaluator.encode(new Float64Array(3), 1, 1)],
-    [/512 values, not a power of two up to 256/, () => evaluator.encode(new Float64Array(512), 1, 1)],
+    [/not from this evaluator/, () => evaluator.add(top, { primes: 4, size: 2 })],
+    [/3 values/, () => evaluator.encode(new Float64Array(3), 1, 1)],
+    [/512 values.* 256/, () => evaluator.encode(new Float64Array(512), 1, 1)],
     [/under 2\^62/, () => evaluator.encode(one, 2 ** 62, 1)],
-    [/under 2\^62/, () => evaluator.encode(Float64Array.of(Number.NaN), 1, 1)],
-    [/4 primes, where there are 1 to 3/, () => evaluator.encode(one, 1, 4)],
+    [/not a number|not finite/, () => evaluator.encode(Float64Array.of(Number.NaN), 1, 1)],
+    [/5 primes, where there are 1 to 4/, () => evaluator.encode(one, 1, 5)],
+    [/256 coefficients, not 512/, () => evaluator.encodeCoefficients(new BigInt64Array(256), 1)],
+    [/under 2\^62/, () => evaluator.encodeCoefficients(new BigInt64Array(512).fill(-(2n ** 62n), -1), 1)],
+    [/0 primes, where there are 1 to 4/, () => evaluator.importCiphertext(new Uint8Array(), 0)],
+    [/seed for 3 primes cannot fill 4/, () => evaluator.importFresh(input, { ...shape, seedPrimes: 3 })],
+    [
+      /period 8 is not a power of two from 16 to 256/,
+      () => evaluator.importFresh(input, { ...shape, period: 8 }),
+    ],
+    [/period 48 is not/, () => evaluator.importFresh(input, { ...shape, period: 48 })],
     [/moves by 1 to 255 slots/, () => evaluator.importKey({ ...spec, step: 256 }, digits)],
-  ])('is refused: %s', (message, call) => expect(call).toThrow(refusal(message)))
+    [
+      /4 primes and 2 special ones, in a chain of 5/,
+      () => evaluator.importKey({ ...spec, primes: 4 }, digits),
+    ],
+    [/1 of its 2 digits/, () => evaluator.importKey(spec, digits.slice(1))],
+    [/more than its 2 digits/, () => evaluator.importKey(spec, [...digits, digits[0]])],
+  ])('refuses misuse: %s', (message, call) => expect(call).toThrow(refusal(message)))
 
+  test('once closed, refuses work, even in the middle of a key, and still takes releases', async () => {
+    const closing = await openEvaluator(name, parameters)
+    const ciphertext = closing.importFresh(input, shape)
+    function* closeHalfway() {
+      yield digits[0]
+      closing.close()
+      yield digits[1]
+    }
+    expect(() => closing.importKey(spec, closeHalfway())).toThrow(refusal(/closed/))
+    closing.release(ciphertext)
+    closing.close()
+    expect(() => closing.rescale(ciphertext)).toThrow(refusal(/closed/))
+  })
+})
+
+describe('the add-on', () => {
   test.each([
     [/Ring degree 256/, { ringDegree: 256 }, {}],
     [/1025 is not a prime/, { primes: [1025] }, {}],
@@ -118,21 +165,7 @@ describe('misuse', () => {
     expect(openNativeEvaluator({ ...parameters, ...change }, options)).rejects.toEqual(refusal(message)),
   )
 
-  test('a closed evaluator refuses work, even in the middle of a key, and still takes releases', async () => {
-    const closing = await openNativeEvaluator(parameters)
-    const ciphertext = closing.importInput(input)
-    function* closeHalfway() {
-      yield digits[0]
-      closing.close()
-      yield digits[1]
-    }
-    expect(() => closing.importKey(spec, closeHalfway())).toThrow(refusal(/closed/))
-    closing.release(ciphertext)
-    closing.close()
-    expect(() => closing.rescale(ciphertext)).toThrow(refusal(/closed/))
-  })
-
-  test('no arguments at all can crash the add-on itself', async () => {
+  test('cannot be crashed by any arguments', async () => {
     const { Evaluator, instructionSets } = await loadAddon()
     const chain = Uint32Array.of(...primes, parameters.specialPrime)
     const methods = Object.getOwnPropertyNames(Evaluator.prototype).filter((name) => !/^c/.test(name))
@@ -145,13 +178,15 @@ describe('misuse', () => {
       fc.constantFrom(input, digits[0]).map((bytes) => Buffer.from(bytes)),
       fc.anything({ withTypedArray: true, withBigInt: true, maxDepth: 0 }),
     )
-    const call = fc.tuple(fc.constantFrom(...methods), fc.array(argument, { maxLength: 3 }))
+    const call = fc.tuple(fc.constantFrom(...methods), fc.array(argument, { maxLength: 4 }))
     fc.assert(
       fc.property(fc.array(call, { minLength: 40, maxLength: 60 }), (calls) => {
         const addon = new Evaluator(ringDegree, chain, instructionSets[0], 1)
-        addon.multiply(addon.dropTo(addon.importInput(input), 2), 2)
+        addon.multiply(addon.dropTo(addon.importFresh(input, 4, 4, shape.period), 2), 2)
         addon.encode(one, 1, 2)
-        addon.emptyRotationKey(2, 1)
+        addon.emptyRotationKey(3, 2, 1)
+        const key = addon.emptyRotationKey(3, 2, 1)
+        for (const digit of digits) addon.importDigit(key, digit)
         for (const [method, args] of calls) {
           try {
             Reflect.apply(Reflect.get(addon, method), addon, args)

@@ -1,7 +1,14 @@
 import { describe, expect, it } from 'vitest'
+import { evaluatorFor } from '../../engine/backends/select.js'
 import { openWasmEvaluator } from '../../engine/backends/wasm/index.js'
 import { Cipher, generateSecretKey } from '../../sdk/phoenix/crypto/index.js'
-import { importNewKeys, insecureParameters, largestError, makeKeyDigits } from '../support/ckks.js'
+import {
+  importNewKeys,
+  insecureParameters,
+  largestError,
+  makeKeyDigits,
+  wholeShape,
+} from '../support/ckks.js'
 
 const SLOTS = 512
 const SCALE = 2 ** 40
@@ -11,8 +18,9 @@ const cipher = await Cipher.open(parameters, secretKey)
 const evaluator = await openWasmEvaluator(parameters)
 
 const values = Float64Array.from({ length: SLOTS }, (_, slot) => Math.sin(slot))
-const inputBytes = cipher.encrypt(values, SCALE)
-const input = evaluator.importInput(inputBytes)
+const shape = wholeShape(parameters)
+const inputBytes = cipher.encrypt(values, SCALE, shape)
+const input = evaluator.importFresh(inputBytes, shape)
 const code = (code) => expect.objectContaining({ name: 'VeilError', code })
 
 function expectSlots(ciphertext, scale, expected) {
@@ -27,7 +35,10 @@ describe('the wasm evaluator, between a real encryption and decryption', () => {
   })
 
   it.each([1, 2, 16, 256])('sees %i values repeated', (length) => {
-    const repeated = evaluator.importInput(cipher.encrypt(values.subarray(1, length + 1), SCALE))
+    const repeated = evaluator.importFresh(
+      cipher.encrypt(values.subarray(1, length + 1), SCALE, shape),
+      shape,
+    )
     expectSlots(repeated, SCALE, (slot) => values[1 + (slot % length)])
   })
 
@@ -64,12 +75,12 @@ describe('the wasm evaluator, between a real encryption and decryption', () => {
   ])('switches with keys of %i primes at %i primes', async (keyPrimes, primes) => {
     const steps = [1, 37, SLOTS - 1]
     const [square, ...rotations] = await importNewKeys(evaluator, secretKey, [
-      { kind: 'relinearization', primes: keyPrimes },
-      ...steps.map((step) => ({ kind: 'rotation', step, primes: keyPrimes }) as const),
+      { kind: 'relinearization', primes: keyPrimes, specialPrimes: 1 },
+      ...steps.map((step) => ({ kind: 'rotation', step, primes: keyPrimes, specialPrimes: 1 }) as const),
     ])
     const operand = evaluator.dropTo(input, primes)
-    for (const [index, key] of rotations.entries()) {
-      expectSlots(evaluator.rotate(operand, key), SCALE, (slot) => values[(slot + steps[index]) % SLOTS])
+    for (const [index, rotated] of evaluator.rotate(operand, rotations).entries()) {
+      expectSlots(rotated, SCALE, (slot) => values[(slot + steps[index]) % SLOTS])
     }
     const lifted = evaluator.multiplyInteger(operand, 2n ** 40n)
     for (const other of [operand, evaluator.dropTo(input, primes)]) {
@@ -84,11 +95,11 @@ describe('the wasm evaluator, between a real encryption and decryption', () => {
   })
 
   it('refuses malformed inputs and keys, and goes on working', async () => {
-    const spec = { kind: 'rotation', step: 1, primes: 2 } as const
+    const spec = { kind: 'rotation', step: 1, primes: 2, specialPrimes: 1 } as const
     const [[first, second]] = await makeKeyDigits(parameters, secretKey, [spec])
     const damage = (bytes) => [bytes.subarray(1), Uint8Array.of(...bytes, 0), bytes.slice().fill(255, -4)]
     for (const bytes of damage(inputBytes)) {
-      expect(() => evaluator.importInput(bytes)).toThrow(code('INVALID_ARGUMENT'))
+      expect(() => evaluator.importFresh(bytes, shape)).toThrow(code('INVALID_ARGUMENT'))
     }
     for (const digits of [
       [],
@@ -98,14 +109,26 @@ describe('the wasm evaluator, between a real encryption and decryption', () => {
     ]) {
       expect(() => evaluator.importKey(spec, digits)).toThrow(code('INVALID_ARGUMENT'))
     }
-    const rotated = evaluator.rotate(evaluator.dropTo(input, 2), evaluator.importKey(spec, [first, second]))
+    const [rotated] = evaluator.rotate(evaluator.dropTo(input, 2), [
+      evaluator.importKey(spec, [first, second]),
+    ])
     expectSlots(rotated, SCALE, (slot) => values[(slot + 1) % SLOTS])
   })
 
   it('refuses a key that would fill the heap, before reading any of it', () => {
-    expect(() => evaluator.importKey({ kind: 'relinearization', primes: 400 }, [])).toThrow(
+    expect(() => evaluator.importKey({ kind: 'relinearization', primes: 400, specialPrimes: 1 }, [])).toThrow(
       code('RESOURCE_EXHAUSTED'),
     )
+  })
+
+  it('refuses a key with several special primes, whose program goes to the reference', () => {
+    const [narrow, wide] = [1, 2].map(
+      (specialPrimes) => ({ kind: 'relinearization', primes: 2, specialPrimes }) as const,
+    )
+    expect(() => evaluator.importKey(wide, [])).toThrow(/no keys with 2 special primes/)
+    expect(evaluatorFor('wasm', [narrow])).toBe('wasm')
+    expect(evaluatorFor('wasm', [narrow, wide])).toBe('reference')
+    expect(evaluatorFor('native', [narrow, wide])).toBe('native')
   })
 
   it("reports misuse as Veil's own error", async () => {
@@ -114,7 +137,7 @@ describe('the wasm evaluator, between a real encryption and decryption', () => {
     evaluator.release(released)
     expect(() => evaluator.add(released, released)).toThrow(code('INTERNAL'))
     const closed = await openWasmEvaluator(parameters)
-    const held = closed.importInput(inputBytes)
+    const held = closed.importFresh(inputBytes, shape)
     closed.close()
     closed.release(held)
     expect(() => closed.rescale(held)).toThrow(code('FAILED_PRECONDITION'))

@@ -19,33 +19,48 @@ void checkPlainSum(Context& context, const Prime& prime) {
   }
 }
 
+/** Every coefficient and weight is as large as it can be, and so is the offset. */
+void checkConversion(Context& context, const Prime& prime, size_t termCount) {
+  constexpr uint32_t kLargest = (uint32_t{1} << Ring::kMaxPrimeBits) - 1;
+  const uint32_t q = prime.value;
+  const std::vector<Row> rows = context.rows.take(3);
+  uint32_t *const largest = rows[0].data(), *const expected = rows[1].data(), *const out = rows[2].data();
+  std::fill_n(largest, kDegree, kLargest);
+  const uint32_t sum = negateMod(uint64_t{kLargest} * termCount + 1, q);
+  std::fill_n(expected, kDegree, multiplyMod(sum, inverseMod(prime.twoTo32.value, q), q));
+  context.kernels.forward(prime, expected, expected);
+
+  const std::vector<Conversion::Term> terms(termCount, {largest, q - 1});
+  context.kernels.divide(prime, {expected, {terms, q - 1, true}, prime.one, nullptr, out, out});
+  EXPECT(size_t(std::count(out, out + kDegree, 0)) == kDegree);
+}
+
 void checkKeyProduct(Context& context, const Prime& prime, size_t digitCount) {
   const uint32_t q = prime.value;
-  const std::vector<Row> rows = context.rows.take(5);
-  uint32_t *const digit = rows[0].data(), *const transformed = rows[1].data(),
-                  *const minusOne = rows[2].data();
+  const std::vector<Row> rows = context.rows.take(6);
+  uint32_t *const work = rows[0].data(), *const transformed = rows[1].data(), *const keyRow = rows[2].data(),
+                  *const coefficients = rows[3].data();
   Random random(digitCount);
-  std::generate_n(digit, kDegree, [&] { return 4 * q - 1 - uint32_t(random() % 2 * (random() % q)); });
-  std::fill_n(minusOne, kDegree, q - 1);
+  std::generate_n(transformed, kDegree, [&] { return q - 1 - uint32_t(random() % 2 * (random() % q)); });
+  context.kernels.toCoefficients(prime, transformed, factorOf(inverseMod(kDegree, q), q), 0, work,
+                                 coefficients);
+  // Stored times 2³², this is q − 1.
+  const uint32_t factor = negateMod(inverseMod(prime.twoTo32.value, q), q);
+  std::fill_n(keyRow, kDegree, factor);
   const Buffer key(2 * kDegree * digitCount), scratch(rowStride(kDegree) * digitCount);
-  const uint32_t* const keyRows[] = {minusOne, minusOne};
+  const uint32_t* const keyRows[] = {keyRow, keyRow};
   for (size_t i = 0; i < digitCount; i++)
     context.kernels.arrangeKey(prime, keyRows, i, digitCount, key.data());
 
   // With all the digits alike, a position that is large in one is large in all.
-  const std::vector<const uint32_t*> digits(digitCount, digit);
-  context.kernels.keyProduct(prime, {digits,
-                                     digitCount,
-                                     key.data(),
-                                     digitCount,
-                                     scratch.data(),
-                                     rowStride(kDegree),
-                                     {rows[3].data(), rows[4].data()}});
-  for (size_t i = 0; i < kDegree; i++) transformed[i] = digit[i] % q;
-  context.kernels.forward(prime, transformed, transformed, transformed);
+  const Conversion::Term term{coefficients, 1};
+  const std::vector<Conversion> digits(digitCount, {{&term, 1}, 3 * q, false});
+  const KeyProduct::Key product{key.data(), digitCount, {rows[4].data(), rows[5].data()}};
+  context.kernels.keyProduct(
+      prime, {digits, digitCount, nullptr, {&product, 1}, scratch.data(), rowStride(kDegree)});
   for (size_t i = 0; i < kDegree; i++) {
-    const uint32_t expected = negateMod(uint64_t{transformed[i]} * digitCount, q);
-    EXPECT(rows[3].data()[i] == expected && rows[4].data()[i] == expected);
+    const uint32_t expected = multiplyMod(multiplyMod(transformed[i], factor, q), uint32_t(digitCount), q);
+    for (const uint32_t* sum : product.sums) EXPECT(sum[i] == expected || sum[i] == expected + q);
   }
 }
 
@@ -54,9 +69,12 @@ void checkKeyProduct(Context& context, const Prime& prime, size_t digitCount) {
 void checkLazyBounds() {
   for (const Kernels* kernels : supportedKernels()) {
     Context context(kDegree, insecureChain(kDegree, {30, 14}), *kernels, 1);
-    for (const Prime& prime : {context.ring.prime(0), context.ring.special()}) {
+    for (const Prime& prime : context.ring.chain()) {
       checkPlainSum(context, prime);
-      for (size_t digits = 1; digits < Ring::kMaxPrimes; digits++) checkKeyProduct(context, prime, digits);
+      for (size_t count = 1; count < Ring::kMaxPrimes; count++) {
+        checkConversion(context, prime, count);
+        checkKeyProduct(context, prime, count);
+      }
     }
   }
 }

@@ -9,27 +9,33 @@
 namespace veil::test {
 namespace {
 
-std::vector<Bytes> transcript(size_t degree, const std::vector<uint32_t>& chain, const Kernels& kernels,
-                              size_t threads) {
+std::vector<Bytes> transcript(size_t degree, const std::vector<uint32_t>& chain, size_t special,
+                              const Kernels& kernels, size_t threads) {
   Context context(degree, chain, kernels, threads);
   Encoder encoder(context);
   Random random(degree);
-  const size_t top = chain.size() - 1;
+  const size_t top = chain.size() - special;
   std::vector<Bytes> results;
   const auto record = [&](const Ciphertext& ciphertext) {
     exportCiphertext(context, ciphertext, results.emplace_back(exportedBytes(context, ciphertext)));
     return ciphertext;
   };
   const auto filled = [&](Key key) {
-    while (key.digitsRead < top) importDigit(context, key, seededRows(random, degree, chain));
+    for (size_t digit = 0; digit < key.digitsAt(top); digit++)
+      key.importDigit(context, seededRows(random, degree, chain));
     return key;
   };
-  const Key relinearization = filled(emptyRelinearizationKey(context, top));
-  const Key rotation = filled(emptyRotationKey(context, top, -3));
+  const Key relinearization = filled(Key(context, top, special));
+  const Key left = filled(Key(context, top, special, 1)), right = filled(Key(context, top, special, -3));
 
-  Ciphertext x = record(importInput(context, seededRows(random, degree, {chain.data(), top})));
+  const FreshShape shape{top, chain.size() - 1, degree / 4};
+  Ciphertext x = record(importFresh(context, seededRows(random, degree / 2, {chain.data(), top}), shape));
+  std::vector<int64_t> coefficients(degree);
+  for (int64_t& coefficient : coefficients) coefficient = int64_t(random()) / 4;
+  x = record(addPlain(context, x, encoder.encodeCoefficients(coefficients, top)));
   for (size_t level = top;; level--) {
-    const Ciphertext rotated = record(rotate(context, x, rotation));
+    const std::vector<Ciphertext> rotations = rotate(context, x, std::vector{&left, &right});
+    const Ciphertext rotated = record(add(context, rotations[0], rotations[1]));
     const std::vector<uint32_t> integer(level, uint32_t(random() % degree));
     std::vector<double> values(std::max<size_t>(degree >> (1 + (top - level) * 2), 1));
     for (double& value : values) value = std::uniform_real_distribution(-1.0, 1.0)(random);
@@ -46,21 +52,21 @@ std::vector<Bytes> transcript(size_t degree, const std::vector<uint32_t>& chain,
   }
 }
 
-void compareOn(size_t degree, const std::vector<unsigned>& bitLengths) {
+void compareOn(size_t degree, const std::vector<unsigned>& bitLengths, size_t special) {
   const std::vector<uint32_t> chain = insecureChain(degree, bitLengths);
-  const std::vector<Bytes> expected = transcript(degree, chain, kPortableKernels, 1);
+  const std::vector<Bytes> expected = transcript(degree, chain, special, kPortableKernels, 1);
   for (const Kernels* kernels : supportedKernels())
-    EXPECT(transcript(degree, chain, *kernels, 3) == expected);
+    EXPECT(transcript(degree, chain, special, *kernels, 3) == expected);
 }
 
 }  // namespace
 
 void comparePaths() {
-  compareOn(512, std::vector(11, 30u));
-  compareOn(1024, {17, 30, 28, 29, 30, 20});
+  for (const size_t special : {1u, 2u, 4u, 9u}) compareOn(512, std::vector(10 + special, 30u), special);
+  for (const size_t special : {1u, 2u, 3u}) compareOn(1024, {17, 30, 28, 29, 30, 20}, special);
   // Each degree shares its layers among the passes in its own way.
-  for (size_t degree = 2048; degree <= Ring::kMaxDegree; degree *= 2) compareOn(degree, {29, 30});
-  compareOn(32768, {30, 30, 30});
+  for (size_t degree = 2048; degree <= Ring::kMaxDegree; degree *= 2) compareOn(degree, {29, 30, 30}, 2);
+  compareOn(32768, {30, 30, 30}, 1);
 }
 
 }  // namespace veil::test

@@ -6,15 +6,15 @@ namespace veil::test {
 namespace {
 
 void checkRowPoolShrinks() {
-  constexpr size_t kRowLength = 512, kIdleRows = 200;
+  constexpr size_t kRowLength = 512, kIdleRows = 2000;
   RowPool pool(kRowLength, kIdleRows * rowStride(kRowLength) * sizeof(uint32_t));
-  std::vector<Row> rows = pool.take(2000);
+  std::vector<Row> rows = pool.take(10 * kIdleRows);
   std::shuffle(rows.begin(), rows.end(), Random(1));
   const Row kept = rows[0];
   kept.data()[kRowLength - 1] = 7;
   rows.clear();
   EXPECT(pool.idleRows() > 0 && pool.idleRows() <= kIdleRows);
-  for (const Row& row : pool.take(2000)) row.data()[kRowLength - 1] = 0;
+  for (const Row& row : pool.take(10 * kIdleRows)) row.data()[kRowLength - 1] = 0;
   EXPECT(kept.data()[kRowLength - 1] == 7);
 }
 

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "modular.h"
+#include "seed.h"
 #include "values.h"
 
 namespace veil::test {
@@ -48,9 +49,7 @@ inline uint32_t readBits(const Bytes& bytes, size_t position, unsigned count) {
   return value;
 }
 
-constexpr size_t kSeedBytes = 64;
-
-/** A seed and a row for each prime. */
+/** A seed, and a row of `degree` residues for each prime. */
 inline Bytes seededRows(Random& random, size_t degree, std::span<const uint32_t> primes) {
   Bytes bytes(kSeedBytes);
   for (uint8_t& byte : bytes) byte = uint8_t(random());

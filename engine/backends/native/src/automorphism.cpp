@@ -8,9 +8,9 @@ Automorphism::Automorphism(const Context& context, int64_t step) : context_(cont
   const Ring& ring = context.ring;
   const size_t degree = ring.degree(), lanes = context.kernels.lanes;
   const size_t element = powerMod(3, uint64_t(step) % (degree / 2), uint32_t(2 * degree));
-  // Position i holds the value at the root to the power 2 · reversed(i) + 1, which is multiplied by the element.
-  // A lane's number is that power's top bits, so a vector stays whole, and where its first lane comes from
-  // decides the rest.
+  // Position i holds the value at the root to the power 2 · reversed(i) + 1, which is multiplied by the
+  // element. A lane's number is that power's top bits, so a vector stays whole, and where its first lane
+  // comes from decides the rest.
   firstSources_.resize(degree / lanes);
   for (size_t v = 0; v < firstSources_.size(); v++) {
     const size_t power = (2 * ring.reversed(v * lanes) + 1) * element;

@@ -19,7 +19,8 @@ uint32_t biasOf(const Basis& basis, const Prime& prime) { return basis.centred ?
 
 }  // namespace
 
-void Basis::prepare(const Context& context, size_t thread, size_t j, const uint32_t* row, uint32_t* out) const {
+void Basis::prepare(const Context& context, size_t thread, size_t j, const uint32_t* row,
+                    uint32_t* out) const {
   const Prime& prime = primes[j];
   const uint32_t q = prime.value;
   const uint32_t divisor = multiplyMod(productWithout(primes, &prime, q), uint32_t(prime.degree), q);

@@ -5,9 +5,9 @@
 namespace veil {
 
 /**
- * A few adjacent primes qⱼ of product D, from which polynomials are converted to other primes (Bajard, Eynard,
- * Hasan and Zucca, SAC 2016). A coefficient x becomes Σ yⱼ · D/qⱼ, where yⱼ = x · (D/qⱼ)⁻¹ modulo qⱼ. That is x
- * plus a small multiple of D.
+ * A few adjacent primes qⱼ of product D, from which polynomials are converted to other primes (Bajard,
+ * Eynard, Hasan and Zucca, SAC 2016). A coefficient x becomes Σ yⱼ · D/qⱼ, where yⱼ = x · (D/qⱼ)⁻¹ modulo qⱼ.
+ * That is x plus a small multiple of D.
  */
 struct Basis {
   std::span<const Prime> primes;
@@ -21,8 +21,8 @@ struct Basis {
   Conversion conversion(const Prime& target, const Row* prepared, Conversion::Term* terms) const;
 
   /**
-   * One row of (x − r) / D + addend, where r is x converted from these primes. With one prime that rounds as SEAL
-   * does. `addend` may be null, and `out` may be `dividend` or the thread's first scratch row.
+   * One row of (x − r) / D + addend, where r is x converted from these primes. With one prime that rounds as
+   * SEAL does. `addend` may be null, and `out` may be `dividend` or the thread's first scratch row.
    */
   void divide(const Context&, size_t thread, const Prime&, const uint32_t* dividend, const Row* prepared,
               const uint32_t* addend, uint32_t* out) const;

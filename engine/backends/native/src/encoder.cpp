@@ -32,7 +32,8 @@ void Encoder::interpolate(std::span<const double> values, double scale) {
   size_t power = 1;
   for (const double value : values) {
     const double scaled = value * scale;
-    require(std::abs(scaled) < double(kMaxCoefficient), "A value times its scale is not a number under 2^62.");
+    require(std::abs(scaled) < double(kMaxCoefficient),
+            "A value times its scale is not a number under 2^62.");
     // A real slot is also the value at the conjugate root, and one of the two is a root of Y^p − i.
     const size_t root = power % 4 == 1 ? power : order - power;
     work_[context_.ring.reversed(root / 4 * spread)] = {scaled / double(period), 0};
@@ -93,10 +94,12 @@ Plaintext Encoder::encode(std::span<const double> values, double scale, size_t p
 Plaintext Encoder::encodeCoefficients(std::span<const int64_t> coefficients, size_t primes) {
   const size_t degree = context_.ring.degree();
   context_.requirePrimeCount(primes);
-  require(coefficients.size() == degree, "There are ", coefficients.size(), " coefficients, not ", degree, ".");
+  require(coefficients.size() == degree, "There are ", coefficients.size(), " coefficients, not ", degree,
+          ".");
   const auto checked = [&](size_t j) {
     const int64_t coefficient = coefficients[j];
-    require(coefficient > -kMaxCoefficient && coefficient < kMaxCoefficient, "A coefficient is not under 2^62.");
+    require(coefficient > -kMaxCoefficient && coefficient < kMaxCoefficient,
+            "A coefficient is not under 2^62.");
     return coefficient;
   };
   return transform(degree, checked, primes);

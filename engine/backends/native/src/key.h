@@ -21,8 +21,9 @@ class Key {
   uint32_t* row(size_t index) const { return residues_.data() + index * rowLength_; }
 
   /**
-   * Centred digits commute with rotation, so a ciphertext can be switched first and rotated afterwards, by a key
-   * that is stored rotated backwards. With one special prime the digits are SEAL's, which are not centred.
+   * Centred digits commute with rotation, so a ciphertext can be switched first and rotated afterwards, by a
+   * key that is stored rotated backwards. With one special prime the digits are SEAL's, which are not
+   * centred.
    */
   bool centresDigits() const { return specialPrimes > 1; }
 

@@ -8,8 +8,8 @@ namespace veil {
 namespace {
 
 /**
- * Switches a ciphertext's last polynomial by each of some keys, and adds the earlier ones. It is three loops over
- * the primes: prepare the digits, sum the products, divide.
+ * Switches a ciphertext's last polynomial by each of some keys, adds the earlier ones, and rotates as a key
+ * says. It is three loops over the primes: prepare the digits, sum the products, divide.
  */
 class KeySwitch {
  public:
@@ -20,11 +20,13 @@ class KeySwitch {
         primes_(ciphertext.primes),
         width_(keys[0]->specialPrimes),
         special_{context.ring.chain().last(width_)},
+        rotatesFirst_(keys[0]->step && !keys[0]->centresDigits()),
+        rotated_(context.rows.take(rotatesFirst_ ? primes_ : 0)),
         digits_(context.rows.take(primes_)),
         remainders_(context.rows.take(keys.size() * 2 * width_)) {
     for (const Key* key : keys) {
       results_.push_back(Ciphertext::allocate(context, 2, primes_));
-      if (key->step && key->centresDigits()) rotations_.emplace_back(context, *key->step);
+      if (key->step) rotations_.emplace_back(context, *key->step);
     }
     for (size_t row = 0; row < primes_ + width_; row++) {
       for (size_t k = 0; k < keys.size(); k++) {
@@ -38,6 +40,7 @@ class KeySwitch {
 
   std::vector<Ciphertext> run() && {
     context_.threads.forEach(primes_, [&](size_t i, size_t thread) {
+      if (rotatesFirst_) rotations_[0].apply(ciphertext_.row(1, i), rotated_[i].data());
       digit(i / width_).prepare(context_, thread, i % width_, target(i), digits_[i].data());
     });
     // The special primes have the most work, so they go first.
@@ -50,11 +53,14 @@ class KeySwitch {
   }
 
  private:
-  const uint32_t* target(size_t i) const { return ciphertext_.row(ciphertext_.size - 1, i); }
+  const uint32_t* target(size_t i) const {
+    return rotatesFirst_ ? rotated_[i].data() : ciphertext_.row(ciphertext_.size - 1, i);
+  }
 
   Basis digit(size_t index) const {
     const size_t start = index * width_;
-    return {context_.ring.chain().subspan(start, std::min(width_, primes_ - start)), keys_[0]->centresDigits()};
+    return {context_.ring.chain().subspan(start, std::min(width_, primes_ - start)),
+            keys_[0]->centresDigits()};
   }
 
   const Row* remainder(size_t k, size_t p) const { return &remainders_[(2 * k + p) * width_]; }
@@ -86,11 +92,15 @@ class KeySwitch {
   }
 
   void divide(size_t k, size_t p, size_t i, size_t thread) const {
-    uint32_t* const row = sum(k, p, i);
-    uint32_t* const quotient = rotations_.empty() ? row : context_.scratch(thread);
-    const uint32_t* const addend = p + 1 < ciphertext_.size ? ciphertext_.row(p, i) : nullptr;
+    const bool rotatesLast = !rotations_.empty() && !rotatesFirst_;
+    const uint32_t* addend = p + 1 < ciphertext_.size ? ciphertext_.row(p, i) : nullptr;
+    if (addend && rotatesFirst_) {
+      rotations_[k].apply(addend, context_.scratch(thread, 1));
+      addend = context_.scratch(thread, 1);
+    }
+    uint32_t *const row = sum(k, p, i), *const quotient = rotatesLast ? context_.scratch(thread) : row;
     special_.divide(context_, thread, context_.ring.prime(i), row, remainder(k, p), addend, quotient);
-    if (!rotations_.empty()) rotations_[k].apply(quotient, row);
+    if (rotatesLast) rotations_[k].apply(quotient, row);
   }
 
   Context& context_;
@@ -99,9 +109,10 @@ class KeySwitch {
   /** A digit's width is the number of special primes. */
   size_t primes_, width_;
   Basis special_;
-  std::vector<Row> digits_, remainders_;
+  /** SEAL's digits are those of the rotated polynomial, so they serve only one key. */
+  bool rotatesFirst_;
+  std::vector<Row> rotated_, digits_, remainders_;
   std::vector<Ciphertext> results_;
-  /** For the keys that rotate after the switch. */
   std::vector<Automorphism> rotations_;
   /** By row, then key. */
   std::vector<KeyProduct::Key> products_;
@@ -109,15 +120,6 @@ class KeySwitch {
 
 Ciphertext switchKey(Context& context, const Ciphertext& ciphertext, const Key* key) {
   return std::move(KeySwitch(context, ciphertext, {&key, 1}).run()[0]);
-}
-
-Ciphertext permuted(Context& context, const Ciphertext& ciphertext, int64_t step) {
-  const Automorphism rotation(context, step);
-  Ciphertext result = Ciphertext::allocate(context, ciphertext.size, ciphertext.primes);
-  context.threads.forEach(result.rows.size(), [&](size_t index, size_t) {
-    rotation.apply(ciphertext.rows[index].data(), result.rows[index].data());
-  });
-  return result;
 }
 
 }  // namespace
@@ -140,7 +142,7 @@ std::vector<Ciphertext> rotate(Context& context, const Ciphertext& ciphertext,
   }
   if (!keys.empty() && keys[0]->centresDigits()) return KeySwitch(context, ciphertext, keys).run();
   std::vector<Ciphertext> results;
-  for (const Key* key : keys) results.push_back(switchKey(context, permuted(context, ciphertext, *key->step), key));
+  for (const Key* key : keys) results.push_back(switchKey(context, ciphertext, key));
   return results;
 }
 

@@ -1,6 +1,6 @@
-// Key switching with several primes to a digit (Han and Ki, CT-RSA 2020). Each digit of a polynomial is converted
-// to the ciphertext's other primes and the special ones. Its products with the key are summed there, and the sums
-// are divided by the special primes. With one special prime this is SEAL's key switch.
+// Key switching with several primes to a digit (Han and Ki, CT-RSA 2020). Each digit of a polynomial is
+// converted to the ciphertext's other primes and the special ones. Its products with the key are summed
+// there, and the sums are divided by the special primes. With one special prime this is SEAL's key switch.
 #pragma once
 
 #include "key.h"

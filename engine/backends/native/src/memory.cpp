@@ -74,7 +74,8 @@ std::vector<Row> RowPool::take(size_t count) {
 void RowPool::grow() {
   const size_t stride = rowStride(degree_);
   const size_t residues =
-      roundUp(kMinSlabRows * stride * sizeof(uint32_t), kHugePageBytes) / sizeof(uint32_t) - kOverreadResidues;
+      roundUp(kMinSlabRows * stride * sizeof(uint32_t), kHugePageBytes) / sizeof(uint32_t) -
+      kOverreadResidues;
   const size_t count = residues / stride;
   // With room for every row, giving one back cannot fail.
   idle_.reserve((slabs_.size() + 1) * count);

@@ -89,10 +89,10 @@ Ciphertext importFresh(Context& context, std::span<const uint8_t> bytes, FreshSh
   const size_t degree = context.ring.degree(), length = 2 * shape.period;
   context.requirePrimeCount(shape.primes);
   context.requirePrimeCount(shape.seedPrimes);
-  require(shape.primes <= shape.seedPrimes, "A seed for ", shape.seedPrimes, " primes cannot fill ", shape.primes,
-          ".");
-  require(std::has_single_bit(length) && length >= kShortestRow && length <= degree, "The period ", shape.period,
-          " is not a power of two from ", kShortestRow / 2, " to ", degree / 2, ".");
+  require(shape.primes <= shape.seedPrimes, "A seed for ", shape.seedPrimes, " primes cannot fill ",
+          shape.primes, ".");
+  require(std::has_single_bit(length) && length >= kShortestRow && length <= degree, "The period ",
+          shape.period, " is not a power of two from ", kShortestRow / 2, " to ", degree / 2, ".");
   return importSeeded(context, "The ciphertext", bytes, context.ring.keyPrimes(shape.primes, 0),
                       shape.seedPrimes, length);
 }
@@ -113,7 +113,8 @@ Ciphertext importDigitRows(Context& context, std::span<const uint8_t> bytes,
 
 size_t exportedBytes(const Context& context, const Ciphertext& ciphertext) {
   size_t bytes = 0;
-  for (size_t i = 0; i < ciphertext.primes; i++) bytes += rowBytes(context.ring.prime(i), context.ring.degree());
+  for (size_t i = 0; i < ciphertext.primes; i++)
+    bytes += rowBytes(context.ring.prime(i), context.ring.degree());
   return ciphertext.size * bytes;
 }
 

@@ -141,7 +141,8 @@ napi_value defineEvaluator(napi_env env) {
   using M = const Method&;
   const napi_property_descriptor methods[] = {
       making("encode", [](M m) { return m.evaluator.encoder.encode(m.numbers(0), m.number(1), m.count(2)); }),
-      making("encodeCoefficients", [](M m) { return m.evaluator.encoder.encodeCoefficients(m.integers(0), m.count(1)); }),
+      making("encodeCoefficients",
+             [](M m) { return m.evaluator.encoder.encodeCoefficients(m.integers(0), m.count(1)); }),
       making("add", [](M m) { return add(m.context, m.ciphertext(0), m.ciphertext(1)); }),
       making("addPlain", [](M m) { return addPlain(m.context, m.ciphertext(0), m.plaintext(1)); }),
       making("addInteger", [](M m) { return addInteger(m.context, m.ciphertext(0), m.words(1)); }),
@@ -153,7 +154,10 @@ napi_value defineEvaluator(napi_env env) {
       making("rotate", [](M m) { return rotate(m.context, m.ciphertext(0), m.all<Key>(1)); }),
       making("rescale", [](M m) { return rescale(m.context, m.ciphertext(0)); }),
       making("dropTo", [](M m) { return dropTo(m.ciphertext(0), m.count(1)); }),
-      making("importFresh", [](M m) { return importFresh(m.context, m.bytes(0), {m.count(1), m.count(2), m.count(3)}); }),
+      making("importFresh",
+             [](M m) {
+               return importFresh(m.context, m.bytes(0), {m.count(1), m.count(2), m.count(3)});
+             }),
       making("importCiphertext", [](M m) { return importCiphertext(m.context, m.bytes(0), m.count(1)); }),
       making("emptyRelinearizationKey", [](M m) { return Key(m.context, m.count(0), m.count(1)); }),
       making("emptyRotationKey", [](M m) { return Key(m.context, m.count(0), m.count(1), m.integer(2)); }),

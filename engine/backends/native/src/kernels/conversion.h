@@ -1,6 +1,6 @@
-// Moving a polynomial from one set of primes to another. It leaves through the last pass of an inverse NTT and
-// enters through the first pass of a forward one. Both visit the same blocks in the same order, so in between
-// each block's sixteen vectors lie together, and a conversion reads one stream for each prime.
+// Moving a polynomial from one set of primes to another. It leaves through the last pass of an inverse NTT
+// and enters through the first pass of a forward one. Both visit the same blocks in the same order, so in
+// between each block's sixteen vectors lie together, and a conversion reads one stream for each prime.
 
 /** Ends an inverse NTT. */
 struct ScalingSink {
@@ -11,7 +11,8 @@ struct ScalingSink {
 
   template <size_t Run>
   VEIL_INLINE void write(Block& block, Place place) const {
-    VEIL_UNROLL for (Vector& vector : block) vector = modulus.reduce(modulus.multiply(vector, factor) + addend);
+    VEIL_UNROLL for (Vector& vector : block) vector =
+        modulus.reduce(modulus.multiply(vector, factor) + addend);
     storeBlock(out + place.gathered, block);
   }
 };
@@ -20,10 +21,14 @@ void toCoefficients(const Prime& prime, const uint32_t* in, Factor factor, uint3
                     uint32_t* out) {
   const Node root = Node::root(prime);
   const unsigned layers = root.passLayers();
-  for (size_t i = 0; i < size_t{1} << layers; i++) inverseNode(prime, root.descendant(layers, i), in, scratch);
+  for (size_t i = 0; i < size_t{1} << layers; i++)
+    inverseNode(prime, root.descendant(layers, i), in, scratch);
   pass<Direction::kInverse>(prime, root, layers, RowSource{scratch, out},
                             ScalingSink{Modulus(prime), broadcast(factor), addend, out});
 }
+
+/** How far ahead a conversion prefetches each of its streams. */
+constexpr size_t kConversionLead = 256;
 
 /** A block of a conversion that has weights, under 3q. */
 VEIL_NOINLINE void weighBlock(Block& block, const Prime& prime, const Conversion& conversion, size_t start) {
@@ -39,8 +44,10 @@ VEIL_NOINLINE void weighBlock(Block& block, const Prime& prime, const Conversion
       const Vector weight = broadcast(term.weight);
       VEIL_UNROLL for (size_t i = 0; i < kSumsInRegisters; i++) {
         sums[i].addScaled(load(from + i * kLanes), weight);
+        if (i * kLanes % kLineResidues == 0) prefetch(from + i * kLanes + kConversionLead);
       }
-      if (++count <= kTermsPerFold || (count % kTermsPerFold != 0 && count != conversion.terms.size())) continue;
+      if (++count <= kTermsPerFold || (count % kTermsPerFold != 0 && count != conversion.terms.size()))
+        continue;
       VEIL_UNROLL for (ProductSum& sum : sums) sum.fold(divide.modulus);
     }
     VEIL_UNROLL for (size_t i = 0; i < kSumsInRegisters; i++) block[first + i] = divide(sums[i]);
@@ -71,7 +78,8 @@ void convert(const Prime& prime, const Conversion& conversion, uint32_t* out) {
   const Node root = Node::root(prime);
   pass<Direction::kForward>(
       prime, root, root.passLayers(),
-      ConvertingSource{prime, conversion, conversion.terms[0].coefficients + kPrefetchResidues}, RowSink{out});
+      ConvertingSource{prime, conversion, conversion.terms[0].coefficients + kPrefetchResidues},
+      RowSink{out});
 }
 
 void divide(const Prime& prime, const Division& job) {

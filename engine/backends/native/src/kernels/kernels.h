@@ -65,8 +65,8 @@ struct Conversion {
   std::span<const Term> terms;
   uint32_t offset;
   /**
-   * If so, the result is (Σ coefficients · weight + offset) / 2³². If not, it is the one term's coefficients plus
-   * the offset, which must be under 4q.
+   * If so, the result is (Σ coefficients · weight + offset) / 2³². If not, it is the one term's coefficients
+   * plus the offset, which must be under 4q.
    */
   bool weighted;
 };
@@ -129,8 +129,8 @@ struct Kernels {
   void (*tensor)(const Prime&, const uint32_t* const left[2], const uint32_t* const right[2],
                  uint32_t* const out[3]);
   /**
-   * Fills each vector of `out` from one vector of `in`. `firstSources` has the position that its first lane comes
-   * from, and that position's lane chooses among `patterns`, which are vectors of lanes.
+   * Fills each vector of `out` from one vector of `in`. `firstSources` has the position that its first lane
+   * comes from, and that position's lane chooses among `patterns`, which are vectors of lanes.
    */
   void (*permute)(const uint32_t* in, std::span<const uint32_t> firstSources, const uint32_t* patterns,
                   uint32_t* out);

@@ -1,7 +1,8 @@
-// The heart of a key switch, where a prediction spends most of its time: bring every digit to one output prime,
-// transform it, and sum its products with each key. All the digits descend the NTT's tree together. Twiddles are
-// thus read once, a finished tile meets the keys while in the first cache, and the sums never leave registers. A
-// key is stored in the order of reading: by tile, then digit, then polynomial, and transposed as the tiles are.
+// The heart of a key switch, where a prediction spends most of its time: bring every digit to one output
+// prime, transform it, and sum its products with each key. All the digits descend the NTT's tree together.
+// Twiddles are thus read once, a finished tile meets the keys while in the first cache, and the sums never
+// leave registers. A key is stored in the order of reading: by tile, then digit, then polynomial, and
+// transposed as the tiles are.
 
 constexpr size_t kKeyTileSize = 2 * kTileSize;
 
@@ -24,8 +25,6 @@ void arrangeKey(const Prime& prime, const uint32_t* const rows[2], size_t digit,
 VEIL_INLINE const uint32_t* keyTile(const KeyProduct::Key& key, size_t start) {
   return key.residues + start / kTileSize * key.digits * kKeyTileSize;
 }
-
-VEIL_INLINE void prefetchTile(const uint32_t* tile) { prefetchShare(tile, 0, 1); }
 
 /** Inlined, its twiddles would be hoisted out of the loop over digits, only to be spilled. */
 VEIL_NOINLINE void finishDigit(const Prime& prime, Node node, uint32_t* residues, const uint32_t* laterKey) {
@@ -70,7 +69,10 @@ void keyProductTile(const Prime& prime, const KeyProduct& job, Node node) {
   const uint32_t* const nextTwiddles = LaneTwiddles(prime.forward, node.start + kTileSize).pairs;
   prefetchTile(nextTwiddles);
   prefetchTile(nextTwiddles + kTileSize);
-  const uint32_t* laterKey = keyTile(job.keys[0], node.start + kTileSize);
+  // Keys come from main memory. The first one's next tile arrives during these butterflies, and each of the
+  // others during the products with the one before.
+  const uint32_t* const nextTile = keyTile(job.keys[0], node.start + kTileSize);
+  const uint32_t* laterKey = nextTile;
   for (size_t digit = 0; digit < job.digits.size(); digit++, laterKey += kKeyTileSize) {
     uint32_t* const residues = job.scratch + digit * job.scratchStride + node.start;
     if (digit != job.ownDigit) {
@@ -86,8 +88,8 @@ void keyProductTile(const Prime& prime, const KeyProduct& job, Node node) {
     prefetchTile(laterKey + kTileSize);
   }
   for (size_t k = 0; k < job.keys.size(); k++) {
-    multiplyTiles(prime, job, job.keys[k], node.start,
-                  keyTile(job.keys[std::min(k + 1, job.keys.size() - 1)], node.start));
+    laterKey = k + 1 < job.keys.size() ? keyTile(job.keys[k + 1], node.start) : nextTile;
+    multiplyTiles(prime, job, job.keys[k], node.start, laterKey);
   }
 }
 

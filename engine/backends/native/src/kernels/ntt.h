@@ -63,6 +63,8 @@ VEIL_INLINE void prefetchShare(const uint32_t* tile, size_t step, size_t steps) 
   }
 }
 
+VEIL_INLINE void prefetchTile(const uint32_t* tile) { prefetchShare(tile, 0, 1); }
+
 /** Which two vectors of a block meet in a layer's butterfly, and in which of the layer's nodes. */
 struct Butterfly {
   size_t layer, node, top, bottom;
@@ -154,7 +156,8 @@ struct RowSink {
 
 /** The top `layers` layers of a node. */
 template <Direction Way, unsigned Layers = kBlockLayers, class Source, class Sink>
-VEIL_NOINLINE void pass(const Prime& prime, Node node, unsigned layers, const Source source, const Sink sink) {
+VEIL_NOINLINE void pass(const Prime& prime, Node node, unsigned layers, const Source source,
+                        const Sink sink) {
   if constexpr (Layers > 1) {
     if (layers < Layers) return pass<Way, Layers - 1>(prime, node, layers, source, sink);
   }
@@ -207,6 +210,7 @@ void inverseNode(const Prime& prime, Node node, const uint32_t* in, uint32_t* ou
     const LaneTwiddles twiddles(prime.inverse, node.start);
     Block tile;
     loadBlock(tile, in + node.start);
+    prefetchTile(in + node.start + 2 * kTileSize);
     transposeSquares(tile);
     inverseLayers<kFirstLaneLayer, kBlockLayers>(tile, modulus, twiddles, twiddles.later());
     transposeSquares(tile);
