@@ -4,7 +4,7 @@ image:
   pullSecrets: [registry]
 keyStore:
   url: s3://veil/keys
-  endpoint: http://s3.storage:8333
+  endpoint: http://s3.storage
   credentialsSecret: veil-s3
 auth:
   tokensSecret: veil-tokens
@@ -16,6 +16,8 @@ istio:
   gateways: [istio-ingress/public]
   hosts: [veil.example.com]
 networkPolicy:
+  podPorts:
+    keyStore: 8333
   clients:
     - namespaceSelector:
         matchLabels:

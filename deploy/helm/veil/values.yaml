@@ -80,10 +80,16 @@ networkPolicy:
     - namespaceSelector:
         matchLabels:
           kubernetes.io/metadata.name: monitoring
+  # A policy must name the port that pods listen on, which need not be their Service's. 0 takes the port in the URL,
+  # which is right for a host outside the cluster.
+  podPorts:
+    dns: 53
+    keyStore: 0
+    jwks: 0
   # Egress rules beyond DNS, istiod, and the ports of the key store and the JWKS.
   egress: []
 
-# Sidecar mode.
+# Sidecar mode. A namespace that enforces `baseline` or `restricted` needs Istio's CNI plugin.
 istio:
   enabled: true
   namespace: istio-system

@@ -20,9 +20,21 @@ labels:
   app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
-{{/* The port that a URL reaches. */}}
-{{- define "veil.portOf" -}}
-{{ regexFind ":[0-9]+$" (urlParse .).host | trimPrefix ":" | default (hasPrefix "http:" . | ternary 80 443) }}
+{{/*
+The port that a network policy must open for a URL, given as (list ROOT URL KEY). A policy sees a connection after a
+Service has turned its own port into the pod's, and only the operator knows that one.
+*/}}
+{{- define "veil.egressPort" -}}
+{{- $url := index . 1 }}
+{{- $key := index . 2 }}
+{{- $stated := get (first .).Values.networkPolicy.podPorts $key }}
+{{- if $stated }}
+  {{- $stated }}
+{{- else if regexMatch `^(https?://[\w-]+|http://[\w-]+\.[\w-]+|https?://[\w.-]+\.svc(\.[\w.-]*)?)(:[0-9]+)?(/|$)` $url }}
+  {{- fail (printf "%s looks like a Service. Set networkPolicy.podPorts.%s to the port that its pods listen on." $url $key) }}
+{{- else }}
+  {{- regexFind ":[0-9]+$" (urlParse $url).host | trimPrefix ":" | default (hasPrefix "http:" $url | ternary 80 443) }}
+{{- end }}
 {{- end }}
 
 {{/* The server's environment: each flag that is set, as its VEIL_* variable, and then `env`. */}}

@@ -25,13 +25,15 @@ spec:
         httpHeaderName: veil-key-set
         ringHash:
           minimumRingSize: 8192
+      # Outlier detection would turn this on, and each zone would then hash over its own pods alone.
+      localityLbSetting:
+        enabled: false
     connectionPool:
       tcp:
         connectTimeout: 2s
-    # The hash would send every retry to a dead pod until Kubernetes noticed.
+    # The hash would send every retry to the same failing pod. UNAVAILABLE and INTERNAL both count as 5xx.
     outlierDetection:
-      consecutiveGatewayErrors: 3
-      consecutive5xxErrors: 0
+      consecutive5xxErrors: 3
       interval: 5s
       baseEjectionTime: 15s
       maxEjectionPercent: 50

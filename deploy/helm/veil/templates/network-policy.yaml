@@ -28,13 +28,13 @@ spec:
     {{- end }}
   egress:
     - ports:
-        - { port: 53, protocol: UDP }
-        - { port: 53, protocol: TCP }
+        - { port: {{ .Values.networkPolicy.podPorts.dns }}, protocol: UDP }
+        - { port: {{ .Values.networkPolicy.podPorts.dns }}, protocol: TCP }
     # The key store and the JWKS. A policy cannot name hosts, so these are open by port.
     - ports:
-        - port: {{ include "veil.portOf" .Values.keyStore.endpoint }}
+        - port: {{ include "veil.egressPort" (list . .Values.keyStore.endpoint "keyStore") }}
         {{- with .Values.auth.jwt.jwksUrl }}
-        - port: {{ include "veil.portOf" . }}
+        - port: {{ include "veil.egressPort" (list $ . "jwks") }}
         {{- end }}
     {{- if .Values.istio.enabled }}
     # istiod
