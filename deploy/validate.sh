@@ -1,18 +1,19 @@
 #!/usr/bin/env bash
 # Checks everything under deploy/ as far as that goes without a Docker engine or a cluster.
-# It needs a built checkout, micromamba, Go and OpenSSL, and listens only on loopback.
+# It needs a built checkout, root, micromamba, pip, Go and OpenSSL, and listens only on loopback.
+# Usage: deploy/validate.sh [--image]. With --image it also follows the Dockerfile's steps, which takes minutes.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-bash test/support/install-tools.sh helm docker-compose kube-apiserver kubectl etcd
+bash test/support/install-tools.sh helm docker-compose kube-apiserver kubectl etcd envoy weed bwrap
 PATH=$PWD/build/tools/bin:$PATH
 scratch=$(mktemp -d)
 source deploy/checks/api-server.sh
 trap 'stop_api_server; rm -rf "$scratch"' EXIT
 
 chart=deploy/helm/veil
-schemas=build/tools/bin/veil-schemas
-go build -C deploy/checks/schemas -o "$PWD/$schemas"
+proxy_config=build/tools/bin/veil-proxy-config
+go build -C deploy/checks/schemas -o "$PWD/$proxy_config"
 
 # refuses MESSAGE COMMAND...
 refuses() {
@@ -28,9 +29,7 @@ npx --yes dockerfile-utils@0.16.3 lint deploy/Dockerfile
 
 echo '== Compose and Envoy'
 VEIL_TOKEN=token S3_SECRET=secret docker-compose -f deploy/compose/compose.yaml config >"$scratch/compose.yaml"
-$schemas envoy-bootstrap <deploy/compose/envoy.yaml
-sed 's/header_name: veil-key-set/header_name: ""/' deploy/compose/envoy.yaml |
-  refuses HeaderName $schemas envoy-bootstrap
+envoy --mode validate --log-level warn --config-path deploy/compose/envoy.yaml
 
 echo '== Helm, against a Kubernetes API server with the definitions of Istio'
 start_api_server "$scratch"
@@ -50,7 +49,19 @@ sed 's/Escalation: false/Escalation: true/' "$scratch/mesh.yaml" | refuses PodSe
 # To Kubernetes, the sidecar's settings are only text.
 helm template veil $chart -f deploy/checks/values/mesh.yaml --show-only templates/deployment.yaml |
   kubectl create --dry-run=client -f - -o 'jsonpath={.spec.template.metadata.annotations.proxy\.istio\.io/config}' |
-  $schemas istio-proxy-config
+  $proxy_config
+
+echo '== What the manifests must say'
+# says VALUES KIND JSONPATH EXPECTED
+says() {
+  local found
+  found=$(kubectl create --dry-run=client -f "$scratch/$1.yaml" -o "jsonpath={.kind} $3{'\n'}" | sed -n "s/^$2 //p")
+  [[ $found == "$4" ]] || { echo "$2 has \"$found\" at $3, and should have \"$4\"." >&2; return 1; }
+}
+says mesh DestinationRule '{.spec.trafficPolicy.loadBalancer.localityLbSetting.enabled}' false
+says mesh DestinationRule '{.spec.trafficPolicy.outlierDetection.consecutive5xxErrors}' 3
+says mesh NetworkPolicy '{.spec.egress[1].ports[*].port}' 443
+says gateway NetworkPolicy '{.spec.egress[1].ports[*].port}' '8333 443'
 
 echo '== Values that the chart must refuse'
 with() { helm template veil $chart -f deploy/checks/values/mesh.yaml --set "$1"; }
@@ -62,6 +73,10 @@ refuses 'Choose one' with tls.secret=veil-tls
 refuses 'needs tls.secret' with tls.mutual=true
 refuses 'go together' with 'istio.hosts={veil.example.com}'
 refuses 'Set keyStore.url' with keyStore.url=
+for endpoint in http://s3:80 http://s3.storage https://s3.storage.svc.cluster.local/; do
+  refuses podPorts.keyStore with keyStore.endpoint=$endpoint
+done
+refuses podPorts.jwks with auth.jwt.jwksUrl=http://login.auth.svc/jwks,auth.jwt.issuer=login,auth.jwt.audience=veil
 refuses meshidentity with auth.meshidentity=true
 
 echo '== Every VEIL_* variable is one that the server reads'
@@ -69,4 +84,10 @@ node dist/cli/main.js serve --help >"$scratch/help"
 for variable in $(grep -ohE '\bVEIL_[A-Z0-9_]+' deploy/Dockerfile "$scratch"/*.yaml | sort -u); do
   grep -qw "$variable" "$scratch/help" || { echo "veil serve does not read $variable." >&2; exit 1; }
 done
+stop_api_server
+
+echo '== In sandboxes'
+checks=(compose.check)
+if [[ ${1-} == --image ]]; then checks+=(image.check); fi
+npx vitest run --config test/deploy/vitest.config.ts "${checks[@]}"
 echo 'deploy/ is valid.'

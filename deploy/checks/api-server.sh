@@ -45,4 +45,5 @@ stop_api_server() {
   ((${#api_server_pids[@]} > 0)) || return 0
   kill -KILL "${api_server_pids[@]}" || true
   wait "${api_server_pids[@]}" 2>/dev/null || true
+  api_server_pids=()
 }

@@ -45,7 +45,19 @@ services:
 
   s3:
     image: &seaweedfs chrislusf/seaweedfs:4.18
-    command: server -s3 -ip=s3 -ip.bind=0.0.0.0 -master.volumePreallocate=false
+    command:
+      - server
+      - -s3
+      - -ip=s3
+      - -ip.bind=0.0.0.0
+      - -master.telemetry=false
+      # Volumes of up to 1 GiB that take room as they fill, and enough of them for --key-store-mb. By default there is
+      # one for each free GiB, so on a small disk SeaweedFS's own log takes them all for a time.
+      - -master.volumePreallocate=false
+      - -master.volumeSizeLimitMB=1024
+      - -volume.max=256
+      # The default is 1% of the disk, however large.
+      - -volume.minFreeSpace=256MiB
     environment: *s3-credentials
     volumes: ["key-sets:/data"]
     networks: [storage]

@@ -1,3 +1,11 @@
+overload_manager:
+  resource_monitors:
+    - name: envoy.resource_monitors.global_downstream_max_connections
+      typed_config:
+        "@type": type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig
+        # As a replica's own --connections.
+        max_active_downstream_connections: 4096
+
 static_resources:
   listeners:
     - name: grpc
@@ -10,13 +18,25 @@ static_resources:
                 "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
                 stat_prefix: veil
                 codec_type: HTTP2
-                # The SDK reports this id to its user, so the servers must log the same one.
+                # Callers know a call by this id, so the servers must log the same one.
                 preserve_external_request_id: true
                 # A prediction is silent for as long as it is queued.
                 stream_idle_timeout: 900s
                 http2_protocol_options: &windows
                   initial_stream_window_size: 8388608
                   initial_connection_window_size: 8388608
+                access_log:
+                  - name: envoy.access_loggers.stdout
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+                      log_format:
+                        json_format:
+                          requestId: "%REQ(x-request-id)%"
+                          method: "%REQ(:path)%"
+                          keySet: "%REQ(veil-key-set)%"
+                          replica: "%UPSTREAM_HOST%"
+                          status: "%GRPC_STATUS_NUMBER%"
+                          flags: "%RESPONSE_FLAGS%"
                 route_config:
                   virtual_hosts:
                     - name: veil
@@ -39,9 +59,12 @@ static_resources:
   clusters:
     - name: veil
       # Docker's DNS gives one address for each replica.
-      type: STRICT_DNS
-      dns_lookup_family: V4_ONLY
-      dns_refresh_rate: 2s
+      cluster_type:
+        name: envoy.cluster.dns
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.clusters.dns.v3.DnsCluster
+          dns_lookup_family: V4_ONLY
+          dns_refresh_rate: 2s
       connect_timeout: 2s
       lb_policy: RING_HASH
       common_lb_config:
@@ -61,6 +84,16 @@ static_resources:
           timeout: 2s
           healthy_threshold: 1
           unhealthy_threshold: 2
+      # For a replica that is ready and still fails its calls. Those that are dead are left to the health check.
+      outlier_detection:
+        consecutive_5xx: 3
+        interval: 5s
+        base_ejection_time: 15s
+        max_ejection_percent: 50
+        split_external_local_origin_errors: true
+        enforcing_consecutive_local_origin_failure: 0
+        # Otherwise the next health check would bring it back.
+        successful_active_health_check_uneject_host: false
       typed_extension_protocol_options:
         envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
           "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions

@@ -22,6 +22,8 @@ const PORT_FLAGS = ['s3', 'master', 'volume', 'filer'].flatMap((part) => [
 /** For `skipIf`. */
 export const lacksS3 = () => lacksTool('weed')
 
+const STORAGE_FLAGS = ['-master.volumeSizeLimitMB=1024', '-volume.max=64', '-volume.minFreeSpace=0']
+
 function weedArguments(folder, ports) {
   const { accessKeyId: accessKey, secretAccessKey: secretKey } = CREDENTIALS
   const identity = { name: 'test', credentials: [{ accessKey, secretKey }], actions: ['Admin'] }
@@ -34,9 +36,6 @@ function weedArguments(folder, ports) {
     '-ip.bind=127.0.0.1',
     '-master.telemetry=false',
     '-master.peers=none',
-    '-master.volumeSizeLimitMB=1024',
-    '-volume.max=64',
-    '-volume.minFreeSpace=0',
     '-s3',
     '-s3.port.iceberg=0',
     `-s3.config=${join(folder, 's3.json')}`,
@@ -47,7 +46,11 @@ function weedArguments(folder, ports) {
 }
 
 /** Give a server `{ flags: s3.flags(), env: s3.env }`. Servers with the same prefix share their key sets. */
-export async function startS3() {
+export async function startS3({
+  launcher = [],
+  storageFlags = STORAGE_FLAGS,
+  env = { WEED_MASTER_VOLUME_GROWTH_COPY_1: '1' },
+} = {}) {
   const folder = newFolder()
   const ports = await freePorts(PORT_FLAGS.length)
   const endpoint = `http://127.0.0.1:${ports[0]}`
@@ -60,8 +63,13 @@ export async function startS3() {
   let closed
 
   async function start() {
-    const env = { WEED_MASTER_VOLUME_GROWTH_COPY_1: '1' }
-    weed = spawn(toolPath('weed'), weedArguments(folder, ports), { cwd: folder, env, stdio: 'ignore' })
+    const [program, ...args] = [
+      ...launcher,
+      toolPath('weed'),
+      ...weedArguments(folder, ports),
+      ...storageFlags,
+    ]
+    weed = spawn(program, args, { cwd: folder, env, stdio: 'ignore' })
     await once(weed, 'spawn')
     closed = once(weed, 'close')
     await untilDone(() =>
@@ -90,6 +98,8 @@ export async function startS3() {
   const url = (prefix = 'keys') => `s3://${BUCKET}/${prefix}`
   return {
     endpoint,
+    /** SeaweedFS's own interface, beneath S3. */
+    filer: `http://127.0.0.1:${ports[PORT_FLAGS.indexOf('filer.port')]}`,
     /** For an S3 client in this process. */
     config,
     url,

@@ -1,0 +1,6 @@
+import { defineConfig } from 'vitest/config'
+
+// deploy/validate.sh runs these. They need root, for their sandboxes.
+export default defineConfig({
+  test: { include: ['test/deploy/*.check.ts'], testTimeout: 900_000, hookTimeout: 900_000, maxWorkers: 2 },
+})
