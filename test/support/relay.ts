@@ -36,7 +36,11 @@ export async function startRelay(address, { cutAt = Number.POSITIVE_INFINITY, by
   const strand = () => {
     for (const socket of sockets) socket.unpipe()
   }
-  const relay = { address: '', bytesUp: 0, cuts: 0, strand }
+  function close() {
+    server.close()
+    for (const socket of sockets) socket.destroy()
+  }
+  const relay = { address: '', bytesUp: 0, cuts: 0, strand, close }
   const [up, down] = [throttle(bytesPerSecond), throttle(bytesPerSecond)]
   const server = createServer((near) => {
     const far = connect(Number(port), host)

@@ -1,16 +1,18 @@
-// Two replicas that share S3, behind nginx, are killed and restarted while callers predict and upload keys.
+// Two replicas that share S3, behind nginx or Envoy, are killed and restarted while callers predict and upload keys.
 // The clients have the SDK's default settings, and nothing here retries for them.
 
 import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
 import { doublingModel, saveCspsModels } from '../support/csps.js'
 import { scoresModel, withThreeParts } from '../support/models.js'
+import { startRelay } from '../support/relay.js'
 import { lacksS3, startS3 } from '../support/s3.js'
-import { eventually, modelsFolder, newClient, newFolder, startServer } from '../support/server.js'
+import { modelsFolder, newClient, newFolder, startServer } from '../support/server.js'
 import { freePorts, lacksTool } from '../support/tools.js'
 import { predictRightly } from './support/callers.js'
+import { startEnvoy } from './support/envoy.js'
 import { startNginx } from './support/nginx.js'
 import { isShort, report, seeded, timed } from './support/trial.js'
 
@@ -20,29 +22,39 @@ const ROLLING_RESTARTS = isShort ? 1 : 3
 const PAUSE_MS = 100
 const CALLERS = ['phoenix-1', 'phoenix-2', 'phoenix-3', 'uploader', 'csps-1', 'csps-2']
 
+/** Six callers, two replicas, S3 and a proxy may share two busy cores. */
+const eventually = (check) => vi.waitUntil(check, { timeout: 300_000, interval: 50 })
+
 const random = seeded()
 const frames = doublingModel('frames')
 const tokenOf = (caller) => `${caller}-token-for-the-proxy-trial`
 
-async function startCluster() {
+async function startCluster(startProxy) {
   const scores = await scoresModel()
   const models = saveCspsModels(await modelsFolder(scores, withThreeParts(scores, 'large')), frames)
   const tokens = join(newFolder(), 'tokens')
   writeFileSync(tokens, CALLERS.map((caller) => `${caller} ${tokenOf(caller)}\n`).join(''))
   const s3 = await startS3()
   const addresses = (await freePorts(2)).map((port) => `127.0.0.1:${port}`)
+  const linksToS3 = await Promise.all(addresses.map(() => startRelay(new URL(s3.endpoint).host)))
   // Each start has an empty data folder, as a new pod does.
   const start = (index) =>
     startServer(models, {
-      flags: [...s3.flags(), '--tokens-file', tokens, '--threads', '1', '--listen', addresses[index]],
+      flags: [
+        ...['--key-store', s3.url(), '--s3-endpoint', `http://${linksToS3[index].address}`],
+        ...['--tokens-file', tokens, '--threads', '1', '--listen', addresses[index]],
+        // On a busy machine a worker of low priority starves, and its calls outlast the drain.
+        ...['--worker-nice', '0'],
+      ],
       env: s3.env,
     })
   const replicas = await Promise.all([start(0), start(1)])
   const logs = replicas.map(({ log }) => log)
   return {
     logged: (pattern) => logs.flat().filter(({ msg }) => pattern.test(msg)),
-    proxy: await startNginx(addresses),
+    proxy: await startProxy(addresses),
     addresses,
+    linksToS3,
     stop: (index, signal) => replicas[index].stop(signal),
     async start(index) {
       replicas[index] = await start(index)
@@ -109,55 +121,88 @@ function startLoad(address) {
   }
 }
 
-test.skipIf(lacksS3() || lacksTool('nginx'))('no call fails when replicas die or roll', async () => {
-  const cluster = await startCluster()
-  const { proxy } = cluster
-  const load = startLoad(proxy.address)
-  const predictors = load.callers.filter(({ name }) => name !== 'uploader')
-  await load.progress(predictors)
-  await load.progress(predictors)
+const PROXIES = [
+  { name: 'nginx', start: startNginx, ejects: false },
+  { name: 'envoy', start: startEnvoy, ejects: true },
+].filter(({ name }) => !lacksTool(name))
 
-  const routes = proxy.calls().filter(({ method }) => method.endsWith('/Predict'))
-  const distinct = (values) => new Set(values).size
-  expect(routes.length).toBeGreaterThan(distinct(routes.map(({ keySet }) => keySet)))
-  expect(
-    distinct(routes.map(({ keySet, replica }) => keySet + replica)),
-    'a key set stays on one replica',
-  ).toBe(distinct(routes.map(({ keySet }) => keySet)))
+const predictionsThrough = (proxy) => proxy.calls().filter(({ method }) => method.endsWith('/Predict'))
 
-  const stopsMs = []
-  async function replace(index, signal) {
-    await sleep(random.below(1000))
-    stopsMs.push((await timed(() => cluster.stop(index, signal))).ms)
-    await load.progress(predictors)
-    await cluster.start(index)
-    const since = proxy.calls().length
-    await eventually(() =>
-      proxy
-        .calls()
-        .slice(since)
-        .some(({ replica, status }) => replica === cluster.addresses[index] && status === '0'),
-    )
+/** Cuts a replica that has a caller off from S3. It stays ready, and fails every prediction. */
+async function breakReplica({ proxy, addresses, linksToS3 }, load, predictors) {
+  const before = predictionsThrough(proxy)
+  const isSteady = ({ keySet }) => before.filter((call) => call.keySet === keySet).length > 3
+  const { replica, keySet } = before.findLast((call) => call.status === '0' && isSteady(call))
+  linksToS3[addresses.indexOf(replica)].close()
+  const since = () => predictionsThrough(proxy).slice(before.length)
+  const hasMoved = (call) => call.keySet === keySet && call.replica !== replica && call.status === '0'
+  const { ms } = await timed(() => eventually(() => load.failures.length > 0 || since().some(hasMoved)))
+  await load.progress(predictors)
+  expect(since().some(hasMoved), 'the failing replica was ejected').toBe(true)
+  return {
+    'seconds until a failing replica was passed over': ms / 1000,
+    'predictions that it refused': since().filter((call) => call.replica === replica && call.status === '14')
+      .length,
   }
-  for (let kill = 0; kill < KILLS; kill++) await replace(kill % 2, 'SIGKILL')
-  for (let roll = 0; roll < 2 * ROLLING_RESTARTS; roll++) await replace(roll % 2, 'SIGTERM')
-  await load.stop()
+}
 
-  const total = (kind, field) =>
-    load.callers.filter(({ name }) => name.startsWith(kind)).reduce((sum, caller) => sum + caller[field], 0)
-  const interrupted = proxy.calls().filter(({ status }) => status === '' || status === '14')
-  report({
-    'replicas killed': KILLS,
-    'rolling restarts': ROLLING_RESTARTS,
-    'Phoenix predictions': total('phoenix', 'answers'),
-    'key sets made, uploaded and used': total('uploader', 'answers'),
-    'CSPS predictions': total('csps', 'answers'),
-    'calls interrupted at the proxy': interrupted.length,
-    'failed or wrong for the user': load.failures.length,
-    'longest stop, seconds': Math.max(...stopsMs) / 1000,
-    'longest prediction, seconds': Math.max(...load.callers.map((caller) => caller.longestSeconds)),
-  })
-  expect(load.failures).toEqual([])
-  expect(cluster.logged(/cut off/), 'every drain finished its calls').toEqual([])
-  expect(interrupted.length, 'the faults met calls in progress').toBeGreaterThan(0)
-})
+test.skipIf(lacksS3()).each(PROXIES)(
+  'no call fails behind $name when replicas die or roll',
+  async ({ start, ejects }) => {
+    const cluster = await startCluster(start)
+    const { proxy } = cluster
+    const load = startLoad(proxy.address)
+    onTestFinished(() => void load.stop())
+    const predictors = load.callers.filter(({ name }) => name !== 'uploader')
+    await load.progress(predictors)
+    await load.progress(predictors)
+
+    await eventually(() => predictionsThrough(proxy).length >= 2 * predictors.length)
+    const routes = predictionsThrough(proxy)
+    const distinct = (values) => new Set(values).size
+    expect(routes.length).toBeGreaterThan(distinct(routes.map(({ keySet }) => keySet)))
+    expect(
+      distinct(routes.map(({ keySet, replica }) => keySet + replica)),
+      'a key set stays on one replica',
+    ).toBe(distinct(routes.map(({ keySet }) => keySet)))
+
+    const stopsMs = []
+    async function replace(index, signal) {
+      await sleep(random.below(1000))
+      stopsMs.push((await timed(() => cluster.stop(index, signal))).ms)
+      await load.progress(predictors)
+      await cluster.start(index)
+      const since = proxy.calls().length
+      await eventually(() =>
+        proxy
+          .calls()
+          .slice(since)
+          .some(({ replica, status }) => replica === cluster.addresses[index] && status === '0'),
+      )
+    }
+    for (let kill = 0; kill < KILLS; kill++) await replace(kill % 2, 'SIGKILL')
+    for (let roll = 0; roll < 2 * ROLLING_RESTARTS; roll++) await replace(roll % 2, 'SIGTERM')
+    const interrupted = proxy.calls().filter(({ status }) => status === '' || status === '14')
+    const ejection = ejects ? await breakReplica(cluster, load, predictors) : {}
+    await load.stop()
+
+    const total = (kind, field) =>
+      load.callers.filter(({ name }) => name.startsWith(kind)).reduce((sum, caller) => sum + caller[field], 0)
+    report({
+      'replicas killed': KILLS,
+      'rolling restarts': ROLLING_RESTARTS,
+      'Phoenix predictions': total('phoenix', 'answers'),
+      'key sets made, uploaded and used': total('uploader', 'answers'),
+      'CSPS predictions': total('csps', 'answers'),
+      'calls interrupted at the proxy': interrupted.length,
+      'failed or wrong for the user': load.failures.length,
+      'longest stop, seconds': Math.max(...stopsMs) / 1000,
+      'longest prediction, seconds': Math.max(...load.callers.map((caller) => caller.longestSeconds)),
+      ...ejection,
+    })
+    expect(load.failures).toEqual([])
+    const slowCalls = JSON.stringify(cluster.logged(/^call /).filter(({ ms }) => ms > 20_000))
+    expect(cluster.logged(/cut off/), `every drain finished its calls: ${slowCalls}`).toEqual([])
+    expect(interrupted.length, 'the faults met calls in progress').toBeGreaterThan(0)
+  },
+)

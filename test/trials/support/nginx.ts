@@ -1,14 +1,9 @@
-// Real nginx on deploy/nginx/veil.conf, with only its addresses changed. It ends with the test file.
+// Real nginx on deploy/nginx/veil.conf, with only its addresses changed.
 
-import { spawn } from 'node:child_process'
-import { once } from 'node:events'
 import { readFileSync, writeFileSync } from 'node:fs'
-import { connect } from 'node:net'
 import { join } from 'node:path'
-import { vi } from 'vitest'
 import { packagePath } from '../../../common/paths.js'
-import { atEnd, newFolder } from '../../support/server.js'
-import { freePorts, toolPath } from '../../support/tools.js'
+import { startProxy } from './proxy.js'
 
 function configuration(folder, address, [first, second]) {
   const addresses = { 50051: address, 50061: first, 50062: second }
@@ -31,22 +26,9 @@ function configuration(folder, address, [first, second]) {
     }`
 }
 
-export async function startNginx(replicaAddresses) {
-  const folder = newFolder()
-  const [port] = await freePorts(1)
-  const address = `127.0.0.1:${port}`
-  const file = join(folder, 'nginx.conf')
-  writeFileSync(file, configuration(folder, address, replicaAddresses))
-  const nginx = spawn(toolPath('nginx'), ['-c', file, '-e', join(folder, 'errors.log')], { stdio: 'inherit' })
-  await once(nginx, 'spawn')
-  const closed = once(nginx, 'close')
-  atEnd(() => nginx.kill('SIGKILL') && closed)
-  await vi.waitFor(() => once(connect(port, '127.0.0.1').end(), 'connect'), { timeout: 30_000 })
-  const lines = (name) => readFileSync(join(folder, name), 'utf8').split('\n').slice(0, -1)
-  return {
-    address,
-    /** The calls that have ended. A `status` is gRPC's, and empty when the replica gave none. */
-    calls: () => lines('calls.log').map((line) => JSON.parse(line)),
-    errors: () => lines('errors.log'),
-  }
+export function startNginx(replicaAddresses) {
+  return startProxy('nginx', (folder, address) => {
+    writeFileSync(join(folder, 'nginx.conf'), configuration(folder, address, replicaAddresses))
+    return ['-c', join(folder, 'nginx.conf'), '-e', join(folder, 'errors.log')]
+  })
 }
