@@ -47,8 +47,6 @@ export function openChannel(address: string, tls: TlsOptions | boolean | undefin
     const options: ChannelOptions = {
       ...TRANSPORT_OPTIONS,
       'grpc-node.flow_control_window': FLOW_WINDOW_BYTES,
-      // liveness.ts stands in for pings, and says why.
-      'grpc.keepalive_time_ms': -1,
       // To a proxy, a loopback address means the proxy's own machine.
       'grpc.enable_http_proxy': isThisMachine(targetHost(address)) ? 0 : 1,
       // The SDK retries whole operations, so grpc-js need not keep a copy of what it sent.

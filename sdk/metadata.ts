@@ -2,7 +2,7 @@
 
 import { Metadata } from '@grpc/grpc-js'
 import { VeilError } from '../common/errors.js'
-import { REQUEST_ID_HEADER } from '../common/grpc/contract.js'
+import { OWN_REQUEST_ID_HEADER, REQUEST_ID_HEADER } from '../common/grpc/contract.js'
 
 export interface MetadataOptions {
   /** A bearer token, or a function that is asked for one before each call. */
@@ -28,8 +28,7 @@ export async function metadataFor(
   const entries = {
     ...options.metadata,
     ...headers,
-    // Gateways replace the usual header, and leave this copy alone.
-    ...(requestId && { 'veil-request-id': requestId }),
+    ...(requestId && { [OWN_REQUEST_ID_HEADER]: requestId }),
     ...(bearer && { authorization: `Bearer ${bearer}` }),
   }
   const metadata = new Metadata()

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto'
 import type { Metadata } from '@grpc/grpc-js'
-import { REQUEST_ID_HEADER } from '../common/grpc/contract.js'
+import { OWN_REQUEST_ID_HEADER, REQUEST_ID_HEADER } from '../common/grpc/contract.js'
 
 export interface RequestIds {
   /** The id that the caller knows the call by. */
@@ -12,7 +12,7 @@ export interface RequestIds {
 const REQUEST_ID = /^[\w.-]{1,128}$/
 
 export function idsOf(metadata: Metadata): RequestIds {
-  const [own, forwarded] = ['veil-request-id', REQUEST_ID_HEADER].map(
+  const [own, forwarded] = [OWN_REQUEST_ID_HEADER, REQUEST_ID_HEADER].map(
     (name) => REQUEST_ID.exec(String(metadata.get(name)[0] ?? ''))?.[0],
   )
   const requestId = own ?? forwarded ?? randomUUID()

@@ -34,9 +34,6 @@ export function createTransport(
   const streams = limits.streams + SPARE_STREAMS
   const server = new Server({
     ...TRANSPORT_OPTIONS,
-    // The answer to a ping waits behind a slow upload, and Node fails a ping on a connection that is draining.
-    // grpc-js drops the connection for either, so TCP's own keepalive finds the callers that vanish.
-    'grpc.keepalive_time_ms': -1,
     'grpc.max_concurrent_streams': streams,
     'grpc.max_connection_idle_ms': CONNECTION_IDLE_MS,
   })

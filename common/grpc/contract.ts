@@ -16,15 +16,18 @@ export const MAX_MESSAGE_BYTES = 2 ** 20
 export const FLOW_WINDOW_BYTES = 8 * 2 ** 20
 
 export const REQUEST_ID_HEADER = 'x-request-id'
+/** Gateways replace the usual header, and leave this copy alone. */
+export const OWN_REQUEST_ID_HEADER = 'veil-request-id'
 /** A proxy that hashes on it keeps a caller on the replica that has its keys loaded. */
 export const KEY_SET_HEADER = 'veil-key-set'
 
+/**
+ * There are no keepalive pings. The answer to one waits behind a slow upload, Node fails one on a connection that is
+ * draining, and grpc-js drops the connection for either. Clients probe health instead, and servers use TCP's keepalive.
+ */
 export const TRANSPORT_OPTIONS: ChannelOptions = {
   'grpc.max_receive_message_length': MAX_MESSAGE_BYTES,
   'grpc.max_send_message_length': MAX_MESSAGE_BYTES,
-  // Pings find a peer that vanished in the middle of a long prediction.
-  'grpc.keepalive_time_ms': 30_000,
-  'grpc.keepalive_timeout_ms': 20_000,
 }
 
 export function loadContract(options: Options): PackageDefinition {

@@ -42,12 +42,20 @@ test('predict prints one line for each input, in order, and goes on after a bad 
     'bytesReceived',
     'seconds',
   ]
-  expect(Object.keys(first).sort()).toEqual([...always, 'keyBytesSent', 'scores'].sort())
+  expect(Object.keys(first).sort()).toEqual([...always, 'keyBytesSent', 'plan', 'rounds', 'scores'].sort())
   expect(Object.keys(bad).sort()).toEqual([...always, 'code', 'message'].sort())
   expect(first.keyBytesSent).toBeGreaterThan(0)
   expect(bad).toMatchObject({ status: 'error', code: 'INVALID_ARGUMENT', class: null, bytesSent: 0 })
   expect(last).toMatchObject({ status: 'predicted', label: 'second', keyBytesSent: 0 })
   expect(outcome.status).toBe(2)
+})
+
+test('predict insists on a plan, and its keys are rotated on that plan', async () => {
+  const veil = veilWith(newFolder())
+  const outcome = await veil('predict', rows, '--model', 'scores', '--plan', 'classic', '--json')
+  expect(linesOf(outcome)[0]).toMatchObject({ plan: 'classic', rounds: 1 })
+  await veil('keys', 'rotate')
+  expect(linesOf(await veil('keys', 'list', '--json'))).toMatchObject([{ plan: 'classic' }])
 })
 
 test('a bad input is named, and no key is made for it', async () => {
@@ -91,7 +99,7 @@ test.concurrent.each([
   expect(outcome.stdout + outcome.stderr).toMatch(words)
 })
 
-test('without a compiler the server says so once, and serves on wasm', async () => {
+test('without a compiler the server says so once, and serves on reference', async () => {
   const install = newFolder()
   mkdirSync(join(install, 'engine/backends'), { recursive: true })
   for (const path of ['package.json', 'dist', 'proto', 'engine/backends/native']) {
@@ -105,6 +113,6 @@ test('without a compiler the server says so once, and serves on wasm', async () 
   const model = await (await newClient(fallback.address)).phoenix('scores')
   expect((await model.predict([0, 1, 0, 0])).label).toBe('second')
   expect(fallback.log.filter(({ level }) => level >= 40)).toMatchObject([
-    { msg: expect.stringContaining('wasm'), reason: expect.stringContaining('no-such-compiler') },
+    { msg: expect.stringContaining('reference'), reason: expect.stringContaining('no-such-compiler') },
   ])
 })
