@@ -46,19 +46,12 @@ export function unpackRows(
   primes: readonly number[],
   refusal: Refusal,
 ): Uint32Array {
-  assertLength(bytes, rowsBytes(ringDegree, primes), refusal)
-  const residues = new Uint32Array(primes.length * ringDegree)
-  let offset = 0
-  for (const [index, prime] of primes.entries()) {
-    if (!unpackRow(viewOf(bytes.subarray(offset)), prime, rowOf(residues, ringDegree, index))) {
-      throw new VeilError(
-        refusal.code,
-        `${refusal.subject} is malformed: row ${index} has a residue that is not under its prime, ${prime}.`,
-      )
-    }
-    offset += rowBytes(ringDegree, prime)
-  }
-  return residues
+  const { residues, badRow } = unpack(bytes, ringDegree, primes, refusal)
+  if (badRow < 0) return residues
+  throw new VeilError(
+    refusal.code,
+    `${refusal.subject} is malformed: row ${badRow} has a residue that is not under its prime, ${primes[badRow]}.`,
+  )
 }
 
 /** Takes any bytes of the right length by the same steps: a residue that is not under its prime is reduced. */
@@ -68,15 +61,11 @@ export function unpackAnyRows(
   primes: readonly number[],
   refusal: Refusal,
 ): Uint32Array {
-  assertLength(bytes, rowsBytes(ringDegree, primes), refusal)
-  const residues = new Uint32Array(primes.length * ringDegree)
-  let offset = 0
+  const { residues } = unpack(bytes, ringDegree, primes, refusal)
   for (const [index, prime] of primes.entries()) {
     const row = rowOf(residues, ringDegree, index)
-    unpackRow(viewOf(bytes.subarray(offset)), prime, row)
     // It has the prime's bit length, so it is under twice the prime.
     for (let place = 0; place < ringDegree; place++) row[place] = addMod(row[place], 0, prime)
-    offset += rowBytes(ringDegree, prime)
   }
   return residues
 }
@@ -92,6 +81,17 @@ export function unpackSeeded(
     seed: bytes.subarray(0, SEED_BYTES),
     residues: unpackRows(bytes.subarray(SEED_BYTES), ringDegree, primes, refusal),
   }
+}
+
+/** `badRow` is the first with a residue that is not under its prime, or −1. */
+function unpack(bytes: Uint8Array, ringDegree: number, primes: readonly number[], refusal: Refusal) {
+  assertLength(bytes, rowsBytes(ringDegree, primes), refusal)
+  const residues = new Uint32Array(primes.length * ringDegree)
+  const areReduced = primes.map((prime, index) => {
+    const source = viewOf(bytes.subarray(rowsBytes(ringDegree, primes.slice(0, index))))
+    return unpackRow(source, prime, rowOf(residues, ringDegree, index))
+  })
+  return { residues, badRow: areReduced.indexOf(false) }
 }
 
 function assertLength(bytes: Uint8Array, expected: number, { subject, code }: Refusal): void {

@@ -27,6 +27,11 @@ beforeEach(() => {
   Object.assign(mock, { offered: honest, calls: [] })
 })
 
+const sending = (messages) => (call) => {
+  for (const message of messages) call.write(message)
+  call.end()
+}
+
 /** Answers a prediction once all of it has come. */
 function respondWith(respond) {
   mock.predict = (call) => call.resume().on('end', () => respond(call))
@@ -104,13 +109,14 @@ describe('a description', () => {
 test('a listing skips what a later release describes', async () => {
   const known = descriptionToWire(honest)
   const { phoenix, ...shared } = known
-  mock.listed = [
+  const listed = [
     { ...known, formatVersion: 3 },
     { ...shared, formatVersion: 2, phoenix: { ...phoenix, plan: 'bootstrapped' } },
     { ...shared, phoenix: { ...phoenix, packing: { ...phoenix.packing, version: 2 } } },
     shared,
     known,
   ]
+  mock.list = sending(listed.map((model) => ({ model })))
   expect(await (await newClient(address)).models()).toEqual([honest])
 })
 
@@ -126,10 +132,6 @@ describe('a result', async () => {
   })
   const body = (byte, extra = 0) =>
     chunksOf(new Uint8Array(ciphertextBytes(honest.encryption, honest.result.primes) + extra).fill(byte))
-  const sending = (messages) => (call) => {
-    for (const message of messages) call.write(message)
-    call.end()
-  }
 
   test.each([
     ['no header', () => [...body(0)], 'BAD_RESPONSE'],

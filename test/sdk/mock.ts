@@ -15,9 +15,10 @@ const asIs = (service, method) => ({
   },
 })
 
-/** Set `offered`, `listed` and `predict`. `calls` has the metadata of each description and prediction. */
+/** Set `offered`, `list` and `predict`. `calls` has the metadata of each description and prediction. */
 export async function startMock(offered, credentials = ServerCredentials.createInsecure()) {
-  const mock = { address: '', offered, listed: [], predict: (call) => call.end(), calls: [], parts: [] }
+  const end = (call) => call.end()
+  const mock = { address: '', offered, list: end, predict: end, calls: [], parts: [] }
   const server = new Server()
   server.addService(
     { ...asIs(Models, 'DescribeModel'), ListModels: Models.ListModels },
@@ -29,10 +30,7 @@ export async function startMock(offered, credentials = ServerCredentials.createI
           Buffer.isBuffer(mock.offered) ? mock.offered : { model: descriptionToWire(mock.offered) },
         )
       },
-      ListModels(call) {
-        for (const model of mock.listed) call.write({ model })
-        call.end()
-      },
+      ListModels: (call) => mock.list(call),
     },
   )
   server.addService(KeyExchange, {

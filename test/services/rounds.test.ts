@@ -102,8 +102,8 @@ describe('in the middle of a round', () => {
     const { ended } = await honest.pause()
     let victim = server.workerPid()
     await expectRightVerdict({
-      onProgress({ stage }) {
-        if (stage !== 'refreshing' || !victim) return
+      onProgress({ round }) {
+        if (round !== 2 || !victim) return
         process.kill(victim, 'SIGKILL')
         victim = undefined
       },
