@@ -103,6 +103,18 @@ def test_the_main_network_learns_only_in_the_joint_epochs(train, tmp_path, monke
     assert not any(torch.equal(*pair) for pair in pairwise(heads))
 
 
+def test_a_joint_limit_shortens_only_the_joint_epochs(train, monkeypatch):
+    sizes = []
+
+    def record(images, *settings):
+        sizes.append(len(images))
+        return augment(images, *settings)
+
+    monkeypatch.setattr("veil_training.csps.training.augment", record)
+    train("--solo-epochs 1 --joint-epochs 1 --joint-limit 40")
+    assert sum(sizes) == 216 + 40 + 216
+
+
 def test_a_residual_head_learns_from_crops_and_exports(train, tmp_path):
     figures = train("--head residual --muon --solo-epochs 2 --solo-crop 8 --label-smoothing 0.1")
     assert min(figures["accuracy"], figures["accuracyWithoutServer"]) > 0.9

@@ -60,19 +60,22 @@ def fit(
     schedule: Schedule,
     runtime: Runtime,
     checkpoint: Checkpoint | None = None,
-    before_epoch: Callable[[int], None] = lambda epoch: None,
+    before_epoch: Callable[[int], int | None] = lambda epoch: None,
 ) -> None:
-    """Trains `model` to lower `loss(inputs, targets)`, and leaves it in evaluation mode."""
+    """Trains `model` to lower `loss(inputs, targets)`, and leaves it in evaluation mode.
+
+    `before_epoch` may return a count, to shorten that epoch to so many examples drawn at random.
+    """
     model.to(runtime.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     optimizers = Optimizers(model, schedule.weight_decay, schedule.muon)
-    # Even batches, because batch normalisation cannot learn from a last batch of one.
-    batches = max(1, len(data) // schedule.batch)
     first_epoch = _resume(checkpoint, model, optimizers) if checkpoint else 0
     for epoch in range(first_epoch, schedule.epochs):
-        before_epoch(epoch)
+        examples = torch.randperm(len(data))[: before_epoch(epoch)]
+        # Even batches, because batch normalisation cannot learn from a last batch of one.
+        batches = max(1, len(examples) // schedule.batch)
         caption = f"{title}: epoch {epoch + 1}/{schedule.epochs}"
         started, total = time.process_time(), torch.zeros((), device=runtime.device)
-        order = torch.randperm(len(data)).tensor_split(batches)
+        order = examples.tensor_split(batches)
         for step, rows in enumerate(tqdm(order, caption, leave=False, disable=None)):
             done = (epoch + (step + 0.5) / batches) / schedule.epochs
             ramp = min(done / WARM_UP_SHARE, (1 - done) / (1 - WARM_UP_SHARE))

@@ -33,6 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--solo-epochs", type=options.count, default=0, metavar="N", help="first, the head alone")
     add("--solo-crop", type=options.count, metavar="SIDE", help="those epochs see random crops")
     add("--joint-epochs", type=options.count, metavar="N", help="then train only the head")
+    add("--joint-limit", type=options.count, metavar="N", help="images in each joint epoch")
     add("--baseline", choices=get_args(Baseline), help="measure this, and write no model")
     add("--augment", choices=get_args(Augmentation), default="shift", help=default)
     add("--label-smoothing", type=options.share, default=0.0, help=default)
@@ -59,7 +60,12 @@ def run(flags: argparse.Namespace) -> dict[str, object]:
         flags.head,
     )
     lessons = Lessons(
-        flags.augment, flags.label_smoothing, flags.solo_epochs, flags.solo_crop, flags.joint_epochs
+        flags.augment,
+        flags.label_smoothing,
+        flags.solo_epochs,
+        flags.solo_crop,
+        flags.joint_epochs,
+        flags.joint_limit,
     )
     runtime = options.start_runtime(flags)
     data, test = options.image_sets(flags, flags.shape)

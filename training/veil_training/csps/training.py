@@ -53,6 +53,8 @@ class Lessons:
     solo_crop: int | None = None
     # After this many more epochs, only the head goes on learning.
     joint_epochs: int | None = None
+    # Shortens each joint epoch to this many images.
+    joint_limit: int | None = None
 
 
 class Pipeline(nn.Module):
@@ -144,7 +146,7 @@ def train(
     checkpoint: Checkpoint | None = None,
 ) -> Pipeline:
     pipeline = Pipeline(architecture, data.shape, len(data.labels))
-    _check_solo(lessons, pipeline, schedule)
+    _check_lessons(lessons, pipeline, schedule)
     is_solo = False
 
     def loss(images: Tensor, targets: Tensor) -> Tensor:
@@ -154,23 +156,27 @@ def train(
         logits = pipeline.head(channels_last(images))
         return functional.cross_entropy(logits, targets, label_smoothing=lessons.label_smoothing)
 
-    def before_epoch(epoch: int) -> None:
+    def before_epoch(epoch: int) -> int | None:
         nonlocal is_solo
         is_solo = epoch < lessons.solo_epochs
         if lessons.joint_epochs and epoch >= lessons.solo_epochs + lessons.joint_epochs:
             pipeline.main.eval().requires_grad_(False)
+            return None
+        return None if is_solo else lessons.joint_limit
 
     title = architecture.baseline or architecture.binding
     fit(title, pipeline, loss, data, schedule, runtime, checkpoint, before_epoch)
     return pipeline
 
 
-def _check_solo(lessons: Lessons, pipeline: Pipeline, schedule: Schedule) -> None:
+def _check_lessons(lessons: Lessons, pipeline: Pipeline, schedule: Schedule) -> None:
     architecture, shape = pipeline.architecture, pipeline.input_shape
     if lessons.solo_epochs and isinstance(pipeline.main, FilterBank):
         raise InputError("--solo-epochs is for unit: under phase the head reads filtered images")
     if lessons.solo_epochs >= schedule.epochs:
         raise InputError(f"--solo-epochs must be fewer than all {schedule.epochs} epochs")
+    if lessons.joint_limit == 1:
+        raise InputError("--joint-limit must be at least 2")
     if lessons.solo_crop is None:
         return
     if not lessons.solo_epochs or architecture.head != "residual":
