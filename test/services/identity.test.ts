@@ -131,7 +131,7 @@ describe('bearer tokens', async () => {
     const probe = async (set) => [
       await other.ask(KeyExchange.GetKeySetStatus, set),
       String(await outcome(other.ask(KeyExchange.CommitKeySet, set))),
-      String(await outcome(other.predict(set))),
+      String(await outcome(other.predict(set))).replace(set.keySetId, 'ID'),
       await other.ask(KeyExchange.DeleteKeySet, set),
     ]
     const ofNothing = await probe(keysFor(model))

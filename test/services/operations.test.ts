@@ -71,7 +71,7 @@ test("counts calls, stages and key loads, with no caller's text in a label", asy
       'veil_ready 1',
       'veil_worker_deaths_total 0',
       'veil_reload_failing{what="models"} 0',
-      `veil_stored_key_bytes ${keys.parts[0].length}`,
+      `veil_stored_key_bytes ${Buffer.concat(keys.parts).length}`,
       `veil_model_info{model="scores",version="${keys.model.version}",scheme="phoenix"} 1`,
     ]),
   )

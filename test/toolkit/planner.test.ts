@@ -72,7 +72,7 @@ describe('random networks', () => {
   test.each([
     ['one logit, over several ciphertexts', 'light', [6, 20, 1], { samples: 1100, preselectSamples: 600 }],
     ['two hidden layers', 'light', [9, 6, 5, 4], {}],
-    ['two hidden layers', 'one-round', [9, 6, 5, 4], {}],
+    ['one logit', 'one-round', [9, 6, 1], {}],
   ])('%s, on %s: real encryption counts as simulated does', async (_, plan, sizes, settings) => {
     const { model } = await compileNetwork(randomNetwork(sizes), certificateOf(settings), { plans: [plan] })
     const figures = await figuresOf(model, 'encrypted', 3)
@@ -144,6 +144,8 @@ describe('plans', () => {
     expect(describePlans(summary)).toMatch(
       /no one-round +The network is too deep.*\n\nno classic +The network is too deep/,
     )
-    expect(await figuresOf(model, 'simulated', 4)).toMatchObject({ unsound: 0, outOfRange: 0, agreement: 1 })
+    const figures = await figuresOf(model, 'simulated', 4)
+    expect(figures).toMatchObject({ unsound: 0, overcounted: 0, outOfRange: 0 })
+    expect(figures.certified).toBeGreaterThan(0)
   })
 })

@@ -30,10 +30,8 @@ export function accuracyRows({ figures }: Evaluation): FigureRow[] {
 /** How closely the back end follows exact arithmetic. */
 export function agreementRows({ figures, details }: Evaluation): FigureRow[] {
   const { agreement, unsound, outOfRange, maxCountDrift, maxScoreError } = figures
-  const rows: FigureRow[] = [
-    ['Plan', figures.plan ?? ''],
-    ['Agreement', percent(agreement)],
-  ]
+  const rows: FigureRow[] = [['Agreement', percent(agreement)]]
+  if (figures.plan) rows.unshift(['Plan', figures.plan])
   if (details) {
     rows.push(['Lost certificates', count(details.lost)], ['Unsound certificates', count(unsound)])
     rows.push(['Out of range', count(outOfRange)])
