@@ -11,7 +11,8 @@ import torch
 from conftest import stripes, write_idx
 
 from veil_training import fitting
-from veil_training.csps.training import Pipeline, augment
+from veil_training.augmentation import augment
+from veil_training.csps.training import Pipeline
 from veil_training.optimizers import Optimizers
 
 SMALL = "--width 4 --levels 2 --filters 2 --head-width 8 --batch 16 --epochs 3 --rate 0.01"

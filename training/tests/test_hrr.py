@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 import torch
 
+from veil_training.augmentation import augment
 from veil_training.csps.hrr import conceal, reveal
 from veil_training.csps.networks import FilterBank, UNet
-from veil_training.csps.training import augment, reverse_gradient
+from veil_training.csps.training import reverse_gradient
 
 SHAPES = [(1, 28, 28), (3, 7, 10), (2, 12, 9), (3, 84, 84)]
 

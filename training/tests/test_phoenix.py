@@ -75,3 +75,14 @@ def test_the_tabular_recipe_takes_raw_columns_and_tames_extreme_rows(veil_train,
 def test_sigma_must_name_every_feature(veil_train, table):
     message = veil_train("tabular --sigma age=5 --data", table, "--out", table.parent, status=2)
     assert "age, income, site" in message
+
+
+def test_the_resnet_recipe_exports_ordinary_relus_and_skip_connections(veil_train, tmp_path):
+    data, model = write_idx(tmp_path, *stripes(300)), tmp_path / "m.onnx"
+    figures = veil_train("resnet --width 4 --epochs 8 --batch 16 --data", data, "--out", model)
+    assert figures["accuracy"] > 0.9
+    assert {"Conv", "Relu", "Add"} <= {node.op_type for node in onnx.load(model).graph.node}
+    images, targets = stripes(30)
+    feed = {"input": np.asarray(images / 255, np.float32)}
+    classes = onnxruntime.InferenceSession(model).run(None, feed)[0].argmax(1)
+    assert (classes == targets).mean() > 0.9

@@ -5,7 +5,7 @@ import json
 import sys
 from collections.abc import Sequence
 
-from veil_training.cli import audit, csps, phoenix
+from veil_training.cli import audit, csps, phoenix, resnet
 from veil_training.errors import InputError
 
 COMMANDS = {
@@ -13,6 +13,7 @@ COMMANDS = {
     "audit": (audit.configure, "attack a CSPS model and report what it leaks"),
     "image": (phoenix.configure_image, "train an image network for `veil compile`"),
     "tabular": (phoenix.configure_tabular, "train a tabular network for `veil compile`"),
+    "resnet": (resnet.configure, "train a residual network with ReLUs for `veil compile`"),
 }
 
 

@@ -4,12 +4,13 @@ import argparse
 from pathlib import Path
 from typing import get_args
 
+from veil_training.augmentation import Augmentation
 from veil_training.cli import options
 from veil_training.csps.artifacts import Destination, write_model
 from veil_training.csps.hrr import Binding
 from veil_training.csps.measures import measure
 from veil_training.csps.networks import HeadKind
-from veil_training.csps.training import Architecture, Augmentation, Baseline, Lessons, train
+from veil_training.csps.training import Architecture, Baseline, Lessons, train
 from veil_training.errors import InputError
 from veil_training.fitting import Schedule
 
