@@ -20,7 +20,7 @@ const { certificate, plan } = description
 if (!certificate) throw new Error('The model gives no certificate.')
 
 const network = new PlainNetwork(model.network)
-const { preselection, voting } = seededDraws(certificate, network.first.inputs, 'close calls')
+const { preselection, voting } = seededDraws(certificate, network.inputs, 'close calls')
 const draws = { preselection: [...preselection], voting: [...voting] }
 const examples: (Example & { distance: number })[] = []
 for await (const example of readExamples(data, description)) {

@@ -7,11 +7,13 @@ export type Answer = Verdict | Scores | Prediction
 
 export function describeAnswer(answer: Answer): string {
   if (answer.status === 'abstained') return 'abstained: no class has enough votes for a certificate'
-  if ('probabilities' in answer) {
-    return `predicted ${answer.label}, probability ${formatNumber(answer.probabilities[answer.class])}`
-  }
   if (answer.status === 'predicted') {
-    return `predicted ${answer.label}, scores ${answer.scores.map(formatNumber).join(' ')}`
+    const { probabilities } = answer
+    return [
+      `predicted ${answer.label}`,
+      ...(probabilities ? [`probability ${formatNumber(probabilities[answer.class])}`] : []),
+      ...('scores' in answer ? [`scores ${answer.scores.map(formatNumber).join(' ')}`] : []),
+    ].join(', ')
   }
   const votes = `${answer.votes} of ${answer.samples} votes`
   if (answer.guarantee === 'fairness') return `certified ${answer.label}, ${votes}. ${answer.similar}`

@@ -1,17 +1,14 @@
 import type { InputDescription } from '../common/models/description.js'
+import { type ImageShape, imageShapeOf } from './files/sample.js'
 import { print } from './terminal.js'
 
 /** Indexed by the upper pixel plus twice the lower one. */
 const HALF_BLOCKS = ' ▀▄█'
 
 /** Prints an image's first channel, two rows of pixels to a line, with a caption on its right. */
-export function printBeside(
-  pixels: Float32Array,
-  { shape, min, max }: InputDescription,
-  caption: string[],
-): void {
-  const width = shape.length > 1 ? shape[shape.length - 1] : Math.ceil(Math.sqrt(shape[0]))
-  const height = shape.length > 1 ? shape[shape.length - 2] : width
+export function printBeside(pixels: Float32Array, input: InputDescription, caption: string[]): void {
+  const { width, height } = imageShapeOf(input) as ImageShape
+  const { min, max } = input
   const ink = (x: number, y: number) => Number(y < height && pixels[y * width + x] > (min[0] + max[0]) / 2)
   const drawn = Array.from({ length: Math.ceil(height / 2) }, (_, line) =>
     Array.from({ length: width }, (_, x) => HALF_BLOCKS[ink(x, 2 * line) + 2 * ink(x, 2 * line + 1)]).join(

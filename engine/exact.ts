@@ -1,8 +1,7 @@
 // Phoenix in plain arithmetic: what a program approximates, and is judged against.
 
 import { classOf } from '../common/models/verdict.js'
-import { applyAffine, type PlainNetwork } from './graph/network.js'
-import { multiplyVector } from './math/matrix.js'
+import type { PlainNetwork } from './graph/network.js'
 import { added, mean } from './math/vectors.js'
 import type { Draws } from './smoothing.js'
 
@@ -33,9 +32,9 @@ export function leadOf(logits: Float64Array, candidate: number): number {
 }
 
 export function exactVote(network: PlainNetwork, input: ArrayLike<number>, draws: Draws): ExactVote {
-  const first = applyAffine(network.first, input)
+  const first = network.firstLayer(input)
   const noisy = (draw: Float64Array): Float64Array =>
-    classLogits(network.logitsAfter(added(first, multiplyVector(network.first, draw))))
+    classLogits(network.logitsAfter(added(first, network.perturbation(draw))))
   const preselected = classOf(mean(Array.from(draws.preselection, noisy)))
   const voters = Array.from(draws.voting, noisy)
   return {

@@ -2,7 +2,7 @@
 
 import { VeilError } from '../common/errors.js'
 import { forFeature, type InputDescription } from '../common/models/description.js'
-import { checkInput } from '../common/models/input.js'
+import { checkInput, isFlat } from '../common/models/input.js'
 
 /** Pixels as decoders give them: rows from the top, channels interleaved, 0 to 255. */
 export interface ImageBytes {
@@ -25,8 +25,7 @@ function fromImage({ shape, min, max }: InputDescription, image: ImageBytes): Fl
   const { data, width, height, channels } = image
   if (data.BYTES_PER_ELEMENT !== 1) refuse("An image's data must be bytes.")
   const given = [channels, height, width]
-  const isFlat = shape.length === 1
-  if (!isFlat && given.join() !== [1, ...shape].slice(-3).join()) {
+  if (!isFlat(shape) && given.join() !== [1, ...shape].slice(-3).join()) {
     refuse(
       `The image is ${given.join(' × ')} (channels × height × width), and the model takes ${shape.join(' × ')}.`,
     )

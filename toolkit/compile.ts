@@ -1,25 +1,30 @@
 import {
   featureCount,
   type InputDescription,
+  type Link,
   MODEL_NAME,
   PLAN_NAMES,
   type PlanName,
   parseDescription,
 } from '../common/models/description.js'
+import { isFlat } from '../common/models/input.js'
 import type { Graph } from '../engine/graph/graph.js'
-import { classCount, PlainNetwork } from '../engine/graph/network.js'
+import { classCount, inputWidth } from '../engine/graph/network.js'
 import type { CompiledModel } from '../engine/model/model.js'
-import { decodeWeights, encodeWeights } from '../engine/model/weights.js'
-import { planModel } from '../engine/planner/index.js'
+import { sketchOf } from '../engine/planner/brief.js'
+import { assertFeasible, planModel } from '../engine/planner/index.js'
 import { TARGETS } from '../engine/planner/targets.js'
 import { validateProgram } from '../engine/program/validate.js'
 import { calibrate, type Survey, survey } from './calibration.js'
+import { compileActivations, DEFAULT_FIDELITY } from './fidelity.js'
 import { type CertificateRequest, demand, settleCertificate } from './settings.js'
 import type { PlanSummary } from './summary.js'
+import { Watcher } from './watcher.js'
 
 export interface CompileOptions {
   readonly network: Graph
   readonly inputShape: readonly number[]
+  readonly link?: Link
   readonly name: string
   readonly calibration: AsyncIterable<{ input: Float32Array }> | Iterable<{ input: Float32Array }>
   readonly labels?: readonly string[]
@@ -29,7 +34,9 @@ export interface CompileOptions {
   readonly certificate?: CertificateRequest
   /** By default, all that fit. */
   readonly plans?: readonly PlanName[]
-  readonly onProgress?: (done: number, total?: number) => void
+  /** The share of inputs on which polynomials must keep the original's class. */
+  readonly fidelity?: number
+  readonly onProgress?: (stage: string, done?: number, total?: number) => void
 }
 
 /** A feature with no stated range may go this share of its observed span beyond it. */
@@ -38,11 +45,10 @@ const INPUT_ALLOWANCE = 0.1
 export async function compile(
   options: CompileOptions,
 ): Promise<{ model: CompiledModel; summary: PlanSummary }> {
-  const { name, features, inputShape, plans = PLAN_NAMES } = options
-  const network = asStored(options.network)
-  const plain = new PlainNetwork(network)
-  const { inputs } = plain.first
-  const classes = classCount(network)
+  const { network: original, name, features, inputShape, onProgress } = options
+  const { plans = PLAN_NAMES, fidelity = DEFAULT_FIDELITY } = options
+  const inputs = inputWidth(original)
+  const classes = classCount(original)
   const labels = options.labels ?? Array.from({ length: classes }, (_, index) => String(index))
   demand(
     MODEL_NAME.test(name),
@@ -60,30 +66,40 @@ export async function compile(
     !features || features.length === inputs,
     `There are ${features?.length} feature names, and the network takes ${inputs}.`,
   )
+  demand(fidelity > 0 && fidelity <= 1, `The fidelity must be above 0 and at most 1, and is ${fidelity}.`)
   const certificate = options.certificate && settleCertificate(options.certificate, inputs)
+  const targets = PLAN_NAMES.filter((plan) => plans.includes(plan)).map((plan) => TARGETS[plan])
+  onProgress?.('Checking its cost')
+  assertFeasible(sketchOf(original, certificate), targets)
 
-  const seen = await survey(plain, options.calibration, options.onProgress)
+  const watcher = new Watcher(original)
+  const seen = await survey(watcher, options.calibration, (done) => onProgress?.('Reading', done))
   const input = {
     shape: [...inputShape],
     ...inputBounds(seen, options),
     ...(features && { features: [...features] }),
   }
-  const calibration = calibrate(plain, seen, input, certificate)
-  const about = { name, createdAt: new Date().toISOString(), labels: [...labels], input }
-  const targets = PLAN_NAMES.filter((plan) => plans.includes(plan)).map((plan) => TARGETS[plan])
-  const planning = planModel({ network, calibration, certificate, about }, targets)
+  const observations = calibrate(watcher, seen, input, certificate, (...counts) =>
+    onProgress?.('Calibrating', ...counts),
+  )
+  onProgress?.('Choosing degrees')
+  const { network, approximation } = compileActivations(original, observations, fidelity)
+  const link = certificate ? undefined : options.link
+  const about = {
+    name,
+    createdAt: new Date().toISOString(),
+    labels: [...labels],
+    input,
+    ...(link && { link }),
+  }
+  const brief = { original, network, calibration: observations.calibration, certificate, about }
+  const planning = planModel(brief, targets, (plan) => onProgress?.(`Planning ${plan}`))
   // What no server could load must not be written.
   for (const { description, program } of planning.model.plans) {
     parseDescription(description)
     validateProgram(program, description)
   }
-  return { model: planning.model, summary: { ...planning, calibration } }
-}
-
-/** Weights are stored as float32, and the plans are made for exactly what is stored. */
-function asStored(network: Graph): Graph {
-  const { shapes, bytes } = encodeWeights(network)
-  return decodeWeights(shapes, bytes)
+  return { model: planning.model, summary: { ...planning, ...observations, approximation } }
 }
 
 function inputBounds(
@@ -102,7 +118,7 @@ function inputBounds(
   }
   if (lowest >= 0 && highest <= 1) return { min: [0], max: [1] }
   // A pixel that happened to stay dark may take any value that another took.
-  const [lows, highs] = inputShape.length > 1 ? [[lowest], [highest]] : [min, max]
+  const [lows, highs] = isFlat(inputShape) ? [min, max] : [[lowest], [highest]]
   const allowance = lows.map((low, feature) => (highs[feature] - low) * INPUT_ALLOWANCE)
   return {
     min: lows.map((low, feature) =>

@@ -1,9 +1,11 @@
 // What each pass made of a network, for `veil compile --print-passes`.
 
 import { keyName } from '../common/ckks/keys.js'
-import { type Node, nodesOf } from '../engine/graph/graph.js'
+import type { Node } from '../engine/graph/graph.js'
 import { printGraph } from '../engine/graph/print.js'
+import { largest } from '../engine/math/vectors.js'
 import type { Plan } from '../engine/model/model.js'
+import { magnitudesOf } from '../engine/passes/approximate.js'
 import { batchesOf, type Layout } from '../engine/passes/lay-out.js'
 import type { Level } from '../engine/passes/place-levels.js'
 import type { Planned } from '../engine/planner/index.js'
@@ -11,25 +13,23 @@ import type { PlanSummary } from './summary.js'
 
 type Section = readonly [title: string, text: string]
 
-export function describePasses({ model: { network }, calibration, planned }: PlanSummary): string {
-  const activations = nodesOf(network).filter(({ kind }) => kind === 'elementwise')
+export function describePasses({ model: { original, network }, ranges, planned }: PlanSummary): string {
   const rangeOf = (node: Node): string | undefined => {
-    if (node === network)
-      return `from ${calibration.logitRange.map((logit) => logit.toPrecision(3)).join(' to ')}`
-    const magnitudes = calibration.magnitudes[activations.indexOf(node)]
-    return magnitudes && `reads up to ±${magnitudes.reduce((a, b) => Math.max(a, b)).toPrecision(3)}`
+    const extent = ranges.extents.get(node)
+    return extent && `up to ±${largest(magnitudesOf(extent)).toPrecision(3)}`
   }
   const sections: Section[] = [
-    ['import', printGraph(network)],
-    ['calibrate', printGraph(network, rangeOf)],
+    ['import', printGraph(original)],
+    ['calibrate', printGraph(original, rangeOf)],
+    ['approximate', printGraph(network)],
     ...planned.flatMap(sectionsOf),
   ]
   return sections.map(([title, text]) => `== ${title}\n${text}`).join('\n\n')
 }
 
-function sectionsOf({ plan, lowering: { approximated, certified, layout, levels } }: Planned): Section[] {
+function sectionsOf({ plan, lowering: { conditioned, certified, layout, levels } }: Planned): Section[] {
   const sections: Section[] = [
-    ['approximate', printGraph(approximated)],
+    ['condition', printGraph(conditioned)],
     ['certify', printGraph(certified)],
     ['lay out', printGraph(certified, (node) => slotsOf(node, layout))],
     ['place levels', printGraph(certified, (node) => levelText(levels.get(node) as Level))],
@@ -39,10 +39,16 @@ function sectionsOf({ plan, lowering: { approximated, certified, layout, levels 
 }
 
 function slotsOf(node: Node, layout: Layout): string {
-  const pattern = layout.patterns.get(node)
-  const ciphertexts = node.samples ? batchesOf(node.samples, layout).length : 1
-  const where = pattern ? `, cycle ${pattern.cycle} in ${pattern.reach} of each ${pattern.stride} slots` : ''
-  return `${ciphertexts} × ${layout.slots} slots${where}`
+  const parts = layout.patterns.get(node) ?? []
+  const ciphertexts = Math.max(1, parts.length) * (node.samples ? batchesOf(node.samples, layout).length : 1)
+  const where = parts
+    .slice(0, 1)
+    .map((pattern) =>
+      'cycle' in pattern
+        ? `cycle ${pattern.cycle} in ${pattern.reach} of each ${pattern.stride} slots`
+        : `${parts.length} tiles of ${pattern.stride}`,
+    )
+  return [`${ciphertexts} × ${layout.slots} slots`, ...where].join(', ')
 }
 
 function levelText({ primes, refreshTo }: Level): string {

@@ -3,12 +3,14 @@
 import { MAX_MODULUS_BITS, modulusBits } from '../common/ckks/parameters.js'
 import type { CertificateSettings, PlanName } from '../common/models/description.js'
 import { type PlanCost, planCost } from '../common/models/traffic.js'
-import { layersOf } from '../engine/graph/network.js'
-import type { Calibration } from '../engine/planner/brief.js'
+import { activationsOf, type Graph } from '../engine/graph/graph.js'
+import { inputWidth, layersOf, multipliesOf } from '../engine/graph/network.js'
 import type { Planned, Planning } from '../engine/planner/index.js'
+import type { Observations } from './calibration.js'
+import type { Approximation } from './fidelity.js'
 
-export interface PlanSummary extends Planning {
-  readonly calibration: Calibration
+export interface PlanSummary extends Planning, Observations {
+  readonly approximation?: Approximation
 }
 
 export interface PlanFigures extends PlanCost {
@@ -25,24 +27,41 @@ export interface PlanFigures extends PlanCost {
 type Row = readonly [heading: string, text: string]
 
 const GUARANTEES = { l2: 'ℓ₂ robustness', l1: 'ℓ₁ robustness', fairness: 'individual fairness' }
+const MOST_LISTED_LAYERS = 6
 /** The paper allows this much for its two conditions, by raising τ from 0.75 to 0.76. */
 const PAPER_VIOLATION_ALLOWANCE = 0.01
 
 /** What `veil compile --json` prints. */
-export function summaryFigures({ model, planned, misfits, servable, calibration }: PlanSummary): object {
+export function summaryFigures({
+  model,
+  planned,
+  misfits,
+  servable,
+  calibration,
+  approximation,
+}: PlanSummary): object {
   const { name, version, certificate = null } = model.description
   const plans = planned.map(figuresOf)
-  return { name, version, servable, certificate, calibrationInputs: calibration.inputs, plans, misfits }
+  return {
+    name,
+    version,
+    servable,
+    certificate,
+    calibrationInputs: calibration.inputs,
+    activations: approximation ? { degrees: degreesOf(model.network), ...approximation } : null,
+    plans,
+    misfits,
+  }
 }
 
 export function describePlans(summary: PlanSummary): string {
   const { model, planned, misfits, servable } = summary
   const { name, version, certificate } = model.description
-  const layers = layersOf(model.network)
   const sections: Row[][] = [
     [
       ['model', `${name}, version ${version}`],
-      ['network', [layers[0].inputs, ...layers.map(({ outputs }) => outputs)].join('-')],
+      ['network', shapeOf(model.network)],
+      ...approximationRows(summary),
       ...(certificate ? certificateRows(summary, certificate) : []),
     ],
     ...planned.map((each) => planRows(each, servable)),
@@ -51,6 +70,39 @@ export function describePlans(summary: PlanSummary): string {
   return sections
     .map((rows) => rows.map(([heading, text]) => `${heading.padEnd(14)}${text}`).join('\n'))
     .join('\n\n')
+}
+
+function shapeOf(network: Graph): string {
+  const layers = layersOf(network)
+  if (layers.length <= MOST_LISTED_LAYERS)
+    return [inputWidth(network), ...layers.map(({ width }) => width)].join('-')
+  return `${inputWidth(network)} inputs, ${layers.length} linear maps, ${figure(multipliesOf(network) / 1e6)} million multiplies`
+}
+
+function degreesOf(network: Graph): number[] {
+  return activationsOf(network, 'chebyshev').map((activation) => activation.function.series.length - 1)
+}
+
+function approximationRows({ model, approximation }: PlanSummary): Row[] {
+  if (!approximation) return []
+  const { fidelity, wanted, logitError } = approximation
+  const degrees = degreesOf(model.network)
+  const distinct = [...new Set(degrees)].sort((a, b) => a - b).join(', ')
+  // Rounded down, so that it never reads as all.
+  const kept = `${Math.floor(Math.min(fidelity, 0.9999) * 1e4) / 100}%`
+  const miss =
+    fidelity < wanted ? `, short of the ${wanted} asked for: no higher degree fits between refreshes` : ''
+  const answer = model.description.certificate ? 'A certificate is' : 'Scores are'
+  return [
+    [
+      'activations',
+      `${degrees.length} as polynomials of degree ${distinct}. ${answer} for this compiled network`,
+    ],
+    [
+      'fidelity',
+      `about ${kept} of inputs keep the original's class${miss}; logits moved by up to ${figure(logitError)}`,
+    ],
+  ]
 }
 
 function figuresOf({
@@ -76,7 +128,9 @@ function planRows(planned: Planned, servable: boolean): Row[] {
   const figures = figuresOf(planned)
   const { plan, rounds, refreshes } = figures
   const trips =
-    refreshes === 0 ? 'in one round' : `in ${rounds} rounds, with ${refreshes} refreshes by the client`
+    refreshes === 0
+      ? 'in one round'
+      : `in ${rounds} rounds, with ${refreshes} ${refreshes === 1 ? 'refresh' : 'refreshes'} by the client`
   const sharing = plan === 'light' ? ', and shared by all light models' : ''
   const [largestRing, limit] = [...MAX_MODULUS_BITS].at(-1) ?? []
   const unservable: Row = [
@@ -106,7 +160,7 @@ function errorRow({ cheon, expectedLoss, resolution }: Planned): Row {
     ]
   }
   if (!cheon)
-    return ['answer', `scores with no certificate, within about ${figure(Math.max(resolution, 0.001))}`]
+    return ['answer', `scores with no certificate, which encryption moves by under ${figure(resolution)}`]
   const verdict = cheon.violationBound <= PAPER_VIOLATION_ALLOWANCE ? 'within' : 'over'
   return [
     'approximation',

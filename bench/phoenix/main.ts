@@ -10,7 +10,7 @@ import { integerFrom } from '../../cli/flag-ranges.js'
 import { formatBytes, note } from '../../cli/terminal.js'
 import { type InputDescription, PLAN_NAMES, type PlanName } from '../../common/models/description.js'
 import { packagePath } from '../../common/paths.js'
-import { layersOf } from '../../engine/graph/network.js'
+import { PlainNetwork } from '../../engine/graph/network.js'
 import { loadCompiledModel } from '../../engine/model/load.js'
 import { type CompiledModel, planOf } from '../../engine/model/model.js'
 import { buildRelease } from '../release.js'
@@ -126,11 +126,13 @@ async function measure(directory: string, data: string, folder: string, flags: F
 
 async function releasedEntry(model: CompiledModel, modelDirectory: string): Promise<Omit<Entry, 'folder'>> {
   const released = await loadCompiledModel(modelDirectory)
-  const task = ({ network, description }: CompiledModel): unknown => [
-    layersOf(network),
-    description.certificate,
-  ]
-  if (!isDeepStrictEqual(task(released), task(model))) {
+  const [theirs, ours] = [released, model].map(({ original }) => {
+    const network = new PlainNetwork(original)
+    return network.logits(new Float64Array(network.inputs).fill(1))
+  })
+  // The release rounded its weights to float32.
+  const isSameNetwork = ours.every((logit, at) => Math.abs(logit - theirs[at]) < 1e-3 * (1 + Math.abs(logit)))
+  if (!isSameNetwork || !isDeepStrictEqual(released.description.certificate, model.description.certificate)) {
     throw new Error(`${modelDirectory} has other weights or settings, so a ratio would mean nothing.`)
   }
   return {

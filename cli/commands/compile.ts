@@ -1,7 +1,9 @@
 import { Command, Option } from 'commander'
 import { messageOf, VeilError } from '../../common/errors.js'
 import type { CertificateSettings, InputDescription, PlanName } from '../../common/models/description.js'
+import { isFlat } from '../../common/models/input.js'
 import { classCount } from '../../engine/graph/network.js'
+import type { ImportedModel } from '../../toolkit/onnx/import.js'
 import { addFileFlags } from '../file-flags.js'
 import type { ReadOptions } from '../files/sample.js'
 import { listed } from '../files/table/names.js'
@@ -25,6 +27,7 @@ interface CompileFlags extends NoiseFlags, ReadOptions {
   readonly features?: string[]
   readonly inputRange?: [number, number]
   readonly plans?: PlanName[]
+  readonly fidelity?: number
   readonly json?: boolean
   readonly printPasses?: boolean
 }
@@ -32,7 +35,7 @@ interface CompileFlags extends NoiseFlags, ReadOptions {
 export function compileCommand(): Command {
   const command = new Command('compile')
     .description('turn an ONNX network into a model that a server runs under encryption')
-    .argument('<model.onnx>', 'the network, as torch.onnx.export wrote it')
+    .argument('<model.onnx>', 'the network, as PyTorch, Keras or tf2onnx exported it')
     .requiredOption('--name <name>', 'the name that clients ask for')
     .requiredOption(
       '--calibration <data>',
@@ -78,6 +81,11 @@ export function compileCommand(): Command {
       'which of light, one-round and classic to write (default: all that fit)',
       parsePlans,
     )
+    .option(
+      '--fidelity <share>',
+      "of inputs that must keep the original's class when activations become polynomials (default: 0.999)",
+      parseNumber,
+    )
     .option('--json', 'print the plans as one JSON object')
     .option('--print-passes', 'print the graph after each pass, and the programs, to standard error')
   return addFileFlags(command).action(runCompile)
@@ -92,9 +100,10 @@ async function runCompile(path: string, flags: CompileFlags): Promise<void> {
   const { describePlans, summaryFigures } = await import('../../toolkit/summary.js')
   const { describePasses } = await import('../../toolkit/passes.js')
 
-  const { name, inputRange, plans, tau, alpha, samples, preselectSamples, argmax } = flags
-  const imported = await importOnnx(path)
-  const { network, inputShape } = imported
+  const { name, inputRange, plans, fidelity, tau, alpha, samples, preselectSamples, argmax } = flags
+  const reading = progressBar('Importing')
+  const imported = await importOnnx(path, reading.update).finally(reading.stop)
+  const { network, inputShape, link } = imported
   const calibration = await openCalibration(flags.calibration, inputShape, flags)
   const { features, classNames } = calibration
   const labels = flags.labels ?? (classNames.length === classCount(network) ? classNames : undefined)
@@ -104,10 +113,11 @@ async function runCompile(path: string, flags: CompileFlags): Promise<void> {
       : undefined
   await checkAgainstRuntime(imported, calibration.head)
 
-  const bar = progressBar('Calibrating')
+  const bar = progressBar('Compiling')
   const { model, summary } = await compile({
     network,
     inputShape,
+    link,
     name,
     calibration: calibration.samples,
     labels,
@@ -115,7 +125,11 @@ async function runCompile(path: string, flags: CompileFlags): Promise<void> {
     inputRange,
     certificate,
     plans,
-    onProgress: bar.update,
+    fidelity,
+    onProgress(stage, done, total) {
+      bar.relabel(stage)
+      bar.update(done, total)
+    },
   }).finally(bar.stop)
   const directory = await saveModel(model, flags.out).catch((cause) => {
     if (cause instanceof VeilError) throw cause
@@ -126,13 +140,26 @@ async function runCompile(path: string, flags: CompileFlags): Promise<void> {
   else for (const line of [...describePlans(summary).split('\n'), '', `Wrote ${directory}`]) print(line)
   if (labels && !flags.labels)
     note(`Note: the classes are taken from the folders, in this order: ${listed(labels)}.`)
-  for (const remark of remarksOn(flags, model.description.input)) note(`Note: ${remark}`)
+  for (const remark of remarksOn(flags, imported, model.description.input)) note(`Note: ${remark}`)
 }
 
-function* remarksOn(flags: CompileFlags, { shape, min, max }: InputDescription): Generator<string> {
+function* remarksOn(
+  flags: CompileFlags,
+  imported: ImportedModel,
+  { shape, min, max }: InputDescription,
+): Generator<string> {
+  if (imported.link) {
+    const rest =
+      flags.reveal === 'scores'
+        ? '`scores` are from before it, and the client adds `probabilities`'
+        : 'it does not change the class'
+    yield `the network's last ${imported.link} is left out: ${rest}.`
+  }
+  if (imported.channelsLast)
+    yield `the network takes channels last. Give it images as any other: ${shape.join(' × ')}.`
   if (flags.reveal === 'scores' && (flags.sigma ?? flags.uniform) !== undefined)
     yield '--reveal scores adds no noise and gives no certificate, so the noise was ignored.'
-  if (shape.length > 1 && !flags.inputRange && (min[0] !== 0 || max[0] !== 1)) {
+  if (!isFlat(shape) && !flags.inputRange && (min[0] !== 0 || max[0] !== 1)) {
     yield `the input range, ${min[0]} to ${max[0]}, is the data's with a margin, and image files are scaled to it. ` +
       'If the model takes images, give the values of black and white with --input-range.'
   }

@@ -1,6 +1,7 @@
 // The calibration data of `veil compile`, and what it tells about the model's input.
 
 import type { InputDescription } from '../../common/models/description.js'
+import { isFlat } from '../../common/models/input.js'
 import { classFoldersOf, readDataset } from './dataset.js'
 import type { ReadOptions, Sample } from './sample.js'
 
@@ -46,7 +47,7 @@ export async function openCalibration(
   return {
     head: head.map((sample) => sample.input),
     samples: samples(),
-    features: hints.features ?? (shape.length === 1 ? columns : undefined),
+    features: hints.features ?? (isFlat(shape) ? columns : undefined),
     classNames: await classFoldersOf(path),
   }
 }

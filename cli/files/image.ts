@@ -29,11 +29,9 @@ export const readImage = readImageAs()
 /** `format` is for those that sharp does not decode. */
 export function readImageAs(format?: MagickFormatName): Reader {
   return async function* (name, bytes, input, options) {
-    const shape = imageShapeOf(input)
-    if (!shape) throw refusal(`It is an image, and the model takes ${input.shape.join(' × ')} numbers.`)
     const file = await bytes.whole('image', MAX_IMAGE_BYTES)
     yield await decodeImage(file, format)
-      .then((image) => sampleOf(name, image, shape, input, options))
+      .then((image) => sampleOf(name, image, input, options))
       .catch(damaged)
   }
 }
@@ -41,11 +39,14 @@ export function readImageAs(format?: MagickFormatName): Reader {
 async function sampleOf(
   name: string,
   stored: Sharp,
-  shape: ImageShape,
   input: InputDescription,
   options: ReadOptions,
 ): Promise<Sample> {
-  const { pages = 1, hasAlpha } = await stored.metadata()
+  const { pages = 1, hasAlpha, width, height } = await stored.metadata()
+  // A model of one row or column takes a strip of just that size as it is.
+  const isStrip = [1, ...input.shape].slice(-3).join() === [1, height, width].join()
+  const shape = isStrip ? { channels: 1, height, width } : imageShapeOf(input)
+  if (!shape) throw refusal(`It is an image, and the model takes ${input.shape.join(' × ')} numbers.`)
   const image = await withUsualLevels(stored, options.whiteLevel)
   const { planes, warning } = hasAlpha
     ? await flatten(image, shape, options)

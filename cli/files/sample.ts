@@ -2,6 +2,7 @@
 
 import { VeilError } from '../../common/errors.js'
 import { featureCount, type InputDescription } from '../../common/models/description.js'
+import { isFlat } from '../../common/models/input.js'
 import type { ByteReader } from './bytes.js'
 
 export interface Sample {
@@ -62,7 +63,7 @@ export interface ImageShape {
 
 /** The image that a model takes, if any. A flat input without feature names counts as a flattened square. */
 export function imageShapeOf({ shape, features }: InputDescription): ImageShape | undefined {
-  if (shape.length > 1) {
+  if (!isFlat(shape)) {
     const [channels, height, width] = [1, ...shape].slice(-3)
     return channels === 1 || channels === 3 ? { channels, height, width } : undefined
   }
@@ -70,8 +71,8 @@ export function imageShapeOf({ shape, features }: InputDescription): ImageShape 
   return [1, 3]
     .map((channels) => ({
       channels,
-      height: Math.sqrt(shape[0] / channels),
-      width: Math.sqrt(shape[0] / channels),
+      height: Math.sqrt(featureCount(shape) / channels),
+      width: Math.sqrt(featureCount(shape) / channels),
     }))
     .find(({ width }) => Number.isInteger(width))
 }

@@ -10,6 +10,7 @@ import type {
 } from '../generated/veil/v1/ModelDescription.js'
 import {
   type CertificateSettings,
+  LINKS,
   type ModelDescription,
   PLAN_NAMES,
   parseDescription,
@@ -51,7 +52,8 @@ export function descriptionToWire(description: ModelDescription): DescriptionMes
     const { binding, outputShape, audit, ...shared } = description
     return { ...shared, csps: { binding: toEnum('BINDING', binding), outputShape, audit } }
   }
-  const { plan, plans, encryption, upload, refreshes, packing, result, certificate, ...shared } = description
+  const { plan, plans, encryption, upload, refreshes, packing, result, certificate, link, ...shared } =
+    description
   return {
     ...shared,
     phoenix: {
@@ -63,6 +65,7 @@ export function descriptionToWire(description: ModelDescription): DescriptionMes
       packing,
       result,
       certificate: certificateToWire(certificate),
+      link,
     },
   }
 }
@@ -71,6 +74,7 @@ export function descriptionFromWire(message: ModelDescription__Output | null): M
   if (!message) throw new VeilError('BAD_RESPONSE', 'The server sent no description of the model.')
   const { phoenix, csps, input, ...shared } = message
   const { features, ...bounds } = input ?? {}
+  const { limit, ...layout } = phoenix?.result ?? {}
   try {
     return parseDescription({
       ...shared,
@@ -88,7 +92,8 @@ export function descriptionFromWire(message: ModelDescription__Output | null): M
         upload: phoenix.upload,
         refreshes: phoenix.refreshes.map(({ primes }) => primes),
         packing: phoenix.packing,
-        result: phoenix.result,
+        result: { ...layout, ...(limit && { limit }) },
+        ...(LINKS.some((known) => known === phoenix.link) && { link: phoenix.link }),
         ...(phoenix.certificate && { certificate: certificateFromWire(phoenix.certificate) }),
       }),
     })

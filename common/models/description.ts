@@ -7,17 +7,18 @@ import { VeilError } from '../errors.js'
 export const DESCRIPTION_FORMATS = [1, 2] as const
 /** In the order in which a client prefers them. */
 export const PLAN_NAMES = ['light', 'one-round', 'classic'] as const
+export const LINKS = ['softmax', 'sigmoid'] as const
 export const DESCRIPTION_FILE = 'model.json'
 /** Names become folder names and log fields, so they are plain. */
 export const MODEL_NAME = /^[a-z0-9][a-z0-9._-]{0,63}$/
 
 // A description comes from a server that the client distrusts, so every list and count has a bound.
-const MAX_SLOTS = 2 ** 14
+export const MAX_SLOTS = 2 ** 14
 const MAX_CLASSES = 10_000
 const MAX_PRIMES = 128
 export const MAX_KEYS = 64
-/** In one prediction. At the `light` plan's sizes, some 220 MB. */
-export const MAX_REFRESHES = 256
+/** In one prediction. At the `light` plan's sizes, some 880 MB. */
+export const MAX_REFRESHES = 1024
 export const MAX_SAMPLES = 100_000
 
 const count = z.int().positive()
@@ -80,6 +81,8 @@ const result = z.object({
   primes: primeCount,
   scale: z.number().positive(),
   slots: z.array(z.int().min(0)).min(1).max(MAX_CLASSES),
+  /** A score this large means that an activation has left its range. */
+  limit: z.number().positive().optional(),
 })
 
 const noise = z.discriminatedUnion('guarantee', [
@@ -118,6 +121,8 @@ const phoenix = model.extend({
   result,
   /** Absent when the model reveals its scores instead of a verdict. */
   certificate: certificate.optional(),
+  /** What the owner's network ended in, and the client applies to the scores. */
+  link: z.enum(LINKS).optional(),
 })
 
 const csps = model.extend({
@@ -140,6 +145,7 @@ export const cspsTerms = csps.pick({
 const description = z.discriminatedUnion('scheme', [phoenix, csps])
 
 export type PlanName = z.infer<typeof planName>
+export type Link = (typeof LINKS)[number]
 export type InputDescription = z.infer<typeof input>
 export type Encryption = z.infer<typeof encryption>
 export type Packing = z.infer<typeof packing>

@@ -1,6 +1,11 @@
 import { VeilError } from '../errors.js'
 import { featureCount, forFeature, type InputDescription } from './description.js'
 
+/** Whether at most one axis is longer than 1. Such a shape, as [784, 1], is a list of values and says nothing of an image. */
+export function isFlat(shape: readonly number[]): boolean {
+  return shape.filter((size) => size > 1).length <= 1
+}
+
 /** Refuses a wrong length, NaN or a value out of range. The error names the feature and never its value. */
 export function checkInput(description: InputDescription, values: ArrayLike<number>): void {
   const { shape, features } = description

@@ -1,7 +1,7 @@
 // Reads decrypted slots. They can reveal the secret key, so only rounded values leave, and errors name none.
 
 import { VeilError } from '../errors.js'
-import type { PhoenixDescription } from './description.js'
+import type { Link, PhoenixDescription, ResultLayout } from './description.js'
 
 export interface Certified {
   readonly class: number
@@ -14,8 +14,13 @@ export interface Scores {
   readonly scores: number[]
 }
 
-/** Coarser than the decryption noise, which is what depends on the key. */
-const SCORE_STEPS = 1000
+/** A score is rounded to about this many units of its scale, far coarser than the decryption noise, which depends on the key. */
+const SCORE_STEP_UNITS = 2 ** 20
+
+/** A power of ten: 0.001 unless the model's scores are small. */
+export function scoreStep({ scale }: ResultLayout): number {
+  return 10 ** Math.min(-3, Math.round(Math.log10(SCORE_STEP_UNITS / scale)))
+}
 
 /** The certified class, or undefined for an abstention. */
 export function readVerdict(
@@ -35,7 +40,7 @@ export function readVerdict(
   if (!intact) {
     throw new VeilError(
       'OUT_OF_PLANNED_RANGE',
-      "There is no verdict: the input's logits left the range that the model was compiled for, or the server " +
+      'There is no verdict: a value left the range that the model was compiled for, or the server ' +
         'did not run the circuit. The input may be unlike the calibration data.',
     )
   }
@@ -44,17 +49,30 @@ export function readVerdict(
 }
 
 export function readScores({ encryption, result }: PhoenixDescription, slots: Float64Array): Scores {
-  // Coefficients that wrapped leave slots some √N times this size, and no logit that fits comes near it.
+  // Coefficients that wrapped leave slots of about this size or more, and no logit that fits comes near it.
   const modulus = encryption.primes.slice(0, result.primes).reduce((product, prime) => product * prime)
-  if (!slots.every((slot) => Math.abs(slot) < modulus / result.scale)) {
+  const { limit = modulus / result.scale } = result
+  if (!slots.every((slot) => Math.abs(slot) < limit)) {
     throw new VeilError(
       'OUT_OF_PLANNED_RANGE',
       'There are no scores: a value left the range that the model was compiled for, or the server did not run the ' +
         'circuit. The input may be unlike the calibration data.',
     )
   }
-  const scores = result.slots.map((slot) => Math.round(slots[slot] * SCORE_STEPS) / SCORE_STEPS)
+  const steps = Math.round(1 / scoreStep(result))
+  const scores = result.slots.map((slot) => Math.round(slots[slot] * steps) / steps)
   return { class: classOf(scores), scores }
+}
+
+/** One for each class. Under `sigmoid`, several logits each stand alone. */
+export function probabilitiesOf(link: Link, scores: readonly number[]): number[] {
+  const sigmoid = (score: number): number => 1 / (1 + Math.exp(-score))
+  if (scores.length === 1) return [sigmoid(-scores[0]), sigmoid(scores[0])]
+  if (link === 'sigmoid') return scores.map(sigmoid)
+  const top = scores[classOf(scores)]
+  const weights = scores.map((score) => Math.exp(score - top))
+  const total = weights.reduce((sum, weight) => sum + weight)
+  return weights.map((weight) => weight / total)
 }
 
 /** The argmax. A single logit means class 1 when it is positive. */

@@ -44,7 +44,7 @@ class Table<Item> {
   readonly items: Item[] = []
   private readonly positions = new Map<unknown, number>()
 
-  positionOf(item: Item, identity: unknown = JSON.stringify(item)): number {
+  positionOf(item: Item, identity: unknown): number {
     if (!this.positions.has(identity)) this.positions.set(identity, this.items.push(item) - 1)
     return this.positions.get(identity) as number
   }
@@ -54,7 +54,7 @@ export class Assembler {
   /** Goes with what is written from now on. */
   stage: Stage = 'first layer'
   private readonly operations = new Table<Action & Placement>()
-  private readonly arrays = new Table<Float64Array>()
+  private readonly arrays = new Table<ArrayBufferView>()
   private readonly constants = new Table<Constant>()
   private readonly noise = new Table<NoiseSlots>()
 
@@ -68,17 +68,11 @@ export class Assembler {
       if (needed.has(id)) for (const operand of operands) needed.add(operand)
     }
     return {
-      arrays: this.arrays.items,
       constants: this.constants.items,
       ...(smoothing && { smoothing }),
       noise: this.noise.items,
       operations: operations.filter(({ id }) => needed.has(id)),
     }
-  }
-
-  /** The number by which constants name this array. */
-  array(values: Float64Array): number {
-    return this.arrays.positionOf(values, values)
   }
 
   /** The prime by which a value at this many primes is rescaled. */
@@ -107,11 +101,11 @@ export class Assembler {
   }
 
   addConstant(value: Value, constant: Constant): Value {
-    return this.write({ op: 'addConstant', constant: this.constants.positionOf(constant) }, [value])
+    return this.write({ op: 'addConstant', constant: this.positionIn(this.constants, constant) }, [value])
   }
 
   addNoise(value: Value, noise: NoiseSlots): Value {
-    return this.write({ op: 'addNoise', noise: this.noise.positionOf(noise) }, [value])
+    return this.write({ op: 'addNoise', noise: this.positionIn(this.noise, noise) }, [value])
   }
 
   /** value × number, at `scale`. The number keeps as many bits as the scale gains. */
@@ -120,14 +114,21 @@ export class Assembler {
   }
 
   multiplyConstant(value: Value, constant: Constant): Value {
-    const action = { op: 'multiplyConstant', constant: this.constants.positionOf(constant) } as const
+    const action = { op: 'multiplyConstant', constant: this.positionIn(this.constants, constant) } as const
     return this.write(action, [value], { scale: this.productScale(value.primes) })
   }
 
-  /** Σ values[b] × diagonal `first` + b. The values share their scale and primes. */
-  multiplyDiagonals(values: readonly Value[], diagonals: Constant, first: number): Value {
-    const action = { op: 'multiplyDiagonals', constant: this.constants.positionOf(diagonals), first } as const
-    return this.write(action, values, { scale: this.productScale(values[0].primes) })
+  /** Σ values[b] × diagonal `first` + `offsets[b]`. The values share their scale and primes. */
+  multiplyDiagonals(
+    values: readonly Value[],
+    diagonals: Constant,
+    first: number,
+    offsets: readonly number[],
+  ): Value {
+    const constant = this.positionIn(this.constants, diagonals)
+    return this.write({ op: 'multiplyDiagonals', constant, first, offsets: [...offsets] }, values, {
+      scale: this.productScale(values[0].primes),
+    })
   }
 
   /** Leaves relinearisation to the caller, so that a sum of products pays for one. */
@@ -165,10 +166,23 @@ export class Assembler {
     return value.primes <= primes ? value : this.write({ op: 'drop' }, [value], { primes })
   }
 
+  /** A product that keeps this many primes once it is rescaled, or a value that has them. */
+  atLevel(value: Value, primes: number): Value {
+    return this.atMost(value, primes + Number(this.isProduct(value)))
+  }
+
   /** Through the client, and back at this many primes and the base scale. */
   refresh(value: Value, primes: number): Value {
     const sent = this.write({ op: 'send' }, [this.atMost(this.rescale(value), REFRESH_PRIMES)])
     return this.write({ op: 'receive' }, [sent], { primes })
+  }
+
+  /** Arrays are long, so they count as equal only when they are the same one. */
+  private positionIn<Item>(table: Table<Item>, item: Item): number {
+    const identity = JSON.stringify(item, (_key, value) =>
+      ArrayBuffer.isView(value) ? this.arrays.positionOf(value, value) : value,
+    )
+    return table.positionOf(item, identity)
   }
 
   /** An input is packed finer than the base scale, but by less than half a prime. */

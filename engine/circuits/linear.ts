@@ -1,26 +1,31 @@
 // A matrix times a vector by its diagonals (Halevi and Shoup, CRYPTO 2014), in baby steps and giant steps.
-// The baby steps all rotate the operand, so they can be hoisted. The giant steps repeat one rotation, and so one key.
+// The baby steps all rotate the operand, so they can be hoisted. The giant steps go by Horner's rule, so they are short.
 
-import { runLengths } from '../math/vectors.js'
+import type { Group } from '../passes/diagonals.js'
 import type { Constant } from '../program/program.js'
 import type { Assembler, Value } from './assembler.js'
 
-/** out[t] = Σ diagonal d at t × in[t + d], over d < count. Gives a product, for one level past the operand's own. */
+/**
+ * out[t] = Σ diagonal d at t × in[t + d], over one or more groups of diagonals. `diagonals` has a constant for each of
+ * the operand's parts. Gives a product, for one level past the operand's own.
+ */
 export function multiplyMatrix(
   math: Assembler,
-  operand: Value,
-  diagonals: Constant,
-  count: number,
-  babySteps: number,
+  operand: readonly Value[],
+  diagonals: readonly Constant[],
+  groups: readonly Group[],
+  rotate: (value: Value, step: number) => Value,
 ): Value {
-  const babies = Array.from({ length: Math.min(count, babySteps) }, (_, step) =>
-    math.rescale(math.rotate(operand, step)),
-  )
-  const sizes = runLengths(count, babySteps)
-  const group = (index: number): Value =>
-    math.multiplyDiagonals(babies.slice(0, sizes[index]), diagonals, index * babySteps)
-  let total = group(sizes.length - 1)
-  for (let index = sizes.length - 2; index >= 0; index--)
-    total = math.add(math.rotate(total, babySteps), group(index))
-  return total
+  const termOf = ({ first, source, offsets }: Group): Value => {
+    const babies = offsets.map((step) => math.rescale(rotate(operand[source], step)))
+    return math.multiplyDiagonals(babies, diagonals[source], first, offsets)
+  }
+  // All baby steps come first, so that those of one part are adjacent.
+  for (const { source, offsets } of groups)
+    for (const step of offsets) math.rescale(rotate(operand[source], step))
+  let total = termOf(groups[groups.length - 1])
+  for (let at = groups.length - 2; at >= 0; at--) {
+    total = math.add(rotate(total, groups[at + 1].first - groups[at].first), termOf(groups[at]))
+  }
+  return rotate(total, groups[0].first)
 }

@@ -1,6 +1,7 @@
 // What every pass reads: typed tensors, and the nodes that compute them. A node never changes once it is made.
 
 import type { Series } from '../math/chebyshev.js'
+import type { Formula } from '../math/formula.js'
 import type { Matrix } from '../math/matrix.js'
 
 /** The noisy copies of the input for which a tensor has a row each. */
@@ -11,8 +12,19 @@ export interface Samples {
   readonly afterMean: boolean
 }
 
-export interface Affine extends Matrix {
+/** Where the units of a convolution's tensor lie. No two have the same channel and site. */
+export interface Grid {
+  /** Numbered from 0. */
+  readonly channels: Int32Array
+  /** The pixel that each is centred on, which a stride does not move. The least is 0. */
+  readonly sites: Int32Array
+}
+
+export interface Affine {
+  /** One for each operand. Their products are added up. */
+  readonly matrices: readonly Matrix[]
   readonly bias: Float64Array
+  readonly grid?: Grid
 }
 
 /** `coefficients[k][unit]` multiplies the unit's k-th power. The degree is at least 2. */
@@ -25,8 +37,10 @@ export interface Powers {
 
 export type Elementwise =
   | Powers
-  /** An odd polynomial on [−1, 1]. */
-  | { readonly kind: 'chebyshev'; readonly series: Series }
+  /** Only in the owner's network. `origin` is what messages call it. */
+  | { readonly kind: 'formula'; readonly formula: Formula; readonly origin: string }
+  /** A polynomial on [−1, 1]: an activation, or a stage of a comparison. */
+  | { readonly kind: 'chebyshev'; readonly series: Series; readonly compares?: boolean }
   | { readonly kind: 'shift'; readonly by: number }
 
 type Operator =
@@ -71,8 +85,8 @@ export function node<const Made extends Operator>(
   return { width: operands[0]?.width, ...(samples && { samples }), ...operator, operands } as Made & Node
 }
 
-export function linear(operand: Node, map: Affine, padding = 0): NodeOf<'linear'> {
-  return node({ kind: 'linear', map, padding, width: map.outputs }, operand)
+export function linear(operands: readonly Node[], map: Affine, padding = 0): NodeOf<'linear'> {
+  return node({ kind: 'linear', map, padding, width: map.bias.length }, ...operands)
 }
 
 export function elementwise(operand: Node, applied: Elementwise): Node {
@@ -99,28 +113,35 @@ export function readersOf(graph: Graph): Map<Node, Node[]> {
   return readers
 }
 
+/** The same operator on other operands. */
+export function withOperands(original: Node, operands: readonly Node[]): Node {
+  const { operands: _operands, samples: _samples, ...operator } = original
+  return node(operator, ...operands)
+}
+
 /** The graph with another node in the place of one. */
 export function replaced(graph: Graph, original: Node, replacement: Node): Graph {
   const copies = new Map([[original, replacement]])
   for (const each of nodesOf(graph)) {
     if (!each.operands.some((operand) => copies.has(operand))) continue
-    const { operands, samples: _samples, ...operator } = each
-    copies.set(each, node(operator, ...operands.map((operand) => copies.get(operand) ?? operand)))
+    copies.set(
+      each,
+      withOperands(
+        each,
+        each.operands.map((operand) => copies.get(operand) ?? operand),
+      ),
+    )
   }
   return copies.get(graph) ?? graph
 }
 
-/** The same map, with each column of its weights and its bias put through a linear function. */
-export function mapOutputs(map: Affine, through: (outputs: Float64Array) => Float64Array): Affine {
-  const { inputs, outputs } = map
-  const bias = through(map.bias)
-  const weights = new Float64Array(bias.length * inputs)
-  const column = new Float64Array(outputs)
-  for (let input = 0; input < inputs; input++) {
-    for (let output = 0; output < outputs; output++) column[output] = map.weights[output * inputs + input]
-    through(column).forEach((weight, output) => {
-      weights[output * inputs + input] = weight
-    })
-  }
-  return { inputs, outputs: bias.length, weights, bias }
+/** The graph's elementwise nodes of one kind, in order. */
+export function activationsOf<Kind extends Elementwise['kind']>(
+  graph: Graph,
+  kind: Kind,
+): (Node & { readonly function: Elementwise & { readonly kind: Kind } })[] {
+  return nodesOf(graph).filter(
+    (each): each is Node & { function: Elementwise & { kind: Kind } } =>
+      each.kind === 'elementwise' && each.function.kind === kind,
+  )
 }

@@ -1,49 +1,26 @@
-// The owner's network: a graph of linear maps, each but the last followed by a polynomial.
+// A network is a graph of linear maps, and of activations and products that read only linear maps. One linear map
+// alone reads the input, so that smoothing can add its noise there, and the last node is one too.
 
-import { multiplyVector } from '../math/matrix.js'
-import {
-  type Affine,
-  elementwise,
-  type Graph,
-  linear,
-  type Node,
-  type NodeOf,
-  node,
-  nodesOf,
-} from './graph.js'
+import { applySeries } from '../math/chebyshev.js'
+import { applyFormula } from '../math/formula.js'
+import { multiplyCount, multiplyVector } from '../math/matrix.js'
+import { sum } from '../math/vectors.js'
+import { type Affine, type Graph, type Node, type NodeOf, nodesOf } from './graph.js'
 
-export interface Layer extends Affine {
-  /** `activation[k][unit]` multiplies the unit's k-th power. The last layer has none. */
-  readonly activation?: readonly Float64Array[]
-}
-
-/** Sees what goes into the activation of each hidden layer. */
-export type Watch = (layer: number, values: Float64Array) => void
-
-export function networkOf(layers: readonly Layer[]): Graph {
-  return layers.reduce<Node>(
-    (values, { activation, ...map }) => {
-      const mapped = linear(values, map)
-      return activation ? elementwise(mapped, { kind: 'powers', coefficients: activation }) : mapped
-    },
-    node({ kind: 'input', width: layers[0].inputs }),
-  )
-}
-
-export function layersOf(network: Graph): Layer[] {
-  const layers: Layer[] = []
-  for (const each of nodesOf(network).slice(1)) {
-    if (each.kind === 'linear') layers.push(each.map)
-    else if (each.kind === 'elementwise' && each.function.kind === 'powers') {
-      layers.push({ ...(layers.pop() as Layer), activation: each.function.coefficients })
-    } else throw new Error(`A network has no ${each.kind} node.`)
-  }
-  return layers
-}
+/** Sees what a linear map gave. */
+export type Watch = (map: Node, values: Float64Array) => void
 
 /** The one linear map that reads the input. */
 export function firstLayerOf(network: Graph): NodeOf<'linear'> {
   return nodesOf(network)[1] as NodeOf<'linear'>
+}
+
+export function layersOf(network: Graph): NodeOf<'linear'>[] {
+  return nodesOf(network).filter((each) => each.kind === 'linear')
+}
+
+export function inputWidth(network: Graph): number {
+  return nodesOf(network)[0].width
 }
 
 /** A single logit means two classes: class 1 when it is positive. */
@@ -51,10 +28,19 @@ export function classCount(network: Graph): number {
   return Math.max(2, network.width)
 }
 
-export function applyAffine(map: Affine, input: ArrayLike<number>): Float64Array {
-  const result = multiplyVector(map, input)
-  for (let output = 0; output < map.outputs; output++) result[output] += map.bias[output]
-  return result
+/** Of one input, in the linear maps. */
+export function multipliesOf(network: Graph): number {
+  return sum(layersOf(network).flatMap(({ map }) => map.matrices.map(multiplyCount)))
+}
+
+export function applyAffine(
+  { matrices, bias }: Affine,
+  operands: readonly ArrayLike<number>[],
+): Float64Array {
+  return matrices.reduce<Float64Array>(
+    (total, matrix, at) => multiplyVector(matrix, operands[at], total),
+    bias.slice(),
+  )
 }
 
 function applyPowers(coefficients: readonly Float64Array[], values: Float64Array): Float64Array {
@@ -66,27 +52,58 @@ function applyPowers(coefficients: readonly Float64Array[], values: Float64Array
   return result
 }
 
+export function applyNode(node: Node, operands: readonly Float64Array[]): Float64Array {
+  const [x, other] = operands
+  if (node.kind === 'linear') return applyAffine(node.map, operands)
+  if (node.kind === 'product') return x.map((value, unit) => value * other[unit])
+  const applied = node.kind === 'elementwise' ? node.function : undefined
+  if (applied?.kind === 'powers') return applyPowers(applied.coefficients, x)
+  if (applied?.kind === 'chebyshev') return applySeries(applied.series, x)
+  if (applied?.kind === 'formula') return applyFormula(applied.formula, x)
+  throw new Error(`A network has no ${node.kind} node.`)
+}
+
 /** A network in plain arithmetic. */
 export class PlainNetwork {
-  readonly layers: readonly Layer[]
-  readonly first: Affine
+  readonly inputs: number
+  private readonly first: NodeOf<'linear'>
+  /** The nodes after the first layer, with their operands' positions from it on. */
+  private readonly later: readonly { node: Node; operands: number[] }[]
 
-  constructor(network: Graph) {
-    this.layers = layersOf(network)
-    this.first = this.layers[0]
+  constructor(readonly graph: Graph) {
+    const [input, ...nodes] = nodesOf(graph)
+    this.inputs = input.width
+    this.first = firstLayerOf(graph)
+    this.later = nodes
+      .slice(1)
+      .map((node) => ({ node, operands: node.operands.map((from) => nodes.indexOf(from)) }))
   }
 
-  logits(input: ArrayLike<number>): Float64Array {
-    return this.logitsAfter(applyAffine(this.first, input))
+  logits(input: ArrayLike<number>, watch?: Watch): Float64Array {
+    return this.logitsAfter(this.firstLayer(input), watch)
   }
 
-  /** Given what the first linear map gave, so that noisy copies of one input can share it. */
+  firstLayer(input: ArrayLike<number>): Float64Array {
+    return applyAffine(this.first.map, [input])
+  }
+
+  /** What noise on the input adds to the first layer. */
+  perturbation(draw: ArrayLike<number>): Float64Array {
+    return multiplyVector(this.first.map.matrices[0], draw)
+  }
+
+  /** Given what the first layer gave, so that noisy copies of one input can share it. */
   logitsAfter(first: Float64Array, watch?: Watch): Float64Array {
-    return this.layers.reduce((values, layer, index) => {
-      const mapped = index === 0 ? values : applyAffine(layer, values)
-      if (!layer.activation) return mapped
-      watch?.(index, mapped)
-      return applyPowers(layer.activation, mapped)
-    }, first)
+    const values = [first]
+    watch?.(this.first, first)
+    for (const { node, operands } of this.later) {
+      const result = applyNode(
+        node,
+        operands.map((operand) => values[operand]),
+      )
+      if (node.kind === 'linear') watch?.(node, result)
+      values.push(result)
+    }
+    return values[values.length - 1]
   }
 }

@@ -15,6 +15,33 @@ export function evaluateSeries(series: Series, x: number): number {
   return series[0] + x * next - afterNext
 }
 
+/** The same on many values, term by term, so that no step waits for the one before. */
+export function applySeries(series: Series, x: Float64Array): Float64Array {
+  let next = new Float64Array(x.length)
+  let afterNext = new Float64Array(x.length)
+  for (let k = series.length - 1; k >= 0; k--) {
+    const [coefficient, factor] = [series[k], k === 0 ? 1 : 2]
+    for (let at = 0; at < x.length; at++)
+      afterNext[at] = coefficient + factor * x[at] * next[at] - afterNext[at]
+    ;[next, afterNext] = [afterNext, next]
+  }
+  return next
+}
+
+/** Where Tₙ is 0. */
+export function chebyshevNodes(n: number): Float64Array {
+  return Float64Array.from({ length: n }, (_, j) => Math.cos((Math.PI * (j + 0.5)) / n))
+}
+
+/** The series that takes these values at `chebyshevNodes`. */
+export function interpolate(values: Float64Array): Series {
+  const n = values.length
+  return Array.from(values, (_, k) => {
+    const total = values.reduce((sum, value, j) => sum + value * Math.cos((Math.PI * k * (j + 0.5)) / n), 0)
+    return ((k === 0 ? 1 : 2) * total) / n
+  })
+}
+
 export function evaluateComposite(stages: readonly Series[], x: number): number {
   return stages.reduce((value, stage) => evaluateSeries(stage, value), x)
 }

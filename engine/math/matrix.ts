@@ -1,31 +1,178 @@
-export interface Matrix {
-  readonly inputs: number
-  readonly outputs: number
-  /** Row-major: `weights[output * inputs + input]`. */
+// A sparse matrix whose rows share their stencils, so that a convolution takes the room of its kernels.
+
+import { z } from 'zod'
+
+export const integers = z.custom<Int32Array>((value) => value instanceof Int32Array)
+export const reals = z.custom<Float64Array>(
+  (value) => value instanceof Float64Array && value.every(Number.isFinite),
+)
+
+/** One row: input `first + offsets[k]` has weight `gain × weights[k]`. The offsets rise. */
+export interface Stencil {
+  readonly first: number
+  readonly offsets: Int32Array
   readonly weights: Float64Array
+  readonly gain: number
 }
 
+export interface Matrix {
+  /** For each row: its first input, where its offsets and its weights start, and how many it has. */
+  readonly rows: Int32Array
+  readonly offsets: Int32Array
+  readonly weights: Float64Array
+  /** One for each output, and one for each input. They multiply the weights, which thus stay shared. */
+  readonly rowGains: Float64Array
+  readonly columnGains: Float64Array
+}
+
+const FIELDS = 4
+
+export const matrixSchema = z
+  .object({ rows: integers, offsets: integers, weights: reals, rowGains: reals, columnGains: reals })
+  .refine(isWhole)
+
+function isWhole({ rows, offsets, weights, rowGains, columnGains }: Matrix): boolean {
+  const isRowWhole = (_gain: number, row: number): boolean => {
+    const [first, offsetsAt, weightsAt, length] = rows.subarray(FIELDS * row, FIELDS * (row + 1))
+    const [least, most] = [first + offsets[offsetsAt], first + offsets[offsetsAt + length - 1]]
+    const fits = weightsAt >= 0 && weightsAt + length <= weights.length
+    return length === 0 || (length > 0 && fits && least >= 0 && most < columnGains.length)
+  }
+  return rows.length === FIELDS * rowGains.length && rowGains.every(isRowWhole)
+}
+
+/** Rows that hold the same array store it once. A row without a stencil is 0. */
+export function sparseMatrix(inputs: number, stencils: readonly (Stencil | undefined)[]): Matrix {
+  const offsets = joined(
+    Int32Array,
+    stencils.map((stencil) => stencil?.offsets),
+  )
+  const weights = joined(
+    Float64Array,
+    stencils.map((stencil) => stencil?.weights),
+  )
+  const rows = new Int32Array(FIELDS * stencils.length)
+  for (const [row, stencil] of stencils.entries()) {
+    if (stencil)
+      rows.set(
+        [stencil.first, offsets.starts[row], weights.starts[row], stencil.offsets.length],
+        FIELDS * row,
+      )
+  }
+  return {
+    rows,
+    offsets: offsets.values,
+    weights: weights.values,
+    rowGains: Float64Array.from(stencils, (stencil) => stencil?.gain ?? 0),
+    columnGains: new Float64Array(inputs).fill(1),
+  }
+}
+
+function joined<Values extends Int32Array | Float64Array>(
+  Kind: new (length: number) => Values,
+  arrays: readonly (Values | undefined)[],
+): { values: Values; starts: number[] } {
+  const starts = new Map<Values | undefined, number>()
+  let end = 0
+  for (const array of new Set(arrays)) {
+    starts.set(array, end)
+    end += array?.length ?? 0
+  }
+  const values = new Kind(end)
+  for (const [array, start] of starts) if (array) values.set(array, start)
+  return { values, starts: arrays.map((array) => starts.get(array) as number) }
+}
+
+/** From row-major weights. */
+export function denseMatrix(inputs: number, weights: Float64Array): Matrix {
+  const offsets = Int32Array.from({ length: inputs }, (_, input) => input)
+  const rowAt = (start: number): Stencil => ({
+    first: 0,
+    offsets,
+    weights: weights.subarray(start, start + inputs),
+    gain: 1,
+  })
+  return sparseMatrix(
+    inputs,
+    Array.from({ length: weights.length / inputs }, (_, row) => rowAt(row * inputs)),
+  )
+}
+
+/** Calls `visit` for each weight that is not 0. */
+export function forEachWeight(
+  { rows, offsets, weights, rowGains, columnGains }: Matrix,
+  visit: (row: number, column: number, weight: number) => void,
+): void {
+  for (let row = 0, at = 0; row < rowGains.length; row++, at += FIELDS) {
+    for (let k = 0; k < rows[at + 3]; k++) {
+      const column = rows[at] + offsets[rows[at + 1] + k]
+      const weight = rowGains[row] * weights[rows[at + 2] + k] * columnGains[column]
+      if (weight !== 0) visit(row, column, weight)
+    }
+  }
+}
+
+export function weightAt(
+  { rows, offsets, weights, rowGains, columnGains }: Matrix,
+  row: number,
+  column: number,
+): number {
+  const at = FIELDS * row
+  const wanted = column - rows[at]
+  for (let low = 0, high = rows[at + 3]; low < high; ) {
+    const middle = (low + high) >> 1
+    const offset = offsets[rows[at + 1] + middle]
+    if (offset === wanted) return rowGains[row] * weights[rows[at + 2] + middle] * columnGains[column]
+    if (offset < wanted) low = middle + 1
+    else high = middle
+  }
+  return 0
+}
+
+export function multiplyCount({ rows }: Matrix): number {
+  return rows.reduce((total, value, at) => (at % FIELDS === 3 ? total + value : total), 0)
+}
+
+/** Adds the product to `result`. */
 export function multiplyVector(
-  { inputs, outputs, weights }: Matrix,
+  { rows, offsets, weights, rowGains, columnGains }: Matrix,
   vector: ArrayLike<number>,
+  result: Float64Array = new Float64Array(rowGains.length),
 ): Float64Array {
-  const result = new Float64Array(outputs)
-  for (let output = 0; output < outputs; output++) {
+  const x = new Float64Array(columnGains.length)
+  for (let input = 0; input < x.length; input++) x[input] = vector[input] * columnGains[input]
+  for (let row = 0, at = 0; row < rowGains.length; row++, at += FIELDS) {
     // Four sums, so that each addition need not wait for the one before.
     let a = 0
     let b = 0
     let c = 0
     let d = 0
-    let at = output * inputs
-    let i = 0
-    for (; i + 4 <= inputs; i += 4, at += 4) {
-      a += weights[at] * vector[i]
-      b += weights[at + 1] * vector[i + 1]
-      c += weights[at + 2] * vector[i + 2]
-      d += weights[at + 3] * vector[i + 3]
+    const first = rows[at]
+    let o = rows[at + 1]
+    let w = rows[at + 2]
+    const end = w + rows[at + 3]
+    for (; w + 4 <= end; o += 4, w += 4) {
+      a += weights[w] * x[first + offsets[o]]
+      b += weights[w + 1] * x[first + offsets[o + 1]]
+      c += weights[w + 2] * x[first + offsets[o + 2]]
+      d += weights[w + 3] * x[first + offsets[o + 3]]
     }
-    for (; i < inputs; i++, at++) a += weights[at] * vector[i]
-    result[output] = a + b + c + d
+    for (; w < end; o++, w++) a += weights[w] * x[first + offsets[o]]
+    result[row] += rowGains[row] * (a + b + c + d)
   }
   return result
+}
+
+/** The dense matrix whose every column is this one's, put through a linear function. */
+export function mapColumns(matrix: Matrix, through: (column: Float64Array) => Float64Array): Matrix {
+  const columns = Array.from(matrix.columnGains, () => new Float64Array(matrix.rowGains.length))
+  forEachWeight(matrix, (row, column, weight) => {
+    columns[column][row] = weight
+  })
+  const mapped = columns.map((column) => through(column))
+  const weights = new Float64Array(mapped.length * mapped[0].length)
+  return denseMatrix(
+    mapped.length,
+    weights.map((_, at) => mapped[at % mapped.length][Math.floor(at / mapped.length)]),
+  )
 }

@@ -14,6 +14,12 @@ export function sum(values: Iterable<number>): number {
   return total
 }
 
+export function largest(values: Iterable<number>): number {
+  let most = Number.NEGATIVE_INFINITY
+  for (const value of values) most = Math.max(most, value)
+  return most
+}
+
 export function added(left: Float64Array, right: Float64Array): Float64Array {
   return tabulate(left.length, (index) => left[index] + right[index])
 }

@@ -8,8 +8,9 @@ export function versionOf(digest: Hash): string {
 }
 
 /** The same text whatever the order of the fields. */
-export function sortedJson(content: unknown): string {
-  return JSON.stringify(content, (_key, value: unknown) => {
+export function sortedJson(content: unknown, replace = (value: unknown): unknown => value): string {
+  return JSON.stringify(content, (_key, given: unknown) => {
+    const value = replace(given)
     if (typeof value !== 'object' || value === null || Array.isArray(value)) return value
     return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
   })
@@ -26,8 +27,12 @@ export class ModelFolder {
     return this.files.get(file) as Promise<Buffer>
   }
 
-  async json<Content>(file: string, schema: ZodType<Content>): Promise<Content> {
-    const parsed = schema.safeParse(JSON.parse(String(await this.bytes(file))))
+  async json<Content>(
+    file: string,
+    schema: ZodType<Content>,
+    revive?: Parameters<JSON['parse']>[1],
+  ): Promise<Content> {
+    const parsed = schema.safeParse(JSON.parse(String(await this.bytes(file)), revive))
     if (parsed.success) return parsed.data
     throw new Error(`${file} is damaged at ${parsed.error.issues[0].path.join('.')}, or needs a newer Veil`)
   }

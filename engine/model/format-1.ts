@@ -4,14 +4,20 @@
 import { createHash } from 'node:crypto'
 import { z } from 'zod'
 import { type PhoenixDescription, parseDescription } from '../../common/models/description.js'
+import { chainOf } from '../graph/chain.js'
+import type { Graph } from '../graph/graph.js'
 import { assignKeys } from '../passes/assign-keys.js'
 import { lower } from '../passes/index.js'
 import { comparisonSchema, conditioningSchema } from '../passes/recipe.js'
 import { type ModelFolder, sortedJson } from './folder.js'
 import { type CompiledModel, compiledModel } from './model.js'
-import { decodeWeights, encodeWeights, layerShapes, WEIGHTS_FILE } from './weights.js'
 
 const PLAN_FILE = 'plan.json'
+/** Each layer's weights, bias and activation, as little-endian float32. */
+const WEIGHTS_FILE = 'weights.bin'
+
+const size = z.int().positive()
+const layerShapes = z.array(z.object({ inputs: size, outputs: size, activationTerms: z.int().min(0) })).min(1)
 
 const storedPlan = z.object({
   version: z.literal(1),
@@ -28,12 +34,13 @@ export async function readFormat1(
 ): Promise<CompiledModel> {
   const description = parseDescription(stored) as PhoenixDescription
   const { layers, ...choices } = await folder.json(PLAN_FILE, storedPlan)
-  const network = decodeWeights(layers, await folder.bytes(WEIGHTS_FILE))
+  const weights = await folder.bytes(WEIGHTS_FILE)
+  const network = decodeWeights(layers, weights)
 
   const { name: _name, version, createdAt: _createdAt, ...terms } = stored
   const digest = createHash('sha256')
     .update(sortedJson([terms, choices]))
-    .update(encodeWeights(network).bytes)
+    .update(weights)
   folder.assertVersion(version, digest)
 
   const { encryption, packing, upload, result, certificate } = description
@@ -48,5 +55,27 @@ export async function readFormat1(
     resultPrimes: result.primes,
   })
   const program = assignKeys(draft, encryption.keys)
-  return compiledModel(network, [{ description, program, ...(comparison && { range: comparison.range }) }])
+  return compiledModel({ original: network, network }, [
+    { description, program, ...(comparison && { range: comparison.range }) },
+  ])
+}
+
+function decodeWeights(shapes: z.infer<typeof layerShapes>, bytes: Uint8Array): Graph {
+  let rest = new Float32Array(new Uint8Array(bytes).buffer, 0, bytes.length >> 2)
+  const take = (count: number): Float64Array => {
+    if (count > rest.length) throw new Error(`${WEIGHTS_FILE} is cut short`)
+    const values = new Float64Array(rest.subarray(0, count))
+    rest = rest.subarray(count)
+    return values
+  }
+  return chainOf(
+    shapes.map(({ inputs, outputs, activationTerms }) => ({
+      inputs,
+      weights: take(inputs * outputs),
+      bias: take(outputs),
+      ...(activationTerms > 0 && {
+        activation: Array.from({ length: activationTerms }, () => take(outputs)),
+      }),
+    })),
+  )
 }

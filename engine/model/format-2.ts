@@ -1,9 +1,8 @@
 // Format 2 stores each plan's program. The version is a digest of the stored bytes, but for the name and the date.
 //
 //   model.json      what clients may know: the model's terms, and each plan's
-//   programs.json   each plan's program, and the shapes of the network's layers
-//   constants.bin   the programs' arrays, as little-endian float64. One that several plans have is there once.
-//   weights.bin     the owner's network, which `evaluate` judges the plans against
+//   programs.json   each plan's program, the owner's network and the compiled one
+//   arrays.gz       the weights and other arrays that those name
 
 import { createHash, type Hash } from 'node:crypto'
 import { isDeepStrictEqual } from 'node:util'
@@ -17,19 +16,20 @@ import {
   parseDescription,
 } from '../../common/models/description.js'
 import { programSchema } from '../program/program.js'
+import { arrayReviver, packArrays } from './arrays.js'
 import { type ModelFolder, sortedJson, versionOf } from './folder.js'
 import { type CompiledModel, compiledModel, type Plan } from './model.js'
-import { decodeWeights, encodeWeights, layerShapes, WEIGHTS_FILE } from './weights.js'
+import { networkFromStored, networkToStored, storedNetwork } from './stored-network.js'
 
 const PROGRAMS_FILE = 'programs.json'
-const CONSTANTS_FILE = 'constants.bin'
-const DIGESTED_FILES = [PROGRAMS_FILE, CONSTANTS_FILE, WEIGHTS_FILE]
+const ARRAYS_FILE = 'arrays.gz'
+const DIGESTED_FILES = [PROGRAMS_FILE, ARRAYS_FILE]
 
 const storedPlans = z.array(z.looseObject({ names: z.array(z.enum(PLAN_NAMES)).min(1) })).min(1)
-const span = z.object({ start: z.int().min(0), length: z.int().min(0) })
 const storedPrograms = z.object({
-  layers: layerShapes,
-  programs: z.array(programSchema.extend({ arrays: z.array(span), range: z.number().optional() })),
+  original: storedNetwork,
+  network: storedNetwork,
+  programs: z.array(programSchema.extend({ range: z.number().optional() })),
 })
 
 export type ModelFiles = ReadonlyMap<string, string | Uint8Array>
@@ -43,7 +43,7 @@ export function versioned(model: CompiledModel): CompiledModel {
     ...plan,
     description: { ...plan.description, version, plans: names },
   }))
-  return compiledModel(model.network, plans)
+  return compiledModel(model, plans)
 }
 
 export function encodeModel(model: CompiledModel): ModelFiles {
@@ -64,26 +64,23 @@ export async function readFormat2(
   folder.assertVersion(version, digestOf(terms, digested))
 
   const { plans: planTerms } = await folder.json(DESCRIPTION_FILE, z.object({ plans: storedPlans }))
-  const { layers, programs } = await folder.json(PROGRAMS_FILE, storedPrograms)
+  const revive = arrayReviver(await folder.bytes(ARRAYS_FILE))
+  const { original, network, programs } = await folder.json(PROGRAMS_FILE, storedPrograms, revive)
   if (programs.length !== planTerms.length)
     throw new Error(`${PROGRAMS_FILE} does not have a program for each plan`)
-  const constants = new Float64Array(new Uint8Array(await folder.bytes(CONSTANTS_FILE)).buffer)
   const names = PLAN_NAMES.filter((plan) => planTerms.some((each) => each.names.includes(plan)))
 
   const plans = names.map((plan): Plan => {
     const position = planTerms.findIndex((each) => each.names.includes(plan))
-    const { arrays, range, ...program } = programs[position]
+    const { range, ...program } = programs[position]
     const identity = { plan, plans: names, formatVersion: descriptionFormatOf(plan) }
     return {
       description: parseDescription({ ...stored, ...planTerms[position], ...identity }) as PhoenixDescription,
-      program: {
-        ...program,
-        arrays: arrays.map(({ start, length }) => constants.subarray(start, start + length)),
-      },
+      program,
       ...(range !== undefined && { range }),
     }
   })
-  return compiledModel(decodeWeights(layers, await folder.bytes(WEIGHTS_FILE)), plans)
+  return compiledModel({ original: networkFromStored(original), network: networkFromStored(network) }, plans)
 }
 
 /** Clients of release 0.1 read only format 1, which can describe `classic` and no more. */
@@ -95,7 +92,10 @@ function digestOf(terms: object, files: readonly (string | Uint8Array)[]): Hash 
   return createHash('sha256').update([sortedJson(terms), ...files].map(sha256).join())
 }
 
-function contentsOf({ description, plans, network }: CompiledModel): { terms: object; files: ModelFiles } {
+function contentsOf({ description, plans, original, network }: CompiledModel): {
+  terms: object
+  files: ModelFiles
+} {
   const distinct: { names: PlanName[]; terms: object; plan: Plan }[] = []
   for (const plan of plans) {
     const { plan: name, encryption, upload, refreshes, packing, result } = plan.description
@@ -107,24 +107,12 @@ function contentsOf({ description, plans, network }: CompiledModel): { terms: ob
     else distinct.push({ names: [name], terms, plan })
   }
 
-  const constants = new Map<string, { start: number; bytes: Uint8Array }>()
-  let end = 0
-  const spanOf = (array: Float64Array): z.infer<typeof span> => {
-    const bytes = new Uint8Array(array.buffer, array.byteOffset, array.byteLength)
-    const digest = sha256(bytes)
-    const start = constants.get(digest)?.start ?? end
-    constants.set(digest, { start, bytes })
-    end = Math.max(end, start + array.length)
-    return { start, length: array.length }
-  }
-  const programs = distinct.map(({ plan: { program, range } }) => ({
-    ...program,
-    arrays: program.arrays.map(spanOf),
-    range,
-  }))
-
-  const { scheme, labels, input, certificate } = description
-  const weights = encodeWeights(network)
+  const { json, arrays } = packArrays({
+    original: networkToStored(original),
+    network: networkToStored(network),
+    programs: distinct.map(({ plan: { program, range } }) => ({ ...program, range })),
+  })
+  const { scheme, labels, input, certificate, link } = description
   return {
     terms: {
       formatVersion: 2,
@@ -132,12 +120,12 @@ function contentsOf({ description, plans, network }: CompiledModel): { terms: ob
       labels,
       input,
       certificate,
+      link,
       plans: distinct.map(({ names, terms }) => ({ names, ...terms })),
     },
     files: new Map<string, string | Uint8Array>([
-      [PROGRAMS_FILE, `${sortedJson({ layers: weights.shapes, programs })}\n`],
-      [CONSTANTS_FILE, Buffer.concat(Array.from(constants.values(), ({ bytes }) => bytes))],
-      [WEIGHTS_FILE, weights.bytes],
+      [PROGRAMS_FILE, `${json}\n`],
+      [ARRAYS_FILE, arrays],
     ]),
   }
 }

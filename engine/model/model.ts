@@ -11,17 +11,22 @@ export interface Plan {
   readonly range?: number
 }
 
-export interface CompiledModel {
+export interface Networks {
+  /** The owner's. */
+  readonly original: Graph
+  /** The same with a polynomial for each activation. The plans compute it, and are judged against it. */
+  readonly network: Graph
+}
+
+export interface CompiledModel extends Networks {
   /** The first plan's. */
   readonly description: PhoenixDescription
   /** One for each name, in the order in which clients prefer them. */
   readonly plans: readonly Plan[]
-  /** The owner's, against which the plans are judged. */
-  readonly network: Graph
 }
 
-export function compiledModel(network: Graph, plans: readonly Plan[]): CompiledModel {
-  return { description: plans[0].description, plans, network }
+export function compiledModel({ original, network }: Networks, plans: readonly Plan[]): CompiledModel {
+  return { description: plans[0].description, plans, original, network }
 }
 
 /** Without a name, the one that a client would take. */

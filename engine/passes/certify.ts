@@ -6,7 +6,6 @@ import {
   elementwise,
   type Graph,
   linear,
-  mapOutputs,
   type Node,
   type NodeOf,
   node,
@@ -15,6 +14,7 @@ import {
 } from '../graph/graph.js'
 import { classCount, firstLayerOf } from '../graph/network.js'
 import { type Series, scaleSeries } from '../math/chebyshev.js'
+import { mapColumns } from '../math/matrix.js'
 import { tabulate } from '../math/vectors.js'
 import type { Comparison } from './recipe.js'
 
@@ -46,16 +46,17 @@ export function certify(network: Graph, certificate: CertificateSettings, compar
 /** In place of the logits, each class in turn against each of the others, as the first stage takes them. */
 export function pairDifferences(network: Graph, { gain, shift }: Comparison): Graph {
   const { map, operands } = network as NodeOf<'linear'>
-  const paired = mapOutputs(map, (logits) => {
+  const paired = (logits: Float64Array): Float64Array => {
     const values = classLogits(logits)
     const rivals = values.length - 1
     return tabulate(values.length * rivals, (pair) => {
       const candidate = Math.floor(pair / rivals)
       return (values[candidate] - values[(candidate + 1 + (pair % rivals)) % values.length]) * gain
     })
-  })
+  }
+  const matrices = map.matrices.map((matrix) => mapColumns(matrix, paired))
   // Slots that hold no pair get the value of a tie, on which a comparison is 0.
-  return linear(operands[0], { ...paired, bias: paired.bias.map((value) => value - shift) }, -shift)
+  return linear(operands, { matrices, bias: paired(map.bias).map((value) => value - shift) }, -shift)
 }
 
 /**
@@ -64,11 +65,11 @@ export function pairDifferences(network: Graph, { gain, shift }: Comparison): Gr
  */
 export function smooth(network: Graph, samples: Samples): Graph {
   const first = firstLayerOf(network)
-  const noise = node({ kind: 'noise', through: first.map, width: first.width, samples })
+  const noise = node({ kind: 'noise', through: first.map.matrices[0], width: first.width, samples })
   const smoothed = replaced(network, first, node({ kind: 'add' }, first, noise))
   if (!samples.afterMean || network === first) return smoothed
   const { map, width } = network as NodeOf<'linear'>
-  return node({ kind: 'add' }, smoothed, node({ kind: 'variance', through: map, width, samples }))
+  return node({ kind: 'add' }, smoothed, node({ kind: 'variance', through: map.matrices[0], width, samples }))
 }
 
 /** Gives values whose product, for each class, is 1 if it wins and otherwise 0. */
@@ -88,7 +89,7 @@ function step(x: Node, stages: readonly Series[]): Node {
 function sign(x: Node, stages: readonly Series[], gain: number): Node {
   return stages
     .with(-1, scaleSeries(stages[stages.length - 1], gain))
-    .reduce((value, series) => elementwise(value, { kind: 'chebyshev', series }), x)
+    .reduce((value, series) => elementwise(value, { kind: 'chebyshev', series, compares: true }), x)
 }
 
 function shifted(x: Node, by: number): Node {

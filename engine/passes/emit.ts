@@ -1,22 +1,19 @@
 // Writes each node as operations on ciphertexts, through the circuits. It goes depth first, so that one ciphertext of
 // samples is finished before the next is begun.
 
-import { slotCount } from '../../common/ckks/parameters.js'
 import { Assembler, type Draft, type Value } from '../circuits/assembler.js'
-import { multiplyMatrix } from '../circuits/linear.js'
-import { horner, oddPolynomial } from '../circuits/polynomial.js'
+import { horner, polynomial } from '../circuits/polynomial.js'
 import { selectorOffset, windowProduct, windowSum } from '../circuits/windows.js'
 import { type Graph, type Node, type NodeOf, nodesOf, type Samples } from '../graph/graph.js'
 import type { Constant, Pattern, Stage } from '../program/program.js'
+import { emitLinear, type LinearSettings } from './emit-linear.js'
 import { type Batch, batchesOf, classSlots, type Layout } from './lay-out.js'
 import { depthOf, type Level, type Levels } from './place-levels.js'
 import type { Recipe } from './recipe.js'
 
-type Settings = Pick<Recipe, 'parameters' | 'uploadPeriod' | 'babySteps'> & {
-  readonly packing: { scale: number }
-}
+type Settings = LinearSettings & Pick<Recipe, 'resultGain'> & { readonly packing: { scale: number } }
 
-/** Tensors of a single row have one ciphertext. */
+/** Tensors of a single row have one batch. */
 const ONLY: Batch = { first: 0, count: 1, afterMean: false }
 
 export function emit(graph: Graph, layout: Layout, levels: Levels, settings: Settings): Draft {
@@ -25,7 +22,7 @@ export function emit(graph: Graph, layout: Layout, levels: Levels, settings: Set
 
 class Emitter {
   private readonly math: Assembler
-  private readonly values = new Map<Node, Map<string, Value>>()
+  private readonly values = new Map<Node, Map<string, Value[]>>()
 
   constructor(
     private readonly layout: Layout,
@@ -38,103 +35,99 @@ class Emitter {
   /** Of a graph that ends in samples, the first ciphertext. */
   draftOf(graph: Graph): Draft {
     const { math } = this
-    const result = math.rescale(this.emitted(graph, this.batchesOf(graph)[0]))
-    const noise = nodesOf(graph).find((node) => node.kind === 'noise')
-    return math.finish(result, noise && { weights: math.array(noise.through.weights), units: noise.width })
+    const { resultGain = 1 } = this.settings
+    const result = math.rescale(this.emitted(graph, this.batchesOf(graph)[0])[0])
+    // A product with the integer 1, which only changes the scale.
+    const read =
+      resultGain === 1 ? result : math.multiplyNumber(result, 1 / resultGain, result.scale * resultGain)
+    return math.finish(read, nodesOf(graph).find((node) => node.kind === 'noise')?.through)
   }
 
-  private emitted(node: Node, among: Batch): Value {
+  /** A ciphertext for each of the tensor's parts. */
+  private emitted(node: Node, among: Batch): Value[] {
     const batch = node.samples ? among : ONLY
-    const values = this.values.get(node) ?? new Map<string, Value>()
+    const values = this.values.get(node) ?? new Map<string, Value[]>()
     const name = `${batch.first} ${batch.afterMean}`
     if (!values.has(name)) {
       const { refreshTo } = this.levelOf(node)
-      const value = this.compute(node, batch)
-      this.values.set(node, values.set(name, refreshTo ? this.math.refresh(value, refreshTo) : value))
+      const parts = this.compute(node, batch).map((part) =>
+        refreshTo ? this.math.refresh(part, refreshTo) : part,
+      )
+      this.values.set(node, values.set(name, parts))
     }
-    return values.get(name) as Value
+    return values.get(name) as Value[]
   }
 
-  private compute(node: Node, batch: Batch): Value {
-    const { math, settings } = this
+  private compute(node: Node, batch: Batch): Value[] {
+    const { math, settings, layout } = this
     const [from] = node.operands
-    const read = (operand = from, among = batch): Value => {
-      const value = this.emitted(operand, among)
+    const { primes } = this.levelOf(node)
+    const read = (operand = from, among = batch): Value[] => {
+      const parts = this.emitted(operand, among)
       math.stage = stageOf(node) ?? math.stage
-      return value
+      return parts
     }
     switch (node.kind) {
       case 'input':
-        return math.input(this.levelOf(node).primes, settings.packing.scale, settings.uploadPeriod)
-      case 'linear':
-        return this.linear(node, read())
-      case 'elementwise':
-        return this.elementwise(node, read())
-      case 'add':
-        return this.addNoise(read(), node.operands[1], batch)
-      case 'winner':
-        return windowProduct(math, math.raise(read()), from.width / node.width)
-      case 'mask':
-        return this.mask(node, read(from, this.batchesOf(from)[0]))
-      case 'score':
-        return windowSum(math, read(), from.width / node.width, 1)
-      case 'count':
-        return this.sumOverSamples(from, (among) => read(from, among))
-      case 'mean':
-        return this.sumOverSamples(from, (among) =>
-          math.multiplyNumber(read(from, among), 1 / (from.samples as Samples).count),
+        return [math.input(primes, settings.packing.scale, settings.uploadPeriod)]
+      case 'linear': {
+        // A skip connection comes from higher up, and each prime makes every diagonal larger.
+        const lowered = (part: Value): Value => (layout.tiled ? math.atLevel(part, primes + 1) : part)
+        return emitLinear(
+          math,
+          node,
+          node.operands.map((operand) => read(operand).map(lowered)),
+          layout,
+          settings,
         )
+      }
+      case 'elementwise':
+        return read().map((value, part) => this.elementwise(node, value, part))
+      case 'add':
+        return read().map((value, part) => this.addNoise(value, node.operands[1], batch, part))
+      case 'winner':
+        return [windowProduct(math, math.raise(read()[0]), from.width / node.width)]
+      case 'mask':
+        return [this.mask(node, read(from, this.batchesOf(from)[0])[0])]
+      case 'score':
+        return [windowSum(math, read()[0], from.width / node.width, 1)]
+      case 'count':
+        return [this.sumOverSamples(from, (among) => read(from, among)[0])]
+      case 'mean': {
+        const share = 1 / (from.samples as Samples).count
+        return [this.sumOverSamples(from, (among) => math.multiplyNumber(read(from, among)[0], share))]
+      }
       case 'product':
         // Rescaling a squared mask would bring back the noise that squaring removed, so that waits for the end.
         return node.operands
-          .map((factor) => math.rescale(read(factor)))
-          .reduce((product, factor) => math.multiply(product, factor))
+          .map((factor) => read(factor).map((part) => math.rescale(part)))
+          .reduce((product, factor) => product.map((value, part) => math.multiply(value, factor[part])))
       default:
         throw new Error(`A ${node.kind} node is in the clear, and can only be added.`)
     }
   }
 
-  private linear(node: NodeOf<'linear'>, operand: Value): Value {
-    const { math } = this
-    const { parameters, babySteps, uploadPeriod } = this.settings
-    const [from] = node.operands
-    const [rows, columns] = [this.patternOf(node), this.patternOf(from)]
-    const isFirst = from.kind === 'input'
-    // The first layer's outputs repeat everywhere, so a cycle of diagonals and a sum of their copies covers the input.
-    const count = isFirst ? Math.min(rows.cycle, columns.cycle) : columns.cycle
-    // The trace removes the noise that a short upload leaves. It must come before any rescaling, and adds up copies.
-    const copies = isFirst ? slotCount(parameters) / uploadPeriod : 1
-    const weights = math.array(node.map.weights)
-    const diagonals = { kind: 'diagonals', weights, rows, columns, gain: 1 / copies } as const
-    const partial = multiplyMatrix(math, operand, diagonals, count, babySteps)
-    const traced = windowSum(
-      math,
-      windowSum(math, partial, columns.cycle / count, count),
-      copies,
-      uploadPeriod,
-    )
-    return math.addConstant(math.rescale(traced), this.vector(node.map.bias, rows, node.padding))
-  }
-
-  private elementwise(node: NodeOf<'elementwise'>, operand: Value): Value {
+  private elementwise(node: NodeOf<'elementwise'>, operand: Value, part: number): Value {
     const { math } = this
     const applied = node.function
+    if (applied.kind === 'formula') throw new Error('A formula must be approximated first.')
     if (applied.kind === 'shift') return math.addNumber(operand, applied.by)
     const x = math.rescale(operand)
     if (applied.kind === 'chebyshev') {
-      return oddPolynomial(math, math.atMost(x, this.levelOf(node).primes + depthOf(node)), applied.series)
+      return polynomial(math, math.atMost(x, this.levelOf(node).primes + depthOf(node)), applied.series)
     }
     const falling = applied.coefficients.slice(1).reverse()
-    const [leading, ...lower] = falling.map((terms) => this.vector(terms, this.patternOf(node)))
+    const [leading, ...lower] = falling.map((terms) => vector(terms, this.patternsOf(node)[part]))
     return horner(math, x, applied.monic ? undefined : leading, lower)
   }
 
-  private addNoise(operand: Value, noise: Node, batch: Batch): Value {
+  private addNoise(operand: Value, noise: Node, batch: Batch, part: number): Value {
     const { math, layout } = this
-    const pattern = this.patternOf(noise)
+    const pattern = this.patternsOf(noise)[part]
     if (noise.kind === 'variance') {
-      const weights = math.array(noise.through.weights)
-      return batch.afterMean ? math.addNoise(operand, { kind: 'variance', weights, pattern }) : operand
+      return batch.afterMean
+        ? math.addNoise(operand, { kind: 'variance', matrix: noise.through, pattern })
+        : operand
     }
     const { draws } = noise.samples as Samples
     return math.addNoise(operand, { kind: 'draws', draws, ...batch, pattern, stride: layout.stride })
@@ -146,7 +139,7 @@ class Emitter {
     const selector = new Float64Array(units)
     for (const slot of classSlots(classes)) selector[slot + selectorOffset(factors)] = gain
     const once = { units, cycle: units, reach: units, stride: this.layout.slots }
-    return windowProduct(this.math, this.math.raise(operand), factors, this.vector(selector, once))
+    return windowProduct(this.math, this.math.raise(operand), factors, vector(selector, once))
   }
 
   /** Into block 0. Ciphertexts with equally many samples are added first, and share one window. */
@@ -164,16 +157,12 @@ class Emitter {
     )
   }
 
-  private vector(values: Float64Array, pattern: Pattern, padding = 0): Constant {
-    return { kind: 'vector', values: this.math.array(values), pattern, padding }
-  }
-
   private batchesOf({ samples }: Node): Batch[] {
     return samples ? batchesOf(samples, this.layout) : [ONLY]
   }
 
-  private patternOf(node: Node): Pattern {
-    return this.layout.patterns.get(node) as Pattern
+  private patternsOf(node: Node): readonly Pattern[] {
+    return this.layout.patterns.get(node) as Pattern[]
   }
 
   private levelOf(node: Node): Level {
@@ -181,9 +170,15 @@ class Emitter {
   }
 }
 
+function vector(values: Float64Array, pattern: Pattern): Constant {
+  return { kind: 'vector', values, pattern, padding: 0 }
+}
+
 /** Where a prediction's progress moves on to another stage. */
 function stageOf(node: Node): Stage | undefined {
   if (node.kind === 'add') return 'smoothing'
-  if (node.kind === 'elementwise' && node.function.kind === 'chebyshev') return 'argmax'
-  return node.kind === 'count' || node.kind === 'product' ? 'counting' : undefined
+  if (node.kind === 'elementwise' && node.function.kind === 'chebyshev') {
+    return node.function.compares ? 'argmax' : 'hidden layers'
+  }
+  return node.kind === 'count' || node.operands[0]?.kind === 'mask' ? 'counting' : undefined
 }

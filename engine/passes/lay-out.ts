@@ -1,19 +1,18 @@
 // Gives every tensor its slots. A ciphertext is cut into blocks of `stride` slots, one for each sample.
-//
-// The input and the first layer's outputs are the same for all samples, and repeat across the whole ciphertext with a
-// power-of-two period. A later layer's output reads the run of slots that starts at its own and holds each input once.
-// So each layer fills a shorter stretch of the block than the one before, and none reads past the block's end.
 
-import { type Graph, type Node, nodesOf, readersOf, type Samples } from '../graph/graph.js'
-import { firstLayerOf } from '../graph/network.js'
-import { nextPowerOfTwo, runLengths } from '../math/vectors.js'
+import type { Graph, Node, Samples } from '../graph/graph.js'
+import { runLengths } from '../math/vectors.js'
 import type { Pattern } from '../program/program.js'
+import type { Recipe } from './recipe.js'
+import { tilesOf } from './tiles.js'
+import { windowsOf } from './windows.js'
 
 export interface Layout {
   readonly slots: number
   readonly stride: number
-  /** Up to the comparisons. After them, class c is at `classSlots[c]` of its block. */
-  readonly patterns: ReadonlyMap<Node, Pattern>
+  readonly tiled: boolean
+  /** One for each of a tensor's parts, up to the comparisons. After them, class c is at `classSlots[c]` of its block. */
+  readonly patterns: ReadonlyMap<Node, readonly Pattern[]>
 }
 
 /** The samples that share one ciphertext. */
@@ -24,27 +23,12 @@ export interface Batch {
   readonly afterMean: boolean
 }
 
-export function layOut(graph: Graph, slots: number, stride: number): Layout {
-  const reaches = reachesOf(graph)
-  const patterns = new Map<Node, Pattern>()
-  for (const node of nodesOf(graph)) {
-    const cycle = cycleOf(node)
-    const inherited = patterns.get(node.operands[0])
-    if (isShared(node)) patterns.set(node, { units: node.width, cycle, stride: cycle, reach: cycle })
-    else if (node.kind === 'linear') {
-      patterns.set(node, { units: node.width, cycle, stride, reach: reaches.get(node) as number })
-    } else if (inherited?.units === node.width) {
-      // What is added to a tensor, such as noise, takes its slots too.
-      for (const alike of [node, ...node.operands.filter((from) => !patterns.has(from))])
-        patterns.set(alike, inherited)
-    }
-  }
-  return { slots, stride, patterns }
-}
-
-/** The slots that one sample needs. */
-export function leastStride(graph: Graph): number {
-  return reachesOf(graph).get(firstLayerOf(graph)) as number
+export function layOut(
+  graph: Graph,
+  slots: number,
+  { stride, tiled = false }: Pick<Recipe, 'stride' | 'tiled'>,
+): Layout {
+  return { slots, stride, tiled, patterns: tiled ? tilesOf(graph, slots, stride) : windowsOf(graph, stride) }
 }
 
 /** The slot of each class within a block: the first of its differences. */
@@ -55,7 +39,7 @@ export function classSlots(classes: number): number[] {
 /** As few ciphertexts as hold the samples, filled alike, so that they can be added up before they are counted. */
 export function batchesOf(
   { count, afterMean }: Samples,
-  { slots, stride }: Omit<Layout, 'patterns'>,
+  { slots, stride }: Pick<Layout, 'slots' | 'stride'>,
 ): Batch[] {
   const capacity = Math.floor(slots / stride)
   const size = Math.ceil(count / Math.ceil((count + Number(afterMean)) / capacity))
@@ -68,29 +52,4 @@ export function batchesOf(
       afterMean: false,
     })),
   ]
-}
-
-function isShared({ kind, operands }: Node): boolean {
-  return kind === 'input' || (kind === 'linear' && operands[0].kind === 'input')
-}
-
-/** The slots in which a tensor's values come round once. */
-function cycleOf(node: Node): number {
-  if (isShared(node)) return nextPowerOfTwo(node.width)
-  return node.kind === 'linear' || node.operands[0]?.width !== node.width
-    ? node.width
-    : cycleOf(node.operands[0])
-}
-
-/** The slots of a block that each tensor must fill for those that read it. */
-function reachesOf(graph: Graph): Map<Node, number> {
-  const reaches = new Map<Node, number>()
-  for (const [node, readers] of [...readersOf(graph)].reverse()) {
-    const cycle = cycleOf(node)
-    const demands = readers.map(
-      (reader) => (reaches.get(reader) as number) + (reader.kind === 'linear' ? cycle - 1 : 0),
-    )
-    reaches.set(node, Math.max(cycle, ...demands))
-  }
-  return reaches
 }

@@ -19,8 +19,7 @@ export type Levels = ReadonlyMap<Node, Level>
 export function placeLevels(graph: Graph, resultPrimes: number, mostPrimes: number): Levels {
   const readers = readersOf(graph)
   const readersOfNode = (node: Node): Node[] => readers.get(node) as Node[]
-  const mayRefresh = (node: Node): boolean =>
-    node !== graph && node.kind !== 'input' && readersOfNode(node).every(takesRefreshed)
+  const mayRefresh = (node: Node): boolean => isRefreshable(node, readersOfNode(node))
   // A refreshed value is at the base scale, and raising it to be rotated takes a prime.
   const surcharge = (node: Node): number => Number(readersOfNode(node).some(rotatesItsOperand))
 
@@ -45,6 +44,17 @@ export function placeLevels(graph: Graph, resultPrimes: number, mostPrimes: numb
   return levels
 }
 
+/** For each node of a network, the levels that linear maps spend on it before a refresh can come, or the result. */
+export function levelsBeforeRefresh(network: Graph): Map<Node, number> {
+  const readers = readersOf(network)
+  const levels = new Map<Node, number>()
+  for (const [node, own] of [...readers].reverse()) {
+    const spent = own.map((reader) => depthOf(reader) + (levels.get(reader) as number))
+    levels.set(node, isRefreshable(node, own) ? 0 : Math.max(0, ...spent))
+  }
+  return levels
+}
+
 export function highestLevel(levels: Levels): number {
   return Math.max(...[...levels.values()].map(({ primes, refreshTo = 0 }) => Math.max(primes, refreshTo)))
 }
@@ -63,7 +73,7 @@ export function depthOf(node: Node): number {
       return Math.ceil(Math.log2(node.operands[0].width / node.width + 1))
     case 'elementwise': {
       const applied = node.function
-      if (applied.kind === 'shift') return 0
+      if (applied.kind === 'shift' || applied.kind === 'formula') return 0
       if (applied.kind === 'chebyshev') return polynomialDepth(applied.series.length - 1)
       return applied.coefficients.length - (applied.monic ? 2 : 1)
     }
@@ -73,11 +83,16 @@ export function depthOf(node: Node): number {
 }
 
 /**
- * These read small values, whose masked coefficients all but never wrap. And they multiply them, so a wrap that does
- * happen outgrows the modulus, which the client notices.
+ * Only small values are refreshed, whose masked coefficients all but never wrap. And a reader must go on to multiply
+ * them, so that a wrap that does happen outgrows the modulus, which the client notices.
  */
-function takesRefreshed(reader: Node): boolean {
-  return rotatesItsOperand(reader) || (reader.kind === 'elementwise' && reader.function.kind !== 'shift')
+function isRefreshable(node: Node, readers: readonly Node[]): boolean {
+  if (node.kind === 'input') return false
+  const isMultiplied = (reader: Node): boolean =>
+    rotatesItsOperand(reader) ||
+    (reader.kind === 'elementwise' && reader.function.kind !== 'shift') ||
+    (node.kind === 'linear' && ['product', 'add', 'mean'].includes(reader.kind))
+  return readers.some(isMultiplied)
 }
 
 function rotatesItsOperand({ kind }: Node): boolean {

@@ -39,12 +39,17 @@ export interface Recipe {
   readonly packing: Packing
   /** The period whose subring the client sends. */
   readonly uploadPeriod: number
-  /** One for each hidden layer. */
+  /** One for each activation that is a low polynomial. */
   readonly hidden: readonly Conditioning[]
   /** Absent when the model reveals its scores. */
   readonly smoothing?: { readonly certificate: CertificateSettings; readonly comparison: Comparison }
+  /** Scores are computed this many times as large, and read at a scale that much finer. */
+  readonly resultGain?: number
+  /** Tiles hold any graph. Otherwise it is a chain, and lies in windows. */
+  readonly tiled?: boolean
   /** Slots for each sample. */
   readonly stride: number
+  /** Of windows. Tiles choose for each linear map. */
   readonly babySteps: number
   /** No ciphertext may need more primes than this. Where one would, the client refreshes it. */
   readonly mostPrimes: number

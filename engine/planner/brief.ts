@@ -1,10 +1,14 @@
 import type { CertificateSettings, PhoenixDescription } from '../../common/models/description.js'
-import type { Graph } from '../graph/graph.js'
+import { activationsOf, type Elementwise, type Graph } from '../graph/graph.js'
+import { inputWidth } from '../graph/network.js'
+import { inUnits } from '../graph/units.js'
+import type { Networks } from '../model/model.js'
 
 /** What was seen of the network on calibration inputs, with the certificate's noise. */
 export interface Calibration {
+  /** Those that the network was run on. */
   readonly inputs: number
-  /** For each hidden layer, each unit's largest magnitude before its activation. */
+  /** For each activation that is a low polynomial, each unit's largest magnitude before it. */
   readonly magnitudes: readonly Float64Array[]
   /** The largest difference between two logits of one sample. */
   readonly spread: number
@@ -18,10 +22,9 @@ export interface Calibration {
 }
 
 /** Everything that the planner plans from. */
-export interface Brief {
-  readonly network: Graph
+export interface Brief extends Networks {
   readonly calibration: Calibration
-  readonly about: Pick<PhoenixDescription, 'name' | 'createdAt' | 'labels' | 'input'>
+  readonly about: Pick<PhoenixDescription, 'name' | 'createdAt' | 'labels' | 'input' | 'link'>
   /** Absent for a model that reveals its scores. */
   readonly certificate?: CertificateSettings
 }
@@ -29,4 +32,31 @@ export interface Brief {
 /** Later inputs will go beyond those seen, and further when few were seen. */
 export function rangeMargin({ inputs }: Calibration): number {
   return 1.15 + 4 / Math.sqrt(inputs)
+}
+
+/** A brief that is true only to a network's shape, and has the least depth: for refusing before any data is read. */
+export function sketchOf(original: Graph, certificate: CertificateSettings | undefined): Brief {
+  const standIn: Elementwise = { kind: 'chebyshev', series: [0, 1, 1, 0, 1, 0, 1] }
+  const functions = new Map(activationsOf(original, 'formula').map((activation) => [activation, standIn]))
+  const magnitudes = activationsOf(original, 'powers').map(({ width }) => new Float64Array(width).fill(1))
+  return {
+    original,
+    network: inUnits(original, new Map(), functions),
+    certificate,
+    calibration: {
+      inputs: 1,
+      magnitudes,
+      spread: 1,
+      logitRange: [0, 1],
+      certifyingLeads: [],
+      drawnLeads: [],
+      probes: [],
+    },
+    about: {
+      name: '',
+      createdAt: '',
+      labels: [],
+      input: { shape: [inputWidth(original)], min: [0], max: [1] },
+    },
+  }
 }

@@ -10,7 +10,7 @@ const LEAST_UNIT_SIZE = 0.25
 /** A unit's size when its leading coefficient stays where it is. */
 const GENERAL_UNIT_SIZE = 2
 
-export function condition(activation: readonly Float64Array[], magnitudes: Float64Array): Conditioning {
+export function conditioningFor(activation: readonly Float64Array[], magnitudes: Float64Array): Conditioning {
   const degree = activation.length - 1
   // A unit that was always 0 may take any gain.
   const sizes = [...magnitudes].map((magnitude) => magnitude || 1)

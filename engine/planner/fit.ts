@@ -4,19 +4,20 @@ import type { KeySpec } from '../../common/ckks/keys.js'
 import { slotCount } from '../../common/ckks/parameters.js'
 import { keySetBytes } from '../../common/ckks/sizes.js'
 import { MAX_REFRESHES } from '../../common/models/description.js'
+import { activationsOf } from '../graph/graph.js'
 import { classCount, layersOf } from '../graph/network.js'
-import { leastBy, nextPowerOfTwo, sum } from '../math/vectors.js'
+import { leastBy, nextPowerOfTwo } from '../math/vectors.js'
 import { descriptionFormatOf } from '../model/format-2.js'
 import type { Plan } from '../model/model.js'
 import { assignKeys } from '../passes/assign-keys.js'
-import { type Lowering, lower } from '../passes/index.js'
+import { ciphertextCounts, type Lowering, lower, place } from '../passes/index.js'
 import { classSlots } from '../passes/lay-out.js'
 import { highestLevel, placeLevels } from '../passes/place-levels.js'
 import type { Comparison, Recipe } from '../passes/recipe.js'
-import { workOf } from '../program/cost.js'
+import { encodedBytes, workOf } from '../program/cost.js'
 import { refreshRounds, usedSlots } from '../program/program.js'
 import type { Brief } from './brief.js'
-import { type Choices, graphOf, loweredWidths, recipeFor, resultPrimes, slotsNeeded } from './recipes.js'
+import { type Choices, graphOf, recipeFor, resultPrimes, scoreLimit, slotsNeeded } from './recipes.js'
 import type { Target } from './targets.js'
 
 const BABY_STEPS = [4, 8, 16, 32]
@@ -24,6 +25,8 @@ const BABY_STEPS = [4, 8, 16, 32]
 const WORTHWHILE_WORK_SHARE = 0.95
 /** The server holds every diagonal encoded. */
 const MAX_ENCODED_WEIGHT_BYTES = 4e9
+/** Each comes with hundreds of diagonals, so past this a program has millions of instructions. */
+const MAX_TILED_POLYNOMIALS = 2048
 
 /** Why a plan does not fit: the end of a sentence that starts "The network is". */
 export class Misfit extends Error {}
@@ -45,24 +48,62 @@ export function primesWith(brief: Brief, target: Target, comparison: Comparison 
   return highestLevel(placeLevels(graphOf(brief, comparison), resultPrimes(brief), most))
 }
 
-export function assertNarrowEnough(brief: Brief, target: Target): void {
-  const limit = usedSlots(target.trial.parameters)
-  // Pairs of classes are counted before they are made, since there may be very many.
-  const widest = Math.max(...loweredWidths(brief))
-  const slots = widest > 2 * limit ? widest : slotsNeeded(brief)
-  if (slots > limit)
-    throw new Misfit(`too wide: one sample needs ${slots} slots, and a ciphertext has ${limit}`)
+/** The plan's parameters with those choices, unless the network is too wide or too deep for them. */
+export function baseRecipe(brief: Brief, target: Target, choices: Choices): Recipe {
+  const [slots, limit] = [slotsNeeded(brief, target), usedSlots(target.trial.parameters)]
+  if (slots > limit) {
+    const remedy = brief.certificate ? 'a smaller input, fewer classes or --reveal scores' : 'a smaller input'
+    throw new Misfit(
+      `too wide: one sample needs ${slots} slots, and a ciphertext has ${limit}. Use ${remedy}`,
+    )
+  }
+  const primes = primesWith(brief, target, choices.comparison)
+  if (primes > target.mostPrimes) throw tooDeep(brief, target, primes)
+  return recipeFor(brief, target, choices, target.parameters(primes, slots))
+}
+
+/** Through the passes, unless it would cost a client or a server too much. */
+export function lowerWithinLimits({ network, certificate }: Brief, recipe: Recipe): Lowering {
+  const placement = place(network, recipe)
+  const { refreshes, polynomials } = ciphertextCounts(placement)
+  const remedy = certificate ? 'fewer --samples, --reveal scores or a smaller network' : 'a smaller network'
+  if (refreshes > MAX_REFRESHES) {
+    throw new Misfit(
+      `too much work for a client: ${refreshes} refreshes or more, where the limit is ${MAX_REFRESHES}. Use ${remedy}`,
+    )
+  }
+  if (recipe.tiled && polynomials > MAX_TILED_POLYNOMIALS) {
+    throw new Misfit(
+      `too much work for a server: ${polynomials} ciphertexts go through polynomials, where the limit is ` +
+        `${MAX_TILED_POLYNOMIALS}. Use ${remedy}`,
+    )
+  }
+  const lowering = lower(network, recipe, placement)
+  const bytes = encodedBytes(lowering.draft, usedSlots(recipe.parameters))
+  if (bytes > MAX_ENCODED_WEIGHT_BYTES) {
+    throw new Misfit(
+      `too wide: its weights take ${(bytes / 1e9).toFixed(1)} GB once encoded, and the limit is ` +
+        `${MAX_ENCODED_WEIGHT_BYTES / 1e9} GB. Use fewer channels or narrower layers`,
+    )
+  }
+  return lowering
+}
+
+export function unlessMisfit<Made>(make: () => Made): Made | Misfit {
+  try {
+    return make()
+  } catch (error) {
+    if (error instanceof Misfit) return error
+    throw error
+  }
 }
 
 export function fitPlan(brief: Brief, target: Target, choices: Choices): Fitted {
-  const primes = primesWith(brief, target, choices.comparison)
-  if (primes > target.mostPrimes) throw tooDeep(brief, target, primes)
-  const base = recipeFor(brief, target, choices, target.parameters(primes, slotsNeeded(brief)))
-  assertWeightsFit(brief, base, primes)
-  if (!target.baseline) return withBestSteps(brief, target, base)
+  const base = baseRecipe(brief, target, choices)
+  const baseline = target.baseline && unlessMisfit(() => fitPlan(brief, target.baseline as Target, choices))
+  if (!baseline || baseline instanceof Misfit) return withBestSteps(brief, target, base)
 
   // A shorter upload takes a longer trace, at the top level, where a deep circuit's keys are slowest.
-  const baseline = fitPlan(brief, target.baseline, choices)
   const { encryption } = baseline.plan.description
   const budgetBytes = keySetBytes(encryption, encryption.keys)
   for (let { uploadPeriod } = base; uploadPeriod <= slotCount(base.parameters); uploadPeriod *= 2) {
@@ -76,19 +117,17 @@ export function fitPlan(brief: Brief, target: Target, choices: Choices): Fitted 
 }
 
 function withBestSteps(brief: Brief, target: Target, base: Recipe, budgetBytes?: number): Fitted {
-  // More baby steps than a layer has diagonals all give the same program.
-  const diagonals = nextPowerOfTwo(Math.max(...layersOf(brief.network).map(({ inputs }) => inputs)))
-  const options = BABY_STEPS.filter((steps, index) => index === 0 || steps <= diagonals).map((babySteps) => {
+  // More baby steps than a layer has diagonals all give the same program, and tiles choose their own.
+  const widest = Math.max(...layersOf(brief.network).map(({ operands }) => operands[0].width))
+  const most = base.tiled ? 0 : nextPowerOfTwo(widest)
+  const options = BABY_STEPS.filter((steps, index) => index === 0 || steps <= most).map((babySteps) => {
     const recipe = { ...base, babySteps }
-    const lowering = lower(brief.network, recipe)
-    const { operations } = lowering.draft
-    const refreshes = operations.filter(({ op }) => op === 'send').length
-    if (refreshes > MAX_REFRESHES) {
-      throw new Misfit(
-        `too much work for a client: ${refreshes} refreshes, where the limit is ${MAX_REFRESHES}`,
-      )
+    const lowering = lowerWithinLimits(brief, recipe)
+    return {
+      recipe,
+      lowering,
+      ...target.chooseKeys(lowering.draft.operations, recipe.parameters, budgetBytes),
     }
-    return { recipe, lowering, ...target.chooseKeys(operations, recipe.parameters, budgetBytes) }
   })
   const { recipe, lowering, keys } = leastBy(options, ({ cost }) => cost)
   return { recipe, lowering, plan: assemblePlan(brief, target, recipe, lowering, keys) }
@@ -107,6 +146,7 @@ export function assemblePlan(
   const program = assignKeys(draft, keys)
   const { instructions } = program
   const { primes, scale } = instructions[instructions.length - 1]
+  const limit = scoreLimit(brief)
   const slots = certificate
     ? classSlots(classCount(network))
     : Array.from({ length: network.width }, (_, slot) => slot)
@@ -124,23 +164,9 @@ export function assemblePlan(
       upload: { primes: instructions[0].primes, period: uploadPeriod },
       refreshes: refreshRounds(instructions),
       packing,
-      result: { version: 1, primes, scale, slots },
+      result: { version: 1, primes, scale, slots, ...(limit && { limit }) },
       ...(certificate && { certificate }),
     },
-  }
-}
-
-function assertWeightsFit(brief: Brief, { parameters, stride }: Recipe, primes: number): void {
-  const hidden = loweredWidths(brief).slice(0, -1)
-  const slots = usedSlots(parameters)
-  const diagonals = sum(hidden.map((width, layer) => (layer === 0 ? nextPowerOfTwo(width) : width)))
-  // A plaintext has two 4-byte residues for each slot of its period, at each prime.
-  const bytes = diagonals * 8 * (slots % stride === 0 ? stride : slots) * primes
-  if (bytes > MAX_ENCODED_WEIGHT_BYTES) {
-    throw new Misfit(
-      `too wide: layers of ${hidden.join(' and ')} units take ${(bytes / 1e9).toFixed(1)} GB once encoded, and the ` +
-        `limit is ${MAX_ENCODED_WEIGHT_BYTES / 1e9} GB`,
-    )
   }
 }
 
@@ -151,11 +177,14 @@ export function tooDeep(brief: Brief, { refreshes, mostPrimes }: Target, primes:
     )
   }
   const spare = resultPrimes(brief)
+  const hidden = (['powers', 'chebyshev'] as const).flatMap((kind) =>
+    activationsOf(brief.network, kind),
+  ).length
   const remedy = brief.certificate
     ? 'the light plan, fewer layers, a lower degree or --reveal scores'
     : 'the light plan or fewer layers'
   return new Misfit(
-    `too deep: with ${loweredWidths(brief).length - 1} hidden layers its circuit has depth ${primes - spare}, and the ` +
+    `too deep: with ${hidden} hidden layers its circuit has depth ${primes - spare}, and the ` +
       `limit at 128-bit security is ${mostPrimes - spare}. Use ${remedy}`,
   )
 }

@@ -3,27 +3,46 @@
 import { VeilError } from '../../common/errors.js'
 import type { CertificateSettings, PlanName } from '../../common/models/description.js'
 import { REFRESH_PRIMES } from '../../common/models/traffic.js'
-import { classCount } from '../graph/network.js'
+import { scoreStep } from '../../common/models/verdict.js'
+import { classCount, multipliesOf } from '../graph/network.js'
 import { leastBy } from '../math/vectors.js'
 import { versioned } from '../model/format-2.js'
 import { type CompiledModel, compiledModel } from '../model/model.js'
+import { isTiled } from './arrangement.js'
 import type { Brief } from './brief.js'
 import { type CheonConditions, cheonCandidate } from './cheon.js'
-import { assertNarrowEnough, depthWith, type Fitted, fitPlan, Misfit, primesWith, tooDeep } from './fit.js'
+import {
+  baseRecipe,
+  depthWith,
+  type Fitted,
+  fitPlan,
+  lowerWithinLimits,
+  Misfit,
+  primesWith,
+  tooDeep,
+  unlessMisfit,
+} from './fit.js'
 import { outputError } from './measure.js'
 import { type Candidate, expectedLoss, minimaxCandidates } from './minimax.js'
-import { bareComparison, recipeFor, resultPrimes } from './recipes.js'
-import { PAPER_TARGET, type Target } from './targets.js'
+import { bareComparison, recipeFor, resultPrimes, scoreLimit } from './recipes.js'
+import { PAPER_TARGET, TARGETS, type Target } from './targets.js'
 
 /** A deeper comparison costs every caller bytes and time, so one that loses this share of certificates will do. */
 const ACCEPTABLE_LOSS = 0.0075
 /** A finer input bears its rotations better, and coarser weights round worse. Which matters depends on the network. */
 const INPUT_BOOSTS = [2 ** 6, 2 ** 9, 2 ** 12]
+/** Tiles hold tensors that are scaled into [−1, 1], so their first weights are smaller. */
+const TILED_BOOSTS = [2 ** 3, 2 ** 6, 2 ** 9]
+/** Past this many multiplies, trying each boost takes longer than it is worth. */
+const LARGE_NETWORK = 2 ** 21
+const TRIAL_PROBES = 4
+/** Other keys and other inputs have more noise than the worst that was measured. */
+const SCORE_ERROR_SAFETY = 3
 
 export interface Planned extends Fitted {
   /** The levels that the circuit spends, across any refreshes. */
   readonly depth: number
-  /** In logits: the lead under which a vote is unsure or, for scores, their largest measured error. */
+  /** In logits: the lead under which a vote is unsure or, for scores, a bound on their error. */
   readonly resolution: number
   /** The share of inputs that are expected to lose their certificate to approximation. */
   readonly expectedLoss?: number
@@ -40,16 +59,18 @@ export interface Planning {
 }
 
 /** `targets` are in the order in which clients prefer them. */
-export function planModel(brief: Brief, targets: readonly Target[]): Planning {
+export function planModel(
+  brief: Brief,
+  targets: readonly Target[],
+  onPlan?: (plan: PlanName) => void,
+): Planning {
   const planned: Planned[] = []
   const misfits: Planning['misfits'][number][] = []
   const attempt = (target: Target): void => {
-    try {
-      planned.push(sharedWithLight(planFor(brief, target), planned[0]))
-    } catch (error) {
-      if (!(error instanceof Misfit)) throw error
-      misfits.push({ plan: target.name, reason: `The network is ${error.message}.` })
-    }
+    onPlan?.(target.name)
+    const made = unlessMisfit(() => planFor(brief, target))
+    if (made instanceof Misfit) misfits.push(misfitOf(target, made))
+    else planned.push(sharedWithLight(made, planned[0]))
   }
   targets.forEach(attempt)
   const servable = planned.length > 0
@@ -58,7 +79,7 @@ export function planModel(brief: Brief, targets: readonly Target[]): Planning {
 
   const model = versioned(
     compiledModel(
-      brief.network,
+      brief,
       planned.map(({ plan }) => plan),
     ),
   )
@@ -70,8 +91,34 @@ export function planModel(brief: Brief, targets: readonly Target[]): Planning {
   }
 }
 
+/** Refuses a network that no target could hold whatever its calibration. `brief` need be true only to its shape. */
+export function assertFeasible(brief: Brief, targets: readonly Target[]): void {
+  const misfits: Planning['misfits'][number][] = []
+  for (const target of brief.certificate?.argmax === 'cheon' ? [...targets, PAPER_TARGET] : targets) {
+    const made = unlessMisfit(() => tryBare(brief, target))
+    if (!(made instanceof Misfit)) return
+    misfits.push(misfitOf(target, made))
+  }
+  throw new VeilError('INVALID_ARGUMENT', whyNoneFits(misfits))
+}
+
+/** With the least comparison, so that no slow work is spent on what cannot fit. */
+function tryBare(brief: Brief, target: Target): void {
+  if (target.name === 'classic' && scoreLimit(brief)) {
+    throw new Misfit(
+      'approximated, and a client of release 0.1 could not tell scores that have left their range',
+    )
+  }
+  const comparison = brief.certificate && bareComparison(brief)
+  lowerWithinLimits(brief, baseRecipe(brief, target, { inputBoost: 1, comparison }))
+}
+
+function misfitOf({ name }: Target, { message }: Misfit): Planning['misfits'][number] {
+  return { plan: name, reason: `The network is ${message}.` }
+}
+
 function planFor(brief: Brief, target: Target): Planned {
-  assertNarrowEnough(brief, target)
+  tryBare(brief, target)
   const { certificate } = brief
   const { inputBoost, error } = chooseBoost(brief, target)
   const finish = (candidate?: Candidate): Fitted & { depth: number } => ({
@@ -81,8 +128,14 @@ function planFor(brief: Brief, target: Target): Planned {
 
   if (!certificate) {
     const fitted = finish()
-    const { keys } = fitted.plan.description.encryption
-    return { ...fitted, resolution: outputError(brief, fitted.recipe, () => ({ keys, cost: 0 })) }
+    const { encryption, result } = fitted.plan.description
+    const measured = outputError(
+      brief,
+      fitted.recipe,
+      () => ({ keys: encryption.keys, cost: 0 }),
+      brief.calibration.probes,
+    )
+    return { ...fitted, resolution: SCORE_ERROR_SAFETY * measured + scoreStep(result) / 2 }
   }
   if (certificate.argmax === 'cheon') {
     if (target.refreshes && classCount(brief.network) > 2) {
@@ -103,15 +156,27 @@ function chooseBoost(brief: Brief, target: Target): { inputBoost: number; error:
   const { parameters, chooseKeys } = target.trial
   const comparison = brief.certificate && bareComparison(brief)
   const primes = primesWith(brief, target, undefined)
-  if (primes > target.mostPrimes) throw tooDeep(brief, target, primes)
-  // The outputs end as high as the network leaves room for, since a key switch is noisiest at the top.
-  const room =
-    (target.refreshes ? target.mostPrimes : parameters.primes.length) - primes + resultPrimes(brief)
-  const trials = INPUT_BOOSTS.map((inputBoost) => {
+  const tiled = isTiled(brief, target)
+  const boosts = tiled ? TILED_BOOSTS : INPUT_BOOSTS
+  const isLarge = tiled && multipliesOf(brief.network) > LARGE_NETWORK
+  // The outputs end as high as the network leaves room for, since a key switch is noisiest at the top. But high in the
+  // trial's long chain the primes are well under the base scale, and a polynomial of high degree compounds that.
+  const top = Math.min(
+    target.refreshes ? target.mostPrimes : parameters.primes.length,
+    tiled ? TARGETS.classic.mostPrimes : Number.POSITIVE_INFINITY,
+  )
+  const room = top - primes + resultPrimes(brief)
+  const probes = brief.calibration.probes.slice(0, TRIAL_PROBES)
+  const trials = (isLarge ? boosts.slice(0, 1) : boosts).map((inputBoost) => {
     const recipe = recipeFor(brief, target, { inputBoost, comparison }, parameters)
     return {
       inputBoost,
-      error: outputError(brief, { ...recipe, resultPrimes: Math.max(room, REFRESH_PRIMES) }, chooseKeys),
+      error: outputError(
+        brief,
+        { ...recipe, resultPrimes: Math.max(room, REFRESH_PRIMES) },
+        chooseKeys,
+        probes,
+      ),
     }
   })
   return leastBy(trials, ({ error }) => error)
@@ -136,7 +201,7 @@ function chooseMinimax(
   }
   if (best) return best
   throw new Misfit(
-    `too noisy under encryption to count ${certificate.samples} votes soundly. Use fewer samples`,
+    `too noisy under encryption to count ${certificate.samples} votes soundly. Use fewer samples, a lower --fidelity or a narrower --input-range`,
   )
 }
 

@@ -1,16 +1,17 @@
 // What CKKS's noise does to parts of a plan, measured on the simulated back end.
 
 import { packInput } from '../../common/models/packing.js'
+import { encryptionNoise } from '../backends/simulated/noise.js'
 import { Assembler, type Draft } from '../circuits/assembler.js'
-import { oddPolynomial } from '../circuits/polynomial.js'
+import { polynomial } from '../circuits/polynomial.js'
 import { PlainNetwork } from '../graph/network.js'
 import { scaleSeries } from '../math/chebyshev.js'
 import { seededRandom, uniforms } from '../math/random.js'
 import { tabulate } from '../math/vectors.js'
-import { approximate } from '../passes/approximate.js'
 import { assignKeys } from '../passes/assign-keys.js'
 import { pairDifferences, smooth } from '../passes/certify.js'
-import { toCiphertexts } from '../passes/index.js'
+import { condition } from '../passes/condition.js'
+import { draftOf } from '../passes/index.js'
 import type { Recipe } from '../passes/recipe.js'
 import { baseScale, type Program, usedSlots } from '../program/program.js'
 import { perturbationsOf } from '../program/slots.js'
@@ -40,18 +41,23 @@ function simulationOf(
 }
 
 /** The largest error, in logits, of what the network gives: scores, or their differences. */
-export function outputError({ network, calibration }: Brief, recipe: Recipe, chooseKeys: KeyChooser): number {
-  const { parameters, packing, stride, smoothing } = recipe
-  const approximated = approximate(network, packing, recipe.hidden)
-  const outputs = smoothing ? pairDifferences(approximated, smoothing.comparison) : approximated
+export function outputError(
+  { network }: Brief,
+  recipe: Recipe,
+  chooseKeys: KeyChooser,
+  probes: readonly Float32Array[],
+): number {
+  const { parameters, packing, stride, smoothing, resultGain = 1 } = recipe
+  const conditioned = condition(network, recipe)
+  const outputs = smoothing ? pairDifferences(conditioned, smoothing.comparison) : conditioned
   const count = Math.min(Math.floor(usedSlots(parameters) / stride), smoothing?.certificate.samples ?? 1)
   const graph = smoothing ? smooth(outputs, { draws: 'voting', count, afterMean: false }) : outputs
-  const [simulation, program] = simulationOf(toCiphertexts(graph, recipe).draft, parameters, chooseKeys)
+  const [simulation, program] = simulationOf(draftOf(graph, recipe), parameters, chooseKeys)
 
   const plain = new PlainNetwork(outputs)
   const random = seededRandom('planner draws')
   let worst = 0
-  for (const probe of calibration.probes) {
+  for (const probe of probes) {
     const voting = smoothing
       ? [...drawNoise(smoothing.certificate.noise, probe.length, count, random)]
       : [new Float64Array(probe.length)]
@@ -65,24 +71,33 @@ export function outputError({ network, calibration }: Brief, recipe: Recipe, cho
         ),
       )
       for (const [output, value] of exact.entries()) {
-        worst = Math.max(worst, Math.abs(slots[block * stride + output] - value))
+        worst = Math.max(worst, Math.abs(slots[block * stride + output] - value / resultGain))
       }
     }
   }
   return worst / (smoothing?.comparison.gain ?? 1)
 }
 
-/** The largest value that a step takes where it should be 0: at a tie (−shift) and over all losses. */
-export function stepError({ trial, refreshes, mostPrimes }: Target, { stages }: Sign, shift: number): number {
+/**
+ * The largest value that a step takes where it should be 0: at a tie (−shift) and over all losses. Its input has noise
+ * of this deviation, in the imaginary parts too, which each stage magnifies.
+ */
+export function stepError(
+  { trial, refreshes, mostPrimes }: Target,
+  { stages }: Sign,
+  shift: number,
+  deviation: number,
+): number {
   const { parameters } = trial
   const slots = usedSlots(parameters)
   const math = new Assembler(parameters)
-  const input = math.input(Math.min(mostPrimes, parameters.primes.length), baseScale(parameters), slots)
+  const scale = Math.min(baseScale(parameters), encryptionNoise(parameters) / deviation)
+  const input = math.input(Math.min(mostPrimes, parameters.primes.length), scale, slots)
   // A plan refreshes before some stages at most, so this has all of its noise.
   const halfSign = stages
     .with(-1, scaleSeries(stages[stages.length - 1], 0.5))
     .reduce(
-      (x, stage) => oddPolynomial(math, refreshes ? math.refresh(x, mostPrimes) : math.rescale(x), stage),
+      (x, stage) => polynomial(math, refreshes ? math.refresh(x, mostPrimes) : math.rescale(x), stage),
       math.raise(input),
     )
   const step = math.rescale(math.addNumber(halfSign, 0.5))
@@ -91,7 +106,7 @@ export function stepError({ trial, refreshes, mostPrimes }: Target, { stages }: 
   const random = seededRandom('planner trials')
   let worst = 0
   for (let tried = 0; tried < STEP_TRIALS; tried += slots) {
-    const losses = uniforms(random, slots).map((share) => -shift - share ** 2 * WIDEST_TRIAL)
+    const losses = uniforms(random, slots).map((share) => -shift - share ** 2 * WIDEST_TRIAL * (1 - shift))
     for (const value of simulation.slots(losses)) worst = Math.max(worst, Math.abs(value))
   }
   return worst

@@ -23,6 +23,8 @@ const MASK_ERROR = 0.25
 /** Noise has long tails, so the worst that was measured is multiplied by these. */
 const TIE_SAFETY = 1.5
 const MASK_SAFETY = 4
+/** The worst of some 10⁵ slots. */
+const WORST_IN_DEVIATIONS = 4.5
 
 export interface Candidate {
   readonly comparison: Comparison
@@ -48,7 +50,7 @@ export function* minimaxCandidates(
     // A step is half a sign.
     const sign = designSign(degrees, 2 * tolerance)
     const shift = sign.resolution + tieRoom
-    const measured = stepError(target, sign, shift)
+    const measured = stepError(target, sign, shift, differenceError / bare.range / WORST_IN_DEVIATIONS)
     const maskError = tolerance + MASK_SAFETY * Math.max(0, measured - tolerance)
     const squareMask = (votesNeeded - 1) * maskError >= MASK_ERROR
     if ((votesNeeded - 1) * maskError ** 2 >= MASK_ERROR) continue

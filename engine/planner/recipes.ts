@@ -2,24 +2,29 @@
 
 import { type CkksParameters, slotCount } from '../../common/ckks/parameters.js'
 import type { Packing } from '../../common/models/description.js'
-import { type Graph, nodesOf } from '../graph/graph.js'
-import { classCount, layersOf } from '../graph/network.js'
-import { nextPowerOfTwo, sum } from '../math/vectors.js'
-import { approximate } from '../passes/approximate.js'
+import { isChain } from '../graph/chain.js'
+import { activationsOf, type Graph } from '../graph/graph.js'
+import { firstLayerOf, inputWidth } from '../graph/network.js'
+import { largest, nextPowerOfTwo } from '../math/vectors.js'
 import { certify } from '../passes/certify.js'
-import { batchesOf, leastStride } from '../passes/lay-out.js'
+import { condition } from '../passes/condition.js'
 import type { Comparison, Conditioning, Recipe } from '../passes/recipe.js'
+import { positionsOf } from '../passes/tiles.js'
+import { leastStride } from '../passes/windows.js'
 import { baseScale, usedSlots } from '../program/program.js'
+import { isTiled, leastTiledSlots, loweredWidths, tileStride, windowStride } from './arrangement.js'
 import { type Brief, rangeMargin } from './brief.js'
-import { condition } from './conditioning.js'
+import { conditioningFor } from './conditioning.js'
 import type { Target } from './targets.js'
 
-/** Past this width, a layer's encoded weights take gigabytes unless the stride is a power of two. */
-const WIDE_LAYER = 256
 /** Halving the upload costs one more rotation at the top level, and under some 200 KB it saves too little. */
 const LEAST_UPLOAD_PERIOD = 1024
 /** Past this many votes, the result outgrows one 28-bit prime. */
 const MOST_VOTES_IN_ONE_PRIME = 1024
+
+/** Past this, a result's scale nears its modulus. */
+const MOST_SCORE_GAIN = 1e10
+const SCORE_HEADROOM = 4
 
 /** What a search settles, before the ring is known. */
 export interface Choices {
@@ -36,8 +41,12 @@ export function recipeFor(
 ): Recipe {
   const { certificate } = brief
   const { inputBoost, comparison } = choices
-  const [first] = layersOf(brief.network)
-  const sharedPeriod = nextPowerOfTwo(Math.max(first.inputs, loweredWidths(brief)[0], LEAST_UPLOAD_PERIOD))
+  const tiled = isTiled(brief, target)
+  const graph = graphOf(brief, comparison)
+  const stride = (tiled ? tileStride : windowStride)(brief, graph, usedSlots(parameters))
+  const firstReach = tiled ? largest(positionsOf(firstLayerOf(graph))) + 1 : loweredWidths(brief)[0]
+  const firstPeriod = tiled && certificate ? stride : firstReach
+  const sharedPeriod = nextPowerOfTwo(Math.max(inputWidth(graph), firstPeriod, LEAST_UPLOAD_PERIOD))
   return {
     parameters,
     packing: packingOf(brief, baseScale(parameters) * inputBoost),
@@ -47,7 +56,9 @@ export function recipeFor(
     ),
     hidden: conditioningOf(brief),
     smoothing: certificate && comparison && { certificate, comparison },
-    stride: chooseStride(brief, graphOf(brief, comparison), usedSlots(parameters)),
+    resultGain: certificate ? 1 : scoreGain(brief),
+    tiled,
+    stride,
     babySteps: 8,
     mostPrimes: target.refreshes ? target.mostPrimes : Number.POSITIVE_INFINITY,
     resultPrimes: resultPrimes(brief),
@@ -56,7 +67,7 @@ export function recipeFor(
 
 /** The whole graph, whose shape does not depend on the ring. */
 export function graphOf(brief: Brief, comparison: Comparison | undefined): Graph {
-  const graph = approximate(brief.network, packingOf(brief, 1), conditioningOf(brief))
+  const graph = condition(brief.network, { packing: packingOf(brief, 1), hidden: conditioningOf(brief) })
   return brief.certificate && comparison ? certify(graph, brief.certificate, comparison) : graph
 }
 
@@ -65,24 +76,20 @@ export function bareComparison(
   brief: Brief,
   range = brief.calibration.spread * rangeMargin(brief.calibration),
 ): Comparison {
-  const [first, ...later] = layersOf(brief.network)
+  const [first, second] = activationsOf(brief.network, 'powers')
   const meanIsQuadratic =
-    later.length === 1 && first.activation?.length === 3 && conditioningOf(brief)[0].monic
-  const preselection = later.length === 0 || meanIsQuadratic ? 'virtual' : 'drawn'
+    !first || (!second && first.function.coefficients.length === 3 && conditioningOf(brief)[0].monic)
+  const preselection = isChain(brief.network) && meanIsQuadratic ? 'virtual' : 'drawn'
   return { range, gain: 1 / range, shift: 0, stages: [[0, 1]], preselection, squareMask: false, maskGain: 1 }
 }
 
-/** The outputs of each layer once it is lowered: a certificate compares every ordered pair of classes. */
-export function loweredWidths({ network, certificate }: Brief): number[] {
-  const widths = layersOf(network).map(({ outputs }) => outputs)
-  const classes = classCount(network)
-  return certificate ? widths.with(-1, classes * (classes - 1)) : widths
-}
-
 /** The slots that one sample and the input need. */
-export function slotsNeeded(brief: Brief): number {
+export function slotsNeeded(brief: Brief, target: Target): number {
+  // Pairs of classes are counted before they are made, since there may be very many.
+  const least = leastTiledSlots(brief)
+  if (isTiled(brief, target) || least > usedSlots(target.trial.parameters)) return least
   const graph = graphOf(brief, brief.certificate && bareComparison(brief))
-  return Math.max(leastStride(graph), nextPowerOfTwo(nodesOf(graph)[0].width))
+  return Math.max(leastStride(graph), nextPowerOfTwo(inputWidth(graph)))
 }
 
 /** A verdict is one small number among zeros, so its coefficients are tiny. Scores repeat, and may be any size. */
@@ -90,27 +97,33 @@ export function resultPrimes({ certificate }: Brief): number {
   return certificate && certificate.samples <= MOST_VOTES_IN_ONE_PRIME ? 1 : 2
 }
 
-function conditioningOf({ network, calibration }: Brief): Conditioning[] {
-  return layersOf(network).flatMap(({ activation }, layer) =>
-    activation ? [condition(activation, calibration.magnitudes[layer])] : [],
-  )
+/**
+ * Outside its range a series is huge. Scores that repeat have few coefficients, so one that wraps the modulus may still
+ * look small beside it, though not beside this. A verdict needs none, since its comparisons blow up.
+ */
+export function scoreLimit(brief: Brief): number | undefined {
+  if (brief.certificate || activationsOf(brief.network, 'chebyshev').length === 0) return undefined
+  return 2 ** Math.ceil(Math.log2(SCORE_HEADROOM * rangeMargin(brief.calibration) * largestScore(brief)))
 }
 
-/** A power of two makes the weights' plaintexts small, so it is taken whenever it costs no more ciphertexts. */
-function chooseStride(brief: Brief, graph: Graph, slots: number): number {
-  const least = leastStride(graph)
-  const round = nextPowerOfTwo(least)
-  const groups = nodesOf(graph).flatMap(({ kind, samples }) => (kind === 'noise' && samples ? samples : []))
-  const ciphertexts = (stride: number): number =>
-    sum(groups.map((samples) => batchesOf(samples, { slots, stride }).length))
-  return ciphertexts(round) === ciphertexts(least) || Math.max(...loweredWidths(brief)) > WIDE_LAYER
-    ? round
-    : least
+/** The power of ten that makes the largest score at least 1, so that small ones keep their digits. */
+function scoreGain(brief: Brief): number {
+  return Math.min(MOST_SCORE_GAIN, 10 ** Math.max(0, Math.ceil(-Math.log10(largestScore(brief)))))
+}
+
+function largestScore({ calibration }: Brief): number {
+  return largest(calibration.logitRange.map(Math.abs)) || 1
+}
+
+function conditioningOf({ network, calibration }: Brief): Conditioning[] {
+  return activationsOf(network, 'powers').map((activation, layer) =>
+    conditioningFor(activation.function.coefficients, calibration.magnitudes[layer]),
+  )
 }
 
 /** Each feature goes to [0, 1], and the features repeat with a power-of-two period. */
 function packingOf({ network, about }: Brief, scale: number): Packing {
-  const [{ inputs }] = layersOf(network)
+  const inputs = inputWidth(network)
   const { min, max } = about.input
   return {
     version: 1,

@@ -1,6 +1,8 @@
 // What a program costs, read off its instructions. Work is counted in transforms of one row.
 
 import { digitCount, type KeyLevel, type KeySpec } from '../../common/ckks/keys.js'
+import type { Draft } from '../circuits/assembler.js'
+import { sum } from '../math/vectors.js'
 import type { Plan } from '../model/model.js'
 import { type Instruction, lastUses, MAX_OPEN_REFRESHES } from './program.js'
 
@@ -60,6 +62,22 @@ export function workOf({ description: { encryption }, program }: Plan): number {
   return rows * encryption.ringDegree
 }
 
+/** What a server holds of a draft's diagonals. Each has two 4-byte residues for each slot of its period, at each prime. */
+export function encodedBytes({ operations, constants }: Draft, slots: number): number {
+  const groups = new Map<string, number>()
+  for (const operation of operations) {
+    if (operation.op !== 'multiplyDiagonals') continue
+    const { constant, first, offsets, primes } = operation
+    const diagonals = constants[constant]
+    if (diagonals.kind !== 'diagonals') continue
+    const periods = [diagonals.rows, diagonals.columns].map(({ stride }) =>
+      slots % stride === 0 ? stride : slots,
+    )
+    groups.set([constant, first, primes].join(), 8 * offsets.length * Math.max(...periods) * primes)
+  }
+  return sum(groups.values())
+}
+
 /** The most that one prediction holds at once in `native`: ciphertexts, the masks of open refreshes, and its noise. */
 export function peakBytes({ description, program }: Plan): number {
   const { encryption, certificate, refreshes } = description
@@ -75,5 +93,5 @@ export function peakBytes({ description, program }: Plan): number {
   }
   const masks = Math.min(refreshes.flat().length, MAX_OPEN_REFRESHES)
   const draws = certificate ? certificate.samples + certificate.preselectSamples : 0
-  return encryption.ringDegree * (4 * mostRows + 8 * masks) + 8 * draws * (smoothing?.units ?? 0)
+  return encryption.ringDegree * (4 * mostRows + 8 * masks) + 8 * draws * (smoothing?.rowGains.length ?? 0)
 }

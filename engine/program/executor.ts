@@ -38,7 +38,7 @@ export class Executor {
     private readonly program: Program,
     private readonly keySpecs: readonly KeySpec[],
   ) {
-    this.slots = new SlotMaker(program.arrays, usedSlots(evaluator.parameters))
+    this.slots = new SlotMaker(usedSlots(evaluator.parameters))
     this.freedAfter = lastUses(program.instructions)
     this.work = workOfEach(program.instructions, keySpecs)
   }
@@ -120,10 +120,8 @@ export class Executor {
       case 'multiplyConstant':
         return evaluator.multiplyPlainSum(operands, [this.encoded(instruction.constant, factorScale, primes)])
       case 'multiplyDiagonals': {
-        const { constant, first } = instruction
-        const diagonals = operands.map((_, offset) =>
-          this.encoded(constant, factorScale, primes, first, offset),
-        )
+        const { constant, first, offsets } = instruction
+        const diagonals = offsets.map((offset) => this.encoded(constant, factorScale, primes, first, offset))
         return evaluator.multiplyPlainSum(operands, diagonals)
       }
       case 'addNoise': {

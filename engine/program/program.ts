@@ -3,26 +3,32 @@
 
 import { z } from 'zod'
 import { bitLength, type CkksParameters, slotCount } from '../../common/ckks/parameters.js'
+import { integers, matrixSchema, reals } from '../math/matrix.js'
 
 const index = z.int().min(0)
 const count = z.int().positive()
 
-/**
- * Where a tensor's units sit. In each whole block of `stride` slots, position p < `reach` holds unit p mod `cycle`,
- * unless that is past `units`.
- */
-const pattern = z.object({ units: count, cycle: count, stride: count, reach: count })
+/** In each whole block of `stride` slots, position p < `reach` holds unit p mod `cycle`, unless that is past `units`. */
+const window = z.object({ units: count, cycle: count, stride: count, reach: count })
+/** In each block of `stride` slots, position p holds the unit whose `positions` entry is `part` × `stride` + p. */
+const tile = z.object({ positions: integers, stride: count, part: index })
+/** Where a tensor's units sit in one of its ciphertexts. */
+const pattern = z.union([window, tile])
 
-/** Slots that are the same for every prediction. `values` and `weights` name arrays; matrices are row-major. */
+/** Slots that are the same for every prediction. */
 const constant = z.discriminatedUnion('kind', [
-  z.object({ kind: z.literal('vector'), values: index, pattern, padding: z.number() }),
-  /** Diagonal d has in slot t: gain × the weight from the unit at slot t + d of `columns` to that at t of `rows`. */
+  z.object({ kind: z.literal('vector'), values: reals, pattern, padding: z.number() }),
+  /**
+   * Diagonal d has in slot t: gain × the weight from the unit at slot t + d of `columns` to that at t of `rows`.
+   * Under `withinBlock` it has 0 where the two are in different blocks.
+   */
   z.object({
     kind: z.literal('diagonals'),
-    weights: index,
+    matrix: matrixSchema,
     rows: pattern,
     columns: pattern,
     gain: z.number(),
+    withinBlock: z.boolean(),
   }),
 ])
 
@@ -39,7 +45,7 @@ const noise = z.discriminatedUnion('kind', [
     stride: count,
   }),
   /** In block 0: the variance of each unit's preselection draws, through a matrix. */
-  z.object({ kind: z.literal('variance'), weights: index, pattern }),
+  z.object({ kind: z.literal('variance'), matrix: matrixSchema, pattern }),
 ])
 
 const value = {
@@ -48,7 +54,7 @@ const value = {
   /** Of the result. */
   primes: count,
   scale: z.number().positive(),
-  stage: z.enum(['first layer', 'smoothing', 'argmax', 'counting']),
+  stage: z.enum(['first layer', 'smoothing', 'hidden layers', 'argmax', 'counting']),
 }
 
 const instruction = z.discriminatedUnion('op', [
@@ -57,8 +63,14 @@ const instruction = z.discriminatedUnion('op', [
   /** A factor is encoded at the ratio of the result's scale to the operand's, and a term at the operand's. */
   z.object({ op: z.literal(['addNumber', 'multiplyNumber']), number: z.number(), ...value }),
   z.object({ op: z.literal(['addConstant', 'multiplyConstant']), constant: index, ...value }),
-  /** Σ operand b × diagonal `first` + b, each diagonal moved right by `first` slots. */
-  z.object({ op: z.literal('multiplyDiagonals'), constant: index, first: index, ...value }),
+  /** Σ operand b × diagonal `first` + `offsets[b]`, each diagonal moved right by `first` slots. */
+  z.object({
+    op: z.literal('multiplyDiagonals'),
+    constant: index,
+    first: index,
+    offsets: z.array(index),
+    ...value,
+  }),
   z.object({ op: z.literal('addNoise'), noise: index, ...value }),
   /** `key` is a position in the description's list. */
   z.object({ op: z.literal(['relinearize', 'rotate']), key: index, ...value }),
@@ -69,18 +81,20 @@ const instruction = z.discriminatedUnion('op', [
 export const programSchema = z.object({
   constants: z.array(constant),
   /** The first layer, through which each draw of noise goes once it is packed as the input is. */
-  smoothing: z.object({ weights: index, units: count }).optional(),
+  smoothing: matrixSchema.optional(),
   noise: z.array(noise),
   /** The last one is the result. */
   instructions: z.array(instruction).min(1),
 })
 
+export type Window = z.infer<typeof window>
+export type Tile = z.infer<typeof tile>
 export type Pattern = z.infer<typeof pattern>
 export type Constant = z.infer<typeof constant>
 export type NoiseSlots = z.infer<typeof noise>
 export type Instruction = z.infer<typeof instruction>
 export type Stage = Instruction['stage']
-export type Program = z.infer<typeof programSchema> & { readonly arrays: readonly Float64Array[] }
+export type Program = z.infer<typeof programSchema>
 
 /** Enough to keep both sides busy. Each holds a ciphertext's worth of the server's memory. */
 export const MAX_OPEN_REFRESHES = 8

@@ -1,7 +1,7 @@
 // From a program's compact constants, and a prediction's noise, to the slots that are encoded.
 
 import { forFeature, type Packing } from '../../common/models/description.js'
-import { multiplyVector } from '../math/matrix.js'
+import { multiplyVector, weightAt } from '../math/matrix.js'
 import { mean, tabulate } from '../math/vectors.js'
 import type { Draws } from '../smoothing.js'
 import type { Constant, NoiseSlots, Pattern, Program } from './program.js'
@@ -11,47 +11,33 @@ export type Perturbations = Readonly<Record<keyof Draws, readonly Float64Array[]
 
 export const UNPERTURBED: Perturbations = { preselection: [], voting: [] }
 
-export function perturbationsOf(
-  { smoothing, arrays }: Program,
-  { gain }: Packing,
-  draws: Draws,
-): Perturbations {
+export function perturbationsOf({ smoothing }: Program, { gain }: Packing, draws: Draws): Perturbations {
   if (!smoothing) return UNPERTURBED
-  const weights = arrays[smoothing.weights]
-  const first = { weights, outputs: smoothing.units, inputs: weights.length / smoothing.units }
-  const packed = new Float64Array(first.inputs)
-  const through = (draw: Float64Array): Float64Array => {
-    for (let feature = 0; feature < packed.length; feature++)
-      packed[feature] = draw[feature] * forFeature(gain, feature)
-    return multiplyVector(first, packed)
-  }
+  const columnGains = smoothing.columnGains.map((own, feature) => own * forFeature(gain, feature))
+  const through = (draw: Float64Array): Float64Array => multiplyVector({ ...smoothing, columnGains }, draw)
   return { preselection: Array.from(draws.preselection, through), voting: Array.from(draws.voting, through) }
 }
 
 export class SlotMaker {
-  constructor(
-    private readonly arrays: Program['arrays'],
-    private readonly slots: number,
-  ) {}
+  private readonly units = new Map<Pattern, Int32Array>()
+
+  constructor(private readonly slots: number) {}
 
   /** One period of a vector, or of diagonal `first + offset` moved right by `first`. */
   constant(constant: Constant, first = 0, offset = 0): Float64Array {
     if (constant.kind === 'vector') {
       const { pattern, values, padding } = constant
-      return tabulate(
-        this.periodOf(pattern),
-        (slot) => this.arrays[values][this.unitAt(pattern, slot)] ?? padding,
-      )
+      const units = this.unitsOf(pattern)
+      return tabulate(this.periodOf(pattern), (slot) => (units[slot] < 0 ? padding : values[units[slot]]))
     }
-    const { rows, columns, gain } = constant
-    const weights = this.arrays[constant.weights]
-    const period = Math.max(this.periodOf(rows), this.periodOf(columns))
+    const { matrix, gain, withinBlock } = constant
+    const [rows, columns] = [this.unitsOf(constant.rows), this.unitsOf(constant.columns)]
+    const period = Math.max(this.periodOf(constant.rows), this.periodOf(constant.columns))
     const diagonal = new Float64Array(period)
     for (let slot = 0; slot < period; slot++) {
-      const row = this.unitAt(rows, slot)
-      const column = this.unitAt(columns, (slot + first + offset) % this.slots)
-      if (row >= 0 && column >= 0)
-        diagonal[(slot + first) % period] = gain * weights[row * columns.units + column]
+      const source = (slot + first + offset) % this.slots
+      if (rows[slot] < 0 || columns[source] < 0 || (withinBlock && source >= period)) continue
+      diagonal[(slot + first) % period] = gain * weightAt(matrix, rows[slot], columns[source])
     }
     return diagonal
   }
@@ -65,19 +51,14 @@ export class SlotMaker {
     }
     const centre = mean(preselection)
     const variance = mean(preselection.map((draw) => draw.map((value, unit) => (value - centre[unit]) ** 2)))
-    const matrix = {
-      weights: this.arrays[noise.weights],
-      inputs: variance.length,
-      outputs: noise.pattern.units,
-    }
-    return this.blocks(noise.pattern, noise.pattern.stride, [multiplyVector(matrix, variance)])
+    return this.blocks(noise.pattern, noise.pattern.stride, [multiplyVector(noise.matrix, variance)])
   }
 
   private blocks(pattern: Pattern, stride: number, rows: readonly Float64Array[]): Float64Array {
+    const units = this.unitsOf(pattern)
     const slots = new Float64Array(this.slots)
     for (let slot = 0; slot < rows.length * stride; slot++) {
-      const unit = this.unitAt(pattern, slot)
-      if (unit >= 0) slots[slot] = rows[Math.floor(slot / stride)][unit]
+      if (units[slot] >= 0) slots[slot] = rows[Math.floor(slot / stride)][units[slot]]
     }
     return slots
   }
@@ -87,10 +68,26 @@ export class SlotMaker {
     return this.slots % stride === 0 ? stride : this.slots
   }
 
-  /** −1 where there is none. */
-  private unitAt({ units, cycle, stride, reach }: Pattern, slot: number): number {
-    const position = slot % stride
-    const unit = position % cycle
-    return position < reach && unit < units && slot - position + stride <= this.slots ? unit : -1
+  /** For each slot its unit, or −1. */
+  private unitsOf(pattern: Pattern): Int32Array {
+    if (!this.units.has(pattern)) {
+      const block = blockOf(pattern)
+      const units = new Int32Array(this.slots).fill(-1)
+      for (let start = 0; start + block.length <= this.slots; start += block.length) units.set(block, start)
+      this.units.set(pattern, units)
+    }
+    return this.units.get(pattern) as Int32Array
   }
+}
+
+function blockOf(pattern: Pattern): Int32Array {
+  const block = new Int32Array(pattern.stride).fill(-1)
+  if ('cycle' in pattern) {
+    const { units, cycle, reach } = pattern
+    return block.map((_, position) => (position < reach && position % cycle < units ? position % cycle : -1))
+  }
+  for (const [unit, position] of pattern.positions.entries()) {
+    if (Math.floor(position / pattern.stride) === pattern.part) block[position % pattern.stride] = unit
+  }
+  return block
 }

@@ -7,6 +7,7 @@ import {
   type Constant,
   type Instruction,
   MAX_OPEN_REFRESHES,
+  type NoiseSlots,
   type Pattern,
   type Program,
   refreshRounds,
@@ -44,37 +45,33 @@ export function validateProgram(program: Program, description: PhoenixDescriptio
   checkDraws(program, description)
 }
 
-function checkConstants(
-  { arrays, constants, noise, smoothing }: Program,
-  description: PhoenixDescription,
-): void {
+function checkConstants({ constants, noise, smoothing }: Program, description: PhoenixDescription): void {
   const slots = usedSlots(description.encryption)
-  const fits = ({ units, cycle, stride, reach }: Pattern): boolean =>
-    units <= cycle && reach <= stride && stride <= slots
-  const holds = (array: number, length: number): boolean => arrays[array]?.length === length
+  const holds = (pattern: Pattern, units: number | undefined): boolean =>
+    pattern.stride <= slots &&
+    ('cycle' in pattern
+      ? pattern.units === units && units <= pattern.cycle && pattern.reach <= pattern.stride
+      : pattern.positions.length === units && slots % pattern.stride === 0)
   const isSound = (constant: Constant): boolean =>
     constant.kind === 'vector'
-      ? fits(constant.pattern) && holds(constant.values, constant.pattern.units)
-      : [constant.rows, constant.columns].every(fits) &&
-        holds(constant.weights, constant.rows.units * constant.columns.units)
+      ? holds(constant.pattern, constant.values.length)
+      : holds(constant.rows, constant.matrix.rowGains.length) &&
+        holds(constant.columns, constant.matrix.columnGains.length)
 
-  demand(
-    arrays.every((array) => array.every(Number.isFinite)),
-    'a constant is not finite',
-  )
   demand(constants.every(isSound), 'a constant does not fit its array or the slots')
-  const units = smoothing?.units ?? 0
   demand(
-    !smoothing || holds(smoothing.weights, units * featureCount(description.input.shape)),
+    !smoothing || smoothing.columnGains.length === featureCount(description.input.shape),
     "the noise's matrix does not fit the input",
   )
+  const units = smoothing?.rowGains.length
   for (const slotted of noise) {
     const isFitting =
       slotted.kind === 'draws'
-        ? slotted.pattern.units === units &&
+        ? holds(slotted.pattern, units) &&
           (slotted.count + Number(slotted.afterMean)) * slotted.stride <= slots
-        : holds(slotted.weights, slotted.pattern.units * units)
-    demand(isFitting && fits(slotted.pattern), 'noise does not fit its array or the slots')
+        : holds(slotted.pattern, slotted.matrix.rowGains.length) &&
+          slotted.matrix.columnGains.length === units
+    demand(isFitting, 'noise does not fit its array or the slots')
   }
 }
 
@@ -87,7 +84,9 @@ function checkInstruction(
   const { op, primes, scale, operands } = instruction
   demand((op === 'input') === (sizes.length === 0), 'is out of place: a program starts with its one input')
   const arity =
-    { input: 0, add: 2, multiply: 2, multiplyDiagonals: Math.max(1, operands.length) }[op as string] ?? 1
+    'offsets' in instruction
+      ? Math.max(1, instruction.offsets.length)
+      : ({ input: 0, add: 2, multiply: 2 }[op as string] ?? 1)
   demand(operands.length === arity, `has ${operands.length} operands`)
   demand(
     operands.every((operand) => operand < sizes.length),
@@ -190,14 +189,18 @@ function checkDraws({ instructions, noise, smoothing }: Program, { certificate }
     'noise' in instruction ? noise[instruction.noise] : [],
   )
   demand(Boolean(smoothing) === Boolean(certificate), 'its noise does not go with its certificate')
-  const taken = { voting: 0, preselection: 0 }
-  for (const batch of added.filter((slotted) => slotted.kind === 'draws').sort((a, b) => a.first - b.first)) {
-    demand(batch.first === taken[batch.draws], `it skips or repeats ${batch.draws} draws`)
-    taken[batch.draws] += batch.count
+  const batches = added.filter((slotted) => slotted.kind === 'draws').sort((a, b) => a.first - b.first)
+  const partOf = ({ pattern }: NoiseSlots): number => ('part' in pattern ? pattern.part : 0)
+  for (const part of batches.length > 0 ? new Set(batches.map(partOf)) : [0]) {
+    const taken = { voting: 0, preselection: 0 }
+    for (const batch of batches.filter((each) => partOf(each) === part)) {
+      demand(batch.first === taken[batch.draws], `it skips or repeats ${batch.draws} draws`)
+      taken[batch.draws] += batch.count
+    }
+    demand(
+      taken.voting === (certificate?.samples ?? 0) &&
+        [0, certificate?.preselectSamples].includes(taken.preselection),
+      "it does not take the certificate's number of draws",
+    )
   }
-  demand(
-    taken.voting === (certificate?.samples ?? 0) &&
-      [0, certificate?.preselectSamples].includes(taken.preselection),
-    "it does not take the certificate's number of draws",
-  )
 }

@@ -7,7 +7,7 @@ import {
   type PhoenixDescription,
   type PlanName,
 } from '../../common/models/description.js'
-import { readScores, readVerdict } from '../../common/models/verdict.js'
+import { probabilitiesOf, readScores, readVerdict } from '../../common/models/verdict.js'
 import { certifiedRadius, probabilityAtLeast } from '../../common/statistics.js'
 import type { Receipt } from '../answer.js'
 
@@ -58,7 +58,10 @@ interface Logits {
   status: 'predicted'
   class: number
   label: string
+  /** From before a last Softmax or Sigmoid. */
   scores: number[]
+  /** One for each class, if the network ended in one of those. */
+  probabilities?: number[]
 }
 
 export type Certified = Certification & Guarantee & PhoenixReceipt
@@ -111,10 +114,16 @@ export function readAnswer(
   description: PhoenixDescription,
   slots: Float64Array,
 ): Logits | ((Certification | typeof ABSTENTION) & Guarantee) {
-  const { certificate, labels } = description
+  const { certificate, labels, link } = description
   if (!certificate) {
     const { class: winner, scores } = readScores(description, slots)
-    return { status: 'predicted', class: winner, label: labels[winner], scores }
+    return {
+      status: 'predicted',
+      class: winner,
+      label: labels[winner],
+      scores,
+      ...(link && { probabilities: probabilitiesOf(link, scores) }),
+    }
   }
   const verdict = readVerdict(description, slots)
   if (!verdict) return { ...ABSTENTION, ...guaranteeOf(certificate, description, null) }

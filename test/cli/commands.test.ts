@@ -50,6 +50,25 @@ test('predict prints one line for each input, in order, and goes on after a bad 
   expect(outcome.status).toBe(2)
 })
 
+test('a network that ended in a softmax gives probabilities too', async () => {
+  const { address } = await startServer(
+    await modelsFolder(await scoresModel({ link: 'softmax', plans: ['one-round'] })),
+  )
+  const outcome = await veilWith(newFolder())(
+    'predict',
+    rows,
+    '--model',
+    'scores',
+    '--json',
+    '--server',
+    address,
+  )
+  const total = Math.E + 2
+  expect(linesOf(outcome)[0].probabilities).toEqual(
+    [Math.E, 1, 1].map((weight) => expect.closeTo(weight / total, 3)),
+  )
+})
+
 test('predict insists on a plan, and its keys are rotated on that plan', async () => {
   const veil = veilWith(newFolder())
   const outcome = await veil('predict', rows, '--model', 'scores', '--plan', 'classic', '--json')

@@ -37,11 +37,15 @@ describe('a tabular model', () => {
     writeModel('loans.onnx', [2], (g, x) =>
       g.op('Sigmoid', [g.op('MatMul', [g.square(x), g.floats([2, 1], [1, -1])])]),
     )
-    writeModel('relu.onnx', [2], (g, x) => g.op('Relu', [x]))
+    writeModel('argmax.onnx', [2], (g, x) => g.op('Hardmax', [x]))
     write('train.csv', 'income,debt,label\n1,5,0\n5,1,1\n2,4,0\n4,2,1\n')
     write('wide.csv', 'income,debt,age\n1,5,30\n')
     write('cut.onnx', readFileSync(path('loans.onnx')).subarray(0, 50))
-    expect(succeed(`${COMPILE} ${FAIRNESS}`)).toMatch(/individual fairness.*of 32 votes.*Wrote models.loans/s)
+    expect(veil(`${COMPILE} ${FAIRNESS}`)).toMatchObject({
+      status: 0,
+      stdout: expect.stringMatching(/individual fairness.*of 32 votes.*Wrote models.loans/s),
+      stderr: expect.stringMatching(/last sigmoid is left out/),
+    })
   })
 
   test("takes its features from the calibration table, and each one's σ by name", () => {
@@ -74,7 +78,7 @@ describe('a tabular model', () => {
   })
 
   test.each([
-    [`${COMPILE.replace('loans.onnx', 'relu.onnx')} --sigma 1`, /"\/0\/Relu".*polynomial/],
+    [`${COMPILE.replace('loans.onnx', 'argmax.onnx')} --sigma 1`, /"\/0\/Hardmax".*up to its logits/],
     [`${COMPILE.replace('loans.onnx', 'cut.onnx')} --sigma 1`, /cut.onnx is damaged/],
     [`${COMPILE} --sigma 1 --calibration wide.csv`, /wide.csv: .*3 columns.*takes 2/],
     [`${COMPILE} --sigma income=1`, /leaves out "debt"/],

@@ -42,6 +42,21 @@ test('colour comes channels first, transparency is black, and pixels span the in
   ])
 })
 
+test('a model with one long axis takes a square image in order, and a strip of its own size as it is', async () => {
+  const values = [0, 60, 120, 240]
+  const png = (width, height) =>
+    sharp(Buffer.from(values), { raw: { width, height, channels: 1 } })
+      .png()
+      .toBuffer()
+  for (const shape of [
+    [4, 1],
+    [1, 4],
+    [1, 1, 4],
+  ])
+    expect(await read(await png(2, 2), model(shape))).toEqual([values])
+  expect(await read(await png(4, 1), model([1, 4]))).toEqual([values])
+})
+
 test('an image that is cut short, or past a limit, is refused', async () => {
   const png = await picture().png().toBuffer()
   for (const whole of [png, await picture().resize(300).jpeg().toBuffer()])

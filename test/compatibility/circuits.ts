@@ -3,7 +3,6 @@
 import { readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { packagePath } from '../../common/paths.js'
-import { layersOf } from '../../engine/graph/network.js'
 import { loadCompiledModel } from '../../engine/model/load.js'
 import { compileNetwork } from '../support/networks.js'
 
@@ -22,6 +21,6 @@ export function casesIn(folder) {
 
 /** The same network and certificate through today's compiler, so its cases still hold. */
 export async function recompile(folder, options) {
-  const { network, description } = await loadCompiledModel(folder)
-  return (await compileNetwork(layersOf(network), description.certificate, options)).model
+  const { original, description } = await loadCompiledModel(folder)
+  return (await compileNetwork(original, description.certificate, options)).model
 }

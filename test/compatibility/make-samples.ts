@@ -2,7 +2,7 @@
 
 import { cpSync, mkdirSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { networkOf } from '../../engine/graph/network.js'
+import { chainOf } from '../../engine/graph/chain.js'
 import { compile } from '../../toolkit/compile.js'
 import { saveModel } from '../../toolkit/save.js'
 import { doublingModel, saveCspsModels } from '../support/csps.js'
@@ -18,7 +18,7 @@ async function linearModel() {
   const weights = Float64Array.of(1, 1, 0, 0, 0, 0, 1, -1)
   const { model } = await compile({
     name: 'scores',
-    network: networkOf([{ inputs: 4, outputs: 2, weights, bias: new Float64Array(2) }]),
+    network: chainOf([{ inputs: 4, outputs: 2, weights, bias: new Float64Array(2) }]),
     inputShape: [4],
     features: FEATURES,
     inputRange: [0, 1],

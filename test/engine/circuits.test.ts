@@ -2,13 +2,14 @@ import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { Assembler } from '../../engine/circuits/assembler.js'
 import { multiplyMatrix } from '../../engine/circuits/linear.js'
-import { oddPolynomial, polynomialDepth } from '../../engine/circuits/polynomial.js'
+import { polynomial, polynomialDepth } from '../../engine/circuits/polynomial.js'
 import { selectorOffset, windowProduct, windowSum } from '../../engine/circuits/windows.js'
 import { evaluateSeries } from '../../engine/math/chebyshev.js'
-import { multiplyVector } from '../../engine/math/matrix.js'
+import { denseMatrix, multiplyVector } from '../../engine/math/matrix.js'
 import { seededRandom, uniforms } from '../../engine/math/random.js'
 import { sum, tabulate } from '../../engine/math/vectors.js'
 import { assignKeys } from '../../engine/passes/assign-keys.js'
+import { denseSchedule } from '../../engine/passes/diagonals.js'
 import { catalogueKeys } from '../../engine/planner/keys/catalogue.js'
 import { TARGETS } from '../../engine/planner/targets.js'
 import { Simulation } from '../../engine/runtime/simulation.js'
@@ -49,7 +50,7 @@ test.each([1, 2, 3, 4, 6, 7, 9, 11, 16])('a selected product of %i slots takes t
   const values = uniforms(random, SLOTS).map((value) => 0.8 + value / 5)
   const selector = tabulate(SLOTS, (slot) => Number(slot === 40 + selectorOffset(count)))
   const { slots, levels } = run(values, (math, x) => {
-    const constant = { kind: 'vector', values: math.array(selector), pattern: filling(SLOTS), padding: 0 }
+    const constant = { kind: 'vector', values: selector, pattern: filling(SLOTS), padding: 0 }
     return windowProduct(math, math.raise(x), count, constant)
   })
   expect(slots[40]).toBeCloseTo(
@@ -60,19 +61,34 @@ test.each([1, 2, 3, 4, 6, 7, 9, 11, 16])('a selected product of %i slots takes t
   expect(levels).toBe(1 + Math.ceil(Math.log2(count + 1)))
 })
 
-test.each([5, 9, 13])('an odd polynomial of degree %i has its plain values', (degree) => {
-  const series = [...uniforms(random, degree + 1)].map((value, k) => (k % 2 ? (value - 0.5) / 2 : 0))
-  const values = uniforms(random, SLOTS).map((value) => 2 * value - 1)
-  const { slots, levels } = run(values, (math, x) => oddPolynomial(math, x, series))
-  for (const [slot, x] of values.entries()) expect(slots[slot]).toBeCloseTo(evaluateSeries(series, x), 3)
-  expect(levels).toBe(polynomialDepth(degree))
+test('a polynomial has its plain values and the least depth, whichever terms it lacks', () => {
+  const lacks = fc.constantFrom(
+    () => false,
+    (k) => k % 2 === 0,
+    (k) => k % 2 === 1,
+    (k) => k % 7 !== 0,
+    () => true,
+  )
+  fc.assert(
+    fc.property(fc.integer({ min: 1, max: 127 }), lacks, (degree, isLacking) => {
+      const series = [...uniforms(random, degree + 1)].map((value, k) =>
+        k < degree && isLacking(k) ? 0 : value / (1 + k ** 2),
+      )
+      const values = uniforms(random, SLOTS).map((value) => 2 * value - 1)
+      const { slots, levels } = run(values, (math, x) => polynomial(math, x, series))
+      const errors = values.map((x, slot) => Math.abs(slots[slot] - evaluateSeries(series, x)))
+      expect(Math.max(...errors)).toBeLessThan(1e-4)
+      expect(levels).toBe(polynomialDepth(degree))
+    }),
+    { numRuns: 60 },
+  )
 })
 
 test('diagonals multiply by their matrix, for any shape and baby steps', () => {
   const size = fc.integer({ min: 1, max: 40 })
   fc.assert(
     fc.property(size, size, fc.constantFrom(1, 3, 4, 16), (inputs, outputs, babySteps) => {
-      const weights = uniforms(random, inputs * outputs)
+      const matrix = denseMatrix(inputs, uniforms(random, inputs * outputs))
       const vector = uniforms(random, inputs)
       const { slots } = run(
         tabulate(SLOTS, (slot) => vector[slot % inputs]),
@@ -80,15 +96,18 @@ test('diagonals multiply by their matrix, for any shape and baby steps', () => {
           const rows = { ...filling(outputs), reach: outputs }
           const diagonals = {
             kind: 'diagonals',
-            weights: math.array(weights),
+            matrix,
             rows,
             columns: filling(inputs),
             gain: 1,
           }
-          return multiplyMatrix(math, math.raise(x), diagonals, inputs, babySteps)
+          const [groups] = denseSchedule(inputs, babySteps)
+          return multiplyMatrix(math, [math.raise(x)], [diagonals], groups, (value, step) =>
+            math.rotate(value, step),
+          )
         },
       )
-      for (const [output, value] of multiplyVector({ inputs, outputs, weights }, vector).entries()) {
+      for (const [output, value] of multiplyVector(matrix, vector).entries()) {
         expect(slots[output]).toBeCloseTo(value, 3)
       }
     }),

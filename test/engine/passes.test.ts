@@ -4,17 +4,19 @@ import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import { keySetBytes } from '../../common/ckks/sizes.js'
 import { packInput } from '../../common/models/packing.js'
+import { chainOf } from '../../engine/graph/chain.js'
 import { nodesOf, readersOf } from '../../engine/graph/graph.js'
-import { networkOf, PlainNetwork } from '../../engine/graph/network.js'
+import { PlainNetwork } from '../../engine/graph/network.js'
 import { printGraph } from '../../engine/graph/print.js'
 import { seededRandom, uniforms } from '../../engine/math/random.js'
 import { sum } from '../../engine/math/vectors.js'
-import { approximate } from '../../engine/passes/approximate.js'
 import { certify } from '../../engine/passes/certify.js'
+import { condition } from '../../engine/passes/condition.js'
 import { lower } from '../../engine/passes/index.js'
-import { batchesOf, leastStride } from '../../engine/passes/lay-out.js'
+import { batchesOf } from '../../engine/passes/lay-out.js'
 import { depthOf, highestLevel, placeLevels } from '../../engine/passes/place-levels.js'
 import { routeOf, stepOf } from '../../engine/passes/routes.js'
+import { leastStride } from '../../engine/passes/windows.js'
 import { catalogue } from '../../engine/planner/keys/catalogue.js'
 import { TARGETS } from '../../engine/planner/targets.js'
 import { MAX_OPEN_REFRESHES } from '../../engine/program/program.js'
@@ -25,7 +27,7 @@ const width = fc.integer({ min: 2, max: 12 })
 const shapes = fc.array(width, { minLength: 2, maxLength: 6 })
 
 function conditioned(widths, degree = 2, monic = true) {
-  const network = networkOf(randomNetwork(widths, widths.join(), degree))
+  const network = chainOf(randomNetwork(widths, widths.join(), degree))
   const hidden = widths
     .slice(1, -1)
     .map((units) => ({ monic, gains: [...uniforms(random, units)].map((u) => u + 0.5) }))
@@ -50,18 +52,20 @@ function comparisonOf(degrees, changes = {}) {
 function certified(widths, comparison, settings = {}) {
   const { network, packing, hidden } = conditioned(widths)
   return certify(
-    approximate(network, packing, hidden),
+    condition(network, { packing, hidden }),
     certificateOf({ votesNeeded: 59, ...settings }),
     comparison,
   )
 }
 
-test('approximate: the graph gives the same logits from the packed input', () => {
+test('condition: the graph gives the same logits from the packed input', () => {
   fc.assert(
     fc.property(shapes, fc.integer({ min: 2, max: 3 }), fc.boolean(), (widths, degree, monic) => {
       const { network, packing, hidden } = conditioned(widths, degree, monic)
       const input = uniforms(random, widths[0])
-      const folded = new PlainNetwork(approximate(network, packing, hidden)).logits(packInput(packing, input))
+      const folded = new PlainNetwork(condition(network, { packing, hidden })).logits(
+        packInput(packing, input),
+      )
       for (const [index, logit] of new PlainNetwork(network).logits(input).entries()) {
         expect(Math.abs(folded[index] - logit)).toBeLessThan(1e-9 * (1 + Math.abs(logit)))
       }

@@ -33,16 +33,13 @@ describe('on disk', () => {
     expect(versioned(loaded).description.version).toBe(model.description.version)
   })
 
-  test.each(['model.json', 'programs.json', 'constants.bin', 'weights.bin'])(
-    'a change to %s is refused',
-    async (file) => {
-      const directory = await saveModel(model, newFolder())
-      const bytes = await readFile(join(directory, file))
-      const at = file === 'model.json' ? bytes.indexOf('"tau":0.76') + 9 : bytes.length >> 1
-      await writeFile(join(directory, file), bytes.with(at, bytes[at] ^ 1))
-      await expect(loadCompiledModel(directory)).rejects.toThrow('do not match its version')
-    },
-  )
+  test.each(['model.json', 'programs.json', 'arrays.gz'])('a change to %s is refused', async (file) => {
+    const directory = await saveModel(model, newFolder())
+    const bytes = await readFile(join(directory, file))
+    const at = file === 'model.json' ? bytes.indexOf('"tau":0.76') + 9 : bytes.length >> 1
+    await writeFile(join(directory, file), bytes.with(at, bytes[at] ^ 1))
+    await expect(loadCompiledModel(directory)).rejects.toThrow('do not match its version')
+  })
 
   test('a later format is named as such', async () => {
     const directory = await saveModel(model, newFolder())
@@ -58,13 +55,23 @@ describe('on disk', () => {
     expect(await loadCompiledModel(directory)).toEqual(deep)
   })
 
+  test.each([
+    ['a weight that is not finite', (matrix) => ({ weights: matrix.weights.with(0, Number.NaN) })],
+    ['a row that reads past its inputs', (matrix) => ({ rows: matrix.rows.with(0, 1000) })],
+  ])('%s is refused under a right digest', async (_, change) => {
+    const [plan] = model.plans
+    const { smoothing } = plan.program
+    const program = { ...plan.program, smoothing: { ...smoothing, ...change(smoothing) } }
+    const directory = await saveModel(versioned(compiledModel(model, [{ ...plan, program }])), newFolder())
+    await expect(loadCompiledModel(directory)).rejects.toThrow(
+      'programs.json is damaged at programs.0.smoothing',
+    )
+  })
+
   test('a program that is wrong under a right digest is refused', async () => {
     const [plan] = model.plans
     const program = { ...plan.program, instructions: plan.program.instructions.slice(0, -1) }
-    const directory = await saveModel(
-      versioned(compiledModel(model.network, [{ ...plan, program }])),
-      newFolder(),
-    )
+    const directory = await saveModel(versioned(compiledModel(model, [{ ...plan, program }])), newFolder())
     await expect(loadCompiledModel(directory)).rejects.toMatchObject({
       code: 'INVALID_ARGUMENT',
       message: expect.stringContaining('in its light program, its result is not the one described'),
@@ -90,8 +97,10 @@ describe('validation', () => {
     ['no diagonals constant', changed('multiplyDiagonals', () => ({ constant: 999 }))],
     ['confuses a value with a refresh', changed('receive', () => ({ operands: [0] }))],
     ['its input is not the one described', changed('input', () => ({ period: 32 }))],
-    ['does not fit its array', { arrays: program.arrays.map((array) => array.subarray(1)) }],
-    ['not finite', { arrays: program.arrays.with(0, program.arrays[0].with(0, Number.NaN)) }],
+    [
+      'does not fit its array',
+      { constants: program.constants.map((constant) => ({ ...constant, values: Float64Array.of(1) })) },
+    ],
     ['skips or repeats voting draws', { noise: program.noise.map((noise) => ({ ...noise, first: 1 })) }],
   ])('refuses what it calls "%s"', (fault, changes) => {
     expect(() => validateProgram({ ...program, ...changes }, description)).toThrow(fault)

@@ -125,7 +125,7 @@ describe('bearer tokens', async () => {
     const other = bearing(await token())
     const whole = await owner.upload(keysFor(model))
     const partial = keysFor(model)
-    await owner.sendPart(partial, 0)
+    for (const index of partial.parts.keys()) await owner.sendPart(partial, index)
     await owner.predict(whole)
 
     const probe = async (set) => [

@@ -87,7 +87,7 @@ test('takes a new version, which the SDK follows, and frees the old one', async 
   await vi.waitFor(() => wire.ask(Models.DescribeModel, doubled.description), { timeout: 60_000 })
   expect(await best()).toBeCloseTo(2, 2)
 
-  await change(() => writeFileSync(join(models, 'scores', 'weights.bin'), 'half copied'), 'model skipped')
+  await change(() => writeFileSync(join(models, 'scores', 'arrays.gz'), 'half copied'), 'model skipped')
   expect(await best()).toBeCloseTo(2, 2)
 })
 

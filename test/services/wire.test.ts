@@ -38,12 +38,12 @@ const large = withThreeParts(small, 'large')
 const models = await modelsFolder(small, large)
 mkdirSync(join(models, 'notes'))
 cpSync(join(models, 'scores'), join(models, 'tampered'), { recursive: true })
-writeFileSync(join(models, 'tampered', 'weights.bin'), 'not weights')
+writeFileSync(join(models, 'tampered', 'arrays.gz'), 'not weights')
 const { description, program } = small.plans[0]
 const changed = (name, changes) =>
   saveModel(
     versioned(
-      compiledModel(small.network, [
+      compiledModel(small, [
         { program, ...changes, description: { ...description, name, ...changes.description } },
       ]),
     ),

@@ -1,6 +1,6 @@
 // Tiny models with real 128-bit parameters, made by the real compiler.
 
-import { networkOf } from '../../engine/graph/network.js'
+import { chainOf } from '../../engine/graph/chain.js'
 import { versioned } from '../../engine/model/format-2.js'
 import { compiledModel, planOf } from '../../engine/model/model.js'
 import { compile } from '../../toolkit/compile.js'
@@ -23,7 +23,7 @@ async function compileTiny({ layers, ...options }) {
     input: Float32Array.from(FEATURES, (_, feature) => (bits >> feature) & 1),
   }))
   const defaults = { inputShape: [4], features: FEATURES, inputRange: [0, 1], calibration: corners }
-  return (await compile({ ...defaults, network: networkOf(layers), ...options })).model
+  return (await compile({ ...defaults, network: chainOf(layers), ...options })).model
 }
 
 /** Takes milliseconds. Its scores are gain · (x₀², x₁², (x₂ + x₃)²), and each gain is another version. */
@@ -59,5 +59,5 @@ export function withThreeParts(model, name) {
   }))
   const keys = [...encryption.keys, ...spare]
   const description = { ...plan.description, name, encryption: { ...encryption, keys } }
-  return versioned(compiledModel(model.network, [{ ...plan, description }]))
+  return versioned(compiledModel(model, [{ ...plan, description }]))
 }

@@ -1,4 +1,5 @@
-import { networkOf } from '../../engine/graph/network.js'
+import { chainOf } from '../../engine/graph/chain.js'
+import { inputWidth } from '../../engine/graph/network.js'
 import { gaussians, seededRandom, uniforms } from '../../engine/math/random.js'
 import { compile } from '../../toolkit/compile.js'
 
@@ -33,9 +34,10 @@ export function certificateOf(settings = {}) {
   return { noise, tau: 0.76, alpha: 0.001, samples: 64, preselectSamples: 8, argmax: 'minimax', ...settings }
 }
 
-export function compileNetwork(layers, certificate, options = {}) {
-  const network = networkOf(layers)
-  const { inputs } = layers[0]
+/** `given` is a graph, or the layers of a chain. */
+export function compileNetwork(given, certificate, options = {}) {
+  const network = Array.isArray(given) ? chainOf(given) : given
+  const inputs = inputWidth(network)
   const calibration = randomInputs(inputs, 150, 'calibration')
   return compile({ network, inputShape: [inputs], name: 'test', calibration, certificate, ...options })
 }

@@ -63,7 +63,8 @@ export class OnnxGraph {
     return this.op('Mul', [x, x])
   }
 
-  encode(output: string) {
+  /** `fields` go into the model, over its own. */
+  encode(output: string, fields = {}) {
     const dim = this.inputShape.map((size) =>
       typeof size === 'string' ? { dimParam: size } : { dimValue: size },
     )
@@ -78,6 +79,7 @@ export class OnnxGraph {
         output: [{ name: output, type: { tensorType: { elemType } } }],
       },
       opsetImport: [{ version: 20 }],
+      ...fields,
     })
   }
 }

@@ -2,33 +2,17 @@ import { symlinkSync } from 'node:fs'
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import { VeilError } from '../../common/errors.js'
-import { layersOf } from '../../engine/graph/network.js'
+import { activationsOf } from '../../engine/graph/graph.js'
+import { firstLayerOf, layersOf } from '../../engine/graph/network.js'
+import { weightAt } from '../../engine/math/matrix.js'
 import { checkAgainstRuntime } from '../../toolkit/onnx/check.js'
 import { importOnnx } from '../../toolkit/onnx/import.js'
-import { OnnxGraph, scattered } from '../support/onnx.js'
+import { type Build, encode, importer, inputsFor, type Shape } from '../support/imports.js'
+import type { OnnxGraph } from '../support/onnx.js'
 import { scratchFolder } from '../support/scratch.js'
 
 const { path, write } = scratchFolder()
-
-type Shape = (number | string)[]
-type Build = (g: OnnxGraph, x: string) => string
-
-function encode(shape: Shape, build: Build) {
-  const graph = new OnnxGraph(shape)
-  return graph.encode(build(graph, graph.input))
-}
-
-const read = (shape: Shape, build: Build) => importOnnx(write('model/net.onnx', encode(shape, build)))
-const inputsFor = ({ network }) => [1, 2, 3, 4].map((seed) => scattered(layersOf(network)[0].inputs, seed))
-
-/** The layers' widths and degrees, such as `4^2 3`, once ONNX Runtime has agreed with them. */
-async function checked(shape: Shape, build: Build) {
-  const model = await read(shape, build)
-  expect(await checkAgainstRuntime(model, inputsFor(model))).toBeLessThan(1e-3)
-  return layersOf(model.network)
-    .map(({ outputs, activation }) => (activation ? `${outputs}^${activation.length - 1}` : outputs))
-    .join(' ')
-}
+const { read, checked } = importer(write)
 
 const batchNorm = (g: OnnxGraph, x: string, n: number) =>
   g.op('BatchNormalization', [
@@ -107,7 +91,10 @@ describe('layers', () => {
     const plain = await read(['n', 4], (g, x) => g.linear(x, 4, 3))
     const build: Build = (g, x) => g.op('Flatten', [g.op(last, [g.linear(x, 4, 3)])])
     expect(await checked(['n', 4], build)).toBe('3')
-    expect((await read(['n', 4], build)).network).toEqual(plain.network)
+    expect(await read(['n', 4], build)).toMatchObject({
+      network: plain.network,
+      link: last === 'Sigmoid' ? 'sigmoid' : 'softmax',
+    })
   })
 
   test('any convolution and pooling agree with ONNX Runtime', async () => {
@@ -130,11 +117,14 @@ describe('layers', () => {
       padding,
       groups,
       pool,
-      async (kernel, strides, pads, group, pooling) => {
+      fc.boolean(),
+      async (kernel, strides, pads, group, { count_include_pad, ...pooling }, takesMax) => {
         await checked(['n', 2, 9, 10], (g, x) => {
           const weights = g.floats([4, 2 / group, ...kernel])
           const features = g.op('Conv', [x, weights, g.floats([4])], { strides, group, ...pads })
-          return g.op('AveragePool', [g.square(features)], pooling)
+          return takesMax
+            ? g.op('MaxPool', [features], pooling)
+            : g.op('AveragePool', [g.square(features)], { ...pooling, count_include_pad })
         })
       },
     )
@@ -170,9 +160,11 @@ describe('activations', () => {
       (g, x) => g.op('Add', [g.op('Div', [g.square(x), g.scalar(4)]), g.scalar(1)]),
     ],
   ])('%s keeps the bias before it in the affine map', async (_, coefficients, activation) => {
-    const [layer] = layersOf((await hidden(activation)).network)
-    expect([...layer.weights, ...layer.bias]).toEqual([5, 7])
-    expect(layer.activation?.map(([coefficient]) => coefficient)).toEqual(coefficients)
+    const { network } = await hidden(activation)
+    const { matrices, bias } = firstLayerOf(network).map
+    const [powers] = activationsOf(network, 'powers')
+    expect([weightAt(matrices[0], 0, 0), ...bias]).toEqual([5, 7])
+    expect(powers.function.coefficients.map(([coefficient]) => coefficient)).toEqual(coefficients)
   })
 
   test('any polynomial of degree 4 or less agrees with ONNX Runtime, however it is bracketed', async () => {
@@ -203,25 +195,38 @@ describe('activations', () => {
 
 describe('refusals', () => {
   test.each<[string, Shape, RegExp, Build]>([
-    ['a ReLU', ['n', 4], /"\/1\/Relu".*polynomial activation/, (g, x) => g.op('Relu', [g.linear(x, 4, 2)])],
-    ['max pooling', ['n', 1, 4], /"\/0\/MaxPool".*average pooling/, (g, x) => g.op('MaxPool', [x])],
     [
-      'an inner sigmoid',
+      'an inner softmax',
       ['n', 4],
-      /Sigmoid.*only when it comes last/,
-      (g, x) => g.linear(g.op('Sigmoid', [x]), 4, 2),
+      /"\/0\/Softmax".*only as the last step/,
+      (g, x) => g.linear(g.op('Softmax', [x]), 4, 2),
     ],
     ['a softmax over the batch', ['n', 4], /axis 0/, (g, x) => g.op('Softmax', [x], { axis: 0 })],
-    ['a gate', ['n', 4], /two different values/, (g, x) => g.op('Mul', [x, g.linear(x, 4, 4)])],
     [
-      'a skip connection',
+      'layer normalisation',
       ['n', 4],
-      /skip connection/,
-      (g, x) => g.op('Add', [x, g.square(g.linear(x, 4, 4))]),
+      /LayerNormalization.*BatchNorm/,
+      (g, x) => g.op('LayerNormalization', [x, g.floats([4])]),
     ],
-    ['degree 8', ['n', 4], /degree.*8.*limit is 4/, (g, x) => g.square(g.square(g.square(x)))],
-    ['a root', ['n', 4], /exponent is 0.5/, (g, x) => g.op('Pow', [x, g.scalar(0.5)])],
-    ['division by the input', ['n', 4], /divides by a value/, (g, x) => g.op('Div', [g.scalar(1), x])],
+    ['an unknown operator', ['n', 4], /"\/0\/Det".*does not know/, (g, x) => g.op('Det', [x])],
+    [
+      'a power of two values, by its own node',
+      ['n', 4],
+      /"\/1\/Pow".*no function of one value/,
+      (g, x) => g.linear(g.op('Pow', [x, g.linear(x, 4, 4)]), 4, 2),
+    ],
+    [
+      'a photograph of full size',
+      ['n', 3, 224, 224],
+      /150528 values.*at most 16384/,
+      (g, x) => g.op('Flatten', [x]),
+    ],
+    [
+      'a convolution past the limit',
+      ['n', 16, 32, 32],
+      /"\/0\/Conv".*too many multiplies.*limit is 134217728/,
+      (g, x) => g.op('Conv', [x, g.floats([512, 16, 5, 5])]),
+    ],
     ['NaN weights', ['n', 1], /NaN/, (g, x) => g.op('Mul', [x, g.scalar(Number.NaN)])],
     ['an open image size', ['n', 1, 'h', 'w'], /\[\?,1,\?,\?\]/, (g, x) => g.op('Flatten', [x])],
     ['mismatched weights', ['n', 4], /gets 4 values.*take 5/, (g, x) => g.linear(x, 5, 2)],
@@ -230,12 +235,6 @@ describe('refusals', () => {
       ['n', 4],
       /4000000000.*limit is 16777216/,
       (g, x) => g.op('MatMul', [x, g.tensor({ dims: [4, 1e9] })]),
-    ],
-    [
-      'a dense matrix past the limit',
-      ['n', 5000],
-      /5000 × 5000.*limit is 16777216/,
-      (g, x) => g.op('Neg', [x]),
     ],
     [
       'a short tensor',
@@ -276,7 +275,7 @@ describe('refusals', () => {
     const model = await read(['n', 1], (g, x) =>
       g.op('Softmax', [g.op('MatMul', [x, g.floats([1, 2], [900, -900])])]),
     )
-    layersOf(model.network)[0].weights[0] *= 1.01
+    firstLayerOf(model.network).map.matrices[0].weights[0] *= 1.01
     await expect(checkAgainstRuntime(model, inputsFor(model))).rejects.toThrow(/differs from ONNX Runtime/)
   })
 
@@ -300,7 +299,9 @@ describe('weights in another file', () => {
 
   test('are read from their offset, by Veil and by ONNX Runtime', async () => {
     write('model/net.onnx.data', data)
-    expect([...layersOf((await read(['n', 1], from('net.onnx.data'))).network)[0].weights]).toEqual([2, 3])
+    expect([
+      ...firstLayerOf((await read(['n', 1], from('net.onnx.data'))).network).map.matrices[0].weights,
+    ]).toEqual([2, 3])
     expect(await checked(['n', 1], from('net.onnx.data'))).toBe('2')
   })
 

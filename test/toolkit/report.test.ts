@@ -38,6 +38,7 @@ const texts = (selector, root = document) =>
 test('the report shows four charts, the outcomes by class, and what went wrong', () => {
   expect(document.querySelectorAll('svg')).toHaveLength(4)
   expect(html).not.toContain('NaN')
+  expect(html).toContain('Certificates are for the compiled network')
   expect(texts('svg text')).toEqual(expect.arrayContaining(['112 votes certify', 'planned range 10']))
   expect(Array.from(document.querySelectorAll('tr'), (row) => texts('td', row)).slice(1)).toEqual([
     [labels[0], '2', '50.00%', '0.00%', '50.00%', '0.00%'],
@@ -67,6 +68,6 @@ test('a model that reveals scores gets its figures and no charts', () => {
     ...none,
   }
   const page = parseHTML(renderReport(model, { backend: 'encrypted', figures }, 'data.csv')).document
-  expect(texts('dd', page)).toEqual(['8', '50.00%', '37.50%', '87.50%', '0.0020'])
+  expect(texts('dd', page)).toEqual(['8', '50.00%', '37.50%', '87.50%', '0', '0.0020'])
   expect(texts('svg', page)).toEqual([])
 })

@@ -8,6 +8,7 @@ import { PlainNetwork } from '../../engine/graph/network.js'
 import { type CompiledModel, type Plan, planOf } from '../../engine/model/model.js'
 import { seededDraws } from '../../engine/smoothing.js'
 import { demand } from '../settings.js'
+import { FidelityTally } from './fidelity.js'
 import { encryptedRunner, type Runner, simulatedRunner } from './runners.js'
 import { type Evaluation, VerdictTally } from './tally.js'
 
@@ -15,6 +16,9 @@ export interface Example {
   readonly input: Float32Array
   readonly label: number
 }
+
+/** With the compiled network's logits. */
+export type Computed = Example & { readonly logits: Float64Array }
 
 export interface EvaluateOptions {
   readonly backend: Evaluation['backend']
@@ -33,7 +37,8 @@ export async function evaluatePhoenix(
   const { certificate } = plan.description
   const simulated = backend === 'clear' ? undefined : simulatedRunner(plan)
   const encrypted = backend === 'encrypted' ? await encryptedRunner(plan) : undefined
-  const examples = checked(plan, data, onProgress)
+  const faith = new FidelityTally(model)
+  const examples = faith.watching(checked(plan, data, onProgress))
   try {
     const judged = certificate
       ? await judgeVerdicts(
@@ -44,8 +49,12 @@ export async function evaluatePhoenix(
           encrypted ?? simulated,
           encrypted && simulated,
         )
-      : await judgeScores(network, plan, examples, encrypted ?? simulated)
-    return { backend, ...judged, figures: { ...judged.figures, plan: plan.description.plan } }
+      : await judgeScores(plan, examples, encrypted ?? simulated)
+    return {
+      backend,
+      ...judged,
+      figures: { ...judged.figures, fidelity: faith.share, plan: plan.description.plan },
+    }
   } finally {
     encrypted?.close()
     simulated?.close()
@@ -82,7 +91,7 @@ async function judgeVerdicts(
   network: PlainNetwork,
   plan: Plan,
   certificate: CertificateSettings,
-  examples: AsyncIterable<Example>,
+  examples: AsyncIterable<Computed>,
   runner: Runner | undefined,
   twin: Runner | undefined,
 ): Promise<Omit<Evaluation, 'backend'>> {
@@ -90,7 +99,7 @@ async function judgeVerdicts(
   const tally = new VerdictTally(certificate, description.labels.length, range)
   let count = 0
   let maxCountDrift = 0
-  for await (const { input, label } of examples) {
+  for await (const { input, label, logits } of examples) {
     const draws = seededDraws(certificate, input.length, `evaluation ${count++}`)
     const exact = exactVote(network, input, draws)
     const slots = runner?.slots(input, draws)
@@ -98,7 +107,7 @@ async function judgeVerdicts(
     const verdict = slots
       ? unlessOutOfRange(() => readVerdict(description, slots) ?? 'abstained')
       : exactVerdict
-    tally.add({ label, cleanClass: classOf(network.logits(input)), exact, verdict })
+    tally.add({ label, cleanClass: classOf(logits), exact, verdict })
     if (slots && twin && verdict !== 'outOfRange') {
       const expected = twin.slots(input, draws)
       const drifts = description.result.slots.map((slot) => Math.abs(slots[slot] - expected[slot]))
@@ -118,15 +127,13 @@ function unlessOutOfRange<Answer>(read: () => Answer): Answer | 'outOfRange' {
 }
 
 async function judgeScores(
-  network: PlainNetwork,
   { description }: Plan,
-  examples: AsyncIterable<Example>,
+  examples: AsyncIterable<Computed>,
   runner: Runner | undefined,
 ): Promise<Omit<Evaluation, 'backend'>> {
   const counts = { inputs: 0, clean: 0, right: 0, agreed: 0, outOfRange: 0 }
   let maxScoreError = 0
-  for await (const { input, label } of examples) {
-    const exact = network.logits(input)
+  for await (const { input, label, logits: exact } of examples) {
     const scores = runner
       ? unlessOutOfRange(() => readScores(description, runner.slots(input)).scores)
       : exact

@@ -11,6 +11,8 @@ export interface Figures {
   readonly plan?: PlanName
   readonly inputs: number
   readonly cleanAccuracy: number
+  /** The share of inputs to which the compiled network gives the original's class. All else is about the compiled one. */
+  readonly fidelity?: number
   readonly certified: number
   readonly certifiedAccuracy: number
   /** The share of verdicts equal to exact arithmetic's on the same noise. */
@@ -95,8 +97,10 @@ export class VerdictTally {
     ofClass.inputs++
     if (cleanClass === label) counts.clean++
     this.exactVotes[exact.votes]++
-    this.spreads[Math.min(BINS - 1, Math.floor((exact.spread / this.plannedRange) * BINS_IN_RANGE))]++
-    this.largestSpread = Math.max(this.largestSpread, exact.spread)
+    // Far past an activation's range, its polynomial overflows.
+    const spread = Number.isNaN(exact.spread) ? Number.POSITIVE_INFINITY : exact.spread
+    this.spreads[Math.min(BINS - 1, Math.floor((spread / this.plannedRange) * BINS_IN_RANGE))]++
+    this.largestSpread = Math.max(this.largestSpread, spread)
 
     if (typeof verdict === 'string') {
       ofClass[verdict]++

@@ -1,108 +1,137 @@
-// Arithmetic on expressions in the network's input. Running a graph on these, rather than on numbers, finds its
-// layers however they were written: sums merge into one affine map until a product makes an activation.
+// Arithmetic on affine expressions. Running a graph on these, rather than on numbers, finds its linear maps however
+// they were written: sums merge into one until an activation or a product needs their values.
 
-import { assertWithin, MAX_HELD_VALUES, MAX_MERGE_STEPS } from './limits.js'
+import { type Grid, linear, type Node, node } from '../../engine/graph/graph.js'
+import { type Stencil, sparseMatrix } from '../../engine/math/matrix.js'
+import { assertWithin, MAX_HELD_VALUES, MAX_MERGE_STEPS, MAX_MULTIPLIES } from './limits.js'
+import { Tally } from './tally.js'
 
-/** Two levels of encrypted multiplication reach the fourth power. */
-export const MAX_DEGREE = 4
 /** The memory of an expression's objects, counted in weights. */
-const EXPRESSION_SIZE = 48
+const EXPRESSION_SIZE = 24
+const ONE_UNIT = { offsets: Int32Array.of(0), weights: Float64Array.of(1), gain: 1 }
 
-/** A sparse weighted sum of the inputs (at depth 0), or of the neurons of hidden layer `depth`. */
-interface Sum {
-  readonly depth: number
-  readonly sources: Int32Array
-  readonly weights: Float64Array
+/** A weighted sum of some of one node's units. */
+export interface Term extends Stencil {
+  readonly source: Node
 }
 
-/** scale · sum + bias. */
-export interface Unit {
-  readonly sum: Sum
-  readonly scale: number
-  readonly bias: number
-  /** The polynomial of degree 1 that this unit stands for, and the length of that chain. */
-  readonly origin?: Polynomial
-  readonly generation: number
+/** Where a value lies in a convolution's tensor. Each channel has a number of its own in the whole network. */
+export interface Place {
+  readonly channel: number
+  readonly site: number
 }
 
-/** `coefficients[k]` multiplies the unit's k-th power. At degree 1 a cell is always the unit itself, [0, 1]. */
-export interface Polynomial {
-  readonly unit: Unit
-  readonly coefficients: readonly number[]
+/** Its terms have different sources. They may be swapped for others of the same value. */
+export interface Sum {
+  terms: readonly Term[]
+  bias: number
+  readonly place?: Place
 }
 
-export type Cell = number | Polynomial
+export type Cell = number | Sum
+
+export function isSum(cell: Cell): cell is Sum {
+  return typeof cell !== 'number'
+}
+
+export function placed(cell: Cell, place: Place | undefined): Cell {
+  return isSum(cell) ? { terms: cell.terms, bias: cell.bias, place } : cell
+}
+
+export function unitOf(source: Node, first: number, place?: Place): Sum {
+  return { terms: [{ source, first, ...ONE_UNIT }], bias: 0, place }
+}
+
+export function scaled(cell: Cell, factor: number): Cell {
+  if (!isSum(cell)) return cell * factor
+  if (factor === 1) return cell
+  const terms = cell.terms.map((term) => ({ ...term, gain: term.gain * factor }))
+  return { terms, bias: cell.bias * factor, place: cell.place }
+}
 
 export class Algebra {
-  /** For each hidden layer, the polynomials that a later sum has used, with their positions. */
-  readonly neurons: Map<Polynomial, number>[] = []
+  readonly #tally = new Tally()
   #held = 0
   #steps = 0
-  /** Scratch for `dot`: totals by source, and the number of the call that last wrote each. */
-  #totals: number[] = []
-  #writtenBy: number[] = []
-  #calls = 0
+  #multiplies = 0
+  #channels = 0
 
-  input(feature: number): Polynomial {
-    return this.#ofSum({ depth: 0, sources: Int32Array.of(feature), weights: Float64Array.of(1) }, 0)
+  /** The first of that many channel numbers that nothing has yet. */
+  newChannels(count: number): number {
+    this.#channels += count
+    return this.#channels - count
   }
 
   add(a: Cell, b: Cell): Cell {
-    if (typeof a === 'number' && typeof b === 'number') return a + b
-    return this.#onOneUnit(a, b, plus) ?? this.dot([a, b], [1, 1])
+    if (!isSum(a)) return isSum(b) ? this.add(b, a) : a + b
+    if (!isSum(b)) return { terms: a.terms, bias: a.bias + b, place: a.place }
+    const place = a.place ?? b.place
+    const overlaps = a.terms.some(({ source }) => b.terms.some((term) => term.source === source))
+    if (overlaps) return placed(this.dot([a, b], [1, 1]), place)
+    return { terms: [...a.terms, ...b.terms], bias: a.bias + b.bias, place }
   }
 
-  multiply(a: Cell, b: Cell): Cell {
-    if (typeof a === 'number' && typeof b === 'number') return a * b
-    const product = this.#onOneUnit(a, b, times)
-    if (product) return product
-    throw new Error('it multiplies two different values. An activation may only multiply a value by itself')
+  subtract(a: Cell, b: Cell): Cell {
+    return this.add(a, scaled(b, -1))
   }
 
-  /** Σ left[i] · right[i], as one affine map of the layer before. */
-  dot(left: ArrayLike<Cell>, right: ArrayLike<Cell>): Cell {
-    const call = ++this.#calls
-    const [totals, writtenBy] = [this.#totals, this.#writtenBy]
-    const sources: number[] = []
+  /** Σ cells[i] · weights[i]. */
+  dot(cells: ArrayLike<Cell>, weights: ArrayLike<number>, place?: Place): Cell {
     let bias = 0
-    let depth: number | undefined
-    function accumulate(source: number, weight: number): void {
-      if (writtenBy[source] !== call) {
-        writtenBy[source] = call
-        totals[source] = 0
-        sources.push(source)
-      }
-      totals[source] += weight
+    for (let i = 0; i < cells.length; i++) {
+      const cell = cells[i]
+      bias += weights[i] * (isSum(cell) ? cell.bias : cell)
+      if (isSum(cell)) for (const term of cell.terms) this.#steps += this.#tally.add(term, weights[i])
     }
-
-    for (let i = 0; i < left.length; i++) {
-      const a = left[i]
-      const b = right[i]
-      const factor = typeof a === 'number' ? a : typeof b === 'number' ? b : 1
-      const cell = typeof a === 'number' ? b : typeof b === 'number' ? a : this.multiply(a, b)
-      if (typeof cell === 'number') {
-        bias += factor * cell
-        continue
-      }
-      const { sum, scale } = cell.unit
-      const isNeuron = cell.coefficients.length > 2
-      const cellDepth = sum.depth + Number(isNeuron)
-      if (cellDepth !== (depth ?? cellDepth))
-        throw new Error('it joins values from before and after an activation. Remove the skip connection')
-      depth = cellDepth
-      if (isNeuron) {
-        accumulate(this.#positionOf(cell), factor)
-        continue
-      }
-      bias += factor * cell.unit.bias
-      for (let k = 0; k < sum.sources.length; k++) accumulate(sum.sources[k], factor * scale * sum.weights[k])
-      this.#steps += sum.sources.length
-    }
-    this.#steps += left.length
     assertWithin('too many multiplications to merge the layers', this.#steps, MAX_MERGE_STEPS)
-    if (depth === undefined) return bias
-    const weights = new Float64Array(sources.map((source) => totals[source]))
-    return this.#ofSum({ depth, sources: new Int32Array(sources), weights }, bias)
+    const { terms, stored } = this.#tally.take()
+    this.hold(EXPRESSION_SIZE + stored)
+    return terms.length > 0 ? { terms, bias, place } : bias
+  }
+
+  /** Cell by cell. Those pairs in which both depend on the input make one product node. */
+  multiply(left: readonly Cell[], right: readonly Cell[]): Cell[] {
+    const pairs = [...left.keys()].filter((at) => isSum(left[at]) && isSum(right[at]))
+    const products = left.map((a, at) =>
+      isSum(a) ? (isSum(right[at]) ? 0 : scaled(a, right[at])) : scaled(right[at], a),
+    )
+    if (pairs.length === 0) return products
+    const factors = [left, right].map((cells) => pairs.map((at) => cells[at] as Sum))
+    // Both take the same slots: those of the one that is not broadcast.
+    const lead = factors.find((sums) => gridOf(sums)) ?? factors[0]
+    const product = node({ kind: 'product' }, ...factors.map((sums) => this.mapOf(sums, gridOf(lead))))
+    for (const [unit, at] of pairs.entries()) products[at] = unitOf(product, unit, lead[unit].place)
+    return products
+  }
+
+  /** Computes the sums as one linear map. What reads them later then reads that, and need not compute them again. */
+  compute(sums: readonly Sum[]): Node {
+    const map = this.mapOf(sums, gridOf(sums))
+    for (const [unit, sum] of sums.entries())
+      if (!isSingle(sum)) Object.assign(sum, unitOf(map, unit, sum.place))
+    return map
+  }
+
+  /** Before cells are read many times over. */
+  settle(cells: ArrayLike<Cell>): void {
+    const sums = Array.from(cells).filter(isSum)
+    if (!sums.every(isSingle)) this.compute(sums)
+  }
+
+  mapOf(cells: readonly Cell[], grid?: Grid): Node {
+    const sources = new Set<Node>()
+    for (const cell of cells) if (isSum(cell)) for (const { source } of cell.terms) sources.add(source)
+    const matrices = Array.from(sources, (source) =>
+      sparseMatrix(
+        source.width,
+        cells.map((cell) => (isSum(cell) ? cell.terms.find((term) => term.source === source) : undefined)),
+      ),
+    )
+    const bias = Float64Array.from(cells, (cell) => (isSum(cell) ? cell.bias : cell))
+    const numbers = [bias, ...matrices.flatMap(({ weights, rowGains }) => [weights, rowGains])]
+    if (!numbers.every((values) => values.every(Number.isFinite)))
+      throw new Error('its weights hold NaN or infinity, or it divides by zero')
+    return linear([...sources], { matrices, bias, ...(grid && { grid }) })
   }
 
   /** Counts values that stay in memory until the import ends. */
@@ -111,64 +140,28 @@ export class Algebra {
     assertWithin('too many intermediate values', this.#held, MAX_HELD_VALUES)
   }
 
-  #positionOf(neuron: Polynomial): number {
-    this.neurons[neuron.unit.sum.depth] ??= new Map()
-    const layer = this.neurons[neuron.unit.sum.depth]
-    const position = layer.get(neuron) ?? layer.size
-    layer.set(neuron, position)
-    return position
-  }
-
-  #ofSum(sum: Sum, bias: number): Polynomial {
-    this.hold(EXPRESSION_SIZE + sum.sources.length)
-    return { unit: { sum, scale: 1, bias, generation: 0 }, coefficients: [0, 1] }
-  }
-
-  /**
-   * Combines two cells as polynomials in the last unit that both come from, if there is one. So a bias or a
-   * normalisation before the activation stays in the affine map, and the a of (a·x)·x joins the polynomial.
-   */
-  #onOneUnit(a: Cell, b: Cell, combine: typeof plus): Polynomial | undefined {
-    if (typeof a === 'number') return typeof b === 'number' ? undefined : this.#onOneUnit(b, a, combine)
-    if (typeof b === 'number') return this.#polynomial(a.unit, combine(a.coefficients, [b]))
-    if (a.unit.sum !== b.unit.sum) return undefined
-    let [first, second] = [a, b]
-    while (first.unit !== second.unit) {
-      if (first.unit.generation > second.unit.generation) first = inOrigin(first)
-      else second = inOrigin(second)
-    }
-    return this.#polynomial(first.unit, combine(first.coefficients, second.coefficients))
-  }
-
-  #polynomial(unit: Unit, coefficients: number[]): Polynomial {
-    this.hold(EXPRESSION_SIZE)
-    assertWithin('the degree of the activation is too high', coefficients.length - 1, MAX_DEGREE)
-    const origin = { unit, coefficients }
-    if (coefficients.length > 2) return origin
-    const [shift, factor] = coefficients
-    const [scale, bias] = [factor * unit.scale, factor * unit.bias + shift]
-    return {
-      unit: { sum: unit.sum, scale, bias, origin, generation: unit.generation + 1 },
-      coefficients: [0, 1],
-    }
+  /** Counts a layer's work, before it is done. */
+  spend(multiplies: number): void {
+    this.#multiplies += multiplies
+    assertWithin('too many multiplies for one input', this.#multiplies, MAX_MULTIPLIES)
   }
 }
 
-/** The same value as a polynomial in the unit one generation earlier. */
-function inOrigin({ unit, coefficients }: Polynomial): Polynomial {
-  const origin = unit.origin as Polynomial
-  let composed = coefficients.slice(-1)
-  for (let power = coefficients.length - 2; power >= 0; power--)
-    composed = plus(times(composed, origin.coefficients), [coefficients[power]])
-  return { unit: origin.unit, coefficients: composed }
+function isSingle({ terms }: Sum): boolean {
+  return terms.length === 1 && terms[0].offsets.length === 1
 }
 
-function plus(a: readonly number[], b: readonly number[]): number[] {
-  return Array.from({ length: Math.max(a.length, b.length) }, (_, k) => (a[k] ?? 0) + (b[k] ?? 0))
-}
-
-function times(a: readonly number[], b: readonly number[]): number[] {
-  const product = new Array<number>(a.length + b.length - 1).fill(0)
-  for (let i = 0; i < a.length; i++) for (let j = 0; j < b.length; j++) product[i + j] += a[i] * b[j]
-  return product
+/** Unless a sum has no place, or two have the same. */
+function gridOf(sums: readonly Sum[]): Grid | undefined {
+  const places = sums.flatMap(({ place }) => place ?? [])
+  if (new Set(places.map(({ channel, site }) => channel * 2 ** 24 + site)).size < sums.length)
+    return undefined
+  const numbers = new Map(
+    [...new Set(places.map(({ channel }) => channel))].map((channel, number) => [channel, number]),
+  )
+  const least = places.reduce((site, place) => Math.min(site, place.site), Number.POSITIVE_INFINITY)
+  return {
+    channels: Int32Array.from(places, ({ channel }) => numbers.get(channel) as number),
+    sites: Int32Array.from(places, ({ site }) => site - least),
+  }
 }

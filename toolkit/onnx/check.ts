@@ -10,6 +10,8 @@ import type { ImportedModel } from './import.js'
 /** As a share of the largest logit: well above float32's rounding, and well below any misreading. */
 const TOLERANCE = 1e-3
 
+const CHECKED_IR_VERSION = 10
+
 /** Returns the largest difference between the two sides' logits, and throws if rounding cannot explain it. */
 export async function checkAgainstRuntime(
   model: ImportedModel,
@@ -33,10 +35,12 @@ export async function checkAgainstRuntime(
 }
 
 async function runtimeLogits(model: ImportedModel, inputs: readonly Float32Array[]): Promise<Float32Array[]> {
-  const { file, feedShape, logits } = model.source
+  const { file, feedShape, features: order, logits } = model.source
   // Asking for the logits themselves keeps a saturated softmax from hiding a difference.
   const extraOutputs = file.model.graph.output[0].name === logits ? [] : [{ name: logits }]
-  const bytes = Buffer.concat([file.bytes, encodeModel({ graph: { output: extraOutputs } })])
+  // A later IR version only adds to the format, and the import has refused whatever of that it met.
+  const irVersion = Math.min(file.model.irVersion, CHECKED_IR_VERSION)
+  const bytes = Buffer.concat([file.bytes, encodeModel({ irVersion, graph: { output: extraOutputs } })])
   const session = await openSession({ bytes, externalData: file.externalData })
 
   const features = featureCount(model.inputShape)
@@ -45,7 +49,13 @@ async function runtimeLogits(model: ImportedModel, inputs: readonly Float32Array
   try {
     while (rows.length < inputs.length) {
       const data = new Float32Array(batch * features)
-      for (let i = 0; i < batch; i++) data.set(inputs[(rows.length + i) % inputs.length], i * features)
+      for (let i = 0; i < batch; i++) {
+        const input = inputs[(rows.length + i) % inputs.length]
+        data.set(
+          order.map((feature) => input[feature]),
+          i * features,
+        )
+      }
       const output = (await session.run({ data, shape: feedShape }, logits)).data
       const classes = output.length / batch
       for (let i = 0; i < batch; i++) rows.push(output.subarray(i * classes, (i + 1) * classes))

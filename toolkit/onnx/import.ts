@@ -1,67 +1,100 @@
 // An ONNX file as a graph.
 
 import { messageOf, VeilError } from '../../common/errors.js'
-import { featureCount } from '../../common/models/description.js'
+import { featureCount, type Link, MAX_SLOTS } from '../../common/models/description.js'
+import { isFlat } from '../../common/models/input.js'
 import { type OnnxFile, readOnnxFile } from '../../common/onnx/file.js'
 import { DataType, inputsOf, type OnnxModel, type OnnxNode, shapeOf } from '../../common/onnx/protobuf.js'
-import type { Graph } from '../../engine/graph/graph.js'
-import { networkOf } from '../../engine/graph/network.js'
-import { Algebra } from './algebra.js'
-import { denseLayers } from './layers.js'
+import { type Graph, type Node, node, readersOf, replaced } from '../../engine/graph/graph.js'
+import { Algebra, isSum, unitOf } from './algebra.js'
+import { inlinedNodes } from './functions.js'
 import { RESHAPES } from './operators/shapes.js'
-import { sizeOf } from './tensor.js'
+import { sizeOf, type Tensor, tabulate } from './tensor.js'
 import { trace } from './trace.js'
 
 export interface ImportedModel {
   readonly network: Graph
-  /** Without the batch. */
+  /** Without the batch, and channels first. */
   readonly inputShape: number[]
-  /** How to get the same logits from ONNX Runtime: the shape to feed, batch included, and the value to fetch. */
-  readonly source: { readonly file: OnnxFile; readonly feedShape: number[]; readonly logits: string }
+  /** The file takes the channels last. */
+  readonly channelsLast: boolean
+  /** What the file ends in, and the network leaves out. */
+  readonly link?: Link
+  /** How to get the same logits from ONNX Runtime. */
+  readonly source: {
+    readonly file: OnnxFile
+    /** The batch included. */
+    readonly feedShape: number[]
+    /** For each value of one sample in the file's order, the feature that it is. */
+    readonly features: readonly number[]
+    /** The value to fetch. */
+    readonly logits: string
+  }
 }
 
 /** These keep the order of the logits, so the class is the same without them. */
-const DROPPED_WHEN_LAST = ['Softmax', 'LogSoftmax', 'Sigmoid']
+const LINKS = new Map<string, Link>([
+  ['Softmax', 'softmax'],
+  ['LogSoftmax', 'softmax'],
+  ['Sigmoid', 'sigmoid'],
+])
+/** Older operators broadcast by other rules, and ONNX Runtime, which checks the import, cannot run them. */
+const LEAST_OPSET = 7
 
-export async function importOnnx(path: string): Promise<ImportedModel> {
+export async function importOnnx(
+  path: string,
+  onProgress?: (done: number, total: number) => void,
+): Promise<ImportedModel> {
   const file = await readOnnxFile(path)
   try {
-    return importModel(file)
+    return importModel(file, onProgress)
   } catch (cause) {
     throw new VeilError('INVALID_ARGUMENT', `Cannot compile ${path}: ${messageOf(cause)}.`, { cause })
   }
 }
 
-function importModel(file: OnnxFile): ImportedModel {
-  const { name, batch, inputShape, feedShape } = readInput(file.model)
-  const features = featureCount(inputShape)
-  const dropped = droppedNode(file.model)
-  const logits = dropped?.input[0] ?? file.model.graph.output[0].name
+function importModel(file: OnnxFile, onProgress?: (done: number, total: number) => void): ImportedModel {
+  const { model } = file
+  const opset =
+    model.opsetImport.find(({ domain }) => domain === '' || domain === 'ai.onnx')?.version ?? LEAST_OPSET
+  if (opset < LEAST_OPSET)
+    throw new Error(
+      `it has opset ${opset}, and Veil reads ${LEAST_OPSET} and later. Export it again, or convert it with onnx.version_converter`,
+    )
+  const { name, batch, sampleShape, feedShape } = readInput(model)
+  const { inputShape, channelsLast, features } = channelsFirst(sampleShape)
+  const nodes = inlinedNodes(model)
+  const dropped = droppedNode(nodes, model.graph.output[0].name)
+  const logits = dropped?.input[0] ?? model.graph.output[0].name
 
   // A fixed batch size is baked into the graph's shapes, so the whole batch runs: one unknown sample, then zeros.
   const algebra = new Algebra()
-  const cells = Array.from({ length: sizeOf(feedShape) }, (_, i) => (i < features ? algebra.input(i) : 0))
-  const output = trace(file, algebra, [name, { shape: feedShape, cells }], logits)
-  const classes = output.cells.length / batch
+  const input = node({ kind: 'input', width: features.length })
+  const cells = Array.from({ length: sizeOf(feedShape) }, (_, at) =>
+    at < features.length ? unitOf(input, features[at]) : 0,
+  )
+  const output = trace(
+    { file, nodes, opset, algebra, onProgress },
+    [name, { shape: feedShape, cells }],
+    logits,
+  )
   if (batch > 1 && output.shape[0] !== batch)
     throw new Error(
       `its input is [${feedShape}] and its output [${output.shape}]. Put the batch first in both`,
     )
-  if (dropped?.opType.endsWith('Softmax')) {
-    const axis = dropped.attribute.find((attribute) => attribute.name === 'axis')?.i ?? -1
-    if (output.shape.at(axis) !== classes)
-      throw new Error(
-        `its last ${dropped.opType} runs over axis ${axis} of [${output.shape}], not over the classes`,
-      )
-  }
-  const network = networkOf(denseLayers(algebra, features, Array.from(output.cells).slice(0, classes)))
-  return { network, inputShape, source: { file, feedShape, logits } }
+  const outputs = Array.from(output.cells).slice(0, output.cells.length / batch)
+  if (!outputs.some(isSum)) throw new Error('its output does not depend on its input')
+  if (dropped?.opType.endsWith('Softmax')) assertOverClasses(dropped, opset, output, outputs.length)
+
+  const network = withOneFirstLayer(algebra.mapOf(outputs), input, algebra)
+  const link = dropped && LINKS.get(dropped.opType)
+  return { network, inputShape, channelsLast, link, source: { file, feedShape, features, logits } }
 }
 
 function readInput(model: OnnxModel): {
   name: string
   batch: number
-  inputShape: number[]
+  sampleShape: number[]
   feedShape: number[]
 } {
   const [inputs, outputs] = [inputsOf(model), model.graph.output]
@@ -75,23 +108,66 @@ function readInput(model: OnnxModel): {
 
   const declared = shapeOf(input)
   const hasBatch = declared.length > 1
-  const inputShape = declared.slice(Number(hasBatch))
-  if (inputShape.length < 1 || inputShape.length > 3 || inputShape.includes(0)) {
+  const sampleShape = declared.slice(Number(hasBatch))
+  if (sampleShape.length < 1 || sampleShape.length > 3 || sampleShape.includes(0)) {
     const shown = declared.map((size) => size || '?')
     throw new Error(`its input is [${shown}], and Veil needs a batch and then one to three fixed sizes`)
   }
+  if (featureCount(sampleShape) > MAX_SLOTS) {
+    throw new Error(
+      `its input has ${featureCount(sampleShape)} values, and a ciphertext holds at most ${MAX_SLOTS}. Use a smaller input`,
+    )
+  }
   const batch = (hasBatch && declared[0]) || 1
-  return { name: input.name, batch, inputShape, feedShape: hasBatch ? [batch, ...inputShape] : inputShape }
+  return { name: input.name, batch, sampleShape, feedShape: hasBatch ? [batch, ...sampleShape] : sampleShape }
 }
 
-function droppedNode({ graph }: OnnxModel): OnnxNode | undefined {
-  let value = graph.output[0].name
-  for (const node of graph.node.toReversed()) {
-    if (node.output[0] !== value) continue
-    if (DROPPED_WHEN_LAST.includes(node.opType)) return node
+/** ONNX does not say where the channels are. They are taken to be last when only the last size is 1 or 3. */
+function channelsFirst(
+  shape: number[],
+): Pick<ImportedModel, 'inputShape' | 'channelsLast'> & { features: number[] } {
+  const isChannels = (size: number): boolean => size === 1 || size === 3
+  const channelsLast = shape.length === 3 && !isFlat(shape) && isChannels(shape[2]) && !isChannels(shape[0])
+  if (!channelsLast)
+    return { inputShape: shape, channelsLast, features: [...new Array(featureCount(shape)).keys()] }
+  const [height, width, channels] = shape
+  const features = tabulate(shape, ([y, x, channel]) => (channel * height + y) * width + x)
+  return { inputShape: [channels, height, width], channelsLast, features }
+}
+
+function droppedNode(nodes: readonly OnnxNode[], output: string): OnnxNode | undefined {
+  let value = output
+  for (const each of nodes.toReversed()) {
+    if (each.output[0] !== value) continue
+    if (LINKS.has(each.opType)) return each
+    const to = each.attribute.find(({ name }) => name === 'to')?.i
+    const isFloatCast = each.opType === 'Cast' && (to === DataType.float32 || to === DataType.float64)
     // log(softmax(x)) is a LogSoftmax in two steps.
-    if (!Object.hasOwn(RESHAPES, node.opType) && node.opType !== 'Log') return undefined
-    value = node.input[0]
+    if (!Object.hasOwn(RESHAPES, each.opType) && each.opType !== 'Log' && !isFloatCast) return undefined
+    value = each.input[0]
   }
   return undefined
+}
+
+/** Before opset 13 the default axis is 1, and all axes from it on are taken together. */
+function assertOverClasses(
+  { opType, attribute }: OnnxNode,
+  opset: number,
+  { shape }: Tensor,
+  classes: number,
+): void {
+  const axis = attribute.find(({ name }) => name === 'axis')?.i ?? (opset < 13 ? 1 : -1)
+  if ((opset < 13 ? featureCount(shape.slice(axis)) : shape.at(axis)) !== classes)
+    throw new Error(`its last ${opType} runs over axis ${axis} of [${shape}], not over the classes`)
+}
+
+/** Where several maps read the input, an identity goes before them. */
+function withOneFirstLayer(network: Graph, input: Node, algebra: Algebra): Graph {
+  if (readersOf(network).get(input)?.length === 1) return network
+  const fresh = node({ kind: 'input', width: input.width })
+  return replaced(
+    network,
+    input,
+    algebra.mapOf(Array.from({ length: input.width }, (_, feature) => unitOf(fresh, feature))),
+  )
 }

@@ -11,6 +11,8 @@ export interface Tensor {
   readonly cells: ArrayLike<Cell>
   /** Shape arithmetic divides without a remainder. */
   readonly integer?: boolean
+  /** Only of a tensor that depends on the input, and computes its cells when they are first read. */
+  reshaped?(shape: Shape): Tensor
 }
 
 export function sizeOf(shape: Shape): number {
@@ -65,9 +67,11 @@ export function broadcastShape(a: Shape, b: Shape): Shape {
 }
 
 export function reshape(tensor: Tensor, shape: Shape): Tensor {
-  if (sizeOf(shape) !== tensor.cells.length)
+  if (sizeOf(shape) !== sizeOf(tensor.shape))
     throw new Error(`[${tensor.shape}] cannot be reshaped to [${shape}]`)
-  return { ...tensor, shape }
+  // The same tensor must stay the same argument of an activation.
+  if (shape.join() === tensor.shape.join()) return tensor
+  return tensor.reshaped?.(shape) ?? { ...tensor, shape }
 }
 
 export function transpose(tensor: Tensor, order: readonly number[]): Tensor {
@@ -83,8 +87,8 @@ export function axisOf(axis: number, rank: number): number {
   return axis < 0 ? axis + rank : axis
 }
 
-export function isConstant({ cells }: Tensor): boolean {
-  return Array.prototype.every.call(cells, (cell) => typeof cell === 'number')
+export function isConstant(tensor: Tensor): boolean {
+  return !tensor.reshaped && Array.prototype.every.call(tensor.cells, (cell) => typeof cell === 'number')
 }
 
 export function numbersOf(tensor: Tensor, role: string): number[] {

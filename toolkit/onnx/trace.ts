@@ -4,15 +4,23 @@ import { messageOf } from '../../common/errors.js'
 import type { OnnxFile } from '../../common/onnx/file.js'
 import type { OnnxNode, OnnxTensor } from '../../common/onnx/protobuf.js'
 import type { Algebra } from './algebra.js'
-import { Call } from './operators/call.js'
+import { Call, labelOf } from './operators/call.js'
 import { runOperator } from './operators/index.js'
-import type { Tensor } from './tensor.js'
+import { NodeError } from './pointwise.js'
+import { sizeOf, type Tensor } from './tensor.js'
 import { readTensor } from './weights.js'
+
+export interface Tracing {
+  readonly file: OnnxFile
+  readonly nodes: readonly OnnxNode[]
+  readonly opset: number
+  readonly algebra: Algebra
+  readonly onProgress?: (done: number, total: number) => void
+}
 
 /** The value named `output`, from only the nodes that it depends on. */
 export function trace(
-  file: OnnxFile,
-  algebra: Algebra,
+  { file, nodes, opset, algebra, onProgress }: Tracing,
   input: [name: string, Tensor],
   output: string,
 ): Tensor {
@@ -33,17 +41,20 @@ export function trace(
     return tensor
   }
 
-  for (const node of nodesBefore(output, graph.node)) {
+  const needed = nodesBefore(output, nodes)
+  for (const [done, node] of needed.entries()) {
     try {
       const inputs = node.input.map((name) => (name === '' ? undefined : lookUp(name)))
-      for (const [position, tensor] of runOperator(new Call(node, inputs, algebra, read)).entries()) {
-        if (tensor.cells !== inputs[0]?.cells) algebra.hold(tensor.cells.length)
+      for (const [position, tensor] of runOperator(new Call(node, inputs, opset, algebra, read)).entries()) {
+        algebra.hold(sizeOf(tensor.shape))
         values.set(node.output[position], tensor)
       }
     } catch (cause) {
-      const name = JSON.stringify(node.name || node.output[0])
-      throw new Error(`node ${name} (${node.opType}): ${messageOf(cause)}`, { cause })
+      throw cause instanceof NodeError
+        ? cause
+        : new NodeError(`${labelOf(node)}: ${messageOf(cause)}`, { cause })
     }
+    onProgress?.(done + 1, needed.length)
   }
   return lookUp(output)
 }

@@ -31,11 +31,10 @@ export function accuracyRows({ figures }: Evaluation): FigureRow[] {
 export function agreementRows({ figures, details }: Evaluation): FigureRow[] {
   const { agreement, unsound, outOfRange, maxCountDrift, maxScoreError } = figures
   const rows: FigureRow[] = [['Agreement', percent(agreement)]]
+  if (figures.fidelity !== undefined) rows.unshift(['Fidelity', percent(figures.fidelity)])
   if (figures.plan) rows.unshift(['Plan', figures.plan])
-  if (details) {
-    rows.push(['Lost certificates', count(details.lost)], ['Unsound certificates', count(unsound)])
-    rows.push(['Out of range', count(outOfRange)])
-  }
+  if (details) rows.push(['Lost certificates', count(details.lost)], ['Unsound certificates', count(unsound)])
+  rows.push(['Out of range', count(outOfRange)])
   if (maxCountDrift !== undefined) rows.push(['Largest count drift', maxCountDrift.toPrecision(2)])
   if (maxScoreError !== undefined) rows.push(['Largest logit error', maxScoreError.toPrecision(2)])
   return rows

@@ -23,12 +23,16 @@ export function renderReport(model: ReportedModel, evaluation: Evaluation, dataN
     certificate
       ? 'Each verdict is compared with the exact one on the same noise. A lost certificate is one that only exact ' +
           'arithmetic gives; an unsound certificate is one that it would not give.'
-      : "Each class and logit is compared with the network's own. This model reveals scores and certifies nothing.",
+      : "Each class and logit is compared with the compiled network's own. This model reveals scores and certifies nothing.",
     page.figures(agreementRows(evaluation)),
   )
   return page.render([
     page.element('h1', [model.name]),
     page.element('p', [`Version ${model.version}, evaluated on ${dataName} ${BACKENDS[backend]}.`]),
+    page.element('p', [
+      `${certificate ? 'Certificates' : 'Scores'} are for the compiled network, whose activations are polynomials. ` +
+        "Fidelity is the share of inputs to which it gives the original network's class.",
+    ]),
     page.figures(accuracyRows(evaluation)),
     ...alertsOf(evaluation).map((text) => page.element('p', [text], { class: 'alert' })),
     ...(certificate && details ? certificateSections(page, model, certificate, details) : []),
@@ -42,7 +46,7 @@ function alertsOf({ figures: { unsound, outOfRange } }: Evaluation): string[] {
   if (unsound > 0) alerts.push(`Certificates that exact arithmetic would not give: ${count(unsound)}.`)
   if (outOfRange > 0) {
     alerts.push(
-      `Inputs that got an error because their logits left the planned range: ${count(outOfRange)}. ` +
+      `Inputs that got an error because a logit or an inner value left the planned range: ${count(outOfRange)}. ` +
         'Compile again with calibration data that includes inputs like them.',
     )
   }

@@ -12,6 +12,10 @@ const ROUNDING_DEVIATION = Math.sqrt(1 / 12)
 /** Fresh Gaussians for every operation would cost more than the circuit, so each takes a random run of these. */
 const POOL_SIZE = 2 ** 19
 
+export function encryptionNoise({ ringDegree }: CkksParameters): number {
+  return ERROR_DEVIATION * Math.sqrt(ringDegree / 2)
+}
+
 /** Standard deviations of a slot's real part, and equally of its imaginary part. */
 export class NoiseModel {
   readonly encryption: number
@@ -31,7 +35,7 @@ export class NoiseModel {
   ) {
     const { ringDegree } = parameters
     const toSlot = Math.sqrt(ringDegree / 2)
-    this.encryption = ERROR_DEVIATION * toSlot
+    this.encryption = encryptionNoise(parameters)
     this.rescaling = uniforms(random, slots).map(
       (share) => ROUNDING_DEVIATION * toSlot * Math.sqrt(1 - ((2 * ringDegree) / 3) * Math.log(share)),
     )

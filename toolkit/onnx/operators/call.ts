@@ -1,19 +1,38 @@
 // One node as an operator sees it: its input tensors and its attributes.
 
 import type { OnnxAttribute, OnnxNode, OnnxTensor } from '../../../common/onnx/protobuf.js'
+import type { Primitive } from '../../../engine/math/formula.js'
 import type { Algebra } from '../algebra.js'
+import { type Operand, pointwise } from '../pointwise.js'
 import { numbersOf, type Tensor } from '../tensor.js'
 
 export type Operators = Record<string, (call: Call) => Tensor | Tensor[]>
+
+export function labelOf({ name, output, opType }: OnnxNode): string {
+  return `node ${JSON.stringify(name || output[0])} (${opType})`
+}
 
 export class Call {
   constructor(
     readonly node: OnnxNode,
     /** An optional input that was left out is undefined. */
     readonly inputs: readonly (Tensor | undefined)[],
+    readonly opset: number,
     readonly algebra: Algebra,
     readonly readTensor: (stored: OnnxTensor) => Tensor,
   ) {}
+
+  /** What messages call the node. */
+  get label(): string {
+    return labelOf(this.node)
+  }
+
+  readonly apply = (primitive: Primitive, ...operands: Operand[]): Tensor =>
+    pointwise(this, primitive, ...operands)
+
+  allInputs(): Tensor[] {
+    return this.inputs.map((_, position) => this.input(position))
+  }
 
   input(position: number): Tensor {
     const tensor = this.inputs[position]

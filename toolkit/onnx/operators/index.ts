@@ -1,37 +1,43 @@
 // Which operators compile, and what to tell the model's owner about those that do not.
 
-import { isConstant, type Tensor } from '../tensor.js'
+import type { Tensor } from '../tensor.js'
 import type { Call } from './call.js'
-import { ELEMENTWISE, ON_CONSTANTS } from './elementwise.js'
+import { CONVOLUTIONS } from './convolution.js'
+import { ELEMENTWISE } from './elementwise.js'
 import { INDEXING } from './indexing.js'
 import { LINEAR } from './linear.js'
+import { POOLING } from './pooling.js'
+import { RESIZING } from './resize.js'
 import { CONSTANTS, RESHAPES } from './shapes.js'
-import { WINDOWS } from './windows.js'
 
 const OPERATORS = new Map(
-  Object.entries({ ...CONSTANTS, ...RESHAPES, ...INDEXING, ...ELEMENTWISE, ...LINEAR, ...WINDOWS }),
+  [CONSTANTS, RESHAPES, INDEXING, ELEMENTWISE, LINEAR, CONVOLUTIONS, POOLING, RESIZING].flatMap(
+    Object.entries,
+  ),
 )
 
-const POLYNOMIAL = 'Retrain with a polynomial activation, such as x * x or a * x * x + b * x'
-
-const ADVICE: [operators: RegExp, advice: string][] = [
-  [/^(Log)?Softmax$|^Sigmoid$/, `It is dropped only when it comes last. ${POLYNOMIAL}`],
-  [/elu$|^(Elu|Tanh|Erf|Clip|Abs|Exp|Max|Min|Mish|Swish|Soft(plus|sign)|Hard\w+)$/, POLYNOMIAL],
-  [/MaxPool$|LpPool$|^ReduceMax$/, 'Retrain with average pooling (AvgPool2d) or a strided convolution'],
-  [/Normalization$|^LRN$|^Sqrt$/, 'Retrain with BatchNorm, or normalise with constants'],
-  [/^(ArgMax|TopK)$/, 'Export the model up to its logits; Veil picks the class'],
+const REFUSALS: [operators: RegExp, reason: string][] = [
+  [
+    /^(Log)?Softmax$/,
+    'it divides by a sum of its inputs, so Veil takes it only as the last step. Export the model up to its logits',
+  ],
+  [
+    /Normalization$|^LRN$|LpPool$/,
+    "it divides by, or takes a root of, each input's own statistics. Retrain with BatchNorm",
+  ],
+  [
+    /^(Arg(Max|Min)|TopK|Hardmax)$/,
+    'it picks a class, which Veil does itself. Export the model up to its logits',
+  ],
+  [/^(If|Loop|Scan|RNN|GRU|LSTM)$/, 'a program has no branches or loops. Export the model unrolled'],
+  [/Quantize|^QLinear|Integer$/, 'it is quantised. Export the float32 model'],
 ]
-
-const GENERAL_ADVICE =
-  'Use linear layers, convolutions, average pooling, BatchNorm and polynomial activations'
 
 export function runOperator(call: Call): Tensor[] {
   const { opType, domain } = call.node
-  if (domain === '' || domain === 'ai.onnx') {
-    const folds = Object.hasOwn(ON_CONSTANTS, opType) && isConstant(call.input(0))
-    const operator = folds ? ON_CONSTANTS[opType] : OPERATORS.get(opType)
-    if (operator) return [operator(call)].flat()
-  }
-  const advice = ADVICE.find(([operators]) => operators.test(opType))?.[1] ?? GENERAL_ADVICE
-  throw new Error(`Veil cannot compute it under encryption, which only adds and multiplies. ${advice}`)
+  const isStandard = domain === '' || domain === 'ai.onnx'
+  const operator = isStandard && OPERATORS.get(opType)
+  if (operator) return [operator(call)].flat()
+  const unknown = `Veil does not know this operator${isStandard ? '' : ` of ${domain}`}. The model owner's guide lists those that it does`
+  throw new Error(REFUSALS.find(([operators]) => operators.test(opType))?.[1] ?? unknown)
 }

@@ -86,7 +86,7 @@ function split(call: Call): Tensor[] {
 }
 
 function concat(call: Call): Tensor {
-  const parts = call.inputs.map((_, position) => call.input(position))
+  const parts = call.allInputs()
   const { shape, integer } = call.input(0)
   const axis = axisOf(call.int('axis', 0), shape.length)
   const total = parts.reduce((sum, part) => sum + part.shape[axis], 0)
@@ -134,14 +134,81 @@ function expand(call: Call): Tensor {
   return build(broadcastShape(x.shape, numbersOf(call.input(1), 'shape')), (index) => at(x, index), x.integer)
 }
 
+function tile(call: Call): Tensor {
+  const x = call.input(0)
+  const repeats = numbersOf(call.input(1), 'repeats')
+  const shape = x.shape.map((size, axis) => size * repeats[axis])
+  return build(
+    shape,
+    (index) =>
+      at(
+        x,
+        index.map((position, axis) => position % x.shape[axis]),
+      ),
+    x.integer,
+  )
+}
+
+function gatherElements(call: Call): Tensor {
+  const [x, indices] = [call.input(0), call.input(1)]
+  const axis = axisOf(call.int('axis', 0), x.shape.length)
+  const positions = numbersOf(indices, 'index')
+  const source = (index: readonly number[]): number =>
+    modulo(positions[offsetOf(indices.shape, index)], x.shape[axis])
+  return build(indices.shape, (index) => at(x, index.with(axis, source(index))), x.integer)
+}
+
+function depthToSpace(call: Call): Tensor {
+  const [batch, channels, height, width] = call.input(0).shape
+  const block = call.int('blocksize', 1)
+  const depth = channels / block ** 2
+  const [split, order] =
+    call.text('mode', 'DCR') === 'DCR'
+      ? [
+          [block, block, depth],
+          [0, 3, 4, 1, 5, 2],
+        ]
+      : [
+          [depth, block, block],
+          [0, 1, 4, 2, 5, 3],
+        ]
+  const moved = transpose(reshape(call.input(0), [batch, ...split, height, width]), order)
+  return reshape(moved, [batch, depth, height * block, width * block])
+}
+
+function spaceToDepth(call: Call): Tensor {
+  const [batch, channels, height, width] = call.input(0).shape
+  const block = call.int('blocksize', 1)
+  const split = reshape(call.input(0), [batch, channels, height / block, block, width / block, block])
+  return reshape(transpose(split, [0, 3, 5, 1, 2, 4]), [
+    batch,
+    channels * block ** 2,
+    height / block,
+    width / block,
+  ])
+}
+
+function triangle(call: Call): Tensor {
+  const x = call.input(0)
+  const [diagonal = 0] = call.list('k', 1) ?? []
+  const side = call.int('upper', 1) ? 1 : -1
+  const isKept = ([row, column]: readonly number[]): boolean => side * (column - row - diagonal) >= 0
+  return build(x.shape, (index) => (isKept(index.slice(-2)) ? at(x, index) : 0), x.integer)
+}
+
 export const INDEXING: Operators = {
   Concat: concat,
+  DepthToSpace: depthToSpace,
   Expand: expand,
   Gather: gather,
+  GatherElements: gatherElements,
   GatherND: gatherNd,
   Pad: pad,
   Slice: slice,
+  SpaceToDepth: spaceToDepth,
   Split: split,
+  Tile: tile,
+  Trilu: triangle,
   Transpose: (call) =>
     transpose(call.input(0), call.list('perm') ?? [...call.input(0).shape.keys()].reverse()),
 }

@@ -26,13 +26,22 @@ function constantOfShape(call: Call): Tensor {
   return build(numbersOf(call.input(0), 'shape'), () => fill?.cells[0] ?? 0, fill?.integer)
 }
 
+function range(call: Call): Tensor {
+  const [start, limit, step] = call.allInputs().flatMap((tensor) => numbersOf(tensor, 'range'))
+  return build(
+    [Math.max(0, Math.ceil((limit - start) / step))],
+    ([at]) => start + at * step,
+    call.input(0).integer,
+  )
+}
+
 function reshapeTo(call: Call): Tensor {
   const x = call.input(0)
   const copiesZero = !call.int('allowzero', 0)
   const sizes = (call.list('shape', 1) ?? []).map((size, axis) =>
     size === 0 && copiesZero ? x.shape[axis] : size,
   )
-  const rest = x.cells.length / sizeOf(sizes.filter((size) => size !== -1))
+  const rest = sizeOf(x.shape) / sizeOf(sizes.filter((size) => size !== -1))
   return reshape(
     x,
     sizes.map((size) => (size === -1 ? rest : size)),
@@ -84,6 +93,7 @@ export const RESHAPES: Operators = {
 export const CONSTANTS: Operators = {
   Constant: constant,
   ConstantOfShape: constantOfShape,
+  Range: range,
   Shape: (call) => integers(call.input(0).shape.slice(call.int('start', 0), call.attribute('end')?.i)),
-  Size: (call) => integers([call.input(0).cells.length], []),
+  Size: (call) => integers([sizeOf(call.input(0).shape)], []),
 }

@@ -1,15 +1,16 @@
-// Convolution and average pooling, in any number of spatial dimensions.
+// The windows of a convolution or a pooling, in any number of spatial dimensions.
 
 import type { Cell } from '../algebra.js'
-import { build, offsetOf, type Shape, sizeOf, type Tensor, tabulate } from '../tensor.js'
-import type { Call, Operators } from './call.js'
-import { weightedSum } from './linear.js'
+import { offsetOf, type Shape, sizeOf, type Tensor, tabulate } from '../tensor.js'
+import type { Call } from './call.js'
 
 /** Where one output position reads: offsets in the image and the kernel, and its size with declared padding. */
-interface Window {
+export interface Window {
   readonly pixels: number[]
   readonly taps: number[]
   paddedSize: number
+  /** The pixel under the kernel's middle tap, unless that is padding. */
+  centre?: number
 }
 
 interface Axis {
@@ -43,13 +44,17 @@ function axisLayout(call: Call, image: Shape, kernel: Shape, axis: number): Axis
   }
 }
 
-function windowsOf(call: Call, image: Shape, kernel: Shape): { shape: Shape; windows: Window[] } {
+export function windowsOf(call: Call, image: Shape, kernel: Shape): { shape: Shape; windows: Window[] } {
   if (kernel.length !== image.length)
     throw new Error(`a kernel of [${kernel}] does not fit an image of [${image}]`)
   const axes = image.map((_, axis) => axisLayout(call, image, kernel, axis))
   const shape = axes.map(({ outputs }) => outputs)
   call.algebra.hold(2 * sizeOf([...shape, ...kernel]))
   const taps = tabulate(kernel, (tap) => [...tap])
+  const middle = offsetOf(
+    kernel,
+    kernel.map((size) => (size - 1) >> 1),
+  )
   const windows = tabulate(shape, (output) => {
     const window: Window = { pixels: [], taps: [], paddedSize: 0 }
     for (const [tapOffset, tap] of taps.entries()) {
@@ -58,6 +63,7 @@ function windowsOf(call: Call, image: Shape, kernel: Shape): { shape: Shape; win
       if (pixel.some((position, axis) => position < 0 || position >= image[axis])) continue
       window.pixels.push(offsetOf(image, pixel))
       window.taps.push(tapOffset)
+      if (tapOffset === middle) window.centre = offsetOf(image, pixel)
     }
     return window
   })
@@ -65,43 +71,20 @@ function windowsOf(call: Call, image: Shape, kernel: Shape): { shape: Shape; win
 }
 
 /** The cells at `offsets` in each of `count` planes, from plane `first` on. A plane is one channel's values. */
-function gather(tensor: Tensor, first: number, count: number, offsets: readonly number[]): Cell[] {
-  const planeSize = tensor.cells.length / (tensor.shape[0] * tensor.shape[1])
+export function gather(tensor: Tensor, first: number, count: number, offsets: readonly number[]): Cell[] {
+  const { cells: all, shape } = tensor
+  const planeSize = all.length / (shape[0] * shape[1])
   const cells: Cell[] = []
   for (let plane = first; plane < first + count; plane++)
-    for (const offset of offsets) cells.push(tensor.cells[plane * planeSize + offset])
+    for (const offset of offsets) cells.push(all[plane * planeSize + offset])
   return cells
 }
 
-function convolution(call: Call): Tensor {
-  const [x, weights, bias] = [call.input(0), call.input(1), call.inputs[2]]
-  const [batch, channels, ...image] = x.shape
-  const [filters, depth, ...kernel] = weights.shape
-  const groups = call.int('group', 1)
-  if (depth * groups !== channels)
-    throw new Error(`it gets ${channels} channels where its weights take ${depth * groups}`)
-  const { shape, windows } = windowsOf(call, image, kernel)
-  return build([batch, filters, ...shape], (index) => {
-    const [sample, filter] = index
-    const { pixels, taps } = windows[offsetOf(shape, index)]
-    const group = Math.floor((filter * groups) / filters)
-    return call.algebra.dot(
-      [bias?.cells[filter] ?? 0, ...gather(x, sample * channels + group * depth, depth, pixels)],
-      [1, ...gather(weights, filter * depth, depth, taps)],
-    )
+/** For each window, the site of the pixel at its centre. Where two would share one, each has its own position instead. */
+export function sitesOf({ cells }: Tensor, windows: readonly Window[]): number[] {
+  const sites = windows.map(({ centre = -1 }) => {
+    const cell = cells[centre]
+    return typeof cell === 'object' ? (cell.place?.site ?? centre) : -1
   })
+  return new Set([-1, ...sites]).size > windows.length ? sites : [...windows.keys()]
 }
-
-function averagePool(call: Call): Tensor {
-  const x = call.input(0)
-  const [batch, channels, ...image] = x.shape
-  const { shape, windows } = windowsOf(call, image, call.list('kernel_shape') ?? [])
-  const countsPadding = call.int('count_include_pad', 0)
-  return build([batch, channels, ...shape], (index) => {
-    const { pixels, paddedSize } = windows[offsetOf(shape, index)]
-    const cells = gather(x, index[0] * channels + index[1], 1, pixels)
-    return weightedSum(call.algebra, cells, 1 / (countsPadding ? paddedSize : cells.length))
-  })
-}
-
-export const WINDOWS: Operators = { Conv: convolution, AveragePool: averagePool }

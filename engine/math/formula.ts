@@ -1,0 +1,62 @@
+// A function of one number, as data: how a network keeps an activation that is no polynomial.
+
+import erfc from '@stdlib/math-base-special-erfc'
+import { z } from 'zod'
+
+/** A condition is 1 or 0. */
+export const PRIMITIVES = {
+  add: (a, b) => a + b,
+  subtract: (a, b) => a - b,
+  multiply: (a, b) => a * b,
+  divide: (a, b) => a / b,
+  power: (a, b) => a ** b,
+  max: (a, b) => Math.max(a, b),
+  min: (a, b) => Math.min(a, b),
+  less: (a, b) => Number(a < b),
+  equal: (a, b) => Number(a === b),
+  choose: (condition, a, b) => (condition ? a : b),
+  abs: Math.abs,
+  sign: Math.sign,
+  floor: Math.floor,
+  sqrt: Math.sqrt,
+  exp: Math.exp,
+  log: Math.log,
+  sin: Math.sin,
+  cos: Math.cos,
+  atan: Math.atan,
+  tanh: Math.tanh,
+  erf: (x) => 1 - erfc(x),
+  sigmoid: (x) => 1 / (1 + Math.exp(-x)),
+  softplus: (x) => Math.max(x, 0) + Math.log1p(Math.exp(-Math.abs(x))),
+} satisfies Record<string, (a: number, b: number, c: number) => number>
+
+export type Primitive = keyof typeof PRIMITIVES
+
+/** An operand is a constant, or `{ of }` an earlier value: 0 is the argument, and k the k-th step's result. */
+const step = z.object({
+  primitive: z.enum(Object.keys(PRIMITIVES) as Primitive[]),
+  operands: z.array(z.union([z.number(), z.object({ of: z.int().min(0) })])),
+})
+
+export const formulaSchema = z
+  .array(step)
+  .refine((steps) =>
+    steps.every(({ operands }, at) => operands.every((each) => typeof each === 'number' || each.of <= at)),
+  )
+
+/** Its value is its last step's. */
+export type Formula = z.infer<typeof formulaSchema>
+
+export function applyFormula(formula: Formula, x: Float64Array): Float64Array {
+  const values = [x]
+  for (const { primitive, operands } of formula) {
+    const apply: (a: number, b: number, c: number) => number = PRIMITIVES[primitive]
+    const [a, b = a, c = a] = operands.map((operand) =>
+      typeof operand === 'number' ? new Float64Array(x.length).fill(operand) : values[operand.of],
+    )
+    const result = new Float64Array(x.length)
+    for (let at = 0; at < x.length; at++) result[at] = apply(a[at], b[at], c[at])
+    values.push(result)
+  }
+  return values[formula.length]
+}

@@ -1,0 +1,56 @@
+// How format 2 stores data that holds typed arrays: as JSON in which each array is a span of one compressed file.
+// Equal arrays are there once, so the plans and both networks share their weights.
+
+import { gunzipSync, gzipSync } from 'node:zlib'
+import { z } from 'zod'
+import { sha256 } from '../../common/key-sets.js'
+import { sortedJson } from './folder.js'
+
+const KINDS = { int32: Int32Array, float64: Float64Array }
+/** Several times what the largest network that compiles can need. */
+const MAX_UNPACKED_BYTES = 2 ** 31 - 1
+const ALIGNMENT = Float64Array.BYTES_PER_ELEMENT
+
+/** `start` is in bytes, and `length` in little-endian values. */
+const span = z.object({ array: z.enum(['int32', 'float64']), start: z.int().min(0), length: z.int().min(0) })
+
+export function packArrays(content: unknown): { json: string; arrays: Uint8Array } {
+  const chunks: Uint8Array[] = []
+  const starts = new Map<string, number>()
+  const spans = new Map<unknown, z.infer<typeof span>>()
+  let end = 0
+  const spanOf = (array: Int32Array | Float64Array): z.infer<typeof span> => {
+    const bytes = new Uint8Array(array.buffer, array.byteOffset, array.byteLength)
+    const digest = sha256(bytes)
+    if (!starts.has(digest)) {
+      const padding = new Uint8Array(bytes.length % ALIGNMENT)
+      starts.set(digest, end)
+      chunks.push(bytes, padding)
+      end += bytes.length + padding.length
+    }
+    return {
+      array: array instanceof Int32Array ? 'int32' : 'float64',
+      start: starts.get(digest) as number,
+      length: array.length,
+    }
+  }
+  const json = sortedJson(content, (value) => {
+    if (!(value instanceof Int32Array || value instanceof Float64Array)) return value
+    if (!spans.has(value)) spans.set(value, spanOf(value))
+    return spans.get(value)
+  })
+  return { json, arrays: gzipSync(Buffer.concat(chunks)) }
+}
+
+/** A reviver for `JSON.parse`. Equal spans give the same array. */
+export function arrayReviver(arrays: Uint8Array): (key: string, value: unknown) => unknown {
+  const { buffer } = new Uint8Array(gunzipSync(arrays, { maxOutputLength: MAX_UNPACKED_BYTES }))
+  const revived = new Map<string, Int32Array | Float64Array>()
+  return (_key, value) => {
+    if (typeof value !== 'object' || value === null || !('array' in value)) return value
+    const { array, start, length } = span.parse(value)
+    const name = [array, start, length].join()
+    if (!revived.has(name)) revived.set(name, new KINDS[array](buffer, start, length))
+    return revived.get(name)
+  }
+}
