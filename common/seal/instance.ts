@@ -7,6 +7,7 @@
 
 import type { SEALLibrary } from 'node-seal/implementation/seal.js'
 import { messageOf, VeilError } from '../errors.js'
+import { free } from '../memory.js'
 import { type Heap, loadLibrary } from './library.js'
 
 export type { CipherText } from 'node-seal/implementation/cipher-text.js'
@@ -109,7 +110,7 @@ export class SealInstance {
         try {
           return read(bytes)
         } finally {
-          bytes.fill(0)
+          free(bytes.fill(0))
         }
       }),
     )

@@ -2,11 +2,12 @@ import { randomBytes } from 'node:crypto'
 import type { KeySpec } from '../../common/ckks/keys.js'
 import { keySetBytes } from '../../common/ckks/sizes.js'
 import { keySetId, layoutDigest, partSizes, sha256 } from '../../common/key-sets.js'
+import { free } from '../../common/memory.js'
 import type { PhoenixDescription } from '../../common/models/description.js'
 import { abortable } from '../../common/waiting.js'
 import type { KeyUpload } from './key-upload.js'
 import type { Watch } from './progress.js'
-import { firstPlace, type Instalment, type KeyDraft, nextPlace, type SavedKeys } from './saved-keys.js'
+import { firstPlace, type Instalment, nextPlace, type SavedKeys } from './saved-keys.js'
 import { CryptoThread } from './threads/crypto-thread.js'
 
 export interface KeyOrder extends Watch {
@@ -14,8 +15,6 @@ export interface KeyOrder extends Watch {
   /** What the vault has under these parameters. With nothing, a secret is made too. */
   readonly held: readonly Instalment[]
   readonly keys: KeySpec[]
-  /** Lends a new secret before its keys are made. */
-  onSecret(draft: KeyDraft, secretKey: Uint8Array): void
 }
 
 /**
@@ -44,7 +43,6 @@ export async function makeKeys(order: KeyOrder, saved: SavedKeys, upload: KeyUpl
       first ? saved.readSecret(first) : thread.call('makeSecret', encryption),
       signal,
     )
-    if (!first) order.onSecret(draft, secretKey)
     await abortable(thread.call('startKeys', encryption, secretKey), signal)
     let part = await abortable(thread.call('nextPart'), signal)
     while (part) {
@@ -53,7 +51,9 @@ export async function makeKeys(order: KeyOrder, saved: SavedKeys, upload: KeyUpl
       // Keys are worth finishing when the server is not there to take them: the next attempt resumes.
       const sending = uploadError ?? upload.sendPart(draft, part).catch((error) => (uploadError = error))
       const next = thread.call('nextPart')
-      ;[part] = await Promise.all([abortable(next, signal), saving, sending]).finally(() => saving)
+      const { bytes } = part
+      const delivered = Promise.all([saving, sending]).then(() => free(bytes))
+      ;[part] = await Promise.all([abortable(next, signal), delivered]).finally(() => saving)
       onProgress?.({ stage: 'making keys', fraction: partDigests.length / partCount })
     }
     if (!first) await saved.addSecret(draft, secretKey)

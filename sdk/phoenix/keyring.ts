@@ -10,7 +10,7 @@ import type { KeyVault } from '../vault.js'
 import { makeKeys } from './key-maker.js'
 import { deleteFromServer, KeyUpload } from './key-upload.js'
 import type { Watch } from './progress.js'
-import { DamagedKeysError, firstPlace, type Instalment, type KeyDraft, SavedKeys } from './saved-keys.js'
+import { DamagedKeysError, firstPlace, type Instalment, SavedKeys } from './saved-keys.js'
 import { ThreadedCipher } from './threads/threaded-cipher.js'
 
 /** Keys that a vault loses this many times in a row are not going to stay. */
@@ -118,11 +118,7 @@ export class Keyring {
           await abortable(Promise.all([cipher.start(), upload.finish(used, this.saved)]), watch.signal)
           return { keySetId: first.id, instalments: used, cipher }
         }
-        const onSecret = (draft: KeyDraft, secretKey: Uint8Array) => {
-          // The cipher builds its tables while the keys are made. On a larger ring the two would double the memory.
-          if (description.plan === 'light') this.addCipher(draft, secretKey.slice(), description)
-        }
-        await makeKeys({ ...watch, description, held, keys: missing, onSecret }, this.saved, upload)
+        await makeKeys({ ...watch, description, held, keys: missing }, this.saved, upload)
       } catch (error) {
         if (!(error instanceof DamagedKeysError)) throw error
         await this.discard(held, watch.signal)
@@ -140,10 +136,8 @@ export class Keyring {
   private async cipherFor(first: Instalment, description: PhoenixDescription): Promise<ThreadedCipher> {
     const known = this.ciphers.get(first.uploadId)?.cipher
     known?.prepare(description)
-    return known ?? this.addCipher(first, await this.saved.readSecret(first), description)
-  }
-
-  private addCipher(first: KeyDraft, secretKey: Uint8Array, description: PhoenixDescription): ThreadedCipher {
+    if (known) return known
+    const secretKey = await this.saved.readSecret(first)
     // The keys that these replace may still have a prediction to finish.
     for (const { place, cipher } of this.ciphers.values()) if (place === first.place.name) void cipher.rest()
     const cipher = new ThreadedCipher(description.encryption, secretKey)

@@ -6,6 +6,7 @@ import { digitsOf, type KeySpec, keyPrimes, type SwitchingKeySpec } from '../../
 import { addMod, multiplyMod } from '../../../common/ckks/modular.js'
 import type { CkksParameters } from '../../../common/ckks/parameters.js'
 import { packSeeded, rowOf, type SeededCiphertext } from '../../../common/ckks/residues.js'
+import { free } from '../../../common/memory.js'
 import { Secret } from './secret.js'
 
 /** Gives one residue of s′ from the same prime's row of s. */
@@ -22,7 +23,10 @@ export async function* generateKeyDigits(
     for (const key of keys) {
       const primes = keyPrimes(parameters, key)
       const digits = key.kind === 'encryption' ? [secret.encryptZero(primes)] : switchingDigits(secret, key)
-      for (const digit of digits) yield packSeeded(digit, parameters.ringDegree, primes)
+      for (const digit of digits) {
+        yield packSeeded(digit, parameters.ringDegree, primes)
+        free(digit.residues)
+      }
     }
   } finally {
     secret.wipe()

@@ -5,10 +5,16 @@ import { packagePath } from '../../../common/paths.js'
 import type { Upcoming } from '../crypto/index.js'
 import type { Operations } from './entry.js'
 
+const THREAD_OPTIONS = {
+  // The app's own flags, such as --input-type or a loader, may not apply to a thread.
+  execArgv: [],
+  // Its work is on large arrays, which lie outside this heap, so the usual 48 MB would hold only garbage.
+  resourceLimits: { maxYoungGenerationSizeMb: 3 },
+}
+
 /** Calls into one worker thread. It keeps the process alive only while a call waits for its answer. */
 export class CryptoThread {
-  // The app's own flags, such as --input-type or a loader, may not apply to a thread.
-  private readonly worker = new Worker(packagePath('dist/sdk/phoenix/threads/entry.js'), { execArgv: [] })
+  private readonly worker = new Worker(packagePath('dist/sdk/phoenix/threads/entry.js'), THREAD_OPTIONS)
   private readonly rpc = createBirpc<Operations, object, false>(
     {},
     {

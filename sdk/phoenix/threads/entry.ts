@@ -7,6 +7,7 @@ import type { CkksParameters } from '../../../common/ckks/parameters.js'
 import type { FreshShape } from '../../../common/ckks/sizes.js'
 import { messageOf, VeilError } from '../../../common/errors.js'
 import { cutIntoParts, type KeyPart } from '../../../common/key-sets.js'
+import { free } from '../../../common/memory.js'
 import type { Encryption } from '../../../common/models/description.js'
 import { Cipher, generateKeyDigits, generateSecretKey, type Upcoming } from '../crypto/index.js'
 
@@ -14,9 +15,16 @@ let parts: AsyncIterator<KeyPart, undefined>
 let cipher: Cipher | undefined
 let nextStep: NodeJS.Immediate | undefined
 
+async function* freedAfterUse(digits: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+  for await (const digit of digits) {
+    yield digit
+    free(digit)
+  }
+}
+
 async function* partsOf(encryption: Encryption, secretKey: Uint8Array): AsyncGenerator<KeyPart, undefined> {
   try {
-    yield* cutIntoParts(generateKeyDigits(encryption, secretKey, encryption.keys))
+    yield* cutIntoParts(freedAfterUse(generateKeyDigits(encryption, secretKey, encryption.keys)))
   } finally {
     secretKey.fill(0)
   }
