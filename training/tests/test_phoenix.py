@@ -85,4 +85,4 @@ def test_the_resnet_recipe_exports_ordinary_relus_and_skip_connections(veil_trai
     images, targets = stripes(30)
     feed = {"input": np.asarray(images / 255, np.float32)}
     classes = onnxruntime.InferenceSession(model).run(None, feed)[0].argmax(1)
-    assert (classes == targets).mean() > 0.9
+    assert (classes == targets.numpy()).mean() > 0.9
