@@ -1,5 +1,6 @@
 // Phoenix from SDK to verdict, over gRPC: a table for each model, with a column for each plan and for the release.
 
+import { existsSync } from 'node:fs'
 import { mkdtemp, rm } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
@@ -59,7 +60,7 @@ await new Command('npm run bench --')
     "a column for each of these plans; by default the model's first",
     someOf(PLAN_NAMES),
   )
-  .option('--release <models-dir>', 'a first column for release 0.1, which compiled the same models to here')
+  .option('--release <models-dir>', 'a first column for release 0.1, for the models that it compiled to here')
   .option('--parts <a,b>', `of ${partNames.join(', ')}`, someOf(partNames), ['start', 'warm'])
   .option('--predictions <count>', 'turns at a warm prediction', integerFrom(1), 10)
   .option('--starts <count>', 'turns at starting with no keys', integerFrom(1), 1)
@@ -102,7 +103,8 @@ async function measure(directory: string, data: string, folder: string, flags: F
     const { plan } = description
     return { name: plan, root: packagePath(), modelDirectory: directory, description, plan }
   })
-  if (flags.release) entries.unshift(await releasedEntry(model, join(flags.release, name)))
+  const released = flags.release && join(flags.release, name)
+  if (released && existsSync(released)) entries.unshift(await releasedEntry(model, released))
   const contenders = await inTurn(entries, (entry) =>
     Contender.open({ ...entry, folder: join(folder, name, entry.name) }),
   )
