@@ -6,8 +6,10 @@ import axe from 'axe-core'
 import { chromium } from 'playwright-core'
 import sharp from 'sharp'
 import { afterEach, beforeAll, expect, it } from 'vitest'
-import { inputBytes } from '../../common/ckks/sizes.js'
+import { freshBytes } from '../../common/ckks/sizes.js'
+import { inputShape } from '../../common/models/traffic.js'
 import { packagePath } from '../../common/paths.js'
+import { loadCompiledModel } from '../../engine/model/load.js'
 import { likeness, startPlayground } from '../support/playground.js'
 import { atEnd, newFolder } from '../support/server.js'
 import { HANDWRITING } from './handwriting.js'
@@ -130,10 +132,8 @@ it('certifies a drawn digit, and shows what each scheme sent', async () => {
 
   const [download] = await Promise.all([page.waitForEvent('download'), page.click('#phoenix .wire a')])
   const ciphertext = readFileSync(await download.path())
-  const { encryption } = JSON.parse(
-    readFileSync(packagePath('examples/models/mnist-phoenix/model.json'), 'utf8'),
-  )
-  expect(ciphertext).toHaveLength(inputBytes(encryption))
+  const { description } = await loadCompiledModel(packagePath('examples/models/mnist-phoenix'))
+  expect(ciphertext).toHaveLength(freshBytes(description.encryption, inputShape(description)))
   expect(await pixelsOf('#phoenix .bytes')).toEqual([...ciphertext.subarray(0, 2464)])
 })
 

@@ -2,12 +2,13 @@
 
 import { spawn, spawnSync } from 'node:child_process'
 import { once } from 'node:events'
-import { readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs'
+import { readFileSync, rmSync, statfsSync, truncateSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { Client, credentials, status } from '@grpc/grpc-js'
 import { pino } from 'pino'
 import { describe, expect, test } from 'vitest'
 import { CspsInference, PhoenixInference } from '../../common/grpc/contract.js'
+import { PART_BYTES } from '../../common/key-sets.js'
 import { Bucket } from '../../services/key-exchange/bucket.js'
 import { doublingModel, saveCspsModels } from '../support/csps.js'
 import { scoresModel, withThreeParts } from '../support/models.js'
@@ -98,10 +99,10 @@ describe.skipIf(lacksS3())('S3', async () => {
   })
 })
 
-/** A file system of 32 MiB in a mount namespace of its own, which takes no privilege and ends with its process. */
+/** A file system of 48 MiB in a mount namespace of its own, which takes no privilege and ends with its process. */
 async function smallDisk() {
   const folder = newFolder()
-  const script = 'mount -t tmpfs -o size=32m tmpfs "$0" && echo mounted && exec cat'
+  const script = 'mount -t tmpfs -o size=48m tmpfs "$0" && echo mounted && exec cat'
   const holder = spawn('unshare', ['-Urm', 'sh', '-c', script, folder], {
     stdio: ['pipe', 'pipe', 'inherit'],
   })
@@ -119,7 +120,8 @@ test.skipIf(lacksNamespaces)('a full disk', async () => {
   const server = await startServer(models, { dataDir: disk })
   const model = await open(server)
   const ballast = join(disk, 'ballast')
-  writeFileSync(ballast, new Uint8Array(16 * 2 ** 20))
+  const { bavail, bsize } = statfsSync(disk)
+  writeFileSync(ballast, new Uint8Array(bavail * bsize - 1.5 * PART_BYTES))
   const caller = impatientCaller(server, parts)
   const { outcome, ms } = await timed(caller.upload)
   report({ error: inWords(outcome), 'seconds to the error, in the second part': ms / 1000 })
@@ -127,7 +129,7 @@ test.skipIf(lacksNamespaces)('a full disk', async () => {
   expect(filesIn(disk).filter((path) => path.includes('scratch'))).toEqual([])
 
   // With not a byte left, keys that are there still serve.
-  expect(() => writeFileSync(ballast, new Uint8Array(32 * 2 ** 20))).toThrow(/ENOSPC/)
+  expect(() => writeFileSync(ballast, new Uint8Array(48 * 2 ** 20))).toThrow(/ENOSPC/)
   await predictCold(server, model)
   rmSync(ballast)
   await caller.upload()

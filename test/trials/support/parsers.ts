@@ -25,7 +25,8 @@ import { loadCompiledModel } from '../../../engine/model/load.js'
 import { programSchema } from '../../../engine/program/program.js'
 import { validateProgram } from '../../../engine/program/validate.js'
 import { readHead } from '../../../sdk/csps/head.js'
-import { generateSecretKey, Secret } from '../../../sdk/phoenix/crypto/secret-key.js'
+import { Secret } from '../../../sdk/phoenix/crypto/secret.js'
+import { generateSecretKey } from '../../../sdk/phoenix/crypto/secret-key.js'
 import { SavedKeys } from '../../../sdk/phoenix/saved-keys.js'
 import { forwardedName } from '../../../services/identity/certificates.js'
 import { parseTokens } from '../../../services/identity/tokens.js'
@@ -250,7 +251,10 @@ export const PARSERS = [
       bytes: 9,
       secretDigest: id,
     }),
-    parse: (bytes) => new SavedKeys({ get: async () => bytes, delete: async () => {} }).find(layout),
+    async parse(bytes) {
+      const vault = { get: async () => bytes, delete: async () => {} }
+      return (await new SavedKeys(vault).find({ name: layout, format: 1 })).length > 0
+    },
   },
   {
     name: 'secret keys',
