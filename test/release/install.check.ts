@@ -91,7 +91,7 @@ describe('the tarball, with --ignore-scripts', () => {
       'for addon in node_modules/veil-inference/build/*.node; do rm $addon; echo foreign > $addon; done',
     )
     expect(await doctor(app, NO_COMPILER)).toMatchObject({
-      evaluator: 'wasm',
+      evaluator: 'reference',
       fallbackReason: expect.stringContaining('no C++ compiler named no-such-compiler'),
     })
   })
