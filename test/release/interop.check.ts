@@ -69,12 +69,12 @@ describe("the released SDK, against today's server", () => {
     await expectSampleAnswers(await client.phoenix(name))
   })
 
-  test('lists every model but one that has no classic plan', async () => {
+  test('lists every model but those that have no classic plan', async () => {
     const namesFor = async (client) => (await client.models()).map(({ name }) => name)
     const client = await clientOf(releasedConnect, server)
     const all = await namesFor(await clientOf(connect, server))
     expect(all).toContain('no-classic')
-    expect(await namesFor(client)).toEqual(all.filter((name) => name !== 'no-classic'))
+    expect(await namesFor(client)).toEqual(all.filter((name) => !['no-classic', 'cifar10-resnet'].includes(name)))
     await expect(client.phoenix('no-classic')).rejects.toThrow(/classic/)
   })
 

@@ -4,7 +4,8 @@ import { defineConfig } from 'vitest/config'
 export default defineConfig({
   test: {
     include: ['test/release/*.check.ts'],
-    fileParallelism: false,
+    // Installing mostly waits for the registry, so the other checks run beside it.
+    maxWorkers: 2,
     testTimeout: 900_000,
     hookTimeout: 900_000,
   },
