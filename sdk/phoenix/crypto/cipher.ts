@@ -6,6 +6,7 @@ import { packSeeded, unpackAnyRows, unpackRows } from '../../../common/ckks/resi
 import type { FreshShape } from '../../../common/ckks/sizes.js'
 import { scaledPeriod } from '../../../common/ckks/slots.js'
 import { VeilError } from '../../../common/errors.js'
+import { free } from '../../../common/memory.js'
 import { REFRESH_PRIMES } from '../../../common/models/traffic.js'
 import type { SealContext } from '../../../common/seal/context.js'
 import { readPlaintext, writeCiphertext } from '../../../common/seal/format.js'
@@ -115,7 +116,8 @@ export class Cipher {
       }
       return packSeeded({ seed, residues }, length, primes)
     } finally {
-      message.fill(0)
+      free(message.fill(0))
+      free(residues)
     }
   }
 

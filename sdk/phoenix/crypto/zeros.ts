@@ -1,6 +1,7 @@
 import { addMod, inverseMod, multiplyMod } from '../../../common/ckks/modular.js'
 import type { SeededCiphertext } from '../../../common/ckks/residues.js'
 import type { FreshShape } from '../../../common/ckks/sizes.js'
+import { free } from '../../../common/memory.js'
 import type { Secret } from './secret.js'
 
 /** Room for a few models' needs. Past it the oldest goes, so that shapes no longer used do not pile up. */
@@ -45,7 +46,7 @@ export class Zeros {
     const { ringDegree, primes } = this.secret.parameters
     const { seed, residues } = this.secret.encryptZero(primes.slice(0, seedPrimes))
     const means = runMeans(residues, ringDegree, primes.slice(0, primeCount), 2 * period)
-    residues.fill(0)
+    free(residues.fill(0))
     return { seed, residues: means }
   }
 }
