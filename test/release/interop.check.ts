@@ -74,7 +74,9 @@ describe("the released SDK, against today's server", () => {
     const client = await clientOf(releasedConnect, server)
     const all = await namesFor(await clientOf(connect, server))
     expect(all).toContain('no-classic')
-    expect(await namesFor(client)).toEqual(all.filter((name) => !['no-classic', 'cifar10-resnet'].includes(name)))
+    expect(await namesFor(client)).toEqual(
+      all.filter((name) => !['no-classic', 'cifar10-resnet'].includes(name)),
+    )
     await expect(client.phoenix('no-classic')).rejects.toThrow(/classic/)
   })
 

@@ -12,6 +12,7 @@ import { lacksS3, startS3 } from '../support/s3.js'
 import { modelsFolder, newClient, newFolder, startServer } from '../support/server.js'
 import { freePorts, lacksTool } from '../support/tools.js'
 import { predictRightly } from './support/callers.js'
+import { certifyRightly, DIGIT_MODEL, digitModel } from './support/digits.js'
 import { startEnvoy } from './support/envoy.js'
 import { startNginx } from './support/nginx.js'
 import { isShort, report, seeded, timed } from './support/trial.js'
@@ -20,9 +21,9 @@ const KILLS = isShort ? 1 : 6
 const ROLLING_RESTARTS = isShort ? 1 : 3
 /** Without a pause, the clients would take the cores that the replicas need. */
 const PAUSE_MS = 100
-const CALLERS = ['phoenix-1', 'phoenix-2', 'phoenix-3', 'uploader', 'csps-1', 'csps-2']
+const CALLERS = ['phoenix-1', 'phoenix-2', 'uploader', 'csps-1', 'csps-2']
 
-/** Six callers, two replicas, S3 and a proxy may share two busy cores. */
+/** Five callers, two replicas, S3 and a proxy may share two busy cores. */
 const eventually = (check) => vi.waitUntil(check, { timeout: 300_000, interval: 50 })
 
 const random = seeded()
@@ -30,8 +31,8 @@ const frames = doublingModel('frames')
 const tokenOf = (caller) => `${caller}-token-for-the-proxy-trial`
 
 async function startCluster(startProxy) {
-  const scores = await scoresModel()
-  const models = saveCspsModels(await modelsFolder(scores, withThreeParts(scores, 'large')), frames)
+  const large = withThreeParts(await scoresModel(), 'large')
+  const models = saveCspsModels(await modelsFolder(digitModel, large), frames)
   const tokens = join(newFolder(), 'tokens')
   writeFileSync(tokens, CALLERS.map((caller) => `${caller} ${tokenOf(caller)}\n`).join(''))
   const s3 = await startS3()
@@ -66,8 +67,8 @@ async function startCluster(startProxy) {
 /** Each kind of load yields its answers, and throws at one that failed or is wrong. */
 const LOADS = {
   async *phoenix(client) {
-    const model = await client.phoenix('scores')
-    while (true) yield sleep(PAUSE_MS, await predictRightly(model, random))
+    const model = await client.phoenix(DIGIT_MODEL)
+    while (true) yield sleep(PAUSE_MS, await certifyRightly((input) => model.certify(input), random))
   },
   async *uploader(client) {
     while (true) {
