@@ -39,10 +39,10 @@ tls:
 
 # Any other flag of `veil serve`, without its leading dashes.
 settings:
-  # Four MNIST key sets. Raise the memory below with it.
-  key-cache-mb: 3500
-  # 410 MB for each MNIST caller that the bucket is to hold.
-  key-store-mb: 100000
+  # 25 callers on the light plan, or two on classic. Raise the memory below with it.
+  key-cache-mb: 2000
+  # 40 MB for each caller on the light plan that the bucket is to hold.
+  key-store-mb: 400000
 # More environment variables, by name.
 env: {}
 
@@ -54,9 +54,9 @@ drainSeconds: 60
 resources:
   requests:
     cpu: "2"
-    memory: 5Gi
+    memory: 4Gi
   limits:
-    memory: 5Gi
+    memory: 4Gi
 
 # Used when autoscaling is off.
 replicas: 2
