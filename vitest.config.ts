@@ -4,11 +4,11 @@ import { adapters } from './test/support/adapters.js'
 /** They plan many networks, bundle apps, or sit out real timeouts. `npm run test:long` runs them, and so does CI. */
 const LONG = [
   'cli/playground-pictures',
-  'engine/graphs',
+  'compiler/graphs',
   'sdk/apps',
   'sdk/csps-live',
   'sdk/links',
-  'toolkit/planner',
+  'compiler/planner',
 ].map((name) => `test/${name}.test.ts`)
 
 export default defineConfig({

@@ -4,13 +4,13 @@
 import { parseArgs } from 'node:util'
 import { readExamples } from '../cli/files/examples.js'
 import type { PlanName } from '../common/models/description.js'
-import { exactVote } from '../engine/exact.js'
-import { PlainNetwork } from '../engine/graph/network.js'
-import { loadCompiledModel } from '../engine/model/load.js'
+import { exactVote } from '../compiler/graph/exact.js'
+import { PlainNetwork } from '../compiler/graph/network.js'
+import { loadCompiledModel } from '../compiler/store/load.js'
 import { planOf } from '../engine/model/model.js'
 import { seededDraws } from '../engine/smoothing.js'
-import type { Example } from '../toolkit/evaluation/judge.js'
-import { evaluatePhoenix } from '../toolkit/evaluation/phoenix.js'
+import type { Example } from '../evaluation/judge.js'
+import { evaluatePhoenix } from '../evaluation/phoenix.js'
 
 const { values, positionals } = parseArgs({ allowPositionals: true, options: { plan: { type: 'string' } } })
 const [directory, data, count = '100'] = positionals

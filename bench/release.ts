@@ -30,7 +30,7 @@ export function buildRelease(): string {
     rmSync(archive)
     run('npm', 'ci', '--ignore-scripts', '--include=dev', '--prefer-offline', '--no-audit', '--no-fund')
     run('npm', 'run', '--silent', 'build')
-    run(process.execPath, 'dist/engine/backends/native/build.js')
+    run(process.execPath, 'dist/engine/evaluators/native/build.js')
     renameSync(draft, root)
     return root
   } finally {

@@ -1,7 +1,7 @@
 // Answers in words.
 
+import { formatRadius } from '../compiler/summary/numbers.js'
 import type { PhoenixAnswer, Prediction } from '../sdk/index.js'
-import { formatRadius } from '../toolkit/report/figures.js'
 import { formatBytes, formatNumber } from './terminal.js'
 
 export type Answer = PhoenixAnswer | Prediction

@@ -1,7 +1,7 @@
 // Flags that give a value for each of some features, as FEATURE=VALUE,…
 
 import { InvalidArgumentError } from 'commander'
-import type { Range } from '../toolkit/input-range.js'
+import type { Range } from '../compiler/calibrate/input-range.js'
 import { refusal } from './files/sample.js'
 import { listed, positionsOf } from './files/table/names.js'
 import { parseRange } from './flag-values.js'

@@ -2,7 +2,7 @@
 
 import { columnOf, hasCategories } from '../common/models/columns.js'
 import type { InputDescription } from '../common/models/description.js'
-import type { CertificateRequest } from '../toolkit/settings.js'
+import type { CertificateRequest } from '../compiler/settings.js'
 import { byFeature, type Pairs, parsePairs } from './feature-flags.js'
 import { refusal } from './files/sample.js'
 import { listed } from './files/table/names.js'

@@ -14,7 +14,7 @@ RUN npm ci --ignore-scripts --no-audit --no-fund
 COPY . .
 # The add-on picks its vector instructions when it loads, so it need not be built on the processor that runs it.
 RUN npm run build \
-  && node dist/engine/backends/native/build.js \
+  && node dist/engine/evaluators/native/build.js \
   && npm prune --omit=dev --ignore-scripts --no-audit --no-fund
 COPY --from=models / /models
 # A CSPS model serves network.onnx alone. Any other ONNX file may be a head, which a server must never hold.
@@ -28,7 +28,7 @@ COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/package.json ./
 COPY --from=build /app/proto proto
 # The add-on is found by a digest of its sources.
-COPY --from=build /app/engine/backends/native/src engine/backends/native/src
+COPY --from=build /app/engine/evaluators/native/src engine/evaluators/native/src
 COPY --from=build /app/build build
 COPY --from=build /app/dist dist
 COPY --from=build /models /models

@@ -1,7 +1,7 @@
 import { availableParallelism, homedir } from 'node:os'
 import { join } from 'node:path'
 import { VeilError } from '../common/errors.js'
-import type { EvaluatorName } from '../engine/backends/select.js'
+import type { EvaluatorName } from '../engine/evaluators/select.js'
 
 export interface ServerSettings {
   /** A folder with one subfolder for each served model version. */

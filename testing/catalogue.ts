@@ -1,7 +1,7 @@
 import { VeilError } from '../common/errors.js'
 import type { PhoenixDescription } from '../common/models/description.js'
+import { demand } from '../compiler/settings.js'
 import type { ModelRef } from '../services/models/registry.js'
-import { demand } from '../toolkit/settings.js'
 import { ScriptedModel } from './model.js'
 import type { ModelSpec } from './specs.js'
 

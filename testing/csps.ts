@@ -4,7 +4,7 @@
 import { toFloat16 } from '../common/csps/float16.js'
 import { type CspsDescription, featureCount, parseDescription } from '../common/models/description.js'
 import { DataType, encodeModel } from '../common/onnx/protobuf.js'
-import { demand } from '../toolkit/settings.js'
+import { demand } from '../compiler/settings.js'
 import { type CspsSpec, termsOf } from './specs.js'
 
 /** Past this, float16 does not hold every whole number. */

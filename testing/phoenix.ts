@@ -11,7 +11,7 @@ import {
   PLAN_NAMES,
   parseDescription,
 } from '../common/models/description.js'
-import { settleCertificate } from '../toolkit/settings.js'
+import { settleCertificate } from '../compiler/settings.js'
 import type { Step } from './model.js'
 import { type PhoenixSpec, termsOf } from './specs.js'
 

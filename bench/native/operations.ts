@@ -4,9 +4,9 @@ import { randomBytes } from 'node:crypto'
 import { digitCount, type KeyLevel, type SwitchingKeySpec } from '../../common/ckks/keys.js'
 import { type CkksParameters, isPrime, MAX_PRIME_BITS } from '../../common/ckks/parameters.js'
 import { digitBytes, freshBytes, SEED_BYTES } from '../../common/ckks/sizes.js'
-import type { InstructionSet } from '../../engine/backends/native/addon.js'
-import { openNativeEvaluator } from '../../engine/backends/native/index.js'
 import type { Ciphertext } from '../../engine/evaluator.js'
+import type { InstructionSet } from '../../engine/evaluators/native/addon.js'
+import { openNativeEvaluator } from '../../engine/evaluators/native/index.js'
 
 const CASES = [
   { ringDegree: 2 ** 14, primes: 10, specialPrimes: 4 },

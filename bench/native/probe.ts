@@ -5,8 +5,8 @@ import { mkdir } from 'node:fs/promises'
 import { join } from 'node:path'
 import { promisify } from 'node:util'
 import { packagePath } from '../../common/paths.js'
-import type { InstructionSet } from '../../engine/backends/native/addon.js'
-import { COMPILE_FLAGS, runCompiler, SOURCE_FOLDER } from '../../engine/backends/native/compiler.js'
+import type { InstructionSet } from '../../engine/evaluators/native/addon.js'
+import { COMPILE_FLAGS, runCompiler, SOURCE_FOLDER } from '../../engine/evaluators/native/compiler.js'
 
 export interface KernelProbe {
   /** One forward NTT of one cached row, on one thread. */

@@ -1,7 +1,7 @@
-import { classLogits, leadOf } from '../../engine/exact.js'
-import { PlainNetwork } from '../../engine/graph/network.js'
+import { classLogits, leadOf } from '../../compiler/graph/exact.js'
+import { PlainNetwork } from '../../compiler/graph/network.js'
+import type { CompiledModel } from '../../compiler/store/model.js'
 import { secureRandom } from '../../engine/math/random.js'
-import type { CompiledModel } from '../../engine/model/model.js'
 import { drawNoise } from '../../engine/smoothing.js'
 import type { Scores, Verdict } from '../../sdk/index.js'
 

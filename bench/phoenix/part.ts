@@ -1,4 +1,4 @@
-import type { CompiledModel } from '../../engine/model/model.js'
+import type { CompiledModel } from '../../compiler/store/model.js'
 import type { Contender } from './contender.js'
 
 /** What is measured for one model. */

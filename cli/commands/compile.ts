@@ -2,9 +2,9 @@ import { Command, Option } from 'commander'
 import { messageOf, VeilError } from '../../common/errors.js'
 import type { CertificateSettings, InputDescription, PlanName } from '../../common/models/description.js'
 import { isFlat } from '../../common/models/input.js'
-import { classCount } from '../../engine/graph/network.js'
-import type { ImportedModel } from '../../toolkit/onnx/import.js'
-import type { Datum } from '../../toolkit/survey.js'
+import type { Datum } from '../../compiler/calibrate/survey.js'
+import { classCount } from '../../compiler/graph/network.js'
+import type { ImportedModel } from '../../compiler/import/import.js'
 import { byFeature, parseInputRange } from '../feature-flags.js'
 import { addFileFlags } from '../file-flags.js'
 import { type ReadOptions, refusal } from '../files/sample.js'
@@ -101,15 +101,15 @@ export function compileCommand(): Command {
 }
 
 async function runCompile(path: string, flags: CompileFlags): Promise<void> {
-  const { importOnnx } = await import('../../toolkit/onnx/import.js')
-  const { checkAgainstRuntime } = await import('../../toolkit/onnx/check.js')
+  const { importOnnx } = await import('../../compiler/import/import.js')
+  const { checkAgainstRuntime } = await import('../../compiler/import/check.js')
   const { openCalibration } = await import('../files/calibration.js')
   const { labelOf } = await import('../files/examples.js')
-  const { compile, numberedLabels } = await import('../../toolkit/compile.js')
-  const { saveModel } = await import('../../toolkit/save.js')
-  const { summaryFigures } = await import('../../toolkit/summary.js')
-  const { describePlans } = await import('../../toolkit/describe.js')
-  const { describePasses } = await import('../../toolkit/passes.js')
+  const { compile, numberedLabels } = await import('../../compiler/compile.js')
+  const { saveModel } = await import('../../compiler/store/save.js')
+  const { summaryFigures } = await import('../../compiler/summary/summary.js')
+  const { describePlans } = await import('../../compiler/summary/describe.js')
+  const { describePasses } = await import('../../compiler/summary/passes.js')
 
   const { name, plans, bulk, fidelity, tau, alpha, samples, preselectSamples, argmax } = flags
   const reading = progressBar('Importing')

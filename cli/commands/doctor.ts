@@ -1,7 +1,7 @@
 import { availableParallelism, cpus, totalmem } from 'node:os'
 import { Command } from 'commander'
 import { VeilError } from '../../common/errors.js'
-import type { EvaluatorName } from '../../engine/backends/select.js'
+import type { EvaluatorName } from '../../engine/evaluators/select.js'
 import { addClientFlags, type ClientFlags, withClient } from '../client.js'
 import { FAILURE } from '../exit-status.js'
 import { formatBytes, print, printTable } from '../terminal.js'
@@ -46,8 +46,8 @@ async function doctor(flags: DoctorFlags, command: Command): Promise<void> {
 }
 
 async function inspectMachine(): Promise<Omit<Findings, 'server' | 'models' | 'serverError'>> {
-  const { resolveEvaluator } = await import('../../engine/backends/select.js')
-  const { loadAddon } = await import('../../engine/backends/native/addon.js')
+  const { resolveEvaluator } = await import('../../engine/evaluators/select.js')
+  const { loadAddon } = await import('../../engine/evaluators/native/addon.js')
   const { name, fallbackReason = null } = await resolveEvaluator('auto')
   return {
     node: process.versions.node,

@@ -3,11 +3,11 @@ import { basename, join } from 'node:path'
 import { Command, Option } from 'commander'
 import { messageOf, VeilError } from '../../common/errors.js'
 import { DESCRIPTION_FILE, type ModelDescription, parseDescription } from '../../common/models/description.js'
-import type { CompiledModel } from '../../engine/model/model.js'
-import type { Example } from '../../toolkit/evaluation/judge.js'
-import type { Evaluation } from '../../toolkit/evaluation/tally.js'
-import { accuracyRows, agreementRows, cspsRows } from '../../toolkit/report/figures.js'
-import { assertReportWritable, writeReport } from '../../toolkit/report/file.js'
+import type { CompiledModel } from '../../compiler/store/model.js'
+import type { Example } from '../../evaluation/judge.js'
+import { accuracyRows, agreementRows, cspsRows } from '../../evaluation/report/figures.js'
+import { assertReportWritable, writeReport } from '../../evaluation/report/file.js'
+import type { Evaluation } from '../../evaluation/tally.js'
 import { addFileFlags } from '../file-flags.js'
 import type { ReadOptions } from '../files/sample.js'
 import { parseCount } from '../flag-values.js'
@@ -69,12 +69,12 @@ async function readModel(directory: string): Promise<{ description: ModelDescrip
     const message = `${directory} is not the folder of a compiled model: ${messageOf(cause)}`
     throw new VeilError('INVALID_ARGUMENT', message, { cause })
   }
-  const { loadCompiledModel } = await import('../../engine/model/load.js')
+  const { loadCompiledModel } = await import('../../compiler/store/load.js')
   return loadCompiledModel(directory)
 }
 
 async function evaluatePhoenixModel(model: CompiledModel, flags: EvaluateFlags): Promise<void> {
-  const { evaluatePhoenix } = await import('../../toolkit/evaluation/phoenix.js')
+  const { evaluatePhoenix } = await import('../../evaluation/phoenix.js')
   const { readExamples } = await import('../files/examples.js')
 
   const { data, backend, plan, bulk, threads, limit, report } = flags
@@ -108,7 +108,7 @@ async function evaluatePhoenixModel(model: CompiledModel, flags: EvaluateFlags):
   if (flags.json) print(JSON.stringify(evaluation.figures))
   else printTable([...accuracyRows(evaluation), ...agreementRows(evaluation)])
   if (!report) return
-  const { renderReport } = await import('../../toolkit/report/report.js')
+  const { renderReport } = await import('../../evaluation/report/report.js')
   await writeReport(report, renderReport(model.description, evaluation, basename(data)))
 }
 
@@ -120,7 +120,7 @@ async function evaluateWithHead(
 ): Promise<void> {
   const { pairWith, readHead } = await import('../../sdk/csps/head.js')
   const { loadMainNetwork } = await import('../../services/csps/model.js')
-  const { evaluateCsps } = await import('../../toolkit/evaluation/csps.js')
+  const { evaluateCsps } = await import('../../evaluation/csps.js')
   const { readExamples } = await import('../files/examples.js')
 
   const { data, ensemble = 1, limit, report } = flags
@@ -136,6 +136,6 @@ async function evaluateWithHead(
   if (flags.json) print(JSON.stringify(evaluation.figures))
   else printTable(cspsRows(evaluation))
   if (!report) return
-  const { renderCspsReport } = await import('../../toolkit/report/csps.js')
+  const { renderCspsReport } = await import('../../evaluation/report/csps.js')
   await writeReport(report, renderCspsReport(description, evaluation, basename(data)))
 }

@@ -1,7 +1,7 @@
 import { Command } from 'commander'
 import { keySetBytes } from '../../common/ckks/sizes.js'
+import { formatRadius } from '../../compiler/summary/numbers.js'
 import type { CspsDescription, ModelDescription, PhoenixDescription } from '../../sdk/index.js'
-import { formatRadius } from '../../toolkit/report/figures.js'
 import { addClientFlags, type ClientFlags, withClient } from '../client.js'
 import { formatBytes, note, print, printTable } from '../terminal.js'
 

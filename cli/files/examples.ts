@@ -2,7 +2,7 @@
 
 import { VeilError } from '../../common/errors.js'
 import type { ModelDescription } from '../../common/models/description.js'
-import type { Example } from '../../toolkit/evaluation/judge.js'
+import type { Example } from '../../evaluation/judge.js'
 import { faultIn, readDataset } from './dataset.js'
 import { checkValues } from './pixels.js'
 import { type ReadOptions, refusal, type Sample } from './sample.js'

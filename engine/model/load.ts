@@ -3,25 +3,22 @@ import { messageOf, VeilError } from '../../common/errors.js'
 import { DESCRIPTION_FILE } from '../../common/models/description.js'
 import { validateProgram } from '../program/validate.js'
 import { ModelFolder } from './folder.js'
-import { readFormat1 } from './format-1.js'
 import { readFormat2 } from './format-2.js'
-import { type CompiledModel, programsOf } from './model.js'
-
-const READERS = new Map<unknown, typeof readFormat1>([
-  [1, readFormat1],
-  [2, readFormat2],
-])
+import { programsOf, type StoredModel } from './model.js'
 
 /** Refuses a model that is damaged, or whose programs do not fit their descriptions. */
-export async function loadCompiledModel(directory: string): Promise<CompiledModel> {
+export async function loadStoredModel(
+  directory: string,
+  folder = new ModelFolder(directory),
+): Promise<StoredModel> {
   try {
-    const folder = new ModelFolder(directory)
     const stored = await folder.json(DESCRIPTION_FILE, z.record(z.string(), z.unknown()))
     if (stored.scheme !== 'phoenix') throw new Error('it is not a Phoenix model')
-    const read = READERS.get(stored.formatVersion)
-    if (!read)
+    if (stored.formatVersion === 1)
+      throw new Error('it has format 1. Run `veil migrate` on the folder that holds it')
+    if (stored.formatVersion !== 2)
       throw new Error(`it has format ${JSON.stringify(stored.formatVersion)}, and needs a newer Veil`)
-    const model = await read(folder, stored)
+    const model = await readFormat2(folder, stored)
     for (const { description, program } of programsOf(model.plans)) {
       try {
         validateProgram(program, description)

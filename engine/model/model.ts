@@ -5,7 +5,6 @@ import {
   type PlanName,
   protocolOf,
 } from '../../common/models/description.js'
-import type { Graph } from '../graph/graph.js'
 import type { Program } from '../program/program.js'
 
 /** One way to run a model: what its clients are told, and what its server does. It is plain data. */
@@ -18,26 +17,16 @@ export interface Plan {
   readonly bulk?: Plan
 }
 
-export interface Networks {
-  /** The owner's. */
-  readonly original: Graph
-  /** The same with a polynomial for each activation. The plans compute it, and are judged against it. */
-  readonly network: Graph
-}
-
-export interface CompiledModel extends Networks {
+/** What a server needs of a stored model. */
+export interface StoredModel {
   /** The first plan's. */
   readonly description: PhoenixDescription
   /** One for each name, in the order in which clients prefer them. */
   readonly plans: readonly Plan[]
 }
 
-export function compiledModel({ original, network }: Networks, plans: readonly Plan[]): CompiledModel {
-  return { description: plans[0].description, plans, original, network }
-}
-
 /** Without a name, the one that a client would take. */
-export function planOf({ description, plans }: CompiledModel, name: PlanName = description.plan): Plan {
+export function planOf({ description, plans }: StoredModel, name: PlanName = description.plan): Plan {
   const plan = plans.find((each) => each.description.plan === name)
   if (plan) return plan
   throw new VeilError(

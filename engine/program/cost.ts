@@ -1,8 +1,6 @@
 // What a program costs, read off its instructions. Work is counted in transforms of one row.
 
 import { digitCount, type KeyLevel, type KeySpec } from '../../common/ckks/keys.js'
-import type { Draft } from '../circuits/assembler.js'
-import { sum } from '../math/vectors.js'
 import type { Plan } from '../model/model.js'
 import { type Instruction, lastUses, MAX_OPEN_REFRESHES } from './program.js'
 
@@ -60,22 +58,6 @@ export function workOfEach(instructions: readonly Instruction[], keys: readonly 
 export function workOf({ description: { encryption }, program }: Plan): number {
   const rows = workOfEach(program.instructions, encryption.keys).reduce((total, work) => total + work)
   return rows * encryption.ringDegree
-}
-
-/** What a server holds of a draft's diagonals. Each has two 4-byte residues for each slot of its period, at each prime. */
-export function encodedBytes({ operations, constants, rows = 1 }: Draft, slots: number): number {
-  const groups = new Map<string, number>()
-  for (const operation of operations) {
-    if (operation.op !== 'multiplyDiagonals') continue
-    const { constant, first, offsets, primes } = operation
-    const diagonals = constants[constant]
-    if (diagonals.kind !== 'diagonals') continue
-    const periods = [diagonals.rows, diagonals.columns].map(({ stride }) =>
-      slots % stride === 0 ? stride : slots,
-    )
-    groups.set([constant, first, primes].join(), 8 * offsets.length * Math.max(...periods) * rows * primes)
-  }
-  return sum(groups.values())
 }
 
 /** The most that one prediction holds at once in `native`: ciphertexts, the masks of open refreshes, and its noise. */

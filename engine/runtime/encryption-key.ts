@@ -8,7 +8,7 @@ import { REFRESH_PRIMES } from '../../common/models/traffic.js'
 import { SealContext } from '../../common/seal/context.js'
 import { readCiphertext, writeCiphertext } from '../../common/seal/format.js'
 import { SealInstance } from '../../common/seal/instance.js'
-import { STOCKED_ZEROS } from '../backends/key-memory.js'
+import { STOCKED_ZEROS } from '../evaluators/key-memory.js'
 
 /** The special prime is divided out again, which leaves no more noise than a rescale does. */
 const LEVEL: KeyLevel = { primes: REFRESH_PRIMES, specialPrimes: 1 }

@@ -1,7 +1,7 @@
 import type { KeySpec } from '../../common/ckks/keys.js'
 import type { CkksParameters } from '../../common/ckks/parameters.js'
-import { type EvaluatorName, openEvaluator } from '../backends/select.js'
 import type { EncryptedEvaluator } from '../evaluator.js'
+import { type EvaluatorName, openEvaluator } from '../evaluators/select.js'
 import type { Plan } from '../model/model.js'
 import { EncryptionKeys } from './encryption-key.js'
 import { type LoadedKey, Predictor } from './predictor.js'

@@ -16,15 +16,15 @@ import {
   type ModelDescription,
   parseDescription,
 } from '../../common/models/description.js'
-import { loadCompiledModel } from '../../engine/model/load.js'
-import type { CompiledModel, Plan } from '../../engine/model/model.js'
+import { loadStoredModel } from '../../engine/model/load.js'
+import type { Plan, StoredModel } from '../../engine/model/model.js'
 import { loadMainNetwork, type MainNetwork } from '../csps/model.js'
 import { checkId } from '../requests.js'
 import { choose, PLAN_NAME, type Wanted, whyNone } from './wanted.js'
 
 /** What each scheme's service needs in order to run a model. */
 interface ModelOfScheme {
-  phoenix: CompiledModel
+  phoenix: StoredModel
   csps: MainNetwork
 }
 
@@ -58,7 +58,7 @@ function assertServable(description: ModelDescription): void {
 async function loadModel(directory: string): Promise<ServedModel> {
   const stored = JSON.parse(await readFile(join(directory, DESCRIPTION_FILE), 'utf8'))
   if (stored?.scheme === 'phoenix') {
-    const model = await loadCompiledModel(directory)
+    const model = await loadStoredModel(directory)
     descriptionsOf(model).forEach(assertServable)
     return model
   }

@@ -3,8 +3,8 @@
 
 import type { Logger } from 'pino'
 import { VeilError } from '../../common/errors.js'
-import type { EvaluatorName } from '../../engine/backends/select.js'
-import { type CompiledModel, type Plan, programsOf } from '../../engine/model/model.js'
+import type { EvaluatorName } from '../../engine/evaluators/select.js'
+import { type Plan, programsOf, type StoredModel } from '../../engine/model/model.js'
 import { workOf } from '../../engine/program/cost.js'
 import { KeyCache } from './key-cache.js'
 import { loadedBytesOf, type Prediction, type PredictionKey, placePlan } from './prediction.js'
@@ -55,7 +55,7 @@ export class WorkerPool {
   }
 
   /** Frees what the workers hold for any other model, as soon as no prediction uses it. */
-  retain(models: readonly CompiledModel[]): void {
+  retain(models: readonly StoredModel[]): void {
     this.served = models.flatMap(({ plans }) => programsOf(plans).map((plan) => this.place(plan)))
     for (const worker of this.seats) if (worker) this.unloadWithdrawn(worker)
   }

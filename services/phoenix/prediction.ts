@@ -1,8 +1,8 @@
 // A prediction, as the server's process knows it.
 
 import { keyName } from '../../common/ckks/keys.js'
-import { loadedKeyBytes } from '../../engine/backends/key-memory.js'
-import { type EvaluatorName, evaluatorFor } from '../../engine/backends/select.js'
+import { loadedKeyBytes } from '../../engine/evaluators/key-memory.js'
+import { type EvaluatorName, evaluatorFor } from '../../engine/evaluators/select.js'
 import type { Plan } from '../../engine/model/model.js'
 import type { StoredKey } from '../key-exchange/stored-keys.js'
 import { fullName } from '../models/registry.js'

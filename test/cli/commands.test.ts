@@ -120,8 +120,8 @@ test.concurrent.each([
 
 test('without a compiler the server says so once, and serves on reference', async () => {
   const install = newFolder()
-  mkdirSync(join(install, 'engine/backends'), { recursive: true })
-  for (const path of ['package.json', 'dist', 'proto', 'engine/backends/native']) {
+  mkdirSync(join(install, 'engine/evaluators'), { recursive: true })
+  for (const path of ['package.json', 'dist', 'proto', 'engine/evaluators/native']) {
     cpSync(packagePath(path), join(install, path), { recursive: true })
   }
   symlinkSync(packagePath('node_modules'), join(install, 'node_modules'))

@@ -9,11 +9,11 @@ import { digitBytes } from '../../common/ckks/sizes.js'
 import { packInput } from '../../common/models/packing.js'
 import { inputShape } from '../../common/models/traffic.js'
 import { readScores, readVerdict } from '../../common/models/verdict.js'
-import { loadCompiledModel } from '../../engine/model/load.js'
+import { loadCompiledModel } from '../../compiler/store/load.js'
 import { planOf } from '../../engine/model/model.js'
 import { Runtime } from '../../engine/runtime/runtime.js'
+import { simulatedRunner } from '../../evaluation/runners.js'
 import { Cipher } from '../../sdk/phoenix/crypto/index.js'
-import { simulatedRunner } from '../../toolkit/evaluation/runners.js'
 import { casesIn, circuitsOf, SAMPLES } from './circuits.js'
 
 describe.each(readdirSync(SAMPLES))('a model of %s gives its answers on simulated', (release) => {

@@ -3,7 +3,7 @@
 import { readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { packagePath } from '../../common/paths.js'
-import { loadCompiledModel } from '../../engine/model/load.js'
+import { loadCompiledModel } from '../../compiler/store/load.js'
 import { compileNetwork } from '../support/networks.js'
 
 export const SAMPLES = packagePath('test/compatibility/samples')

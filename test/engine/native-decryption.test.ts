@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest'
 import type { CkksParameters } from '../../common/ckks/parameters.js'
-import { openNativeEvaluator } from '../../engine/backends/native/index.js'
 import type { Ciphertext } from '../../engine/evaluator.js'
+import { openNativeEvaluator } from '../../engine/evaluators/native/index.js'
 import { Cipher, generateSecretKey } from '../../sdk/phoenix/crypto/index.js'
 import { importNewKeys, insecureParameters, largestError, wholeShape } from '../support/ckks.js'
 import { seededValues } from '../support/native.js'

@@ -8,10 +8,10 @@ import { Worker } from 'node:worker_threads'
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest'
 import { digitCount } from '../../common/ckks/keys.js'
 import { digitBytes } from '../../common/ckks/sizes.js'
-import { loadedKeyBytes } from '../../engine/backends/key-memory.js'
-import { findOrBuildAddon } from '../../engine/backends/native/compiler.js'
-import { openNativeEvaluator } from '../../engine/backends/native/index.js'
-import { resolveEvaluator } from '../../engine/backends/select.js'
+import { loadedKeyBytes } from '../../engine/evaluators/key-memory.js'
+import { findOrBuildAddon } from '../../engine/evaluators/native/compiler.js'
+import { openNativeEvaluator } from '../../engine/evaluators/native/index.js'
+import { resolveEvaluator } from '../../engine/evaluators/select.js'
 import { insecureParameters, wholeShape } from '../support/ckks.js'
 
 const addonPath = await findOrBuildAddon()
@@ -23,7 +23,7 @@ describe('building', () => {
   })
   afterEach(async () => {
     vi.unstubAllEnvs()
-    vi.doUnmock('../../engine/backends/native/compiler.js')
+    vi.doUnmock('../../engine/evaluators/native/compiler.js')
     await rm(folder, { recursive: true })
   })
 
@@ -57,10 +57,10 @@ describe('building', () => {
   test('with neither, auto gives reference and a reason, and native is refused', async () => {
     vi.stubEnv('CXX', join(folder, 'missing'))
     vi.resetModules()
-    vi.doMock('../../engine/backends/native/compiler.js', () => ({
+    vi.doMock('../../engine/evaluators/native/compiler.js', () => ({
       findOrBuildAddon: () => findOrBuildAddon([folder]),
     }))
-    const select = await import('../../engine/backends/select.js')
+    const select = await import('../../engine/evaluators/select.js')
     const reason = /^The native evaluator cannot be built: there is no C\+\+ compiler named .*$/
     expect(await select.resolveEvaluator('auto')).toEqual({
       name: 'reference',

@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { nativeLoops } from '../../engine/backends/native/loops.js'
-import { plainLoops } from '../../engine/backends/simulated/slots.js'
+import { nativeLoops } from '../../engine/evaluators/native/loops.js'
+import { plainLoops } from '../../engine/evaluators/simulated/slots.js'
 
 const SLOTS = 16
 const native = await nativeLoops()

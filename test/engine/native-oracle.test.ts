@@ -1,9 +1,9 @@
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import type { CkksParameters } from '../../common/ckks/parameters.js'
-import { loadAddon } from '../../engine/backends/native/addon.js'
-import { openNativeEvaluator } from '../../engine/backends/native/index.js'
-import { ReferenceEvaluator } from '../../engine/backends/reference/index.js'
+import { loadAddon } from '../../engine/evaluators/native/addon.js'
+import { openNativeEvaluator } from '../../engine/evaluators/native/index.js'
+import { ReferenceEvaluator } from '../../engine/evaluators/reference/index.js'
 import { insecureParameters, wholeShape } from '../support/ckks.js'
 import {
   arithmeticScript,

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest'
 import type { CkksParameters } from '../../common/ckks/parameters.js'
-import { ReferenceEvaluator } from '../../engine/backends/reference/index.js'
-import { openWasmEvaluator } from '../../engine/backends/wasm/index.js'
+import { ReferenceEvaluator } from '../../engine/evaluators/reference/index.js'
+import { openWasmEvaluator } from '../../engine/evaluators/wasm/index.js'
 import { insecureParameters } from '../support/ckks.js'
 import {
   arithmeticScript,

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest'
-import { evaluatorFor } from '../../engine/backends/select.js'
-import { openWasmEvaluator } from '../../engine/backends/wasm/index.js'
+import { evaluatorFor } from '../../engine/evaluators/select.js'
+import { openWasmEvaluator } from '../../engine/evaluators/wasm/index.js'
 import { Cipher, generateSecretKey } from '../../sdk/phoenix/crypto/index.js'
 import {
   importNewKeys,

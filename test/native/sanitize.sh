@@ -4,7 +4,7 @@
 set -euo pipefail
 
 tests=$(cd "$(dirname "$0")" && pwd)
-sources=$tests/../../engine/backends/native/src
+sources=$tests/../../engine/evaluators/native/src
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 

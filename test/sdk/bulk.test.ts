@@ -2,8 +2,8 @@
 
 import { setTimeout as sleep } from 'node:timers/promises'
 import { describe, expect, test } from 'vitest'
-import { compile } from '../../toolkit/compile.js'
-import { importOnnx } from '../../toolkit/onnx/import.js'
+import { compile } from '../../compiler/compile.js'
+import { importOnnx } from '../../compiler/import/import.js'
 import { collect } from '../support/files.js'
 import { encode } from '../support/imports.js'
 import { verdictModel } from '../support/models.js'

@@ -1,10 +1,10 @@
 // Small ONNX graphs through the importer, with ONNX Runtime's second opinion.
 
 import { expect } from 'vitest'
-import { nodesOf } from '../../engine/graph/graph.js'
-import { inputWidth } from '../../engine/graph/network.js'
-import { checkAgainstRuntime } from '../../toolkit/onnx/check.js'
-import { importOnnx } from '../../toolkit/onnx/import.js'
+import { nodesOf } from '../../compiler/graph/graph.js'
+import { inputWidth } from '../../compiler/graph/network.js'
+import { checkAgainstRuntime } from '../../compiler/import/check.js'
+import { importOnnx } from '../../compiler/import/import.js'
 import { OnnxGraph, scattered } from './onnx.js'
 
 export type Shape = (number | string)[]

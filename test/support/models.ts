@@ -1,9 +1,10 @@
 // Tiny models with real 128-bit parameters, made by the real compiler.
 
-import { chainOf } from '../../engine/graph/chain.js'
-import { versioned } from '../../engine/model/format-2.js'
-import { compiledModel, planOf } from '../../engine/model/model.js'
-import { compile } from '../../toolkit/compile.js'
+import { compile } from '../../compiler/compile.js'
+import { chainOf } from '../../compiler/graph/chain.js'
+import { versioned } from '../../compiler/store/encode.js'
+import { compiledModel } from '../../compiler/store/model.js'
+import { planOf } from '../../engine/model/model.js'
 
 export const FEATURES = ['age', 'income', 'hours', 'region']
 

@@ -1,7 +1,7 @@
-import { chainOf } from '../../engine/graph/chain.js'
-import { inputWidth } from '../../engine/graph/network.js'
+import { compile } from '../../compiler/compile.js'
+import { chainOf } from '../../compiler/graph/chain.js'
+import { inputWidth } from '../../compiler/graph/network.js'
 import { gaussians, seededRandom, uniforms } from '../../engine/math/random.js'
-import { compile } from '../../toolkit/compile.js'
 
 /** The layers of a seeded network of these widths, whose hidden units have polynomials of this degree. */
 export function randomNetwork(widths, seed = 'network', degree = 2) {

@@ -1,8 +1,8 @@
 // Builds pipelines over tables, in the operators and shapes that skl2onnx and onnxmltools write.
 
 import { DataType, encodeModel } from '../../common/onnx/protobuf.js'
-import { compile } from '../../toolkit/compile.js'
-import { importOnnx } from '../../toolkit/onnx/import.js'
+import { compile } from '../../compiler/compile.js'
+import { importOnnx } from '../../compiler/import/import.js'
 import { OnnxGraph } from './onnx.js'
 import { scratchFolder } from './scratch.js'
 

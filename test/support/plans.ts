@@ -1,8 +1,8 @@
 // Plans that the planner would not make: with other choices, or on a ring too small to be secure.
 
-import { lower } from '../../engine/passes/index.js'
-import { assemblePlan } from '../../engine/planner/fit.js'
-import { TARGETS } from '../../engine/planner/targets.js'
+import { lower } from '../../compiler/passes/index.js'
+import { assemblePlan } from '../../compiler/plan/fit.js'
+import { TARGETS } from '../../compiler/plan/targets.js'
 
 /** One of `summary.planned`, put through the passes again with changes to its recipe. */
 function replanned({ network }, { recipe, plan: { description } }, changes) {

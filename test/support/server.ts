@@ -7,8 +7,8 @@ import { join } from 'node:path'
 import { afterAll, vi } from 'vitest'
 import { spawnServer } from '../../cli/server-process.js'
 import { packagePath } from '../../common/paths.js'
+import { saveModel } from '../../compiler/store/save.js'
 import { connect } from '../../sdk/index.js'
-import { saveModel } from '../../toolkit/save.js'
 
 /** With TEST_TRANSPORT=websocket, a server's `address` is its port for browsers, so that any test can run over that. */
 export const isOverWeb = process.env.TEST_TRANSPORT === 'websocket'

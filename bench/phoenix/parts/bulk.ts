@@ -3,7 +3,7 @@
 import { formatBytes } from '../../../cli/terminal.js'
 import { encodeRow } from '../../../common/models/columns.js'
 import { classOf } from '../../../common/models/verdict.js'
-import { PlainNetwork } from '../../../engine/graph/network.js'
+import { PlainNetwork } from '../../../compiler/graph/network.js'
 import { memoryOf } from '../memory.js'
 import type { Part } from '../part.js'
 import { againstFirst, inTurn, timed } from '../turns.js'

@@ -3,7 +3,7 @@
 import { type BirpcReturn, createBirpc } from 'birpc'
 import type { KeySpec } from '../../../common/ckks/keys.js'
 import { type ErrorCode, messageOf, VeilError } from '../../../common/errors.js'
-import type { EvaluatorName } from '../../../engine/backends/select.js'
+import type { EvaluatorName } from '../../../engine/evaluators/select.js'
 import type { Plan } from '../../../engine/model/model.js'
 
 export interface WorkerSettings {

@@ -5,7 +5,7 @@ import { join } from 'node:path'
 import sharp from 'sharp'
 import { expect } from 'vitest'
 import { packagePath } from '../../../common/paths.js'
-import { loadCompiledModel } from '../../../engine/model/load.js'
+import { loadCompiledModel } from '../../../compiler/store/load.js'
 import { newFolder } from '../../support/server.js'
 
 export const DIGIT_MODEL = 'mnist-phoenix'

@@ -1,0 +1,158 @@
+// The calibration pass. It watches the network on the owner's data. The survey has seen every input once without noise;
+// noise, which costs far more, is tried on a fair sample and on the most extreme inputs. Each of these has a budget, past
+// which a large network sees fewer.
+
+import { encodeRow } from '../../common/models/columns.js'
+import {
+  type CertificateSettings,
+  featureCount,
+  type InputDescription,
+} from '../../common/models/description.js'
+import { classOf } from '../../common/models/verdict.js'
+import { seededRandom } from '../../engine/math/random.js'
+import { largest, mean, spaced } from '../../engine/math/vectors.js'
+import { drawNoise } from '../../engine/smoothing.js'
+import { leadOf, spreadOf } from '../graph/exact.js'
+import { activationsOf, type Node } from '../graph/graph.js'
+import type { PlainNetwork } from '../graph/network.js'
+import { type Extent, magnitudesOf, type Ranges } from '../passes/approximate.js'
+import type { Calibration } from '../plan/brief.js'
+import { demand } from '../settings.js'
+import { extremeValues, visitCorners } from './corners.js'
+import { EXTREME_COUNT, type Survey } from './survey.js'
+import type { Watcher } from './watcher.js'
+
+/** Noise is drawn once and shared between inputs. */
+const DRAW_COUNT = 1024
+/** The most draws that one input of the fair sample is tried with. */
+const DRAWS_PER_INPUT = 256
+const PROBE_COUNT = 12
+const ROW_COUNT = 256
+const TRIAL_COUNT = 256
+/** A step errs rarely and by much, so it takes more inputs to see how often. */
+const STEP_TRIAL_COUNT = 4000
+/** Of the watcher's budget, for each degree that is tried. */
+const TRIAL_SHARE = 1 / 16
+
+export interface Observations {
+  readonly calibration: Calibration
+  readonly ranges: Ranges
+  /** Some of the fair sample, encoded, with noise if there is any, and the logit of each class. */
+  readonly trials: readonly {
+    readonly input: Float64Array
+    readonly logits: Float64Array
+    readonly isNoisy: boolean
+  }[]
+}
+
+/** What the data shows and, for a table, the same with the corners of its input range. */
+export function calibrate(
+  watcher: Watcher,
+  seen: Survey,
+  input: InputDescription,
+  certificate: CertificateSettings | undefined,
+  onProgress?: (done: number, total: number) => void,
+): { typical: Observations; whole?: Observations } {
+  const { network, affordable, affordableCopies } = watcher
+  const [sample, extremes] = [seen.sample, seen.extremes].map((data) =>
+    data.map((datum) => encodeRow(input, datum.input)),
+  )
+  const hasSteps = watcher.gaps.size > 0
+  const isTable = hasSteps || input.features || input.columns
+  const silence = new Float64Array(0)
+  const noise = certificate
+    ? [
+        ...drawNoise(
+          certificate.noise,
+          featureCount(input.shape),
+          DRAW_COUNT,
+          seededRandom('calibration noise'),
+        ),
+      ]
+    : [silence]
+  const draws = noise.map((draw) => network.perturbation(draw))
+
+  const drawsForEach = draws.slice(0, Math.ceil(affordableCopies / 4 / EXTREME_COUNT))
+  for (const extreme of extremes) watcher.copies(extreme, drawsForEach)
+  let roughest = { input: extremes[0], spread: 0 }
+  for (const row of isTable ? pushedToBounds(seen, input) : []) {
+    const spread = spreadOf(watcher.copies(row, draws.slice(0, DRAWS_PER_INPUT / 8))[0])
+    if (spread > roughest.spread) roughest = { input: row, spread }
+  }
+
+  const tries = Math.min(certificate?.samples ?? 1, DRAWS_PER_INPUT)
+  const rank = certificate ? Math.ceil((tries * certificate.votesNeeded) / certificate.samples) - 1 : 0
+  const rows = spaced(sample, affordableCopies / tries)
+  const leads = rows.map((row, index) => {
+    const own = Array.from({ length: tries }, (_, draw) => draws[(index * (tries + 1) + draw) % draws.length])
+    const voters = watcher.copies(row, own)
+    const top = classOf(mean(voters))
+    const falling = voters.map((logits) => leadOf(logits, top)).sort((a, b) => b - a)
+    onProgress?.(index + 1, rows.length)
+    return { certifying: falling[rank], drawn: leadOf(voters[0], classOf(voters[0])) }
+  })
+  const trialCount = Math.min(hasSteps ? STEP_TRIAL_COUNT : TRIAL_COUNT, affordable * TRIAL_SHARE)
+  const trials = spaced(sample, trialCount).map((row, index) => {
+    // Noise moves values off the thresholds that the data sits on, so steps are tried both ways.
+    const draw = hasSteps && index % 2 ? silence : noise[index % noise.length]
+    const noisy = Float64Array.from(row, (value, feature) => value + (draw[feature] ?? 0))
+    return { input: noisy, logits: watcher.logits(noisy), isNoisy: draw !== silence }
+  })
+
+  const { extents, gaps, spread } = watcher
+  demand(
+    !certificate || spread > 0,
+    'The network gives every class the same logit on all calibration inputs.',
+  )
+  const inputs = Math.min(seen.count, affordable)
+  const calibration: Calibration = {
+    inputs,
+    magnitudes: activationsOf(network.graph, 'powers').map(({ operands }) =>
+      magnitudesOf(extents.get(operands[0]) as Extent),
+    ),
+    spread,
+    logitRange: [watcher.lowest, watcher.highest],
+    certifyingLeads: leads.map(({ certifying }) => certifying),
+    drawnLeads: leads.map(({ drawn }) => drawn),
+    probes: [extremes[0], ...sample.slice(0, PROBE_COUNT / 2), roughest.input, ...extremes.slice(1)].slice(
+      0,
+      PROBE_COUNT,
+    ),
+    rows: spaced(sample, ROW_COUNT),
+  }
+  const usual = marginsOf(network, hasSteps ? calibration.rows : [])
+  // Each of many channels must keep to its range, where the logits have only one.
+  const ranges = { extents, gaps, usual, margin: 1.25 + 8 / Math.sqrt(inputs) }
+  if (!isTable) return { typical: { trials, ranges, calibration } }
+
+  const before = new Map(Array.from(extents, ([map, extent]) => [map, structuredClone(extent)]))
+  const corners = visitCorners(watcher, input)
+  const widest = largest(corners.flatMap((row) => watcher.copies(row, drawsForEach).map(spreadOf)))
+  const corner = { input: corners[0], spread: widest }
+  return {
+    typical: { trials, ranges: { ...ranges, extents: before }, calibration },
+    whole: {
+      trials,
+      ranges,
+      calibration: { ...calibration, logitRange: [watcher.lowest, watcher.highest], corner },
+    },
+  }
+}
+
+/** A table's rare values are valid too, so some rows are also tried with one feature at a time at each of its extremes. */
+function* pushedToBounds({ extremes, sample }: Survey, input: InputDescription): Generator<Float32Array> {
+  const choices = extremeValues(input)
+  for (const { input: row } of [...extremes, ...sample.slice(0, EXTREME_COUNT)]) {
+    for (const [feature, values] of choices.entries()) {
+      for (const value of values) yield encodeRow(input, row.with(feature, value))
+    }
+  }
+}
+
+/** What each step reads, for each of these rows. */
+function marginsOf(network: PlainNetwork, rows: readonly Float32Array[]): Ranges['usual'] {
+  const steps = activationsOf(network.graph, 'step')
+  const margins = new Map<Node, Float64Array[]>(steps.map(({ operands }) => [operands[0], []]))
+  for (const row of rows) network.logits(row, (map, given) => margins.get(map)?.push(given))
+  return margins
+}

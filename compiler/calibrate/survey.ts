@@ -1,0 +1,88 @@
+// One pass over the owner's data, in memory that does not grow with it.
+
+import { encodeRow } from '../../common/models/columns.js'
+import { featureCount, type InputDescription } from '../../common/models/description.js'
+import { seededRandom } from '../../engine/math/random.js'
+import { spreadOf } from '../graph/exact.js'
+import { demand } from '../settings.js'
+import type { Watcher } from './watcher.js'
+
+const SAMPLE_SIZE = 4000
+export const EXTREME_COUNT = 64
+
+export interface Datum {
+  /** One number for each feature. */
+  readonly input: Float32Array
+  /** A class's position, or a regression's target. */
+  readonly label?: number
+  /** What messages call it. */
+  readonly name?: string
+}
+
+/** For each feature, the furthest value on one side, and the input that has it. */
+export interface Reach {
+  readonly values: number[]
+  readonly names: string[]
+}
+
+export interface Survey {
+  readonly count: number
+  readonly sample: readonly Datum[]
+  /** By falling spread of logits. */
+  readonly extremes: readonly Datum[]
+  readonly least: Reach
+  readonly greatest: Reach
+}
+
+export async function survey(
+  watcher: Watcher,
+  description: Pick<InputDescription, 'shape' | 'columns'>,
+  data: AsyncIterable<Datum> | Iterable<Datum>,
+  onProgress?: (done: number) => void,
+): Promise<Survey> {
+  const features = featureCount(description.shape)
+  const random = seededRandom('calibration sample')
+  const [least, greatest] = [1, -1].map(
+    (sign): Reach => ({ values: new Array(features).fill(sign * Number.POSITIVE_INFINITY), names: [] }),
+  )
+  const sample: Datum[] = []
+  let extremes: (Datum & { spread: number })[] = []
+  let count = 0
+
+  for await (const { input, label, name = `Calibration input ${count + 1}` } of data) {
+    count++
+    demand(
+      input.length === features,
+      `${name} has ${input.length} values, and the network takes ${features}.`,
+    )
+    for (let feature = 0; feature < features; feature++) {
+      if (input[feature] < least.values[feature]) extend(least, feature, input, name)
+      if (input[feature] > greatest.values[feature]) extend(greatest, feature, input, name)
+    }
+    const spread = count <= watcher.affordable ? spreadOf(watcher.ofData(encodeRow(description, input))) : -1
+    demand(Number.isFinite(spread), `${name} gives logits that are not finite.`)
+    if (spread > (extremes[EXTREME_COUNT - 1]?.spread ?? -1)) {
+      extremes = [...extremes, { input: input.slice(), spread }]
+        .sort((a, b) => b.spread - a.spread)
+        .slice(0, EXTREME_COUNT)
+    }
+    // Reservoir sampling
+    const place = count <= SAMPLE_SIZE ? count - 1 : random(1)[0] % count
+    if (place < SAMPLE_SIZE) sample[place] = { input: input.slice(), label }
+    onProgress?.(count)
+  }
+  demand(count > 0, 'The calibration data has no inputs.')
+  return { count, sample, extremes, least, greatest }
+}
+
+function extend({ values, names }: Reach, feature: number, input: Float32Array, name: string): void {
+  values[feature] = input[feature]
+  names[feature] = name
+}
+
+/** One feature's values in the sample, rising, without those that are missing. */
+export function sortedValues({ sample }: Survey, feature: number): Float32Array {
+  return Float32Array.from(sample, ({ input }) => input[feature])
+    .filter((value) => !Number.isNaN(value))
+    .sort()
+}

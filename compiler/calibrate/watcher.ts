@@ -1,0 +1,94 @@
+// Runs a network, and remembers the least and greatest values that pass through it.
+
+import { added, sum } from '../../engine/math/vectors.js'
+import { classLogits, spreadOf } from '../graph/exact.js'
+import { activationsOf, type Graph, type Node, nodesOf } from '../graph/graph.js'
+import { firstLayerOf, layersOf, multipliesOf, PlainNetwork, type Watch } from '../graph/network.js'
+import type { Extent } from '../passes/approximate.js'
+import type { Gaps } from '../passes/steps.js'
+
+/** In multiplies, for each part of calibration: about half a minute. */
+const BUDGET = 4e10
+/** What a unit costs beside its weights, in multiplies. */
+const UNIT_COST = 40
+
+export class Watcher {
+  readonly network: PlainNetwork
+  readonly extents: ReadonlyMap<Node, Extent>
+  readonly gaps: ReadonlyMap<Node, Gaps>
+  /** How many inputs the budget pays for, and how many noisy copies, which share the first layer. */
+  readonly affordable: number
+  readonly affordableCopies: number
+  /** Of the logits. */
+  spread = 0
+  lowest = Number.POSITIVE_INFINITY
+  highest = Number.NEGATIVE_INFINITY
+
+  constructor(graph: Graph) {
+    this.network = new PlainNetwork(graph)
+    const unseen = ({ width }: Node): Extent => ({
+      lowest: new Float64Array(width).fill(Number.POSITIVE_INFINITY),
+      highest: new Float64Array(width).fill(Number.NEGATIVE_INFINITY),
+    })
+    this.extents = new Map(layersOf(graph).map((map) => [map, unseen(map)]))
+    this.gaps = new Map(
+      activationsOf(graph, 'step').map((step) => [
+        step,
+        { below: unseen(step).lowest, above: unseen(step).lowest },
+      ]),
+    )
+    const cost =
+      multipliesOf(graph) +
+      UNIT_COST *
+        sum(
+          nodesOf(graph)
+            .slice(1)
+            .map(({ width }) => width),
+        )
+    this.affordable = Math.ceil(BUDGET / cost)
+    this.affordableCopies = Math.ceil(BUDGET / (cost - multipliesOf(firstLayerOf(graph))))
+  }
+
+  /** As `logits`, of an input that the data has. */
+  ofData(input: ArrayLike<number>): Float64Array {
+    return this.after(this.network.firstLayer(input), (map, values) => {
+      this.remember(map, values)
+      for (const [{ operands }, gaps] of this.gaps) {
+        if (operands[0] !== map) continue
+        for (let unit = 0; unit < values.length; unit++) {
+          const side = values[unit] > 0 ? gaps.above : gaps.below
+          side[unit] = Math.min(side[unit], Math.abs(values[unit]))
+        }
+      }
+    })
+  }
+
+  /** One for each class. */
+  logits(input: ArrayLike<number>): Float64Array {
+    return this.after(this.network.firstLayer(input))
+  }
+
+  /** The same for each perturbation of the first layer. */
+  copies(input: ArrayLike<number>, perturbations: readonly Float64Array[]): Float64Array[] {
+    const first = this.network.firstLayer(input)
+    return perturbations.map((perturbation) => this.after(added(first, perturbation)))
+  }
+
+  private after(first: Float64Array, watch: Watch = this.remember): Float64Array {
+    const logits = classLogits(this.network.logitsAfter(first, watch))
+    this.spread = Math.max(this.spread, spreadOf(logits))
+    for (const logit of logits) {
+      this.lowest = Math.min(this.lowest, logit)
+      this.highest = Math.max(this.highest, logit)
+    }
+    return logits
+  }
+
+  private readonly remember = (map: Node, values: Float64Array): void => {
+    const { lowest, highest } = this.extents.get(map) as Extent
+    for (let unit = 0; unit < values.length; unit++) {
+      if (values[unit] < lowest[unit]) lowest[unit] = values[unit]
+      if (values[unit] > highest[unit]) highest[unit] = values[unit]
+    }
+  }
+}

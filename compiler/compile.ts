@@ -1,0 +1,180 @@
+import { columnOf, encodedWidth, hasCategories } from '../common/models/columns.js'
+import {
+  type Column,
+  featureCount,
+  type InputDescription,
+  type Link,
+  MODEL_NAME,
+  PLAN_NAMES,
+  type PlanName,
+  parseDescription,
+} from '../common/models/description.js'
+import { programsOf } from '../engine/model/model.js'
+import { validateProgram } from '../engine/program/validate.js'
+import { calibrate } from './calibrate/calibration.js'
+import { compileActivations, DEFAULT_FIDELITY } from './calibrate/fidelity.js'
+import { inputBounds, type StatedRange, stepOf } from './calibrate/input-range.js'
+import { performanceOf } from './calibrate/performance.js'
+import { type Datum, type Survey, survey } from './calibrate/survey.js'
+import { Watcher } from './calibrate/watcher.js'
+import type { Graph } from './graph/graph.js'
+import { classCount, inputWidth } from './graph/network.js'
+import type { ImportedModel } from './import/import.js'
+import { withoutIgnored } from './passes/ignore.js'
+import { sketchOf } from './plan/brief.js'
+import { assertFeasible, planModel } from './plan/index.js'
+import { TARGETS } from './plan/targets.js'
+import { type CertificateRequest, demand, settleCertificate } from './settings.js'
+import type { CompiledModel } from './store/model.js'
+import type { PlanSummary } from './summary/summary.js'
+import { warningsOn } from './summary/warnings.js'
+
+export interface CompileOptions extends Pick<ImportedModel, 'network' | 'within'> {
+  readonly inputShape: readonly number[]
+  /** Of a table whose columns are not all plain numbers. The network takes its rows encoded. */
+  readonly columns?: readonly Column[]
+  readonly link?: Link
+  readonly name: string
+  readonly calibration: AsyncIterable<Datum> | Iterable<Datum>
+  /** None for a regression. */
+  readonly labels?: readonly string[]
+  readonly features?: readonly string[]
+  readonly inputRange?: StatedRange
+  /** Absent for a model that reveals its scores or values. */
+  readonly certificate?: CertificateRequest
+  /** By default, all that fit. */
+  readonly plans?: readonly PlanName[]
+  /** Whether plans also take many inputs in one call, where that pays. */
+  readonly bulk?: boolean
+  /** The share of inputs on which polynomials must keep the original's class. */
+  readonly fidelity?: number
+  readonly onProgress?: (stage: string, done?: number, total?: number) => void
+}
+
+type Features = Pick<InputDescription, 'shape' | 'features' | 'columns'>
+
+export async function compile(
+  options: CompileOptions,
+): Promise<{ model: CompiledModel; summary: PlanSummary }> {
+  const { name, onProgress, plans = ['light', 'one-round'], fidelity = DEFAULT_FIDELITY } = options
+  const labels = options.labels ?? numberedLabels(options.network)
+  const isRegression = labels.length === 0
+  const features = featuresOf(options)
+  checkOptions({ ...options, labels, fidelity }, features)
+  const certificate =
+    options.certificate &&
+    settleCertificate(options.certificate, featureCount(features.shape), features.columns)
+  const targets = PLAN_NAMES.filter((plan) => plans.includes(plan)).map((plan) => TARGETS[plan])
+  onProgress?.('Checking its cost')
+  assertFeasible(sketchOf(options.network, certificate), targets)
+
+  const first = new Watcher(options.network)
+  const seen = await survey(first, features, options.calibration, (done) => onProgress?.('Reading', done))
+  const described = { ...features, ...inputBounds(seen, features, options.inputRange) }
+  const input = forFairness(described, seen, options.certificate)
+  const ignores = input.columns?.some(({ isIgnored }) => isIgnored)
+  const bounded = options.within?.(described) ?? options.network
+  const original = ignores ? withoutIgnored(bounded, described, input, seen.sample) : bounded
+  const watcher = original === options.network ? first : new Watcher(original)
+  if (watcher !== first) await survey(watcher, input, [...seen.sample, ...seen.extremes])
+  const observed = calibrate(watcher, seen, input, certificate, (...counts) =>
+    onProgress?.('Calibrating', ...counts),
+  )
+  onProgress?.('Choosing degrees')
+  const { network, observations, approximation } = compileActivations(original, observed, {
+    fidelity,
+    isRegression,
+    certifies: certificate !== undefined,
+  })
+
+  const link = certificate || isRegression ? undefined : options.link
+  const about = {
+    name,
+    createdAt: new Date().toISOString(),
+    labels: [...labels],
+    input,
+    ...(link && { link }),
+  }
+  const brief = { original, network, calibration: observations.calibration, certificate, about }
+  const planning = planModel(brief, targets, {
+    bulk: options.bulk,
+    onPlan: (plan) => onProgress?.(`Planning ${plan}`),
+  })
+  // What no server could load must not be written.
+  for (const { description, program } of programsOf(planning.model.plans)) {
+    parseDescription(description)
+    validateProgram(program, description)
+  }
+
+  const { noise } = options.certificate ?? {}
+  const asked = noise?.guarantee === 'fairness' ? noise.sigma : []
+  const summary = {
+    ...planning,
+    ...observations,
+    approximation,
+    performance: performanceOf(first, described, seen.sample, isRegression),
+    performanceIgnoring: ignores ? performanceOf(watcher, input, seen.sample, isRegression) : undefined,
+    stepless: [...asked.keys()].filter(
+      (feature) => asked[feature] > 0 && hasCategories(columnOf(input, feature)),
+    ),
+  }
+  return { model: planning.model, summary: { ...summary, warnings: warningsOn(summary, seen) } }
+}
+
+export function numberedLabels(network: Graph): string[] {
+  return Array.from({ length: classCount(network) }, (_, index) => String(index))
+}
+
+function featuresOf({ inputShape, features, columns }: CompileOptions): Features {
+  return {
+    shape: [...inputShape],
+    ...(features && { features: [...features] }),
+    ...(columns && { columns: [...columns] }),
+  }
+}
+
+function checkOptions(
+  {
+    name,
+    network,
+    labels,
+    fidelity,
+    certificate,
+  }: CompileOptions & Required<Pick<CompileOptions, 'labels' | 'fidelity'>>,
+  input: Features,
+): void {
+  const { shape, features } = input
+  const [inputs, classes] = [featureCount(shape), classCount(network)]
+  demand(
+    MODEL_NAME.test(name),
+    `The name ${JSON.stringify(name)} must be at most 64 lower-case letters, digits, dots, dashes and underscores.`,
+  )
+  demand(
+    labels.length === classes || (labels.length === 0 && !certificate),
+    `There are ${labels.length} labels, and the network has ${classes} classes.`,
+  )
+  demand(
+    encodedWidth(input) === inputWidth(network),
+    `The shape ${shape.join(' × ')} does not hold ${inputWidth(network)} values.`,
+  )
+  demand(
+    !features || features.length === inputs,
+    `There are ${features?.length} feature names, and the network takes ${inputs}.`,
+  )
+  demand(fidelity > 0 && fidelity <= 1, `The fidelity must be above 0 and at most 1, and is ${fidelity}.`)
+}
+
+/** A fairness certificate speaks of each column's steps, and may leave columns out. */
+function forFairness(
+  described: InputDescription,
+  seen: Survey,
+  request: CertificateRequest | undefined,
+): InputDescription {
+  if (request?.noise.guarantee !== 'fairness') return described
+  const { any = [] } = request
+  const columns = Array.from({ length: featureCount(described.shape) }, (_, feature) => {
+    const column = columnOf(described, feature)
+    return { ...column, isIgnored: column.isIgnored || any.includes(feature), step: stepOf(seen, feature) }
+  })
+  return { ...described, columns }
+}

@@ -1,0 +1,149 @@
+// What every pass reads: typed tensors, and the nodes that compute them. A node never changes once it is made.
+
+import type { Matrix } from '../../engine/math/matrix.js'
+import type { Series } from '../math/chebyshev.js'
+import type { Formula } from '../math/formula.js'
+
+/** The noisy copies of the input for which a tensor has a row each. */
+export interface Samples {
+  readonly draws: 'preselection' | 'voting'
+  readonly count: number
+  /** One more row comes first, which stands for the mean of preselection's draws. */
+  readonly afterMean: boolean
+}
+
+/** Where the units of a convolution's tensor lie. No two have the same channel and site. */
+export interface Grid {
+  /** Numbered from 0. */
+  readonly channels: Int32Array
+  /** The pixel that each is centred on, which a stride does not move. The least is 0. */
+  readonly sites: Int32Array
+}
+
+export interface Affine {
+  /** One for each operand. Their products are added up. */
+  readonly matrices: readonly Matrix[]
+  readonly bias: Float64Array
+  readonly grid?: Grid
+}
+
+/** `coefficients[k][unit]` multiplies the unit's k-th power. The degree is at least 2. */
+export interface Powers {
+  readonly kind: 'powers'
+  readonly coefficients: readonly Float64Array[]
+  /** The leading coefficients are taken as 1, which saves a level. */
+  readonly monic?: boolean
+}
+
+export type Elementwise =
+  | Powers
+  /** Only in the owner's network. `origin` is what messages call it. */
+  | { readonly kind: 'formula'; readonly formula: Formula; readonly origin: string }
+  /** Only in the owner's network: a tree's split, which is 1 above 0 and otherwise 0. */
+  | { readonly kind: 'step' }
+  /** A polynomial on [−1, 1]: an activation, a tree's paths, or a stage of a step or a comparison. */
+  | { readonly kind: 'chebyshev'; readonly series: Series; readonly compares?: boolean }
+  | { readonly kind: 'shift'; readonly by: number }
+
+type Operator =
+  | { readonly kind: 'input' }
+  /** `padding` is the value of slots that hold no output, for what follows to work on harmlessly. */
+  | { readonly kind: 'linear'; readonly map: Affine; readonly padding: number }
+  | { readonly kind: 'elementwise'; readonly function: Elementwise }
+  | { readonly kind: 'add' }
+  | { readonly kind: 'product' }
+  /** Each sample's noise, through the first layer. The server knows it in the clear. */
+  | { readonly kind: 'noise'; readonly through: Matrix }
+  /** In the mean's row alone: the variance of preselection's noise, through a later layer. */
+  | { readonly kind: 'variance'; readonly through: Matrix }
+  /** For each class, the product of its comparisons with its rivals, or their sum. */
+  | { readonly kind: 'winner' | 'score' }
+  /** `gain` times the first row's winner, with 0 in every other slot. */
+  | { readonly kind: 'mask'; readonly gain: number }
+  /** The sum over the samples, or their mean. */
+  | { readonly kind: 'count' | 'mean' }
+
+export type Node = Operator & {
+  readonly operands: readonly Node[]
+  /** Values in a row. */
+  readonly width: number
+  /** Absent for a single row. */
+  readonly samples?: Samples
+}
+
+export type NodeOf<Kind extends Node['kind']> = Node & { readonly kind: Kind }
+
+/** A graph is known by its output. */
+export type Graph = Node
+
+const ONE_ROW: readonly Node['kind'][] = ['mask', 'count', 'mean']
+
+/** Unless the operator says otherwise, a node has the type of its operands. */
+export function node<const Made extends Operator>(
+  operator: Made & Partial<Pick<Node, 'width' | 'samples'>>,
+  ...operands: Node[]
+): Made & Node {
+  const samples = ONE_ROW.includes(operator.kind) ? undefined : operands.find((from) => from.samples)?.samples
+  return { width: operands[0]?.width, ...(samples && { samples }), ...operator, operands } as Made & Node
+}
+
+export function linear(operands: readonly Node[], map: Affine, padding = 0): NodeOf<'linear'> {
+  return node({ kind: 'linear', map, padding, width: map.bias.length }, ...operands)
+}
+
+export function elementwise(operand: Node, applied: Elementwise): Node {
+  return node({ kind: 'elementwise', function: applied }, operand)
+}
+
+/** Each node once, after its operands. */
+export function nodesOf(graph: Graph): Node[] {
+  const nodes = new Set<Node>()
+  const visit = (next: Node): void => {
+    if (nodes.has(next)) return
+    next.operands.forEach(visit)
+    nodes.add(next)
+  }
+  visit(graph)
+  return [...nodes]
+}
+
+/** For each node, those that read it. */
+export function readersOf(graph: Graph): Map<Node, Node[]> {
+  const readers = new Map(nodesOf(graph).map((each): [Node, Node[]] => [each, []]))
+  for (const reader of readers.keys())
+    for (const operand of reader.operands) readers.get(operand)?.push(reader)
+  return readers
+}
+
+/** The same operator on other operands. */
+export function withOperands(original: Node, operands: readonly Node[]): Node {
+  const { operands: _operands, samples: _samples, ...operator } = original
+  return node(operator, ...operands)
+}
+
+/** The graph with another node in the place of one. */
+export function replaced(graph: Graph, original: Node, replacement: Node): Graph {
+  const copies = new Map([[original, replacement]])
+  for (const each of nodesOf(graph)) {
+    if (!each.operands.some((operand) => copies.has(operand))) continue
+    copies.set(
+      each,
+      withOperands(
+        each,
+        each.operands.map((operand) => copies.get(operand) ?? operand),
+      ),
+    )
+  }
+  return copies.get(graph) ?? graph
+}
+
+/** The graph's elementwise nodes of one kind, in order. */
+export function activationsOf<Kind extends Elementwise['kind']>(
+  graph: Graph,
+  kind: Kind,
+): (Node & { readonly function: Elementwise & { readonly kind: Kind } })[] {
+  return nodesOf(graph).filter(
+    (each): each is Node & { function: Elementwise & { kind: Kind } } =>
+      each.kind === 'elementwise' && each.function.kind === kind,
+  )
+}

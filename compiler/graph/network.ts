@@ -1,0 +1,115 @@
+// A network is a graph of linear maps, and of activations and products that read only linear maps or, in a step, the
+// stage before. One linear map alone reads the input, so that smoothing can add its noise there, and the last node is one too.
+
+import type { FourDots } from '../../engine/math/dot.js'
+import { multiplyCount, multiplyVector } from '../../engine/math/matrix.js'
+import { sum } from '../../engine/math/vectors.js'
+import { applySeries } from '../math/chebyshev.js'
+import { applyFormula } from '../math/formula.js'
+import { type Affine, type Graph, type Node, type NodeOf, nodesOf } from './graph.js'
+
+/** Sees what a linear map gave. */
+export type Watch = (map: Node, values: Float64Array) => void
+
+/** The one linear map that reads the input. */
+export function firstLayerOf(network: Graph): NodeOf<'linear'> {
+  return nodesOf(network)[1] as NodeOf<'linear'>
+}
+
+export function layersOf(network: Graph): NodeOf<'linear'>[] {
+  return nodesOf(network).filter((each) => each.kind === 'linear')
+}
+
+export function inputWidth(network: Graph): number {
+  return nodesOf(network)[0].width
+}
+
+/** A single logit means two classes: class 1 when it is positive. */
+export function classCount(network: Graph): number {
+  return Math.max(2, network.width)
+}
+
+/** Of one input, in the linear maps. */
+export function multipliesOf(network: Graph): number {
+  return sum(layersOf(network).flatMap(({ map }) => map.matrices.map(multiplyCount)))
+}
+
+export function applyAffine(
+  { matrices, bias }: Affine,
+  operands: readonly ArrayLike<number>[],
+): Float64Array {
+  return matrices.reduce<Float64Array>(
+    (total, matrix, at) => multiplyVector(matrix, operands[at], total),
+    bias.slice(),
+  )
+}
+
+function applyPowers(coefficients: readonly Float64Array[], values: Float64Array): Float64Array {
+  const result = new Float64Array(values.length)
+  for (let power = coefficients.length - 1; power >= 0; power--) {
+    const terms = coefficients[power]
+    for (let unit = 0; unit < values.length; unit++) result[unit] = result[unit] * values[unit] + terms[unit]
+  }
+  return result
+}
+
+export function applyNode(node: Node, operands: readonly Float64Array[]): Float64Array {
+  const [x, other] = operands
+  if (node.kind === 'linear') return applyAffine(node.map, operands)
+  if (node.kind === 'product') return x.map((value, unit) => value * other[unit])
+  const applied = node.kind === 'elementwise' ? node.function : undefined
+  if (applied?.kind === 'powers') return applyPowers(applied.coefficients, x)
+  if (applied?.kind === 'chebyshev') return applySeries(applied.series, x)
+  if (applied?.kind === 'formula') return applyFormula(applied.formula, x)
+  if (applied?.kind === 'step') return x.map((value) => Number(value > 0))
+  throw new Error(`A network has no ${node.kind} node.`)
+}
+
+/** A network in plain arithmetic. */
+export class PlainNetwork {
+  readonly inputs: number
+  private readonly first: NodeOf<'linear'>
+  /** The nodes after the first layer, with their operands' positions from it on. */
+  private readonly later: readonly { node: Node; operands: number[] }[]
+
+  /** `dots` is for noise, which takes the most time where the input is wide. */
+  constructor(
+    readonly graph: Graph,
+    private readonly dots?: FourDots,
+  ) {
+    const [input, ...nodes] = nodesOf(graph)
+    this.inputs = input.width
+    this.first = firstLayerOf(graph)
+    this.later = nodes
+      .slice(1)
+      .map((node) => ({ node, operands: node.operands.map((from) => nodes.indexOf(from)) }))
+  }
+
+  logits(input: ArrayLike<number>, watch?: Watch): Float64Array {
+    return this.logitsAfter(this.firstLayer(input), watch)
+  }
+
+  firstLayer(input: ArrayLike<number>): Float64Array {
+    return applyAffine(this.first.map, [input])
+  }
+
+  /** What noise on the input adds to the first layer, which is added to `onto`. */
+  perturbation(draw: ArrayLike<number>, onto?: Float64Array): Float64Array {
+    return multiplyVector(this.first.map.matrices[0], draw, onto, this.dots)
+  }
+
+  /** Given what the first layer gave, so that noisy copies of one input can share it. */
+  logitsAfter(first: Float64Array, watch?: Watch): Float64Array {
+    const values = [first]
+    watch?.(this.first, first)
+    for (const { node, operands } of this.later) {
+      const result = applyNode(
+        node,
+        operands.map((operand) => values[operand]),
+      )
+      if (node.kind === 'linear') watch?.(node, result)
+      values.push(result)
+    }
+    return values[values.length - 1]
+  }
+}

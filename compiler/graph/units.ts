@@ -1,0 +1,61 @@
+// A change of units inside a network. The linear maps on both sides of a tensor absorb it, so it costs no level.
+
+import { tabulate } from '../../engine/math/vectors.js'
+import {
+  type Elementwise,
+  elementwise,
+  type Graph,
+  linear,
+  type Node,
+  type NodeOf,
+  nodesOf,
+  withOperands,
+} from './graph.js'
+import { applyAffine } from './network.js'
+
+/** The old value of each unit is `offset + factor ×` the new. */
+export interface Units {
+  readonly offset: Float64Array
+  readonly factor: Float64Array
+}
+
+export function uniformUnits(width: number, factor: number, offset = 0): Units {
+  return { offset: new Float64Array(width).fill(offset), factor: new Float64Array(width).fill(factor) }
+}
+
+/** `functions` has, for each activation whose units change, the functions from its new operand to its new result. */
+export function inUnits(
+  network: Graph,
+  units: ReadonlyMap<Node, Units>,
+  functions: ReadonlyMap<Node, readonly Elementwise[]>,
+): Graph {
+  const unitsOf = (each: Node): Units => units.get(each) ?? uniformUnits(each.width, 1)
+  const copies = new Map<Node, Node>()
+  for (const each of nodesOf(network)) {
+    const operands = each.operands.map((operand) => copies.get(operand) as Node)
+    const applied = functions.get(each)
+    if (each.kind === 'linear') copies.set(each, mapInUnits(each, operands, unitsOf))
+    else copies.set(each, applied ? applied.reduce(elementwise, operands[0]) : withOperands(each, operands))
+  }
+  return copies.get(network) as Graph
+}
+
+function mapInUnits(
+  original: NodeOf<'linear'>,
+  operands: readonly Node[],
+  unitsOf: (node: Node) => Units,
+): Node {
+  const { map } = original
+  const [own, read] = [unitsOf(original), original.operands.map(unitsOf)]
+  const matrices = map.matrices.map((matrix, at) => ({
+    ...matrix,
+    rowGains: matrix.rowGains.map((gain, row) => gain / own.factor[row]),
+    columnGains: matrix.columnGains.map((gain, column) => gain * read[at].factor[column]),
+  }))
+  const shifted = applyAffine(
+    map,
+    read.map(({ offset }) => offset),
+  )
+  const bias = tabulate(original.width, (row) => (shifted[row] - own.offset[row]) / own.factor[row])
+  return linear(operands, { ...map, matrices, bias })
+}

@@ -1,0 +1,103 @@
+// A pipeline over a table, as skl2onnx and onnxmltools write one: an input for each column or group of columns, and a
+// label beside the probabilities.
+
+import { indicatorCount } from '../../../common/models/columns.js'
+import type { OnnxFile } from '../../../common/onnx/file.js'
+import { DataType, inputsOf, type OnnxModel, shapeOf } from '../../../common/onnx/protobuf.js'
+import { activationsOf, type Graph } from '../../graph/graph.js'
+import { Algebra, type Cell, isSum } from '../algebra.js'
+import { withOneFirstLayer } from '../first-layer.js'
+import type { ImportedModel, ImportOptions } from '../import.js'
+import { ML_DOMAIN } from '../operators/index.js'
+import type { Tensor } from '../tensor.js'
+import { type Tracing, trace } from '../trace.js'
+import { endingOf } from './ending.js'
+import { type Bounds, type ColumnKind, Table } from './table.js'
+
+export type FeedType = 'float32' | 'float64' | 'int32' | 'int64' | 'string'
+
+/** One of the file's inputs, which takes the next `width` columns. */
+export interface Feed {
+  readonly name: string
+  readonly type: FeedType
+  readonly shape: number[]
+  readonly width: number
+}
+
+/** How to get the same answers from ONNX Runtime. */
+export interface PipelineSource {
+  readonly file: OnnxFile
+  readonly feeds: readonly Feed[]
+  readonly output: string
+  readonly label?: string
+}
+
+const TYPES = new Map<number | undefined, [FeedType, ColumnKind]>([
+  [DataType.float32, ['float32', 'real']],
+  [DataType.float64, ['float64', 'real']],
+  [DataType.int32, ['int32', 'integer']],
+  [DataType.int64, ['int64', 'integer']],
+  [DataType.text, ['string', 'text']],
+])
+
+/** Without `ai.onnx.ml`, a converter still gives itself away by a row of doubles, or by an input for each column. */
+export function isPipeline(model: OnnxModel): boolean {
+  const inputs = inputsOf(model)
+  const isColumns = inputs.length > 1 && inputs.every((input) => shapeOf(input).slice(1).join() === '1')
+  const isDoubles =
+    inputs.length === 1 &&
+    inputs[0].type?.tensorType?.elemType === DataType.float64 &&
+    shapeOf(inputs[0]).length === 2
+  return isColumns || isDoubles || model.graph.node.some(({ domain }) => domain === ML_DOMAIN)
+}
+
+export function importPipeline(
+  tracing: Omit<Tracing, 'algebra' | 'table'>,
+  { keepsLink = false }: ImportOptions,
+  bounds?: Bounds,
+): ImportedModel {
+  const { file } = tracing
+  const algebra = new Algebra()
+  const table = new Table(algebra, bounds)
+  const feeds: Feed[] = []
+  const inputs = inputsOf(file.model).map((input): [string, Tensor] => {
+    const { name } = input
+    const [type, kind] = TYPES.get(input.type?.tensorType?.elemType) ?? []
+    const [, width = 1, ...rest] = shapeOf(input)
+    if (!type || !kind || width === 0 || rest.length > 0)
+      throw new Error(`its input "${name}" is not a batch of rows of a fixed width, of numbers or text`)
+    const shape = shapeOf(input).length > 1 ? [1, width] : [1]
+    feeds.push({ name, type, shape, width })
+    return [name, { shape, cells: Array.from({ length: width }, () => table.column(kind)) }]
+  })
+
+  const { nodes, scores, output, label, link, labels } = endingOf(file.model, tracing.nodes, keepsLink)
+  const cells = Array.from(trace({ ...tracing, nodes, algebra, table }, inputs, scores).cells)
+  if (!cells.some(isSum)) throw new Error('its output does not depend on its input')
+  const isOneLogit = labels?.length === 2 && link !== 'softmax' && areOpposite(algebra, cells)
+  const { network, columns } = table.finish(algebra.mapOf(isOneLogit ? cells.slice(1) : cells))
+  const isNamed = feeds.length > 1 && feeds.every(({ width }) => width === 1)
+  const splitsMissing = activationsOf(network, 'step').length > 0 && columns.some((each) => each.takesMissing)
+  const within = (known: Bounds): Graph =>
+    importPipeline({ ...tracing, onProgress: undefined }, { keepsLink }, known).network
+  return {
+    ...(splitsMissing && { within }),
+    network: withOneFirstLayer(network, algebra),
+    inputShape: [columns.length],
+    channelsLast: false,
+    link,
+    labels,
+    ...(isNamed && { features: feeds.map(({ name }) => name) }),
+    ...(columns.some((column) => column.isText || indicatorCount(column) > 0) && { columns }),
+    source: { file, feeds, output, label },
+  }
+}
+
+function areOpposite(algebra: Algebra, cells: readonly Cell[]): boolean {
+  const total = cells.length === 2 && algebra.dot(cells, [1, 1])
+  return (
+    typeof total === 'object' &&
+    total.bias === 0 &&
+    total.terms.every(({ weights }) => weights.every((weight) => weight === 0))
+  )
+}

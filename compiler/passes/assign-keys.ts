@@ -1,0 +1,48 @@
+// The last pass: gives every key switch its key, and numbers the instructions.
+
+import type { KeySpec } from '../../common/ckks/keys.js'
+import type { Instruction, Program } from '../../engine/program/program.js'
+import type { Draft } from '../circuits/assembler.js'
+import { type Demand, demandsOf, routeOf, stepOf } from './routes.js'
+
+export function assignKeys({ operations, ...data }: Draft, keys: readonly KeySpec[]): Program {
+  const demands = demandsOf(operations)
+  const instructions: Instruction[] = []
+  const positions = new Map<number, number>()
+  /** For each value that is switched, the position of its result by step. */
+  const switched = new Map<number, Map<number, number>>()
+
+  for (const { id, ...operation } of operations) {
+    const operands = operation.operands.map((operand) => positions.get(operand) as number)
+    if (operation.op !== 'rotate' && operation.op !== 'relinearize') {
+      positions.set(id, instructions.push({ ...operation, operands }) - 1)
+      continue
+    }
+    const { op, primes, scale, stage } = operation
+    const [source] = operation.operands
+    if (!switched.has(source)) {
+      const demand = demands.get(source) as Demand
+      const legs = routeOf(demand, keys)
+      if (!legs) throw new Error(`No key serves ${op} ${demand.steps.join()} at ${primes} primes.`)
+      const results = new Map([[0, operands[0]]])
+      // One hop at a time, nearest first, so that those from one value are adjacent.
+      const hops = legs.flatMap(({ from, key, times }) =>
+        Array.from({ length: times }, (_, hop) => ({ from: from + hop * stepOf(key), key })),
+      )
+      for (const { from, key } of hops.sort((a, b) => a.from - b.from)) {
+        const hop = {
+          op,
+          key: keys.indexOf(key),
+          operands: [results.get(from) as number],
+          primes,
+          scale,
+          stage,
+        }
+        results.set(from + stepOf(key), instructions.push(hop) - 1)
+      }
+      switched.set(source, results)
+    }
+    positions.set(id, switched.get(source)?.get(operation.op === 'rotate' ? operation.step : 0) as number)
+  }
+  return { ...data, instructions }
+}

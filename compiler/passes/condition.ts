@@ -1,0 +1,55 @@
+// From the compiled network to a graph that fixed-point arithmetic can run. Every constant that can be folded into
+// the weights is, since each one left outside would cost a level: the client's packing, each unit's gain, and a low
+// polynomial's constant and leading terms.
+
+import { forFeature, type Packing } from '../../common/models/description.js'
+import { sum, tabulate } from '../../engine/math/vectors.js'
+import { activationsOf, type Graph, type Node, nodesOf, type Powers } from '../graph/graph.js'
+import { inUnits, type Units, uniformUnits } from '../graph/units.js'
+import type { Conditioning, Recipe } from './recipe.js'
+
+/** The result takes the packed input and gives `resultGain` times the logits. Its powers have no constant term. */
+export function condition(
+  network: Graph,
+  { packing, hidden, resultGain = 1 }: Pick<Recipe, 'packing' | 'hidden' | 'resultGain'>,
+): Graph {
+  const [input] = nodesOf(network)
+  const units = new Map<Node, Units>([
+    [input, packedUnits(input.width, packing)],
+    [network, uniformUnits(network.width, 1 / resultGain)],
+  ])
+  const functions = new Map<Node, Powers[]>()
+  for (const [layer, activation] of activationsOf(network, 'powers').entries()) {
+    const { gains } = hidden[layer]
+    const folded = foldActivation(activation.function.coefficients, hidden[layer])
+    const factor = Float64Array.from(gains, (gain) => 1 / gain)
+    units.set(activation.operands[0], { offset: new Float64Array(gains.length), factor })
+    units.set(activation, folded.units)
+    functions.set(activation, [folded.powers])
+  }
+  return inUnits(network, units, functions)
+}
+
+function packedUnits(width: number, { offset, gain }: Packing): Units {
+  return {
+    offset: tabulate(width, (feature) => forFeature(offset, feature)),
+    factor: tabulate(width, (feature) => 1 / forFeature(gain, feature)),
+  }
+}
+
+function foldActivation(
+  original: readonly Float64Array[],
+  { gains, monic }: Conditioning,
+): { powers: Powers; units: Units } {
+  const scaled = original.map((terms, power) =>
+    terms.map((term, unit) => (power ? term / gains[unit] ** power : 0)),
+  )
+  const factor = monic
+    ? scaled[scaled.length - 1]
+    : tabulate(gains.length, (unit) => sum(scaled.map((terms) => Math.abs(terms[unit]))))
+  // A factor of 0 marks a constant unit, which the next layer then ignores.
+  const coefficients = scaled.map((terms) =>
+    terms.map((term, unit) => (factor[unit] ? term / factor[unit] : 0)),
+  )
+  return { powers: { kind: 'powers', coefficients, monic }, units: { offset: original[0], factor } }
+}

@@ -1,0 +1,112 @@
+// Which diagonals of a linear map are not 0 under a layout, and how baby steps and giant steps share them out.
+
+import { forEachWeight, type Matrix } from '../../engine/math/matrix.js'
+import { leastBy, sum } from '../../engine/math/vectors.js'
+import type { Tile } from '../../engine/program/program.js'
+
+/** Diagonals `first + offset`, from one part of the operand. */
+export interface Group {
+  readonly first: number
+  readonly source: number
+  readonly offsets: readonly number[]
+}
+
+/** For each part of the result, its groups by rising `first`. */
+export type Schedule = readonly (readonly Group[])[]
+
+/** `[result's part][operand's part]` has the diagonals between the two, rising. */
+type Diagonals = readonly (readonly (readonly number[])[])[]
+
+/** A baby step is also rescaled, and at one more prime than a giant step. */
+const BABY_STEP_COST = 1.5
+
+/** Of a dense matrix, all of them. */
+export function denseSchedule(count: number, babySteps: number): Schedule {
+  const all = Array.from({ length: count }, (_, diagonal) => diagonal)
+  return grouped([[all]], (diagonal) => diagonal % babySteps, count)
+}
+
+/** It takes a pass over every weight, and the planner lowers a network many times. Gains move no weight. */
+const known = new WeakMap<Matrix['weights'], { terms: readonly unknown[]; schedule: Schedule }[]>()
+
+/** Diagonals are counted modulo `cycle`, a power of two. */
+export function sparseSchedule(
+  matrix: Matrix,
+  rows: readonly Tile[],
+  columns: readonly Tile[],
+  cycle: number,
+): Schedule {
+  const terms = [
+    matrix.rows,
+    matrix.offsets,
+    cycle,
+    ...[rows[0], columns[0]].flatMap((tile) => [tile.positions, tile.stride]),
+  ]
+  const earlier = known.get(matrix.weights) ?? []
+  const found = earlier.find((entry) => entry.terms.every((term, at) => term === terms[at]))
+  if (found) return found.schedule
+  const diagonals = diagonalsOf(matrix, rows, columns, cycle)
+  const options = Array.from({ length: Math.log2(cycle) + 1 }, (_, bits) =>
+    splitAt(diagonals, 2 ** bits, cycle),
+  )
+  const schedule = leastBy(options, rotationCost)
+  known.set(matrix.weights, [...earlier, { terms, schedule }])
+  return schedule
+}
+
+/** A step as the powers of two that make it, falling. */
+export function hopsOf(step: number): number[] {
+  return [...step.toString(2)].flatMap((bit, at, bits) => (bit === '1' ? 2 ** (bits.length - 1 - at) : []))
+}
+
+function diagonalsOf(
+  matrix: Matrix,
+  rows: readonly Tile[],
+  columns: readonly Tile[],
+  cycle: number,
+): Diagonals {
+  const [{ positions: to, stride: rowSpan }, { positions: from, stride: columnSpan }] = [rows[0], columns[0]]
+  const isUsed = rows.map(() => columns.map(() => new Uint8Array(cycle)))
+  forEachWeight(matrix, (row, column) => {
+    const distance = (from[column] & (columnSpan - 1)) - (to[row] & (rowSpan - 1))
+    isUsed[(to[row] / rowSpan) | 0][(from[column] / columnSpan) | 0][distance & (cycle - 1)] = 1
+  })
+  return isUsed.map((sources) =>
+    sources.map((flags) => [...flags.keys()].filter((diagonal) => flags[diagonal])),
+  )
+}
+
+/** Baby steps take each diagonal's remainder by `size`, counted from the end of the widest gap so that they are short. */
+function splitAt(diagonals: Diagonals, size: number, cycle: number): Schedule {
+  const remainders = [...new Set(diagonals.flat(2).map((diagonal) => diagonal % size))].sort((a, b) => a - b)
+  const gapBefore = (at: number): number => (remainders[at] - (remainders.at(at - 1) as number)) & (size - 1)
+  const start = remainders[leastBy([...remainders.keys()], (at) => -gapBefore(at))]
+  return grouped(diagonals, (diagonal) => (diagonal - start) & (size - 1), cycle)
+}
+
+function grouped(diagonals: Diagonals, babyStepOf: (diagonal: number) => number, cycle: number): Schedule {
+  return diagonals.map((sources) => {
+    const groups = sources.flatMap((list, source) => {
+      const byFirst = new Map<number, number[]>()
+      for (const diagonal of list) {
+        const first = (diagonal - babyStepOf(diagonal) + cycle) % cycle
+        if (!byFirst.has(first)) byFirst.set(first, [])
+        byFirst.get(first)?.push(babyStepOf(diagonal))
+      }
+      return Array.from(byFirst, ([first, offsets]) => ({ first, source, offsets }))
+    })
+    return groups.sort((a, b) => a.first - b.first)
+  })
+}
+
+/** In rotations by powers of two. Baby steps share the hops that they begin with. */
+function rotationCost(schedule: Schedule): number {
+  const babies = new Set<string>()
+  for (const { source, offsets } of schedule.flat()) {
+    for (let step of offsets) for (; step > 0; step &= step - 1) babies.add(`${source} ${step}`)
+  }
+  const giants = schedule.flatMap((groups) =>
+    groups.map(({ first }, at) => hopsOf(first - (groups[at - 1]?.first ?? 0)).length),
+  )
+  return BABY_STEP_COST * babies.size + sum(giants)
+}

@@ -1,0 +1,89 @@
+// How a set of keys serves a draft's key switches: the cheapest key for each, and for a step that has no key of its
+// own, a path through those that have.
+
+import type { KeySpec } from '../../common/ckks/keys.js'
+import { leastBy, sum } from '../../engine/math/vectors.js'
+import { switchWork } from '../../engine/program/cost.js'
+import type { Operation } from '../circuits/assembler.js'
+
+/** The key switches that read one value: its rotations by these rising steps or, with none, its relinearisation. */
+export interface Demand {
+  readonly primes: number
+  readonly steps: readonly number[]
+}
+
+/** Applies a key `times` times over, to the value that is already rotated by `from`. */
+export interface Leg {
+  readonly from: number
+  readonly key: KeySpec
+  readonly times: number
+}
+
+/** By the id of the value that they read. */
+export function demandsOf(operations: readonly Operation[]): Map<number, Demand> {
+  const demands = new Map<number, Demand>()
+  for (const operation of operations) {
+    if (operation.op !== 'rotate' && operation.op !== 'relinearize') continue
+    const [source] = operation.operands
+    const steps = [
+      ...(demands.get(source)?.steps ?? []),
+      ...(operation.op === 'rotate' ? [operation.step] : []),
+    ]
+    demands.set(source, { primes: operation.primes, steps: steps.sort((a, b) => a - b) })
+  }
+  return demands
+}
+
+export function stepOf(key: KeySpec): number {
+  return key.kind === 'rotation' ? key.step : 0
+}
+
+/** Legs from the same value are adjacent, so that they can be hoisted. Undefined if the keys fall short. */
+export function routeOf({ primes, steps }: Demand, keys: readonly KeySpec[]): Leg[] | undefined {
+  const workOf = (key: KeySpec): number => {
+    const { shared, own } = switchWork(primes, key)
+    return shared + own
+  }
+  const kind = steps.length > 0 ? 'rotation' : 'relinearization'
+  const serving = keys
+    .filter((key) => key.kind === kind && key.primes >= primes)
+    .sort((a, b) => stepOf(b) - stepOf(a) || workOf(a) - workOf(b))
+  if (kind === 'relinearization')
+    return serving.length > 0 ? [{ from: 0, key: serving[0], times: 1 }] : undefined
+
+  const legs: Leg[] = []
+  const reached = [0]
+  for (const step of steps) {
+    const paths = reached.map((from) => pathOf(from, step, serving)).filter((path) => path !== undefined)
+    if (paths.length === 0) return undefined
+    const shortest = leastBy(paths, (path) => sum(path.map(({ times }) => times)))
+    legs.push(...shortest)
+    reached.push(...shortest.map(({ from, key, times }) => from + times * stepOf(key)))
+  }
+  return legs.sort((a, b) => a.from - b.from)
+}
+
+/** In transforms. */
+export function routeWork({ primes }: Demand, legs: readonly Leg[]): number {
+  return sum(
+    legs.map(({ from, key, times }, index) => {
+      const { shared, own } = switchWork(primes, key)
+      const before = legs[index - 1]
+      const isHoisted = before?.from === from && before.key.specialPrimes === key.specialPrimes
+      return times * (shared + own) - (isHoisted ? shared : 0)
+    }),
+  )
+}
+
+/** Greedily, from keys whose steps are falling. */
+function pathOf(start: number, end: number, keys: readonly KeySpec[]): Leg[] | undefined {
+  const legs: Leg[] = []
+  let from = start
+  for (const key of keys) {
+    const times = Math.floor((end - from) / stepOf(key))
+    if (times <= 0) continue
+    legs.push({ from, key, times })
+    from += times * stepOf(key)
+  }
+  return from === end ? legs : undefined
+}

@@ -1,0 +1,78 @@
+import type { CertificateSettings, PhoenixDescription } from '../../common/models/description.js'
+import { activationsOf, type Elementwise, type Graph, type Node } from '../graph/graph.js'
+import { inputWidth } from '../graph/network.js'
+import { inUnits } from '../graph/units.js'
+import type { Networks } from '../store/model.js'
+
+/** What was seen of the network on calibration inputs, with the certificate's noise. */
+export interface Calibration {
+  /** Those that the network was run on. */
+  readonly inputs: number
+  /** For each activation that is a low polynomial, each unit's largest magnitude before it. */
+  readonly magnitudes: readonly Float64Array[]
+  /** The largest difference between two logits of one sample. */
+  readonly spread: number
+  readonly logitRange: readonly [number, number]
+  /** For a fair sample of inputs: the lead that the top class has in k of n votes. Positive where it certifies. */
+  readonly certifyingLeads: readonly number[]
+  /** For a fair sample of inputs, one noisy draw each: the top logit's lead. */
+  readonly drawnLeads: readonly number[]
+  /** A few inputs, the most extreme first. */
+  readonly probes: readonly Float32Array[]
+  /** Some of the fair sample, from all through it. */
+  readonly rows: readonly Float32Array[]
+  /** Of a table, unless its activations could not afford it: the worst that was found in the whole input range. */
+  readonly corner?: { readonly input: Float32Array; readonly spread: number }
+}
+
+/** Everything that the planner plans from. */
+export interface Brief extends Networks {
+  readonly calibration: Calibration
+  readonly about: Pick<PhoenixDescription, 'name' | 'createdAt' | 'labels' | 'input' | 'link'>
+  /** Absent for a model that reveals its scores. */
+  readonly certificate?: CertificateSettings
+  /** Only for a bulk plan: the slots that each input has. */
+  readonly rowSlots?: number
+}
+
+/** Later inputs will go beyond those seen, and further when few were seen. */
+export function rangeMargin({ inputs }: Calibration): number {
+  return 1.15 + 4 / Math.sqrt(inputs)
+}
+
+/** The same brief, planned for every input in range and not only for those like calibration's. */
+export function toCorners(brief: Brief): Brief | undefined {
+  const { corner, spread, probes } = brief.calibration
+  if (!corner) return undefined
+  const widened = { spread: Math.max(spread, corner.spread), probes: [corner.input, ...probes] }
+  return { ...brief, calibration: { ...brief.calibration, ...widened } }
+}
+
+/** A brief that is true only to a network's shape, and has the least depth: for refusing before any data is read. */
+export function sketchOf(original: Graph, certificate: CertificateSettings | undefined): Brief {
+  const standIn: Elementwise = { kind: 'chebyshev', series: [0, 1, 1, 0, 1, 0, 1] }
+  const inexact = [...activationsOf(original, 'formula'), ...activationsOf(original, 'step')]
+  const functions = new Map(inexact.map((activation) => [activation as Node, [standIn]]))
+  const magnitudes = activationsOf(original, 'powers').map(({ width }) => new Float64Array(width).fill(1))
+  return {
+    original,
+    network: inUnits(original, new Map(), functions),
+    certificate,
+    calibration: {
+      inputs: 1,
+      magnitudes,
+      spread: 1,
+      logitRange: [0, 1],
+      certifyingLeads: [],
+      drawnLeads: [],
+      probes: [],
+      rows: [],
+    },
+    about: {
+      name: '',
+      createdAt: '',
+      labels: ['', ''],
+      input: { shape: [inputWidth(original)], min: [0], max: [1] },
+    },
+  }
+}

@@ -1,0 +1,51 @@
+import type { KeySpec } from '../../../common/ckks/keys.js'
+import type { CkksParameters } from '../../../common/ckks/parameters.js'
+import { sum } from '../../../engine/math/vectors.js'
+import { arithmeticWork } from '../../../engine/program/cost.js'
+import type { Operation } from '../../circuits/assembler.js'
+import { type Demand, demandsOf, routeOf, routeWork } from '../../passes/routes.js'
+
+export interface KeyChoice {
+  readonly keys: KeySpec[]
+  /** The less, the better. It compares only with others of the same chooser. */
+  readonly cost: number
+}
+
+/** Only a chooser that can trade work for bytes heeds the budget. */
+export type KeyChooser = (
+  operations: readonly Operation[],
+  parameters: CkksParameters,
+  budgetBytes?: number,
+) => KeyChoice
+
+/** A draft's work under any set of keys. Equal demands are routed once, since a search tries thousands of sets. */
+export class Workload {
+  readonly demands: readonly (Demand & { count: number })[]
+  private readonly arithmetic: number
+
+  constructor(operations: readonly Operation[]) {
+    const counted = new Map<string, Demand & { count: number }>()
+    for (const demand of demandsOf(operations).values()) {
+      const name = JSON.stringify(demand)
+      counted.set(name, { ...demand, count: (counted.get(name)?.count ?? 0) + 1 })
+    }
+    this.demands = [...counted.values()]
+    this.arithmetic = sum(
+      operations.filter(({ op }) => op !== 'rotate' && op !== 'relinearize').map(arithmeticWork),
+    )
+  }
+
+  /** In transforms. Infinite if the keys fall short. */
+  workWith(keys: readonly KeySpec[]): number {
+    const switches = this.demands.map((demand) => {
+      const legs = routeOf(demand, keys)
+      return legs ? demand.count * routeWork(demand, legs) : Number.POSITIVE_INFINITY
+    })
+    return this.arithmetic + sum(switches)
+  }
+
+  usedOf(keys: readonly KeySpec[]): KeySpec[] {
+    const used = new Set(this.demands.flatMap((demand) => routeOf(demand, keys) ?? []).map(({ key }) => key))
+    return keys.filter((key) => used.has(key))
+  }
+}

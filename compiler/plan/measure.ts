@@ -1,0 +1,132 @@
+// What CKKS's noise does to parts of a plan, measured on the simulated back end.
+
+import { featureCount, type Noise } from '../../common/models/description.js'
+import { packInput, packRows } from '../../common/models/packing.js'
+import { encryptionNoise } from '../../engine/evaluators/simulated/noise.js'
+import { seededRandom, uniforms } from '../../engine/math/random.js'
+import { tabulate } from '../../engine/math/vectors.js'
+import { baseScale, type Program, usedSlots } from '../../engine/program/program.js'
+import { perturbationsOf } from '../../engine/program/slots.js'
+import { Simulation } from '../../engine/runtime/simulation.js'
+import { drawNoise } from '../../engine/smoothing.js'
+import { Assembler, type Draft } from '../circuits/assembler.js'
+import { polynomial } from '../circuits/polynomial.js'
+import { PlainNetwork } from '../graph/network.js'
+import { scaleSeries } from '../math/chebyshev.js'
+import type { Sign } from '../math/sign.js'
+import { assignKeys } from '../passes/assign-keys.js'
+import { pairDifferences, smooth } from '../passes/certify.js'
+import { condition } from '../passes/condition.js'
+import { draftOf } from '../passes/index.js'
+import type { Recipe } from '../passes/recipe.js'
+import type { Brief } from './brief.js'
+import type { KeyChooser } from './keys/choice.js'
+import type { Target } from './targets.js'
+
+/** Trial values of a step, in all. */
+const STEP_TRIALS = 2 ** 19
+/**
+ * A step is noisier in the last 1% of the range. A mask goes wrong there only beside a winner that leads by nearly
+ * the whole range, so two slots are not 0, and the client refuses the result.
+ */
+const WIDEST_TRIAL = 0.99
+
+/** The inputs on which a network's noise is measured. */
+export interface Probes {
+  readonly inputs: readonly Float32Array[]
+  /** What smoothing adds to each of their samples. */
+  readonly noise?: Noise
+  /** For each input, in as many runs as that takes. */
+  readonly leastSamples?: number
+  /** How many times the worst that they show is to be expected. */
+  readonly tail?: number
+}
+
+function simulationOf(
+  draft: Draft,
+  parameters: Recipe['parameters'],
+  chooseKeys: KeyChooser,
+): [Simulation, Program] {
+  const { keys } = chooseKeys(draft.operations, parameters)
+  const program = assignKeys(draft, keys)
+  return [new Simulation(program, parameters, keys, seededRandom('planner')), program]
+}
+
+/** The largest error, in logits, of what the network gives: scores, or their differences. */
+export function outputError(
+  brief: Brief,
+  recipe: Recipe,
+  chooseKeys: KeyChooser,
+  { inputs, noise, leastSamples = 1, tail = 1 }: Probes,
+): number {
+  const { network, about } = brief
+  const { parameters, packing, stride, smoothing, resultGain = 1, rows = 1 } = recipe
+  const conditioned = condition(network, recipe)
+  const outputs = smoothing ? pairDifferences(conditioned, smoothing.comparison) : conditioned
+  const count = Math.min(
+    Math.floor(usedSlots(parameters, rows) / stride),
+    smoothing?.certificate.samples ?? 1,
+  )
+  const graph = smoothing ? smooth(outputs, { draws: 'voting', count, afterMean: false }) : outputs
+  const [simulation, program] = simulationOf(draftOf(graph, recipe), parameters, chooseKeys)
+
+  const ciphertexts = program.instructions.filter(({ op }) => op === 'input').length
+  const plain = new PlainNetwork(outputs)
+  const random = seededRandom('planner draws')
+  const features = featureCount(about.input.shape)
+  const repeats = Math.ceil(leastSamples / count)
+  let worst = 0
+  for (const probe of inputs.flatMap((each) => Array<Float32Array>(repeats).fill(each))) {
+    const voting = noise
+      ? [...drawNoise(noise, features, count, random)]
+      : Array.from({ length: count }, () => new Float64Array(features))
+    const perturbations = perturbationsOf(program, packing, { preselection: [], voting })
+    const slots = simulation.slots(packRows(packing, { rows, ciphertexts }, [probe]), [perturbations])
+    for (const [block, draw] of voting.entries()) {
+      const exact = plain.logits(
+        packInput(
+          packing,
+          tabulate(probe.length, (at) => probe[at] + (draw[at] ?? 0)),
+        ),
+      )
+      for (const [output, value] of exact.entries()) {
+        worst = Math.max(worst, Math.abs(slots[(block * stride + output) * rows] - value / resultGain))
+      }
+    }
+  }
+  return (tail * worst) / (smoothing?.comparison.gain ?? 1)
+}
+
+/**
+ * The largest value that a step takes where it should be 0: at a tie (−shift) and over all losses. Its input has noise
+ * of this deviation, in the imaginary parts too, which each stage magnifies.
+ */
+export function stepError(
+  { trial, refreshes, mostPrimes }: Target,
+  { stages }: Sign,
+  shift: number,
+  deviation: number,
+): number {
+  const { parameters } = trial
+  const slots = usedSlots(parameters)
+  const math = new Assembler(parameters)
+  const scale = Math.min(baseScale(parameters), encryptionNoise(parameters) / deviation)
+  const input = math.input(Math.min(mostPrimes, parameters.primes.length), scale, slots)
+  // A plan refreshes before some stages at most, so this has all of its noise.
+  const halfSign = stages
+    .with(-1, scaleSeries(stages[stages.length - 1], 0.5))
+    .reduce(
+      (x, stage) => polynomial(math, refreshes ? math.refresh(x, mostPrimes) : math.rescale(x), stage),
+      math.raise(input),
+    )
+  const step = math.rescale(math.addNumber(halfSign, 0.5))
+  const [simulation] = simulationOf(math.finish(step, undefined), parameters, trial.chooseKeys)
+
+  const random = seededRandom('planner trials')
+  let worst = 0
+  for (let tried = 0; tried < STEP_TRIALS; tried += slots) {
+    const losses = uniforms(random, slots).map((share) => -shift - share ** 2 * WIDEST_TRIAL * (1 - shift))
+    for (const value of simulation.slots([losses])) worst = Math.max(worst, Math.abs(value))
+  }
+  return worst
+}

@@ -1,0 +1,74 @@
+// A compiled model as the files that `engine/model/` reads.
+
+import { isDeepStrictEqual } from 'node:util'
+import { DESCRIPTION_FILE, type PlanName, protocolOf } from '../../common/models/description.js'
+import { packArrays } from '../../engine/model/arrays.js'
+import { versionOf } from '../../engine/model/folder.js'
+import { ARRAYS_FILE, digestOf, PROGRAMS_FILE } from '../../engine/model/format-2.js'
+import { type Plan, withBulk } from '../../engine/model/model.js'
+import { type CompiledModel, compiledModel } from './model.js'
+import { networkToStored } from './stored-network.js'
+
+export type ModelFiles = ReadonlyMap<string, string | Uint8Array>
+
+/** The model with the version that its files give. Any change to a model must go through this. */
+export function versioned(model: CompiledModel): CompiledModel {
+  const { terms, files } = contentsOf(model)
+  const version = versionOf(digestOf(terms, [...files.values()]))
+  const names = model.plans.map(({ description }) => description.plan)
+  const plans = model.plans.map((plan) =>
+    withBulk({ ...plan, description: { ...plan.description, version, plans: names } }, plan.bulk),
+  )
+  return compiledModel(model, plans)
+}
+
+export function encodeModel(model: CompiledModel): ModelFiles {
+  const { name, version, createdAt } = model.description
+  const { terms, files } = contentsOf(model)
+  return new Map([
+    [DESCRIPTION_FILE, `${JSON.stringify({ name, version, createdAt, ...terms })}\n`],
+    ...files,
+  ])
+}
+
+function programOf({ program, range, bulk }: Plan): object {
+  return { ...program, range, bulk: bulk && programOf(bulk) }
+}
+
+function contentsOf({ description, plans, original, network }: CompiledModel): {
+  terms: object
+  files: ModelFiles
+} {
+  const distinct: { names: PlanName[]; terms: object; plan: Plan }[] = []
+  for (const plan of plans) {
+    const { plan: name, bulk } = plan.description
+    const terms = { ...protocolOf(plan.description), bulk }
+    const twin = distinct.find((each) =>
+      isDeepStrictEqual([each.terms, each.plan.program], [terms, plan.program]),
+    )
+    if (twin) twin.names.push(name)
+    else distinct.push({ names: [name], terms, plan })
+  }
+
+  const { json, arrays } = packArrays({
+    original: networkToStored(original),
+    network: networkToStored(network),
+    programs: distinct.map(({ plan }) => programOf(plan)),
+  })
+  const { scheme, labels, input, certificate, link } = description
+  return {
+    terms: {
+      formatVersion: 2,
+      scheme,
+      labels,
+      input,
+      certificate,
+      link,
+      plans: distinct.map(({ names, terms }) => ({ names, ...terms })),
+    },
+    files: new Map<string, string | Uint8Array>([
+      [PROGRAMS_FILE, `${json}\n`],
+      [ARRAYS_FILE, arrays],
+    ]),
+  }
+}

@@ -1,0 +1,47 @@
+// A network as format 2 stores it: its nodes in order, each naming its operands by position.
+
+import { z } from 'zod'
+import { integers, matrixSchema, reals } from '../../engine/math/matrix.js'
+import { elementwise, type Graph, linear, type Node, node, nodesOf } from '../graph/graph.js'
+import { formulaSchema } from '../math/formula.js'
+
+const operands = z.array(z.int().min(0))
+const affine = z.object({
+  matrices: z.array(matrixSchema).min(1),
+  bias: reals,
+  grid: z.object({ channels: integers, sites: integers }).optional(),
+})
+const activation = z.discriminatedUnion('kind', [
+  z.object({ kind: z.literal('powers'), coefficients: z.array(reals) }),
+  z.object({ kind: z.literal('formula'), formula: formulaSchema, origin: z.string() }),
+  z.object({ kind: z.literal('step') }),
+  z.object({ kind: z.literal('chebyshev'), series: z.array(z.number()) }),
+])
+
+export const storedNetwork = z
+  .array(
+    z.discriminatedUnion('kind', [
+      z.object({ kind: z.literal('input'), width: z.int().positive(), operands: operands.length(0) }),
+      z.object({ kind: z.literal('linear'), map: affine, operands: operands.min(1) }),
+      z.object({ kind: z.literal('elementwise'), function: activation, operands: operands.length(1) }),
+      z.object({ kind: z.literal('product'), operands: operands.length(2) }),
+    ]),
+  )
+  .min(2)
+  .refine((nodes) => nodes.every((each, position) => each.operands.every((operand) => operand < position)))
+
+export function networkToStored(network: Graph): object[] {
+  const nodes = nodesOf(network)
+  return nodes.map((each) => ({ ...each, operands: each.operands.map((operand) => nodes.indexOf(operand)) }))
+}
+
+export function networkFromStored(stored: z.infer<typeof storedNetwork>): Graph {
+  const nodes: Node[] = []
+  for (const { operands: positions, ...operator } of stored) {
+    const from = positions.map((position) => nodes[position])
+    if (operator.kind === 'linear') nodes.push(linear(from, operator.map))
+    else if (operator.kind === 'elementwise') nodes.push(elementwise(from[0], operator.function))
+    else nodes.push(node(operator, ...from))
+  }
+  return nodes[nodes.length - 1]
+}

@@ -1,0 +1,195 @@
+// The plans in words, for a model owner who knows nothing about CKKS.
+
+import { MAX_MODULUS_BITS } from '../../common/ckks/parameters.js'
+import { type CertificateSettings, isRegression } from '../../common/models/description.js'
+import type { Approximation } from '../calibrate/fidelity.js'
+import type { Performance } from '../calibrate/performance.js'
+import type { Graph } from '../graph/graph.js'
+import { inputWidth, layersOf, multipliesOf } from '../graph/network.js'
+import type { Planned } from '../plan/plan.js'
+import { figure, formatRadius, percent } from './numbers.js'
+import { degreesOf, figuresOf, type PlanFigures, type PlanSummary } from './summary.js'
+
+type Row = readonly [heading: string, text: string]
+
+const GUARANTEES = { l2: 'ℓ₂ robustness', l1: 'ℓ₁ robustness', fairness: 'individual fairness' }
+const MOST_LISTED_LAYERS = 6
+/** The paper allows this much for its two conditions, by raising τ from 0.75 to 0.76. */
+const PAPER_VIOLATION_ALLOWANCE = 0.01
+
+export function describePlans(summary: PlanSummary): string {
+  const { model, planned, misfits } = summary
+  const { name, version, certificate } = model.description
+  const sections: Row[][] = [
+    [
+      ['model', `${name}, version ${version}`],
+      ['network', shapeOf(model.network)],
+      ...performanceRows(summary),
+      ...approximationRows(summary),
+      ...(certificate ? certificateRows(summary, certificate) : []),
+    ],
+    ...planned.map((each) => planRows(each, summary)),
+    ...misfits.map(({ plan, reason }): Row[] => [[`no ${plan}`, reason]]),
+  ]
+  return sections
+    .map((rows) => rows.map(([heading, text]) => `${heading.padEnd(14)}${text}`).join('\n'))
+    .join('\n\n')
+}
+
+function shapeOf(network: Graph): string {
+  const layers = layersOf(network)
+  if (layers.length <= MOST_LISTED_LAYERS)
+    return [inputWidth(network), ...layers.map(({ width }) => width)].join('-')
+  return `${inputWidth(network)} inputs, ${layers.length} linear maps, ${figure(multipliesOf(network) / 1e6)} million multiplies`
+}
+
+function performanceRows({ performance, performanceIgnoring, model }: PlanSummary): Row[] {
+  const { features = [], columns = [] } = model.description.input
+  const ignored = features.filter((_, feature) => columns[feature]?.isIgnored)
+  const scoreOf = (each: Performance): string => ('rmse' in each ? figure(each.rmse) : percent(each.accuracy))
+  const rows: Row[] = []
+  if (performance) {
+    const measure = 'rmse' in performance ? 'error (RMS)' : 'accuracy'
+    rows.push([
+      measure,
+      `${scoreOf(performance)} on ${performance.inputs} calibration inputs, for the network as given`,
+    ])
+  }
+  if (ignored.length > 0) {
+    const cost = performanceIgnoring ? `; accuracy is then ${scoreOf(performanceIgnoring)}` : ''
+    rows.push(['ignores', `${ignored.join(', ')}, which clients never send${cost}`])
+  }
+  return rows
+}
+
+function approximationRows({ model, approximation }: PlanSummary): Row[] {
+  if (!approximation) return []
+  const { fidelity, wanted, logitError, splitResolution } = approximation
+  const degrees = degreesOf(model.network)
+  const distinct = [...new Set(degrees)].sort((a, b) => a - b).join(', ')
+  // Rounded down, so that it never reads as all.
+  const kept = `${Math.floor(Math.min(fidelity, 0.9999) * 1e4) / 100}%`
+  const cause = splitResolution
+    ? "a finer split would magnify the encryption's noise"
+    : 'no higher degree fits between refreshes'
+  const miss = fidelity < wanted ? `, short of the ${wanted} asked for: ${cause}` : ''
+  const answer = model.description.certificate ? 'A certificate is' : 'Scores are'
+  const made: Row = splitResolution
+    ? [
+        'splits',
+        `a value within 1/${Math.floor(1 / splitResolution)} of its range of a threshold may get a blend of both branches`,
+      ]
+    : ['activations', `${degrees.length} as polynomials of degree ${distinct}`]
+  const effect = isRegression(model.description)
+    ? `values move by ${percent(1 - fidelity)} of their standard deviation on average${miss}, and by up to`
+    : `about ${kept} of inputs keep the original's class${miss}; logits moved by up to`
+  return [
+    [made[0], `${made[1]}. ${answer} for this compiled network`],
+    ['fidelity', `${effect} ${figure(logitError)}`],
+  ]
+}
+
+function planRows(planned: Planned, { servable, approximation }: PlanSummary): Row[] {
+  const figures = figuresOf(planned)
+  const { plan, rounds, refreshes } = figures
+  const trips =
+    refreshes === 0
+      ? 'in one round'
+      : `in ${rounds} rounds, with ${refreshes} ${refreshes === 1 ? 'refresh' : 'refreshes'} by the client`
+  const sharing = plan === 'light' ? ', and shared by all light models' : ''
+  const [largestRing, limit] = [...MAX_MODULUS_BITS].at(-1) ?? []
+  const unservable: Row = [
+    'not servable',
+    `it would need the parameters and keys above, and a server runs at most ring degree ${largestRing} with ` +
+      `${limit} bits. Evaluate it on the simulated back end, or compile with --argmax minimax.`,
+  ]
+  return [
+    ['plan', plan],
+    ['keys', `${size(figures.keyBytes)}, uploaded once by each client${sharing}`],
+    ['prediction', `${size(figures.bytesSent)} up, ${size(figures.bytesReceived)} down, ${trips}`],
+    ...bulkRows(figures),
+    errorRow(planned, approximation),
+    ...cornerRows(figures),
+    [
+      'depth',
+      `${figures.depth} ${figures.depth === 1 ? 'level' : 'levels'}, ${figures.keySwitches} key switches`,
+    ],
+    [
+      'parameters',
+      `ring degree ${figures.ringDegree}, ${figures.modulusBits}-bit modulus${servable ? ', 128-bit security' : ''}`,
+    ],
+    ...(servable ? [] : [unservable]),
+  ]
+}
+
+function bulkRows({ bulk }: PlanFigures): Row[] {
+  if (!bulk) return []
+  const each = figure((bulk.bytesSent + bulk.bytesReceived) / bulk.rows / 1000)
+  return [
+    ['in bulk', `${bulk.rows} inputs in a call, at ${each} kB each, with ${size(bulk.keyBytes)} of keys`],
+  ]
+}
+
+function cornerRows({ coversCorners }: PlanFigures): Row[] {
+  if (coversCorners === null) return []
+  const reach = coversCorners
+    ? 'planned for the furthest rows that a search of the input range found'
+    : 'too costly to plan for: a row that is extreme in several columns at once may get no answer'
+  return [['corners', reach]]
+}
+
+/** The worse of the plan's own and its bulk form's. */
+function errorRow(planned: Planned, approximation: Approximation | undefined): Row {
+  const { cheon, bulk = planned } = planned
+  const resolution = Math.max(planned.resolution, bulk.resolution)
+  const expectedLoss =
+    planned.expectedLoss === undefined ? undefined : Math.max(planned.expectedLoss, bulk.expectedLoss ?? 0)
+  if (expectedLoss !== undefined) {
+    return [
+      'approximation',
+      `about ${percent(expectedLoss)} of inputs lose their certificate, to leads under ${figure(resolution)}`,
+    ]
+  }
+  if (!cheon) {
+    const what = isRegression(planned.plan.description) ? 'values' : 'scores with no certificate'
+    const unless = approximation?.splitResolution ? ', unless they are a blend' : ''
+    return ['answer', `${what}, which encryption moves by under ${figure(resolution)}${unless}`]
+  }
+  const verdict = cheon.violationBound <= PAPER_VIOLATION_ALLOWANCE ? 'within' : 'over'
+  return [
+    'approximation',
+    `two-sided: a sample breaks a condition with probability at most ${percent(cheon.violationBound)} ` +
+      `(99.9% confidence), ${verdict} the paper's ${percent(PAPER_VIOLATION_ALLOWANCE)}`,
+  ]
+}
+
+function certificateRows({ calibration, planned }: PlanSummary, certificate: CertificateSettings): Row[] {
+  const [{ plan, cheon }] = planned
+  const { noise, radius, votesNeeded, samples, tau, alpha } = certificate
+  const certifiable =
+    calibration.certifyingLeads.filter((lead) => lead > 0).length / calibration.certifyingLeads.length
+  const rows: Row[] = [
+    ['certificate', `${GUARANTEES[noise.guarantee]}, radius ${formatRadius(radius)}`],
+    ['test', `${votesNeeded} of ${samples} votes, for τ ${tau} and α ${alpha}`],
+    [
+      'calibration',
+      `${calibration.inputs} inputs, of which about ${percent(certifiable)} certify in exact arithmetic`,
+    ],
+    [
+      'range',
+      `logits may differ by ${figure(plan.range ?? 0)}; the most seen was ${figure(calibration.spread)}`,
+    ],
+  ]
+  if (!cheon) return rows
+  return [
+    ...rows,
+    [
+      'conditions',
+      `logits from ${cheon.logitRange.map((bound) => figure(bound)).join(' to ')}, the top two ${figure(cheon.gap)} apart`,
+    ],
+  ]
+}
+
+function size(bytes: number): string {
+  return bytes < 1e9 ? `${figure(bytes / 1e6)} MB` : `${figure(bytes / 1e9)} GB`
+}

@@ -1,0 +1,120 @@
+// Sets a back end beside exact arithmetic on the same noise. The noise is seeded by each input's place in the data.
+
+import { VeilError } from '../common/errors.js'
+import { encodeRow } from '../common/models/columns.js'
+import { type CertificateSettings, featureCount } from '../common/models/description.js'
+import { classOf, readScores, readVerdict } from '../common/models/verdict.js'
+import { exactVote } from '../compiler/graph/exact.js'
+import { PlainNetwork } from '../compiler/graph/network.js'
+import type { Networks } from '../compiler/store/model.js'
+import { type EvaluatorName, loopsOf } from '../engine/evaluators/select.js'
+import type { Loops } from '../engine/evaluators/simulated/slots.js'
+import { largest } from '../engine/math/vectors.js'
+import type { Plan } from '../engine/model/model.js'
+import { seededDraws } from '../engine/smoothing.js'
+import { encryptedRunner, type Runner, simulatedRunner } from './runners.js'
+import type { Evaluation, Outcome } from './tally.js'
+
+export interface Example {
+  /** One number for each feature. */
+  readonly input: Float32Array
+  /** A class's position, or a regression's target. */
+  readonly label: number
+}
+
+export interface Finding {
+  readonly label: number
+  /** Of the compiled network, and of the owner's. */
+  readonly logits: Float64Array
+  readonly original: Float64Array
+  /** Absent under a certificate, and for an input that ended out of range. */
+  readonly scores?: ArrayLike<number>
+  readonly outcome?: Outcome
+  /** Under encryption: the largest gap between a decrypted count and `simulated`'s. */
+  readonly countDrift?: number
+}
+
+export class Judge {
+  private readonly compiled: PlainNetwork
+  private readonly original: PlainNetwork
+
+  /** Without a runner, the answers are exact arithmetic's own. Counts are compared with `twin`'s. */
+  private constructor(
+    { network, original }: Networks,
+    private readonly description: Plan['description'],
+    loops: Loops,
+    private readonly runner?: Runner,
+    private readonly twin?: Runner,
+  ) {
+    this.compiled = new PlainNetwork(network, loops.fourDots)
+    this.original = new PlainNetwork(original)
+  }
+
+  static async open(
+    networks: Networks,
+    plan: Plan,
+    backend: Evaluation['backend'],
+    evaluator: EvaluatorName,
+  ): Promise<Judge> {
+    const loops = await loopsOf(evaluator)
+    if (backend === 'clear') return new Judge(networks, plan.description, loops)
+    const simulated = simulatedRunner(plan, loops)
+    const runners = backend === 'encrypted' ? [await encryptedRunner(plan), simulated] : [simulated]
+    return new Judge(networks, plan.description, loops, ...runners)
+  }
+
+  /** Of examples that share one call. `first` counts those before them. */
+  findings(examples: readonly Example[], first: number): Finding[] {
+    const { input: described, certificate } = this.description
+    const inputs = examples.map(({ input }) => encodeRow(described, input))
+    const plain = inputs.map((input, row) => ({
+      label: examples[row].label,
+      logits: this.compiled.logits(input),
+      original: this.original.logits(input),
+    }))
+    return certificate ? this.withVerdicts(plain, inputs, certificate, first) : this.withScores(plain, inputs)
+  }
+
+  private withScores(plain: readonly Finding[], inputs: readonly Float32Array[]): Finding[] {
+    const { runner, description } = this
+    const scores = runner
+      ? unlessOutOfRange(() => runner.rows(inputs).map((slots) => readScores(description, slots).scores))
+      : plain.map(({ logits }) => logits)
+    return plain.map((finding, row) => ({ ...finding, scores: scores?.[row] }))
+  }
+
+  private withVerdicts(
+    plain: readonly Finding[],
+    inputs: readonly Float32Array[],
+    certificate: CertificateSettings,
+    first: number,
+  ): Finding[] {
+    const { description } = this
+    const features = featureCount(description.input.shape)
+    const draws = inputs.map((_, row) => seededDraws(certificate, features, `evaluation ${first + row}`))
+    const rows = this.runner?.rows(inputs, draws)
+    const verdicts =
+      rows && unlessOutOfRange(() => rows.map((slots) => readVerdict(description, slots) ?? 'abstained'))
+    const expected = verdicts && this.twin?.rows(inputs, draws)
+    return plain.map((finding, row) => {
+      const exact = exactVote(this.compiled, inputs[row], draws[row])
+      const exactVerdict = exact.votes >= certificate.votesNeeded ? exact : 'abstained'
+      const verdict = rows ? (verdicts?.[row] ?? 'outOfRange') : exactVerdict
+      const countDrift =
+        rows &&
+        expected &&
+        largest(description.result.slots.map((slot) => Math.abs(rows[row][slot] - expected[row][slot])))
+      const outcome: Outcome = { label: finding.label, cleanClass: classOf(finding.logits), exact, verdict }
+      return { ...finding, outcome, countDrift }
+    })
+  }
+}
+
+function unlessOutOfRange<Answers>(read: () => Answers): Answers | undefined {
+  try {
+    return read()
+  } catch (error) {
+    if (error instanceof VeilError && error.code === 'OUT_OF_PLANNED_RANGE') return undefined
+    throw error
+  }
+}

@@ -1,0 +1,130 @@
+// Deals the data out to a judge on each thread, and adds up what they find.
+
+import { availableParallelism } from 'node:os'
+import { inOrder } from '../common/in-order.js'
+import { featureCount, isRegression, type PlanName } from '../common/models/description.js'
+import { classOf } from '../common/models/verdict.js'
+import { packagePath } from '../common/paths.js'
+import { demand } from '../compiler/settings.js'
+import type { CompiledModel } from '../compiler/store/model.js'
+import { resolveEvaluator } from '../engine/evaluators/select.js'
+import { type Plan, planOf } from '../engine/model/model.js'
+import { Thread } from '../sdk/threads/thread.js'
+import type { Example, Finding } from './judge.js'
+import type { JudgeOperations } from './judge-thread.js'
+import { ScoreTally } from './scores.js'
+import { type Evaluation, VerdictTally } from './tally.js'
+
+export interface EvaluateOptions {
+  readonly backend: Evaluation['backend']
+  /** By default, the one that a client would take. */
+  readonly plan?: PlanName
+  /** Whether to run the plan's bulk form. */
+  readonly bulk?: boolean
+  /** By default one for each core, but one in all under encryption, whose evaluator has threads of its own. */
+  readonly threads?: number
+  readonly onProgress?: (done: number) => void
+}
+
+type Examples = AsyncIterable<Example> | Iterable<Example>
+
+interface Share {
+  readonly examples: readonly Example[]
+  readonly first: number
+  readonly turn: number
+}
+
+/** A share grows with the data, so that messages are few and yet no thread ends long after the others. */
+const SHARE_OF_DEALT = 1 / 64
+const LARGEST_SHARE = 1024
+const SHARES_AHEAD = 4
+/** A judge makes thousands of small arrays for each input, and a smaller heap would collect them all the time. */
+const JUDGE_HEAP_MB = 48
+
+export async function evaluatePhoenix(
+  model: CompiledModel,
+  data: Examples,
+  options: EvaluateOptions,
+): Promise<Evaluation> {
+  const { backend, plan: name, bulk, onProgress } = options
+  const plan = bulk ? planOf(model, name).bulk : planOf(model, name)
+  demand(plan !== undefined, `The ${name ?? model.description.plan} plan takes one input at a time.`)
+  const { description, range = 0 } = plan
+  const { certificate, labels } = description
+  const verdicts = certificate && new VerdictTally(certificate, labels.length, range)
+  const scores = new ScoreTally(isRegression(description))
+  let [inputs, kept, maxCountDrift] = [0, 0, 0]
+  for await (const findings of findingsOn(model, plan, data, options)) {
+    for (const finding of findings) {
+      const { logits, original, outcome, countDrift = 0 } = finding
+      if (outcome) verdicts?.add(outcome)
+      else scores.add(finding)
+      kept += Number(logits.every(Number.isFinite) && classOf(logits) === classOf(original))
+      maxCountDrift = Math.max(maxCountDrift, countDrift)
+    }
+    inputs += findings.length
+    onProgress?.(inputs)
+  }
+  const figures = {
+    ...(verdicts ?? scores).figures(),
+    ...(verdicts && backend === 'encrypted' && { maxCountDrift }),
+    fidelity: isRegression(description) ? undefined : kept / inputs,
+    plan: description.plan,
+  }
+  return { backend, figures, ...(verdicts && { details: verdicts.details() }) }
+}
+
+/** The threads take turns, and not whatever comes next, so that the simulated noise repeats too. */
+async function* findingsOn(
+  { original, network }: CompiledModel,
+  plan: Plan,
+  data: Examples,
+  { backend, threads: count = backend === 'encrypted' ? 1 : availableParallelism() }: EvaluateOptions,
+): AsyncGenerator<Finding[]> {
+  // Here, so that the threads do not each build the add-on.
+  const { name: evaluator } = await resolveEvaluator(backend === 'clear' ? 'reference' : 'auto')
+  const script = Promise.resolve({
+    path: packagePath('dist/evaluation/judge-thread.js'),
+    youngHeapMb: JUDGE_HEAP_MB,
+  })
+  const judges: { thread: Thread<JudgeOperations>; opened: Promise<void> }[] = []
+  const judge = async ({ examples, first, turn }: Share): Promise<Finding[]> => {
+    if (turn < count) {
+      const thread = new Thread<JudgeOperations>('evaluation', script)
+      judges.push({ thread, opened: thread.call('open', { original, network }, plan, backend, evaluator) })
+    }
+    const { thread, opened } = judges[turn % count]
+    await opened
+    return thread.call('findings', examples, first)
+  }
+  try {
+    yield* inOrder(sharesOf(plan, data), judge, { window: SHARES_AHEAD * count })
+  } finally {
+    await Promise.all(judges.map(({ thread }) => thread.close()))
+  }
+}
+
+/** Each but the last fills its calls. */
+async function* sharesOf({ description }: Plan, data: Examples): AsyncGenerator<Share> {
+  const features = featureCount(description.input.shape)
+  const classes = description.labels.length
+  const examples: Example[] = []
+  let [count, turn] = [0, 0]
+  const share = (): Share => ({ first: count - examples.length, turn: turn++, examples: examples.splice(0) })
+  for await (const { input, label } of data) {
+    count++
+    demand(
+      input.length === features,
+      `Input ${count} has ${input.length} values, and the model takes ${features}.`,
+    )
+    demand(
+      isRegression(description) || (label >= 0 && label < classes),
+      `Input ${count} has label ${label}, and the model has ${classes} classes.`,
+    )
+    const size = examples.push({ input: input.slice(), label })
+    if (size % description.upload.rows === 0 && size >= Math.min(LARGEST_SHARE, SHARE_OF_DEALT * count))
+      yield share()
+  }
+  demand(count > 0, 'The data has no inputs.')
+  if (examples.length > 0) yield share()
+}

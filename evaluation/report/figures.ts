@@ -1,0 +1,63 @@
+// An evaluation's figures in words, for the terminal and the report alike.
+
+import type { CspsEvaluation } from '../csps.js'
+import type { Evaluation } from '../tally.js'
+
+export type FigureRow = readonly [title: string, value: string]
+
+export function percent(share: number): string {
+  return `${(100 * share).toFixed(2)}%`
+}
+
+export function count(value: number): string {
+  return value.toLocaleString('en')
+}
+
+/** Those of these that the evaluation has. */
+function rowsOf(
+  ...rows: [title: string, value: number | undefined, format: (value: number) => string][]
+): FigureRow[] {
+  return rows.flatMap(([title, value, format]): FigureRow[] =>
+    value === undefined ? [] : [[title, format(value)]],
+  )
+}
+
+const digits = (precision: number) => (value: number) => String(Number(value.toPrecision(precision)))
+
+/** How well the model does. */
+export function accuracyRows({ figures, details }: Evaluation): FigureRow[] {
+  return rowsOf(
+    ['Inputs', figures.inputs, count],
+    ['Refused', figures.refused || undefined, count],
+    ['Clean accuracy', figures.cleanAccuracy, percent],
+    ['Accuracy', figures.accuracy, percent],
+    ['Error (RMS)', figures.rmse, digits(5)],
+    ["The original's error", figures.originalRmse, digits(5)],
+    ['Certified', details && figures.certified, percent],
+    ['Certified accuracy', details && figures.certifiedAccuracy, percent],
+  )
+}
+
+/** How closely the back end follows exact arithmetic. */
+export function agreementRows({ figures, details }: Evaluation): FigureRow[] {
+  const rows = rowsOf(
+    ['Fidelity', figures.fidelity, percent],
+    ['Agreement', figures.agreement, percent],
+    ['Lost certificates', details?.lost, count],
+    ['Unsound certificates', details && figures.unsound, count],
+    ['Out of range', figures.outOfRange, count],
+    ['Largest count drift', figures.maxCountDrift, digits(2)],
+    ['Largest logit error', figures.rmse === undefined ? figures.maxScoreError : undefined, digits(2)],
+    ['Largest change in a value', figures.maxValueError, digits(2)],
+  )
+  return figures.plan ? [['Plan', figures.plan], ...rows] : rows
+}
+
+export function cspsRows({ figures }: CspsEvaluation): FigureRow[] {
+  return [
+    ['Inputs', count(figures.inputs)],
+    ['Accuracy', percent(figures.accuracy)],
+    ['Binding', figures.binding],
+    ['Secrets for each input', count(figures.ensemble)],
+  ]
+}

@@ -1,0 +1,132 @@
+// `veil evaluate --report`: one HTML page that needs no script and no network.
+
+import type { CertificateSettings, Noise, PhoenixDescription } from '../../common/models/description.js'
+import { formatRadius } from '../../compiler/summary/numbers.js'
+import type { Details, Evaluation } from '../tally.js'
+import { accuracyChart, classesChart, OUTCOMES, rangeChart, votesChart } from './charts.js'
+import { accuracyRows, agreementRows, count, percent } from './figures.js'
+import { Page, type PageNode } from './page.js'
+
+export type ReportedModel = Pick<PhoenixDescription, 'name' | 'version' | 'labels' | 'input' | 'certificate'>
+
+const BACKENDS: Record<Evaluation['backend'], string> = {
+  clear: 'in exact arithmetic, without encryption',
+  simulated: "through the encrypted circuit on plain numbers, with CKKS's noise modelled",
+  encrypted: 'under real encryption',
+}
+
+/** At most so many round radii go in the table. */
+const RADIUS_STEPS = 10
+
+export function renderReport(model: ReportedModel, evaluation: Evaluation, dataName: string): string {
+  const page = new Page()
+  const { backend, details } = evaluation
+  const { certificate } = model
+  const agreement = page.section(
+    'Agreement with exact arithmetic',
+    certificate
+      ? 'Each verdict is compared with the exact one on the same noise. A lost certificate is one that only exact ' +
+          'arithmetic gives; an unsound certificate is one that it would not give.'
+      : "Each class and logit is compared with the compiled network's own. This model reveals scores and certifies nothing.",
+    page.figures(agreementRows(evaluation)),
+  )
+  return page.render([
+    page.element('h1', [model.name]),
+    page.element('p', [`Version ${model.version}, evaluated on ${dataName} ${BACKENDS[backend]}.`]),
+    page.element('p', [
+      `${certificate ? 'Certificates' : 'Scores'} are for the compiled network, whose activations are polynomials. ` +
+        "Fidelity is the share of inputs to which it gives the original network's class.",
+    ]),
+    page.figures(accuracyRows(evaluation)),
+    ...alertsOf(evaluation).map((text) => page.element('p', [text], { class: 'alert' })),
+    ...(certificate && details ? certificateSections(page, model, certificate, details) : []),
+    agreement,
+    ...(details ? [rangeSection(page, details)] : []),
+  ])
+}
+
+function alertsOf({ figures: { unsound, outOfRange } }: Evaluation): string[] {
+  const alerts: string[] = []
+  if (unsound > 0) alerts.push(`Certificates that exact arithmetic would not give: ${count(unsound)}.`)
+  if (outOfRange > 0) {
+    alerts.push(
+      `Inputs that got an error because a logit or an inner value left the planned range: ${count(outOfRange)}. ` +
+        'Compile again with calibration data that includes inputs like them.',
+    )
+  }
+  return alerts
+}
+
+function certificateSections(
+  page: Page,
+  model: ReportedModel,
+  settings: CertificateSettings,
+  details: Details,
+): PageNode[] {
+  const { noise, samples, tau, alpha } = settings
+  const legend = OUTCOMES.map(({ title, colour }) =>
+    page.element('span', [page.element('span', ['■ '], { style: `color: ${colour}` }), title]),
+  )
+  const rows = details.classes.map((tally, index) => [
+    model.labels[index],
+    count(tally.inputs),
+    ...OUTCOMES.map(({ key }) => (tally.inputs > 0 ? percent(tally[key] / tally.inputs) : '–')),
+  ])
+  return [
+    page.section(
+      'Certified accuracy against radius',
+      'The share of inputs certified as their true class, with votes that support at least this radius. ' +
+        `${describeRadius(noise, model.input.features)}. Radii are rounded down.`,
+      accuracyChart(page, details, settings),
+      page.table(['Radius', 'Certified accuracy'], radiusRows(details, settings)),
+    ),
+    page.section(
+      'Votes',
+      `How many of ${count(samples)} noisy copies chose the preselected class, in exact arithmetic. ` +
+        `The threshold follows from τ = ${tau} and α = ${alpha}; inputs below it abstain.`,
+      votesChart(page, details, settings),
+    ),
+    page.section(
+      'Abstentions by class',
+      'What became of the inputs of each true class.',
+      classesChart(page, details, model.labels),
+      page.table(['Class', 'Inputs', ...legend], rows),
+    ),
+  ]
+}
+
+/** The radius of every certificate, round radii beyond it, and the largest that the samples can show. */
+function radiusRows({ accuracyByRadius }: Details, { radius: least }: CertificateSettings): string[][] {
+  const largest = accuracyByRadius[accuracyByRadius.length - 1].radius
+  const roughStep = (largest - least) / RADIUS_STEPS
+  const decade = 10 ** Math.floor(Math.log10(roughStep))
+  const step = decade * ([1, 2, 5].find((factor) => factor * decade >= roughStep) ?? 10)
+  const round = Array.from({ length: RADIUS_STEPS }, (_, index) =>
+    Number((step * (Math.floor(least / step) + 1 + index)).toPrecision(12)),
+  )
+  const radii = new Set([least, ...round.filter((radius) => radius < largest), largest])
+  return Array.from(radii, (radius) => [
+    formatRadius(radius),
+    percent(accuracyByRadius.find((point) => point.radius >= radius)?.accuracy ?? 0),
+  ])
+}
+
+function describeRadius(noise: Noise, features: readonly string[] = []): string {
+  if (noise.guarantee === 'l2')
+    return `The radius is an ℓ₂ distance, under Gaussian noise of σ = ${noise.sigma}`
+  if (noise.guarantee === 'l1')
+    return `The radius is an ℓ₁ distance, under uniform noise on ±${noise.halfWidth}`
+  const sigmas = noise.sigma.map((sigma, j) => `${features[j] ?? `feature ${j}`} ${sigma || 'must be equal'}`)
+  return `The radius is a distance between individuals, in units of each feature's σ: ${sigmas.join(', ')}`
+}
+
+function rangeSection(page: Page, details: Details): PageNode {
+  const { largestSpread, plannedRange } = details
+  return page.section(
+    'Logits against the planned range',
+    'The encrypted comparison is right only while differences between logits stay in the range that was planned. ' +
+      `The largest here, noise included, is ${Number(largestSpread.toPrecision(3))}, or ` +
+      `${Math.round((100 * largestSpread) / plannedRange)}% of it. The last bar also holds everything beyond it.`,
+    rangeChart(page, details),
+  )
+}
