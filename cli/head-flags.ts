@@ -1,6 +1,6 @@
 // The flags that `predict` and `evaluate` take for a CSPS model.
 
-import type { Command } from 'commander'
+import { type Command, Option } from 'commander'
 import { MAX_ENSEMBLE } from '../common/csps/frames.js'
 import { VeilError } from '../common/errors.js'
 import type { ModelDescription } from '../common/models/description.js'
@@ -19,6 +19,14 @@ export function addHeadFlags(command: Command): Command {
       'average a CSPS prediction over k secrets (default: 1)',
       integerFrom(1, MAX_ENSEMBLE),
     )
+}
+
+/** For a command that sends inputs to a server, as `evaluate` does not. */
+export function acceptLeakOption(): Option {
+  return new Option(
+    '--accept-leak',
+    'allow a CSPS head with the unit binding, whose inputs the server can read',
+  )
 }
 
 /** For a command that was given no head. */

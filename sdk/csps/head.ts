@@ -45,6 +45,16 @@ export async function readHead(source: string | Uint8Array): Promise<Head> {
   return { title, terms, file }
 }
 
+/** For a head whose inputs will go to a server. Only `true` accepts, so that the text "false" does not. */
+export function refuseLeak({ title, terms }: Head, acceptLeak: boolean | undefined): void {
+  if (terms.binding === 'phase' || acceptLeak === true) return
+  throw new VeilError(
+    'INVALID_ARGUMENT',
+    `${title} uses the ${terms.binding} binding, under which the server can read most of each input. ` +
+      'Use a model with the phase binding, or accept that with { acceptLeak: true } or --accept-leak.',
+  )
+}
+
 export function mismatch({ title, terms }: Head, cause: string): VeilError {
   return new VeilError(
     'INVALID_ARGUMENT',

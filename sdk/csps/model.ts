@@ -9,6 +9,8 @@ import type { Classification } from './classifier.js'
 export interface CspsOptions {
   /** The head's ONNX file, as a path or bytes. It is never sent, and it fixes the version and the binding. */
   head: string | Uint8Array
+  /** Allows a head with the `unit` binding, under which the server can read most of each input. */
+  acceptLeak?: boolean
   signal?: AbortSignal
 }
 

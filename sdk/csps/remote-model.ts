@@ -11,7 +11,7 @@ import { describeModel } from '../models.js'
 import type { FrameTerms } from './call.js'
 import { type Classification, Classifier, defaultWindow } from './classifier.js'
 import { FrameStream } from './frame-stream.js'
-import { mismatch, pairWith, readHead } from './head.js'
+import { mismatch, pairWith, readHead, refuseLeak } from './head.js'
 import { live, type Query } from './live.js'
 import type {
   CspsModel,
@@ -61,7 +61,8 @@ export class RemoteCspsModel implements CspsModel {
 
   static async open(connection: Connection, name: string, options: CspsOptions): Promise<RemoteCspsModel> {
     const head = await readHead(options?.head)
-    const { signal } = options
+    const { signal, acceptLeak } = options
+    refuseLeak(head, acceptLeak)
     const served = await describeModel(connection, name, { version: head.terms.version, signal }).catch(
       async (error) => {
         if (!hasCode(error, 'NOT_FOUND')) throw error

@@ -11,7 +11,7 @@ import { Binder } from '../../sdk/csps/binding.js'
 import { doublingModel } from '../support/csps.js'
 import { atEnd, eventually, newClient } from '../support/server.js'
 
-const subject = doublingModel('doubling', { binding: 'phase' })
+const subject = doublingModel('doubling')
 const inputs = (count) => Array.from({ length: count }, (_, n) => subject.input(n))
 const classes = (count) => Array.from({ length: count }, (_, n) => n % 4)
 
@@ -76,6 +76,22 @@ describe('the head', () => {
       message: expect.stringMatching(/unit binding.*has phase/),
     })
     expect(seen).toEqual([])
+  })
+
+  test('with unit binding sends nothing until the app accepts the leak', async () => {
+    const { description, head, input } = doublingModel('doubling', { binding: 'unit' })
+    offered = description
+    const onSend = vi.fn()
+    const client = await newClient(address, { onSend })
+    for (const acceptLeak of [undefined, false, 'false']) {
+      await expect(client.csps('doubling', { head, acceptLeak })).rejects.toMatchObject({
+        code: 'INVALID_ARGUMENT',
+        message: expect.stringMatching(/unit binding.*acceptLeak/),
+      })
+    }
+    expect(onSend).not.toHaveBeenCalled()
+    const model = await client.csps('doubling', { head, acceptLeak: true })
+    expect((await model.predict(input(2))).class).toBe(2)
   })
 
   test('keeps its own labels and input range', async () => {

@@ -14,10 +14,10 @@ import { startRelay } from '../support/relay.js'
 import { atEnd, eventually, newClient, newFolder, runNode, runVeil, startServer } from '../support/server.js'
 
 const small = doublingModel('small')
-const wide = doublingModel('wide', { binding: 'phase', shape: [3, 84, 84] })
-const largest = doublingModel('largest', { shape: [2, 500, 500] })
+const wide = doublingModel('wide', { shape: [3, 84, 84] })
+const largest = doublingModel('largest', { binding: 'unit', shape: [2, 500, 500] })
 const tooLarge = doublingModel('too-large', { shape: [3, 409, 409] })
-const rebound = doublingModel('rebound', { binding: 'phase' })
+const rebound = doublingModel('rebound')
 rebound.description.binding = 'unit'
 
 const headOf = (name) => packagePath('examples', 'heads', `${name}.onnx`)
@@ -31,7 +31,7 @@ beforeAll(async () => {
   for (const name of ['mnist-csps', 'mnist-csps-phase']) {
     cpSync(packagePath('examples', 'models', name), join(folder, name), { recursive: true })
   }
-  server = await startServer(folder, { flags: ['--evaluator', 'wasm'] })
+  server = await startServer(folder)
 })
 
 function rawCall() {
@@ -132,7 +132,7 @@ test('a worker serves more networks than it keeps loaded', async () => {
 
 describe('the SDK', () => {
   test.each([wide, largest])('predicts at $description.input.shape', async ({ ref, head, input }) => {
-    const model = await (await newClient(server.address)).csps(ref.name, { head })
+    const model = await (await newClient(server.address)).csps(ref.name, { head, acceptLeak: true })
     const prediction = await model.predict(input(2), { ensemble: 2 })
     expect(prediction).toMatchObject({
       status: 'predicted',

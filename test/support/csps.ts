@@ -17,7 +17,7 @@ export function withMetadata(bytes, metadata) {
  * The main network doubles each channel, and the head takes 5 times the first four values as logits. So the class
  * is the brightest of the first four pixels, and only right unbinding finds it.
  */
-export function doublingModel(name, { binding = 'unit', shape = [1, 6, 7], max = 1 } = {}) {
+export function doublingModel(name, { binding = 'phase', shape = [1, 6, 7], max = 1 } = {}) {
   const main = new OnnxGraph(['N', ...shape])
   const network = main.encode(main.op('Mul', [main.input, main.scalar(2)]))
   const top = new OnnxGraph(['N', ...shape])
