@@ -18,7 +18,7 @@ import { scoresModel } from '../support/models.js'
 import { eventually, modelsFolder, startServer, tokensFor } from '../support/server.js'
 import { keysFor, outcome, wireClient } from '../support/wire.js'
 
-const model = await scoresModel({ plans: ['classic'] })
+const model = await scoresModel({ plans: ['one-round'] })
 const fast = doublingModel('fast')
 const models = saveCspsModels(await modelsFolder(model), fast)
 const tokens = tokensFor('a', 'b', 'c', 'd')

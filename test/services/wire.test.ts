@@ -33,7 +33,7 @@ async function predict({ bytes = ciphertext(), header = {}, requests = undefined
   expect(received).toBe(ciphertextBytes(encryption, result.primes, result.period))
 }
 
-const small = await scoresModel({ plans: ['classic'] })
+const small = await scoresModel({ plans: ['one-round'] })
 const large = withThreeParts(small, 'large')
 const models = await modelsFolder(small, large)
 mkdirSync(join(models, 'notes'))
@@ -61,7 +61,7 @@ describe('the server', () => {
   test('skips each broken or weak model with one line, and serves the rest', async () => {
     const skipped = server.log.filter(({ msg }) => msg === 'model skipped')
     expect(skipped).toMatchObject([
-      { folder: 'inconsistent', reason: expect.stringMatching(/classic program/) },
+      { folder: 'inconsistent', reason: expect.stringMatching(/one-round program/) },
       { folder: 'tampered' },
       { folder: 'weak', reason: expect.stringMatching(/parameters are refused/) },
     ])

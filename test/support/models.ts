@@ -54,9 +54,9 @@ export function verdictModel({ name = 'verdict', noise = { guarantee: 'l2', sigm
   })
 }
 
-/** The `classic` plan alone, with keys that it never uses, so that its key set has three parts and is quick to make. */
+/** The `one-round` plan alone, with keys that it never uses, so that its key set has three parts and is quick to make. */
 export function withThreeParts(model, name) {
-  const plan = planOf(model, 'classic')
+  const plan = planOf(model, 'one-round')
   const { encryption } = plan.description
   const spare = Array.from({ length: 20 }, (_, index) => ({
     kind: 'rotation',
