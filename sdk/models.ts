@@ -8,7 +8,7 @@ import { descriptionFromWire } from '../common/grpc/descriptions.js'
 import {
   DESCRIPTION_FORMATS,
   type ModelDescription,
-  PLAN_NAMES,
+  PLAN_NAME,
   type PlanName,
 } from '../common/models/description.js'
 import { type Connection, QUICK_CALL_TIMEOUT_MS } from './connection.js'
@@ -36,8 +36,8 @@ const isAmong = (known: readonly unknown[], value: unknown) => known.includes(va
 function isFromLaterRelease({ formatVersion, scheme, phoenix }: ModelDescription__Output): boolean {
   if (!isAmong(DESCRIPTION_FORMATS, formatVersion) || !scheme) return true
   if (!phoenix) return false
-  const { plan, packing, result } = phoenix
-  return !isAmong(PLAN_NAMES, plan || 'classic') || [packing, result].some((part) => part && part.version > 1)
+  const { packing, result } = phoenix
+  return [packing, result].some((part) => part && part.version > 1)
 }
 
 export function listModels(connection: Connection, signal?: AbortSignal): Promise<ModelDescription[]> {
@@ -64,8 +64,11 @@ export async function describeModel(
   name: string,
   { version, plan, signal }: DescribeOptions = {},
 ): Promise<ModelDescription> {
-  if (plan !== undefined && !isAmong(PLAN_NAMES, plan)) {
-    throw new VeilError('INVALID_ARGUMENT', `There is no plan "${plan}"; choose ${PLAN_NAMES.join(', ')}.`)
+  if (plan !== undefined && !PLAN_NAME.test(plan)) {
+    throw new VeilError(
+      'INVALID_ARGUMENT',
+      `${JSON.stringify(plan)} is not a plan's name, such as light or one-round.`,
+    )
   }
   const request = { name, version, wanted: wanted(plan) }
   const { model } = await connection.ask(Models.DescribeModel, () => [request], { signal })

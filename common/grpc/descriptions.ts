@@ -13,12 +13,15 @@ import type { ModelRef } from '../generated/veil/v1/ModelRef.js'
 import {
   type CertificateSettings,
   LINKS,
+  MAX_INPUT_VALUES,
+  MAX_PACKED_SLOTS,
   type ModelDescription,
   type PhoenixDescription,
-  PLAN_NAMES,
   type Protocol,
   parseDescription,
 } from '../models/description.js'
+import { isLong } from '../models/format.js'
+import { fromRuns, toIndexRuns, toValueRuns, type ValueRuns } from '../models/runs.js'
 
 function toEnum<Prefix extends string, Name extends string>(prefix: Prefix, name: Name) {
   return `${prefix}_${name.toUpperCase()}` as `${Prefix}_${Uppercase<Name>}`
@@ -47,8 +50,13 @@ export function certificateToWire(certificate: CertificateSettings | undefined):
 /** The result is unchecked: parse it, or compare it with one that was. */
 export function certificateFromWire(message: Certificate__Output | null): unknown {
   if (!message) return undefined
-  const { noise, l2, l1, fairness, argmax, ...numbers } = message
-  return { ...numbers, noise: { guarantee: noise, ...(l2 ?? l1 ?? fairness) }, argmax: fromEnum(argmax) }
+  const { noise, l2, l1, fairness, argmax, violation, ...numbers } = message
+  return {
+    ...numbers,
+    ...(violation && { violation }),
+    noise: { guarantee: noise, ...(l2 ?? l1 ?? fairness) },
+    argmax: fromEnum(argmax),
+  }
 }
 
 /** `classic` goes unnamed, as release 0.1 sends it. */
@@ -56,29 +64,59 @@ export function modelRef({ name, version, plan, upload }: PhoenixDescription): M
   return { name, version, ...(plan !== 'classic' && { plan }), ...(upload.rows > 1 && { bulk: true }) }
 }
 
+/** A long list travels as runs, in the field that has `Runs` after its name. */
+function listToWire(name: string, list: number[], toRuns: (list: number[]) => object = toValueRuns): object {
+  return isLong(list) ? { [`${name}Runs`]: toRuns(list) } : { [name]: list }
+}
+
+function valuesFromWire(
+  list: number[] | undefined,
+  runs: ValueRuns | null | undefined,
+): number[] | undefined {
+  return runs ? fromRuns(runs, MAX_INPUT_VALUES) : list
+}
+
 function protocolToWire({ encryption, upload, refreshes, packing, result }: Protocol): Bulk {
+  const { slotFeatures, offset, gain, ...terms } = packing
   return {
     encryption: { ...encryption, keys: keysToWire(encryption.keys) },
     upload,
     refreshes: refreshes.map((primes) => ({ primes })),
-    packing,
+    packing: {
+      ...terms,
+      ...listToWire('slotFeatures', slotFeatures, toIndexRuns),
+      ...listToWire('offset', offset),
+      ...listToWire('gain', gain),
+    },
     result,
   }
 }
 
 function protocolFromWire({ encryption, upload, refreshes, packing, result }: Bulk__Output): object {
-  const { limit, period, ...layout } = result ?? {}
+  const { limit, period, ciphertexts, ...layout } = result ?? {}
   return {
     encryption: { ...encryption, keys: keysFromWire(encryption?.keys ?? []) },
     upload: { ...upload, rows: upload?.rows || 1, ciphertexts: upload?.ciphertexts || 1 },
     refreshes: refreshes.map(({ primes }) => primes),
-    packing,
-    result: { ...layout, ...(limit && { limit }), ...(period && { period }) },
+    packing: packing && {
+      ...packing,
+      ...(packing.slotFeaturesRuns && { slotFeatures: fromRuns(packing.slotFeaturesRuns, MAX_PACKED_SLOTS) }),
+      offset: valuesFromWire(packing.offset, packing.offsetRuns),
+      gain: valuesFromWire(packing.gain, packing.gainRuns),
+    },
+    result: {
+      ...layout,
+      ...(limit && { limit }),
+      ...(period && { period }),
+      ...(ciphertexts && { ciphertexts }),
+    },
   }
 }
 
 export function descriptionToWire(description: ModelDescription): DescriptionMessage {
-  const { formatVersion, name, version, createdAt, labels, input } = description
+  const { formatVersion, name, version, createdAt, labels } = description
+  const { min, max, ...terms } = description.input
+  const input = { ...terms, ...listToWire('min', min), ...listToWire('max', max) }
   const shared = { formatVersion, name, version, createdAt, labels, input }
   if (description.scheme === 'csps') {
     const { binding, outputShape, audit } = description
@@ -101,11 +139,17 @@ export function descriptionToWire(description: ModelDescription): DescriptionMes
 export function descriptionFromWire(message: ModelDescription__Output | null): ModelDescription {
   if (!message) throw new VeilError('BAD_RESPONSE', 'The server sent no description of the model.')
   const { phoenix, csps, input, ...shared } = message
-  const { features, columns, ...bounds } = input ?? {}
+  const { shape, features, columns, min, minRuns, max, maxRuns } = input ?? {}
   try {
     return parseDescription({
       ...shared,
-      input: { ...bounds, ...(features?.length && { features }), ...(columns?.length && { columns }) },
+      input: {
+        shape,
+        min: valuesFromWire(min, minRuns),
+        max: valuesFromWire(max, maxRuns),
+        ...(features?.length && { features }),
+        ...(columns?.length && { columns }),
+      },
       ...(csps && {
         binding: fromEnum(csps.binding),
         outputShape: csps.outputShape,
@@ -113,8 +157,7 @@ export function descriptionFromWire(message: ModelDescription__Output | null): M
       }),
       ...(phoenix && {
         plan: phoenix.plan,
-        // A later server may have plans that this client does not know.
-        plans: PLAN_NAMES.filter((name) => phoenix.plans.includes(name)),
+        plans: phoenix.plans,
         ...protocolFromWire(phoenix),
         ...(phoenix.bulk && { bulk: protocolFromWire(phoenix.bulk) }),
         ...(LINKS.some((known) => known === phoenix.link) && { link: phoenix.link }),

@@ -16,11 +16,12 @@ import {
   inBulk,
   isRegression,
   MAX_FEATURES,
+  MAX_INPUT_VALUES,
   MAX_REFRESHES,
-  MAX_SLOTS,
   type ModelDescription,
   type PhoenixDescription,
 } from './description.js'
+import { formatNeededBy, longListBytes, MAX_LONG_LIST_BYTES } from './format.js'
 import { REFRESH_PRIMES } from './traffic.js'
 
 /** Bounds the disk and time that a server can make a client spend. Twenty full keys at ring degree 2¹⁵ fit. */
@@ -47,22 +48,19 @@ function* inputFaults({ shape, min, max, features, columns }: InputDescription):
     yield `its ${count} features do not have one name each`
   }
   if (columns && columns.length !== count) yield `it has ${columns.length} columns for ${count} features`
-  const width = encodedWidth({ shape, columns })
-  if (columns && width > MAX_SLOTS)
-    yield `its encoded input has ${width} values, and the limit is ${MAX_SLOTS}`
 }
 
 function* certificateFaults(
   certificate: CertificateSettings,
   { shape, columns = [] }: InputDescription,
 ): Faults {
-  const { noise, samples, tau, alpha } = certificate
+  const { noise, samples, tau, alpha, violation = 0 } = certificate
   const sigma = noise.guarantee === 'fairness' ? noise.sigma : [1]
   yield* perFeatureFaults({ sigma }, featureCount(shape))
   // Noise never reaches an indicator, so no radius covers a change of category.
   if (columns.some((column, feature) => hasCategories(column) && forFeature(sigma, feature) > 0))
     yield 'it claims a radius in a column of categories'
-  const needed = votesNeeded(samples, tau, alpha)
+  const needed = tau + violation < 1 ? votesNeeded(samples, tau + violation, alpha) : samples + 1
   if (needed > samples) yield `${samples} samples can never certify at τ ${tau} and α ${alpha}`
   if (certificate.votesNeeded !== needed) {
     yield `it certifies at ${certificate.votesNeeded} votes, where its settings need ${needed}`
@@ -84,12 +82,11 @@ export function* keySetFaults(parameters: CkksParameters, keys: readonly KeySpec
 }
 
 function* protocolFaults(description: PhoenixDescription): Faults {
-  const { formatVersion, plan, encryption, upload, packing } = description
+  const { plan, encryption, upload, packing } = description
   const slots = slotCount(encryption)
   const { length: primes } = encryption.primes
   const refreshes = description.refreshes.flat()
 
-  if ((plan === 'classic') !== (formatVersion === 1)) yield `its ${plan} plan has format ${formatVersion}`
   if (upload.primes > primes) yield `its input has ${upload.primes} primes of ${primes}`
   const packed = packing.slotFeatures.length / upload.ciphertexts
   if (
@@ -116,6 +113,8 @@ function* phoenixFaults(description: PhoenixDescription): Faults {
   const slots = slotCount(encryption)
   const primes = encryption.primes.length
 
+  if (features > MAX_INPUT_VALUES)
+    yield `its encoded input has ${features} values, and the limit is ${MAX_INPUT_VALUES}`
   yield* keySetFaults(encryption, encryption.keys)
   yield* protocolFaults(description)
 
@@ -135,11 +134,9 @@ function* phoenixFaults(description: PhoenixDescription): Faults {
     if (scale < 1 || scale >= slots * 2 ** bits)
       yield `its ${name}'s scale does not fit a ${bits}-bit modulus`
   }
-  if (
-    result.slots.some((slot) => slot >= slots / upload.rows) ||
-    new Set(result.slots).size !== result.slots.length
-  ) {
-    yield `its result is not in distinct slots under ${slots / upload.rows}`
+  const rowSlots = ((result.ciphertexts ?? 1) * slots) / upload.rows
+  if (result.slots.some((slot) => slot >= rowSlots) || new Set(result.slots).size !== result.slots.length) {
+    yield `its result is not in distinct slots under ${rowSlots}`
   }
   const isOneLogit = !certificate && result.slots.length === 1 && labels.length === 2
   const isValues = !certificate && isRegression(description)
@@ -153,6 +150,13 @@ function* faultsOf(description: ModelDescription): Faults {
   yield* inputFaults(description.input)
   if (description.scheme === 'csps') return yield* shapeFaults(description)
   for (const each of callsOf(description)) yield* phoenixFaults(each)
+  if (description.formatVersion < 3 && formatNeededBy(description) === 3)
+    yield `it has format ${description.formatVersion}, and uses what only format 3 has`
+  const bytes = longListBytes(description)
+  if (bytes > MAX_LONG_LIST_BYTES) {
+    yield `its ranges, packing and result take up to ${bytes} bytes to describe, and the limit is ${MAX_LONG_LIST_BYTES}. ` +
+      'Give a large input one range for each channel'
+  }
 }
 
 function callsOf(description: PhoenixDescription): PhoenixDescription[] {

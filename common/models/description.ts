@@ -3,10 +3,12 @@
 import * as z from 'zod'
 import { VeilError } from '../errors.js'
 
-/** The formats of description that this Veil reads. Format 1 is a CSPS model's, and the `classic` plan's. */
-export const DESCRIPTION_FORMATS = [1, 2] as const
+/** The formats of description that this Veil reads. Format 1 is a CSPS model's; `formatNeededBy` gives a Phoenix model's. */
+export const DESCRIPTION_FORMATS = [1, 2, 3] as const
 /** In the order in which a client prefers them. */
-export const PLAN_NAMES = ['light', 'one-round', 'classic'] as const
+export const PLAN_NAMES: readonly PlanName[] = ['light', 'one-round', 'classic']
+/** A plan's name is data. Only `light` means anything to a client: no other plan may ask for refreshes. */
+export const PLAN_NAME = /^[a-z0-9-]{1,32}$/
 /** `one-vs-rest` is a sigmoid of each score, over their sum. Under `identity` the scores are probabilities already. */
 export const LINKS = ['softmax', 'sigmoid', 'one-vs-rest', 'identity'] as const
 export const DESCRIPTION_FILE = 'model.json'
@@ -15,7 +17,8 @@ export const MODEL_NAME = /^[a-z0-9][a-z0-9._-]{0,63}$/
 
 // A description comes from a server that the client distrusts, so every list and count has a bound.
 export const MAX_SLOTS = 2 ** 14
-const MAX_CLASSES = 10_000
+export const MAX_CLASSES = 10_000
+const MAX_PLANS = 8
 const MAX_PRIMES = 128
 export const MAX_KEYS = 64
 /** Bounds what a client allocates for one input. A 3 × 1024 × 1024 image fits. */
@@ -23,13 +26,20 @@ export const MAX_FEATURES = 2 ** 22
 /** In one prediction. At the `light` plan's sizes, some 880 MB. */
 export const MAX_REFRESHES = 1024
 export const MAX_SAMPLES = 100_000
-/** Of one call's input. */
+/** Of a bulk call's input in format 2. */
 export const MAX_UPLOAD_CIPHERTEXTS = 16
+/** Of one encoded Phoenix input, and of the ciphertexts of one call. */
+export const MAX_INPUT_VALUES = 2 ** 18
+export const MAX_INPUT_CIPHERTEXTS = 64
+export const MAX_PACKED_SLOTS = MAX_INPUT_CIPHERTEXTS * MAX_SLOTS
+/** Of a regression's result, and of the ciphertexts of any result. */
+export const MAX_RESULT_VALUES = 2 ** 16
+export const MAX_RESULT_CIPHERTEXTS = 16
 
 const count = z.int().positive()
 const text = z.string().min(1).max(256)
-const perFeature = z.array(z.number()).min(1).max(MAX_SLOTS)
-const shape = z.array(count.max(MAX_SLOTS)).min(1).max(3)
+const perFeature = z.array(z.number()).min(1).max(MAX_INPUT_VALUES)
+const shape = z.array(count.max(MAX_INPUT_VALUES)).min(1).max(3)
 const share = z.number().min(0).max(1)
 
 /** What a table's column may hold besides a number in its range. `columns.ts` has how each is encoded. */
@@ -91,7 +101,7 @@ const encryption = z.object({
 /** Of the encoded input x, slot t holds (x[f] − offset[f]) · gain[f] for f = slotFeatures[t mod its length], or 0 for −1. */
 const packing = z.object({
   version: z.literal(1),
-  slotFeatures: z.array(z.int().min(-1)).min(1).max(MAX_SLOTS),
+  slotFeatures: z.array(z.int().min(-1)).min(1).max(MAX_PACKED_SLOTS),
   offset: perFeature,
   gain: perFeature,
   scale: z.number().positive(),
@@ -102,7 +112,10 @@ const result = z.object({
   version: z.literal(1),
   primes: primeCount,
   scale: z.number().positive(),
-  slots: z.array(z.int().min(0)).min(1).max(MAX_CLASSES),
+  /** Slot s of ciphertext p is p · (slots ÷ rows) + s. */
+  slots: z.array(z.int().min(0)).min(1).max(MAX_RESULT_VALUES),
+  /** All at the same primes, scale and period, sent end to end. Absent means 1. */
+  ciphertexts: count.max(MAX_RESULT_CIPHERTEXTS).optional(),
   /** Where its slots repeat, only their subring's part of c₀ is sent. */
   period: count.optional(),
   /** A score this large means that an activation has left its range. */
@@ -125,9 +138,11 @@ const certificate = z.object({
   votesNeeded: count,
   radius: z.number().positive(),
   argmax: z.enum(['minimax', 'cheon']),
+  /** A bound on the probability that the argmax miscounts a sample. The votes are tested against τ plus this. */
+  violation: z.number().gt(0).lt(0.5).optional(),
 })
 
-const planName = z.enum(PLAN_NAMES)
+const planName = z.string().regex(PLAN_NAME)
 
 /** The ciphertexts of one call. */
 const protocol = z.object({
@@ -139,7 +154,7 @@ const protocol = z.object({
     /** Inputs side by side: slot t of input r is at t · rows + r, in the result too. */
     rows: count.max(MAX_SLOTS).default(1),
     /** They share out the packing's slots, in order. */
-    ciphertexts: count.max(MAX_UPLOAD_CIPHERTEXTS).default(1),
+    ciphertexts: count.max(MAX_INPUT_CIPHERTEXTS).default(1),
   }),
   /** For each further round, the primes to which the client lifts each of its ciphertexts. */
   refreshes: z.array(z.array(primeCount).min(1).max(MAX_REFRESHES)).max(MAX_REFRESHES),
@@ -155,7 +170,7 @@ const phoenix = model.extend({
   labels: z.array(text).max(MAX_CLASSES),
   plan: planName,
   /** All that the model has. */
-  plans: z.array(planName).min(1).max(PLAN_NAMES.length),
+  plans: z.array(planName).min(1).max(MAX_PLANS),
   ...protocol.shape,
   /** The same plan for many inputs in one call, where that pays. */
   bulk: protocol.optional(),
@@ -184,7 +199,7 @@ export const cspsTerms = csps.pick({
 
 const description = z.discriminatedUnion('scheme', [phoenix, csps])
 
-export type PlanName = z.infer<typeof planName>
+export type PlanName = 'light' | 'one-round' | (string & {})
 export type Link = (typeof LINKS)[number]
 export type Column = z.infer<typeof column>
 export type InputDescription = z.infer<typeof input>
@@ -224,6 +239,11 @@ export function parseDescription(value: unknown): ModelDescription {
     'INVALID_ARGUMENT',
     `The model's description is invalid at ${path.join('.')}: ${message}${hint}.`,
   )
+}
+
+/** Plans in the order in which a client prefers them: `light`, `one-round`, then any others as given. */
+export function byPreference(plans: readonly PlanName[]): PlanName[] {
+  return [...new Set([...PLAN_NAMES.filter((plan) => plans.includes(plan)), ...plans])]
 }
 
 export function protocolOf({ encryption, upload, refreshes, packing, result }: Protocol): Protocol {

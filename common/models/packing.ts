@@ -25,7 +25,7 @@ export function packRows(
   )
 }
 
-/** The slots of each of a result's first `count` rows. */
+/** The slots of each of a result's first `count` rows. `slots` has those of all its ciphertexts, end to end. */
 export function resultRows(rows: number, slots: Float64Array, count: number): Float64Array[] {
   return Array.from({ length: count }, (_, row) =>
     new Float64Array(slots.length / rows).map((_, slot) => slots[slot * rows + row]),

@@ -39,15 +39,18 @@ export function refreshShapes(terms: Terms): FreshShape[] {
   return terms.refreshes.flat().map((primes) => ({ ...whole, primes }))
 }
 
+/** Of all the result's ciphertexts, which travel end to end. */
+export function resultBytes({ encryption, result }: Pick<Protocol, 'encryption' | 'result'>): number {
+  return (result.ciphertexts ?? 1) * ciphertextBytes(encryption, result.primes, result.period)
+}
+
 export function planCost(terms: Terms): PlanCost {
-  const { encryption, refreshes, result } = terms
+  const { encryption, refreshes } = terms
   const answers = refreshShapes(terms)
   return {
     keyBytes: keySetBytes(encryption, encryption.keys),
     bytesSent: answers.reduce((sum, shape) => sum + freshBytes(encryption, shape), inputBytes(terms)),
-    bytesReceived:
-      answers.length * ciphertextBytes(encryption, REFRESH_PRIMES) +
-      ciphertextBytes(encryption, result.primes, result.period),
+    bytesReceived: answers.length * ciphertextBytes(encryption, REFRESH_PRIMES) + resultBytes(terms),
     rounds: refreshes.length + 1,
   }
 }

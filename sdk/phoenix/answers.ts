@@ -111,14 +111,14 @@ function readAnswer(description: PhoenixDescription, slots: Float64Array): Readi
   }
   const verdict = readVerdict(description, slots)
   if (!verdict) return { ...ABSTENTION, ...guaranteeOf(certificate, description, null) }
-  const { noise, tau, samples, alpha } = certificate
+  const { noise, tau, samples, alpha, violation = 0 } = certificate
   const radius = certifiedRadius(noise, tau)
   return {
     status: 'certified',
     class: verdict.class,
     label: labels[verdict.class],
     radius,
-    maxRadius: certifiedRadius(noise, probabilityAtLeast(verdict.votes, samples, alpha)),
+    maxRadius: certifiedRadius(noise, probabilityAtLeast(verdict.votes, samples, alpha) - violation),
     votes: verdict.votes,
     ...guaranteeOf(certificate, description, radius),
   }

@@ -11,7 +11,7 @@ import { KEY_SET_HEADER, PhoenixInference, REQUEST_ID_HEADER } from '../../commo
 import { certificateFromWire, keysToWire, modelRef } from '../../common/grpc/descriptions.js'
 import { chunksOf, readChunks, takeChunks } from '../../common/grpc/streams.js'
 import type { PhoenixDescription, PlanName } from '../../common/models/description.js'
-import { REFRESH_PRIMES, refreshShapes } from '../../common/models/traffic.js'
+import { REFRESH_PRIMES, refreshShapes, resultBytes } from '../../common/models/traffic.js'
 import { Queue } from '../../common/queue.js'
 import type { Connection, Traffic } from '../connection.js'
 import { wanted } from '../models.js'
@@ -75,9 +75,8 @@ function checkHeader(header: ResultHeader__Output | null | undefined, descriptio
 
 export async function exchangeCiphertexts(connection: Connection, exchange: Exchange): Promise<Uint8Array> {
   const { description, keySetId, requestId, traffic, signal, onProgress } = exchange
-  const { encryption, refreshes, result } = description
-  const expecting = (what: string, primes: number, period?: number) =>
-    ({ what, size: ciphertextBytes(encryption, primes, period), code: 'BAD_RESPONSE' }) as const
+  const { encryption, refreshes } = description
+  const expecting = (what: string, size: number) => ({ what, size, code: 'BAD_RESPONSE' }) as const
   // The round that each refresh opens, counting the input's as the first.
   const roundOf = refreshes.flatMap((lifts, earlier) => lifts.map(() => earlier + 2))
   const progress = { fraction: 0, round: 1, rounds: refreshes.length + 1 }
@@ -96,7 +95,9 @@ export async function exchangeCiphertexts(connection: Connection, exchange: Exch
       if (response.progress) {
         progress.fraction = Math.min(1, Math.max(0, response.progress.fraction || 0))
       } else if (asked < roundOf.length && response.refresh?.index === asked) {
-        masked.put(await takeChunks(responses, expecting('refresh', REFRESH_PRIMES)))
+        masked.put(
+          await takeChunks(responses, expecting('refresh', ciphertextBytes(encryption, REFRESH_PRIMES))),
+        )
         progress.round = roundOf[asked++]
       } else {
         throw badResponse(`The server asked for a refresh out of turn, after ${asked} of ${roundOf.length}.`)
@@ -108,7 +109,7 @@ export async function exchangeCiphertexts(connection: Connection, exchange: Exch
       throw badResponse(`The server stopped after ${asked} of its ${roundOf.length} refreshes.`)
     }
     checkHeader(response?.result, description)
-    return await readChunks(responses, expecting('result', result.primes, result.period))
+    return await readChunks(responses, expecting('result', resultBytes(description)))
   } finally {
     await responses.return()
     masked.end()

@@ -24,7 +24,7 @@ import {
   sha256InBackground,
   UPLOAD_ID,
 } from '../../common/key-sets.js'
-import { keySpecs, type PhoenixDescription, PLAN_NAMES } from '../../common/models/description.js'
+import { keySpecs, type PhoenixDescription } from '../../common/models/description.js'
 import { parseStored } from '../../common/stored.js'
 import type { KeyVault } from '../vault.js'
 
@@ -40,7 +40,7 @@ const classicRecord = z.object({
   secretDigest: digest,
 })
 const growingRecord = classicRecord.extend({
-  plan: z.enum(PLAN_NAMES),
+  plan: z.string(),
   keys: keySpecs,
   /** A list that was damaged into another would make a server refuse the set for ever. */
   keysDigest: digest,

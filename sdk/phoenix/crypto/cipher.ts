@@ -1,7 +1,7 @@
 import { encodePeriod } from '../../../common/ckks/encoder.js'
 import { addMod } from '../../../common/ckks/modular.js'
 import type { Ntt } from '../../../common/ckks/ntt.js'
-import type { CkksParameters } from '../../../common/ckks/parameters.js'
+import { type CkksParameters, slotCount } from '../../../common/ckks/parameters.js'
 import { packSeeded, rowOf, unpackAnyRows, unpackRows } from '../../../common/ckks/residues.js'
 import { type FreshShape, rowsBytes } from '../../../common/ckks/sizes.js'
 import { scaledPeriod } from '../../../common/ckks/slots.js'
@@ -72,8 +72,34 @@ export class Cipher {
     })
   }
 
-  /** Gives every slot. They can reveal the secret key, so they must never leave the SDK. */
-  decrypt(bytes: Uint8Array, primeCount: number, scale: number, period?: number): Float64Array {
+  /**
+   * Gives every slot of `ciphertexts` that lie end to end. They can reveal the secret key, so they must never leave
+   * the SDK.
+   */
+  decrypt(
+    bytes: Uint8Array,
+    primeCount: number,
+    scale: number,
+    period?: number,
+    ciphertexts = 1,
+  ): Float64Array {
+    const count = slotCount(this.secret.parameters)
+    const size = bytes.length / ciphertexts
+    const slots = new Float64Array(ciphertexts * count)
+    for (let part = 0; part < ciphertexts; part++) {
+      const decoded = this.decryptOne(
+        bytes.subarray(part * size, (part + 1) * size),
+        primeCount,
+        scale,
+        period,
+      )
+      slots.set(decoded, part * count)
+      decoded.fill(0)
+    }
+    return slots
+  }
+
+  private decryptOne(bytes: Uint8Array, primeCount: number, scale: number, period?: number): Float64Array {
     const decoder = this.decoderAt(primeCount)
     const residues = period
       ? this.inSubring(bytes, primeCount, period)

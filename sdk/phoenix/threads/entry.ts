@@ -49,8 +49,14 @@ const operations = {
     (await ciphers()).get(id).encrypt(values, scale, shape),
   refresh: async (id: number, bytes: Uint8Array, shape: FreshShape) =>
     (await ciphers()).get(id).refresh(bytes, shape),
-  decrypt: async (id: number, bytes: Uint8Array, primes: number, scale: number, period?: number) =>
-    (await ciphers()).get(id).decrypt(bytes, primes, scale, period),
+  decrypt: async (
+    id: number,
+    bytes: Uint8Array,
+    primes: number,
+    scale: number,
+    period?: number,
+    ciphertexts?: number,
+  ) => (await ciphers()).get(id).decrypt(bytes, primes, scale, period, ciphertexts),
   release: async (id: number) => (await ciphers()).release(id),
   wipe: async () => (await ciphers()).wipe(),
 }

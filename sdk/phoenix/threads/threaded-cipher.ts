@@ -27,8 +27,8 @@ export class ThreadedCipher {
     return this.use((thread, id) => thread.call('refresh', id, bytes, shape))
   }
 
-  decrypt(bytes: Uint8Array, { primes, scale, period }: ResultLayout): Promise<Float64Array> {
-    return this.use((thread, id) => thread.call('decrypt', id, bytes, primes, scale, period))
+  decrypt(bytes: Uint8Array, { primes, scale, period, ciphertexts }: ResultLayout): Promise<Float64Array> {
+    return this.use((thread, id) => thread.call('decrypt', id, bytes, primes, scale, period, ciphertexts))
   }
 
   /** Spends idle time on what comes after `answered` refreshes of a prediction, or on a whole one. */

@@ -1,0 +1,50 @@
+// Which format a Phoenix description needs, and whether it fits in a message.
+
+import { encodedWidth } from './columns.js'
+import {
+  MAX_CLASSES,
+  MAX_SLOTS,
+  MAX_UPLOAD_CIPHERTEXTS,
+  type PhoenixDescription,
+  type Protocol,
+} from './description.js'
+import { toIndexRuns, toValueRuns } from './runs.js'
+
+/** Three quarters of a message, which leaves room for labels and names. */
+export const MAX_LONG_LIST_BYTES = 3 * 2 ** 18
+/** The most that protobuf takes for a count or an index under 2²⁰, and for a double. */
+const [INDEX_BYTES, VALUE_BYTES] = [3, 8]
+
+type Terms = Protocol & Pick<PhoenixDescription, 'input' | 'bulk' | 'certificate'>
+
+/** Whether the list travels as runs. */
+export function isLong(list: readonly number[]): boolean {
+  return list.length > MAX_SLOTS
+}
+
+const protocolsOf = (terms: Terms): Protocol[] => (terms.bulk ? [terms, terms.bulk] : [terms])
+
+/** The least format that can hold the description, so that as many clients as possible can read it. */
+export function formatNeededBy(terms: Terms): 2 | 3 {
+  const isLarge = ({ upload, packing, result }: Protocol): boolean =>
+    upload.ciphertexts > (upload.rows > 1 ? MAX_UPLOAD_CIPHERTEXTS : 1) ||
+    isLong(packing.slotFeatures) ||
+    (result.ciphertexts ?? 1) > 1 ||
+    result.slots.length > MAX_CLASSES
+  const needs3 =
+    encodedWidth(terms.input) > MAX_SLOTS || protocolsOf(terms).some(isLarge) || terms.certificate?.violation
+  return needs3 ? 3 : 2
+}
+
+/** An upper bound on the bytes of the lists that only format 3 may have so long. */
+export function longListBytes(terms: Terms): number {
+  const protocols = protocolsOf(terms)
+  const { min, max } = terms.input
+  const values = [min, max, ...protocols.flatMap(({ packing }) => [packing.offset, packing.gain])]
+  const indices = protocols.map(({ packing }) => packing.slotFeatures)
+  return [
+    ...values.filter(isLong).map((list) => toValueRuns(list).counts.length * (INDEX_BYTES + VALUE_BYTES)),
+    ...indices.filter(isLong).map((list) => toIndexRuns(list).counts.length * 3 * INDEX_BYTES),
+    ...protocols.map(({ result }) => result.slots.length * INDEX_BYTES),
+  ].reduce((sum, bytes) => sum + bytes)
+}

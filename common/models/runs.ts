@@ -1,0 +1,53 @@
+// Run-length forms of a description's long lists. Written out, one list for a 3 × 224 × 224 image would fill a message.
+
+import { VeilError } from '../errors.js'
+
+/** Run r is `counts[r]` copies of `values[r]`. */
+export interface ValueRuns {
+  counts: number[]
+  values: number[]
+}
+
+/** Run r is `counts[r]` whole numbers that start at `firsts[r]` and go up by `steps[r]`. */
+export interface IndexRuns {
+  counts: number[]
+  firsts: number[]
+  steps: number[]
+}
+
+export function toValueRuns(list: readonly number[]): ValueRuns {
+  const runs: ValueRuns = { counts: [], values: [] }
+  for (const [index, value] of list.entries()) {
+    if (value === list[index - 1]) runs.counts[runs.counts.length - 1]++
+    else {
+      runs.counts.push(1)
+      runs.values.push(value)
+    }
+  }
+  return runs
+}
+
+export function toIndexRuns(list: readonly number[]): IndexRuns {
+  const runs: IndexRuns = { counts: [], firsts: [], steps: [] }
+  for (let start = 0, end = 1; start < list.length; start = end++) {
+    const step = end < list.length ? list[end] - list[start] : 0
+    while (end < list.length && list[end] - list[end - 1] === step) end++
+    runs.counts.push(end - start)
+    runs.firsts.push(list[start])
+    runs.steps.push(step)
+  }
+  return runs
+}
+
+/** Refuses runs that come to more than `limit` entries, before it allocates them. */
+export function fromRuns(runs: ValueRuns | IndexRuns, limit: number): number[] {
+  const length = runs.counts.reduce((sum, count) => sum + count, 0)
+  if (length > limit) {
+    throw new VeilError('INVALID_ARGUMENT', `A list has ${length} entries, and the limit is ${limit}.`)
+  }
+  return runs.counts.flatMap((count, run) =>
+    Array.from({ length: count }, (_, index) =>
+      'values' in runs ? runs.values[run] : runs.firsts[run] + index * runs.steps[run],
+    ),
+  )
+}
