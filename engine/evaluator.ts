@@ -58,7 +58,7 @@ export interface Evaluator {
  * wrong length or a residue past its prime is an `INVALID_ARGUMENT`, after which the evaluator still works.
  */
 export interface EncryptedEvaluator extends Evaluator {
-  readonly name: 'native' | 'reference' | 'wasm'
+  readonly name: 'native' | 'reference'
 
   /** Takes one digit at a time, and is done with each before it asks for the next. */
   importKey(spec: SwitchingKeySpec, digits: Iterable<Uint8Array>): EvaluationKey

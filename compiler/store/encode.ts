@@ -1,11 +1,16 @@
 // A compiled model as the files that `engine/model/` reads.
 
 import { isDeepStrictEqual } from 'node:util'
-import { DESCRIPTION_FILE, type PlanName, protocolOf } from '../../common/models/description.js'
+import {
+  DESCRIPTION_FILE,
+  type PhoenixDescription,
+  type PlanName,
+  protocolOf,
+} from '../../common/models/description.js'
 import { packArrays } from '../../engine/model/arrays.js'
 import { versionOf } from '../../engine/model/folder.js'
 import { ARRAYS_FILE, digestOf, PROGRAMS_FILE } from '../../engine/model/format-2.js'
-import { type Plan, withBulk } from '../../engine/model/model.js'
+import { type Plan, programsOf, withBulk } from '../../engine/model/model.js'
 import { type CompiledModel, compiledModel } from './model.js'
 import { networkToStored } from './stored-network.js'
 
@@ -16,8 +21,9 @@ export function versioned(model: CompiledModel): CompiledModel {
   const { terms, files } = contentsOf(model)
   const version = versionOf(digestOf(terms, [...files.values()]))
   const names = model.plans.map(({ description }) => description.plan)
+  const identity = { version, plans: names, formatVersion: formatOf(model.plans) }
   const plans = model.plans.map((plan) =>
-    withBulk({ ...plan, description: { ...plan.description, version, plans: names } }, plan.bulk),
+    withBulk({ ...plan, description: { ...plan.description, ...identity } }, plan.bulk),
   )
   return compiledModel(model, plans)
 }
@@ -29,6 +35,14 @@ export function encodeModel(model: CompiledModel): ModelFiles {
     [DESCRIPTION_FILE, `${JSON.stringify({ name, version, createdAt, ...terms })}\n`],
     ...files,
   ])
+}
+
+/** The earliest that can hold every plan, so that as many servers and clients as possible can read the model. */
+function formatOf(plans: readonly Plan[]): PhoenixDescription['formatVersion'] {
+  const formats = programsOf(plans).map(({ description, program }) =>
+    program.results ? 3 : description.formatVersion,
+  )
+  return Math.max(2, ...formats) as PhoenixDescription['formatVersion']
 }
 
 function programOf({ program, range, bulk }: Plan): object {
@@ -58,7 +72,7 @@ function contentsOf({ description, plans, original, network }: CompiledModel): {
   const { scheme, labels, input, certificate, link } = description
   return {
     terms: {
-      formatVersion: 2,
+      formatVersion: formatOf(plans),
       scheme,
       labels,
       input,

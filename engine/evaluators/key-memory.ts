@@ -3,19 +3,20 @@ import type { CkksParameters } from '../../common/ckks/parameters.js'
 import { ciphertextBytes } from '../../common/ckks/sizes.js'
 import type { EncryptedEvaluator } from '../evaluator.js'
 
-/** SEAL keeps every residue in 64 bits. */
-const RESIDUE_BYTES = { native: 4, reference: 4, wasm: 8 }
-
 /** Encryptions of zero that an encryption key holds ready: those of an MNIST verdict, in a megabyte. */
 export const STOCKED_ZEROS = 4
 
 /** The memory that a loaded key takes: both polynomials of each digit, with the seeded one expanded. */
+export function keyMemoryBytes(parameters: CkksParameters, spec: KeySpec): number {
+  const rows = 2 * digitCount(spec) * (spec.primes + spec.specialPrimes)
+  const stock = spec.kind === 'encryption' ? STOCKED_ZEROS * ciphertextBytes(parameters, spec.primes) : 0
+  return rows * parameters.ringDegree * Uint32Array.BYTES_PER_ELEMENT + stock
+}
+
 export function loadedKeyBytes(
-  name: EncryptedEvaluator['name'],
+  _name: EncryptedEvaluator['name'],
   parameters: CkksParameters,
   spec: KeySpec,
 ): number {
-  const rows = 2 * digitCount(spec) * (spec.primes + spec.specialPrimes)
-  const stock = spec.kind === 'encryption' ? STOCKED_ZEROS * ciphertextBytes(parameters, spec.primes) : 0
-  return rows * parameters.ringDegree * RESIDUE_BYTES[name] + stock
+  return keyMemoryBytes(parameters, spec)
 }

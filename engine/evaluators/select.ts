@@ -7,7 +7,6 @@ import { openNativeEvaluator } from './native/index.js'
 import { nativeLoops } from './native/loops.js'
 import { ReferenceEvaluator } from './reference/index.js'
 import { type Loops, plainLoops } from './simulated/slots.js'
-import { openWasmEvaluator } from './wasm/index.js'
 
 export type EvaluatorName = EncryptedEvaluator['name']
 
@@ -20,7 +19,7 @@ export interface ResolvedEvaluator {
 
 /** Builds the add-on if it is needed and missing. Where that fails, `auto` gives `reference` and `native` throws. */
 export async function resolveEvaluator(choice: EvaluatorName | 'auto'): Promise<ResolvedEvaluator> {
-  if (choice === 'reference' || choice === 'wasm') return { name: choice }
+  if (choice === 'reference') return { name: choice }
   try {
     return { name: 'native', instructions: (await loadAddon()).instructionSets[0] }
   } catch (error) {
@@ -29,19 +28,17 @@ export async function resolveEvaluator(choice: EvaluatorName | 'auto'): Promise<
   }
 }
 
-/** The evaluator to run a program with these keys on. node-seal knows only keys with one special prime. */
-export function evaluatorFor(name: EvaluatorName, keys: readonly KeySpec[]): EvaluatorName {
-  return name === 'wasm' && keys.some(({ specialPrimes }) => specialPrimes > 1) ? 'reference' : name
+export function evaluatorFor(name: EvaluatorName, _keys: readonly KeySpec[]): EvaluatorName {
+  return name
 }
 
-/** All but `native` run on the calling thread alone. */
+/** `reference` runs on the calling thread alone. */
 export async function openEvaluator(
   name: EvaluatorName,
   parameters: CkksParameters,
   options?: { threads?: number },
 ): Promise<EncryptedEvaluator> {
-  if (name === 'reference') return new ReferenceEvaluator(parameters)
-  return name === 'native' ? openNativeEvaluator(parameters, options) : openWasmEvaluator(parameters)
+  return name === 'native' ? openNativeEvaluator(parameters, options) : new ReferenceEvaluator(parameters)
 }
 
 /** What `simulated` runs on where this is the evaluator. */

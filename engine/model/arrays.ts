@@ -1,4 +1,4 @@
-// How format 2 stores data that holds typed arrays: as JSON in which each array is a span of one compressed file.
+// How a model stores data that holds typed arrays: as JSON in which each array is a span of one compressed file.
 // Equal arrays are there once, so the plans and both networks share their weights.
 
 import { gunzipSync, gzipSync } from 'node:zlib'

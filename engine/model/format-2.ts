@@ -1,4 +1,5 @@
 // Format 2 stores each plan's program. The version is a digest of the stored bytes, but for the name and the date.
+// Format 3 has the same files. It marks a model whose input or result is larger than a reader of format 2 allows.
 //
 //   model.json      what clients may know: the model's terms, and each plan's
 //   programs.json   each plan's program, the owner's network and the compiled one
@@ -24,7 +25,7 @@ export const PROGRAMS_FILE = 'programs.json'
 export const ARRAYS_FILE = 'arrays.gz'
 const DIGESTED_FILES = [PROGRAMS_FILE, ARRAYS_FILE]
 
-const storedPlans = z.array(z.looseObject({ names: z.array(z.enum(PLAN_NAMES)).min(1) })).min(1)
+const storedPlans = z.array(z.looseObject({ names: z.array(z.string()).min(1) })).min(1)
 const storedProgram = programSchema.extend({ range: z.number().optional() })
 const storedPrograms = z.object({
   programs: z.array(storedProgram.extend({ bulk: storedProgram.optional() })),
@@ -43,16 +44,16 @@ export async function readFormat2(
   const { programs } = await folder.json(PROGRAMS_FILE, storedPrograms, revive)
   if (programs.length !== planTerms.length)
     throw new Error(`${PROGRAMS_FILE} does not have a program for each plan`)
-  const names = PLAN_NAMES.filter((plan) => planTerms.some((each) => each.names.includes(plan)))
+  const names = inOrderOfPreference(planTerms.flatMap((each) => each.names))
 
   const plans = names.map((plan): Plan => {
     const position = planTerms.findIndex((each) => each.names.includes(plan))
     const { bulk, ...single } = programs[position]
-    const identity = { plan, plans: names, formatVersion: descriptionFormatOf(plan) }
     const description = parseDescription({
       ...stored,
       ...planTerms[position],
-      ...identity,
+      plan,
+      plans: names,
     }) as PhoenixDescription
     const bulkDescription = inBulk(description)
     if (Boolean(bulk) !== Boolean(bulkDescription))
@@ -62,6 +63,11 @@ export async function readFormat2(
   return { description: plans[0].description, plans }
 }
 
+/** A name that this Veil does not compile comes last. */
+function inOrderOfPreference(names: readonly string[]): string[] {
+  return [...new Set([...PLAN_NAMES.filter((name) => names.includes(name)), ...names])]
+}
+
 function planFrom(
   description: PhoenixDescription,
   { range, ...program }: z.infer<typeof storedProgram>,
@@ -69,9 +75,8 @@ function planFrom(
   return { description, program, ...(range !== undefined && { range }) }
 }
 
-/** Clients of release 0.1 read only format 1, which can describe `classic` and no more. */
-export function descriptionFormatOf(plan: PlanName): PhoenixDescription['formatVersion'] {
-  return plan === 'classic' ? 1 : 2
+export function descriptionFormatOf(_plan: PlanName): PhoenixDescription['formatVersion'] {
+  return 2
 }
 
 export function digestOf(terms: object, files: readonly (string | Uint8Array)[]): Hash {

@@ -16,7 +16,7 @@ export async function loadStoredModel(
     if (stored.scheme !== 'phoenix') throw new Error('it is not a Phoenix model')
     if (stored.formatVersion === 1)
       throw new Error('it has format 1. Run `veil migrate` on the folder that holds it')
-    if (stored.formatVersion !== 2)
+    if (stored.formatVersion !== 2 && stored.formatVersion !== 3)
       throw new Error(`it has format ${JSON.stringify(stored.formatVersion)}, and needs a newer Veil`)
     const model = await readFormat2(folder, stored)
     for (const { description, program } of programsOf(model.plans)) {

@@ -2,7 +2,7 @@
 
 import { digitCount, type KeyLevel, type KeySpec } from '../../common/ckks/keys.js'
 import type { Plan } from '../model/model.js'
-import { type Instruction, lastUses, MAX_OPEN_REFRESHES } from './program.js'
+import { type Instruction, lastUses, MAX_OPEN_REFRESHES, resultsOf } from './program.js'
 
 /** A pass that multiplies one row into another, against a transform. */
 const ROW_PRODUCT = 0.07
@@ -68,7 +68,7 @@ export function peakBytes({ description, program }: Plan): number {
   const rowsOf = (position: number): number => 3 * instructions[position].primes
   let rows = 0
   let mostRows = 0
-  for (const [position, freed] of lastUses(instructions).entries()) {
+  for (const [position, freed] of lastUses(instructions, resultsOf(program)).entries()) {
     rows += rowsOf(position)
     mostRows = Math.max(mostRows, rows)
     for (const operand of freed) rows -= rowsOf(operand)

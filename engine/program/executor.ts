@@ -5,7 +5,7 @@ import type { KeySpec } from '../../common/ckks/keys.js'
 import type { Ciphertext, EvaluationKey, Evaluator, Plaintext } from '../evaluator.js'
 import { sum } from '../math/vectors.js'
 import { isHoisted, workOfEach } from './cost.js'
-import { type Instruction, lastUses, type Program, type Stage, usedSlots } from './program.js'
+import { type Instruction, lastUses, type Program, resultsOf, type Stage, usedSlots } from './program.js'
 import { type Perturbations, SlotMaker } from './slots.js'
 
 export interface Progress {
@@ -20,6 +20,9 @@ export type Pause =
   | Progress
   | { readonly kind: 'send'; readonly index: number; readonly ciphertext: Ciphertext }
   | { readonly kind: 'receive'; readonly index: number; readonly primes: number }
+
+/** It returns the result's ciphertexts. */
+export type Execution = Generator<Pause, Ciphertext[], Ciphertext | undefined>
 
 export type Run = Generator<Pause, Ciphertext, Ciphertext | undefined>
 
@@ -39,16 +42,20 @@ export class Executor {
     private readonly keySpecs: readonly KeySpec[],
   ) {
     this.slots = new SlotMaker(usedSlots(evaluator.parameters, program.rows), program.rows)
-    this.freedAfter = lastUses(program.instructions)
+    this.freedAfter = lastUses(program.instructions, resultsOf(program))
     this.work = workOfEach(program.instructions, keySpecs)
   }
 
+  *run(...operands: Parameters<Executor['execute']>): Run {
+    return (yield* this.execute(...operands))[0]
+  }
+
   /** Owns the input and every answer from its first step on. The caller owns the result. Each row has its perturbations. */
-  *run(
+  *execute(
     input: readonly Ciphertext[],
     keyAt: (index: number) => EvaluationKey,
     perturbations: readonly Perturbations[],
-  ): Run {
+  ): Execution {
     const { evaluator } = this
     const { instructions } = this.program
     const values = new Map(input.entries())
@@ -75,9 +82,11 @@ export class Executor {
           if (values.delete(freed)) evaluator.release(value as Ciphertext)
         }
       }
-      const result = values.get(instructions.length - 1) as Ciphertext
-      values.delete(instructions.length - 1)
-      return result
+      return resultsOf(this.program).map((position) => {
+        const part = values.get(position) as Ciphertext
+        values.delete(position)
+        return part
+      })
     } finally {
       for (const value of values.values()) evaluator.release(value)
     }

@@ -1,4 +1,4 @@
-// A program: the operations of one prediction, in order, as data. What each field means is fixed by format 2, so a
+// A program: the operations of one prediction, in order, as data. What each field means is fixed by its format, so a
 // stored program gives the same answers whatever the compiler has become.
 
 import { z } from 'zod'
@@ -86,8 +86,9 @@ export const programSchema = z.object({
   /** The first layer, through which each draw of noise goes once it is packed as the input is. */
   smoothing: matrixSchema.optional(),
   noise: z.array(noise),
-  /** The last one is the result. */
   instructions: z.array(instruction).min(1),
+  /** The positions of the result's ciphertexts, in order. Absent means the last instruction, as always in format 2. */
+  results: z.array(index).min(1).optional(),
 })
 
 export type Window = z.infer<typeof window>
@@ -112,9 +113,14 @@ export function usedSlots(parameters: CkksParameters, rows = 1): number {
   return Math.min(slotCount(parameters), 2 ** 14) / rows
 }
 
-/** For each instruction, the values that nothing reads after it. */
-export function lastUses(instructions: readonly Instruction[]): number[][] {
-  const seen = new Set<number>()
+/** The positions of the result's ciphertexts. */
+export function resultsOf({ instructions, results }: Pick<Program, 'instructions' | 'results'>): number[] {
+  return results ?? [instructions.length - 1]
+}
+
+/** For each instruction, the values that nothing reads after it, apart from the `results`. */
+export function lastUses(instructions: readonly Instruction[], results: readonly number[] = []): number[][] {
+  const seen = new Set(results)
   const lastOf = ({ operands }: Instruction): number[] =>
     operands.filter((operand) => !seen.has(operand) && seen.add(operand))
   return instructions.toReversed().map(lastOf).reverse()

@@ -12,6 +12,7 @@ import {
   type Pattern,
   type Program,
   refreshRounds,
+  resultsOf,
   usedSlots,
 } from './program.js'
 import { periodOfValues } from './slots.js'
@@ -41,7 +42,12 @@ export function validateProgram(program: Program, description: PhoenixDescriptio
       throw new Error(`instruction ${position} (${instruction.op}) ${(cause as Error).message}`)
     }
   }
-  demand(sizes.at(-1) === 2, 'the result is not a ciphertext of two polynomials')
+  const results = resultsOf(program)
+  demand(
+    results.every((position) => sizes[position] === 2),
+    'the result is not a ciphertext of two polynomials',
+  )
+  demand(new Set(results).size === results.length, 'the result has one ciphertext twice')
   checkRefreshes(program, description)
   checkEnds(program, description)
   checkDraws(program, description)
@@ -182,7 +188,7 @@ function checkRefreshes({ instructions }: Program, { encryption, refreshes }: Ph
 
 function checkEnds(program: Program, { encryption, upload, packing, result }: PhoenixDescription): void {
   const { instructions, rows = 1 } = program
-  const last = instructions[instructions.length - 1]
+  const parts = resultsOf(program).map((position) => instructions[position])
   const isDescribed = (input: Instruction): boolean =>
     input.op === 'input' &&
     input.primes === upload.primes &&
@@ -193,7 +199,8 @@ function checkEnds(program: Program, { encryption, upload, packing, result }: Ph
     'its input is not the one described',
   )
   demand(
-    last.primes === result.primes && isSameScale(last.scale, result.scale),
+    parts.length === ((result as { ciphertexts?: number }).ciphertexts ?? 1) &&
+      parts.every(({ primes, scale }) => primes === result.primes && isSameScale(scale, result.scale)),
     'its result is not the one described',
   )
   const period = rows * periodOfValues(program, usedSlots(encryption, rows))

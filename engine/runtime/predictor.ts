@@ -65,7 +65,7 @@ export class Predictor {
     const shapes = refreshShapes(description)
     const masks: Mask[] = []
     const ciphertexts = this.imported(input)
-    const run = this.executor.run(ciphertexts, (index) => keys[index] as EvaluationKey, perturbations)
+    const run = this.executor.execute(ciphertexts, (index) => keys[index] as EvaluationKey, perturbations)
     try {
       for (let answer: Ciphertext | undefined; ; ) {
         const { done, value } = run.next(answer)
@@ -82,7 +82,7 @@ export class Predictor {
         }
       }
     } finally {
-      run.return(ciphertexts[0])
+      run.return([])
     }
   }
 
@@ -107,11 +107,13 @@ export class Predictor {
     }
   }
 
-  private exported(result: Ciphertext): Uint8Array {
+  private exported(parts: readonly Ciphertext[]): Uint8Array {
     try {
-      return cut(this.evaluator.exportCiphertext(result), this.plan.description)
+      return Buffer.concat(
+        parts.map((part) => cut(this.evaluator.exportCiphertext(part), this.plan.description)),
+      )
     } finally {
-      this.evaluator.release(result)
+      for (const part of parts) this.evaluator.release(part)
     }
   }
 

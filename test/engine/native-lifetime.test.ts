@@ -8,7 +8,7 @@ import { Worker } from 'node:worker_threads'
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest'
 import { digitCount } from '../../common/ckks/keys.js'
 import { digitBytes } from '../../common/ckks/sizes.js'
-import { loadedKeyBytes } from '../../engine/evaluators/key-memory.js'
+import { keyMemoryBytes } from '../../engine/evaluators/key-memory.js'
 import { findOrBuildAddon } from '../../engine/evaluators/native/compiler.js'
 import { openNativeEvaluator } from '../../engine/evaluators/native/index.js'
 import { resolveEvaluator } from '../../engine/evaluators/select.js'
@@ -93,7 +93,7 @@ describe('memory', () => {
     const keys = Array.from({ length: 30 }, () => evaluator.importKey(spec, digits))
     const holding = megabytes()
     for (const key of keys) evaluator.release(key)
-    const reckoned = (keys.length * loadedKeyBytes('native', parameters, spec)) / 2 ** 20
+    const reckoned = (keys.length * keyMemoryBytes(parameters, spec)) / 2 ** 20
     expect((holding - megabytes()) / reckoned).toBeCloseTo(1, 1)
     evaluator.close()
   })

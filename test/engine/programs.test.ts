@@ -21,7 +21,7 @@ import { insecurePlan } from '../support/plans.js'
 import { newFolder } from '../support/server.js'
 
 const { model, summary } = await compileNetwork(randomNetwork([3, 4, 3]), certificateOf())
-const [light, oneRound, classic] = summary.planned.map((planned) => insecurePlan(model, planned))
+const [light, oneRound] = summary.planned.map((planned) => insecurePlan(model, planned))
 const { certificate } = model.description
 const draws = seededDraws(certificate, 3, 'programs')
 const INPUT = [0.9, 0.1, 0.1]
@@ -43,15 +43,15 @@ describe('on disk', () => {
 
   test('a later format is named as such', async () => {
     const directory = await saveModel(model, newFolder())
-    await writeFile(join(directory, 'model.json'), JSON.stringify({ formatVersion: 3, scheme: 'phoenix' }))
-    await expect(loadCompiledModel(directory)).rejects.toThrow('format 3, and needs a newer Veil')
+    await writeFile(join(directory, 'model.json'), JSON.stringify({ formatVersion: 4, scheme: 'phoenix' }))
+    await expect(loadCompiledModel(directory)).rejects.toThrow('format 4, and needs a newer Veil')
   })
 
   test('plans that come out the same are stored once', async () => {
     const { model: deep } = await compileNetwork(randomNetwork([3, 3, 3, 3, 2]), undefined)
     const directory = await saveModel(deep, newFolder())
     const { plans } = JSON.parse(await readFile(join(directory, 'model.json'), 'utf8'))
-    expect(plans.map(({ names }) => names)).toEqual([['light', 'one-round'], ['classic']])
+    expect(plans.map(({ names }) => names)).toEqual([['light', 'one-round']])
     expect(await loadCompiledModel(directory)).toEqual(deep)
   })
 
@@ -149,7 +149,7 @@ describe('the executor', () => {
   const evaluator = new SimulatedEvaluator(encryption, seededRandom('executor'))
   const executor = new Executor(evaluator, program, encryption.keys)
   const start = () =>
-    executor.run(
+    executor.execute(
       [evaluator.encrypt(new Float64Array(4), program.instructions[0])],
       (index) => ({ spec: encryption.keys[index] }),
       [perturbationsOf(program, packing, draws)],
@@ -169,7 +169,7 @@ describe('the executor', () => {
     expect(steps.at(-1).fraction).toBeCloseTo(1, 1)
     expect(Math.max(...steps.map(({ live }) => live))).toBeLessThan(12)
     expect(evaluator.liveCiphertexts).toBe(1)
-    evaluator.release(step.value)
+    evaluator.release(step.value[0])
   })
 
   test.each([0, 0.5, 0.98])('frees everything when it is ended at %f', (fraction) => {
@@ -186,7 +186,6 @@ test.each([
   ['native', 'one-round', oneRound],
   ['reference', 'light', light],
   ['reference', 'one-round', oneRound],
-  ['wasm', 'classic', classic],
 ])('%s certifies on %s, as simulated does', async (evaluator, _, plan) => {
   const expected = readVerdict(plan.description, simulatedRunner(plan).slots(INPUT, draws))
   const runner = await runnerOn(evaluator, plan)

@@ -1,7 +1,6 @@
 import { describe, expect, test } from 'vitest'
 import type { CkksParameters } from '../../common/ckks/parameters.js'
 import { ReferenceEvaluator } from '../../engine/evaluators/reference/index.js'
-import { openWasmEvaluator } from '../../engine/evaluators/wasm/index.js'
 import { insecureParameters } from '../support/ckks.js'
 import {
   arithmeticScript,
@@ -11,6 +10,7 @@ import {
   type Script,
   transcript,
 } from '../support/native.js'
+import { openWasmEvaluator } from './seal-oracle/index.js'
 
 async function expectSameAsSeal(parameters: CkksParameters, script: Script) {
   const expected = transcript(await openWasmEvaluator(parameters), script)

@@ -1,4 +1,4 @@
-// A peer's bytes, checked and unpacked. `wasm` reads them through this too.
+// A peer's bytes, checked and unpacked.
 
 import { digitCount, keyFault, keyPrimes, type SwitchingKeySpec } from '../../../common/ckks/keys.js'
 import { type CkksParameters, slotCount } from '../../../common/ckks/parameters.js'

@@ -1,25 +1,19 @@
 import { galoisElement } from '../../../common/ckks/galois.js'
 import type { SwitchingKeySpec } from '../../../common/ckks/keys.js'
 import type { CkksParameters } from '../../../common/ckks/parameters.js'
-import { VeilError } from '../../../common/errors.js'
 import { SealContext } from '../../../common/seal/context.js'
 import { writeSwitchingKey } from '../../../common/seal/format.js'
-import {
-  type CipherText,
-  type GaloisKeys,
-  HEAP_BYTES,
-  type Pool,
-  type RelinKeys,
-  type SealEvaluator,
-  type SealInstance,
+import type {
+  CipherText,
+  GaloisKeys,
+  Pool,
+  RelinKeys,
+  SealEvaluator,
+  SealInstance,
 } from '../../../common/seal/instance.js'
-import type { EvaluationKey } from '../../evaluator.js'
-import { loadedKeyBytes } from '../key-memory.js'
-import { check } from '../reference/checks.js'
-import { checkKeySpec, readDigits } from '../reference/wire.js'
-
-/** What the tables, the loading of a key and a circuit's ciphertexts leave of the heap: one caller's keys, at full size. */
-const MAX_KEY_BYTES = HEAP_BYTES * 0.55
+import type { EvaluationKey } from '../../../engine/evaluator.js'
+import { check } from '../../../engine/evaluators/reference/checks.js'
+import { checkKeySpec, readDigits } from '../../../engine/evaluators/reference/wire.js'
 
 /** SEAL takes a key only at its context's full size, so each size of key has a context. */
 export interface Chain {
@@ -36,7 +30,6 @@ export interface WasmKey extends EvaluationKey {
 /** The evaluation keys in one node-seal heap. */
 export class WasmKeyStore {
   private readonly chains = new Map<number, Chain>()
-  private readonly keys = new Set<WasmKey>()
 
   constructor(
     private readonly seal: SealInstance,
@@ -57,7 +50,6 @@ export class WasmKeyStore {
   add(spec: SwitchingKeySpec, digits: Iterable<Uint8Array>): WasmKey {
     const { seal } = this
     check(spec.specialPrimes === 1, `node-seal has no keys with ${spec.specialPrimes} special primes.`)
-    this.assertRoom(spec)
     checkKeySpec(this.parameters, spec)
     const { context, evaluator } = this.chain(spec.primes)
     const load = <Handle extends WasmKey['handle']>(create: () => Handle, index: number): Handle => {
@@ -85,26 +77,10 @@ export class WasmKeyStore {
         apply: (source, target, pool) => evaluator.applyGalois(source, element, handle, target, pool),
       }
     }
-    this.keys.add(key)
     return key
   }
 
   release(key: WasmKey): void {
-    this.keys.delete(key)
     this.seal.free(key.handle)
-  }
-
-  /** node-seal does not recover from a full heap, so a key that would fill it is refused beforehand. */
-  private assertRoom(spec: SwitchingKeySpec): void {
-    const heapBytes = (key: SwitchingKeySpec): number => loadedKeyBytes('wasm', this.parameters, key)
-    const needed = [...this.keys].reduce((bytes, key) => bytes + heapBytes(key.spec), heapBytes(spec))
-    if (needed > MAX_KEY_BYTES) {
-      const megabytes = (bytes: number): string => `${Math.round(bytes / 1e6)} MB`
-      throw new VeilError(
-        'RESOURCE_EXHAUSTED',
-        `The keys would take ${megabytes(needed)} of node-seal's heap, where the limit is ${megabytes(MAX_KEY_BYTES)}. ` +
-          'The native evaluator has no such limit.',
-      )
-    }
   }
 }

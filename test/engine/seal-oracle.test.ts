@@ -1,14 +1,7 @@
 import { describe, expect, it } from 'vitest'
-import { evaluatorFor } from '../../engine/evaluators/select.js'
-import { openWasmEvaluator } from '../../engine/evaluators/wasm/index.js'
 import { Cipher, generateSecretKey } from '../../sdk/phoenix/crypto/index.js'
-import {
-  importNewKeys,
-  insecureParameters,
-  largestError,
-  makeKeyDigits,
-  wholeShape,
-} from '../support/ckks.js'
+import { importNewKeys, insecureParameters, largestError, wholeShape } from '../support/ckks.js'
+import { openWasmEvaluator } from './seal-oracle/index.js'
 
 const SLOTS = 512
 const SCALE = 2 ** 40
@@ -21,7 +14,6 @@ const values = Float64Array.from({ length: SLOTS }, (_, slot) => Math.sin(slot))
 const shape = wholeShape(parameters)
 const inputBytes = cipher.encrypt(values, SCALE, shape)
 const input = evaluator.importFresh(inputBytes, shape)
-const code = (code) => expect.objectContaining({ name: 'VeilError', code })
 
 function expectSlots(ciphertext, scale, expected) {
   const slots = cipher.decrypt(evaluator.exportCiphertext(ciphertext), ciphertext.primes, scale)
@@ -29,7 +21,7 @@ function expectSlots(ciphertext, scale, expected) {
   expect(largestError(slots, expected)).toBeLessThan(1e-5)
 }
 
-describe('the wasm evaluator, between a real encryption and decryption', () => {
+describe('the oracle on node-seal, between a real encryption and decryption', () => {
   it.each([5, 3, 2])('keeps the slots at %i primes', (primes) => {
     expectSlots(evaluator.dropTo(input, primes), SCALE, (slot) => values[slot])
   })
@@ -92,54 +84,5 @@ describe('the wasm evaluator, between a real encryption and decryption', () => {
         (slot) => values[slot] ** 2 + values[slot],
       )
     }
-  })
-
-  it('refuses malformed inputs and keys, and goes on working', async () => {
-    const spec = { kind: 'rotation', step: 1, primes: 2, specialPrimes: 1 } as const
-    const [[first, second]] = await makeKeyDigits(parameters, secretKey, [spec])
-    const damage = (bytes) => [bytes.subarray(1), Uint8Array.of(...bytes, 0), bytes.slice().fill(255, -4)]
-    for (const bytes of damage(inputBytes)) {
-      expect(() => evaluator.importFresh(bytes, shape)).toThrow(code('INVALID_ARGUMENT'))
-    }
-    for (const digits of [
-      [],
-      [first],
-      [first, second, second],
-      ...damage(second).map((bad) => [first, bad]),
-    ]) {
-      expect(() => evaluator.importKey(spec, digits)).toThrow(code('INVALID_ARGUMENT'))
-    }
-    const [rotated] = evaluator.rotate(evaluator.dropTo(input, 2), [
-      evaluator.importKey(spec, [first, second]),
-    ])
-    expectSlots(rotated, SCALE, (slot) => values[(slot + 1) % SLOTS])
-  })
-
-  it('refuses a key that would fill the heap, before reading any of it', () => {
-    expect(() => evaluator.importKey({ kind: 'relinearization', primes: 400, specialPrimes: 1 }, [])).toThrow(
-      code('RESOURCE_EXHAUSTED'),
-    )
-  })
-
-  it('refuses a key with several special primes, whose program goes to the reference', () => {
-    const [narrow, wide] = [1, 2].map(
-      (specialPrimes) => ({ kind: 'relinearization', primes: 2, specialPrimes }) as const,
-    )
-    expect(() => evaluator.importKey(wide, [])).toThrow(/no keys with 2 special primes/)
-    expect(evaluatorFor('wasm', [narrow])).toBe('wasm')
-    expect(evaluatorFor('wasm', [narrow, wide])).toBe('reference')
-    expect(evaluatorFor('native', [narrow, wide])).toBe('native')
-  })
-
-  it("reports misuse as Veil's own error", async () => {
-    const released = evaluator.dropTo(input, 1)
-    expect(() => evaluator.rescale(released)).toThrow(code('INTERNAL'))
-    evaluator.release(released)
-    expect(() => evaluator.add(released, released)).toThrow(code('INTERNAL'))
-    const closed = await openWasmEvaluator(parameters)
-    const held = closed.importFresh(inputBytes, shape)
-    closed.close()
-    closed.release(held)
-    expect(() => closed.rescale(held)).toThrow(code('FAILED_PRECONDITION'))
   })
 })

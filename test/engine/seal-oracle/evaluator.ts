@@ -6,9 +6,9 @@ import { packRows } from '../../../common/ckks/residues.js'
 import type { FreshShape } from '../../../common/ckks/sizes.js'
 import { readCiphertext, UNIT_SCALE, writeCiphertext } from '../../../common/seal/format.js'
 import type { CipherText, Pool, SealEvaluator, SealInstance } from '../../../common/seal/instance.js'
-import type { Ciphertext, EncryptedEvaluator } from '../../evaluator.js'
-import { checkKeys } from '../reference/checks.js'
-import { readComputed, readFresh, rowPrimes } from '../reference/wire.js'
+import type { Ciphertext, EncryptedEvaluator } from '../../../engine/evaluator.js'
+import { checkKeys } from '../../../engine/evaluators/reference/checks.js'
+import { readComputed, readFresh, rowPrimes } from '../../../engine/evaluators/reference/wire.js'
 import { type Chain, type WasmKey, WasmKeyStore } from './keys.js'
 import { PlaintextStore, type WasmPlaintext } from './plaintexts.js'
 
@@ -16,8 +16,7 @@ interface WasmCiphertext extends Ciphertext {
   readonly handle: CipherText
 }
 
-export class WasmEvaluator implements EncryptedEvaluator {
-  readonly name = 'wasm'
+export class WasmEvaluator implements Omit<EncryptedEvaluator, 'name'> {
   private readonly keys: WasmKeyStore
   private readonly plaintexts: PlaintextStore
   private readonly context: Chain['context']

@@ -3,20 +3,17 @@ import { type CkksParameters, slotCount } from '../../../common/ckks/parameters.
 import { scaledPeriod } from '../../../common/ckks/slots.js'
 import { UNIT_SCALE, writePlaintext } from '../../../common/seal/format.js'
 import type { CKKSEncoder, PlainText, SealInstance } from '../../../common/seal/instance.js'
-import type { Plaintext } from '../../evaluator.js'
-import { checkCoefficients, checkPrimeCount } from '../reference/checks.js'
-import { fromCoefficients, residueOf, stretch } from '../reference/polynomial.js'
-import { joinRows } from '../reference/wire.js'
+import type { Plaintext } from '../../../engine/evaluator.js'
+import { checkCoefficients, checkPrimeCount } from '../../../engine/evaluators/reference/checks.js'
+import { fromCoefficients, residueOf, stretch } from '../../../engine/evaluators/reference/polynomial.js'
+import { joinRows } from '../../../engine/evaluators/reference/wire.js'
 import type { Chain } from './keys.js'
 
 export interface WasmPlaintext extends Plaintext {
   readonly saved: Uint8Array
 }
 
-/**
- * Encodes each plaintext once, and keeps it outside the heap, where a large model's weights would not fit beside the
- * keys. Copying one in takes a few milliseconds, against a second for a key switch.
- */
+/** Keeps each plaintext as SEAL's bytes, which need no freeing. */
 export class PlaintextStore {
   private readonly encoder: CKKSEncoder
   private readonly transforms: Ntt[] = []
