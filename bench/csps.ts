@@ -52,7 +52,8 @@ const flags = command.opts<{
 
 async function subjectOf(client: VeilClient, name: string, serverPid: number): Promise<Subject> {
   const [network, head] = [join(flags.models, name, NETWORK_FILE), join(flags.heads, `${name}.onnx`)]
-  const model = await client.csps(name, { head })
+  // The digits are public, and the server is the benchmark's own.
+  const model = await client.csps(name, { head, acceptLeak: true })
   const digits = await firstInputs(packagePath('examples', 'digits'), model.description.input, Infinity)
   return { model, network, head, serverPid, digits }
 }

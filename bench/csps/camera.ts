@@ -2,11 +2,10 @@
 
 import { setTimeout as sleep } from 'node:timers/promises'
 import { type CspsOptions, connect } from '../../sdk/index.js'
-import { checkpoint, type Passage, slowLink, startRelay } from '../phoenix/relay.js'
+import { startRelay } from '../relay.js'
 
 const FRAMES_PER_SECOND = 30
-const BITS_PER_SECOND = 2e6
-const ROUND_TRIP_MS = 100
+const LINK = { bytesPerSecond: 2e6 / 8, roundTripMs: 100 }
 
 export interface Scene {
   readonly method: 'predictStream' | 'predictLive'
@@ -31,12 +30,11 @@ export async function film(
 ): Promise<Shot[]> {
   let started = Number.POSITIVE_INFINITY
   const clock = () => (performance.now() - started) / 1000
-  const gate = checkpoint(async () => {
+  async function beforeChunk(): Promise<void> {
     if (!cut || clock() < cut.from || clock() >= cut.to) return
     if (cut.kind === 'reset') throw new Error('The link is cut.')
     await sleep(1000 * (cut.to - clock()))
-  })
-  const link: Passage = (bytes) => slowLink(BITS_PER_SECOND, ROUND_TRIP_MS / 2)(gate(bytes))
+  }
 
   async function* camera(): AsyncGenerator<Float32Array> {
     for (let frame = 0; frame < seconds * FRAMES_PER_SECOND; frame++) {
@@ -45,9 +43,11 @@ export async function film(
     }
   }
 
-  const client = await connect(await startRelay(address, link, link))
+  const relay = await startRelay(address, { ...LINK, beforeChunk })
+  const client = await connect(relay.address)
   try {
-    const model = await client.csps(name, { head })
+    // The images are public, and the server is the benchmark's own.
+    const model = await client.csps(name, { head, acceptLeak: true })
     await model.predict(images[0])
     started = performance.now()
     const shots: Shot[] = []
@@ -58,5 +58,6 @@ export async function film(
     return shots
   } finally {
     await client.close()
+    relay.close()
   }
 }

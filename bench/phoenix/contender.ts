@@ -1,25 +1,21 @@
-// One column of the benchmark: a Veil, a plan of one model, and the real servers and clients that run it.
+// One column of the benchmark: a plan of one model, and the real servers and clients that run it.
 
 import { fork } from 'node:child_process'
 import { once } from 'node:events'
-import { cp, rm, writeFile } from 'node:fs/promises'
+import { cp, readFile, rm, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { type BirpcReturn, createBirpc } from 'birpc'
-import type { PhoenixDescription, PlanName } from '../../common/models/description.js'
+import { spawnServer } from '../../cli/server-process.js'
+import { unlessMissing } from '../../common/files.js'
+import type { PhoenixDescription } from '../../common/models/description.js'
 import { packagePath } from '../../common/paths.js'
-import { moduleOf } from '../release.js'
 import type { ClientCalls, ClientSettings } from './client.js'
 
 export const CALLERS = Array.from({ length: 100 }, (_, index) => `caller-${index}`)
 
 export interface Entry {
-  readonly name: string
-  /** Of the Veil that runs both sides. */
-  readonly root: string
   readonly modelDirectory: string
   readonly description: PhoenixDescription
-  /** Absent for the release, which has no plans. */
-  readonly plan?: PlanName
   /** Holds both sides' keys. */
   readonly folder: string
 }
@@ -51,6 +47,7 @@ export class Contender {
     return contender
   }
 
+  /** Keys belong to an address, so a server that runs alone takes the address of the one before it. */
   async startServer(...flags: string[]): Promise<Server> {
     const paths = [
       '--models',
@@ -60,15 +57,19 @@ export class Contender {
       '--tokens-file',
       this.path('tokens'),
     ]
+    const isAlone = this.running.length === 0
+    const address = isAlone && (await unlessMissing(readFile(this.path('address'), 'utf8')))
+    const listen = address ? ['--listen', address] : []
     let metricsAddress: string | undefined
-    const server = await moduleOf(this.entry.root, 'cli/server-process.js').spawnServer(
-      [...paths, '--evaluator', 'native', '--metrics-listen', '127.0.0.1:0', ...flags],
+    const server = await spawnServer(
+      [...paths, ...listen, '--evaluator', 'native', '--metrics-listen', '127.0.0.1:0', ...flags],
       (line) => {
         if (!line.startsWith('{')) console.error(line)
         metricsAddress ??= /"metricsAddress":"([^"]+)"/.exec(line)?.[1]
       },
     )
     this.running.push(server)
+    if (isAlone) await writeFile(this.path('address'), server.address)
     return {
       ...server,
       async keyLoads() {
@@ -82,12 +83,11 @@ export class Contender {
 
   /** Starts a process, and waits until its model is open. */
   async startApp(address: string, caller = CALLERS[0]): Promise<App> {
-    const { root, description, plan } = this.entry
+    const { name, plan } = this.entry.description
     const settings: ClientSettings = {
-      root,
       address,
       keyDir: this.path('keys'),
-      model: description.name,
+      model: name,
       plan,
     }
     const child = fork(packagePath('dist/bench/phoenix/client.js'), [JSON.stringify(settings)], {

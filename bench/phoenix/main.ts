@@ -1,23 +1,18 @@
-// Phoenix from SDK to verdict, over gRPC: a table for each model, with a column for each plan and for the release.
+// Phoenix from SDK to verdict, over gRPC: a table for each model, with a column for each plan.
 
-import { existsSync } from 'node:fs'
 import { mkdtemp, rm } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
-import { isDeepStrictEqual } from 'node:util'
 import { Command, InvalidArgumentError } from 'commander'
 import { integerFrom } from '../../cli/flag-ranges.js'
 import { formatBytes, note } from '../../cli/terminal.js'
 import { PLAN_NAMES, type PlanName } from '../../common/models/description.js'
 import { packagePath } from '../../common/paths.js'
-import { PlainNetwork } from '../../compiler/graph/network.js'
 import { loadCompiledModel } from '../../compiler/store/load.js'
-import type { CompiledModel } from '../../compiler/store/model.js'
 import { planOf } from '../../engine/model/model.js'
 import { firstInputs } from '../inputs.js'
-import { buildRelease } from '../release.js'
 import { table } from '../report.js'
-import { CALLERS, Contender, type Entry } from './contender.js'
+import { CALLERS, Contender } from './contender.js'
 import type { Part } from './part.js'
 import { bulk } from './parts/bulk.js'
 import { memory, reloads } from './parts/callers.js'
@@ -38,7 +33,7 @@ const PARTS: Record<string, Part> = {
   memory,
   reloads,
   'one-thread': handicapped('on one thread', ['--threads', '1']),
-  'no-add-on': handicapped('without the add-on', ['--evaluator', 'wasm'], 2),
+  'no-add-on': handicapped('without the add-on', ['--evaluator', 'reference'], 2),
 }
 /** The one part that is about all the models together. */
 const SHARED_KEYS = 'shared-keys'
@@ -46,7 +41,6 @@ const EXAMPLE = `${packagePath('examples/models/mnist-phoenix')}=${packagePath('
 
 interface Flags {
   readonly plan?: PlanName[]
-  readonly release?: string
   readonly parts: string[]
   readonly predictions: number
   readonly rows: number
@@ -64,7 +58,6 @@ await new Command('npm run bench --')
     "a column for each of these plans; by default the model's first",
     someOf(PLAN_NAMES),
   )
-  .option('--release <models-dir>', 'a first column for release 0.1, for the models that it compiled to here')
   .option('--parts <a,b>', `of ${partNames.join(', ')}`, someOf(partNames), ['start', 'warm'])
   .option('--predictions <count>', 'turns at a warm prediction', integerFrom(1), 10)
   .option('--rows <count>', 'for scoring in bulk', integerFrom(1), 2000)
@@ -103,15 +96,9 @@ async function run(pairs: string[], flags: Flags): Promise<void> {
 async function measure(directory: string, data: string, folder: string, flags: Flags): Promise<string> {
   const model = await loadCompiledModel(directory)
   const { name, input } = model.description
-  const entries = (flags.plan ?? [undefined]).map((wanted): Omit<Entry, 'folder'> => {
-    const { description } = planOf(model, wanted)
-    const { plan } = description
-    return { name: plan, root: packagePath(), modelDirectory: directory, description, plan }
-  })
-  const released = flags.release && join(flags.release, name)
-  if (released && existsSync(released)) entries.unshift(await releasedEntry(model, released))
-  const contenders = await inTurn(entries, (entry) =>
-    Contender.open({ ...entry, folder: join(folder, name, entry.name) }),
+  const descriptions = (flags.plan ?? [undefined]).map((plan) => planOf(model, plan).description)
+  const contenders = await inTurn(descriptions, (description) =>
+    Contender.open({ modelDirectory: directory, description, folder: join(folder, name, description.plan) }),
   )
   const subject = {
     model,
@@ -128,24 +115,5 @@ async function measure(directory: string, data: string, folder: string, flags: F
     const figures = await PARTS[part](subject).finally(() => inTurn(contenders, (each) => each.stop()))
     rows.push(...Object.entries(figures).map(([heading, cells]) => [heading, ...cells]))
   }
-  return table([name, ...entries.map((entry) => entry.name)], rows)
-}
-
-async function releasedEntry(model: CompiledModel, modelDirectory: string): Promise<Omit<Entry, 'folder'>> {
-  const released = await loadCompiledModel(modelDirectory)
-  const [theirs, ours] = [released, model].map(({ original }) => {
-    const network = new PlainNetwork(original)
-    return network.logits(new Float64Array(network.inputs).fill(1))
-  })
-  // The release rounded its weights to float32.
-  const isSameNetwork = ours.every((logit, at) => Math.abs(logit - theirs[at]) < 1e-3 * (1 + Math.abs(logit)))
-  if (!isSameNetwork || !isDeepStrictEqual(released.description.certificate, model.description.certificate)) {
-    throw new Error(`${modelDirectory} has other weights or settings, so a ratio would mean nothing.`)
-  }
-  return {
-    name: 'release-0.1',
-    root: buildRelease(),
-    modelDirectory,
-    description: planOf(released).description,
-  }
+  return table([name, ...descriptions.map(({ plan }) => plan)], rows)
 }

@@ -16,7 +16,7 @@ const PREDICTIONS_IN_A_SPELL = 3
 
 const names = Array.from({ length: CALLERS }, (_, n) => `caller-${n}`)
 const server = await startServer(digitModels(), {
-  flags: [...tokensFor('classic', ...names), '--metrics-listen', '127.0.0.1:0'],
+  flags: [...tokensFor('heavy', ...names), '--metrics-listen', '127.0.0.1:0'],
 })
 const callers = names.map((token) => bareCaller(server.address, digitModel, { token }))
 const msOf = async (work) => {
@@ -74,16 +74,16 @@ test('a caller that stalls in mid-round leaves the others their rate', async () 
   if (!isShort) expect(share).toBeGreaterThanOrEqual(MIN_SHARE_BESIDE_A_STALL)
 })
 
-test("a caller of release 0.1 is served, and short predictions pass both its keys' loading and its work", async () => {
-  const classic = bareCaller(server.address, planOf(digitModel, 'classic'), { token: 'classic' })
-  await classic.upload()
+test('short predictions pass a long one, both while its keys load and while it computes', async () => {
+  const heavy = bareCaller(server.address, planOf(digitModel, 'one-round'), { token: 'heavy' })
+  await heavy.upload()
   const [light] = callers
   const beside = { 'loading keys': [], computing: [] }
   let phase = 'loading keys'
   const onResponse = ({ progress }) => {
     if (progress && !['queued', 'loading keys'].includes(progress.stage)) phase = 'computing'
   }
-  const long = msOf(() => classic.predict({ onResponse })).finally(() => {
+  const long = msOf(() => heavy.predict({ onResponse })).finally(() => {
     phase = undefined
   })
   while (phase) {
@@ -92,7 +92,7 @@ test("a caller of release 0.1 is served, and short predictions pass both its key
   }
   const counted = (times) => `${times.length}, the slowest in ${Math.round(Math.max(...times))} ms`
   report({
-    'seconds for the classic prediction, sharing its worker': (await long) / 1000,
+    'seconds for the one-round prediction, sharing its worker': (await long) / 1000,
     'light predictions that ended while its keys were loading': counted(beside['loading keys']),
     'and while it was computing': counted(beside.computing),
     'keys loaded, MB': (await server.metric('veil_loaded_key_bytes')) / 1e6,

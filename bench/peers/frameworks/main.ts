@@ -42,8 +42,7 @@ await new Command('node dist/bench/peers/frameworks/main.js')
   .parseAsync()
 
 async function compare(subject: Subject, flags: Flags): Promise<string> {
-  const { name, plans: all } = subject.model.description
-  const plans = all.filter((plan) => plan !== 'classic')
+  const { name, plans } = subject.model.description
   const veils = await inTurn(plans, (plan) => startVeil(subject, plan))
   const own: Answer[][] = veils.map(() => [])
   const rows: string[][] = []

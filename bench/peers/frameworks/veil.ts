@@ -4,7 +4,6 @@ import { encodeRow } from '../../../common/models/columns.js'
 import type { PlanName } from '../../../common/models/description.js'
 import { planCost } from '../../../common/models/traffic.js'
 import { classOf } from '../../../common/models/verdict.js'
-import { packagePath } from '../../../common/paths.js'
 import { planOf } from '../../../engine/model/model.js'
 import { simulatedRunner } from '../../../evaluation/runners.js'
 import { Contender as Deployment } from '../../phoenix/contender.js'
@@ -17,14 +16,7 @@ export async function startVeil(
 ): Promise<Contender> {
   const plan = planOf(model, name)
   const { description } = plan
-  const deployment = await Deployment.open({
-    name,
-    root: packagePath(),
-    modelDirectory,
-    description,
-    plan: name,
-    folder: `${folder}/${name}`,
-  })
+  const deployment = await Deployment.open({ modelDirectory, description, folder: `${folder}/${name}` })
   const server = await deployment.startServer()
   const app = await deployment.startApp(server.address)
   return {

@@ -6,7 +6,7 @@ import type { Encryption } from '../../../common/models/description.js'
 import { inputShape, refreshShapes } from '../../../common/models/traffic.js'
 import type { Ciphertext, EncryptedEvaluator, EvaluationKey } from '../../../engine/evaluator.js'
 import { type NativeOptions, openNativeEvaluator } from '../../../engine/evaluators/native/index.js'
-import { Executor, type Run } from '../../../engine/program/executor.js'
+import { type Execution, Executor } from '../../../engine/program/executor.js'
 import { Cipher, generateKeyDigits, generateSecretKey } from '../../../sdk/phoenix/crypto/index.js'
 import { probeKernels } from '../../native/probe.js'
 import type { Contender } from './contender.js'
@@ -66,7 +66,7 @@ export class Veil implements Contender {
     const input = evaluator.dropTo(this.input, tasks.programs[task].instructions[0].primes)
     const keyAt = (index: number) => keys[index] as EvaluationKey
     const start = performance.now()
-    this.result = this.finish(this.executors[task].run([input], keyAt, tasks.perturbations))
+    this.result = this.finish(this.executors[task].execute([input], keyAt, tasks.perturbations))
     return (performance.now() - start) / 1000
   }
 
@@ -91,11 +91,11 @@ export class Veil implements Contender {
     this.evaluator.close()
   }
 
-  private finish(run: Run): Ciphertext {
+  private finish(execution: Execution): Ciphertext {
     const { evaluator, answers } = this
     for (let answer: Ciphertext | undefined; ; ) {
-      const { done, value } = run.next(answer)
-      if (done) return value
+      const { done, value } = execution.next(answer)
+      if (done) return value[0]
       if (value.kind === 'send') answers[value.index] ??= this.refreshed(value.ciphertext, value.index)
       answer = value.kind === 'receive' ? evaluator.dropTo(answers[value.index], value.primes) : undefined
     }

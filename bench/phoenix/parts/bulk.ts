@@ -21,8 +21,7 @@ export const bulk: Part = async ({ model, contenders, rows }) => {
     }))
   await inTurn(apps, ({ calls }) => calls.score(rows.slice(0, WARM_UP_ROWS), 1))
   const once = await inTurn(apps, (_, side) => score(side, 1))
-  // The release would take too long.
-  const often = await inTurn(contenders, async ({ entry }, side) => entry.plan && score(side, REPEATS))
+  const often = await inTurn(apps, (_, side) => score(side, REPEATS))
 
   const original = new PlainNetwork(model.original)
   const classes = rows.map((row) => classOf(original.logits(encodeRow(model.description.input, row))))
@@ -34,8 +33,8 @@ export const bulk: Part = async ({ model, contenders, rows }) => {
     ),
     'client and server peak': once.map(({ peaks }) => peaks.map(formatBytes).join(', ')),
     [`${REPEATS} times the rows, times as long`]: often.map((run, side) =>
-      run ? (run.seconds / once[side].seconds).toFixed(1) : '',
+      (run.seconds / once[side].seconds).toFixed(1),
     ),
-    '… client and server peak': often.map((run) => run?.peaks.map(formatBytes).join(', ') ?? ''),
+    '… client and server peak': often.map(({ peaks }) => peaks.map(formatBytes).join(', ')),
   }
 }

@@ -1,10 +1,10 @@
 // The rate of two busy callers while a third has been asked for a refresh and does not answer.
 
 import { EventEmitter, once } from 'node:events'
+import { startRelay } from '../../relay.js'
 import { spread } from '../../report.js'
 import { CALLERS, type Contender } from '../contender.js'
 import type { Part } from '../part.js'
-import { checkpoint, startRelay } from '../relay.js'
 import { inTurn, timed } from '../turns.js'
 
 const TURNS = 3
@@ -59,13 +59,15 @@ interface StallingLink {
 async function startStallingLink(server: string): Promise<StallingLink> {
   const events = new EventEmitter()
   let bytesLeft = Infinity
-  const up = checkpoint(() => bytesLeft <= 0 && once(events, 'resume'))
-  const down = checkpoint(({ length }) => {
-    bytesLeft -= length
-    if (bytesLeft <= 0) events.emit('stall')
+  const { address } = await startRelay(server, {
+    beforeChunk(direction, { length }) {
+      if (direction === 'up') return bytesLeft <= 0 && once(events, 'resume')
+      bytesLeft -= length
+      if (bytesLeft <= 0) events.emit('stall')
+    },
   })
   return {
-    address: await startRelay(server, up, down),
+    address,
     stallInNextRound() {
       bytesLeft = BYTES_INTO_A_ROUND
       return once(events, 'stall')

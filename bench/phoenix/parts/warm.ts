@@ -19,8 +19,7 @@ export const warm: Part = async ({ model, contenders, inputs }) => {
     sent: firsts.map(({ bytesSent }) => formatBytes(bytesSent)),
     received: firsts.map(({ bytesReceived }) => formatBytes(bytesReceived)),
     'both ways': firsts.map(({ bytesSent, bytesReceived }) => formatBytes(bytesSent + bytesReceived)),
-    // The release has one round, and does not say so.
-    rounds: firsts.map(({ rounds = 1 }) => String(rounds)),
+    rounds: firsts.map(({ rounds }) => String(rounds)),
     keys: contenders.map(({ entry }) => formatBytes(planCost(entry.description).keyBytes)),
     'server peak': await inTurn(servers, async ({ pid }) => formatBytes((await memoryOf(pid)).peak)),
     'certified, and falsely so': answers.warm.map((each) => checkCertificates(model, inputs, each)),
