@@ -1,10 +1,12 @@
-// CSPS without a network. Unbinding keeps a tensor's energy whatever the secret, so a reply that holds c throughout
-// reaches the head with a root mean square of c, and this head names the class nearest to that.
+// CSPS without a network. The reply carries the class in the only thing that survives unbinding with an unknown
+// secret: its energy. A channel that holds one impulse of height c reaches the head with an energy of c² under `unit`,
+// and of c² times the input's under `phase`. There each input channel gets a second impulse, of height 1, and the head
+// divides by its energy. An input of only zeros leaves no energy under `phase`, so no reply can set its class.
 
 import { toFloat16 } from '../common/csps/float16.js'
 import { type CspsDescription, featureCount, parseDescription } from '../common/models/description.js'
 import { DataType, encodeModel } from '../common/onnx/protobuf.js'
-import { demand } from '../compiler/settings.js'
+import { checkArgument } from './arguments.js'
 import { type CspsSpec, termsOf } from './specs.js'
 
 /** Past this, float16 does not hold every whole number. */
@@ -13,13 +15,27 @@ const MAX_LABELS = 2048
 const SHARPNESS = -10
 
 export function describeCsps(spec: CspsSpec): CspsDescription {
-  const { labels, input } = spec
-  demand(labels.length <= MAX_LABELS, `There are ${labels.length} labels, and the limit is ${MAX_LABELS}.`)
-  return parseDescription({ ...termsOf(spec), binding: 'unit', outputShape: input.shape }) as CspsDescription
+  const { labels, input, binding = 'phase' } = spec
+  checkArgument(
+    labels.length <= MAX_LABELS,
+    `There are ${labels.length} labels, and the limit is ${MAX_LABELS}.`,
+  )
+  const [channels, ...sides] = input.shape
+  const outputShape = [binding === 'phase' ? 2 * channels : channels, ...sides]
+  return parseDescription({ ...termsOf(spec), binding, outputShape }) as CspsDescription
 }
 
-export function replyOf({ outputShape }: CspsDescription, winner: number): Uint8Array {
-  return toFloat16(new Float32Array(featureCount(outputShape)).fill(winner))
+function isReference({ binding }: CspsDescription, channel: number): boolean {
+  return binding === 'phase' && channel % 2 === 1
+}
+
+export function replyOf(description: CspsDescription, winner: number): Uint8Array {
+  const [channels, height, width] = description.outputShape
+  const reply = new Float32Array(featureCount(description.outputShape))
+  for (let channel = 0; channel < channels; channel++) {
+    reply[channel * height * width] = isReference(description, channel) ? 1 : winner
+  }
+  return toFloat16(reply)
 }
 
 function batchOf(name: string, shape: readonly number[]): object {
@@ -32,8 +48,14 @@ function constant(name: string, values: readonly number[]): object {
   return { name, dims: [values.length], dataType: DataType.float32, rawData }
 }
 
-export function headOf({ name, version, binding, labels, input, outputShape }: CspsDescription): Uint8Array {
+export function headOf(description: CspsDescription): Uint8Array {
+  const { name, version, binding, labels, input, outputShape } = description
+  const [channels, height, width] = outputShape
   const size = featureCount(outputShape)
+  const references = Array.from({ length: size }, (_, at) =>
+    Number(isReference(description, Math.floor(at / (height * width)))),
+  )
+  const column = (name: string, values: number[]) => ({ ...constant(name, values), dims: [size, 1] })
   const node = (output: string, opType: string, ...input: string[]) => ({ opType, input, output: [output] })
   const terms = { formatVersion: 1, model: name, version, binding, labels, input, outputShape }
   return encodeModel({
@@ -45,15 +67,21 @@ export function headOf({ name, version, binding, labels, input, outputShape }: C
       input: [batchOf('unbound', outputShape)],
       output: [batchOf('logits', [labels.length])],
       initializer: [
-        { ...constant('shares', new Array(size).fill(1 / size)), dims: [size, 1] },
+        column(
+          'isClass',
+          references.map((reference) => 1 - reference),
+        ),
+        binding === 'phase' ? column('isReference', references) : constant('reference', [channels]),
         constant('classes', [...labels.keys()]),
         constant('sharpness', [SHARPNESS]),
       ],
       node: [
         node('flat', 'Flatten', 'unbound'),
         node('squares', 'Mul', 'flat', 'flat'),
-        node('mean', 'MatMul', 'squares', 'shares'),
-        node('root', 'Sqrt', 'mean'),
+        node('energy', 'MatMul', 'squares', 'isClass'),
+        ...(binding === 'phase' ? [node('reference', 'MatMul', 'squares', 'isReference')] : []),
+        node('ratio', 'Div', 'energy', 'reference'),
+        node('root', 'Sqrt', 'ratio'),
         node('gaps', 'Sub', 'root', 'classes'),
         node('distances', 'Mul', 'gaps', 'gaps'),
         node('logits', 'Mul', 'distances', 'sharpness'),

@@ -5,7 +5,8 @@ import { type ErrorCode, VeilError } from '../common/errors.js'
 import { BusyError } from '../common/grpc/status.js'
 import { assertUsable } from '../common/models/consistency.js'
 import type { ModelDescription } from '../common/models/description.js'
-import { demand } from '../compiler/settings.js'
+import type { ServedModel, ServedPlan } from '../services/models/catalog.js'
+import { checkArgument } from './arguments.js'
 import { describeCsps, headOf } from './csps.js'
 import { describePhoenix, MAX_SCORE } from './phoenix.js'
 import { Script } from './script.js'
@@ -27,7 +28,7 @@ export interface TestModel {
   abstain(repeat?: Repeat): void
   /** Fails predictions with this code. `OUT_OF_PLANNED_RANGE` is Phoenix's alone. */
   fail(code: Failure | 'OUT_OF_PLANNED_RANGE', repeat?: Repeat): void
-  /** Never answers, for testing timeouts and cancellation. */
+  /** Does not answer, for testing timeouts and cancellation. */
   hang(repeat?: Repeat): void
 }
 
@@ -41,26 +42,31 @@ const RETRY_HINT_MS = 10
 
 /** A real server that is busy says when to try again. */
 export function failureOf(code: Failure): VeilError {
-  demand(status[code] > status.OK, `A server has no status ${JSON.stringify(code)} to fail with.`)
+  checkArgument(status[code] > status.OK, `A server has no status ${JSON.stringify(code)} to fail with.`)
   const message = `The test server was told to fail with ${code}.`
   return code === 'RESOURCE_EXHAUSTED' ? new BusyError(message, RETRY_HINT_MS) : new VeilError(code, message)
 }
 
 export class ScriptedModel implements TestModel {
-  /** One for each plan, by preference. */
-  readonly descriptions: readonly ModelDescription[]
+  /** As the services see it. */
+  readonly served: ServedModel<ServedPlan>
   readonly description: ModelDescription
   readonly script = new Script<Step>({ kind: 'class', class: 0 })
 
   constructor(spec: ModelSpec) {
-    this.descriptions = spec.scheme === 'csps' ? [describeCsps(spec)] : describePhoenix(spec)
-    for (const description of this.descriptions) assertUsable(description, 'INVALID_ARGUMENT')
-    this.description = this.descriptions[0]
+    if (spec.scheme === 'csps') {
+      this.served = { description: describeCsps(spec), network: new Uint8Array() }
+    } else {
+      const plans = describePhoenix(spec).map((description) => ({ description }))
+      this.served = { description: plans[0].description, plans }
+    }
+    this.description = this.served.description
+    assertUsable(this.description, 'INVALID_ARGUMENT')
   }
 
   get head(): Uint8Array {
     const { description } = this
-    demand(description.scheme === 'csps', `${description.name} is a Phoenix model, and has no head.`)
+    checkArgument(description.scheme === 'csps', `${description.name} is a Phoenix model, and has no head.`)
     return headOf(description)
   }
 
@@ -72,14 +78,23 @@ export class ScriptedModel implements TestModel {
   }
 
   abstain({ times }: Repeat = {}): void {
-    demand(Boolean(this.certificate), `${this.description.name} gives no certificate, so it never abstains.`)
+    checkArgument(
+      Boolean(this.certificate),
+      `${this.description.name} gives no certificate, so it never abstains.`,
+    )
     this.script.add({ kind: 'abstention' }, times)
   }
 
   fail(code: Failure | 'OUT_OF_PLANNED_RANGE', { times }: Repeat = {}): void {
-    const isRuin = code === 'OUT_OF_PLANNED_RANGE'
-    demand(!isRuin || this.description.scheme === 'phoenix', 'Only a Phoenix model has a planned range.')
-    this.script.add(isRuin ? { kind: 'out of range' } : { kind: 'failure', error: failureOf(code) }, times)
+    const isOutOfRange = code === 'OUT_OF_PLANNED_RANGE'
+    checkArgument(
+      !isOutOfRange || this.description.scheme === 'phoenix',
+      'Only a Phoenix model has a planned range.',
+    )
+    this.script.add(
+      isOutOfRange ? { kind: 'out of range' } : { kind: 'failure', error: failureOf(code) },
+      times,
+    )
   }
 
   hang({ times }: Repeat = {}): void {
@@ -92,25 +107,28 @@ export class ScriptedModel implements TestModel {
 
   private classStep(label: string, votes: number | undefined): Step {
     const { name, labels } = this.description
-    demand(labels.includes(label), `${name} has no label ${JSON.stringify(label)}.`)
+    checkArgument(labels.includes(label), `${name} has no label ${JSON.stringify(label)}.`)
     if (votes !== undefined) {
-      demand(this.certificate !== undefined, `${name} gives no certificate, so it has no votes.`)
+      checkArgument(this.certificate !== undefined, `${name} gives no certificate, so it has no votes.`)
       const { votesNeeded, samples } = this.certificate
       const canCertify = Number.isInteger(votes) && votes >= votesNeeded && votes <= samples
-      demand(canCertify, `${name} certifies with ${votesNeeded} to ${samples} votes, and not with ${votes}.`)
+      checkArgument(
+        canCertify,
+        `${name} certifies with ${votesNeeded} to ${samples} votes, and not with ${votes}.`,
+      )
     }
     return { kind: 'class', class: labels.indexOf(label), votes }
   }
 
   private scoresStep(scores: readonly number[]): Step {
     const { description } = this
-    demand(
+    checkArgument(
       description.scheme === 'phoenix' && !description.certificate,
       `${description.name} reveals no scores.`,
     )
     const { length } = description.result.slots
     const isFit = scores.length === length && scores.every((score) => Math.abs(score) < MAX_SCORE)
-    demand(isFit, `${description.name} gives ${length} numbers, each between ±${MAX_SCORE}.`)
+    checkArgument(isFit, `${description.name} gives ${length} numbers, each between ±${MAX_SCORE}.`)
     return { kind: 'scores', scores: [...scores] }
   }
 }

@@ -5,13 +5,13 @@ import { encodePeriod } from '../common/ckks/encoder.js'
 import { Ntt } from '../common/ckks/ntt.js'
 import { packRows } from '../common/ckks/residues.js'
 import {
-  featureCount,
+  type CertificateSettings,
   isRegression,
   type PhoenixDescription,
   PLAN_NAMES,
   parseDescription,
 } from '../common/models/description.js'
-import { settleCertificate } from '../compiler/settings.js'
+import { certifiedRadius, votesNeeded } from '../common/statistics.js'
 import type { Step } from './model.js'
 import { type PhoenixSpec, termsOf } from './specs.js'
 
@@ -32,13 +32,18 @@ const DEFAULT_CERTIFICATE = {
   argmax: 'minimax',
 } as const
 
-/** Under every plan, since an app may insist on one. */
+function certificateOf(spec: PhoenixSpec): CertificateSettings {
+  const settings = { ...DEFAULT_CERTIFICATE, ...spec.certificate }
+  const { noise, tau, alpha, samples } = settings
+  return { ...settings, votesNeeded: votesNeeded(samples, tau, alpha), radius: certifiedRadius(noise, tau) }
+}
+
+/** One description for each plan, since an app may insist on one. */
 export function describePhoenix(spec: PhoenixSpec): PhoenixDescription[] {
-  const { reveal = 'verdict', link, labels, input } = spec
-  const features = featureCount(input.shape)
+  const { reveal = 'verdict', link, labels } = spec
   const revealed =
     reveal === 'verdict'
-      ? { certificate: settleCertificate({ ...DEFAULT_CERTIFICATE, ...spec.certificate }, features) }
+      ? { certificate: certificateOf(spec) }
       : { link, ...(reveal === 'values' && { labels: [] }) }
   // Nothing uses the key. It is asked for so that an app meets key making and upload.
   const keys = [{ kind: 'relinearization', primes: PRIMES.length }]
@@ -53,8 +58,7 @@ export function describePhoenix(spec: PhoenixSpec): PhoenixDescription[] {
     result: { version: 1, primes: PRIMES.length, scale: SCALE, slots: [...labels.keys()], limit: MAX_SCORE },
   }
   return PLAN_NAMES.map(
-    (plan) =>
-      parseDescription({ ...shared, plan, formatVersion: plan === 'classic' ? 1 : 2 }) as PhoenixDescription,
+    (plan) => parseDescription({ ...shared, plan, formatVersion: 2 }) as PhoenixDescription,
   )
 }
 

@@ -1,4 +1,4 @@
-// A server in the test's own process. Its ports, call handling and key exchange are the real server's.
+// A server in the test's own process. Its ports and services are the real server's, and only its models are scripted.
 
 import { mkdtemp, rm } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
@@ -7,18 +7,22 @@ import { pino } from 'pino'
 import { VeilError } from '../common/errors.js'
 import { CspsInference, KeyExchange, Models, PhoenixInference } from '../common/grpc/contract.js'
 import { Calls } from '../services/calls.js'
+import { cspsService } from '../services/csps/service.js'
 import { bearerOf, type Identify } from '../services/identity/identify.js'
 import { KeySets, keyLimitsOf } from '../services/key-exchange/key-sets.js'
 import { openKeyStore } from '../services/key-exchange/open-store.js'
 import { keyExchangeService } from '../services/key-exchange/service.js'
 import { Admission } from '../services/limits/admission.js'
+import { ModelCatalog } from '../services/models/catalog.js'
+import { modelsService } from '../services/models/service.js'
 import type { Observer } from '../services/operations/observer.js'
+import { phoenixService } from '../services/phoenix/service.js'
 import { Ports } from '../services/ports.js'
 import { DEFAULT_SETTINGS } from '../services/settings.js'
-import { Catalogue } from './catalogue.js'
-import { type Failure, failureOf, type Repeat, type TestModel } from './model.js'
+import { checkArgument } from './arguments.js'
+import { type Failure, failureOf, type Repeat, ScriptedModel, type TestModel } from './model.js'
+import { scriptedFrameRunner, scriptedPredictor } from './runners.js'
 import { Script } from './script.js'
-import { cspsService, modelsService, phoenixService } from './services.js'
 import { DEFAULT_MODELS, type ModelSpec } from './specs.js'
 
 export interface TestServerOptions {
@@ -73,7 +77,17 @@ function recorder(calls: TestCall[]): Observer {
 
 export async function startTestServer(options: TestServerOptions = {}): Promise<TestServer> {
   const { models = DEFAULT_MODELS, tokens, origins } = options
-  const catalogue = new Catalogue(models)
+  const scripted = new Map(models.map((spec) => [spec.name, new ScriptedModel(spec)]))
+  checkArgument(scripted.size === models.length, 'Two models have the same name.')
+  function model(name: string): ScriptedModel {
+    const found = scripted.get(name)
+    if (!found) throw new VeilError('NOT_FOUND', `No model named ${name} is served.`)
+    return found
+  }
+  const nextStep = (name: string) => model(name).script.next()
+  const catalog = new ModelCatalog()
+  catalog.serve([...scripted.values()].map(({ served }) => served))
+
   const log = pino({ enabled: false })
   const folder = await mkdtemp(join(tmpdir(), 'veil-testing-'))
   const settings = {
@@ -90,9 +104,12 @@ export async function startTestServer(options: TestServerOptions = {}): Promise<
     const failure = outage.next()
     if (failure) throw failure
   }
-  const identify: Identify = ({ metadata }) => {
-    checkOutage()
-    const token = bearerOf(metadata) ?? ''
+  const identified = new WeakSet<object>()
+  const identify: Identify = (call) => {
+    // A long stream is identified again every second, which must not use up `times`.
+    if (!identified.has(call)) checkOutage()
+    identified.add(call)
+    const token = bearerOf(call.metadata) ?? ''
     if (tokens && !tokens.includes(token)) throw new VeilError('UNAUTHENTICATED', 'The token is not known.')
     return `token:${token}`
   }
@@ -100,11 +117,26 @@ export async function startTestServer(options: TestServerOptions = {}): Promise<
   const rules = { identify, admission: new Admission(settings), observers: [recorder(seen)] }
   const calls = new Calls(log, { ...rules, idleMs: settings.idleSeconds * 1000 })
 
+  // The service looks up the model of each message, so an outage reaches a stream that is already open.
+  const cspsModels: Pick<ModelCatalog, 'require'> = {
+    require(scheme, ref) {
+      checkOutage()
+      return catalog.require(scheme, ref)
+    },
+  }
+  const neverStopping = new AbortController().signal
+
   const ports = new Ports(settings, undefined, calls.faults, log)
-  ports.addService(Models, modelsService(calls, catalogue))
-  ports.addService(KeyExchange, keyExchangeService(calls, catalogue, keySets, { prepare() {} }))
-  ports.addService(PhoenixInference, phoenixService(calls, catalogue))
-  ports.addService(CspsInference, cspsService(calls, catalogue, checkOutage))
+  ports.addService(Models, modelsService(calls, catalog))
+  ports.addService(KeyExchange, keyExchangeService(calls, catalog, keySets, { prepare() {} }))
+  ports.addService(
+    PhoenixInference,
+    phoenixService(calls, catalog, keySets, scriptedPredictor(nextStep), settings.pausedSeconds * 1000),
+  )
+  ports.addService(
+    CspsInference,
+    cspsService(calls, cspsModels, scriptedFrameRunner(nextStep), neverStopping),
+  )
   const { address, webAddress } = await ports.listen()
   ports.health.setReady(true)
 
@@ -123,7 +155,7 @@ export async function startTestServer(options: TestServerOptions = {}): Promise<
     webUrl: `ws://${webAddress}`,
     keyDir: join(folder, 'client-keys'),
     calls: seen,
-    model: (name) => catalogue.find({ name }),
+    model,
     fail: (code, { times } = {}) => outage.add(failureOf(code), times),
     recover: () => outage.add(undefined),
     close,

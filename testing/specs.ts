@@ -1,7 +1,12 @@
 // What a test says of the models that it wants served.
 
 import { createHash } from 'node:crypto'
-import type { CertificateSettings, InputDescription, Link } from '../common/models/description.js'
+import type {
+  CertificateSettings,
+  CspsDescription,
+  InputDescription,
+  Link,
+} from '../common/models/description.js'
 
 /** The range is 0 to 1 unless it is given. */
 export type InputSpec = Pick<InputDescription, 'shape'> & Partial<InputDescription>
@@ -26,6 +31,8 @@ export interface PhoenixSpec extends Spec {
 
 export interface CspsSpec extends Spec {
   scheme: 'csps'
+  /** `phase` unless it is given. An app opens a `unit` model only with `acceptLeak`. */
+  binding?: CspsDescription['binding']
 }
 
 export type ModelSpec = PhoenixSpec | CspsSpec

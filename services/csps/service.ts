@@ -7,10 +7,15 @@ import type { FrameReply } from '../../common/generated/veil/v1/FrameReply.js'
 import { toStatus } from '../../common/node/status.js'
 import { abortable } from '../../common/waiting.js'
 import type { Calls } from '../calls.js'
-import type { ModelRegistry } from '../models/registry.js'
+import type { ModelCatalog } from '../models/catalog.js'
 import type { MainNetwork } from './model.js'
 import { ReplyQueue } from './reply-queue.js'
-import type { NetworkRunner } from './runner.js'
+
+/** Computes each frame's reply. A server's is its `NetworkRunner`. */
+export interface FrameRunner {
+  readonly workers: number
+  run(model: MainNetwork, tensor: Uint8Array, callEnded: AbortSignal): Promise<Uint8Array>
+}
 
 /** Beyond one for each worker. Enough to keep them busy, and few enough that no caller holds up the others. */
 const SPARE_BATCHES_PER_STREAM = 2
@@ -18,20 +23,20 @@ const SPARE_BATCHES_PER_STREAM = 2
 /** When `stopping` aborts, each stream answers what it has read and ends with the signal's reason. */
 export function cspsService(
   calls: Calls,
-  registry: ModelRegistry,
-  runner: NetworkRunner,
+  catalog: Pick<ModelCatalog, 'require'>,
+  runner: FrameRunner,
   stopping: AbortSignal,
 ): CspsInferenceHandlers {
   setMaxListeners(0, stopping)
   return {
-    Infer: calls.duplex(async (requests, send, { log, note, confirmCaller }) => {
+    Infer: calls.duplex(async (requests, send, { signal, log, note, confirmCaller }) => {
       const replies = new ReplyQueue(send, runner.workers + SPARE_BATCHES_PER_STREAM)
       const totals = { model: '', version: '', frames: 0, failedFrames: 0 }
 
       async function answer(model: MainNetwork, { id, tensor }: Frame__Output): Promise<FrameReply> {
         totals.frames++
         try {
-          return { id, tensor: await runner.run(model, tensor) }
+          return { id, tensor: await runner.run(model, tensor, signal) }
         } catch (error) {
           const { code, details: message } = toStatus(error)
           totals.failedFrames++
@@ -45,7 +50,7 @@ export function cspsService(
           const { done, value: request } = await abortable(requests.next(), stopping)
           if (done) return
           await confirmCaller()
-          const model = registry.require('csps', request.model)
+          const model = catalog.require('csps', request.model)
           totals.model = model.description.name
           totals.version = model.description.version
           const size = batchSize(model.description)

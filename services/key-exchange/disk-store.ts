@@ -13,14 +13,14 @@ import { join } from 'node:path'
 import { VeilError } from '../../common/errors.js'
 import { isSystemError, unlessMissing } from '../../common/files.js'
 import { BusyError } from '../../common/grpc/status.js'
-import { DIGEST, type KeyPart } from '../../common/key-sets.js'
+import { DIGEST, type KeyPart, UPLOAD_ID } from '../../common/key-sets.js'
 import {
-  type Holding,
+  ENTRY_KINDS,
+  type EntryRef,
   type KeyStore,
-  type Place,
-  SHELVES,
   type StoredKeySet,
   type StoredPart,
+  type StoreEntry,
 } from './store.js'
 
 const MANIFEST = 'manifest.json'
@@ -99,7 +99,7 @@ export class DiskKeyStore implements KeyStore {
     } catch (error) {
       // Another commit of the same set may have come first.
       if (!(await this.find(owner, keySetId))) explain(error)
-      await this.delete({ owner, shelf: 'uploads', id: uploadId })
+      await this.delete({ owner, kind: 'uploads', id: uploadId })
     }
   }
 
@@ -121,33 +121,35 @@ export class DiskKeyStore implements KeyStore {
     await unlessMissing(utimes(join(this.root, owner, 'sets', keySetId), now, now))
   }
 
-  async holdings(onlyOwner?: string): Promise<Holding[]> {
+  async entries(onlyOwner?: string): Promise<StoreEntry[]> {
     const owners = onlyOwner ? [onlyOwner] : (await namesIn(this.root)).filter((name) => DIGEST.test(name))
-    const holdings: Holding[] = []
+    const entries: StoreEntry[] = []
     for (const owner of owners) {
-      for (const shelf of SHELVES) {
-        for (const id of await namesIn(join(this.root, owner, shelf))) {
-          const holding = await unlessMissing(this.measure({ owner, shelf, id }))
-          if (holding) holdings.push(holding)
+      for (const kind of ENTRY_KINDS) {
+        for (const id of await namesIn(join(this.root, owner, kind))) {
+          // Whatever else lies here is not the store's to count or to expire.
+          if (!DIGEST.test(id) && !UPLOAD_ID.test(id)) continue
+          const entry = await unlessMissing(this.measure({ owner, kind, id }))
+          if (entry) entries.push(entry)
         }
       }
     }
-    return holdings
+    return entries
   }
 
-  async delete({ owner, shelf, id }: Place): Promise<void> {
+  async delete({ owner, kind, id }: EntryRef): Promise<void> {
     const litter = await this.scratchPath()
-    await unlessMissing(rename(join(this.root, owner, shelf, id), litter))
+    await unlessMissing(rename(join(this.root, owner, kind, id), litter))
     await rm(litter, { recursive: true, force: true })
   }
 
   close(): void {}
 
-  private async measure(place: Place): Promise<Holding> {
-    const folder = join(this.root, place.owner, place.shelf, place.id)
+  private async measure(ref: EntryRef): Promise<StoreEntry> {
+    const folder = join(this.root, ref.owner, ref.kind, ref.id)
     const files = await Promise.all((await indicesIn(folder)).map((index) => stat(join(folder, `${index}`))))
     const bytes = files.reduce((sum, { size }) => sum + sizeOfPart(size), 0)
-    return { ...place, bytes, touched: (await stat(folder)).mtime, isCommitted: place.shelf === 'sets' }
+    return { ...ref, bytes, touched: (await stat(folder)).mtime, isCommitted: ref.kind === 'sets' }
   }
 
   private async scratchPath(): Promise<string> {

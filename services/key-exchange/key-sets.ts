@@ -1,27 +1,29 @@
 // The rules of key sets, the same on every store: what makes an upload complete, that nothing is used unchecked,
-// that a damaged set is dropped so that its owner uploads it again, and that an unused one expires.
+// that a set which fails its digests is dropped so that its owner uploads it again, and that an unused one expires.
+// A set whose manifest cannot be read counts as absent, and stays until it expires or a whole copy takes its place.
 
 import type { Logger } from 'pino'
 import { z } from 'zod'
 import { VeilError } from '../../common/errors.js'
 import { type KeyPart, keySetId, layoutDigest, partSizes, sha256 } from '../../common/key-sets.js'
 import type { Encryption } from '../../common/models/description.js'
-import { parseStored } from '../../common/stored.js'
 import type { ServerSettings } from '../settings.js'
 import { type QuotaLimits, Quotas } from './quotas.js'
-import type { Holding, KeyStore, Shelf, StoredPart } from './store.js'
+import type { EntryKind, KeyStore, StoredPart, StoreEntry } from './store.js'
 
 const FORMAT_VERSION = 1
 const HOUR_MS = 3_600_000
 /** An upload that gains no part for this long is deleted. */
 const UPLOAD_TTL_MS = 6 * HOUR_MS
 const SWEEP_INTERVAL_MS = 10 * 60_000
-/** Recording a use is a write, so it waits until it puts off expiry by this share of the time to live. */
+/** Recording a use is a write, so it is skipped unless it would delay expiry by this share of the time to live. */
 const RENEWAL_SHARE = 0.001
 
 const manifestSchema = z.object({ layout: z.string(), size: z.int(), partDigests: z.array(z.string()) })
 
-export interface KeySet extends z.infer<typeof manifestSchema> {
+type Manifest = z.infer<typeof manifestSchema>
+
+export interface KeySet extends Manifest {
   readonly caller: string
   readonly id: string
   readonly expiresAt: Date
@@ -50,6 +52,22 @@ export interface OfferedPart extends Omit<KeyPart, 'bytes'> {
 /** A caller's name is any text, so stores know it by a digest. */
 const ownerOf = (caller: string) => sha256(caller)
 const sum = (sizes: number[]) => sizes.reduce((total, size) => total + size, 0)
+
+/** Undefined if it cannot be read. A later format is an error, since uploading the set again would not help. */
+function parseManifest(text: string): Manifest | undefined {
+  let stored: { formatVersion?: unknown } | null
+  try {
+    stored = JSON.parse(text)
+  } catch {
+    return undefined
+  }
+  const format = stored?.formatVersion
+  if (Number(format) > FORMAT_VERSION) {
+    const message = `The stored key set has format ${format}, and needs a newer Veil on the server.`
+    throw new VeilError('UNIMPLEMENTED', message)
+  }
+  return format === FORMAT_VERSION ? manifestSchema.safeParse(stored).data : undefined
+}
 
 export class KeySets {
   private readonly sweeper = setInterval(() => this.sweep(), SWEEP_INTERVAL_MS).unref()
@@ -99,7 +117,7 @@ export class KeySets {
 
   async commit(caller: string, uploadId: string, id: string, encryption: Encryption): Promise<KeySet> {
     const parts = await this.listParts(caller, uploadId)
-    // Looking second sees a commit that took the parts away while they were being listed.
+    // Checked after the listing, since a concurrent commit may have moved the parts into the set meanwhile.
     const existing = await this.use(caller, id)
     if (existing) {
       await this.deleteUpload(caller, uploadId)
@@ -118,6 +136,9 @@ export class KeySets {
     }
     const manifest = { layout, size: sum(sizes), partDigests }
     const text = JSON.stringify({ formatVersion: FORMAT_VERSION, ...manifest })
+    // The upload has every byte that the id names, so nothing is lost with an unreadable set of that id.
+    const stored = await this.store.find(ownerOf(caller), id)
+    if (stored && !parseManifest(stored.manifest)) await this.delete(caller, id)
     await this.store.commit(ownerOf(caller), uploadId, id, text)
     await this.quotas.recount(ownerOf(caller))
     return { ...manifest, caller, id, expiresAt: this.expiryAfter(new Date()) }
@@ -126,9 +147,10 @@ export class KeySets {
   async find(caller: string, id: string): Promise<KeySet | undefined> {
     const stored = await this.store.find(ownerOf(caller), id)
     if (!stored) return undefined
-    const manifest = parseStored(stored.manifest, manifestSchema, FORMAT_VERSION, 'The stored key set')
+    const manifest = parseManifest(stored.manifest)
     const expiresAt = this.expiryAfter(stored.lastUsed)
-    if (!manifest || keySetId(manifest.layout, manifest.partDigests) !== id) await this.drop(caller, id)
+    if (!manifest) this.log.warn({ caller, keySet: id }, 'unreadable key set left in place')
+    else if (keySetId(manifest.layout, manifest.partDigests) !== id) await this.drop(caller, id)
     else if (expiresAt <= new Date()) await this.delete(caller, id)
     else return { ...manifest, caller, id, expiresAt }
   }
@@ -160,13 +182,13 @@ export class KeySets {
   /** Deletes what has expired, and counts the rest. It runs by itself, and never fails. */
   async sweep(): Promise<void> {
     try {
-      const holdings = await this.store.holdings()
-      this.quotas.reset(holdings)
-      const expired = holdings.filter((holding) => this.hasExpired(holding))
+      const entries = await this.store.entries()
+      this.quotas.reset(entries)
+      const expired = entries.filter((entry) => this.hasExpired(entry))
       // Listing a large store takes long enough for a set to be used again, so each owner is looked at afresh.
-      for (const owner of new Set(expired.map((holding) => holding.owner))) {
-        for (const holding of await this.store.holdings(owner)) {
-          if (this.hasExpired(holding)) await this.store.delete(holding)
+      for (const owner of new Set(expired.map((entry) => entry.owner))) {
+        for (const entry of await this.store.entries(owner)) {
+          if (this.hasExpired(entry)) await this.store.delete(entry)
         }
         await this.quotas.recount(owner)
       }
@@ -184,7 +206,7 @@ export class KeySets {
     return new Date(use.getTime() + this.limits.ttlMs)
   }
 
-  private hasExpired({ touched, isCommitted }: Holding): boolean {
+  private hasExpired({ touched, isCommitted }: StoreEntry): boolean {
     return Date.now() - +touched >= (isCommitted ? this.limits.ttlMs : UPLOAD_TTL_MS)
   }
 
@@ -193,8 +215,8 @@ export class KeySets {
     return this.delete(caller, id)
   }
 
-  private async remove(caller: string, shelf: Shelf, id: string): Promise<void> {
-    await this.store.delete({ owner: ownerOf(caller), shelf, id })
+  private async remove(caller: string, kind: EntryKind, id: string): Promise<void> {
+    await this.store.delete({ owner: ownerOf(caller), kind, id })
     await this.quotas.recount(ownerOf(caller))
   }
 }

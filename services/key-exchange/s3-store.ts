@@ -11,7 +11,7 @@ import { LRUCache } from 'lru-cache'
 import { VeilError } from '../../common/errors.js'
 import type { KeyPart } from '../../common/key-sets.js'
 import type { Bucket, ListedObject } from './bucket.js'
-import type { Holding, KeyStore, Place, Shelf, StoredKeySet, StoredPart } from './store.js'
+import type { EntryKind, EntryRef, KeyStore, StoredKeySet, StoredPart, StoreEntry } from './store.js'
 
 const MANIFEST = 'manifest.json'
 const OBJECT_NAME = /^([0-9a-f]{64})\/(uploads|sets)\/([0-9a-f]+)\/([^/]+)$/
@@ -74,7 +74,7 @@ export class S3KeyStore implements KeyStore {
         throw new VeilError('ABORTED', 'The upload was deleted meanwhile.')
       }
     }
-    await this.delete({ owner, shelf: 'uploads', id: uploadId })
+    await this.delete({ owner, kind: 'uploads', id: uploadId })
   }
 
   async find(owner: string, keySetId: string): Promise<StoredKeySet | undefined> {
@@ -104,29 +104,29 @@ export class S3KeyStore implements KeyStore {
     await this.bucket.copy(manifest, manifest)
   }
 
-  async holdings(onlyOwner?: string): Promise<Holding[]> {
-    const holdings = new Map<string, Holding>()
+  async entries(onlyOwner?: string): Promise<StoreEntry[]> {
+    const entries = new Map<string, StoreEntry>()
     for await (const { name, size, modified } of this.bucket.list(onlyOwner ? `${onlyOwner}/` : '')) {
-      const [, owner, shelf, id, file] = OBJECT_NAME.exec(name) ?? []
+      const [, owner, kind, id, file] = OBJECT_NAME.exec(name) ?? []
       if (!owner) continue
-      const folder = `${owner}/${shelf}/${id}`
-      const { bytes = 0, touched = modified, isCommitted = false } = holdings.get(folder) ?? {}
-      holdings.set(folder, {
+      const folder = `${owner}/${kind}/${id}`
+      const { bytes = 0, touched = modified, isCommitted = false } = entries.get(folder) ?? {}
+      entries.set(folder, {
         owner,
-        shelf: shelf as Shelf,
+        kind: kind as EntryKind,
         id,
         bytes: bytes + (file === MANIFEST ? 0 : size),
         touched: new Date(Math.max(+modified, +touched)),
         isCommitted: isCommitted || file === MANIFEST,
       })
     }
-    return [...holdings.values()]
+    return [...entries.values()]
   }
 
-  async delete({ owner, shelf, id }: Place): Promise<void> {
-    const folder = `${owner}/${shelf}/${id}/`
+  async delete({ owner, kind, id }: EntryRef): Promise<void> {
+    const folder = `${owner}/${kind}/${id}/`
     for (const name of [...this.ahead.keys()]) if (name.startsWith(folder)) this.ahead.delete(name)
-    if (shelf === 'sets') await this.bucket.delete(folder + MANIFEST)
+    if (kind === 'sets') await this.bucket.delete(folder + MANIFEST)
     const names: string[] = []
     for await (const { name } of this.bucket.list(folder)) names.push(name)
     await inBatches(names, (name) => this.bucket.delete(name))

@@ -2,27 +2,23 @@ import type { KeyExchangeHandlers } from '../../common/generated/veil/v1/KeyExch
 import type { KeySpec__Output } from '../../common/generated/veil/v1/KeySpec.js'
 import { readChunks } from '../../common/grpc/streams.js'
 import { DIGEST, UPLOAD_ID } from '../../common/key-sets.js'
-import type { Encryption, PhoenixDescription } from '../../common/models/description.js'
+import type { Encryption } from '../../common/models/description.js'
 import type { Calls } from '../calls.js'
-import type { ModelRef } from '../models/registry.js'
+import type { ModelCatalog, ServedPlan } from '../models/catalog.js'
 import { checkId, checkKeys, readHeader } from '../requests.js'
 import type { KeySets } from './key-sets.js'
-
-interface Described {
-  readonly description: PhoenixDescription
-}
 
 const checkKeySetId = (id: string) => checkId('key_set_id', id, DIGEST)
 const checkUploadId = (id: string) => checkId('upload_id', id, UPLOAD_ID)
 
-/** The plan's parameters, with the set's own keys if it lists any. */
-function layoutOf({ description: { encryption } }: Described, keys: readonly KeySpec__Output[]): Encryption {
-  return keys.length > 0 ? { ...encryption, keys: checkKeys(encryption, keys) } : encryption
+/** The plan's parameters, with the keys that the set lists. */
+function layoutOf({ description: { encryption } }: ServedPlan, keys: readonly KeySpec__Output[]): Encryption {
+  return { ...encryption, keys: checkKeys(encryption, keys) }
 }
 
-export function keyExchangeService<Plan extends Described>(
+export function keyExchangeService<Plan extends ServedPlan>(
   calls: Calls,
-  registry: { requirePlan(ref: ModelRef | null): Plan },
+  catalog: Pick<ModelCatalog<Plan>, 'requirePlan'>,
   keySets: KeySets,
   workers: { prepare(plan: Plan): void },
 ): KeyExchangeHandlers {
@@ -46,7 +42,7 @@ export function keyExchangeService<Plan extends Described>(
       const { index } = header
       const uploadId = checkUploadId(header.uploadId)
       const digest = checkId('digest', header.digest, DIGEST)
-      const plan = registry.requirePlan(header.model)
+      const plan = catalog.requirePlan(header.model)
       await keySets.addPart(caller, uploadId, {
         index,
         digest,
@@ -61,7 +57,7 @@ export function keyExchangeService<Plan extends Described>(
     }),
 
     CommitKeySet: calls.unary(async ({ model, uploadId, keySetId, keys }, { caller }) => {
-      const encryption = layoutOf(registry.requirePlan(model), keys)
+      const encryption = layoutOf(catalog.requirePlan(model), keys)
       const keySet = await keySets.commit(
         caller,
         checkUploadId(uploadId),

@@ -12,18 +12,18 @@ export interface StoredKeySet {
   readonly lastUsed: Date
 }
 
-export const SHELVES = ['uploads', 'sets'] as const
-export type Shelf = (typeof SHELVES)[number]
+export const ENTRY_KINDS = ['uploads', 'sets'] as const
+export type EntryKind = (typeof ENTRY_KINDS)[number]
 
 /** Names one upload or one set. */
-export interface Place {
+export interface EntryRef {
   readonly owner: string
-  readonly shelf: Shelf
+  readonly kind: EntryKind
   readonly id: string
 }
 
 /** An upload or a set, as quotas and expiry see it. */
-export interface Holding extends Place {
+export interface StoreEntry extends EntryRef {
   /** Of its parts alone. */
   readonly bytes: number
   /** When it last gained a part or was used. */
@@ -51,8 +51,8 @@ export interface KeyStore {
   markUsed(owner: string, keySetId: string): Promise<void>
 
   /** One owner's, or everyone's. */
-  holdings(owner?: string): Promise<Holding[]>
+  entries(owner?: string): Promise<StoreEntry[]>
   /** Deleting what is not there succeeds. */
-  delete(place: Place): Promise<void>
+  delete(ref: EntryRef): Promise<void>
   close(): void
 }

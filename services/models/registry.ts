@@ -1,8 +1,9 @@
-// The served models: every subfolder of the models folder that has a description.
+// The catalog of a real server: every subfolder of the models folder that has a description.
 
 import { existsSync } from 'node:fs'
 import { readdir, readFile, stat } from 'node:fs/promises'
 import { join } from 'node:path'
+import { isDeepStrictEqual } from 'node:util'
 import type { Logger } from 'pino'
 import { messageOf, VeilError } from '../../common/errors.js'
 import { unlessMissing } from '../../common/files.js'
@@ -12,39 +13,19 @@ import { assertUsable } from '../../common/models/consistency.js'
 import {
   type CspsDescription,
   DESCRIPTION_FILE,
-  MODEL_NAME,
   type ModelDescription,
   parseDescription,
 } from '../../common/models/description.js'
 import { loadStoredModel } from '../../engine/model/load.js'
-import type { Plan, StoredModel } from '../../engine/model/model.js'
-import { loadMainNetwork, type MainNetwork } from '../csps/model.js'
-import { checkId } from '../requests.js'
-import { choose, PLAN_NAME, type Wanted, whyNone } from './wanted.js'
+import type { Plan } from '../../engine/model/model.js'
+import { loadMainNetwork } from '../csps/model.js'
+import { ModelCatalog, type ServedModel } from './catalog.js'
 
-/** What each scheme's service needs in order to run a model. */
-interface ModelOfScheme {
-  phoenix: StoredModel
-  csps: MainNetwork
-}
-
-type Scheme = keyof ModelOfScheme
-export type ServedModel = ModelOfScheme[Scheme]
-
-export interface ModelRef {
-  readonly name: string
-  readonly version: string
-  readonly plan?: string
-  readonly bulk?: boolean
-}
+/** Bounds a reload of a folder that never stops changing. The next reload catches up. */
+const MAX_SCANS = 4
 
 export function fullName({ description }: { description: ModelDescription }): string {
   return `${description.name}@${description.version}`
-}
-
-/** One for each plan, by preference. */
-function descriptionsOf(model: ServedModel): ModelDescription[] {
-  return 'plans' in model ? model.plans.map(({ description }) => description) : [model.description]
 }
 
 function assertServable(description: ModelDescription): void {
@@ -55,11 +36,11 @@ function assertServable(description: ModelDescription): void {
   }
 }
 
-async function loadModel(directory: string): Promise<ServedModel> {
+async function loadModel(directory: string): Promise<ServedModel<Plan>> {
   const stored = JSON.parse(await readFile(join(directory, DESCRIPTION_FILE), 'utf8'))
   if (stored?.scheme === 'phoenix') {
     const model = await loadStoredModel(directory)
-    descriptionsOf(model).forEach(assertServable)
+    for (const { description } of model.plans) assertServable(description)
     return model
   }
   const description = parseDescription(stored) as CspsDescription
@@ -79,122 +60,72 @@ async function stampOf(directory: string): Promise<string> {
 /** A folder as it was last read. */
 interface Reading {
   readonly stamp: string
-  readonly model?: ServedModel
+  readonly model?: ServedModel<Plan>
   readonly failure?: string
 }
 
-function byNameThenNewest({ description: a }: ServedModel, { description: b }: ServedModel): number {
-  return a.name.localeCompare(b.name) || Date.parse(b.createdAt) - Date.parse(a.createdAt)
-}
-
-export class ModelRegistry {
-  private models: readonly ServedModel[] = []
+export class ModelRegistry extends ModelCatalog<Plan> {
   private readings?: Map<string, Reading>
 
   constructor(
     private readonly directory: string,
     private readonly log: Logger,
-  ) {}
+  ) {
+    super()
+  }
 
-  /** Reads the folder and replaces the served set at once. Calls in progress keep the models that they have. */
+  /** Reads the folder, and serves what it holds. */
   async load(): Promise<void> {
+    const readings = await this.readAll()
+    const models = new Map(
+      [...readings.values()].flatMap(({ model }) => (model ? [[fullName(model), model]] : [])),
+    )
+    const served = this.list()
+    const isSame = models.size === served.length && served.every((model) => models.has(fullName(model)))
+    if (!isSame || !this.readings) this.log.info({ models: [...models.keys()] }, 'models loaded')
+    this.readings = readings
+    this.serve([...models.values()])
+  }
+
+  /** A model that is renamed during a scan can be missed under both names, so this scans until nothing has changed. */
+  private async readAll(): Promise<Map<string, Reading>> {
+    let readings = this.readings ?? new Map<string, Reading>()
+    let stamps = await this.stamps()
+    for (let scans = 1; ; scans++) {
+      const earlier = readings
+      readings = new Map()
+      for (const [folder, stamp] of stamps) {
+        readings.set(folder, await this.read(folder, stamp, earlier.get(folder)))
+      }
+      const before = stamps
+      stamps = await this.stamps()
+      if (isDeepStrictEqual(stamps, before) || scans === MAX_SCANS) return readings
+    }
+  }
+
+  /** Each model's folder, with its stamp. */
+  private async stamps(): Promise<Map<string, string>> {
     const folders = await readdir(this.directory).catch((cause) => {
       throw new VeilError('INVALID_ARGUMENT', `The models folder cannot be read: ${messageOf(cause)}.`, {
         cause,
       })
     })
-    const readings = new Map<string, Reading>()
-    const models = new Map<string, ServedModel>()
+    const stamps = new Map<string, string>()
     for (const folder of folders.sort()) {
+      const directory = join(this.directory, folder)
       // Hidden folders are models still being written, or a mounted volume's own.
-      if (folder.startsWith('.') || !existsSync(join(this.directory, folder, DESCRIPTION_FILE))) continue
-      const reading = await this.read(folder)
-      readings.set(folder, reading)
-      if (reading.model) models.set(fullName(reading.model), reading.model)
+      if (folder.startsWith('.') || !existsSync(join(directory, DESCRIPTION_FILE))) continue
+      stamps.set(folder, await stampOf(directory).catch(messageOf))
     }
-    const isSame =
-      models.size === this.models.length && this.models.every((model) => models.has(fullName(model)))
-    if (!isSame || !this.readings) this.log.info({ models: [...models.keys()] }, 'models loaded')
-    this.readings = readings
-    this.models = [...models.values()].sort(byNameThenNewest)
-  }
-
-  /** By name, then newest first. */
-  list(): readonly ServedModel[] {
-    return this.models
-  }
-
-  ofScheme<S extends Scheme>(scheme: S): ModelOfScheme[S][] {
-    return this.models.filter(({ description }) => description.scheme === scheme) as ModelOfScheme[S][]
-  }
-
-  /** What this client can use, in the order of `list`. */
-  offers(wanted: Wanted): ModelDescription[] {
-    return this.models.flatMap((model) => choose(descriptionsOf(model), wanted) ?? [])
-  }
-
-  /** An empty version finds the newest that the client can use. */
-  describe(name: string, version: string, wanted: Wanted): ModelDescription {
-    const candidates = version ? [this.find(name, version)] : this.versionsOf(name)
-    const offer = choose(candidates.flatMap(descriptionsOf), wanted)
-    if (!offer) throw whyNone(descriptionsOf(candidates[0]), wanted)
-    return offer
-  }
-
-  /** Whether the client could move on from this served version. */
-  hasNewer({ name, version }: ModelDescription, wanted: Wanted): boolean {
-    const versions = this.versionsOf(name)
-    const newer = versions.slice(0, versions.indexOf(this.find(name, version)))
-    return choose(newer.flatMap(descriptionsOf), wanted) !== undefined
-  }
-
-  /** The model of a request, which must name its version. */
-  require<S extends Scheme>(scheme: S, ref: ModelRef | null | undefined): ModelOfScheme[S] {
-    if (!ref?.version)
-      throw new VeilError('INVALID_ARGUMENT', 'The request must name a model and its version.')
-    const model = this.find(ref.name, ref.version)
-    if (model.description.scheme === scheme) return model as ModelOfScheme[S]
-    throw new VeilError(
-      'INVALID_ARGUMENT',
-      `${ref.name} is a ${model.description.scheme} model, not ${scheme}.`,
-    )
-  }
-
-  requirePlan(ref: ModelRef | null | undefined): Plan {
-    const model = this.require('phoenix', ref)
-    const wanted = checkId('plan', ref?.plan || 'classic', PLAN_NAME)
-    const plan = model.plans.find(({ description }) => description.plan === wanted)
-    if (!plan) throw whyNone(descriptionsOf(model), { formats: [], plan: wanted })
-    if (!ref?.bulk) return plan
-    if (plan.bulk) return plan.bulk
-    throw new VeilError('NOT_FOUND', `The ${wanted} plan of ${ref.name} takes one input at a time.`)
-  }
-
-  /** Newest first. */
-  private versionsOf(name: string): ServedModel[] {
-    checkId("A model's name", name, MODEL_NAME)
-    const versions = this.models.filter(({ description }) => description.name === name)
-    if (versions.length === 0) throw new VeilError('NOT_FOUND', `No model named ${name} is served.`)
-    return versions
-  }
-
-  private find(name: string, version: string): ServedModel {
-    const versions = this.versionsOf(name)
-    const model = versions.find(({ description }) => description.version === version)
-    if (model) return model
-    const newest = versions[0].description.version
-    throw new VeilError('NOT_FOUND', `That version of ${name} is not served; the newest is ${newest}.`)
+    return stamps
   }
 
   /** A folder that has become unusable, as it is while a copy is half done, goes on serving what it held. */
-  private async read(folder: string): Promise<Reading> {
-    const directory = join(this.directory, folder)
-    const last = this.readings?.get(folder)
-    const stamp = await stampOf(directory).catch(messageOf)
+  private async read(folder: string, stamp: string, last: Reading | undefined): Promise<Reading> {
     // A failure may have been the disk's, so it is tried again.
     if (stamp === last?.stamp && !last.failure) return last
     try {
-      return { stamp, model: await loadModel(directory) }
+      return { stamp, model: await loadModel(join(this.directory, folder)) }
     } catch (error) {
       const reason = messageOf(error)
       const stillServing = last?.model && fullName(last.model)

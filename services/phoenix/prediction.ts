@@ -1,8 +1,8 @@
 // A prediction, as the server's process knows it.
 
 import { keyName } from '../../common/ckks/keys.js'
-import { loadedKeyBytes } from '../../engine/evaluators/key-memory.js'
-import { type EvaluatorName, evaluatorFor } from '../../engine/evaluators/select.js'
+import { keyMemoryBytes } from '../../engine/evaluators/key-memory.js'
+import type { EvaluatorName } from '../../engine/evaluators/select.js'
 import type { Plan } from '../../engine/model/model.js'
 import type { StoredKey } from '../key-exchange/stored-keys.js'
 import { fullName } from '../models/registry.js'
@@ -13,7 +13,7 @@ export interface PredictionKey extends StoredKey, NamedKey {
 }
 
 /** What a running prediction asks of its call. */
-export interface Client {
+export interface PredictionClient {
   /** Called only for keys that the worker lacks. */
   readDigits(keys: readonly StoredKey[]): AsyncIterator<Uint8Array, void>
   /** Gives the answer to a masked ciphertext. */
@@ -26,12 +26,11 @@ export interface Prediction {
   readonly plan: PlacedPlan
   readonly keys: readonly PredictionKey[]
   readonly input: Uint8Array
-  readonly client: Client
+  readonly client: PredictionClient
 }
 
-export function placePlan({ bulk, ...plan }: Plan, preferred: EvaluatorName): PlacedPlan {
+export function placePlan({ bulk, ...plan }: Plan, evaluator: EvaluatorName): PlacedPlan {
   const { keys, ...parameters } = plan.description.encryption
-  const evaluator = evaluatorFor(preferred, keys)
   const name = `${fullName(plan)} ${plan.description.plan} ${plan.description.upload.rows}`
   return { ...plan, name, evaluator, runtime: JSON.stringify([evaluator, parameters]) }
 }
@@ -44,7 +43,7 @@ export function nameKeys(
   return keys.map((key) => ({
     ...key,
     name: `${evaluator} ${key.keySet.id} ${keyName(key.spec)} ${key.keySet.caller}`,
-    loadedBytes: loadedKeyBytes(evaluator, description.encryption, key.spec),
+    loadedBytes: keyMemoryBytes(description.encryption, key.spec),
   }))
 }
 

@@ -1,19 +1,19 @@
-// A prediction's way to a worker. Nothing here ever waits for another caller's client:
+// Admits predictions and hands them to the workers. No prediction ever waits for another caller's client:
 //
-// - One that can pause is given all its memory at its header, or is refused there. It then starts at once.
-// - One that cannot pause waits until its keys fit beside those of others like it, which end by themselves.
+// - One with refreshes reserves all its memory at its header, or is refused there. It then starts at once.
+// - One without waits until its keys fit beside those of others without, which end with no help from a client.
 
 import { throwIfAborted } from '../../common/waiting.js'
 import type { Plan } from '../../engine/model/model.js'
 import { peakBytes } from '../../engine/program/cost.js'
 import type { CallContext } from '../calls.js'
 import type { StoredKey } from '../key-exchange/stored-keys.js'
+import { FairCapacity } from '../limits/fair-capacity.js'
 import { FairQueue } from '../limits/fair-queue.js'
 import { LimitError, megabytes } from '../limits/limit-error.js'
-import { Places } from '../limits/places.js'
-import type { Exchange } from './exchange.js'
 import type { WorkerPool } from './pool.js'
-import { type Client, loadedBytesOf, nameKeys, type PredictionKey } from './prediction.js'
+import type { PredictStream } from './predict-stream.js'
+import { loadedBytesOf, nameKeys, type PredictionClient, type PredictionKey } from './prediction.js'
 
 /** A longer hint would use up a client's patience in a wait or two. */
 const MAX_RETRY_HINT_MS = 5000
@@ -28,14 +28,14 @@ export interface QueueLimits {
   readonly pausedBytes: number
 }
 
-export interface Request {
-  readonly plan: Plan
+export interface PredictionRequest<RequestedPlan = Plan> {
+  readonly plan: RequestedPlan
   readonly keys: readonly StoredKey[]
-  readonly exchange: Pick<Exchange, 'isPaused' | 'receiveInput'>
-  readonly client: Client
+  readonly stream: Pick<PredictStream, 'isPaused' | 'receiveInput'>
+  readonly client: PredictionClient
 }
 
-interface Claim extends Pick<Request, 'exchange'> {
+interface Claim extends Pick<PredictionRequest, 'stream'> {
   readonly caller: string
   readonly canPause: boolean
   readonly ciphertextBytes: number
@@ -43,9 +43,9 @@ interface Claim extends Pick<Request, 'exchange'> {
 }
 
 export class PredictionQueue {
-  private readonly places: Places<Claim>
+  private readonly capacity: FairCapacity<Claim>
   private readonly keyRoom: FairQueue
-  /** A place frees up about this often. */
+  /** A prediction ends about this often. */
   private retryHintMs = 500
 
   constructor(
@@ -55,10 +55,10 @@ export class PredictionQueue {
     const { workers, queue, paused, pausedBytes } = limits
     const busy = (flag: string, reason: string) =>
       new LimitError(flag, `The server is busy: ${reason}.`, this.retryHintMs)
-    this.places = new Places<Claim>([
+    this.capacity = new FairCapacity<Claim>([
       {
         most: workers + queue,
-        covers: ({ exchange }) => !exchange.isPaused,
+        covers: ({ stream }) => !stream.isPaused,
         measure: ({ length }) => length,
         refusal: () => busy('queue', `its queue of ${queue} predictions is full`),
       },
@@ -84,26 +84,26 @@ export class PredictionQueue {
 
   /** Predictions that arrive, wait or run. */
   get depth(): number {
-    return this.places.claims.length - this.paused
+    return this.capacity.claims.length - this.paused
   }
 
   /** Predictions whose client owes an answer. */
   get paused(): number {
-    return this.places.claims.filter(({ exchange }) => exchange.isPaused).length
+    return this.capacity.claims.filter(({ stream }) => stream.isPaused).length
   }
 
-  /** A place is taken before the ciphertext is read, so a refusal is quick and memory is bounded. */
-  run({ caller, signal, stage }: CallContext, request: Request): Promise<Uint8Array> {
-    const { exchange, client } = request
+  /** Capacity is reserved before the ciphertext is read, so a refusal is quick and memory is bounded. */
+  run({ caller, signal, stage }: CallContext, request: PredictionRequest): Promise<Uint8Array> {
+    const { stream, client } = request
     const plan = this.pool.place(request.plan)
     const keys = nameKeys(plan, request.keys)
     const canPause = plan.description.refreshes.length > 0
-    const claim = { caller, exchange, keys, canPause, ciphertextBytes: canPause ? peakBytes(plan) : 0 }
+    const claim = { caller, stream, keys, canPause, ciphertextBytes: canPause ? peakBytes(plan) : 0 }
     if (canPause) this.assertFitsAlone(claim)
 
-    return this.places.hold(claim, signal, async (lost) => {
+    return this.capacity.hold(claim, signal, async (lost) => {
       const received = stage('receive')
-      const input = await exchange.receiveInput()
+      const input = await stream.receiveInput()
       received()
       throwIfAborted(lost)
       if (this.pool.isFull) client.report({ stage: 'queued', fraction: 0 })
@@ -113,7 +113,7 @@ export class PredictionQueue {
         const computed = stage('compute')
         const started = performance.now()
         const result = await this.pool.predict({ caller, plan, keys, input, client }, lost)
-        const sharedMs = (performance.now() - started) / Math.max(1, this.places.claims.length)
+        const sharedMs = (performance.now() - started) / Math.max(1, this.capacity.claims.length)
         this.retryHintMs = Math.min(sharedMs, MAX_RETRY_HINT_MS)
         computed()
         return result

@@ -3,8 +3,8 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
+import { FairCapacity } from '../../services/limits/fair-capacity.js'
 import { FairQueue } from '../../services/limits/fair-queue.js'
-import { Places } from '../../services/limits/places.js'
 import { TimeSlicer } from '../../services/phoenix/worker/time-slicer.js'
 
 const never = () => new AbortController().signal
@@ -14,7 +14,7 @@ const countOf = (callers, caller) => callers.filter((other) => other === caller)
 describe('places', () => {
   function placesFor(most) {
     const measure = (claims) => claims.reduce((sum, { size }) => sum + size, 0)
-    const places = new Places([{ most, measure, covers: () => true, refusal: () => new Error('full') }])
+    const places = new FairCapacity([{ most, measure, covers: () => true, refusal: () => new Error('full') }])
     const refused = []
     const hold = (caller, size = 1) =>
       places.hold({ caller, size }, never(), () => new Promise(() => {})).catch(() => refused.push(caller))

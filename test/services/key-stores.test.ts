@@ -1,7 +1,7 @@
 // One contract for both stores: a folder, and a real S3 server. Each `open` is another replica on the same data.
 
-import { readFileSync, writeFileSync } from 'node:fs'
-import { join } from 'node:path'
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs'
+import { dirname, join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { pino } from 'pino'
 import { afterEach, beforeAll, describe, expect, test, vi } from 'vitest'
@@ -62,9 +62,9 @@ function later(ms) {
 afterEach(() => later(-ageMs))
 
 function aging(store) {
-  const holdings = store.holdings.bind(store)
-  store.holdings = async (owner) =>
-    (await holdings(owner)).map((holding) => ({ ...holding, touched: new Date(holding.touched - ageMs) }))
+  const entries = store.entries.bind(store)
+  store.entries = async (owner) =>
+    (await entries(owner)).map((entry) => ({ ...entry, touched: new Date(entry.touched - ageMs) }))
   return store
 }
 
@@ -121,7 +121,7 @@ for (const [name, newStorage, isSkipped] of [
       expect(await second.find('owner', keys.id)).toBeUndefined()
       const { size } = await keys.upload(second)
       expect(await digestsRead(await open(), keys.id)).toEqual(keys.digests)
-      expect(await store.holdings()).toMatchObject([{ shelf: 'sets', id: keys.id, bytes: size }])
+      expect(await store.entries()).toMatchObject([{ kind: 'sets', id: keys.id, bytes: size }])
     })
 
     test('a part sent again replaces the first, and never changes a committed set', async () => {
@@ -157,17 +157,29 @@ for (const [name, newStorage, isSkipped] of [
       expect(await keySets.listParts('owner', upload.uploadId)).toHaveLength(1)
     })
 
-    test.each(['0', 'manifest.json'])(
-      'a set with a damaged %s is dropped, and can come again',
-      async (file) => {
-        const { keySets, store, write } = await setUp()
+    test('a set with a damaged part is dropped, and can come again', async () => {
+      const { keySets, store, write } = await setUp()
+      const keys = keysOf(1)
+      const keySet = await keys.upload(keySets)
+      await write(`${OWNER}/sets/${keys.id}/0`, 'damage')
+      await expect(keySets.readPart(keySet, 0)).rejects.toMatchObject({ code: 'DATA_LOSS' })
+      expect(await store.entries()).toEqual([])
+      await keys.upload(keySets)
+      expect(await digestsRead(keySets, keys.id)).toEqual(keys.digests)
+    })
+
+    test.each(['not JSON', '{"formatVersion":1,"layout":[]}', '{"format":"later"}'])(
+      'a set whose manifest is %s counts as absent, and stays until it is uploaded again',
+      async (manifest) => {
+        const { keySets, read, write } = await setUp()
         const keys = keysOf(1)
-        const keySet = await keys.upload(keySets)
-        await write(`${OWNER}/sets/${keys.id}/${file}`, 'damage')
-        if (file === '0')
-          await expect(keySets.readPart(keySet, 0)).rejects.toMatchObject({ code: 'DATA_LOSS' })
-        expect(await keySets.find('owner', keys.id)).toBeUndefined()
-        expect(await store.holdings()).toEqual([])
+        await keys.upload(keySets)
+        const path = `${OWNER}/sets/${keys.id}/manifest.json`
+        await write(path, manifest)
+        expect(await keySets.use('owner', keys.id)).toBeUndefined()
+        await expect(keys.commit(keySets)).rejects.toMatchObject({ code: 'FAILED_PRECONDITION' })
+        await keySets.sweep()
+        expect(await read(path)).toBe(manifest)
         await keys.upload(keySets)
         expect(await digestsRead(keySets, keys.id)).toEqual(keys.digests)
       },
@@ -195,7 +207,7 @@ for (const [name, newStorage, isSkipped] of [
       expect(+(await keySets.find('owner', id)).expiresAt).toBeGreaterThan(+first.expiresAt)
       await keySets.delete('owner', id)
       await store.markUsed(OWNER, id)
-      expect(await store.holdings()).toEqual([])
+      expect(await store.entries()).toEqual([])
     })
 
     test('uploads expire after 6 hours, and sets after their time to live', async () => {
@@ -205,7 +217,7 @@ for (const [name, newStorage, isSkipped] of [
       const shelvesAfter = async (hours) => {
         later(hours * HOUR_MS)
         await keySets.sweep()
-        return (await store.holdings()).map(({ shelf }) => shelf).sort()
+        return (await store.entries()).map(({ kind }) => kind).sort()
       }
       expect(await shelvesAfter(5)).toEqual(['sets', 'uploads'])
       expect(await shelvesAfter(2)).toEqual(['sets'])
@@ -241,7 +253,7 @@ for (const [name, newStorage, isSkipped] of [
       const { keySets, open, store } = await setUp({ totalBytes: 3 * SET_BYTES })
       const callers = [...'abcdefgh']
       const outcomes = await Promise.allSettled(callers.map((caller) => keysOf(1).upload(keySets, caller)))
-      expect(await store.holdings()).toHaveLength(3)
+      expect(await store.entries()).toHaveLength(3)
       const restarted = await open()
       await expect(keysOf(1).send(restarted)).rejects.toThrow(/no room for 0.02 MB more/)
       await restarted.delete(callers[outcomes.findIndex(({ value }) => value)], keysOf(1).id)
@@ -255,7 +267,7 @@ for (const [name, newStorage, isSkipped] of [
       expect(outcomes.map(({ reason }) => reason).filter(Boolean)).toMatchObject([refusal, refusal])
       later(120_000)
       await keysOf(5).send(keySets)
-      expect(await store.holdings()).toHaveLength(2)
+      expect(await store.entries()).toHaveLength(2)
       await keysOf(5).commit(keySets)
     })
 
@@ -268,8 +280,8 @@ for (const [name, newStorage, isSkipped] of [
       const keySets = new KeySets(store, { ...NO_LIMITS, ...limits }, log)
       atEnd(() => keySets.close())
       await keySets.sweep()
-      const count = store.holdings.bind(store)
-      vi.spyOn(store, 'holdings').mockImplementationOnce(async (owner) => {
+      const count = store.entries.bind(store)
+      vi.spyOn(store, 'entries').mockImplementationOnce(async (owner) => {
         const stale = await count(owner)
         await keysOf(2).send(keySets)
         return stale
@@ -281,7 +293,7 @@ for (const [name, newStorage, isSkipped] of [
 
 test('what a crash left on disk is cleared at the next start', async () => {
   const folder = newFolder()
-  await (await DiskKeyStore.open(folder)).delete({ owner: OWNER, shelf: 'sets', id: OWNER })
+  await (await DiskKeyStore.open(folder)).delete({ owner: OWNER, kind: 'sets', id: OWNER })
   writeFileSync(join(folder, 'scratch', 'half a part'), 'half')
   await DiskKeyStore.open(folder)
   expect(filesIn(folder)).toEqual([])
@@ -297,7 +309,7 @@ describe.skipIf(skipsS3)('S3 alone', () => {
     expect(await keySets.find('owner', OWNER)).toBeUndefined()
     later(7 * HOUR_MS)
     await keySets.sweep()
-    expect(await store.holdings()).toEqual([])
+    expect(await store.entries()).toEqual([])
     expect(await read('notes/sets/ab/0')).toBe('kept')
     keySets.close()
   })
@@ -318,7 +330,7 @@ describe.skipIf(skipsS3)('S3 alone', () => {
     expect(new Set(get.mock.calls.flat()).size).toBe(get.mock.calls.length)
 
     await read(0)
-    await store.delete({ owner: OWNER, shelf: 'sets', id: 'ab' })
+    await store.delete({ owner: OWNER, kind: 'sets', id: 'ab' })
     expect(await read(1)).toBe('gone')
     store.close()
   })
@@ -329,4 +341,16 @@ describe.skipIf(skipsS3)('S3 alone', () => {
     await expect(Bucket.open('s3://absent', s3.config, log)).rejects.toThrow(/s3:\/\/absent: .*bucket/)
     await expect(Bucket.open(s3.url(), { ...s3.config, credentials }, log)).rejects.toThrow(/signature/)
   })
+})
+
+test("the sweep of a folder leaves alone what is not the store's", async () => {
+  const root = newFolder()
+  const notes = join(root, OWNER, 'sets', 'backup', 'notes')
+  mkdirSync(dirname(notes), { recursive: true })
+  writeFileSync(notes, 'kept')
+  const keySets = new KeySets(aging(await DiskKeyStore.open(root)), NO_LIMITS, log)
+  atEnd(() => keySets.close())
+  later(48 * HOUR_MS)
+  await keySets.sweep()
+  expect(filesIn(root)).toEqual([notes])
 })

@@ -4,7 +4,7 @@ import { rmSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import { chunksOf } from '../../common/grpc/streams.js'
-import { loadedKeyBytes } from '../../engine/evaluators/key-memory.js'
+import { keyMemoryBytes } from '../../engine/evaluators/key-memory.js'
 import { peakBytes } from '../../engine/program/cost.js'
 import { verdictModel } from '../support/models.js'
 import { eventually, modelsFolder, newClient, startServer, tokensFor } from '../support/server.js'
@@ -132,7 +132,7 @@ describe('in the middle of a round', () => {
 })
 
 describe('paused predictions', () => {
-  const keyBytes = encryption.keys.reduce((sum, key) => sum + loadedKeyBytes('native', encryption, key), 0)
+  const keyBytes = encryption.keys.reduce((sum, key) => sum + keyMemoryBytes(encryption, key), 0)
   const ciphertextBytes = peakBytes(model.plans[0])
   const busy = (message) => ({ ...refusal('RESOURCE_EXHAUSTED', message), retryAfterMs: expect.any(Number) })
 

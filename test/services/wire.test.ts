@@ -23,7 +23,7 @@ const refusal = (code, message) => ({ code, message: expect.stringMatching(messa
 const ciphertext = (extra = 0) => new Uint8Array(keys.input.length + extra)
 
 async function predict({ bytes = ciphertext(), header = {}, requests = undefined, ...options } = {}) {
-  requests ??= [{ header: { model: keys.model, keySetId: keys.keySetId, ...header } }, ...chunksOf(bytes)]
+  requests ??= [{ header: { model: keys.model, keySets: keys.keySets, ...header } }, ...chunksOf(bytes)]
   let received = 0
   for await (const { chunk, progress } of connection.stream(PhoenixInference.Predict, requests, options)) {
     received += chunk?.length ?? 0
@@ -39,6 +39,9 @@ const models = await modelsFolder(small, large)
 mkdirSync(join(models, 'notes'))
 cpSync(join(models, 'scores'), join(models, 'tampered'), { recursive: true })
 writeFileSync(join(models, 'tampered', 'arrays.gz'), 'not weights')
+cpSync(packagePath('test/compatibility/samples/0.1.0/models/scores'), join(models, 'format-1'), {
+  recursive: true,
+})
 const { description, program } = small.plans[0]
 const changed = (name, changes) =>
   saveModel(
@@ -58,9 +61,10 @@ const { connection, ask, sendPart, upload } = wireClient(server.address)
 const keys = await upload(keysFor(small))
 
 describe('the server', () => {
-  test('skips each broken or weak model with one line, and serves the rest', async () => {
+  test('skips each broken, weak or unmigrated model with one line, and serves the rest', async () => {
     const skipped = server.log.filter(({ msg }) => msg === 'model skipped')
     expect(skipped).toMatchObject([
+      { folder: 'format-1', reason: expect.stringMatching(/format 1\. Run `veil migrate`/) },
       { folder: 'inconsistent', reason: expect.stringMatching(/one-round program/) },
       { folder: 'tampered' },
       { folder: 'weak', reason: expect.stringMatching(/parameters are refused/) },
@@ -118,9 +122,9 @@ describe('key exchange', () => {
     await Promise.all([1, 2].map(() => connection.ask(KeyExchange.CommitKeySet, () => [set]).catch(() => {})))
     expect((await status()).state).toBe('KEY_SET_STATE_READY')
     await ask(KeyExchange.CommitKeySet, set)
-    await expect(predict({ header: { keySetId: set.keySetId } })).rejects.toMatchObject(
-      refusal('INVALID_ARGUMENT', /other parameters/),
-    )
+    await expect(
+      predict({ header: { keySets: [{ id: set.keySetId, keys: keys.keys }] } }),
+    ).rejects.toMatchObject(refusal('INVALID_ARGUMENT', /other parameters/))
     await ask(KeyExchange.DeleteKeySet, set)
     expect((await status()).state).toBe('KEY_SET_STATE_ABSENT')
   })
@@ -173,7 +177,18 @@ describe('a prediction', () => {
       'NOT_FOUND',
       /newest/,
     ],
-    ['unknown keys', () => ({ header: { keySetId: sha256('') } }), 'FAILED_PRECONDITION', /upload/],
+    [
+      'no plan',
+      () => ({ header: { model: { ...keys.model, plan: '' } } }),
+      'INVALID_ARGUMENT',
+      /name a plan/,
+    ],
+    [
+      'unknown keys',
+      () => ({ header: { keySets: keysFor(small).keySets } }),
+      'FAILED_PRECONDITION',
+      /upload/,
+    ],
     [
       'keys past their prime',
       async () => ({ header: await upload(keysFor(small, { byte: 255 })) }),

@@ -21,12 +21,15 @@ export function keysFor({ description }, { byte = 0, keys = undefined } = {}) {
   const parts = partSizes(encryption).map((size) => new Uint8Array(size).fill(byte))
   parts[0].set(randomBytes(8))
   const zeros = (shape) => new Uint8Array(freshBytes(encryption, shape))
+  const id = keySetId(layoutDigest(encryption), parts.map(sha256))
+  const listed = keysToWire(encryption.keys)
   return {
     parts,
     model: { name, version, plan },
-    keys: keysToWire(keys ?? []),
+    keys: listed,
     uploadId: randomBytes(16).toString('hex'),
-    keySetId: keySetId(layoutDigest(encryption), parts.map(sha256)),
+    keySetId: id,
+    keySets: [{ id, keys: listed }],
     input: zeros(inputShape(description)),
     answers: refreshShapes(description).map(zeros),
   }

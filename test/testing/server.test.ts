@@ -85,7 +85,7 @@ test("a model has the app's own input, guarantee, version and plan", async () =>
   const certificate = { noise: { guarantee: 'fairness', sigma: [5, 0] } }
   const version = '0123456789abcdef'
   const { client } = await start({ models: [{ ...loans, certificate, version }] })
-  for (const plan of ['one-round', 'classic']) {
+  for (const plan of ['one-round', 'light']) {
     const model = await client.phoenix('loans', { version, plan })
     expect(await model.certify(row)).toMatchObject({
       plan,
@@ -117,6 +117,28 @@ test('a regression gives the values that it is told', async () => {
   expect(await model.predict(row)).toMatchObject({ label: null, values: [0] })
   server.model('loans').answer([12_500.5])
   expect((await model.predict(row)).values).toEqual([12_500.5])
+})
+
+test('CSPS is `phase` unless told, and gives its last label for any input but a blank one', async () => {
+  const labels = Array.from({ length: 2048 }, (_, index) => `${index}`)
+  const spec = { scheme: 'csps', labels, input: { shape: [3, 5, 4], max: [255] } }
+  const models = [
+    { ...spec, name: 'phase' },
+    { ...spec, name: 'unit', binding: 'unit' },
+  ]
+  const { server, client } = await start({ models })
+  const open = (name, options?) => client.csps(name, { head: server.model(name).head, ...options })
+  await expect(open('unit')).rejects.toThrow(/acceptLeak/)
+  const [phase, unit] = [await open('phase'), await open('unit', { acceptLeak: true })]
+  expect(phase.description.binding).toBe('phase')
+
+  for (const { name } of models) server.model(name).answer('2047')
+  const blank = new Float32Array(60)
+  for (const image of [blank.with(59, 1e-3), blank.map(() => 255), blank.map((_, index) => index)]) {
+    for (const model of [phase, unit]) expect((await model.predict(image)).label).toBe('2047')
+  }
+  expect((await unit.predict(blank)).label).toBe('2047')
+  await expect(phase.predict(blank)).rejects.toMatchObject({ code: 'BAD_RESPONSE' })
 })
 
 test("tokens are checked, and the record shows the SDK's own retries", async () => {

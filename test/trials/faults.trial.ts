@@ -150,7 +150,7 @@ describe('a damaged key file', () => {
     ['a missing manifest', '/manifest.json', rmSync],
   ].slice(0, isShort ? 2 : undefined)
 
-  test("on the server is dropped and uploaded again, and one in the client's vault is replaced", async () => {
+  test("on the server is uploaded again, and one in the client's vault is replaced", async () => {
     const server = await startServer(models)
     const model = await open(server)
     await predictRightly(model, random)
@@ -165,7 +165,10 @@ describe('a damaged key file', () => {
     ).keyBytesSent
     report(figures)
     expect(Math.min(...Object.values(figures))).toBeGreaterThan(0)
-    expect(server.log.filter(({ msg }) => msg === 'damaged key set dropped')).toHaveLength(damages.length)
+    const damagedParts = damages.filter(([, ending]) => ending === '/0')
+    expect(server.log.filter(({ msg }) => msg === 'damaged key set dropped')).toHaveLength(
+      damagedParts.length,
+    )
   })
 })
 

@@ -159,7 +159,7 @@ test('no kill gives a wrong answer, loses or damages a key set, or resends more 
     'most resent, in parts': mostResent / PART_BYTES,
   })
   expect(mostResent).toBeLessThanOrEqual(PART_BYTES + OVERHEAD_BYTES)
-  expect(logs.flat().filter(({ msg }) => /damaged|call failed/.test(msg))).toEqual([])
+  expect(logs.flat().filter(({ msg }) => /damaged|unreadable|call failed/.test(msg))).toEqual([])
   // The drafts of killed clients are gone.
   expect(filesIn(keyDir)).toHaveLength(keyFiles)
 })

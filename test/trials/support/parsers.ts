@@ -141,7 +141,7 @@ const id = keySetId(layout, keySet.partDigests)
 
 let manifest
 const store = {
-  holdings: async () => [],
+  entries: async () => [],
   delete: async () => {},
   find: async () => ({ manifest, lastUsed: new Date() }),
 }

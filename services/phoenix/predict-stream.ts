@@ -20,7 +20,7 @@ const RETRY_HINT_MS = 100
 /** A client that cancels closes its side just before, and should not be logged as one that broke the contract. */
 const CANCELLATION_LAG_MS = 50
 
-export class Exchange {
+export class PredictStream {
   private readonly outgoing = new Mutex()
   private readonly incoming = new Mutex()
   private readonly answers: readonly FreshShape[]

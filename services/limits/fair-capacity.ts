@@ -1,5 +1,5 @@
-// Places that callers share, under several limits at once. One caller may fill what nobody else wants, and gives
-// places up as others arrive.
+// Capacity that callers share, under several limits at once. One caller may use all that is free, and its newest
+// claims are evicted as other callers arrive.
 
 import { abortable, throwIfAborted } from '../../common/waiting.js'
 
@@ -8,12 +8,12 @@ export interface Limit<Claim> {
   covers(claim: Claim): boolean
   /** How much these claims take together. */
   measure(claims: readonly Claim[]): number
-  /** For a caller that gets no place, or loses one. */
+  /** The error for a claim that is refused or evicted. */
   refusal(needed: number): Error
 }
 
-export class Places<Claim extends { readonly caller: string }> {
-  /** Oldest first, each with the means to take its place away. */
+export class FairCapacity<Claim extends { readonly caller: string }> {
+  /** Oldest first, each with the controller that evicts it. */
   private readonly held = new Map<Claim, AbortController>()
 
   constructor(private readonly limits: readonly Limit<Claim>[]) {}
@@ -22,7 +22,7 @@ export class Places<Claim extends { readonly caller: string }> {
     return [...this.held.keys()]
   }
 
-  /** Holds a place for as long as `use` takes. Rejects at once if the signal aborts or the place is lost. */
+  /** Holds the claim for as long as `use` takes. Rejects at once if the signal aborts or the claim is evicted. */
   async hold<T>(claim: Claim, signal: AbortSignal, use: (lost: AbortSignal) => Promise<T>): Promise<T> {
     throwIfAborted(signal)
     for (const [displaced, refusal] of this.displacedBy(claim)) this.evict(displaced, refusal)
@@ -44,7 +44,7 @@ export class Places<Claim extends { readonly caller: string }> {
     for (const limit of this.limits.filter((limit) => limit.covers(newcomer))) {
       const staying = () => this.claims.filter((claim) => limit.covers(claim) && !displaced.has(claim))
       const needed = () => limit.measure([...staying(), newcomer])
-      // Claims can come under a limit after they are admitted. A newcomer need only leave it no fuller.
+      // A limit can be exceeded already, as when paused predictions resume. A newcomer must then only not add to it.
       const most = Math.max(limit.most, limit.measure(this.claims.filter(limit.covers)))
       while (needed() > most) {
         const refusal = limit.refusal(needed())

@@ -1,75 +1,61 @@
-// Which plans a client is shown, and key sets that grow.
+// Which versions and plans a client is shown, and key sets that grow.
 
-import { renameSync } from 'node:fs'
-import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import { KeyExchange, Models } from '../../common/grpc/contract.js'
 import { keysToWire } from '../../common/grpc/descriptions.js'
 import { MAX_KEYS } from '../../common/models/description.js'
-import { saveModel } from '../../compiler/store/save.js'
 import { planOf } from '../../engine/model/model.js'
 import { doublingModel, saveCspsModels } from '../support/csps.js'
 import { scoresModel } from '../support/models.js'
 import { modelsFolder, startServer } from '../support/server.js'
 import { keysFor, wireClient } from '../support/wire.js'
 
-const older = await scoresModel({ plans: ['light', 'one-round', 'classic'] })
+const older = await scoresModel({ plans: ['light', 'one-round'] })
 const newer = await scoresModel({ gain: 2, plans: ['light'] })
 const modern = await scoresModel({ name: 'modern', gain: 3, plans: ['light'] })
-const models = saveCspsModels(await modelsFolder(older, modern), doublingModel('fast'))
-renameSync(join(models, 'scores'), join(models, 'older'))
-await saveModel(newer, models)
+const models = saveCspsModels(await modelsFolder(older, newer, modern), doublingModel('fast'))
 
 const server = await startServer(models, { flags: ['--metrics-listen', '127.0.0.1:0'] })
 const { ask, collect, upload, sendPart, predict } = wireClient(server.address)
 const refusal = (code, message) => ({ code, message: expect.stringMatching(message) })
-const formatVersions = [1, 2, 9]
 const [olderVersion, newerVersion] = [older, newer].map(({ description }) => description.version)
 
-describe('a client is shown', () => {
-  const inBrief = ({ model }) => [model.name, model.formatVersion, model.phoenix?.plan].join(' ').trim()
-  const list = async (wanted?) => (await collect(Models.ListModels, [{ wanted }])).map(inBrief)
-  const describeModel = (name, wanted?, version?) => ask(Models.DescribeModel, { name, wanted, version })
+describe('versions', () => {
+  const describeModel = async (name, plan?, version?) =>
+    (await ask(Models.DescribeModel, { name, wanted: { plan }, version })).model
 
-  test('only what it can use, and format 1 if it says nothing', async () => {
-    expect(await list()).toEqual(['fast 1', 'scores 1 classic'])
-    expect(await list({ formatVersions })).toEqual([
-      'fast 1',
-      'modern 2 light',
-      'scores 2 light',
-      'scores 2 light',
+  test('are all listed, newest first, each under its first plan', async () => {
+    const listed = (await collect(Models.ListModels, [{}])).map(({ model }) => model)
+    expect(listed).toMatchObject([
+      { name: 'fast' },
+      { name: 'modern' },
+      { version: newerVersion, phoenix: { plan: 'light', plans: ['light'] } },
+      { version: olderVersion, phoenix: { plan: 'light', plans: ['light', 'one-round'] } },
     ])
-    expect(await list({ formatVersions, plan: 'one-round' })).toEqual(['fast 1', 'scores 2 one-round'])
-    expect(await list({ formatVersions: [9] })).toEqual([])
   })
 
-  test('the newest version that it can use', async () => {
-    expect((await describeModel('scores')).model.version).toBe(olderVersion)
-    expect((await describeModel('scores', { formatVersions })).model.version).toBe(newerVersion)
-  })
-
-  test('why it cannot have a model that it names', async () => {
+  test('a plan that the newest lacks is described only to a client that pins a version with it', async () => {
+    expect((await describeModel('scores', 'light')).version).toBe(newerVersion)
+    expect((await describeModel('scores', 'one-round', olderVersion)).phoenix.plan).toBe('one-round')
     for (const [asked, code, message] of [
-      [['modern'], 'NOT_FOUND', /needs format 2.*upgrade the client, or compile .* classic/],
-      [['scores', undefined, newerVersion], 'NOT_FOUND', /needs format 2/],
-      [['modern', { formatVersions, plan: 'one-round' }], 'NOT_FOUND', /no one-round plan; it has light\./],
-      [['modern', { formatVersions, plan: 'a\nb' }], 'INVALID_ARGUMENT', /plan must match/],
+      [
+        ['scores', 'one-round'],
+        'NOT_FOUND',
+        `newest .* no one-round plan; it has light.*pin version ${olderVersion}`,
+      ],
+      [['modern', 'one-round'], 'NOT_FOUND', /no one-round plan; it has light\.$/],
+      [['modern', 'a\nb'], 'INVALID_ARGUMENT', /plan must match/],
     ]) {
       await expect(describeModel(...asked)).rejects.toMatchObject(refusal(code, message))
     }
   })
 
-  test('a newer version in place of a result only if it could use that one', async () => {
-    const classic = await upload(keysFor(planOf(older, 'classic')))
-    const ofRelease = { ...classic, model: { ...classic.model, plan: '' }, requireNewest: true }
-    await predict(ofRelease)
-    await predict({ ...ofRelease, wanted: { formatVersions, plan: 'classic' } })
-    await expect(predict({ ...ofRelease, wanted: { formatVersions } })).rejects.toMatchObject(
+  test('a client that follows the newest gets no result from an earlier one, whatever its plan', async () => {
+    const pinned = await upload(keysFor(planOf(older, 'one-round')))
+    await predict(pinned)
+    await expect(predict({ ...pinned, requireNewest: true })).rejects.toMatchObject(
       refusal('NOT_FOUND', /newer version/),
     )
-    await expect(
-      predict({ ...ofRelease, model: { name: 'scores', version: newerVersion } }),
-    ).rejects.toMatchObject(refusal('NOT_FOUND', /no classic plan/))
   })
 })
 
