@@ -16,8 +16,11 @@ function build() {
   const output = join(draft, 'dist')
   // Checking types would need the development dependencies.
   const flags = ['--noCheck', '--outDir', output, '--tsBuildInfoFile', join(draft, 'info')]
+  const options = { cwd: root, stdio: ['ignore', 2, 2] }
   try {
-    execFileSync('npm', ['run', '--silent', 'build', '--', ...flags], { cwd: root, stdio: ['ignore', 2, 2] })
+    // npm gives the flags to the script's last command, which is tsc.
+    execFileSync('npm', ['run', '--silent', 'compile', '--', ...flags], options)
+    execFileSync(process.execPath, [join(output, 'sdk/bundler/main.js')], options)
     renameSync(output, dist)
   } finally {
     rmSync(draft, { recursive: true })

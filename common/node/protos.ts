@@ -1,11 +1,9 @@
-// The contract, read from proto/. A bundle has it compiled in instead: see sdk/bundler/codecs.ts.
+// The contract, read from proto/. A bundle has it compiled in instead: see sdk/bundler/messages.ts.
 
 import { readdirSync } from 'node:fs'
 import { loadSync, type Options, type PackageDefinition } from '@grpc/proto-loader'
+import { MESSAGE_OPTIONS } from '../grpc/message-options.js'
 import { packagePath } from '../paths.js'
-
-/** These match the options of the `generate` script, which writes the types. */
-export const MESSAGE_OPTIONS = { longs: Number, enums: String, defaults: true, oneofs: true }
 
 export function protoFiles(): string[] {
   return readdirSync(packagePath('proto', 'veil', 'v1')).map((file) => `veil/v1/${file}`)

@@ -11,3 +11,12 @@ declare module 'packed:*' {
   const packed: string
   export default packed
 }
+
+declare module 'messages:veil' {
+  export const veil: { v1: Record<string, import('protobufjs').Type> }
+  export const services: Record<string, import('protobufjs').IService>
+}
+
+declare module 'messages:onnx' {
+  export const Model: import('protobufjs').Type
+}

@@ -8,8 +8,8 @@ import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { type BuildOptions, build, type Plugin } from 'esbuild'
 import { packagePath } from '../../common/paths.js'
-import { codecs } from './codecs.js'
 import { packedFiles, scripts } from './embed.js'
+import { messages } from './messages.js'
 import { notices } from './notices.js'
 
 type Platform = 'browser' | 'node'
@@ -68,7 +68,7 @@ async function bundle(platform: Platform): Promise<void> {
         ...options.alias,
       },
       define: { 'globalThis.__zod_globalConfig': '{ "jitless": true }', ...options.define },
-      plugins: [codecs, adapters(platform), packedFiles, scripts(script), ...(options.plugins ?? [])],
+      plugins: [messages, adapters(platform), packedFiles, scripts(script), ...(options.plugins ?? [])],
     })
     inputs.push(...Object.keys(metafile?.inputs ?? {}))
     return outputFiles?.[0].text ?? ''

@@ -105,6 +105,9 @@ test.each(['--ignore-scripts=false', '--ignore-scripts'])('a git URL, with %s', 
     node ${EXAMPLES}/programs/stream.mjs ${EXAMPLES}/heads/mnist-csps-phase.onnx ${EXAMPLES}/digits/[27].png`)
   expect(output).toBe('2\n7\n')
   await expectUsable(app, 'veil-inference/sdk')
+  await app.run(`
+    echo "export * from 'veil-inference/sdk'" | '${ESBUILD}' --bundle --outfile=page.js
+    grep -q '^node-seal ' node_modules/veil-inference/dist/bundles/browser/NOTICES.txt`)
 })
 
 describe('the thin SDK', () => {
@@ -137,7 +140,7 @@ describe('the thin SDK', () => {
       ${inBackground(`node ${clone}/cli/veil.js serve --models samples/models`)}
       ${ask("(await client.phoenix('scores')).predict([0, 0, 1, 0])")}
       rm node_modules/veil-inference-sdk/dist/bundles/node/entry-*.js
-      ${ask("(await client.csps('csps', { head: 'samples/head.onnx' })).predict(new Float32Array(42).fill(1, 2, 3))")}`)
+      ${ask("(await client.csps('csps', { head: 'samples/head.onnx', acceptLeak: true })).predict(new Float32Array(42).fill(1, 2, 3))")}`)
     expect(output).toBe('class 1\nclass 2\n')
   })
 })
