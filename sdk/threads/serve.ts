@@ -1,6 +1,5 @@
-import { createBirpc } from 'birpc'
 import { parent } from '#device/workers'
-import { messageOf, VeilError } from '../../common/errors.js'
+import { openRpc } from '../../common/rpc.js'
 import type { AnyOperations } from './thread.js'
 
 /** An array that is returned, alone or as a field. */
@@ -11,14 +10,9 @@ function buffersOf(result: unknown): ArrayBuffer[] {
 
 /** Answers a `Thread`'s calls. */
 export function serve(operations: AnyOperations): void {
-  createBirpc(operations, {
+  openRpc(operations, {
     // What is returned moves to the other thread, which leaves no copy of a secret or a slot here.
     post: (reply) => parent.post(reply, buffersOf(reply.r)),
-    on: parent.listen,
-    // A cloned error would lose its code.
-    serialize: ({ e, ...reply }) =>
-      e
-        ? { ...reply, e: { code: e instanceof VeilError ? e.code : 'INTERNAL', message: messageOf(e) } }
-        : reply,
+    listen: parent.listen,
   })
 }

@@ -1,6 +1,6 @@
-import { createBirpc } from 'birpc'
 import { startWorker } from '#device/workers'
 import { messageOf, VeilError } from '../../common/errors.js'
+import { openRpc } from '../../common/rpc.js'
 import type { Script, WorkerHandle } from './worker.js'
 
 // biome-ignore lint/suspicious/noExplicitAny: Any function is an operation.
@@ -9,17 +9,13 @@ export type AnyOperations = Record<string, (...operands: any[]) => unknown>
 /** Calls into one thread, which begins them in order. It keeps the process alive only while one awaits its answer. */
 export class Thread<Operations extends AnyOperations> {
   private receive!: (message: unknown) => void
-  private readonly rpc = createBirpc<AnyOperations, object, false>(
+  private readonly rpc = openRpc<AnyOperations>(
     {},
     {
       post: (request) => this.worker?.post(request),
-      on: (receive) => {
+      listen: (receive) => {
         this.receive = receive
       },
-      deserialize: (reply) =>
-        reply.e ? { ...reply, e: new VeilError(reply.e.code, reply.e.message) } : reply,
-      proxify: false,
-      timeout: -1,
     },
   )
   private readonly started: Promise<void>
@@ -53,7 +49,7 @@ export class Thread<Operations extends AnyOperations> {
       this.worker?.hold(true)
       return (await this.rpc.$call(operation, ...operands)) as Awaited<ReturnType<Operations[Name]>>
     } catch (error) {
-      throw this.ending ?? error
+      throw this.ending ?? (error instanceof VeilError ? error : new VeilError('INTERNAL', messageOf(error)))
     } finally {
       if (--this.load === 0 && !this.ending) this.worker?.hold(false)
     }

@@ -1,23 +1,22 @@
 import { Worker } from 'node:worker_threads'
 import { Mutex } from 'async-mutex'
-import { type BirpcReturn, createBirpc } from 'birpc'
+import type { BirpcReturn } from 'birpc'
 import { LRUCache } from 'lru-cache'
 import { FLOAT16_BYTES } from '../../common/csps/float16.js'
 import { MAX_FRAME_VALUES } from '../../common/csps/frames.js'
 import { VeilError } from '../../common/errors.js'
 import { featureCount } from '../../common/models/description.js'
 import { packagePath } from '../../common/paths.js'
+import { openRpc } from '../../common/rpc.js'
 import type { MainNetwork } from './model.js'
 import type { Networks } from './worker.js'
 
 /** Bounds a thread's memory as versions come and go. The one that has waited longest for a job is unloaded. */
 const MAX_LOADED_NETWORKS = 16
-/** A batch takes as long as its network needs. */
-const NO_TIMEOUT = -1
 
 interface Running {
   readonly worker: Worker
-  readonly networks: BirpcReturn<Networks>
+  readonly networks: BirpcReturn<Networks, object>
   /** Memory that the thread shares. A message would copy each batch four times. No batch is larger than the largest frame. */
   readonly tray: Uint8Array
   /** Each loaded version, under its own name. */
@@ -89,12 +88,11 @@ export class NetworkThread {
 function start(): Running {
   const tray = new Uint8Array(new SharedArrayBuffer(FLOAT16_BYTES * MAX_FRAME_VALUES))
   const worker = new Worker(packagePath('dist/services/csps/worker.js'), { execArgv: [], workerData: tray })
-  const networks = createBirpc<Networks>(
+  const networks = openRpc<Networks>(
     {},
     {
       post: (message) => worker.postMessage(message),
-      on: (hear) => worker.on('message', hear),
-      timeout: NO_TIMEOUT,
+      listen: (hear) => worker.on('message', hear),
     },
   )
   worker.on('error', (error) => networks.$close(error))

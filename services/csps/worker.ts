@@ -1,10 +1,10 @@
 // The thread that runs main networks, one call at a time. ONNX Runtime blocks the thread that calls it.
 
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads'
-import { createBirpc } from 'birpc'
 import { fromFloat16, toFloat16 } from '../../common/csps/float16.js'
 import { featureCount } from '../../common/models/description.js'
 import { type OnnxSession, openSession } from '../../common/onnx/runtime.js'
+import { openRpc } from '../../common/rpc.js'
 
 /** A batch's frames and then its replies, in float16. */
 const tray: Uint8Array = workerData
@@ -38,7 +38,7 @@ const networks = {
 export type Networks = typeof networks
 
 const port = parentPort as MessagePort
-createBirpc(networks, {
+openRpc(networks, {
   post: (message) => port.postMessage(message),
-  on: (hear) => port.on('message', hear),
+  listen: (hear) => port.on('message', hear),
 })
