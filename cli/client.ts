@@ -34,7 +34,8 @@ export function addClientFlags(command: Command, server = serverOption()): Comma
     server,
     keyDirOption(),
     new Option('--token <token>', 'bearer token; the variable keeps it out of `ps`').env('VEIL_TOKEN'),
-    new Option('--tls', 'use TLS; the other --tls flags imply it'),
+    new Option('--tls', 'use TLS to this machine too; the other --tls flags imply it'),
+    new Option('--no-tls', 'allow a plain connection beyond this machine, for a mesh that encrypts it'),
     new Option('--tls-ca <file>', "PEM roots for the server's certificate"),
     new Option('--tls-cert <file>', 'PEM client certificate'),
     new Option('--tls-key <file>', 'PEM client key'),
@@ -57,8 +58,11 @@ async function readPem(path: string | undefined): Promise<Buffer | undefined> {
 export async function connectOptionsOf(flags: ClientFlags): Promise<ConnectOptions> {
   const { keyDir, token, retrySeconds, tlsServerName: serverName } = flags
   const [ca, cert, key] = await Promise.all([flags.tlsCa, flags.tlsCert, flags.tlsKey].map(readPem))
-  const tls = Boolean(flags.tls || ca || cert || key || serverName) && { ca, cert, key, serverName }
-  return { keyDir, token, tls, retrySeconds }
+  const hasSettings = Boolean(ca || cert || key || serverName)
+  if (hasSettings && flags.tls === false) {
+    throw new VeilError('INVALID_ARGUMENT', '--no-tls cannot go with the other --tls flags.')
+  }
+  return { keyDir, token, tls: hasSettings ? { ca, cert, key, serverName } : flags.tls, retrySeconds }
 }
 
 export async function withClient(

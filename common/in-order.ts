@@ -1,4 +1,4 @@
-import { nextTurn } from '#platform/event-loop'
+import { allowManyListeners, nextTurn } from '#platform/event-loop'
 import { Bell } from './bell.js'
 import { abortError } from './waiting.js'
 
@@ -18,6 +18,8 @@ export async function* inOrder<Item, Result>(
   const started: Promise<Result>[] = []
   const [news, room] = [new Bell(), new Bell()]
   const stop = new AbortController()
+  // Every item in the window may listen to it.
+  allowManyListeners(stop.signal)
   let hasEnded = false
 
   async function feed(): Promise<void> {

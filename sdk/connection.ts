@@ -18,7 +18,7 @@ export interface SentMessage {
 }
 
 export interface ConnectionOptions extends MetadataOptions {
-  /** Without it a gRPC connection is plain, which suits loopback or a mesh's sidecar. */
+  /** On by default, except to this machine. `false` allows a plain connection, for a mesh that encrypts it. */
   tls?: TlsOptions | boolean
   /** How long to keep trying while the server is unreachable or busy. 0 tries once. */
   retrySeconds?: number

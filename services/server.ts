@@ -58,6 +58,7 @@ export async function startServer(settings: ServerSettings, log: Logger): Promis
     nice: settings.workerNice,
     timeoutMs: settings.workerTimeoutSeconds * 1000,
     keyCacheBytes: settings.keyCacheMb * 1e6,
+    weightCacheBytes: settings.weightCacheMb * 1e6,
     pausedBytes: settings.pausedMb * 1e6,
   }
   const workers = new WorkerPool(phoenix, log)

@@ -1,6 +1,7 @@
 import { availableParallelism, homedir } from 'node:os'
 import { join } from 'node:path'
 import { VeilError } from '../common/errors.js'
+import { crossesNetworkInClear, isLoopback } from '../common/hosts.js'
 import type { EvaluatorName } from '../engine/evaluators/select.js'
 
 export interface ServerSettings {
@@ -21,6 +22,8 @@ export interface ServerSettings {
   readonly queue: number
   /** Memory for loaded keys, in all workers. Keys that are larger by themselves are loaded alone. */
   readonly keyCacheMb: number
+  /** Memory for encoded weights, in each worker. What does not fit is encoded again when it is needed. */
+  readonly weightCacheMb: number
   /** Predictions with refreshes that may be under way, since all of them may pause for their clients at once. */
   readonly paused: number
   /** Memory for those predictions' ciphertexts and keys. */
@@ -56,6 +59,8 @@ export interface ServerSettings {
   readonly jwtIssuer?: string
   readonly jwtAudience?: string
   readonly trustMeshIdentity?: boolean
+  /** A mesh or proxy encrypts what this server sends and receives without TLS. */
+  readonly trustMeshTls?: boolean
   readonly allowAnonymous?: boolean
 
   /** On each port. */
@@ -90,12 +95,13 @@ export const DEFAULT_SETTINGS: Omit<ServerSettings, 'models'> = {
   threads: Math.min(availableParallelism(), MAX_DEFAULT_THREADS),
   queue: 16,
   keyCacheMb: 1024,
+  weightCacheMb: 300,
   paused: 32,
   pausedMb: 1024,
   // A refresh moves up to 900 KB, which takes this long at 360 kbit/s.
   pausedSeconds: 20,
   keyTtlHours: 30 * 24,
-  // MNIST's classic keys are about 400 MB, and every device of one caller has its own.
+  // A one-round key set can take hundreds of MB, and every device of one caller has its own.
   keyQuotaMb: 8000,
   keyStoreMb: 100_000,
   partialUploads: 16,
@@ -109,14 +115,45 @@ export const DEFAULT_SETTINGS: Omit<ServerSettings, 'models'> = {
   uploadStreams: 16,
   callerRate: 500,
   idleSeconds: 30,
-  // The longest silence is the WebAssembly evaluator's start, which takes most of a minute.
+  // Far longer than the slowest step of a prediction on the reference evaluator.
   workerTimeoutSeconds: 300,
   workerNice: 5,
   reloadSeconds: 10,
 }
 
-/** Half of a security setting must not pass for the whole of it. */
+/** The first address for calls that is beyond loopback. */
+export function exposedAddress({ listen, webListen }: ServerSettings): string | undefined {
+  return [listen, webListen].find((address) => address && !isLoopback(address))
+}
+
 export function checkSettings(settings: ServerSettings): void {
+  checkPairs(settings)
+  const exposure = !settings.trustMeshTls && plainExposure(settings)
+  if (exposure) {
+    throw new VeilError(
+      'INVALID_ARGUMENT',
+      `${exposure}, or --trust-mesh-tls if a mesh or proxy protects it.`,
+    )
+  }
+}
+
+/** What the network could read or replace for lack of TLS, and the cure. */
+function plainExposure(settings: ServerSettings): string | undefined {
+  const { tokensFile, jwks, tlsCert, s3Endpoint } = settings
+  const isPlain = (url?: string) => url && URL.canParse(url) && crossesNetworkInClear(new URL(url))
+  const exposed = exposedAddress(settings)
+  if (exposed && (tokensFile || jwks) && !tlsCert) {
+    return `${exposed} is beyond loopback, and tokens would reach it without TLS. Give --tls-cert and --tls-key`
+  }
+  if (isPlain(jwks)) return 'Without TLS, the network could replace the keys of --jwks. Give an https:// URL'
+  if (isPlain(s3Endpoint)) {
+    return 'Without TLS, the network could replace the key sets of --s3-endpoint. Give an https:// URL'
+  }
+  return undefined
+}
+
+/** Half of a security setting must not pass for the whole of it. */
+function checkPairs(settings: ServerSettings): void {
   const needs: [keyof ServerSettings, keyof ServerSettings][] = [
     ['tlsCert', 'tlsKey'],
     ['tlsKey', 'tlsCert'],

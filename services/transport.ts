@@ -15,6 +15,7 @@ import {
   mostCallsOf,
   TCP_KEEPALIVE_MS,
 } from './limits/connections.js'
+import { keepRefusalsInTrailers } from './status-in-trailers.js'
 import { guardStreams } from './stream-guards.js'
 
 class RenewableCredentials extends ServerCredentials {
@@ -51,6 +52,7 @@ export function createTransport(limits: ConnectionLimits): Server {
     http2.prependListener('connection', (socket: Socket) => socket.setKeepAlive(true, TCP_KEEPALIVE_MS))
     http2.on('session', (session) => session.setLocalWindowSize(FLOW_WINDOW_BYTES))
     guardStreams(http2, streams, limits.idleSeconds * 1000)
+    keepRefusalsInTrailers(http2)
   })
   return server
 }

@@ -13,5 +13,10 @@ export function every(ms: number, tick: () => void): () => void {
   return () => clearInterval(timer)
 }
 
+export function after(ms: number, act: () => void): () => void {
+  const timer = setTimeout(act, ms)
+  return () => clearTimeout(timer)
+}
+
 /** Browsers have no limit. */
 export function allowManyListeners(_: AbortSignal): void {}

@@ -12,6 +12,12 @@ export function every(ms: number, tick: () => void): () => void {
   return () => clearInterval(timer)
 }
 
+/** A timer that does not keep the process alive. Returns the way to stop it. */
+export function after(ms: number, act: () => void): () => void {
+  const timer = setTimeout(act, ms).unref()
+  return () => clearTimeout(timer)
+}
+
 /** Node takes more than ten listeners for a leak. */
 export function allowManyListeners(signal: AbortSignal): void {
   setMaxListeners(0, signal)

@@ -1,5 +1,5 @@
 import { VeilError } from '../../common/errors.js'
-import { SUBPROTOCOL } from '../../common/web/frames.js'
+import { SILENCE_MS, SUBPROTOCOL } from '../../common/web/frames.js'
 import type { TlsOptions, Transport } from '../transport/transport.js'
 import type { Dial } from '../transport/web-link.js'
 import { isWebAddress, WebSocketTransport } from '../transport/web-socket.js'
@@ -8,16 +8,24 @@ import { isWebAddress, WebSocketTransport } from '../transport/web-socket.js'
 const NOT_OPENED =
   "No connection could be made. Check that it runs with --web-listen, and that --web-origin lists this page's origin."
 
-const dial: Dial = (url, { onOpen, onFrame, onClose }) => {
+/** After failures, Firefox waits up to a minute before it even tries to connect. */
+const OPENING_MS = 60_000 + SILENCE_MS
+
+const dial: Dial = (url, { onOpen, onFrame, onClose, onError }) => {
   const socket = new WebSocket(url, SUBPROTOCOL)
   socket.binaryType = 'arraybuffer'
-  socket.onclose = () => onClose(NOT_OPENED)
+  socket.onclose = () => onError(NOT_OPENED)
   socket.onopen = () => {
-    socket.onclose = () => onClose('The connection was closed.')
+    socket.onclose = ({ code, reason }) => onClose(code, reason)
     onOpen()
   }
   socket.onmessage = ({ data }) => onFrame(new Uint8Array(data instanceof ArrayBuffer ? data : []))
-  return { send: (bytes) => socket.send(bytes), hold() {}, close: () => socket.close() }
+  return {
+    openingMs: OPENING_MS,
+    send: (bytes) => socket.send(bytes),
+    hold() {},
+    close: () => socket.close(),
+  }
 }
 
 function refuse(message: string): never {
@@ -34,5 +42,5 @@ export function openTransport(address: string, tls?: TlsOptions | boolean): Tran
   if (typeof tls === 'object' && Object.values(tls).some(Boolean)) {
     refuse('A browser chooses certificates itself, so `tls` takes no settings there.')
   }
-  return new WebSocketTransport(address, Boolean(tls), dial)
+  return new WebSocketTransport(address, tls, dial)
 }

@@ -10,13 +10,13 @@ import { fromStatus } from '../../common/grpc/status.js'
 import type { CspsDescription } from '../../common/models/description.js'
 import type { Receipt } from '../answer.js'
 import { type Connection, MESSAGE_PREFIX_BYTES } from '../connection.js'
+import { SilenceTimer } from '../transport/silence.js'
 
-/** Time is counted in ticks, so that an app that blocks its own thread does not blame the server. */
 const TICK_MS = 500
 /** An open call keeps the process alive, so an idle one is ended. Opening the next costs no round trip. */
 const IDLE_TICKS = 2
 /** A server that owes replies and gives none for a minute has hung. */
-const STALLED_TICKS = 120
+const STALLED_MS = 60_000
 
 /** What one prediction has cost so far. Its frames add their shares of the messages that carried them. */
 export type Account = Pick<Receipt, 'requestId' | 'bytesSent' | 'bytesReceived'>
@@ -50,6 +50,11 @@ export class InferCall {
   private readonly news = new Bell()
   private readonly stop = new AbortController()
   private isSending = true
+  private readonly stall = new SilenceTimer(() => {
+    if (this.unanswered.size === 0) return
+    const seconds = STALLED_MS / 1000
+    this.cancel(new VeilError('DEADLINE_EXCEEDED', `The server has not replied for ${seconds} seconds.`))
+  })
   private quietTicks = 0
 
   /** Starts by sending all of `unanswered`, which its owner keeps up to date. */
@@ -61,7 +66,7 @@ export class InferCall {
   }
 
   send(frame: Frame): void {
-    if (this.unanswered.size === 1 && this.isSending) this.quietTicks = 0
+    if (this.unanswered.size === 1 && this.isSending) this.restartClocks()
     this.unsent.add(frame)
     this.news.ring()
   }
@@ -88,8 +93,11 @@ export class InferCall {
       },
     }
     const stopClock = every(TICK_MS, () => this.tick())
+    this.restartClocks()
     try {
       for await (const { replies } of connection.stream(method, this.batches(), options)) {
+        // Replies to frames that are not owed do not show that the server is working.
+        if (replies.some(({ id }) => this.unanswered.has(id))) this.restartClocks()
         for (const reply of replies) this.receive(reply, Math.ceil(traffic.bytesReceived / replies.length))
         traffic.bytesReceived = 0
       }
@@ -98,6 +106,7 @@ export class InferCall {
       if (this.isSending) throw error
     } finally {
       stopClock()
+      this.stall.stop()
       this.stopSending()
     }
   }
@@ -138,21 +147,21 @@ export class InferCall {
     // It was cancelled, or this is a second reply.
     if (!frame) return
     this.hasAnswered = true
-    this.quietTicks = 0
     this.charge(frame)
     frame.account.bytesReceived += bytes
     frame.account.requestId = `${this.requestId}.${frame.id}`
     frame.settle(outcomeOf(reply))
   }
 
+  private restartClocks(): void {
+    this.quietTicks = 0
+    this.stall.restart(STALLED_MS)
+  }
+
   private tick(): void {
     this.quietTicks++
     if (!this.isSending) this.cancel(new VeilError('CANCELLED', 'The server did not end an idle stream.'))
     else if (this.unanswered.size === 0 && this.quietTicks >= IDLE_TICKS) this.stopSending()
-    else if (this.quietTicks >= STALLED_TICKS) {
-      const seconds = (STALLED_TICKS * TICK_MS) / 1000
-      this.cancel(new VeilError('DEADLINE_EXCEEDED', `The server has not replied for ${seconds} seconds.`))
-    }
   }
 
   private stopSending(): void {

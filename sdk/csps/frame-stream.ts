@@ -4,6 +4,7 @@
 // already, and learns nothing from a copy. Binding afresh would hand a server that breaks calls on purpose as many
 // views of one input as it liked. Only the first reply is used, so a secret still unbinds once.
 
+import { allowManyListeners } from '#platform/event-loop'
 import { messageOf, VeilError } from '../../common/errors.js'
 import type { CspsDescription } from '../../common/models/description.js'
 import { abortError, throwIfAborted } from '../../common/waiting.js'
@@ -27,7 +28,9 @@ export class FrameStream {
   constructor(
     private readonly connection: Connection,
     private readonly description: CspsDescription,
-  ) {}
+  ) {
+    allowManyListeners(this.closed)
+  }
 
   exchange(tensor: Uint8Array, account: Account, { signal, expiresAt }: FrameTerms): Promise<Uint8Array> {
     return new Promise((resolve, reject) => {

@@ -1,24 +1,16 @@
 // Opens a grpc-js channel. It reconnects by itself, and an idle one does not keep the process alive.
 
-import { isIP, isIPv4, isIPv6, type Socket } from 'node:net'
+import { isIP, isIPv6, type Socket } from 'node:net'
 import { checkServerIdentity } from 'node:tls'
 import { type ChannelCredentials, type ChannelOptions, Client, credentials } from '@grpc/grpc-js'
 import { messageOf, VeilError } from '../../common/errors.js'
 import { FLOW_WINDOW_BYTES, TRANSPORT_OPTIONS } from '../../common/grpc/contract.js'
+import { isThisMachine } from '../../common/hosts.js'
 import type { TlsOptions } from '../transport/transport.js'
+import { targetHost } from './target.js'
 
 /** TLS forbids an IP address as the name in its greeting, and grpc-js cannot leave that name out. */
 const NAME_FOR_AN_ADDRESS = 'ip-address.invalid'
-
-/** The host of HOST:PORT or of gRPC's dns:///HOST:PORT, without an IPv6 address's brackets. */
-function targetHost(address: string): string {
-  const target = address.replace(/^(dns|ipv4|ipv6):(\/\/[^/]*\/)?(?!\d+$)/, '')
-  return isIP(target) ? target : target.replace(/:\d+$/, '').replace(/^\[|\]$/g, '')
-}
-
-function isThisMachine(host: string): boolean {
-  return /^(localhost|::1?|0\.0\.0\.0)$/i.test(host) || (isIPv4(host) && host.startsWith('127.'))
-}
 
 /** grpc-js shows its sockets only to credentials, through the method that its own xDS package overrides. */
 function watched(inner: ChannelCredentials, onSocket: (socket: Socket) => void): ChannelCredentials {

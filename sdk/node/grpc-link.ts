@@ -10,10 +10,14 @@ import { type Client, type Metadata, type StatusObject, status } from '@grpc/grp
 import { REQUEST_ID_HEADER } from '../../common/grpc/contract.js'
 import { CHUNK_BYTES } from '../../common/grpc/streams.js'
 import { allowManyListeners, every } from '../../common/node/event-loop.js'
-import { SILENT_TICKS, silent, TICK_MS } from '../transport/silence.js'
+import { SILENCE_MS } from '../../common/web/frames.js'
+import { silent } from '../transport/silence.js'
 import { SLOWEST_BYTES_PER_MS, type TlsOptions } from '../transport/transport.js'
 import { openChannel } from './channel.js'
 
+/** Silence is counted in ticks, so that an app that blocks its own thread does not blame the link. */
+const TICK_MS = 250
+const SILENT_TICKS = SILENCE_MS / TICK_MS
 /** A quiet link is asked after 2 s, which leaves its answer 5 s. */
 const QUIET_TICKS = 8
 export const PROBE_TIMEOUT_MS = 20_000

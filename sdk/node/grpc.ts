@@ -4,11 +4,14 @@ import { REQUEST_ID_HEADER } from '../../common/grpc/contract.js'
 import { fromStatus } from '../../common/grpc/status.js'
 import { Receipts } from '../transport/receipts.js'
 import { silent } from '../transport/silence.js'
-import { type Call, LinkError, type TlsOptions, type Transport } from '../transport/transport.js'
+import { type Call, LinkError, PLAIN_HINT, type TlsOptions, type Transport } from '../transport/transport.js'
 import { GrpcLink, PROBE_TIMEOUT_MS } from './grpc-link.js'
 
 /** Behind a proxy, one replica can freeze while others keep the link busy. A call this quiet asks after its own. */
 const QUIET_CALL_MS = 30_000
+
+/** What OpenSSL makes of a plain server's answer to its greeting. */
+const NOT_TLS = /wrong version number|packet length too long/
 
 const asIs = (bytes: Buffer) => bytes
 
@@ -19,7 +22,9 @@ function errorOf({ code, details, metadata }: StatusObject, address: string): Ve
     code === status.CANCELLED ||
     (code === status.INTERNAL && /RST_STREAM/.test(error.message)) ||
     (code === status.RESOURCE_EXHAUSTED && /^Bandwidth exhausted/.test(error.message))
-  return wasCut || code === status.UNAVAILABLE ? new LinkError(address, error.message) : error
+  if (!wasCut && code !== status.UNAVAILABLE) return error
+  const isPlain = NOT_TLS.test(error.message)
+  return new LinkError(address, isPlain ? `It does not speak TLS. ${PLAIN_HINT}` : error.message)
 }
 
 export class GrpcTransport implements Transport {

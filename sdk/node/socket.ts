@@ -1,9 +1,11 @@
 import { isIP, type Socket as TcpSocket } from 'node:net'
 import { type ConnectionOptions, checkServerIdentity } from 'node:tls'
+import { HttpsProxyAgent } from 'https-proxy-agent'
 import { WebSocket } from 'ws'
-import { MAX_FRAME_BYTES, SUBPROTOCOL } from '../../common/web/frames.js'
+import { MAX_FRAME_BYTES, SILENCE_MS, SUBPROTOCOL } from '../../common/web/frames.js'
 import type { TlsOptions } from '../transport/transport.js'
 import type { Dial } from '../transport/web-link.js'
+import { proxyFor } from './target.js'
 
 function secureOptions({ serverName, ...files }: TlsOptions): ConnectionOptions {
   const [ca, cert, key] = [files.ca, files.cert, files.key].map((pem) => (pem ? Buffer.from(pem) : undefined))
@@ -16,9 +18,18 @@ function secureOptions({ serverName, ...files }: TlsOptions): ConnectionOptions 
   }
 }
 
-export function dialWith(tls: TlsOptions = {}): Dial {
-  return (url, { onOpen, onFrame, onClose }) => {
-    const options: object = { ...secureOptions(tls), perMessageDeflate: false, maxPayload: MAX_FRAME_BYTES }
+export function dialWith(tls: TlsOptions): Dial {
+  return (url, { onOpen, onFrame, onClose, onError }) => {
+    const proxy = proxyFor(url)
+    // Ending a socket does not reach a tunnel that the proxy has yet to answer.
+    const closing = new AbortController()
+    const agent = proxy && new HttpsProxyAgent(proxy, { signal: closing.signal })
+    const options: object = {
+      ...secureOptions(tls),
+      agent,
+      perMessageDeflate: false,
+      maxPayload: MAX_FRAME_BYTES,
+    }
     const socket = new WebSocket(url, SUBPROTOCOL, options)
     let tcp: TcpSocket | undefined
     let isHeld = true
@@ -32,8 +43,12 @@ export function dialWith(tls: TlsOptions = {}): Dial {
     })
     socket.on('open', onOpen)
     socket.on('message', (bytes: Buffer) => onFrame(bytes))
-    socket.on('error', ({ message, code }: NodeJS.ErrnoException) => onClose(message || String(code)))
-    socket.on('close', () => onClose('The connection was closed.'))
-    return { send: (bytes) => socket.send(bytes), hold, close: () => socket.terminate() }
+    socket.on('error', ({ message, code }: NodeJS.ErrnoException) => onError(message || String(code)))
+    socket.on('close', (code, reason) => onClose(code, String(reason)))
+    const close = () => {
+      socket.terminate()
+      closing.abort()
+    }
+    return { openingMs: SILENCE_MS, send: (bytes) => socket.send(bytes), hold, close }
   }
 }

@@ -2,10 +2,10 @@ import type { TlsOptions, Transport } from '../transport/transport.js'
 import { isWebAddress, WebSocketTransport } from '../transport/web-socket.js'
 import { GrpcTransport } from './grpc.js'
 import { dialWith } from './socket.js'
+import { tlsFor } from './target.js'
 
 export function openTransport(address: string, tls?: TlsOptions | boolean): Transport {
-  const options = tls === true ? {} : tls || undefined
   return isWebAddress(address)
-    ? new WebSocketTransport(address, Boolean(tls), dialWith(options))
-    : new GrpcTransport(address, options)
+    ? new WebSocketTransport(address, tls, dialWith(tls && tls !== true ? tls : {}))
+    : new GrpcTransport(address, tlsFor(address, tls))
 }

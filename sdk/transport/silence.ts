@@ -1,9 +1,30 @@
+import { after } from '#platform/event-loop'
 import { SILENCE_MS } from '../../common/web/frames.js'
 import { LinkError } from './transport.js'
 
-/** Silence is counted in ticks, so that an app that blocks its own thread, or a frozen tab, does not blame the link. */
-export const TICK_MS = 250
-export const SILENT_TICKS = SILENCE_MS / TICK_MS
+/** The end of a wait has a timer of its own, so that messages queued behind a blocked or frozen thread come first. */
+const LAST_CHANCE_MS = 1000
+
+/**
+ * Tells when nothing has been heard for a while. Each message sets a new timer, which a hidden tab delays by a second
+ * at most. An interval, or a long chain of timers, may run there only once a minute.
+ */
+export class SilenceTimer {
+  private cancel?: () => void
+
+  constructor(private readonly onSilence: () => void) {}
+
+  restart(limitMs: number): void {
+    this.stop()
+    this.cancel = after(limitMs - LAST_CHANCE_MS, () => {
+      this.cancel = after(LAST_CHANCE_MS, this.onSilence)
+    })
+  }
+
+  stop(): void {
+    this.cancel?.()
+  }
+}
 
 export function silent(address: string, ms = SILENCE_MS): LinkError {
   return new LinkError(address, `It has been silent for ${ms / 1000} seconds.`)

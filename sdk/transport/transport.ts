@@ -42,5 +42,7 @@ export class LinkError extends VeilError {
   }
 }
 
+export const PLAIN_HINT = 'If a mesh encrypts the connection, pass { tls: false } or --no-tls.'
+
 /** 16 KB/s, the least that a server accepts. */
 export const SLOWEST_BYTES_PER_MS = 16

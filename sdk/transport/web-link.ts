@@ -1,23 +1,34 @@
 // One WebSocket and the calls on it. The server sends a frame each second, so silence means a dead link.
 
-import { every, nextTurn } from '#platform/event-loop'
+import { nextTurn } from '#platform/event-loop'
 import { VeilError } from '../../common/errors.js'
 import { MAX_MESSAGE_BYTES } from '../../common/grpc/contract.js'
 import { fromStatus } from '../../common/grpc/status.js'
 import { abortable } from '../../common/waiting.js'
 import { Flow } from '../../common/web/flow.js'
-import { decodeFrame, type Ending, encodeFrame, type Frame, FramingError } from '../../common/web/frames.js'
+import {
+  decodeFrame,
+  type Ending,
+  encodeFrame,
+  type Frame,
+  FramingError,
+  SILENCE_MS,
+} from '../../common/web/frames.js'
 import { Receipts } from './receipts.js'
-import { SILENT_TICKS, silent, TICK_MS } from './silence.js'
+import { SilenceTimer, silent } from './silence.js'
 import { type Call, LinkError } from './transport.js'
 
 export interface SocketEvents {
   onOpen(): void
   onFrame(bytes: Uint8Array): void
-  onClose(reason: string): void
+  /** With the code and reason of the server's close frame, if there was one. */
+  onClose(code: number, reason: string): void
+  onError(message: string): void
 }
 
 export interface Socket {
+  /** How long it may take to open. */
+  readonly openingMs: number
   send(bytes: Uint8Array<ArrayBuffer>): void
   /** Whether it keeps the process alive. */
   hold(isHeld: boolean): void
@@ -34,16 +45,26 @@ interface OpenCall {
   ending?: Ending
 }
 
+/** RFC 6455's stand-ins for a close frame without a code, and for no close frame. */
+const NO_CODE = [1005, 1006]
+
+function closure(code: number, reason: string): string {
+  if (NO_CODE.includes(code)) return 'The connection was closed.'
+  return `It closed the connection with code ${code}${reason && `: ${JSON.stringify(reason)}`}.`
+}
+
 export class WebLink {
   takesCalls = true
   private readonly socket: Socket
   private readonly calls = new Map<number, OpenCall>()
   private readonly ended = new AbortController()
-  private readonly stopClock: () => void
+  private readonly silence = new SilenceTimer(() =>
+    this.end(this.hasOpened ? silent(this.address) : this.unopened()),
+  )
   /** Settles when the socket has opened, or never will. */
   private readonly opening: Promise<void>
   private lastNumber = 0
-  private quietTicks = 0
+  private hasOpened = false
 
   constructor(
     private readonly address: string,
@@ -56,11 +77,16 @@ export class WebLink {
     })
     this.ended.signal.addEventListener('abort', () => settle())
     this.socket = dial({
-      onOpen: settle,
+      onOpen: () => {
+        this.hasOpened = true
+        this.silence.restart(SILENCE_MS)
+        settle()
+      },
       onFrame: (bytes) => this.receive(bytes),
-      onClose: (reason) => this.end(new LinkError(address, reason)),
+      onClose: (code, reason) => this.end(new LinkError(address, closure(code, reason))),
+      onError: (message) => this.end(new LinkError(address, message)),
     })
-    this.stopClock = every(TICK_MS, () => ++this.quietTicks >= SILENT_TICKS && this.end(silent(address)))
+    this.silence.restart(this.socket.openingMs)
   }
 
   async *call(
@@ -90,7 +116,7 @@ export class WebLink {
     }
     // A server that has hung would not keep the deadline itself.
     const late = () => leave(new VeilError('DEADLINE_EXCEEDED', 'The call passed its deadline.'))
-    const deadline = timeoutMs ? setTimeout(late, timeoutMs) : undefined
+    let deadline: ReturnType<typeof setTimeout> | undefined
     this.calls.set(number, call)
     this.socket.hold(true)
     signal.addEventListener('abort', cancel)
@@ -99,6 +125,7 @@ export class WebLink {
       if (this.calls.has(number)) {
         this.transmit({ kind: 'open', call: number, opening: { path, metadata, timeoutMs } })
         isOpen = true
+        if (timeoutMs) deadline = setTimeout(late, timeoutMs)
         sendAll().catch(leave)
       }
       for (let bytes = await flow.receive(); bytes; bytes = await flow.receive()) yield bytes
@@ -114,6 +141,10 @@ export class WebLink {
     this.end(new VeilError('CANCELLED', 'The client is closed.'))
   }
 
+  private unopened(): LinkError {
+    return new LinkError(this.address, `No connection opened in ${this.socket.openingMs / 1000} seconds.`)
+  }
+
   /** A server that gives up on a call, as it does at the end of a drain, cancels it. */
   private errorOf(ending: Ending): VeilError {
     const error = fromStatus(ending)
@@ -126,7 +157,8 @@ export class WebLink {
   }
 
   private receive(bytes: Uint8Array): void {
-    this.quietTicks = 0
+    if (this.ended.signal.aborted) return
+    this.silence.restart(SILENCE_MS)
     let call: OpenCall | undefined
     try {
       const frame = decodeFrame(bytes)
@@ -166,7 +198,7 @@ export class WebLink {
     if (this.ended.signal.aborted) return
     this.takesCalls = false
     this.ended.abort()
-    this.stopClock()
+    this.silence.stop()
     this.socket.close()
     for (const { flow, ending } of this.calls.values()) if (!ending) flow.abort(reason)
     this.onEnd()

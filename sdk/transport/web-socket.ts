@@ -2,8 +2,9 @@
 
 import { messageOf, VeilError } from '../../common/errors.js'
 import { KEY_SET_HEADER } from '../../common/grpc/contract.js'
+import { crossesNetworkInClear } from '../../common/hosts.js'
 import { KEY_SET_PARAMETER } from '../../common/web/frames.js'
-import type { Call, Transport } from './transport.js'
+import { type Call, PLAIN_HINT, type TlsOptions, type Transport } from './transport.js'
 import { type Dial, WebLink } from './web-link.js'
 
 export function isWebAddress(address: string): boolean {
@@ -28,12 +29,18 @@ export class WebSocketTransport implements Transport {
 
   constructor(
     private readonly address: string,
-    wantsTls: boolean,
+    tls: TlsOptions | boolean | undefined,
     private readonly dial: Dial,
   ) {
     this.url = parse(address)
-    if (wantsTls && this.url.protocol !== 'wss:') {
+    if (tls && this.url.protocol !== 'wss:') {
       throw new VeilError('INVALID_ARGUMENT', `${address} is not encrypted; TLS takes a wss:// address.`)
+    }
+    if (tls !== false && crossesNetworkInClear(this.url)) {
+      throw new VeilError(
+        'INVALID_ARGUMENT',
+        `${address} is not encrypted, and is beyond this machine. Give a wss:// address. ${PLAIN_HINT}`,
+      )
     }
   }
 

@@ -4,9 +4,8 @@
 import type { Metadata, ServerUnaryCall } from '@grpc/grpc-js'
 import type { Logger } from 'pino'
 import { VeilError } from '../../common/errors.js'
-import { isLoopback } from '../addresses.js'
 import type { Reloader } from '../operations/reloader.js'
-import type { ServerSettings } from '../settings.js'
+import { exposedAddress, type ServerSettings } from '../settings.js'
 import { certificateName, FORWARDED_HEADER, forwardedName } from './certificates.js'
 import { openTokensFile } from './tokens.js'
 
@@ -56,13 +55,12 @@ export async function openIdentity(
   reloader: Reloader,
   log: Logger,
 ): Promise<{ source: string; identify: Identify }> {
-  const exposed = [settings.listen, settings.webListen].find((address) => address && !isLoopback(address))
   if (settings.tokensFile || settings.jwks) {
-    if (exposed && !settings.tlsCert) log.warn('tokens arrive without TLS; a proxy or mesh must protect them')
     return { source: 'token', identify: await byToken(settings, reloader, log) }
   }
   if (settings.trustMeshIdentity) return { source: 'mesh', identify: byMesh }
   if (settings.tlsClientCa) return { source: 'certificate', identify: byCertificate }
+  const exposed = exposedAddress(settings)
   if (exposed && !settings.allowAnonymous) {
     throw new VeilError(
       'INVALID_ARGUMENT',

@@ -10,7 +10,7 @@ import {
 } from 'jose'
 import type { Logger } from 'pino'
 import { messageOf, VeilError } from '../../common/errors.js'
-import { isLoopback } from '../addresses.js'
+import { crossesNetworkInClear } from '../../common/hosts.js'
 import type { Reloader } from '../operations/reloader.js'
 
 export interface IssuerKeys {
@@ -25,6 +25,13 @@ const REDIRECT_STATUSES = [301, 302, 303, 307, 308]
 /** A query can hold a credential, so the log gets none. */
 const shown = ({ origin, pathname }: URL) => origin + pathname
 
+/** Never out of TLS. Without TLS, only on this machine or within the origin that the operator named. */
+export function mayRedirect(from: URL, to: URL): boolean {
+  if (to.protocol === 'https:' || to.origin === from.origin) return true
+  const isLocalHttp = (url: URL) => url.protocol === 'http:' && !crossesNetworkInClear(url)
+  return isLocalHttp(from) && isLocalHttp(to)
+}
+
 /** jose follows no redirect and names no status, and `fetch` by itself would follow one out of TLS. */
 const fetchFollowing: FetchImplementation = async (start, options) => {
   let url = new URL(start)
@@ -35,7 +42,7 @@ const fetchFollowing: FetchImplementation = async (start, options) => {
     const location = REDIRECT_STATUSES.includes(response.status) && response.headers.get('location')
     if (!location) throw new Error(`${shown(url)} answers with status ${response.status}.`)
     const next = new URL(location, url)
-    if (next.protocol !== 'https:' && next.protocol !== url.protocol) {
+    if (!mayRedirect(url, next)) {
       throw new Error(`${shown(url)} redirects to ${shown(next)}, which has no TLS.`)
     }
     url = next
@@ -44,9 +51,6 @@ const fetchFollowing: FetchImplementation = async (start, options) => {
 }
 
 function remoteKeys(url: URL, log: Logger): IssuerKeys {
-  if (url.protocol === 'http:' && !isLoopback(url.host)) {
-    log.warn('the JWKS is fetched without TLS; a mesh must protect it')
-  }
   const keys = createRemoteJWKSet(url, { [customFetch]: fetchFollowing })
   function blameIssuer(error: Error): never {
     if (error instanceof errors.JWKSNoMatchingKey || error instanceof errors.JWKSMultipleMatchingKeys) {

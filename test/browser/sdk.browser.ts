@@ -19,7 +19,7 @@ const site = await startSite(folder)
 atEnd(site.close)
 
 const models = await modelsFolder(
-  await scoresModel({ plans: ['classic'] }),
+  await scoresModel({ plans: ['one-round'] }),
   await loansModel({ plans: ['one-round'] }),
 )
 for (const name of ['mnist-phoenix', 'mnist-csps-phase']) {

@@ -85,7 +85,13 @@ test('the image passes its probes, predicts under both schemes, and drains', asy
 
   const model = await (await newClient(addresses.grpc, { token: TOKEN })).phoenix('scores')
   expect((await model.predict(Float32Array.of(1, 0, 0, 0))).scores[0]).toBeCloseTo(1, 2)
-  const digit = ['examples/digits/7.png', '--model', 'mnist-csps', '--head', 'examples/heads/mnist-csps.onnx']
+  const digit = [
+    'examples/digits/7.png',
+    '--model',
+    'mnist-csps-phase',
+    '--head',
+    'examples/heads/mnist-csps-phase.onnx',
+  ]
   const { stdout } = await runVeil([
     'predict',
     ...digit,

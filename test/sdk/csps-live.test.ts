@@ -12,7 +12,7 @@ const photos = doublingModel('photos', { shape: [3, 84, 84] })
 let server
 
 beforeAll(async () => {
-  server = await startServer(saveCspsModels(newFolder(), digits, photos), { flags: ['--evaluator', 'wasm'] })
+  server = await startServer(saveCspsModels(newFolder(), digits, photos))
 })
 
 /** Gives the frames that were answered, which must be right. */

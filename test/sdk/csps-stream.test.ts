@@ -7,6 +7,8 @@ import { afterEach, beforeAll, beforeEach, describe, expect, test, vi } from 'vi
 import { fromFloat16, toFloat16 } from '../../common/csps/float16.js'
 import { CspsInference, Models } from '../../common/grpc/contract.js'
 import { descriptionToWire } from '../../common/grpc/descriptions.js'
+import { inOrder } from '../../common/in-order.js'
+import { abortable } from '../../common/waiting.js'
 import { Binder } from '../../sdk/csps/binding.js'
 import { doublingModel } from '../support/csps.js'
 import { atEnd, eventually, newClient } from '../support/server.js'
@@ -112,6 +114,15 @@ describe('the head', () => {
   ])('is refused when it %s', (_, head, message) => expect(open({}, head)).rejects.toThrow(message))
 })
 
+test('many streams and inputs at once raise no warning of a leak', async () => {
+  const warn = vi.spyOn(process, 'emitWarning')
+  const model = await open()
+  await Promise.all(inputs(12).map(() => collect(model.predictStream(inputs(2)))))
+  const waitFor = (n, signal) => abortable(sleep(10, n), signal)
+  for await (const _ of inOrder(classes(12), waitFor, { window: 12 }));
+  expect(warn).not.toHaveBeenCalled()
+})
+
 describe('a broken stream', () => {
   test('is reopened, and only the same bytes go again', async () => {
     respond = (call, frames) => {
@@ -141,7 +152,7 @@ describe('a broken stream', () => {
   test('is noticed when the server goes silent', async () => {
     respond = () => {}
     const model = await open()
-    vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval'] })
+    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] })
     const outcome = model.predict(subject.input(0)).catch((error) => error.code)
     vi.advanceTimersByTime(60_000)
     expect(await outcome).toBe('DEADLINE_EXCEEDED')

@@ -14,7 +14,7 @@ const INPUT = [0, 1, 0, 0]
 /** Past the silence at which a link is given up. */
 const LONG_SECONDS = 12
 
-const small = await scoresModel({ plans: ['classic'] })
+const small = await scoresModel({ plans: ['one-round'] })
 const { encryption } = small.description
 const keyBytes = keySetBytes(encryption, encryption.keys)
 const { bytesSent: inputBytes } = planCost(small.description)

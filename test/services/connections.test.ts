@@ -20,12 +20,13 @@ import { DEFAULT_SETTINGS } from '../../services/settings.js'
 import { createTransport, listen } from '../../services/transport.js'
 import { newAuthority } from '../support/certificates.js'
 import { doublingModel, saveCspsModels } from '../support/csps.js'
-import { atEnd, eventually, newClient, newFolder, runVeil, startServer } from '../support/server.js'
+import { atEnd, eventually, newClient, newFolder, runVeil, startServer, webFor } from '../support/server.js'
 
 const fast = doublingModel('fast')
 const models = saveCspsModels(newFolder(), fast)
-const server = await startServer(models)
-const [, port] = server.address.split(':')
+const server = await startServer(models, { flags: webFor() })
+const [, port] = server.grpcAddress.split(':')
+const [, webPort] = server.webAddress.split(':')
 
 async function onLoopback(listener) {
   await once(listener.listen(0, '127.0.0.1'), 'listening')
@@ -33,21 +34,36 @@ async function onLoopback(listener) {
   return `127.0.0.1:${listener.address().port}`
 }
 
-test.each(['http_proxy', 'https_proxy'])('%s is used for every host but this one', async (variable) => {
-  const asked = []
+/** The variables for a proxy that takes every host for this machine, and notes in `asked` what it was asked for. */
+async function proxyToLoopback(variable, asked = []) {
   const proxy = createServer().on('connect', ({ url }, near) => {
     asked.push(url)
-    const far = connectTcp(Number(port), '127.0.0.1')
+    const far = connectTcp(Number(url.split(':')[1]), '127.0.0.1')
     for (const socket of [near, far]) socket.on('error', () => {})
     near.write('HTTP/1.1 200 OK\r\n\r\n')
     near.pipe(far).pipe(near)
   })
   const unset = { grpc_proxy: '', https_proxy: '', no_proxy: '', no_grpc_proxy: '' }
-  const env = { ...unset, [variable]: `http://${await onLoopback(proxy)}` }
-  for (const host of ['127.0.0.1', 'dns:///localhost', 'veil.test']) {
-    expect((await runVeil(['models', '--server', `${host}:${port}`], env)).stdout).toContain('fast')
+  return { ...unset, [variable]: `http://${await onLoopback(proxy)}` }
+}
+
+test.each(['http_proxy', 'https_proxy'])('%s is used for every host but this one', async (variable) => {
+  const asked = []
+  const env = await proxyToLoopback(variable, asked)
+  const addresses = [
+    ...['127.0.0.1', 'dns:///localhost', 'veil.test'].map((host) => `${host}:${port}`),
+    ...['127.0.0.1', 'veil.test'].map((host) => `ws://${host}:${webPort}`),
+  ]
+  for (const address of addresses) {
+    expect((await runVeil(['models', '--server', address, '--no-tls'], env)).stdout).toContain('fast')
   }
-  expect(asked).toEqual([`veil.test:${port}`])
+  expect(asked).toEqual([`veil.test:${port}`, `veil.test:${webPort}`])
+})
+
+test('a command that reaches a plain server beyond this machine sends it no call, and says why', async () => {
+  const flags = ['--server', `veil.test:${port}`, '--retry-seconds', '0']
+  const { status, stderr } = await runVeil(['models', ...flags], await proxyToLoopback('https_proxy'))
+  expect([status, stderr]).toEqual([1, expect.stringMatching(/does not speak TLS.*--no-tls/)])
 })
 
 describe('TLS to an IP address', () => {
@@ -73,6 +89,23 @@ describe('TLS to an IP address', () => {
     ['IP:127.0.0.9', ['--tls-server-name', '127.0.0.9']],
   ])('takes a certificate for %s, without a warning', async (altNames, flags) => {
     expect(await listModels(altNames, ...flags)).toMatchObject({ status: 0, stderr: '' })
+  })
+
+  test('is used for another host without being asked for, and through a proxy', async () => {
+    const { cert, key } = authority.issue('server', 'DNS:veil.test')
+    const secure = await startServer(models, {
+      flags: ['--tls-cert', file('cert.pem', cert), '--tls-key', file('key.pem', key), ...webFor()],
+    })
+    const env = {
+      ...(await proxyToLoopback('https_proxy')),
+      NODE_EXTRA_CA_CERTS: file('ca.pem', authority.ca),
+      // It would replace Node's roots.
+      GRPC_DEFAULT_SSL_ROOTS_FILE_PATH: '',
+    }
+    for (const address of [secure.grpcAddress, secure.webUrl]) {
+      const flags = ['--server', address.replace('127.0.0.1', 'veil.test')]
+      expect(await runVeil(['models', ...flags], env)).toMatchObject({ status: 0, stderr: '' })
+    }
   })
 
   test('refuses a certificate for anything else', async () => {
@@ -140,6 +173,21 @@ describe('a call', () => {
       throw new VeilError(code, 'It failed.')
     })
     expect(await responseHeaders(address)).toBe(shown)
+  })
+
+  const CHECK = { ':path': '/grpc.health.v1.Health/Check' }
+  test.each([
+    ['an unknown method', { ':path': '/absent/Absent' }, [0, 0, 0, 0, 0], '12'],
+    ['an unknown encoding', { 'grpc-encoding': 'absent' }, [1, 0, 0, 0, 1, 0], '12'],
+    ['no message', CHECK, [], '12'],
+    ['a damaged message', CHECK, [0, 0, 0, 0, 1, 255], '13'],
+    ['a deadline that passes', { ...CHECK, 'grpc-timeout': '1m' }, undefined, '4'],
+  ])('with %s is refused in its trailers, which count against no replica', async (_, more, body, code) => {
+    const stream = open(await serve((requests) => requests.next()), more)
+    if (body) stream.end(Buffer.from(body))
+    const trailers = once(stream.resume(), 'trailers')
+    expect((await once(stream, 'response'))[0]).not.toHaveProperty('grpc-status')
+    expect((await trailers)[0]['grpc-status']).toBe(code)
   })
 
   test('holds back its progress on a replica that keeps failing, until one succeeds', async () => {

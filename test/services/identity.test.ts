@@ -13,9 +13,10 @@ import { pino } from 'pino'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { serveCommand } from '../../cli/commands/serve.js'
 import { CspsInference, KeyExchange, Models, PhoenixInference } from '../../common/grpc/contract.js'
-import { isLoopback } from '../../services/addresses.js'
+import { isLoopback } from '../../common/hosts.js'
 import { forwardedName } from '../../services/identity/certificates.js'
 import { openIdentity } from '../../services/identity/identify.js'
+import { mayRedirect } from '../../services/identity/jwks.js'
 import { openJwtVerifier } from '../../services/identity/jwt.js'
 import { parseTokens } from '../../services/identity/tokens.js'
 import { Reloader } from '../../services/operations/reloader.js'
@@ -357,6 +358,38 @@ describe('settings', () => {
     await expect(identityFor('--web-listen', '0.0.0.0:2')).rejects.toThrow(/0.0.0.0:2 is beyond loopback/)
     expect((await identityFor('--allow-anonymous', '--listen', '0.0.0.0:1')).source).toBe('anonymous')
     expect((await identityFor('--allow-anonymous', '--trust-mesh-identity')).source).toBe('mesh')
+  })
+
+  const JWT = ['--jwt-issuer', 'issuer', '--jwt-audience', 'veil', '--jwks']
+  const TLS = ['--tls-cert', 'cert.pem', '--tls-key', 'key.pem']
+  test.each([
+    [['--tokens-file', 'tokens', '--listen', '0.0.0.0:1'], /0.0.0.0:1 is beyond loopback/],
+    [['--tokens-file', 'tokens', '--web-listen', '[::]:2', '--allow-anonymous'], /tokens would reach it/],
+    [[...JWT, 'jwks.json', '--listen', '0.0.0.0:1'], /tokens would reach it/],
+    [[...JWT, 'HTTP://login.test/jwks', ...TLS], /keys of --jwks/],
+    [['--s3-endpoint', 'http://s3.test'], /key sets of --s3-endpoint/],
+  ])('such as %j need TLS, or a mesh', (flags, message) => {
+    expect(() => checkSettings(parsed(...flags))).toThrow(message)
+    expect(() => checkSettings(parsed(...flags, '--trust-mesh-tls', 'false'))).toThrow(/--trust-mesh-tls/)
+    checkSettings(parsed(...flags, '--trust-mesh-tls'))
+  })
+
+  test('with TLS, or on loopback, need no mesh', () => {
+    expect(() => {
+      checkSettings(parsed(...JWT, 'https://login.test/jwks', ...TLS, '--listen', '0.0.0.0:1'))
+      checkSettings(parsed(...JWT, 'http://127.0.0.1:1/jwks', '--s3-endpoint', 'http://localhost:1'))
+    }).not.toThrow()
+  })
+
+  test.each([
+    ['http://127.0.0.1:1', 'http://login.test', false],
+    ['http://login.test', 'http://other.test', false],
+    ['https://login.test', 'http://127.0.0.1:1', false],
+    ['http://login.test/a', 'http://login.test/b', true],
+    ['http://127.0.0.1:1', 'http://localhost:2', true],
+    ['http://login.test', 'https://other.test', true],
+  ])('let a JWKS at %s move to %s: %s', (from, to, isAllowed) => {
+    expect(mayRedirect(new URL(from), new URL(to))).toBe(isAllowed)
   })
 
   test('that are half given are refused', () => {

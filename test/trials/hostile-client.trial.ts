@@ -68,7 +68,9 @@ test('a stranger that pings and never reads is dropped, or no longer read', () =
   underAbuse(async (open) => {
     const client = await open()
     client.socket.pause()
-    return { pings: await flood(client, 500_000, () => client.socket.ping(Buffer.alloc(125))) }
+    const pings = await flood(client, 500_000, () => client.socket.ping(Buffer.alloc(125)))
+    expect(pings).toBeLessThan(500_000)
+    return { pings }
   }))
 
 test('a caller that gives credit for replies that it never reads is cut off', () =>

@@ -1,0 +1,34 @@
+// Which addresses stay on this machine. Clients and the server both demand TLS beyond those.
+
+const OCTET = '(25[0-5]|2[0-4]\\d|1\\d\\d|[1-9]?\\d)'
+/** Anything looser, such as 127.0.0.256, would be looked up as a name. */
+const LOOPBACK_IPV4 = new RegExp(`^127(\\.${OCTET}){3}$`)
+/** As a URL spells them: ::1, and 127.0.0.0/8 mapped into IPv6. */
+const LOOPBACK_IPV6 = /^\[::(1|ffff:7f[\da-f]{2}:[\da-f]+)\]$/
+
+/** The host of HOST:PORT, without an IPv6 address's brackets. */
+export function hostOf(address: string): string {
+  return address.replace(/:\d+$/, '').replace(/^\[(.*)\]$/, '$1')
+}
+
+/** No name but `localhost` counts, whatever it resolves to today. An IPv6 address has no brackets. */
+export function isLoopbackHost(host: string): boolean {
+  if (host.toLowerCase() === 'localhost' || LOOPBACK_IPV4.test(host)) return true
+  const url = `http://[${host}]`
+  return /^[\da-f:.]+$/i.test(host) && URL.canParse(url) && LOOPBACK_IPV6.test(new URL(url).host)
+}
+
+/** Of HOST:PORT, or of a URL's `host`. */
+export function isLoopback(address: string): boolean {
+  return isLoopbackHost(hostOf(address))
+}
+
+/** For a host to connect to. The address on which a server listens everywhere also leads to this machine. */
+export function isThisMachine(host: string): boolean {
+  return isLoopbackHost(host) || host === '0.0.0.0' || host === '::'
+}
+
+/** Whether a request to this http:// or ws:// URL would cross a network without TLS. */
+export function crossesNetworkInClear({ protocol, host }: URL): boolean {
+  return (protocol === 'http:' || protocol === 'ws:') && !isThisMachine(hostOf(host))
+}
