@@ -2,11 +2,14 @@
 
 import { readFile } from 'node:fs/promises'
 import { createRequire } from 'node:module'
+import { crc32, deflateSync } from 'node:zlib'
 import type { Sharp } from 'sharp'
 import { refusal } from './sample.js'
 
 /** Room for a 50-megapixel photograph. Some formats are unpacked whole. */
 const MAX_IMAGE_PIXELS = 2 ** 26
+/** The signature and the IHDR chunk. */
+const PNG_HEADER_BYTES = 33
 
 export type MagickFormatName = 'BMP' | 'PNM' | 'HEIC'
 
@@ -24,12 +27,24 @@ export async function decodeImage(file: Buffer, format?: MagickFormatName): Prom
 
 /** `pixels` are interleaved RGB or RGBA. */
 export async function imageFromPixels(
-  pixels: Uint8Array | Uint8ClampedArray,
+  pixels: Uint8Array | Uint16Array,
   width: number,
   height: number,
 ): Promise<Sharp> {
   const { default: sharp } = await import('sharp')
   return sharp(pixels, { raw: { width, height, channels: pixels.length === 3 * width * height ? 3 : 4 } })
+}
+
+/** Declares 16-bit pixels to be in an ICC profile's colours. sharp learns that only from a file, so this makes a PNG. */
+export async function withProfile(image: Sharp, icc: Buffer): Promise<Sharp> {
+  const png = await image.toColourspace('rgb16').png({ compressionLevel: 0 }).toBuffer()
+  const body = Buffer.concat([Buffer.from('iCCPicc\0\0'), deflateSync(icc)])
+  const chunk = Buffer.concat([Buffer.alloc(4), body, Buffer.alloc(4)])
+  chunk.writeUInt32BE(body.length - 4)
+  chunk.writeUInt32BE(crc32(body), 4 + body.length)
+  return decodeImage(
+    Buffer.concat([png.subarray(0, PNG_HEADER_BYTES), chunk, png.subarray(PNG_HEADER_BYTES)]),
+  )
 }
 
 async function decodeWithMagick(file: Buffer, format: MagickFormatName): Promise<Sharp> {

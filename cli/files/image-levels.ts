@@ -2,7 +2,7 @@
 // be linear light, and CMYK without a profile to be meant for a printing press.
 
 import type { Metadata, Sharp } from 'sharp'
-import { imageFromPixels } from './image-decoders.js'
+import { imageFromPixels, withProfile } from './image-decoders.js'
 import { refusal } from './sample.js'
 
 const WHITE_BY_DEPTH: Partial<Record<Metadata['depth'], number>> = { uchar: 255, ushort: 65535 }
@@ -19,7 +19,7 @@ const NEGATIVE =
 type Levels = Uint8Array | Float32Array
 
 export async function withUsualLevels(image: Sharp, whiteLevel?: number): Promise<Sharp> {
-  const { depth, space, hasProfile, hasAlpha } = await image.metadata()
+  const { depth, space, hasProfile, hasAlpha, icc } = await image.metadata()
   const isPlainCmyk = space === 'cmyk' && !hasProfile
   const storedWhite = WHITE_BY_DEPTH[depth]
   if (space === 'labs' || space === 'lab' || (storedWhite && !whiteLevel && !isPlainCmyk)) return image
@@ -31,7 +31,10 @@ export async function withUsualLevels(image: Sharp, whiteLevel?: number): Promis
 
   // Raw output in 'b-w' would drop the alpha channel.
   const unchanged = space === 'b-w' ? 'srgb' : space
-  const { data, info } = await (space === 'cmyk' ? image.pipelineColourspace('cmyk') : image)
+  // sharp would apply a profile before the levels are scaled, and leave 16-bit ones in P3. Keeping it stops that.
+  const profile = storedWhite && (space === 'rgb16' || space === 'srgb') ? icc : undefined
+  const stored = profile ? image.keepIccProfile() : image
+  const { data, info } = await (space === 'cmyk' ? stored.pipelineColourspace('cmyk') : stored)
     .toColourspace(unchanged)
     .raw({ depth: depth === 'uchar' ? 'uchar' : 'float' })
     .toBuffer({ resolveWithObject: true })
@@ -41,16 +44,20 @@ export async function withUsualLevels(image: Sharp, whiteLevel?: number): Promis
   const white = whiteOf(levels, channels, 0, colours, whiteLevel ?? storedWhite)
   const opaque = hasAlpha ? whiteOf(levels, channels, colours, channels, storedWhite) : 0
 
-  const pixels = new Uint8ClampedArray(width * height * (hasAlpha ? 4 : 3))
+  const count = width * height * (hasAlpha ? 4 : 3)
+  // A profile may stretch the shadows, which 8 bits would leave in bands.
+  const [pixels, full] = profile ? [new Uint16Array(count), 65535] : [new Uint8Array(count), 255]
+  const levelOf = (share: number): number => Math.round(full * Math.min(1, Math.max(0, share)))
   for (let from = 0, to = 0; from < levels.length; from += channels) {
     for (let colour = 0; colour < 3; colour++) {
       const share = levels[from + (colours < 3 ? 0 : colour)] / white
       // Pillow's conversion, and the inverse of the one that wrote most such files.
-      pixels[to++] = 255 * (space === 'cmyk' ? (1 - share) * (1 - levels[from + 3] / white) : share)
+      pixels[to++] = levelOf(space === 'cmyk' ? (1 - share) * (1 - levels[from + 3] / white) : share)
     }
-    if (hasAlpha) pixels[to++] = (255 * levels[from + colours]) / opaque
+    if (hasAlpha) pixels[to++] = levelOf(levels[from + colours] / opaque)
   }
-  return imageFromPixels(pixels, width, height)
+  const scaled = await imageFromPixels(pixels, width, height)
+  return profile ? withProfile(scaled, profile) : scaled
 }
 
 /** The level that stands for full strength in the channels from `first` up to `end`. */

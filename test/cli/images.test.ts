@@ -190,6 +190,15 @@ test('an image that is blank to the model has a warning, however it came to be',
   expect(await rounded(mask, grey, { whiteLevel: 1 })).toEqual(pixels.map((p) => 255 * Number(p > 100)))
 })
 
+test.each(['srgb', 'p3'])('--white-level keeps the colours of a 16-bit image in %s', async (profile) => {
+  const colours = await pngOf(pixels.flatMap((p) => [250 - p, p, 40]))
+  const file = await sharp(colours).toColourspace('rgb16').withIccProfile(profile).png().toBuffer()
+  const colour = model([3, 8, 12])
+  const usual = await rounded(file, colour)
+  const scaled = await rounded(file, colour, { whiteLevel: 65535 })
+  expect(Math.max(...usual.map((level, at) => Math.abs(level - scaled[at])))).toBeLessThanOrEqual(1)
+})
+
 test('frames after the first are not dropped in silence', async () => {
   const frames = [await pngOf(pixels), await pngOf(pixels.toReversed())]
   const animation = await sharp(frames, { join: { animated: true } })
