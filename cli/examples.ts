@@ -23,6 +23,6 @@ export function spawnExampleServer(dataDir: string): Promise<ServerProcess> {
   return spawnServer(['--models', models, '--data-dir', dataDir, '--log-level', 'warn'], note)
 }
 
-export function openExampleCsps(client: VeilClient, name: string): Promise<CspsModel> {
-  return client.csps(name, { head: packagePath('examples', 'heads', `${name}.onnx`) })
+export function openExampleCsps(client: VeilClient, name: string, acceptLeak?: boolean): Promise<CspsModel> {
+  return client.csps(name, { head: packagePath('examples', 'heads', `${name}.onnx`), acceptLeak })
 }

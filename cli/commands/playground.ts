@@ -7,7 +7,7 @@ import { note, print } from '../terminal.js'
 
 /** A browser keeps keys by origin, so the next run finds them only on the same port. */
 const USUAL_PORT = 8345
-/** Someone is watching, who would rather be told than kept waiting. */
+/** Short, so that the page reports an outage promptly. */
 const RETRY_SECONDS = 1
 
 interface PlaygroundFlags extends Partial<ClientFlags> {
@@ -34,26 +34,30 @@ export function playgroundCommand(): Command {
 
 async function playground({ port, dataDir, ...flags }: PlaygroundFlags): Promise<void> {
   const ports = port === undefined ? [USUAL_PORT, 0] : [port]
-  if (flags.server) return servePage({ ...flags, server: flags.server }, ports)
+  if (flags.server) return servePage({ ...flags, server: flags.server }, ports, false)
   const server = await spawnExampleServer(dataDir)
   try {
-    await servePage({ server: server.address, retrySeconds: flags.retrySeconds }, ports)
+    await servePage({ server: server.address, retrySeconds: flags.retrySeconds }, ports, true)
   } finally {
     await server.stop()
   }
 }
 
-async function servePage(flags: ClientFlags, ports: number[]): Promise<void> {
+async function servePage(flags: ClientFlags, ports: number[], isOwnServer: boolean): Promise<void> {
   const { Connection } = await import('../../sdk/connection.js')
   const { listModels } = await import('../../sdk/models.js')
   const { gatherFiles } = await import('../playground/files.js')
   const { openSite } = await import('../playground/site.js')
   const connection = new Connection(flags.server, await connectOptionsOf(flags))
   try {
-    // A wrong address or token is better told here than on the page.
+    // Reports a wrong address or token in the terminal, before the page opens.
     await listModels(connection)
     const files = await gatherFiles({
-      models: { phoenix: PHOENIX_MODEL, ...CSPS_MODELS },
+      models: {
+        phoenix: PHOENIX_MODEL,
+        phase: CSPS_MODELS.phase,
+        unit: isOwnServer ? CSPS_MODELS.unit : undefined,
+      },
       retrySeconds: flags.retrySeconds ?? RETRY_SECONDS,
     })
     const site = await openSite(files, connection, ports)

@@ -1,5 +1,6 @@
 /** What the command writes into the page's script. */
 export interface Settings {
-  readonly models: Readonly<Record<'phoenix' | 'unit' | 'phase', string>>
+  /** `unit` leaks the digit, so it is named only when the server is the playground's own. */
+  readonly models: { readonly phoenix: string; readonly phase: string; readonly unit?: string }
   readonly retrySeconds: number
 }

@@ -1,7 +1,8 @@
 // The real command, its own server and real encryption, driven through the page. The tests run in order.
 
 import { execFileSync } from 'node:child_process'
-import { readFileSync } from 'node:fs'
+import { cpSync, readFileSync } from 'node:fs'
+import { join } from 'node:path'
 import axe from 'axe-core'
 import { chromium } from 'playwright-core'
 import sharp from 'sharp'
@@ -12,14 +13,12 @@ import { inputShape } from '../../common/models/traffic.js'
 import { packagePath } from '../../common/paths.js'
 import { loadCompiledModel } from '../../compiler/store/load.js'
 import { HANDWRITING } from '../support/handwriting.js'
-import { handwritten, photograph } from '../support/photographs.js'
 import { likeness, startPlayground } from '../support/playground.js'
-import { atEnd, newFolder } from '../support/server.js'
+import { atEnd, newFolder, startServer } from '../support/server.js'
 
 const { SCREENSHOT } = process.env
 const DESKTOP = { width: 1312, height: 900 }
 const PHONE = { width: 390, height: 664 }
-const MARKUP = '<img src=x onerror=alert(1)>'
 
 const dataDir = newFolder()
 let playground
@@ -97,18 +96,6 @@ async function draw(digit, { size = 0.66, inset = 0.17, byTouch = false } = {}) 
   await press('Classify')
 }
 
-async function drop(name, bytes) {
-  const dataTransfer = await page.evaluateHandle(
-    ([name, base64]) => {
-      const transfer = new DataTransfer()
-      transfer.items.add(new File([Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0))], name))
-      return transfer
-    },
-    [name, bytes.toString('base64')],
-  )
-  await page.dispatchEvent('#pad', 'drop', { dataTransfer })
-}
-
 async function accessibilityFaults() {
   await page.evaluate(axe.source)
   const { violations } = await page.evaluate('axe.run()')
@@ -161,7 +148,7 @@ it('keeps progress and answers in view on a phone', async () => {
   await expect.poll(shown, { timeout: 120_000 }).toContain('is computing')
   await answerOf('phoenix')
   expect((await page.innerText('#summary')).replace(/\s+/g, ' ')).toBe(
-    'Phoenix Certified 5 CSPS, unit Predicted 5 CSPS, phase Predicted 5',
+    'Phoenix Certified 5 CSPS, phase Predicted 5 CSPS, unit Predicted 5',
   )
   expect(await page.locator('#summary').boundingBox()).toEqual({
     x: 0,
@@ -207,39 +194,8 @@ it('reads a small digit drawn by touch in a corner', async () => {
   expect(await answerOf('phase')).toMatch(/^Predicted 4 /)
 })
 
-it('reads a dropped photograph from a phone: large, on its side, in ballpoint and half in shadow', async () => {
-  const taken = await photograph(handwritten(2), ['ballpoint', 'shadow'], 1)
-  const large = sharp(taken).resize(3000).rotate(270).withMetadata({ orientation: 6 })
-  await drop('photo.jpg', await large.jpeg().toBuffer())
-  expect(await answerOf('phase')).toMatch(/^Predicted 2 /)
-})
-
-it('reads a light card on transparency', async () => {
-  await drop('card.png', await photograph(handwritten(6), ['card'], 1))
-  expect(await answerOf('phase')).toMatch(/^Predicted 6 /)
-})
-
-it('refuses a file that is cut short, and takes down the answers before it', async () => {
-  const whole = await photograph(handwritten(7), ['card'], 1)
-  await drop('half.png', whole.subarray(0, whole.length >> 1))
-  expect(await textOf('#problem:not(:empty)')).toMatch(/^half.png: The file is cut short/)
-  expect(await page.locator('.scheme[data-status=idle]').count()).toBe(3)
-  expect(await page.isDisabled('#send')).toBe(true)
-})
-
-it('names what is wrong with a file, and keeps its name text', async () => {
-  await drop(MARKUP, Buffer.from('not an image'))
-  expect(await textOf('#problem:not(:empty)')).toContain(`${MARKUP}: It is not an image`)
-  const blank = sharp({ create: { width: 9, height: 9, channels: 3, background: 'white' } })
-  await drop('blank.png', await blank.png().toBuffer())
-  expect(await textOf('#problem:not(:empty)')).toBe('blank.png: No digit was found in it.')
-  await drop(
-    'huge.png',
-    await blank.resize(8200, 8200, { kernel: 'nearest' }).toColourspace('b-w').png().toBuffer(),
-  )
-  expect(await textOf('#problem:not(:empty)')).toBe(
-    'huge.png: It has 8200 × 8200 pixels, and the limit is 67108864.',
-  )
+it('takes no file', async () => {
+  expect(await page.locator('input[type=file]').count()).toBe(0)
 })
 
 async function expectNoServer() {
@@ -274,4 +230,18 @@ it('says the same when the command stops, and goes on when it is back', async ()
   await press('Classify')
   expect(await answerOf('phoenix')).toMatch(/^Certified 7 /)
   expect(await answerOf('phase')).toMatch(/^Predicted 7 /)
+})
+
+it('sends nothing under unit to a server that it did not start', async () => {
+  const models = newFolder()
+  for (const name of ['mnist-csps', 'mnist-csps-phase'])
+    cpSync(packagePath('examples/models', name), join(models, name), { recursive: true })
+  const other = await startServer(models)
+  await page.goto('about:blank')
+  playground = await startPlayground(['--port', '0', '--server', other.address])
+  await page.goto(playground.url.href)
+  await press('Example 7')
+  expect(await answerOf('phase')).toMatch(/^Predicted 7 /)
+  expect(await answerOf('unit')).toMatch(/^Not sent /)
+  expect(await textOf('#unit .wire code')).toBe('')
 })

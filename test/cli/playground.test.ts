@@ -4,10 +4,12 @@ import { request } from 'node:http'
 import { connect, createServer } from 'node:net'
 import { join } from 'node:path'
 import { text } from 'node:stream/consumers'
+import fc from 'fast-check'
 import sharp from 'sharp'
 import { beforeAll, describe, expect, it } from 'vitest'
 import { WebSocket } from 'ws'
 import { CSPS_MODELS, openExampleCsps } from '../../cli/examples.js'
+import { frameDigit } from '../../cli/playground/page/digit.js'
 import { studyFrame } from '../../cli/playground/page/leak.js'
 import { Wiretap } from '../../cli/playground/page/wiretap.js'
 import { freshBytes } from '../../common/ckks/sizes.js'
@@ -93,7 +95,7 @@ describe('what the playground shows', () => {
   const seen = {}
   beforeAll(async () => {
     for (const [binding, name] of Object.entries(CSPS_MODELS)) {
-      const model = await openExampleCsps(client, name)
+      const model = await openExampleCsps(client, name, true)
       const frames = []
       const { label } = await tap.frames(
         (frame) => frames.push(frame),
@@ -142,6 +144,32 @@ describe('what the playground shows', () => {
   })
 })
 
+it('fits any drawing to the box and centres it', () => {
+  const side = fc.integer({ min: 1, max: 40 })
+  const corner = fc.integer({ min: 0, max: 20 })
+  fc.assert(
+    fc.property(corner, corner, side, side, (left, top, width, height) => {
+      const isInked = (x, y) => x >= left && x < left + width && y >= top && y < top + height
+      const ink = {
+        width: 60,
+        values: Array.from({ length: 3600 }, (_, at) => Number(isInked(at % 60, Math.floor(at / 60)))),
+      }
+      const digit = [...frameDigit(ink)]
+      const mass = digit.reduce((sum, value) => sum + value)
+      for (const [length, axis] of [
+        [width, (at) => at % 28],
+        [height, (at) => Math.floor(at / 28)],
+      ]) {
+        const inked = new Set(digit.flatMap((value, at) => (value > 0 ? [axis(at)] : [])))
+        expect(inked.size).toBe(Math.ceil((20 * length) / Math.max(width, height)))
+        const centre = digit.reduce((sum, value, at) => sum + value * axis(at), 0) / mass
+        expect(Math.abs(centre - 14)).toBeLessThan(0.51)
+      }
+      expect(Math.max(...digit)).toBe(255)
+    }),
+  )
+})
+
 describe("the playground's relay", () => {
   it("passes on a server's refusal, under the page's request id", async () => {
     const error = await client.phoenix('absent').catch((thrown) => thrown)
@@ -149,7 +177,7 @@ describe("the playground's relay", () => {
     await eventually(() => server.log.some(({ requestId }) => requestId === error.requestId))
   })
 
-  it('keeps the token out of the page', async () => {
+  it('keeps the token out of the page, and the unit model too when the server is not its own', async () => {
     const scripts = new Map([['main.js', '']])
     for (const name of scripts.keys()) {
       const { body } = await ask(`/page/${name}`)
@@ -157,7 +185,8 @@ describe("the playground's relay", () => {
       for (const [, chunk] of body.matchAll(/"\.\/([\w-]+\.js)"/g)) scripts.set(chunk, scripts.get(chunk))
     }
     const text = [...scripts.values()].join()
-    expect(['mnist-phoenix', TOKEN].filter((word) => text.includes(word))).toEqual(['mnist-phoenix'])
+    const words = ['"mnist-csps-phase"', '"mnist-csps"', TOKEN]
+    expect(words.filter((word) => text.includes(word))).toEqual([words[0]])
   })
 })
 

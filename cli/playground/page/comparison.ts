@@ -13,7 +13,7 @@ import { abortable, inTurn } from '../../../common/waiting.js'
 import type { Settings } from '../settings.js'
 import { background } from './background.js'
 import { AREA, SIDE } from './digit.js'
-import { failureOutcome, isUnreachable, predictionOutcome, verdictOutcome } from './outcomes.js'
+import { failureOutcome, isUnreachable, predictionOutcome, verdictOutcome, WITHHELD } from './outcomes.js'
 import type { News, Scheme } from './reports.js'
 import { Wiretap } from './wiretap.js'
 
@@ -26,7 +26,7 @@ interface Trial {
 }
 
 /** The quick ones go first. */
-const SCHEMES: readonly Scheme[] = ['unit', 'phase', 'phoenix']
+const SCHEMES: readonly Scheme[] = ['phase', 'unit', 'phoenix']
 
 function imageOf(digit: Uint8Array): ImageBytes {
   return { data: digit, width: SIDE, height: SIDE, channels: 1 }
@@ -46,8 +46,8 @@ function early<T>(open: () => Promise<T>): () => Promise<T> {
   return opened
 }
 
-async function openWarm(client: VeilClient, name: string): Promise<CspsModel> {
-  const model = await client.csps(name, { head: `/heads/${name}.onnx` })
+async function openWarm(client: VeilClient, name: string, acceptLeak?: boolean): Promise<CspsModel> {
+  const model = await client.csps(name, { head: `/heads/${name}.onnx`, acceptLeak })
   // The first frame loads the networks, which would hide what a prediction costs.
   await model.predict(imageOf(new Uint8Array(AREA))).catch(async (error) => {
     await model.close()
@@ -61,15 +61,16 @@ export class Comparison {
   private readonly mutex = new Mutex()
   private readonly tap = new Wiretap()
   private readonly phoenix: () => Promise<PhoenixModel>
-  private readonly csps: Record<Binding, () => Promise<CspsModel>>
+  private readonly csps: Record<Binding, undefined | (() => Promise<CspsModel>)>
   private onKeyProgress?: (progress: Progress) => void
 
   constructor(address: string, { models, retrySeconds }: Settings) {
     const connecting = connect(address, { retrySeconds, onSend: this.tap.onSend })
     const onProgress = (progress: Progress) => this.onKeyProgress?.(progress)
     this.phoenix = early(async () => (await connecting).phoenix(models.phoenix, { onProgress }))
+    const { unit } = models
     this.csps = {
-      unit: early(async () => openWarm(await connecting, models.unit)),
+      unit: unit ? early(async () => openWarm(await connecting, unit, true)) : undefined,
       phase: early(async () => openWarm(await connecting, models.phase)),
     }
   }
@@ -89,7 +90,7 @@ export class Comparison {
       const trial = { digit, signal, tell: teller(scheme) }
       const work = () => (scheme === 'phoenix' ? this.certify(trial) : this.predict(scheme, trial))
       try {
-        // The others would only wait to learn the same.
+        // After an outage, the other schemes fail at once instead of waiting too.
         if (outage) throw outage
         await inTurn(this.mutex, work, signal)
       } catch (error) {
@@ -100,7 +101,7 @@ export class Comparison {
   }
 
   private async certify({ digit, signal, tell }: Trial): Promise<void> {
-    // Cancelling a digit leaves the keys in the making.
+    // Cancelling a digit does not cancel the making of keys.
     const model = await abortable(this.phoenix(), signal)
     const verdict = await this.tap.inputs(
       model.description,
@@ -112,9 +113,10 @@ export class Comparison {
 
   private async predict(binding: Binding, { digit, signal, tell }: Trial): Promise<void> {
     // Both must be open, or the other's first frame could be tapped too.
-    const opening = { unit: this.csps.unit(), phase: this.csps.phase() }
+    const opening = { unit: this.csps.unit?.(), phase: this.csps.phase?.() }
     await abortable(Promise.allSettled(Object.values(opening)), signal)
     const model = await opening[binding]
+    if (!model) return tell({ outcome: WITHHELD })
     let payload = new Uint8Array()
     const prediction = await this.tap.frames(
       // An earlier one is a cancelled digit's, or was lost with a broken stream.

@@ -1,7 +1,11 @@
 // MNIST's framing, without which the models misread most drawings: the ink is scaled to fit a 20 × 20 box, keeping
 // its proportions, and its centre of mass is moved to the middle of a 28 × 28 field.
 
-import type { Plane } from './photo/plane.js'
+/** How much ink each pixel has, row by row. */
+export interface Ink {
+  readonly values: ArrayLike<number>
+  readonly width: number
+}
 
 export const SIDE = 28
 export const AREA = SIDE * SIDE
@@ -33,9 +37,9 @@ function* cellsUnder(pixel: number, scale: number): Generator<[cell: number, len
     yield [cell, Math.min(to, cell + 1) - Math.max(from, cell)]
 }
 
-/** Takes ink, of which there must be some, and 0 for paper. Gives white on black, a byte for each pixel. */
-export function frameDigit({ values, width }: Plane): Uint8Array<ArrayBuffer> {
-  const marks = [...values].flatMap((ink, at) =>
+/** Returns white on black, a byte for each pixel. The drawing must not be blank. */
+export function frameDigit({ values, width }: Ink): Uint8Array<ArrayBuffer> {
+  const marks = Array.from(values).flatMap((ink, at) =>
     ink ? [{ ink, x: at % width, y: Math.floor(at / width) }] : [],
   )
   const columns = spanOf(marks.map(({ x }) => x))

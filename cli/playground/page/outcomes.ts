@@ -66,6 +66,15 @@ export function predictionOutcome(prediction: Prediction): Outcome {
   }
 }
 
+export const WITHHELD: Outcome = {
+  status: 'withheld',
+  headline: 'Not sent',
+  explanation:
+    'This binding would show your digit to the server, so the page sends it only to a server that the playground ' +
+    'started itself. Leave out --server to try it.',
+  figures: [],
+}
+
 export function isUnreachable(error: unknown): boolean {
   return error instanceof VeilError && error.code === 'UNAVAILABLE'
 }

@@ -1,8 +1,7 @@
 // The square that one draws on, with a mouse, a pen or a finger.
 
-import { MNIST_STROKE } from './digit.js'
+import { type Ink, MNIST_STROKE } from './digit.js'
 import { contextOf, newContext, wipe } from './dom.js'
-import { type Plane, planeOf } from './photo/plane.js'
 
 type Point = readonly [x: number, y: number]
 
@@ -41,18 +40,16 @@ export class Pad {
     this.canvas.classList.remove('used')
   }
 
-  /** The next stroke starts a new drawing. */
-  show(image: HTMLImageElement | ImageBitmap): void {
+  /** Shows an example. The next stroke starts a new drawing. */
+  show(image: HTMLImageElement): void {
     this.clear()
     const { width: side } = this.canvas
-    const scale = side / Math.max(image.width, image.height)
-    const [width, height] = [scale * image.width, scale * image.height]
-    contextOf(this.canvas).drawImage(image, (side - width) / 2, (side - height) / 2, width, height)
+    contextOf(this.canvas).drawImage(image, 0, 0, side, side)
     this.canvas.classList.add('used')
   }
 
   /** The strokes drawn again with a brush in proportion to them, so that a small digit does not become a blot. */
-  ink(): Plane {
+  ink(): Ink {
     const [xs, ys] = [0, 1].map((axis) => this.strokes.flat().map((point) => point[axis]))
     const [left, top] = [Math.min(...xs), Math.min(...ys)]
     const extent = Math.max(1, Math.max(...xs) - left, Math.max(...ys) - top)
@@ -62,7 +59,7 @@ export class Pad {
     copy.setTransform(scale, 0, 0, scale, COPY_SIDE / 4 - scale * left, COPY_SIDE / 4 - scale * top)
     this.draw(copy, MNIST_STROKE * extent)
     const { data } = copy.getImageData(0, 0, COPY_SIDE, COPY_SIDE)
-    return planeOf(COPY_SIDE, COPY_SIDE, (x, y) => data[4 * (y * COPY_SIDE + x) + 3])
+    return { values: data.filter((_, at) => at % 4 === 3), width: COPY_SIDE }
   }
 
   private extend({ pointerId, offsetX, offsetY }: PointerEvent): void {

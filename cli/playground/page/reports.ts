@@ -6,7 +6,7 @@ export type Scheme = 'phoenix' | 'unit' | 'phase'
 export type Figure = readonly [name: string, value: string]
 
 export interface Outcome {
-  readonly status: 'certified' | 'abstained' | 'predicted' | 'error'
+  readonly status: 'certified' | 'abstained' | 'predicted' | 'withheld' | 'error'
   readonly label?: string
   readonly headline: string
   readonly explanation: string
