@@ -1,6 +1,11 @@
 // What the commands print. File names, labels and a server's messages are other people's text, and must not move
 // the cursor, recolour the screen or forge a line.
 
+import { once } from 'node:events'
+import { messageOf } from '../common/errors.js'
+import { isSystemError } from '../common/files.js'
+import { FAILURE } from './exit-status.js'
+
 const UNPRINTABLE = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu
 
 /** The escapes are JSON's, so a line of JSON keeps its meaning. */
@@ -19,6 +24,19 @@ export function print(line = ''): void {
 /** One line about the run, on standard error. */
 export function note(line: string): void {
   process.stderr.write(`${plain(line)}\n`)
+}
+
+/** Waits for a slow reader. A loop that prints calls this, or else its lines pile up in memory. */
+export async function drained(): Promise<void> {
+  for (const stream of [process.stdout, process.stderr])
+    if (stream.writableNeedDrain) await once(stream, 'drain')
+}
+
+/** Ends the process when standard output fails. A reader such as `head` may leave early, which is no fault. */
+export function exitOnOutputError(error: Error): never {
+  if (isSystemError(error, 'EPIPE')) process.exit()
+  note(`veil: Cannot write to standard output: ${messageOf(error)}`)
+  process.exit(FAILURE)
 }
 
 export function printTable(rows: readonly (readonly string[])[]): void {

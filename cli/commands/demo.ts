@@ -4,7 +4,7 @@ import { keySetBytes } from '../../common/ckks/sizes.js'
 import { VeilError } from '../../common/errors.js'
 import type { InputDescription } from '../../common/models/description.js'
 import { packagePath } from '../../common/paths.js'
-import type { VeilClient } from '../../sdk/index.js'
+import type { CspsModel, VeilClient } from '../../sdk/index.js'
 import { describeAnswer, describeCost } from '../answers.js'
 import { keyDirOption, withClient, withProgress } from '../client.js'
 import {
@@ -14,6 +14,7 @@ import {
   PHOENIX_MODEL,
   spawnExampleServer,
 } from '../examples.js'
+import { assertPathsExist } from '../files/paths.js'
 import { printBeside } from '../picture.js'
 import { type PlanFlags, planOption } from '../plan-flags.js'
 import { formatBytes, print, printTable } from '../terminal.js'
@@ -21,6 +22,7 @@ import { formatBytes, print, printTable } from '../terminal.js'
 interface DemoFlags extends PlanFlags {
   keyDir?: string
   dataDir: string
+  acceptLeak?: boolean
 }
 
 export function demoCommand(): Command {
@@ -28,19 +30,22 @@ export function demoCommand(): Command {
     .description('start a server and have it classify hidden digits, under both schemes')
     .argument('[image...]', 'your own digits, instead of the examples')
     .addOption(planOption())
+    .option('--accept-leak', "also run CSPS's unit binding, from which the server can read most digits")
     .addOption(keyDirOption())
     .addOption(dataDirOption())
     .action(demo)
 }
 
-async function demo(images: string[], { keyDir, dataDir, plan }: DemoFlags): Promise<void> {
+async function demo(images: string[], { keyDir, dataDir, plan, acceptLeak }: DemoFlags): Promise<void> {
   const paths = images.length > 0 ? images : [packagePath('examples', 'digits')]
+  await assertPathsExist(paths)
   const server = await spawnExampleServer(dataDir)
   try {
     print(`The server is process ${server.pid}, at ${server.address}.`)
     await withClient({ server: server.address, keyDir }, async (client) => {
       await showPhoenix(client, paths, { plan })
-      for (const name of Object.values(CSPS_MODELS)) await showCsps(client, name, paths)
+      await showCsps(await openExampleCsps(client, CSPS_MODELS.phase), paths)
+      if (acceptLeak) await showCsps(await openExampleCsps(client, CSPS_MODELS.unit, acceptLeak), paths)
     })
   } finally {
     await server.stop()
@@ -83,9 +88,8 @@ async function showPhoenix(client: VeilClient, paths: string[], { plan }: PlanFl
   print("The first digit's time includes loading the keys and encoding the weights.")
 }
 
-async function showCsps(client: VeilClient, name: string, paths: string[]): Promise<void> {
-  const model = await openExampleCsps(client, name)
-  const { binding, input } = model.description
+async function showCsps(model: CspsModel, paths: string[]): Promise<void> {
+  const { name, binding, input } = model.description
   const digits = await readDigits(paths, input)
   print()
   print(`${name} hides each digit with a fresh holographic secret, and gives no certificate.`)

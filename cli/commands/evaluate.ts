@@ -9,7 +9,8 @@ import { accuracyRows, agreementRows, cspsRows } from '../../evaluation/report/f
 import { assertReportWritable, writeReport } from '../../evaluation/report/file.js'
 import type { Evaluation } from '../../evaluation/tally.js'
 import { addFileFlags } from '../file-flags.js'
-import type { ReadOptions } from '../files/sample.js'
+import { assertPathsExist, isAmong } from '../files/paths.js'
+import { type ReadOptions, refusal } from '../files/sample.js'
 import { parseCount } from '../flag-values.js'
 import { addHeadFlags, type HeadFlags, refuseMissingHead } from '../head-flags.js'
 import { type PlanFlags, planOption } from '../plan-flags.js'
@@ -52,9 +53,13 @@ export function evaluateCommand(): Command {
 }
 
 async function runEvaluate(directory: string, flags: EvaluateFlags): Promise<void> {
-  const model = await readModel(directory)
-  // An evaluation can take hours, so a mistyped folder should show first.
+  // Loading a model takes seconds and an evaluation can take hours, so a mistyped path should show first.
+  const sources = flags.head ? [flags.data, flags.head] : [flags.data]
+  await assertPathsExist(sources)
+  if (flags.report && (await isAmong(flags.report, sources)))
+    throw refusal(`${flags.report} is also an input. Give --report another file.`)
   if (flags.report) await assertReportWritable(flags.report)
+  const model = await readModel(directory)
   if (flags.head) return evaluateWithHead(directory, model.description, flags.head, flags)
   refuseMissingHead(model.description, flags)
   await evaluatePhoenixModel(model as CompiledModel, flags)
@@ -81,9 +86,9 @@ async function evaluatePhoenixModel(model: CompiledModel, flags: EvaluateFlags):
   const refusals = { count: 0, first: undefined as VeilError | undefined }
   async function* examples(): AsyncGenerator<Example> {
     let isEmpty = true
-    for await (const example of readExamples(data, model.description, limit, flags, (refusal) => {
+    for await (const example of readExamples(data, model.description, limit, flags, (refused) => {
       refusals.count++
-      refusals.first ??= refusal
+      refusals.first ??= refused
     })) {
       isEmpty = false
       yield example

@@ -1,26 +1,22 @@
 import { Command } from 'commander'
-import type { ModelDescription, PhoenixAnswer, VeilClient, Watch } from '../../sdk/index.js'
+import type { PhoenixAnswer, PhoenixModel, VeilClient, Watch } from '../../sdk/index.js'
 import { addClientFlags, type ClientFlags, withClient, withProgress } from '../client.js'
+import { FAILURE } from '../exit-status.js'
 import { addFileFlags } from '../file-flags.js'
-import { type ReadOptions, refusal } from '../files/sample.js'
+import { faultsOfPaths } from '../files/paths.js'
+import { refusal } from '../files/sample.js'
 import { parseCount, parseNames } from '../flag-values.js'
-import { addHeadFlags, type HeadFlags, refuseMissingHead } from '../head-flags.js'
+import { acceptLeakOption, addHeadFlags, refuseMissingHead } from '../head-flags.js'
 import { type PlanFlags, planOption } from '../plan-flags.js'
-import { fieldsOf } from '../predict/fields.js'
-import { type Outcome, outcomesOf, type Scorer } from '../predict/outcomes.js'
-import { Report, type ReportFlags } from '../predict/report.js'
-import { type ProgressBar, progressBar } from '../progress.js'
+import type { Scorer } from '../predict/outcomes.js'
+import type { OpenedModel, RunFlags } from '../predict/run.js'
+import { note } from '../terminal.js'
 
-interface PredictFlags extends ClientFlags, HeadFlags, PlanFlags, ReadOptions, ReportFlags {
+interface PredictFlags extends ClientFlags, PlanFlags, RunFlags {
   readonly model: string
   readonly modelVersion?: string
-  readonly resume?: boolean
+  readonly acceptLeak?: boolean
   readonly batchSize?: number
-}
-
-interface Opened {
-  readonly description: ModelDescription
-  readonly score: Scorer
 }
 
 export function predictCommand(): Command {
@@ -33,37 +29,50 @@ export function predictCommand(): Command {
     .option('--json', 'print one JSON object for each input')
     .option('--output <file.csv>', 'write one row for each input')
     .option('--keep <column,…>', 'copy these columns, such as an id, to the output', parseNames)
-    .option('--resume', 'go on after the last row of the output')
+    .option('--resume', 'go on after the last row of the output, and redo its failed rows')
     .option(
       '--batch-size <count>',
       'the most Phoenix inputs in one call (default: as many as fit)',
       parseCount,
     )
-  return addClientFlags(addFileFlags(addHeadFlags(command))).action(
-    (paths: string[], flags: PredictFlags) => {
-      if (flags.resume && !flags.output) throw refusal('--resume needs the --output to go on with.')
-      if (flags.keep && !flags.output && !flags.json)
-        throw refusal('--keep needs --output or --json to copy columns to.')
-      return withClient(flags, async (client) =>
-        run(
-          paths,
-          await (flags.head ? openCsps(client, flags.head, flags) : openPhoenix(client, flags)),
-          flags,
-        ),
-      )
-    },
-  )
+  return addClientFlags(addFileFlags(addHeadFlags(command).addOption(acceptLeakOption()))).action(predict)
 }
 
-async function openPhoenix(client: VeilClient, flags: PredictFlags): Promise<Opened> {
+async function predict(paths: string[], flags: PredictFlags): Promise<void> {
+  if (flags.resume && !flags.output) throw refusal('--resume needs the --output to go on with.')
+  if (flags.keep && !flags.output && !flags.json)
+    throw refusal('--keep needs --output or --json to copy columns to.')
+  // Without an output file to protect, a missing path among good ones gets its own error and the rest go on.
+  const faults = await faultsOfPaths(paths)
+  if (faults.length === paths.length || (faults.length > 0 && flags.output)) throw refusal(faults[0])
+  if (faults.length > 0) note(`Warning: ${faults[0]}`)
+
+  const { Output } = await import('../predict/output.js')
+  const sources = flags.head ? [...paths, flags.head] : paths
+  const output = flags.output ? await Output.open(flags.output, sources) : undefined
+  // A reader of standard output that leaves early ends the process, and with it the file.
+  const failUnfinished = (): void => {
+    note(`veil: ${flags.output} is unfinished. Run it again with --resume to go on.`)
+    process.exitCode = FAILURE
+  }
+  if (output) process.once('exit', failUnfinished)
+  await withClient(flags, async (client) => {
+    const model = await (flags.head ? openCsps(client, flags.head, flags) : openPhoenix(client, flags))
+    const { Run } = await import('../predict/run.js')
+    await new Run(paths, model, flags).start(output)
+  }).finally(() => process.off('exit', failUnfinished))
+}
+
+async function openPhoenix(client: VeilClient, flags: PredictFlags): Promise<OpenedModel> {
   const { modelVersion: version, plan, batchSize } = flags
   const description = await client.describe(flags.model, { version, plan })
   refuseMissingHead(description, flags)
+  let model: PhoenixModel<PhoenixAnswer> | undefined
   const score: Scorer = async function* (inputs) {
     // The rows' categories and the output's columns are those of the version that was described.
     const isPinned = flags.output || description.input.columns
     const wanted = { version: isPinned ? description.version : version, plan }
-    const model = await withProgress((watch) =>
+    model ??= await withProgress((watch) =>
       client.phoenix<PhoenixAnswer>(flags.model, { ...watch, ...wanted }),
     )
     let shown: Watch | undefined
@@ -71,7 +80,7 @@ async function openPhoenix(client: VeilClient, flags: PredictFlags): Promise<Ope
       batchSize,
       onProgress: (progress) => shown?.onProgress?.(progress),
     })
-    // The stages of the first answer are worth watching. After it, answers are the progress.
+    // Only the first answer shows its stages. After it, the bar counts answers.
     const first = await withProgress((watch) => {
       shown = watch
       return results.next()
@@ -83,46 +92,11 @@ async function openPhoenix(client: VeilClient, flags: PredictFlags): Promise<Ope
   return { description, score }
 }
 
-async function openCsps(client: VeilClient, head: string, flags: PredictFlags): Promise<Opened> {
-  const { ensemble, modelVersion } = flags
-  const model = await client.csps(flags.model, { head })
+async function openCsps(client: VeilClient, head: string, flags: PredictFlags): Promise<OpenedModel> {
+  const { ensemble, modelVersion, acceptLeak } = flags
+  const model = await client.csps(flags.model, { head, acceptLeak })
   const { description } = model
   if (modelVersion && modelVersion !== description.version)
     throw refusal(`${head} is for version ${description.version}, not ${modelVersion}.`)
   return { description, score: (inputs) => model.predictStream(inputs, { ensemble }) }
-}
-
-async function run(paths: string[], { description, score }: Opened, flags: PredictFlags): Promise<void> {
-  const { countInputs, readInputs } = await import('../files/inputs.js')
-  const { Output } = await import('../predict/output.js')
-  const countAll = (): Promise<number | undefined> => countInputs(paths, description.input, flags)
-  const hasBar = process.stderr.isTTY && (!process.stdout.isTTY || (flags.output && !flags.json))
-  const total = hasBar ? await countAll() : undefined
-  const entries = readInputs(paths, description.input, flags)
-  const report = new Report(description, flags)
-
-  async function* reported(): AsyncGenerator<Outcome> {
-    let bar: ProgressBar | undefined
-    try {
-      for await (const outcome of outcomesOf(entries, score)) {
-        report.add(outcome)
-        if (hasBar && outcome.result.requestId) bar ??= progressBar('Scoring')
-        bar?.update(report.done, total)
-        yield outcome
-      }
-    } finally {
-      bar?.stop()
-    }
-  }
-
-  if (flags.output) {
-    const output = await Output.open(flags.output, fieldsOf(description, flags.keep ?? []), paths)
-    try {
-      const start = flags.resume ? await output.resume(entries, (status) => report.count(status)) : 0
-      await output.write(reported(), start)
-    } finally {
-      await output.close()
-    }
-  } else for await (const _outcome of reported());
-  await report.close(countAll)
 }

@@ -1,7 +1,6 @@
 // Chooses a file's reader by its first bytes, since extensions often lie and standard input has none.
 
-import { getSystemErrorMap } from 'node:util'
-import { messageOf, VeilError } from '../../common/errors.js'
+import { VeilError } from '../../common/errors.js'
 import type { InputDescription } from '../../common/models/description.js'
 import { readArchive } from './archive.js'
 import { type ByteReader, openBytes } from './bytes.js'
@@ -9,6 +8,7 @@ import { readCifar } from './cifar.js'
 import { readIdx } from './idx.js'
 import { readImage, readImageAs } from './image.js'
 import { readNpy } from './npy.js'
+import { reasonOf } from './paths.js'
 import { type BadSample, fitsShape, type Reader, type ReadOptions, refusal, type Samples } from './sample.js'
 import { readText } from './text.js'
 
@@ -74,7 +74,5 @@ export async function* readFile(path: string, input: InputDescription, options: 
 
 export function unreadable(name: string, cause: unknown): BadSample {
   if (cause instanceof VeilError) return { name, error: cause }
-  const { errno = 0, syscall } = cause as NodeJS.ErrnoException
-  const reason = (syscall && getSystemErrorMap().get(errno)?.[1]) ?? messageOf(cause)
-  return { name, error: refusal(`It cannot be read: ${reason}.`, { cause }) }
+  return { name, error: refusal(`It cannot be read: ${reasonOf(cause)}.`, { cause }) }
 }

@@ -20,25 +20,32 @@ export function readInputs(
   input: InputDescription,
   options: ReadOptions = {},
 ): AsyncGenerator<NamedInput> {
-  return withWarnings(entriesOf(paths, input, options))
+  return withWarnings(readQuietly(paths, input, options))
 }
 
-/** Undefined where they can be read only once, as from a pipe. */
+/** False for a pipe, which can be read only once. */
+export async function canReread(paths: readonly string[]): Promise<boolean> {
+  for (const path of paths) {
+    const found = await stat(path).catch(() => undefined)
+    if (path === STANDARD_INPUT || (found && !found.isFile() && !found.isDirectory())) return false
+  }
+  return true
+}
+
+/** Undefined unless they can be read twice. */
 export async function countInputs(
   paths: readonly string[],
   input: InputDescription,
   options: ReadOptions,
 ): Promise<number | undefined> {
-  for (const path of paths) {
-    const found = await stat(path).catch(() => undefined)
-    if (path === STANDARD_INPUT || (found && !found.isFile() && !found.isDirectory())) return undefined
-  }
+  if (!(await canReread(paths))) return undefined
   let count = 0
-  for await (const _entry of entriesOf(paths, input, options)) count++
+  for await (const _entry of readQuietly(paths, input, options)) count++
   return count
 }
 
-async function* entriesOf(
+/** `readInputs` without its warnings, for a second pass. */
+export async function* readQuietly(
   paths: readonly string[],
   input: InputDescription,
   options: ReadOptions,
@@ -53,6 +60,6 @@ function checked({ name, input, warning, kept }: Sample, description: InputDescr
     checkValues(description, input)
     return { name, input, warning, kept }
   } catch (error) {
-    return { name, kept, error: error as VeilError }
+    return { name, kept, error: error as VeilError, valueCount: input.length }
   }
 }

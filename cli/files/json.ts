@@ -4,7 +4,7 @@ import { VeilError } from '../../common/errors.js'
 import type { InputDescription } from '../../common/models/description.js'
 import { arrayLayout } from './array.js'
 import type { ByteReader } from './bytes.js'
-import { LINE_BREAK, MAX_ROW_LENGTH, readLines } from './lines.js'
+import { LINE_BREAK, MAX_ROW_LENGTH, readLines, TOO_LONG } from './lines.js'
 import { numberSample } from './pixels.js'
 import { type BadSample, type ReadOptions, refusal, type Sample, type Samples, wrongShape } from './sample.js'
 import { LABEL_COLUMN, namedColumns } from './table/columns.js'
@@ -28,14 +28,19 @@ export async function* readJson(
   options: ReadOptions,
 ): Samples {
   const reader = new JsonReader(input, options)
-  const [first, second] = (await utf8.peek(2 * MAX_ROW_LENGTH)).toString().trim().split(LINE_BREAK, 2)
+  const firstLines = async (bytes: number) => (await utf8.peek(bytes)).toString().trim().split(LINE_BREAK, 2)
+  const near = await firstLines(2 * MAX_ROW_LENGTH)
+  // One long line may be a whole document, or an over-long record with others below it.
+  const [first, second] = near.length > 1 ? near : await firstLines(MAX_JSON_BYTES)
   const isLines = second !== undefined && (parse(first) !== undefined || /^\{.*\}\s*$/.test(first))
   if (!isLines) {
     const document = parse((await utf8.whole('JSON document', MAX_JSON_BYTES)).toString())
     return yield* reader.read(name, document)
   }
-  for await (const { line, text } of readLines(utf8))
-    if (text.trim() !== '') yield* reader.read(`${name}:${line}`, parse(text))
+  for await (const { line, text, isTooLong } of readLines(utf8)) {
+    if (isTooLong) yield { name: `${name}:${line}`, error: refusal(TOO_LONG) }
+    else if (text.trim() !== '') yield* reader.read(`${name}:${line}`, parse(text))
+  }
 }
 
 function parse(text: string): unknown {

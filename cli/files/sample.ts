@@ -26,6 +26,8 @@ export interface Sample {
 /** The error's message gives the cause; `name` says where. */
 export interface BadSample extends Pick<Sample, 'name' | 'kept'> {
   readonly error: VeilError
+  /** Set when the input has the model's shape, and is refused only for what its values are. */
+  readonly valueCount?: number
 }
 
 export type Samples = AsyncGenerator<Sample | BadSample>

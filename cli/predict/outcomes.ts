@@ -21,32 +21,60 @@ export function isFailure(result: Outcome['result']): result is Failure {
   return 'code' in result
 }
 
-/** The scorer starts at the first good input, so bad ones cost no keys. */
+/** The SDK sends a decoy for values that no model takes. An empty input only keeps its place in the order. */
+function valuesOf(entry: NamedInput): Float32Array {
+  return 'error' in entry
+    ? new Float32Array(entry.valueCount ?? 0).fill(Number.POSITIVE_INFINITY)
+    : entry.input
+}
+
+/** The reader's message names the line and the column. The SDK's receipt says what a decoy cost. */
+function resultOf(entry: NamedInput, result: Outcome['result']): Outcome['result'] {
+  if (!('error' in entry)) return result
+  const { requestId, version, bytesSent, bytesReceived, seconds } = result
+  const { code, message } = entry.error
+  return { code, message, requestId, version, bytesSent, bytesReceived, seconds }
+}
+
+/**
+ * A row that is refused for its values still travels, as a decoy: the server states the ranges and categories, and
+ * must not see which rows fit them. A file that cannot be read at all is never sent, and costs no keys.
+ */
 export async function* outcomesOf(
   entries: AsyncGenerator<NamedInput>,
   score: Scorer,
 ): AsyncGenerator<Outcome> {
   let first = await entries.next()
-  for (; !first.done && 'error' in first.value; first = await entries.next())
+  for (; !first.done && 'error' in first.value && !first.value.valueCount; first = await entries.next())
     yield { entry: first.value, result: first.value.error }
   if (first.done) return
 
   const waiting: NamedInput[] = [first.value]
   async function* inputs(): AsyncGenerator<Float32Array> {
-    yield first.value.input
+    yield valuesOf(first.value)
     for await (const entry of entries) {
       waiting.push(entry)
-      // The SDK refuses an empty input, which keeps a bad one's place in the order.
-      yield 'error' in entry ? new Float32Array() : entry.input
+      yield valuesOf(entry)
     }
   }
   try {
     for await (const result of score(inputs())) {
       const entry = waiting.shift() as NamedInput
-      yield { entry, result: 'error' in entry ? entry.error : result }
+      yield { entry, result: resultOf(entry, result) }
     }
   } catch (error) {
     if (!(error instanceof VeilError) || waiting.length === 0) throw error
     yield { entry: waiting[0], result: error, endsRun: true }
   }
+}
+
+/** Redoes one input in a call of its own. One that is still refused is not sent: its decoy would single it out. */
+export async function outcomeAlone(entry: NamedInput, score: Scorer): Promise<Outcome> {
+  if ('error' in entry) return { entry, result: entry.error }
+  async function* only(): AsyncGenerator<NamedInput> {
+    yield entry
+  }
+  const outcomes: Outcome[] = []
+  for await (const outcome of outcomesOf(only(), score)) outcomes.push(outcome)
+  return outcomes[0]
 }

@@ -1,93 +1,139 @@
-// `--output`: a CSV with one row for each input, in order, so that a run that was cut short can go on from its last row.
+// The file of `--output`. An earlier output is replaced only by a run that answers something and reaches its end.
+// Until then that run's rows are in FILE.partial, where `--resume` finds them.
 
-import { createReadStream } from 'node:fs'
-import { type FileHandle, open, stat } from 'node:fs/promises'
+import { once } from 'node:events'
+import { createWriteStream, existsSync, type Stats } from 'node:fs'
+import { access, chmod, constants, realpath, rename, rm, stat, truncate } from 'node:fs/promises'
+import { basename, dirname, join, sep } from 'node:path'
 import { pipeline } from 'node:stream/promises'
-import { parse } from 'csv-parse'
-import { stringify } from 'csv-stringify/sync'
-import { messageOf, VeilError } from '../../common/errors.js'
-import type { NamedInput } from '../files/inputs.js'
+import { VeilError } from '../../common/errors.js'
+import { unlessMissing } from '../../common/files.js'
+import { isAmong, reasonOf } from '../files/paths.js'
 import { refusal } from '../files/sample.js'
-import type { Field } from './fields.js'
-import type { Outcome } from './outcomes.js'
+import { note } from '../terminal.js'
+import { saltIn } from './checksum.js'
+import { lockUntilExit } from './lock.js'
 
-/** A spreadsheet reads this as a number, and it can be no formula. */
-const NEGATIVE_NUMBER = /^-\d+(\.\d+)?$/
-const NEWLINE = 0x0a
+type Lines = AsyncIterable<string>
 
-function lineOf(cells: readonly unknown[]): string {
-  const string = (value: string) => ({ value, escape_formulas: !NEGATIVE_NUMBER.test(value) })
-  return stringify([cells], { escape_formulas: true, cast: { string } })
+interface Place {
+  /** With links followed. */
+  readonly file: string
+  /** Where rows go until they may take the place of a file. Absent for a pipe or a device. */
+  readonly draft?: string
+  /** Of the file that was there before this run. */
+  readonly earlier?: Stats
 }
 
 export class Output {
+  private readonly partial: string
+  private isLeftAlone = false
+
   private constructor(
-    private readonly path: string,
-    private readonly file: FileHandle,
-    private readonly fields: readonly Field[],
-  ) {}
-
-  /** Nothing in the file changes yet. */
-  static async open(path: string, fields: readonly Field[], inputs: readonly string[]): Promise<Output> {
-    const file = await open(path, 'a+').catch((cause) => {
-      throw refusal(`Cannot write to ${path}: ${messageOf(cause)}`, { cause })
-    })
-    const own = await file.stat()
-    for (const input of inputs) {
-      const other = await stat(input).catch(() => undefined)
-      if (other?.ino !== own.ino || other.dev !== own.dev) continue
-      await file.close()
-      throw refusal(`${path} is also an input. Give --output another file.`)
-    }
-    return new Output(path, file, fields)
+    private readonly name: string,
+    private readonly place: Place,
+    readonly salt: Buffer,
+  ) {
+    this.partial = `${place.file}.partial`
   }
 
-  /** Takes from `entries` those that have a whole row already, and calls back with each row's status. */
-  async resume(entries: AsyncIterator<NamedInput>, onRow: (status: string) => void): Promise<number> {
-    const { size } = await this.file.stat()
-    const endsWhole =
-      size > 0 && (await this.file.read(Buffer.alloc(1), 0, 1, size - 1)).buffer[0] === NEWLINE
-    const names = this.fields.map(([name]) => name)
-    // The cells that tell one input from another come before its status.
-    const statusAt = names.indexOf('status')
-    let end = 0
-    for await (const { record, info } of createReadStream(this.path).pipe(
-      parse({ info: true, relax_column_count: true, skip_records_with_error: true }),
-    )) {
-      if (info.bytes === size && !endsWhole) break
-      const entry = end > 0 ? (await entries.next()).value : undefined
-      const expected = end > 0 ? entry && this.cellsOf({ entry } as Outcome, statusAt) : names
-      if (!expected || lineOf(expected) !== lineOf(record.slice(0, end > 0 ? statusAt : undefined))) {
-        throw refusal(
-          `Line ${info.lines} of ${this.path} is not from these inputs, this model and this --keep, so the run cannot resume.`,
-        )
+  /** Checks and locks the path, and changes nothing in it. `sources` are all the paths that the run reads. */
+  static async open(path: string, sources: readonly string[]): Promise<Output> {
+    try {
+      const earlier = await unlessMissing(stat(path))
+      if (earlier?.isDirectory()) throw new Error('it is a folder')
+      if (earlier && !earlier.isFile()) return new Output(path, { file: path }, await saltIn())
+      const file = earlier ? await realpath(path) : join(await realpath(dirname(path)), basename(path))
+      if (earlier) await access(file, constants.W_OK)
+      await assertNotRead(file, sources)
+      const draft = join(await lockUntilExit(file), 'rows')
+      return new Output(path, { file, draft, earlier }, await saltIn(dirname(file)))
+    } catch (cause) {
+      if (cause instanceof VeilError) throw cause
+      throw refusal(`Cannot write to ${path}: ${reasonOf(cause)}.`, { cause })
+    }
+  }
+
+  /** The file with the latest run's rows, if there is one. */
+  resumable(): string | undefined {
+    const { file, draft } = this.place
+    if (!draft) throw refusal(`${this.name} is not a file, so the run cannot resume.`)
+    return [this.partial, file].find((path) => existsSync(path))
+  }
+
+  /** Writes a new output. `hasAnswer` tells whether any line so far holds an answer. */
+  async create(lines: Lines, hasAnswer: () => boolean): Promise<void> {
+    const { file, draft, earlier } = this.place
+    if (!draft) return this.write(file, lines)
+    const { partial } = this
+    const target = earlier?.size ? partial : file
+    let isPlaced = false
+    const place = async (): Promise<void> => {
+      if (target === file) await rm(partial, { force: true })
+      await this.move(draft, target)
+      isPlaced = true
+    }
+    async function* placing(): AsyncGenerator<string> {
+      for await (const line of lines) {
+        yield line
+        if (!isPlaced && hasAnswer()) await place()
       }
-      if (end > 0) onRow(record[statusAt])
-      end = info.bytes
     }
-    return end
+    await this.write(draft, placing())
+    if (isPlaced) return
+    if (!earlier?.size && !existsSync(partial)) return place()
+    this.isLeftAlone = true
+    note(`No input got an answer, so ${this.name} is left as it was.`)
   }
 
-  /** Keeps the file's first `start` bytes. */
-  async write(outcomes: AsyncIterable<Outcome>, start: number): Promise<void> {
-    const { fields } = this
-    const cellsOf = (outcome: Outcome): unknown[] => this.cellsOf(outcome)
-    async function* lines(): AsyncGenerator<string> {
-      if (start === 0) yield lineOf(fields.map(([name]) => name))
-      for await (const outcome of outcomes) if (!outcome.endsRun) yield lineOf(cellsOf(outcome))
+  /** Gives `path` these lines, all or nothing. */
+  async rewrite(path: string, lines: Lines): Promise<void> {
+    const draft = this.place.draft as string
+    await this.write(draft, lines)
+    await this.move(draft, path)
+  }
+
+  /** Adds lines after the first `length` bytes of `path`. */
+  async extend(path: string, length: number, lines: Lines): Promise<void> {
+    // By path, since Windows will not truncate through a handle that appends.
+    await truncate(path, length)
+    await this.write(path, lines, 'a')
+  }
+
+  /** Call it when the run has written what it can. `isComplete` says that every input has its row. */
+  async finish(isComplete: boolean): Promise<void> {
+    const { partial, place } = this
+    if (this.isLeftAlone || !place.draft || !existsSync(partial)) return
+    if (isComplete) await this.move(partial, place.file)
+    else note(`${this.name} is left as it was, and this run's rows are in ${partial}.`)
+  }
+
+  private async move(from: string, to: string): Promise<void> {
+    const { earlier } = this.place
+    if (earlier) await chmod(from, earlier.mode)
+    await rename(from, to)
+  }
+
+  private async write(path: string, lines: Lines, flags = 'w'): Promise<void> {
+    try {
+      const stream = createWriteStream(path, { flags })
+      await once(stream, 'open')
+      await pipeline(lines, stream)
+    } catch (cause) {
+      if (!(cause as NodeJS.ErrnoException).syscall) throw cause
+      throw new VeilError('INTERNAL', `Cannot write to ${this.name}: ${reasonOf(cause)}.`, { cause })
     }
-    if ((await this.file.stat()).isFile()) await this.file.truncate(start)
-    await pipeline(lines, this.file.createWriteStream()).catch((cause) => {
-      if (!cause.syscall) throw cause
-      throw new VeilError('INTERNAL', `Cannot write to ${this.path}: ${messageOf(cause)}`, { cause })
-    })
   }
+}
 
-  close(): Promise<void> {
-    return this.file.close()
-  }
-
-  private cellsOf(outcome: Outcome, count?: number): unknown[] {
-    return this.fields.slice(0, count).map(([, read]) => read(outcome))
+async function assertNotRead(file: string, sources: readonly string[]): Promise<void> {
+  for (const path of [file, `${file}.partial`])
+    if (await isAmong(path, sources)) throw refusal(`${path} is also an input. Give --output another file.`)
+  for (const source of sources) {
+    const folder = await unlessMissing(realpath(source))
+    if (folder && file.startsWith(folder + sep))
+      throw refusal(
+        `${file} would be read as an input, since it is in ${source}. Give --output another folder.`,
+      )
   }
 }

@@ -12,7 +12,7 @@ export interface ReportFlags {
   readonly keep?: readonly string[]
 }
 
-/** With an output file, that has every failure, and the terminal only the first few. */
+/** An output file lists every failure, so the terminal then shows only this many. */
 const MAX_SHOWN_FAILURES = 5
 
 export class Report {
@@ -30,9 +30,17 @@ export class Report {
     return this.answered + this.failed
   }
 
-  /** Of a row from an earlier run. */
-  count(status: string): void {
-    if (status === 'error') this.failed++
+  get hasAnswer(): boolean {
+    return this.answered > 0
+  }
+
+  get hasStopped(): boolean {
+    return this.stop !== undefined
+  }
+
+  /** Counts a row without showing it, such as one from an earlier run. */
+  count(isFailed: boolean): void {
+    if (isFailed) this.failed++
     else this.answered++
   }
 
@@ -42,7 +50,7 @@ export class Report {
     const kept =
       keep && Object.fromEntries(keep.map((name, position) => [name, entry.kept?.[position] ?? null]))
     if (endsRun) this.stop = result as Failure
-    else this.count(result.status ?? 'error')
+    else this.count(isFailure(result))
     if (!isFailure(result)) {
       if (json) print(JSON.stringify({ input, kept, ...result, warning: Reflect.get(entry, 'warning') }))
       else if (!output) print(`${input}: ${describeAnswer(result)} (${describeCost(result)})`)
@@ -60,13 +68,17 @@ export class Report {
     const { answered, failed, stop, done } = this
     const total = stop ? await countAll() : done
     if (total !== undefined && total <= 1 && !this.flags.output) return
-    const unscored = total === undefined ? 'the rest' : total - done
+    const counts = [
+      `${answered} answered`,
+      ...(failed > 0 ? [`${failed} failed`] : []),
+      ...(total === done ? [] : [`${total === undefined ? 'the rest' : total - done} not reached`]),
+    ]
     const next = stop && this.flags.output ? ' Run it again with --resume to go on.' : ''
-    note(`${answered} answered, ${failed} failed, ${unscored} unscored.${next}`)
+    note(`${counts.join(', ')}.${next}`)
   }
 
   private errorFields({ code, message, requestId = null, ...known }: Failure): object {
-    // A refused input costs nothing; what a failed call cost may not be known.
+    // Without a receipt, a refused input cost nothing, and a failed call's cost is not known.
     const cost = code === 'INVALID_ARGUMENT' ? 0 : null
     const { bytesSent = cost, bytesReceived = cost, seconds = cost, version = this.model.version } = known
     const receipt = { model: this.model.name, version, requestId }

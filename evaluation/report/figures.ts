@@ -45,6 +45,7 @@ export function agreementRows({ figures, details }: Evaluation): FigureRow[] {
     ['Agreement', figures.agreement, percent],
     ['Lost certificates', details?.lost, count],
     ['Unsound certificates', details && figures.unsound, count],
+    ['Overcounted certificates', details && figures.overcounted, count],
     ['Out of range', figures.outOfRange, count],
     ['Largest count drift', figures.maxCountDrift, digits(2)],
     ['Largest logit error', figures.rmse === undefined ? figures.maxScoreError : undefined, digits(2)],

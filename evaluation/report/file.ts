@@ -1,8 +1,10 @@
 // Where a report goes.
 
 import { existsSync } from 'node:fs'
-import { appendFile, realpath, rm, writeFile } from 'node:fs/promises'
+import { appendFile, open, realpath, rm, stat, writeFile } from 'node:fs/promises'
 import { messageOf, VeilError } from '../../common/errors.js'
+
+const DOCTYPE = '<!DOCTYPE html>'
 
 function refusal(path: string, cause: unknown): VeilError {
   const reasons: Record<string, string> = {
@@ -17,7 +19,17 @@ function refusal(path: string, cause: unknown): VeilError {
 export async function assertReportWritable(path: string): Promise<void> {
   const existed = existsSync(path)
   await appendFile(path, '').catch((cause) => Promise.reject(refusal(path, cause)))
-  if (!existed) await rm(await realpath(path))
+  if (!existed) return rm(await realpath(path))
+  // This protects files that the data only leads to, such as an IDX file's labels, and the model's own.
+  if (!(await mayReplace(await realpath(path).catch(() => path))))
+    throw refusal(path, 'it holds something other than a report. Name a new file, or one that ends in .html.')
+}
+
+async function mayReplace(path: string): Promise<boolean> {
+  if (/\.html?$/i.test(path) || (await stat(path)).size === 0) return true
+  const file = await open(path)
+  const { buffer } = await file.read(Buffer.alloc(DOCTYPE.length)).finally(() => file.close())
+  return buffer.toString() === DOCTYPE
 }
 
 export function writeReport(path: string, html: string): Promise<void> {

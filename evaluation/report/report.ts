@@ -1,7 +1,12 @@
 // `veil evaluate --report`: one HTML page that needs no script and no network.
 
-import type { CertificateSettings, Noise, PhoenixDescription } from '../../common/models/description.js'
+import type {
+  CertificateSettings,
+  InputDescription,
+  PhoenixDescription,
+} from '../../common/models/description.js'
 import { formatRadius } from '../../compiler/summary/numbers.js'
+import { similarityOf } from '../../sdk/phoenix/similar.js'
 import type { Details, Evaluation } from '../tally.js'
 import { accuracyChart, classesChart, OUTCOMES, rangeChart, votesChart } from './charts.js'
 import { accuracyRows, agreementRows, count, percent } from './figures.js'
@@ -15,6 +20,32 @@ const BACKENDS: Record<Evaluation['backend'], string> = {
   encrypted: 'under real encryption',
 }
 
+/** What the figures mean, for each kind of answer. */
+const WORDING = {
+  certificates: {
+    subject:
+      'Certificates are for the compiled network, whose activations are polynomials. ' +
+      "Fidelity is the share of inputs to which it gives the original network's class.",
+    agreement:
+      'Each verdict is compared with the exact one on the same noise. A lost certificate is one that only exact ' +
+      'arithmetic gives; an unsound certificate is one that it would not give; an overcounted one claims more votes ' +
+      'than it counts.',
+  },
+  scores: {
+    subject:
+      'Scores are for the compiled network, whose activations are polynomials. ' +
+      "Fidelity is the share of inputs to which it gives the original network's class.",
+    agreement:
+      "Each class and logit is compared with the compiled network's own. This model reveals scores and certifies nothing.",
+  },
+  values: {
+    subject:
+      'Values are for the compiled network, whose activations are polynomials. The errors are root mean squares of ' +
+      'its first value against the label, over the inputs that stayed in range.',
+    agreement: "Each value is compared with the original network's. A regression certifies nothing.",
+  },
+}
+
 /** At most so many round radii go in the table. */
 const RADIUS_STEPS = 10
 
@@ -22,21 +53,17 @@ export function renderReport(model: ReportedModel, evaluation: Evaluation, dataN
   const page = new Page()
   const { backend, details } = evaluation
   const { certificate } = model
+  const wording =
+    WORDING[certificate ? 'certificates' : evaluation.figures.rmse === undefined ? 'scores' : 'values']
   const agreement = page.section(
     'Agreement with exact arithmetic',
-    certificate
-      ? 'Each verdict is compared with the exact one on the same noise. A lost certificate is one that only exact ' +
-          'arithmetic gives; an unsound certificate is one that it would not give.'
-      : "Each class and logit is compared with the compiled network's own. This model reveals scores and certifies nothing.",
+    wording.agreement,
     page.figures(agreementRows(evaluation)),
   )
   return page.render([
     page.element('h1', [model.name]),
     page.element('p', [`Version ${model.version}, evaluated on ${dataName} ${BACKENDS[backend]}.`]),
-    page.element('p', [
-      `${certificate ? 'Certificates' : 'Scores'} are for the compiled network, whose activations are polynomials. ` +
-        "Fidelity is the share of inputs to which it gives the original network's class.",
-    ]),
+    page.element('p', [wording.subject]),
     page.figures(accuracyRows(evaluation)),
     ...alertsOf(evaluation).map((text) => page.element('p', [text], { class: 'alert' })),
     ...(certificate && details ? certificateSections(page, model, certificate, details) : []),
@@ -45,12 +72,23 @@ export function renderReport(model: ReportedModel, evaluation: Evaluation, dataN
   ])
 }
 
-function alertsOf({ figures: { unsound, outOfRange } }: Evaluation): string[] {
+function alertsOf({ figures }: Evaluation): string[] {
+  const { inputs, refused = 0, unsound, overcounted, outOfRange } = figures
   const alerts: string[] = []
+  if (refused > 0) {
+    alerts.push(
+      `A client would refuse ${count(refused)} of the ${count(inputs + refused)} inputs, for a value outside the ` +
+        `model's input range or categories. Every other figure leaves them out, and is about the other ${count(inputs)}.`,
+    )
+  }
   if (unsound > 0) alerts.push(`Certificates that exact arithmetic would not give: ${count(unsound)}.`)
+  if (overcounted > 0)
+    alerts.push(
+      `Certificates that claim more votes than exact arithmetic counts, and so too large a maxRadius: ${count(overcounted)}.`,
+    )
   if (outOfRange > 0) {
     alerts.push(
-      `Inputs that got an error because a logit or an inner value left the planned range: ${count(outOfRange)}. ` +
+      `Inputs that got an error because an output or an inner value left the planned range: ${count(outOfRange)}. ` +
         'Compile again with calibration data that includes inputs like them.',
     )
   }
@@ -63,7 +101,7 @@ function certificateSections(
   settings: CertificateSettings,
   details: Details,
 ): PageNode[] {
-  const { noise, samples, tau, alpha } = settings
+  const { samples, tau, alpha } = settings
   const legend = OUTCOMES.map(({ title, colour }) =>
     page.element('span', [page.element('span', ['■ '], { style: `color: ${colour}` }), title]),
   )
@@ -76,7 +114,7 @@ function certificateSections(
     page.section(
       'Certified accuracy against radius',
       'The share of inputs certified as their true class, with votes that support at least this radius. ' +
-        `${describeRadius(noise, model.input.features)}. Radii are rounded down.`,
+        `${describeRadius(settings, model.input)} Radii are rounded down.`,
       accuracyChart(page, details, settings),
       page.table(['Radius', 'Certified accuracy'], radiusRows(details, settings)),
     ),
@@ -111,13 +149,15 @@ function radiusRows({ accuracyByRadius }: Details, { radius: least }: Certificat
   ])
 }
 
-function describeRadius(noise: Noise, features: readonly string[] = []): string {
+function describeRadius({ noise, radius }: CertificateSettings, input: InputDescription): string {
   if (noise.guarantee === 'l2')
-    return `The radius is an ℓ₂ distance, under Gaussian noise of σ = ${noise.sigma}`
+    return `The radius is an ℓ₂ distance, under Gaussian noise of σ = ${noise.sigma}.`
   if (noise.guarantee === 'l1')
-    return `The radius is an ℓ₁ distance, under uniform noise on ±${noise.halfWidth}`
-  const sigmas = noise.sigma.map((sigma, j) => `${features[j] ?? `feature ${j}`} ${sigma || 'must be equal'}`)
-  return `The radius is a distance between individuals, in units of each feature's σ: ${sigmas.join(', ')}`
+    return `The radius is an ℓ₁ distance, under uniform noise on ±${noise.halfWidth}.`
+  return (
+    "The radius is a distance between individuals, in units of each feature's σ. " +
+    `At ${formatRadius(radius)}, every certificate says: “${similarityOf(input, noise.sigma, radius).similar}”`
+  )
 }
 
 function rangeSection(page: Page, details: Details): PageNode {

@@ -45,7 +45,7 @@ test('predict prints one line for each input, in order, and goes on after a bad 
   expect(Object.keys(first).sort()).toEqual([...always, 'keyBytesSent', 'plan', 'rounds', 'scores'].sort())
   expect(Object.keys(bad).sort()).toEqual([...always, 'code', 'message'].sort())
   expect(first.keyBytesSent).toBeGreaterThan(0)
-  expect(bad).toMatchObject({ status: 'error', code: 'INVALID_ARGUMENT', class: null, bytesSent: 0 })
+  expect(bad).toMatchObject({ status: 'error', code: 'INVALID_ARGUMENT', class: null })
   expect(last).toMatchObject({ status: 'predicted', label: 'second', keyBytesSent: 0 })
   expect(outcome.status).toBe(2)
 })
@@ -71,21 +71,23 @@ test('a network that ended in a softmax gives probabilities too', async () => {
 
 test('predict insists on a plan, and its keys are rotated on that plan', async () => {
   const veil = veilWith(newFolder())
-  const outcome = await veil('predict', rows, '--model', 'scores', '--plan', 'classic', '--json')
-  expect(linesOf(outcome)[0]).toMatchObject({ plan: 'classic', rounds: 1 })
+  const outcome = await veil('predict', rows, '--model', 'scores', '--plan', 'one-round', '--json')
+  expect(linesOf(outcome)[0]).toMatchObject({ plan: 'one-round', rounds: 1 })
   await veil('keys', 'rotate')
-  expect(linesOf(await veil('keys', 'list', '--json'))).toMatchObject([{ plan: 'classic' }])
+  expect(linesOf(await veil('keys', 'list', '--json'))).toMatchObject([{ plan: 'one-round' }])
 })
 
-test('a bad input is named, and no key is made for it', async () => {
+test('a row outside the stated range travels like any other, and a file that is no table does not', async () => {
   const keyDir = newFolder()
-  const outcome = await veilWith(keyDir)('predict', csv('bad.csv', '0,7,0,0'), '--model', 'scores')
-  expect(outcome).toMatchObject({
-    status: 2,
-    stdout: '',
-    stderr: expect.stringMatching(/bad\.csv.*"income"/),
-  })
+  const predict = (path) =>
+    veilWith(keyDir)('predict', path, '--model', 'scores', '--plan', 'one-round', '--json')
+  expect(linesOf(await predict(csv('empty.csv')))).toMatchObject([{ status: 'error', bytesSent: 0 }])
   expect(filesIn(keyDir)).toEqual([])
+  const [outside, missing, good] = linesOf(await predict(csv('bad.csv', '0,7,0,0', '0,,0,0', '0,1,0,0')))
+  expect([outside, missing].map(({ message }) => message)).toEqual(
+    Array(2).fill(expect.stringContaining('"income"')),
+  )
+  expect([outside.bytesSent, missing.bytesSent]).toEqual([good.bytesSent, good.bytesSent])
 })
 
 test('labels stay text, and keys can be listed, rotated and deleted', async () => {
@@ -109,7 +111,7 @@ test('labels stay text, and keys can be listed, rotated and deleted', async () =
 test.concurrent.each([
   [['models'], 0, /scores +[0-9a-f]{16} +phoenix/],
   [['predict', 'x.png'], 2, /--model/],
-  [['predict', 'x.png', '--model', 'absent'], 1, /No model named absent/],
+  [['predict', rows, '--model', 'absent'], 1, /No model named absent/],
   [['serve', '--models', '.', '--threads', '0'], 2, /from 1 to/],
   [['serve', '--models', 'no-such-folder'], 2, /models folder/],
 ])('veil %j exits with %i', async (args, status, words) => {

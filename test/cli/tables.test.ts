@@ -121,9 +121,23 @@ test.each([
   expect(await read(table)).toEqual([expect.stringMatching(message)])
 })
 
-test('an endless row is refused', async () => {
-  const rows = await read(`age,net_pay\n${'1,2\n'.repeat(300)}${','.repeat(2 ** 21)}`)
-  expect(rows.at(-1)).toMatch(/the limit is 1048576/)
+test.each([
+  ['a row', 'age,net_pay,note\n1,2,a\n3,4,LONG\n5,6,b'],
+  ['a record', '{"age":1,"net_pay":2}\n{"note":"LONG"}\n{"age":5,"net_pay":6}'],
+])('%s past the limit is refused, and the rest are read', async (_, table) => {
+  const long = table.replace('LONG', 'x'.repeat(3 * 2 ** 20))
+  expect(await read(long)).toEqual([[1, 2], expect.stringMatching(/the limit is 1048576/), [5, 6]])
+  expect((await places(long, model)).at(-1)).toBe(`:${table.split('\n').length}`)
+})
+
+test('an over-long first record, or an over-long quoted cell, drops no row below it', async () => {
+  const records = `{"note":"${'x'.repeat(3 * 2 ** 20)}"}\n{"age":5,"net_pay":6}`
+  expect(await read(records)).toEqual([expect.stringMatching(/the limit is/), [5, 6]])
+  const quoted = `age,net_pay,note\n1,2,"a\n${`${'x'.repeat(2 ** 19)}\n`.repeat(3)}"\n5,6,b\n7,8,c`
+  expect((await read(quoted)).slice(-2)).toEqual([
+    [5, 6],
+    [7, 8],
+  ])
 })
 
 test('without feature names, the columns count in order, but for an index and the label', async () => {

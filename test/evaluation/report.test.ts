@@ -25,7 +25,7 @@ const model = {
   input: { shape: [2], min: [0], max: [1], features: ['age', MARKUP] },
 }
 
-function report() {
+function report(input = model.input) {
   const tally = new VerdictTally(certificate, labels.length, 10)
   const add = (label, votes, verdict) =>
     tally.add({ label, cleanClass: 0, exact: { class: 0, votes, spread: 4 }, verdict })
@@ -40,7 +40,7 @@ function report() {
   add(1, 100, { class: 0, votes: 120 })
   add(1, 128, 'outOfRange')
   const evaluation = { backend: 'simulated' as const, figures: tally.figures(), details: tally.details() }
-  return renderReport({ ...model, certificate }, evaluation, MARKUP)
+  return renderReport({ ...model, input, certificate }, evaluation, MARKUP)
 }
 
 const html = report()
@@ -63,6 +63,7 @@ test('the report shows four charts, the outcomes by class, and what went wrong',
   ])
   expect(texts('.alert')).toEqual([
     expect.stringMatching(/would not give: 1/),
+    expect.stringMatching(/more votes than exact.*: 1/),
     expect.stringMatching(/planned range: 1/),
   ])
 })
@@ -86,6 +87,21 @@ test('a model that reveals scores gets its figures and no charts', () => {
   const page = parseHTML(renderReport(model, { backend: 'encrypted', figures }, 'data.csv')).document
   expect(texts('dd', page)).toEqual(['8', '50.00%', '37.50%', '87.50%', '0', '0.002'])
   expect(texts('svg', page)).toEqual([])
+})
+
+test('a column that is ignored is not said to be held equal', () => {
+  const plain = { isText: false, categories: [], takesOthers: true, takesMissing: false, step: 0 }
+  const columns = [false, true].map((isIgnored) => ({ ...plain, isIgnored }))
+  const page = report({ ...model.input, features: ['age', 'sex'], columns })
+  expect(page).toContain('anyone, whatever their sex, who differs by less than 1.41 in age')
+  expect(page).not.toContain('must be equal')
+})
+
+test('a regression is described without classes, and says what refusals leave out', () => {
+  const figures = { inputs: 8, refused: 2, rmse: 3, originalRmse: 2.9, maxValueError: 0.1, outOfRange: 0 }
+  const page = parseHTML(renderReport({ ...model, labels: [] }, { backend: 'clear', figures }, 'a')).document
+  expect(texts('p, dt', page).join()).not.toMatch(/class|logit|fidelity/i)
+  expect(texts('.alert', page)).toEqual([expect.stringMatching(/refuse 2 of the 10 .* leaves them out/)])
 })
 
 test('a table gives certified accuracy by radius', () => {

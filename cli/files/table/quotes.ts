@@ -2,7 +2,7 @@
 // ditto or inch mark, which a parser of the whole text would let swallow the rows below.
 
 import { CsvError, parse } from 'csv-parse/sync'
-import { checkRowLength, type Line } from '../lines.js'
+import { type Line, MAX_ROW_LENGTH, TOO_LONG } from '../lines.js'
 import type { CheckedRow } from './rows.js'
 
 /** As a delimiter, any run of spaces and tabs. */
@@ -23,6 +23,7 @@ export class RowSplitter {
 
   /** The rows that this line completes. */
   push(line: Line): TextRow[] {
+    if (line.isTooLong) return [...this.end(), { ...line, cells: [], refused: TOO_LONG }]
     const isInQuote = this.#open.length > 0
     const staysOpen = isInQuote && !line.text.includes('"')
     const cells = staysOpen ? undefined : this.#split(isInQuote ? `"${line.text}` : line.text)
@@ -30,9 +31,9 @@ export class RowSplitter {
 
     this.#open.push(line)
     this.#length += line.text.length + 1
-    checkRowLength(this.#open[0].line, this.#length)
     if (this.looksLikeRow(this.#alone(line))) this.#rowLike++
-    if (this.#rowLike > 1 || (isInQuote && this.#rowLike > 0 && this.#closesInsideCell(line))) {
+    const swallowsRows = this.#rowLike > 1 || (isInQuote && this.#rowLike > 0 && this.#closesInsideCell(line))
+    if (swallowsRows || this.#length > MAX_ROW_LENGTH) {
       const [stray, ...rest] = this.#take()
       return [this.#alone(stray), ...rest.flatMap((next) => this.push(next))]
     }

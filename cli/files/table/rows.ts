@@ -15,6 +15,8 @@ export interface CheckedRow extends Row {
   /** Why its cells may not be in their columns. */
   readonly fault?: string
   readonly warning?: string
+  /** Why the row was not read. It then has no cells. */
+  readonly refused?: string
 }
 
 type Rows = AsyncIterable<CheckedRow> | Iterable<CheckedRow>
@@ -54,7 +56,8 @@ export function readRow(
 ): Sample | BadSample {
   const kept = keptOf(cells, format)
   const read = valuesOf(cells, format, input)
-  if (typeof read === 'string') return { name, kept, error: refusal(read) }
+  if (typeof read === 'string')
+    return { name, kept, error: refusal(read), valueCount: format.positions.length }
   const label = format.labelPosition === undefined ? undefined : `${cells[format.labelPosition] ?? ''}`
   const target = label && readNumber(cells[format.labelPosition as number], format.mark)
   const sample = { ...numberSample(name, read.values, input, options), label, kept, columns: format.names }
@@ -85,11 +88,12 @@ async function readMatrix(
   )
 }
 
-function isData(row: Row, { headerLine }: TableLayout): boolean {
-  return row.line > headerLine && isFilled(row)
+function isData(row: CheckedRow, { headerLine }: TableLayout): boolean {
+  return row.line > headerLine && (isFilled(row) || row.refused !== undefined)
 }
 
-function faultOfRow({ cells, fault }: CheckedRow, { width }: TableLayout): string | undefined {
+function faultOfRow({ cells, fault, refused }: CheckedRow, { width }: TableLayout): string | undefined {
+  if (refused) return refused
   const isLong = cells.slice(width).some((cell) => cell !== '')
   if (!isLong && !fault) return undefined
   return `The row has ${cells.length} cells, and the table has ${width} columns.${fault ? ` ${fault}` : ''}`

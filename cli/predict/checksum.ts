@@ -1,0 +1,45 @@
+// The `checksum` column, which ties a row to its input's values and to the model that answered it.
+//
+// A plain hash would let whoever is sent the output test guesses at the inputs. So it is salted, and the salt stays
+// behind, in a hidden file of the output's folder that only its owner can read.
+
+import { createHash, createHmac, randomBytes } from 'node:crypto'
+import { readFile, writeFile } from 'node:fs/promises'
+import { join } from 'node:path'
+import { isSystemError } from '../../common/files.js'
+import type { ModelDescription } from '../../common/models/description.js'
+import type { HeadFlags } from '../head-flags.js'
+
+const SALT_BYTES = 32
+const CHECKSUM_DIGITS = 16
+
+export type Checksum = (values: Float32Array) => string
+
+/** The salt of this user's outputs in `folder`. Without a folder, as for a pipe, it is not kept. */
+export async function saltIn(folder?: string): Promise<Buffer> {
+  const fresh = randomBytes(SALT_BYTES)
+  if (!folder) return fresh
+  const path = join(folder, `.veil-salt-${process.getuid?.() ?? 0}`)
+  await writeFile(path, fresh, { flag: 'wx', mode: 0o600 }).catch((error) => {
+    if (!isSystemError(error, 'EEXIST')) throw error
+  })
+  const salt = await readFile(path)
+  if (salt.length === SALT_BYTES) return salt
+  throw new Error(`${path} is damaged. Delete it, and start the run afresh`)
+}
+
+export async function checksumOf(
+  salt: Buffer,
+  { name, version }: ModelDescription,
+  { head, ensemble = 1 }: HeadFlags,
+): Promise<Checksum> {
+  // Several heads can share one version of a CSPS model.
+  const headDigest =
+    head &&
+    createHash('sha256')
+      .update(await readFile(head))
+      .digest('hex')
+  const model = JSON.stringify([name, version, headDigest, ensemble])
+  return (values) =>
+    createHmac('sha256', salt).update(model).update(values).digest('hex').slice(0, CHECKSUM_DIGITS)
+}
