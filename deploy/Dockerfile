@@ -34,7 +34,7 @@ COPY --from=build /app/dist dist
 COPY --from=build /models /models
 RUN install -d -o node -g node /data
 
-# `native` makes a missing add-on an error, where `auto` would fall back to the far slower wasm.
+# `native` makes a missing add-on an error, where `auto` would fall back to the far slower reference evaluator.
 ENV NODE_ENV=production \
   VEIL_MODELS=/models \
   VEIL_DATA_DIR=/data \

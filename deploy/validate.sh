@@ -62,6 +62,10 @@ says mesh DestinationRule '{.spec.trafficPolicy.loadBalancer.localityLbSetting.e
 says mesh DestinationRule '{.spec.trafficPolicy.outlierDetection.consecutive5xxErrors}' 3
 says mesh NetworkPolicy '{.spec.egress[1].ports[*].port}' 443
 says gateway NetworkPolicy '{.spec.egress[1].ports[*].port}' '8333 443'
+says mesh NetworkPolicy '{.spec.egress[2]..cidr} {.spec.egress[2]..port}' '169.254.170.23/32 fd00:ec2::23/128 80'
+says gateway NetworkPolicy '{..cidr}' ''
+says gateway Deployment '{..env[?(@.name=="VEIL_TRUST_MESH_TLS")].value}' true
+says tokens-no-mesh Deployment '{..env[?(@.name=="VEIL_TRUST_MESH_TLS")].value}' ''
 says mesh Service '{.spec.ports[*].port}' 50051
 says gateway Service '{.spec.ports[*].name}' 'grpc http-web'
 says gateway NetworkPolicy '{.spec.ingress[0].ports[*].port}' '50051 50052'
@@ -75,6 +79,9 @@ refuses 'Say who may call' with auth.meshIdentity=false
 refuses 'could claim any identity' with istio.enabled=false
 refuses 'would be one caller' with 'istio.gateways={edge},istio.hosts={veil.example.com}'
 refuses 'issuer and audience' with auth.jwt.jwksUrl=https://login.example.com/jwks.json
+refuses 'Tokens would travel' with auth.meshIdentity=false,istio.enabled=false,auth.tokensSecret=veil-tokens
+refuses 'has no TLS' with auth.jwt.jwksUrl=http://login.example.com/jwks,auth.jwt.issuer=login,auth.jwt.audience=veil
+refuses 'has no TLS' with keyStore.endpoint=http://s3.example.com
 refuses 'Choose one' with tls.secret=veil-tls
 refuses 'needs tls.secret' with tls.mutual=true
 refuses 'go together' with 'istio.hosts={veil.example.com}'

@@ -23,13 +23,18 @@ services:
       replicas: 2
       resources:
         limits:
-          memory: 2g
+          # The default caches of keys and weights, paused predictions, and the processes themselves.
+          memory: 3g
     environment:
       <<: *s3-credentials
       AWS_REGION: us-east-1
       VEIL_KEY_STORE: s3://veil/keys
       VEIL_S3_ENDPOINT: http://s3:8333
       VEIL_TOKENS_FILE: /tokens
+      # Envoy and S3 reach the replicas without TLS, over networks that never leave this machine.
+      VEIL_TRUST_MESH_TLS: "true"
+      # The default follows the machine's cores, and each worker has its own cache of weights.
+      VEIL_WORKERS: 1
       VEIL_WEB_LISTEN: 0.0.0.0:50052
       # No page can connect until this names it.
       VEIL_WEB_ORIGIN: ${VEIL_WEB_ORIGIN:-}

@@ -123,6 +123,7 @@ static_resources:
           healthy_threshold: 1
           unhealthy_threshold: 2
       # For a replica that is ready and still fails its calls. Those that are dead are left to the health check.
+      # Envoy reads a status only in a response's headers, where a replica never puts a caller's mistake.
       outlier_detection:
         consecutive_5xx: 3
         interval: 5s

@@ -242,6 +242,27 @@ test.skipIf(lacksS3() || lacksTool('envoy'))(
   },
 )
 
+test.skipIf(lacksTool('envoy'))("envoy ejects no replica for a caller's mistakes", async () => {
+  const models = saveCspsModels(newFolder(), frames)
+  const replicas = await Promise.all([0, 1].map(() => startServer(models, { flags: webFor() })))
+  const proxy = await startEnvoy(replicas)
+  const { connection } = wireClient(proxy.address, { retrySeconds: 30 })
+  const call = (method, keySet) =>
+    connection.ask(method, () => [{}], { headers: { [KEY_SET_HEADER]: keySet } })
+  const replicasOf = (calls) => new Set(calls.flatMap(({ replica }) => replica ?? []))
+  // Until the proxy has found both replicas healthy.
+  await eventually(() =>
+    call(Models.ListModels, randomUUID()).then(() => replicasOf(proxy.calls()).size === 2),
+  )
+
+  const unknown = { ...Models.ListModels, path: '/veil.v1.Models/Absent' }
+  for (let n = 0; n < 6; n++)
+    await expect(call(unknown, 'one')).rejects.toMatchObject({ code: 'UNIMPLEMENTED' })
+  const calls = () => proxy.calls().filter(({ keySet }) => keySet === 'one')
+  await eventually(() => calls().length === 6)
+  expect(replicasOf(calls()).size).toBe(1)
+})
+
 test.each(PROXIES)(
   '$name keeps a key set on one replica over WebSocket, and lets in no forged caller',
   async ({ start }) => {

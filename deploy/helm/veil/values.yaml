@@ -36,7 +36,7 @@ web:
   # The pages that may connect, such as https://app.example.com.
   origins: []
 
-# The server's own TLS, for clusters without Istio.
+# The server's own TLS, for clusters without Istio. Tokens need one or the other, or `settings.trust-mesh-tls: true`.
 tls:
   # A kubernetes.io/tls Secret.
   secret: ""
@@ -45,8 +45,12 @@ tls:
 
 # Any other flag of `veil serve`, without its leading dashes.
 settings:
-  # 25 callers on the light plan, or two on classic. Raise the memory below with it.
+  # The flag's default follows the node's cores, not the pod's, and each worker has its own cache of weights.
+  workers: 1
+  # 25 callers on the light plan. Raise the memory below with it.
   key-cache-mb: 2000
+  # Encoded weights, in each worker. Raise the memory with it too.
+  weight-cache-mb: 300
   # 40 MB for each caller on the light plan that the bucket is to hold.
   key-store-mb: 400000
 # More environment variables, by name.
@@ -92,7 +96,7 @@ networkPolicy:
     dns: 53
     keyStore: 0
     jwks: 0
-  # Egress rules beyond DNS, istiod, and the ports of the key store and the JWKS.
+  # Egress rules beyond DNS, istiod, EKS Pod Identity, and the ports of the key store and the JWKS.
   egress: []
 
 # Sidecar mode. A namespace that enforces `baseline` or `restricted` needs Istio's CNI plugin.

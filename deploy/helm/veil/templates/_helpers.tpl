@@ -20,6 +20,11 @@ labels:
   app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
+{{/* Not empty for a URL whose host looks like a Service of the cluster. */}}
+{{- define "veil.isService" -}}
+{{- if regexMatch `^(https?://[\w-]+|http://[\w-]+\.[\w-]+|https?://[\w.-]+\.svc(\.[\w.-]*)?)(:[0-9]+)?(/|$)` . }}true{{ end }}
+{{- end }}
+
 {{/*
 The port that a network policy must open for a URL, given as (list ROOT URL KEY). A policy sees a connection after a
 Service has turned its own port into the pod's, and only the operator knows that one.
@@ -30,7 +35,7 @@ Service has turned its own port into the pod's, and only the operator knows that
 {{- $stated := get (first .).Values.networkPolicy.podPorts $key }}
 {{- if $stated }}
   {{- $stated }}
-{{- else if regexMatch `^(https?://[\w-]+|http://[\w-]+\.[\w-]+|https?://[\w.-]+\.svc(\.[\w.-]*)?)(:[0-9]+)?(/|$)` $url }}
+{{- else if include "veil.isService" $url }}
   {{- fail (printf "%s looks like a Service. Set networkPolicy.podPorts.%s to the port that its pods listen on." $url $key) }}
 {{- else }}
   {{- regexFind ":[0-9]+$" (urlParse $url).host | trimPrefix ":" | default (hasPrefix "http:" $url | ternary 80 443) }}
@@ -51,6 +56,7 @@ Service has turned its own port into the pod's, and only the operator knows that
   "jwt-issuer" .Values.auth.jwt.issuer
   "jwt-audience" .Values.auth.jwt.audience
   "trust-mesh-identity" .Values.auth.meshIdentity
+  "trust-mesh-tls" .Values.istio.enabled
   "allow-anonymous" .Values.auth.anonymous
   "tls-cert" (and .Values.tls.secret "/etc/veil/tls/tls.crt")
   "tls-key" (and .Values.tls.secret "/etc/veil/tls/tls.key")

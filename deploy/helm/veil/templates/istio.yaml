@@ -31,7 +31,8 @@ spec:
     connectionPool:
       tcp:
         connectTimeout: 2s
-    # The hash would send every retry to the same failing pod. UNAVAILABLE and INTERNAL both count as 5xx.
+    # The hash would send every retry to the same failing pod. Istio reads a status only in a response's headers,
+    # where the server puts its own faults (UNAVAILABLE and INTERNAL) and never a caller's mistake.
     outlierDetection:
       consecutive5xxErrors: 3
       interval: 5s

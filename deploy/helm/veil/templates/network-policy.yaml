@@ -39,6 +39,14 @@ spec:
         {{- with .Values.auth.jwt.jwksUrl }}
         - port: {{ include "veil.egressPort" (list $ . "jwks") }}
         {{- end }}
+    {{- if not .Values.keyStore.credentialsSecret }}
+    # The node's EKS Pod Identity agent, which gives out the service account's credentials.
+    - to:
+        - ipBlock: { cidr: 169.254.170.23/32 }
+        - ipBlock: { cidr: "fd00:ec2::23/128" }
+      ports:
+        - port: 80
+    {{- end }}
     {{- if .Values.istio.enabled }}
     # istiod
     - to:

@@ -13,6 +13,17 @@
 {{- if and $auth.meshIdentity $istio.gateways (not (or $auth.tokensSecret $auth.jwt.jwksUrl)) }}
   {{- fail "Under auth.meshIdentity, everyone who comes through a gateway would be one caller. Use tokens." }}
 {{- end }}
+{{- if ne (get .Values.settings "trust-mesh-tls" | toString) "true" }}
+  {{- if and (or $auth.tokensSecret $auth.jwt.jwksUrl) (not (or $istio.enabled .Values.tls.secret)) }}
+    {{- fail "Tokens would travel without TLS. Set tls.secret or istio.enabled, or settings.trust-mesh-tls for another mesh." }}
+  {{- end }}
+  {{- range $url := list $auth.jwt.jwksUrl .Values.keyStore.endpoint }}
+    {{- $isLoopback := regexMatch `^http://(localhost|127\.0\.0\.1)(:[0-9]+)?(/|$)` $url }}
+    {{- if and (hasPrefix "http:" $url) (not $isLoopback) (not (and $istio.enabled (include "veil.isService" $url))) }}
+      {{- fail (printf "%s has no TLS, and is no Service behind Istio. Use https://, or set settings.trust-mesh-tls for another mesh." $url) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
 {{- if and .Values.tls.secret $istio.enabled }}
   {{- fail "tls.secret would hide the veil-key-set header from Istio, which encrypts by itself. Choose one." }}
 {{- end }}
