@@ -6,13 +6,15 @@
     PYTHONPATH=stubs python training/clients/csps.py 127.0.0.1:50051 HEAD.onnx IMAGE...
 
 It sends $VEIL_TOKEN if that is set. Unlike the SDK it has no TLS or retries, wipes no secret, and
-takes only 8-bit images of the model's own size.
+takes only 8-bit images of the model's own size. So it calls only this machine, unless --no-tls
+says that something else protects the connection.
 """
 
 import argparse
 import json
 import os
 import random
+import re
 import sys
 
 import grpc
@@ -26,6 +28,7 @@ from veil.v1 import common_pb2, csps_pb2, csps_pb2_grpc
 Tensor = NDArray[np.float64]
 Key = NDArray[np.complex128]
 FLOAT16 = "<f2"
+LOOPBACK = re.compile(r"(localhost|127(\.\d+){3}|\[::1\]):\d+")
 
 
 def read_image(path: str, shape: list[int], low: list[float], high: list[float]) -> Tensor:
@@ -51,11 +54,16 @@ def unbind(y: Tensor, key: Key) -> Tensor:
     return ifft2(fft2(y) * key.repeat(len(y) // len(key), axis=0)).real
 
 
-def classify(server: str, head_path: str, images: list[str]) -> None:
+def classify(server: str, head_path: str, images: list[str], accept_leak: bool) -> None:
     head = onnxruntime.InferenceSession(head_path)
     terms = json.loads(head.get_modelmeta().custom_metadata_map["veil"])
     if terms["formatVersion"] != 1:
         sys.exit(f"{head_path} has format {terms['formatVersion']}, and this client reads 1.")
+    if terms["binding"] != "phase" and not accept_leak:
+        sys.exit(
+            f"{head_path} has the unit binding, from which the server can read most inputs. "
+            "Use a phase model, or give --accept-leak."
+        )
     model = common_pb2.ModelRef(name=terms["model"], version=terms["version"])
     shape, low, high = (terms["input"][field] for field in ("shape", "min", "max"))
 
@@ -89,8 +97,14 @@ if __name__ == "__main__":
     parser.add_argument("server", help="HOST:PORT")
     parser.add_argument("head", help="the model's head, an ONNX file")
     parser.add_argument("images", nargs="+")
+    parser.add_argument("--accept-leak", action="store_true", help="allow the unit binding")
+    parser.add_argument("--no-tls", action="store_true", help="allow a server beyond loopback")
     arguments = parser.parse_args()
+    if not (arguments.no_tls or LOOPBACK.fullmatch(arguments.server)):
+        sys.exit(
+            f"{arguments.server} is not this machine, and this client has no TLS: see --no-tls."
+        )
     try:
-        classify(arguments.server, arguments.head, arguments.images)
+        classify(arguments.server, arguments.head, arguments.images, arguments.accept_leak)
     except grpc.RpcError as error:
         sys.exit(f"{error.code().name}: {error.details()}")

@@ -1,5 +1,7 @@
 import hashlib
 import json
+import subprocess
+import sys
 from functools import partial
 from itertools import pairwise
 
@@ -19,7 +21,7 @@ SMALL = "--width 4 --levels 2 --filters 2 --head-width 8 --batch 16 --epochs 3 -
 
 
 @pytest.fixture
-def train(tmp_path, veil_train):
+def train_by_default(tmp_path, veil_train):
     data = write_idx(tmp_path, *stripes(240, channels=3))
 
     def run(*flags, status=0):
@@ -27,6 +29,11 @@ def train(tmp_path, veil_train):
         return veil_train("csps --name m", SMALL, "--data", data, *places, *flags, status=status)
 
     return run
+
+
+@pytest.fixture
+def train(train_by_default):
+    return partial(train_by_default, "--binding unit")
 
 
 def run_onnx(path, values):
@@ -65,6 +72,34 @@ def test_the_files_serve_a_client_written_from_the_format_alone(train, tmp_path,
     reply = run_onnx(folder / "network.onnx", np.fft.ifft2(sent).real.astype(np.float16))
     unbound = np.fft.ifft2(np.fft.fft2(reply.astype(np.float16)) * key.repeat(filters, 1)).real
     assert (run_onnx(head, unbound).argmax(1) == targets.numpy()).mean() > 0.9
+
+
+def test_phase_is_the_default_and_training_again_keeps_the_live_version(train_by_default, tmp_path):
+    def train(*flags):
+        return train_by_default("--epochs 1", *flags)["version"]
+
+    def files():
+        paths = [*tmp_path.glob("models/*/*"), *tmp_path.glob("heads/*")]
+        return {str(path.relative_to(tmp_path)): path.read_bytes() for path in paths}
+
+    first, before = train(), files()
+    earlier = json.loads(before["models/m/model.json"])
+    assert earlier["binding"] == "phase"
+    assert train("--seed 1") != first
+    after = files()
+    assert len(after) == 6
+    for name, content in before.items():
+        assert after[name.replace("/m", f"/m@{first}", 1)] == content
+    assert json.loads(after["models/m/model.json"])["createdAt"] > earlier["createdAt"]
+    train("--seed 2 --replace")
+    assert files().keys() == after.keys()
+
+
+def test_paths_are_checked_before_pytorch_loads(train, tmp_path):
+    program = "import sys, veil_training.cli as c; print(c.main(), 'torch' in sys.modules)"
+    command = [sys.executable, "-c", program, "csps", "--data", "absent"]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "2 False\n"
+    assert "also an input" in train("--out", tmp_path / "train-images-idx3-ubyte", status=2)
 
 
 def test_a_float16_head_is_smaller_and_gives_the_same_logits(train, tmp_path):
@@ -171,7 +206,7 @@ def test_mistakes_are_refused_before_training(train, tmp_path):
     assert "never reach the server" in train("--heads", tmp_path / "models/heads", status=2)
     assert "must match" in train("--name ../up", status=2)
     assert "at least 16 x 16" in train("--full-size", status=2)
-    assert "is for unit" in train("--binding phase --solo-epochs 1", status=2)
+    assert "is for --binding unit" in train("--binding phase --solo-epochs 1", status=2)
     assert "fewer than all 3" in train("--solo-epochs 3", status=2)
     assert "--head residual" in train("--solo-epochs 1 --solo-crop 8", status=2)
     assert "give 8 to 10" in train("--head residual --solo-epochs 1 --solo-crop 11", status=2)

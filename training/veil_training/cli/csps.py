@@ -23,7 +23,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--name", help="the model's name")
     add("--out", type=Path, metavar="MODELS_DIR", help="the served folder; writes MODELS_DIR/NAME")
     add("--heads", type=Path, metavar="HEADS_DIR", help="writes HEADS_DIR/NAME.onnx")
-    add("--binding", choices=get_args(Binding), default=usual.binding, help=default)
+    add("--replace", action="store_true", help="delete the earlier version and its head")
+    add(
+        "--binding", choices=get_args(Binding), default=usual.binding, help=f"unit leaks; {default}"
+    )
     add("--width", type=options.count, default=usual.width, help=f"of the U-Net; {default}")
     add("--levels", type=options.count, default=usual.levels, help=f"of the U-Net; {default}")
     add("--full-size", action="store_true", help="the paper's U-Net: width 64, 5 levels")
@@ -49,7 +52,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(flags: argparse.Namespace) -> dict[str, object]:
     if not flags.baseline and not (flags.name and flags.out and flags.heads):
         raise InputError("--name, --out and --heads are needed, unless --baseline is given")
-    destination = None if flags.baseline else Destination(flags.name, flags.out, flags.heads)
+    if flags.full_size and flags.binding != "unit":
+        raise InputError("--full-size is for --binding unit: phase has no U-Net")
+    places = (flags.name, flags.out, flags.heads)
+    destination = None if flags.baseline else Destination(*places, flags.replace)
     width, levels = (PAPER_WIDTH, PAPER_LEVELS) if flags.full_size else (flags.width, flags.levels)
     architecture = Architecture(
         flags.binding,

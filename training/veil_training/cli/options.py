@@ -13,7 +13,7 @@ from veil_training.fitting import Checkpoint, Runtime, Schedule
 # These may change between a run and its resumption.
 RESUMABLE_FLAGS = {
     *("bfloat16", "checkpoint", "device", "ensemble", "run", "threads"),
-    *("float16_head", "heads", "name", "out"),
+    *("float16_head", "heads", "name", "out", "replace"),
 }
 
 

@@ -3,9 +3,11 @@
 import hashlib
 import json
 import re
+import tempfile
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ from veil_training.files import check_format_version, store_weights_as_float16, 
 FORMAT_VERSION = 1
 NETWORK_FILE = "network.onnx"
 DESCRIPTION_FILE = "model.json"
+VERSION = re.compile(r"[0-9a-f]{16}")
 MODEL_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,63}")
 
 
@@ -30,6 +33,7 @@ class Destination:
     name: str
     models: Path
     heads: Path
+    replace: bool = False
 
     def __post_init__(self) -> None:
         if not MODEL_NAME.fullmatch(self.name):
@@ -39,6 +43,16 @@ class Destination:
                 f"{self.heads}: lies inside the served folder {self.models}, "
                 "and a head must never reach the server"
             )
+        if self.folder.exists() and not (self.folder / DESCRIPTION_FILE).exists():
+            raise InputError(f"{self.folder}: exists and is not a model, so it is left alone")
+
+    @property
+    def folder(self) -> Path:
+        return self.models / self.name
+
+    @property
+    def head(self) -> Path:
+        return self.heads / f"{self.name}.onnx"
 
 
 @dataclass(frozen=True)
@@ -61,7 +75,10 @@ def version_of(binding: Binding, network: bytes) -> str:
 def write_model(
     pipeline: Pipeline, labels: Sequence[str], destination: Destination, float16_head: bool
 ) -> str:
-    """Writes the served folder and the head. Returns the model's version."""
+    """Writes the served folder and the head. Returns the model's version.
+
+    A head pins its version, so the earlier model and head stay, as NAME@VERSION.
+    """
     graph = to_onnx(pipeline.main, pipeline.input_shape, "output")
     # The exporter loses track of the sides across circular padding.
     output_dimensions = graph.graph.output[0].type.tensor_type.shape.dim
@@ -82,18 +99,55 @@ def write_model(
         store_weights_as_float16(head)
     metadata = {"formatVersion": FORMAT_VERSION, "model": destination.name, **shared}
     onnx.helper.set_model_props(head, {"veil": json.dumps(metadata)})
-    write_bytes(destination.heads / f"{destination.name}.onnx", head.SerializeToString())
 
-    folder = destination.models / destination.name
-    write_bytes(folder / NETWORK_FILE, network)
+    earlier = _identity_of(destination.folder)
+    # Servers order versions by date, and the earlier one may come from a clock that is ahead.
+    created = max(datetime.now(UTC), earlier.created + timedelta(seconds=1))
     description = {
         "formatVersion": FORMAT_VERSION,
         "scheme": "csps",
         "name": destination.name,
-        "createdAt": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "createdAt": created.strftime("%Y-%m-%dT%H:%M:%SZ"),
     }
-    _write_description(folder, description | shared)
+    destination.models.mkdir(parents=True, exist_ok=True)
+    # Servers skip hidden folders, so none reads half of a model.
+    with tempfile.TemporaryDirectory(prefix=".training-", dir=destination.models) as staging:
+        fresh = Path(staging, "fresh")
+        write_bytes(fresh / NETWORK_FILE, network)
+        _write_description(fresh, description | shared)
+        kept_head = destination.heads / f"{destination.name}@{earlier.version}.onnx"
+        is_kept = earlier.version != version and not destination.replace
+        if is_kept and destination.head.exists():
+            write_bytes(kept_head, destination.head.read_bytes())
+        write_bytes(destination.head, head.SerializeToString())
+
+        kept = destination.models / f"{destination.name}@{earlier.version}"
+        if destination.folder.exists():
+            aside = kept if is_kept and not kept.exists() else Path(staging, "earlier")
+            destination.folder.rename(aside)
+        fresh.rename(destination.folder)
+        duplicate = destination.models / f"{destination.name}@{version}"
+        if duplicate.exists():
+            duplicate.rename(Path(staging, "duplicate"))
     return version
+
+
+@dataclass(frozen=True)
+class _Identity:
+    version: str
+    created: datetime
+
+
+def _identity_of(folder: Path) -> _Identity:
+    """Of a model of either scheme. One that cannot be read is kept under the present time."""
+    try:
+        stored = json.loads((folder / DESCRIPTION_FILE).read_bytes())
+        if VERSION.fullmatch(stored["version"]):
+            created = datetime.fromisoformat(stored["createdAt"]).astimezone(UTC)
+            return _Identity(stored["version"], created)
+    except (KeyError, OSError, TypeError, ValueError):
+        pass
+    return _Identity(str(time.time_ns()), datetime.fromtimestamp(0, UTC))
 
 
 def read_model(folder: Path) -> ServedModel:

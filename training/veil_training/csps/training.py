@@ -26,7 +26,7 @@ Baseline = Literal["no-secret", "head-alone"]
 
 @dataclass(frozen=True)
 class Architecture:
-    binding: Binding = "unit"
+    binding: Binding = "phase"
     width: int = 16
     levels: int = 3
     filters: int = 8
@@ -148,7 +148,7 @@ def train(
 def _check_lessons(lessons: Lessons, pipeline: Pipeline, schedule: Schedule) -> None:
     architecture, shape = pipeline.architecture, pipeline.input_shape
     if lessons.solo_epochs and isinstance(pipeline.main, FilterBank):
-        raise InputError("--solo-epochs is for unit: under phase the head reads filtered images")
+        raise InputError("--solo-epochs is for --binding unit: a phase head reads filtered images")
     if lessons.solo_epochs >= schedule.epochs:
         raise InputError(f"--solo-epochs must be fewer than all {schedule.epochs} epochs")
     if lessons.joint_limit == 1:
