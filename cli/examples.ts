@@ -17,10 +17,13 @@ export function dataDirOption(): Option {
   )
 }
 
-export function spawnExampleServer(dataDir: string): Promise<ServerProcess> {
+export function spawnExampleServer(dataDir: string, port = 0): Promise<ServerProcess> {
   note('Starting a server. Its first start compiles the native evaluator.')
   const models = packagePath('examples', 'models')
-  return spawnServer(['--models', models, '--data-dir', dataDir, '--log-level', 'warn'], note)
+  return spawnServer(
+    ['--models', models, '--listen', `127.0.0.1:${port}`, '--data-dir', dataDir, '--log-level', 'warn'],
+    note,
+  )
 }
 
 export function openExampleCsps(client: VeilClient, name: string, acceptLeak?: boolean): Promise<CspsModel> {

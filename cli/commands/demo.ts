@@ -1,3 +1,5 @@
+import { once } from 'node:events'
+import { createServer } from 'node:net'
 import { basename } from 'node:path'
 import { Command } from 'commander'
 import { keySetBytes } from '../../common/ckks/sizes.js'
@@ -19,6 +21,9 @@ import { printBeside } from '../picture.js'
 import { type PlanFlags, planOption } from '../plan-flags.js'
 import { formatBytes, print, printTable } from '../terminal.js'
 
+/** Keys belong to one server address, so the next run finds them only on the same port. */
+const USUAL_PORT = 8346
+
 interface DemoFlags extends PlanFlags {
   keyDir?: string
   dataDir: string
@@ -39,7 +44,7 @@ export function demoCommand(): Command {
 async function demo(images: string[], { keyDir, dataDir, plan, acceptLeak }: DemoFlags): Promise<void> {
   const paths = images.length > 0 ? images : [packagePath('examples', 'digits')]
   await assertPathsExist(paths)
-  const server = await spawnExampleServer(dataDir)
+  const server = await spawnExampleServer(dataDir, (await isFree(USUAL_PORT)) ? USUAL_PORT : 0)
   try {
     print(`The server is process ${server.pid}, at ${server.address}.`)
     await withClient({ server: server.address, keyDir }, async (client) => {
@@ -50,6 +55,14 @@ async function demo(images: string[], { keyDir, dataDir, plan, acceptLeak }: Dem
   } finally {
     await server.stop()
   }
+}
+
+function isFree(port: number): Promise<boolean> {
+  const probe = createServer().listen(port, '127.0.0.1')
+  return once(probe, 'listening').then(
+    () => once(probe.close(), 'close').then(() => true),
+    () => false,
+  )
 }
 
 async function readDigits(

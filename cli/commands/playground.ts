@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto'
 import { once } from 'node:events'
 import { Command, Option } from 'commander'
 import { addClientFlags, type ClientFlags, connectOptionsOf } from '../client.js'
@@ -58,9 +59,12 @@ async function servePage(flags: ClientFlags, ports: number[], isOwnServer: boole
         phase: CSPS_MODELS.phase,
         unit: isOwnServer ? CSPS_MODELS.unit : undefined,
       },
+      keyDir: isOwnServer ? undefined : `veil-keys ${flags.server}`,
       retrySeconds: flags.retrySeconds ?? RETRY_SECONDS,
     })
-    const site = await openSite(files, connection, ports)
+    // Other users of this machine can reach the port too, and must not call under the caller's credentials.
+    const pass = flags.token || flags.tlsCert ? randomUUID() : undefined
+    const site = await openSite(files, { server: connection, pass }, ports)
     const stopped = Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')])
     note(`The server is at ${flags.server}. Open this page, and press Ctrl+C here to stop:`)
     print(site.url)

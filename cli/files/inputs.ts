@@ -60,6 +60,6 @@ function checked({ name, input, warning, kept }: Sample, description: InputDescr
     checkValues(description, input)
     return { name, input, warning, kept }
   } catch (error) {
-    return { name, kept, error: error as VeilError, valueCount: input.length }
+    return { name, kept, error: error as VeilError, hasShape: true }
   }
 }

@@ -27,7 +27,7 @@ export interface Sample {
 export interface BadSample extends Pick<Sample, 'name' | 'kept'> {
   readonly error: VeilError
   /** Set when the input has the model's shape, and is refused only for what its values are. */
-  readonly valueCount?: number
+  readonly hasShape?: boolean
 }
 
 export type Samples = AsyncGenerator<Sample | BadSample>

@@ -1,10 +1,12 @@
 // Carries the page's calls to the server, byte for byte. A page cannot speak gRPC, and should not hold the caller's
 // token or certificate, so this end of its WebSocket adds them.
 
+import { createHash, timingSafeEqual } from 'node:crypto'
 import { once } from 'node:events'
 import type { IncomingMessage } from 'node:http'
 import type { ServiceDefinition } from '@grpc/grpc-js'
 import type { WebSocket } from 'ws'
+import { VeilError } from '../../common/errors.js'
 import {
   CspsInference,
   KEY_SET_HEADER,
@@ -44,7 +46,18 @@ const METHODS: ServiceDefinition = Object.fromEntries(
     ]),
 )
 
-async function forward(call: WebCall, server: Connection, keySet: string | null): Promise<void> {
+export interface Upstream {
+  readonly server: Connection
+  /** What a page must give as its token before the relay lends it the caller's credentials. */
+  readonly pass?: string
+}
+
+function hasPass({ metadata }: WebCall, pass: string): boolean {
+  const digest = (text: string): Buffer => createHash('sha256').update(text).digest()
+  return timingSafeEqual(digest(String(metadata.get('authorization'))), digest(`Bearer ${pass}`))
+}
+
+async function forward(call: WebCall, { server, pass }: Upstream, keySet: string | null): Promise<void> {
   const left = new AbortController()
   call.once('cancelled', () => left.abort())
   const { signal } = left
@@ -54,6 +67,8 @@ async function forward(call: WebCall, server: Connection, keySet: string | null)
   }
   const requests = call.iterator({ destroyOnReturn: false })
   try {
+    if (pass && !hasPass(call, pass))
+      throw new VeilError('UNAUTHENTICATED', 'Open the whole address that veil playground printed.')
     for await (const response of server.stream(METHODS[call.getPath()], requests, { signal, headers })) {
       if (!call.write(response)) await once(call, 'drain', { signal })
     }
@@ -63,9 +78,9 @@ async function forward(call: WebCall, server: Connection, keySet: string | null)
   }
 }
 
-export function relay(socket: WebSocket, handshake: IncomingMessage, server: Connection): WebSession {
+export function relay(socket: WebSocket, handshake: IncomingMessage, upstream: Upstream): WebSession {
   const keySet = new URLSearchParams(handshake.url?.split('?')[1]).get(KEY_SET_PARAMETER)
-  const handler = (call: unknown) => forward(call as WebCall, server, keySet)
+  const handler = (call: unknown) => forward(call as WebCall, upstream, keySet)
   const routes = new Routes(MOST_CALLS, IDLE_MS)
   routes.addService(METHODS, Object.fromEntries(Object.keys(METHODS).map((path) => [path, handler])))
   return new WebSession(socket, handshake, { routes, mostCalls: MOST_CALLS, log: { debug() {} } })

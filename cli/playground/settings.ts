@@ -2,5 +2,7 @@
 export interface Settings {
   /** `unit` leaks the digit, so it is named only when the server is the playground's own. */
   readonly models: { readonly phoenix: string; readonly phase: string; readonly unit?: string }
+  /** The page's address is the same whatever it relays to, so each `--server` gets a key database of its own. */
+  readonly keyDir?: string
   readonly retrySeconds: number
 }

@@ -5,11 +5,10 @@ import { createServer, type IncomingMessage, type Server, type ServerResponse } 
 import type { AddressInfo } from 'node:net'
 import { WebSocketServer } from 'ws'
 import { messageOf, VeilError } from '../../common/errors.js'
-import type { Connection } from '../../sdk/connection.js'
 import { SOCKET_OPTIONS } from '../../services/web/listener.js'
 import type { Files } from './files.js'
 import { LOOPBACK, refusalOf, SECURITY_HEADERS } from './guards.js'
-import { relay } from './relay.js'
+import { relay, type Upstream } from './relay.js'
 
 export interface Site {
   readonly url: string
@@ -36,7 +35,7 @@ async function listen(server: Server, [port, ...others]: readonly number[]): Pro
 }
 
 /** On the first of `ports` that is free. 0 stands for any. */
-export async function openSite(files: Files, veil: Connection, ports: readonly number[]): Promise<Site> {
+export async function openSite(files: Files, upstream: Upstream, ports: readonly number[]): Promise<Site> {
   const server = createServer((request, response) => answer(request, response, files))
   const sockets = new WebSocketServer({
     ...SOCKET_OPTIONS,
@@ -44,11 +43,11 @@ export async function openSite(files: Files, veil: Connection, ports: readonly n
     verifyClient: ({ req }, decide) => decide(!refusalOf(req), 403),
   })
   server.on('upgrade', (request, socket, head) =>
-    sockets.handleUpgrade(request, socket, head, (accepted) => relay(accepted, request, veil)),
+    sockets.handleUpgrade(request, socket, head, (accepted) => relay(accepted, request, upstream)),
   )
   await listen(server, ports)
   return {
-    url: `http://${LOOPBACK}:${(server.address() as AddressInfo).port}/`,
+    url: `http://${LOOPBACK}:${(server.address() as AddressInfo).port}/${upstream.pass ? `?pass=${upstream.pass}` : ''}`,
     async close() {
       for (const socket of sockets.clients) socket.terminate()
       server.close().closeAllConnections()

@@ -1,11 +1,11 @@
 // Each input of `veil predict` with what became of it, in order.
 
 import { VeilError } from '../../common/errors.js'
-import type { FailedInput } from '../../sdk/index.js'
+import type { FailedPrediction } from '../../sdk/index.js'
 import type { Answer } from '../answers.js'
 import type { NamedInput } from '../files/inputs.js'
 
-export type Failure = Pick<FailedInput, 'code' | 'message'> & Partial<FailedInput>
+export type Failure = Pick<FailedPrediction, 'code' | 'message'> & Partial<FailedPrediction>
 
 export interface Outcome {
   readonly entry: NamedInput
@@ -21,11 +21,9 @@ export function isFailure(result: Outcome['result']): result is Failure {
   return 'code' in result
 }
 
-/** The SDK sends a decoy for values that no model takes. An empty input only keeps its place in the order. */
+/** The SDK refuses an empty input, which keeps a bad one's place in the order. Under Phoenix it sends a decoy. */
 function valuesOf(entry: NamedInput): Float32Array {
-  return 'error' in entry
-    ? new Float32Array(entry.valueCount ?? 0).fill(Number.POSITIVE_INFINITY)
-    : entry.input
+  return 'error' in entry ? new Float32Array() : entry.input
 }
 
 /** The reader's message names the line and the column. The SDK's receipt says what a decoy cost. */
@@ -38,14 +36,14 @@ function resultOf(entry: NamedInput, result: Outcome['result']): Outcome['result
 
 /**
  * A row that is refused for its values still travels, as a decoy: the server states the ranges and categories, and
- * must not see which rows fit them. A file that cannot be read at all is never sent, and costs no keys.
+ * must not see which rows fit them. Scoring starts at the first input of the model's shape, so a wrong file costs no keys.
  */
 export async function* outcomesOf(
   entries: AsyncGenerator<NamedInput>,
   score: Scorer,
 ): AsyncGenerator<Outcome> {
   let first = await entries.next()
-  for (; !first.done && 'error' in first.value && !first.value.valueCount; first = await entries.next())
+  for (; !first.done && 'error' in first.value && !first.value.hasShape; first = await entries.next())
     yield { entry: first.value, result: first.value.error }
   if (first.done) return
 

@@ -39,8 +39,9 @@ const tap = new Wiretap()
 let server
 let serverFlags
 let playground
-/** It has no token, and reaches the server as the page does. */
+/** It lacks the server's token, and reaches the server as the page does. */
 let client
+let asPage
 
 /** `edit` sees what goes to the port, and gives what is to go instead. */
 async function startGoBetween(port, edit) {
@@ -69,12 +70,15 @@ beforeAll(async () => {
   serverFlags = ['--server', recorder, '--token', TOKEN]
   playground = await startPlayground([...serverFlags, '--key-dir', newFolder()])
   const { port, host, origin } = playground.url
-  const asPage = await startGoBetween(port, (bytes) =>
+  asPage = await startGoBetween(port, (bytes) =>
     bytes.includes('GET /')
       ? String(bytes).replace(/^Host: .*/m, `Host: ${host}\r\nOrigin: ${origin}`)
       : bytes,
   )
-  client = await newClient(`ws://${asPage}`, { onSend: tap.onSend })
+  client = await newClient(`ws://${asPage}`, {
+    token: playground.url.searchParams.get('pass'),
+    onSend: tap.onSend,
+  })
 })
 
 async function ask(path, { method = 'GET', headers = {} } = {}) {
@@ -175,6 +179,11 @@ describe("the playground's relay", () => {
     const error = await client.phoenix('absent').catch((thrown) => thrown)
     expect(error).toMatchObject({ code: 'NOT_FOUND', message: expect.stringContaining('absent') })
     await eventually(() => server.log.some(({ requestId }) => requestId === error.requestId))
+  })
+
+  it('lends its token to no one who lacks the printed pass', async () => {
+    const stranger = await newClient(`ws://${asPage}`)
+    await expect(stranger.models()).rejects.toMatchObject({ code: 'UNAUTHENTICATED' })
   })
 
   it('keeps the token out of the page, and the unit model too when the server is not its own', async () => {

@@ -5,9 +5,8 @@
         proto/veil/v1/*.proto
     PYTHONPATH=stubs python training/clients/csps.py 127.0.0.1:50051 HEAD.onnx IMAGE...
 
-It sends $VEIL_TOKEN if that is set. Unlike the SDK it has no TLS or retries, wipes no secret, and
-takes only 8-bit images of the model's own size. So it calls only this machine, unless --no-tls
-says that something else protects the connection.
+It sends $VEIL_TOKEN if that is set, and uses TLS unless the server is on this machine. Unlike the
+SDK it has no retries, wipes no secret, and takes only 8-bit images of the model's own size.
 """
 
 import argparse
@@ -54,6 +53,12 @@ def unbind(y: Tensor, key: Key) -> Tensor:
     return ifft2(fft2(y) * key.repeat(len(y) // len(key), axis=0)).real
 
 
+def open_channel(server: str) -> grpc.Channel:
+    if LOOPBACK.fullmatch(server):
+        return grpc.insecure_channel(server)
+    return grpc.secure_channel(server, grpc.ssl_channel_credentials())
+
+
 def classify(server: str, head_path: str, images: list[str], accept_leak: bool) -> None:
     head = onnxruntime.InferenceSession(head_path)
     terms = json.loads(head.get_modelmeta().custom_metadata_map["veil"])
@@ -75,7 +80,7 @@ def classify(server: str, head_path: str, images: list[str], accept_leak: bool) 
 
     token = os.environ.get("VEIL_TOKEN")
     metadata = [("authorization", f"Bearer {token}")] if token else []
-    with grpc.insecure_channel(server) as channel:
+    with open_channel(server) as channel:
         responses = csps_pb2_grpc.CspsInferenceStub(channel).Infer(
             iter(requests), metadata=metadata
         )
@@ -98,12 +103,7 @@ if __name__ == "__main__":
     parser.add_argument("head", help="the model's head, an ONNX file")
     parser.add_argument("images", nargs="+")
     parser.add_argument("--accept-leak", action="store_true", help="allow the unit binding")
-    parser.add_argument("--no-tls", action="store_true", help="allow a server beyond loopback")
     arguments = parser.parse_args()
-    if not (arguments.no_tls or LOOPBACK.fullmatch(arguments.server)):
-        sys.exit(
-            f"{arguments.server} is not this machine, and this client has no TLS: see --no-tls."
-        )
     try:
         classify(arguments.server, arguments.head, arguments.images, arguments.accept_leak)
     except grpc.RpcError as error:

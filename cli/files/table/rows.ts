@@ -56,8 +56,7 @@ export function readRow(
 ): Sample | BadSample {
   const kept = keptOf(cells, format)
   const read = valuesOf(cells, format, input)
-  if (typeof read === 'string')
-    return { name, kept, error: refusal(read), valueCount: format.positions.length }
+  if (typeof read === 'string') return { name, kept, error: refusal(read), hasShape: true }
   const label = format.labelPosition === undefined ? undefined : `${cells[format.labelPosition] ?? ''}`
   const target = label && readNumber(cells[format.labelPosition as number], format.mark)
   const sample = { ...numberSample(name, read.values, input, options), label, kept, columns: format.names }

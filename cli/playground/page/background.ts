@@ -1,4 +1,4 @@
-import { createBirpc } from 'birpc'
+import { openRpc } from '../../../common/rpc.js'
 import type { Operations } from './worker.js'
 
 declare const trustedTypes: { createPolicy(name: string, rules: object): void } | undefined
@@ -8,10 +8,10 @@ if (typeof trustedTypes === 'object') trustedTypes.createPolicy('default', { cre
 
 const worker = new Worker('/page/worker.js', { type: 'module' })
 
-export const background = createBirpc<Operations>(
+export const background = openRpc<Operations>(
   {},
   {
     post: (message) => worker.postMessage(message),
-    on: (receive) => worker.addEventListener('message', ({ data }) => receive(data)),
+    listen: (receive) => worker.addEventListener('message', ({ data }) => receive(data)),
   },
 )

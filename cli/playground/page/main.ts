@@ -22,7 +22,8 @@ const pad = new Pad(find('#pad'), {
   onStrokeStart: () => choose(undefined),
   onStrokeEnd: () => choose(frameDigit(pad.ink())),
 })
-const comparison = new Comparison(`ws://${location.host}`, SETTINGS)
+const pass = new URLSearchParams(location.search).get('pass') ?? undefined
+const comparison = new Comparison(`ws://${location.host}`, SETTINGS, pass)
 
 let digit: Uint8Array | undefined
 let current = new AbortController()

@@ -1,13 +1,13 @@
 // The work that would stall the page.
 
-import { createBirpc } from 'birpc'
+import { openRpc } from '../../../common/rpc.js'
 import { studyFrame } from './leak.js'
 
 const operations = { studyFrame }
 
 export type Operations = typeof operations
 
-createBirpc(operations, {
+openRpc(operations, {
   post: (message) => postMessage(message),
-  on: (receive) => addEventListener('message', ({ data }) => receive(data)),
+  listen: (receive) => addEventListener('message', ({ data }) => receive(data)),
 })
