@@ -46,12 +46,14 @@ export const DEFAULT_MODELS: readonly ModelSpec[] = [
 ]
 
 /** The part of a description that both schemes have. */
-export function termsOf({ scheme, name, version, labels, input }: ModelSpec) {
+export function termsOf(spec: ModelSpec) {
+  const { scheme, name, version, labels, input } = spec
   return {
     formatVersion: 1,
     scheme,
     name,
-    version: version ?? createHash('sha256').update(`veil-testing:${name}`).digest('hex').slice(0, 16),
+    // As a real model's does, the version changes with the description.
+    version: version ?? createHash('sha256').update(JSON.stringify(spec)).digest('hex').slice(0, 16),
     createdAt: new Date().toISOString(),
     labels,
     input: { min: [0], max: [1], ...input },

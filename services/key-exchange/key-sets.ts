@@ -7,6 +7,7 @@ import { z } from 'zod'
 import { VeilError } from '../../common/errors.js'
 import { type KeyPart, keySetId, layoutDigest, partSizes, sha256 } from '../../common/key-sets.js'
 import type { Encryption } from '../../common/models/description.js'
+import { parseStored } from '../../common/stored.js'
 import type { ServerSettings } from '../settings.js'
 import { type QuotaLimits, Quotas } from './quotas.js'
 import type { EntryKind, KeyStore, StoredPart, StoreEntry } from './store.js'
@@ -53,20 +54,9 @@ export interface OfferedPart extends Omit<KeyPart, 'bytes'> {
 const ownerOf = (caller: string) => sha256(caller)
 const sum = (sizes: number[]) => sizes.reduce((total, size) => total + size, 0)
 
-/** Undefined if it cannot be read. A later format is an error, since uploading the set again would not help. */
+/** Undefined if it cannot be read. A later format throws, so no upload replaces such a set. */
 function parseManifest(text: string): Manifest | undefined {
-  let stored: { formatVersion?: unknown } | null
-  try {
-    stored = JSON.parse(text)
-  } catch {
-    return undefined
-  }
-  const format = stored?.formatVersion
-  if (Number(format) > FORMAT_VERSION) {
-    const message = `The stored key set has format ${format}, and needs a newer Veil on the server.`
-    throw new VeilError('UNIMPLEMENTED', message)
-  }
-  return format === FORMAT_VERSION ? manifestSchema.safeParse(stored).data : undefined
+  return parseStored(text, manifestSchema, FORMAT_VERSION, 'The stored key set')
 }
 
 export class KeySets {
