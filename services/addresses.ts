@@ -1,7 +1,5 @@
 import { messageOf, VeilError } from '../common/errors.js'
 
-export { hostOf } from '../common/hosts.js'
-
 export function portOf(address: string): number {
   return Number(address.split(':').at(-1))
 }

@@ -1,7 +1,7 @@
 // An app, in a process of its own so that its memory and its start are the SDK's alone.
 
-import { createBirpc } from 'birpc'
 import type { PlanName } from '../../common/models/description.js'
+import { openRpc } from '../../common/rpc.js'
 import { connect, type PhoenixModel, type Scores, type Verdict } from '../../sdk/index.js'
 
 export interface ClientSettings {
@@ -45,5 +45,8 @@ const calls = {
   },
 }
 
-createBirpc(calls, { post: (message) => process.send?.(message), on: (take) => process.on('message', take) })
+openRpc(calls, {
+  post: (message) => process.send?.(message),
+  listen: (receive) => process.on('message', receive),
+})
 process.on('disconnect', () => process.exit())

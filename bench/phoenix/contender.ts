@@ -4,11 +4,12 @@ import { fork } from 'node:child_process'
 import { once } from 'node:events'
 import { cp, readFile, rm, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import { type BirpcReturn, createBirpc } from 'birpc'
+import type { BirpcReturn } from 'birpc'
 import { spawnServer } from '../../cli/server-process.js'
 import { unlessMissing } from '../../common/files.js'
 import type { PhoenixDescription } from '../../common/models/description.js'
 import { packagePath } from '../../common/paths.js'
+import { openRpc } from '../../common/rpc.js'
 import type { ClientCalls, ClientSettings } from './client.js'
 
 export const CALLERS = Array.from({ length: 100 }, (_, index) => `caller-${index}`)
@@ -93,9 +94,9 @@ export class Contender {
     const child = fork(packagePath('dist/bench/phoenix/client.js'), [JSON.stringify(settings)], {
       serialization: 'advanced',
     })
-    const calls = createBirpc<ClientCalls, object>(
+    const calls = openRpc<ClientCalls>(
       {},
-      { post: (message) => child.send(message), on: (take) => child.on('message', take), timeout: -1 },
+      { post: (message) => child.send(message), listen: (receive) => child.on('message', receive) },
     )
     const ended = once(child, 'exit').then(() => calls.$close(new Error('A client has ended.')))
     const stop = (): Promise<void> => {
