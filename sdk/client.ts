@@ -7,11 +7,13 @@ import type { CspsModel, CspsOptions } from './csps/model.js'
 import { lazily } from './lazily.js'
 import { type DescribeOptions, describeModel, listModels } from './models.js'
 import type { PhoenixAnswer, Scores, Verdict } from './phoenix/answers.js'
+import type { Floor } from './phoenix/floor.js'
 import { Keyring, type KeySetInfo } from './phoenix/keyring.js'
 import type { PhoenixModel, PhoenixOptions } from './phoenix/model.js'
 import type { KeyVault, OwnVault } from './vault.js'
 
-export interface ConnectOptions extends ConnectionOptions {
+/** Its `Floor` holds for every Phoenix model that does not set its own. */
+export interface ConnectOptions extends ConnectionOptions, Floor {
   /** Where Phoenix's keys are kept; `~/.veil/keys` by default. In a browser it names the IndexedDB database. */
   keyDir?: string
   /** Keeps the keys somewhere other than a folder. */
@@ -21,11 +23,13 @@ export interface ConnectOptions extends ConnectionOptions {
 export class VeilClient {
   private readonly connection: Connection
   private readonly keyring: Keyring
+  private readonly floor: Floor
   private readonly ownVault?: OwnVault
   private readonly cspsModels = new Set<CspsModel>()
 
   constructor(address: string, options: ConnectOptions) {
     this.connection = new Connection(address, options)
+    this.floor = { maxAlpha: options.maxAlpha, minRadius: options.minRadius }
     const vault = options.vault ?? defaultVault(options.keyDir)
     if (!options.vault) this.ownVault = vault
     this.keyring = new Keyring(vault, this.connection)
@@ -46,7 +50,12 @@ export class VeilClient {
     options: PhoenixOptions = {},
   ): Promise<PhoenixModel<Answer>> {
     const { RemotePhoenixModel } = await lazily(import('./phoenix/remote-model.js'))
-    return RemotePhoenixModel.open<Answer>(this.connection, this.keyring, name, options)
+    const { maxAlpha = this.floor.maxAlpha, minRadius = this.floor.minRadius } = options
+    return RemotePhoenixModel.open<Answer>(this.connection, this.keyring, name, {
+      ...options,
+      maxAlpha,
+      minRadius,
+    })
   }
 
   /** Opens a CSPS model, at the version that its head was trained with. */
@@ -59,18 +68,22 @@ export class VeilClient {
     return model
   }
 
-  /** The key sets in the vault. */
+  /** The key sets in the vault, those of other servers too. */
   listKeys(): Promise<KeySetInfo[]> {
     return this.keyring.list()
   }
 
-  /** Deletes a whole key set from the vault, and then from the server. The next use of a model makes new keys. */
+  /**
+   * Deletes a whole key set from the vault, and then from this server unless it belongs to another. The next use of a
+   * model makes new keys.
+   */
   deleteKeys(id: string, { signal }: { signal?: AbortSignal } = {}): Promise<void> {
     return this.keyring.delete(id, signal)
   }
 
   /** Cancels what is in progress, and wipes the secrets that are in memory. */
   async close(): Promise<void> {
+    await this.keyring.destroyTemporaries()
     this.connection.close()
     await Promise.all([this.keyring, ...this.cspsModels].map((part) => part.close()))
     await this.ownVault?.close?.()

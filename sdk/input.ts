@@ -66,6 +66,33 @@ function fromCell(column: Column, cell: unknown): number | string {
   return typeof cell === 'number' ? cell : 'not a number'
 }
 
+const isObject = (input: unknown): input is Readonly<Record<string, unknown>> =>
+  typeof input === 'object' && input !== null && !Array.isArray(input) && !ArrayBuffer.isView(input)
+
+const isImage = (input: Input): input is ImageBytes => isObject(input) && ArrayBuffer.isView(input.data)
+
+/** Whether the input names its values. Every other form gives them by position. */
+export function isRecord(input: Input): boolean {
+  return isObject(input) && !isImage(input)
+}
+
+/**
+ * A copy that the app cannot change, to be read later. It checks nothing. A record's `features` are read by name,
+ * since they may be getters of its class.
+ */
+export function copyInput(input: Input, features: readonly string[] = []): Input {
+  if (input instanceof Float32Array || input instanceof Float64Array) return new Float32Array(input)
+  if (Array.isArray(input)) return [...input]
+  if (isImage(input)) {
+    const { data, width, height, channels } = input
+    // A Buffer's own `slice` does not copy.
+    const copy = data.BYTES_PER_ELEMENT === 1 ? Uint8Array.prototype.slice.call(data) : data
+    return { data: copy, width, height, channels }
+  }
+  if (!isObject(input)) return input
+  return { ...input, ...Object.fromEntries(features.map((name) => [name, input[name]])) }
+}
+
 function toValues(description: InputDescription, input: Input): Float32Array {
   if (input instanceof Float32Array || input instanceof Float64Array) return new Float32Array(input)
   if (Array.isArray(input)) {
@@ -74,15 +101,12 @@ function toValues(description: InputDescription, input: Input): Float32Array {
       return typeof value === 'number' ? value : refuse(`Input value ${feature} is ${value}.`)
     })
   }
-  if (typeof input !== 'object' || input === null || ArrayBuffer.isView(input)) {
+  if (!isObject(input)) {
     refuse(
       'An input is a Float32Array, bytes as { data, width, height, channels }, or a record by feature name.',
     )
   }
-  const record = input as Readonly<Record<string, unknown>>
-  return ArrayBuffer.isView(record.data)
-    ? fromImage(description, input as ImageBytes)
-    : fromRecord(description, record)
+  return isImage(input) ? fromImage(description, input) : fromRecord(description, input)
 }
 
 /** A checked copy of the input, channels first. */

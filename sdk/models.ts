@@ -2,12 +2,13 @@
 
 import { VeilError } from '../common/errors.js'
 import type { ModelDescription__Output } from '../common/generated/veil/v1/ModelDescription.js'
-import type { Wanted } from '../common/generated/veil/v1/Wanted.js'
 import { Models } from '../common/grpc/contract.js'
 import { descriptionFromWire } from '../common/grpc/descriptions.js'
+import { sha256 } from '../common/key-sets.js'
 import {
   DESCRIPTION_FORMATS,
   type ModelDescription,
+  type PhoenixDescription,
   PLAN_NAME,
   type PlanName,
 } from '../common/models/description.js'
@@ -20,15 +21,13 @@ const MAX_LISTING_BYTES = 16 * 2 ** 20
 export interface DescribeOptions {
   /** The newest when absent. */
   version?: string
-  /** Of a Phoenix model. When absent, the first of `light`, `one-round` and `classic` that it has. */
+  /** Of a Phoenix model. When absent, `light` if it has that, and then `one-round`. */
   plan?: PlanName
   signal?: AbortSignal
 }
 
-/** @internal */
-export function wanted(plan?: PlanName): Wanted {
-  return { formatVersions: [...DESCRIPTION_FORMATS], plan }
-}
+/** For each client, a digest of every Phoenix description that it has been given. */
+const described = new WeakMap<Connection, Map<string, string>>()
 
 const isAmong = (known: readonly unknown[], value: unknown) => known.includes(value)
 
@@ -45,7 +44,7 @@ export function listModels(connection: Connection, signal?: AbortSignal): Promis
     const traffic = { bytesSent: 0, bytesReceived: 0 }
     const options = { signal, traffic, timeoutMs: QUICK_CALL_TIMEOUT_MS }
     const descriptions: ModelDescription[] = []
-    for await (const { model } of connection.stream(Models.ListModels, [{ wanted: wanted() }], options)) {
+    for await (const { model } of connection.stream(Models.ListModels, [{}], options)) {
       if (traffic.bytesReceived > MAX_LISTING_BYTES) {
         throw new VeilError(
           'BAD_RESPONSE',
@@ -70,7 +69,7 @@ export async function describeModel(
       `${JSON.stringify(plan)} is not a plan's name, such as light or one-round.`,
     )
   }
-  const request = { name, version, wanted: wanted(plan) }
+  const request = { name, version, wanted: { plan } }
   const { model } = await connection.ask(Models.DescribeModel, () => [request], { signal })
   const description = descriptionFromWire(model)
   if (description.name !== name || (version && description.version !== version)) {
@@ -79,7 +78,7 @@ export async function describeModel(
       `The server described another model or version when asked for ${name}.`,
     )
   }
-  // A server of release 0.1 ignores what is wanted, and a hostile one may.
+  // A hostile server may ignore what is wanted.
   if (plan && description.scheme === 'phoenix' && description.plan !== plan) {
     throw new VeilError(
       'NOT_FOUND',
@@ -88,5 +87,22 @@ export async function describeModel(
   }
   const { assertUsable } = await lazily(import('../common/models/consistency.js'))
   assertUsable(description, 'BAD_RESPONSE')
+  if (description.scheme === 'phoenix') assertUnchanged(connection, description, plan)
   return description
+}
+
+/** Without this, pinning a version would pin nothing. A model that is compiled again may have a later date. */
+function assertUnchanged(connection: Connection, description: PhoenixDescription, asked = ''): void {
+  const { name, version, plan } = description
+  const digests = described.get(connection) ?? new Map<string, string>()
+  described.set(connection, digests)
+  const digest = sha256(JSON.stringify({ ...description, createdAt: undefined }))
+  const keys = [asked, plan].map((each) => `${name} ${version} ${each}`)
+  if (keys.some((key) => (digests.get(key) ?? digest) !== digest)) {
+    throw new VeilError(
+      'BAD_RESPONSE',
+      `The server changed its description of version ${version} of ${name}.`,
+    )
+  }
+  for (const key of keys) digests.set(key, digest)
 }

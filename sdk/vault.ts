@@ -16,3 +16,27 @@ export interface KeyVault {
 export interface OwnVault extends KeyVault {
   close?(): Promise<void>
 }
+
+/** @internal For keys that are never stored. */
+export class MemoryVault implements KeyVault {
+  private readonly entries = new Map<string, Uint8Array>()
+
+  async get(name: string): Promise<Uint8Array | undefined> {
+    return this.entries.get(name)?.slice()
+  }
+
+  async add(name: string, bytes: Uint8Array): Promise<boolean> {
+    if (this.entries.has(name)) return false
+    this.entries.set(name, new Uint8Array(bytes))
+    return true
+  }
+
+  async delete(name: string): Promise<void> {
+    this.entries.get(name)?.fill(0)
+    this.entries.delete(name)
+  }
+
+  async list(): Promise<string[]> {
+    return [...this.entries.keys()]
+  }
+}

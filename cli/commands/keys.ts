@@ -39,20 +39,29 @@ export function keysCommand(): Command {
 
 const shortId = ({ id }: KeySetInfo) => id.slice(0, 16)
 
+const isForAnother = ({ server }: KeySetInfo, flags: KeysFlags) => server !== null && server !== flags.server
+
 function list(_client: VeilClient, keySets: KeySetInfo[], { json }: KeysFlags): void {
   const rows = keySets.map((keys) => [
     shortId(keys),
     keys.model,
     keys.plan,
+    keys.server ?? '',
     keys.createdAt,
     formatBytes(keys.bytes),
   ])
   if (json) for (const keys of keySets) print(JSON.stringify(keys))
-  else printTable([['KEY SET', 'MADE FOR', 'PLAN', 'CREATED', 'SIZE'], ...rows])
+  else printTable([['KEY SET', 'MADE FOR', 'PLAN', 'SERVER', 'CREATED', 'SIZE'], ...rows])
 }
 
-async function rotate(client: VeilClient, keySets: KeySetInfo[]): Promise<void> {
+async function rotate(client: VeilClient, keySets: KeySetInfo[], flags: KeysFlags): Promise<void> {
   for (const keys of keySets) {
+    if (isForAnother(keys, flags)) {
+      note(
+        `${shortId(keys)} is not replaced, since it is for another server. Run again with --server ${keys.server}.`,
+      )
+      continue
+    }
     // The old keys stay unless the server is there to take new ones.
     const { model, plan } = keys
     await client.describe(model, { plan })
@@ -62,8 +71,10 @@ async function rotate(client: VeilClient, keySets: KeySetInfo[]): Promise<void> 
   }
 }
 
-async function remove(client: VeilClient, keySets: KeySetInfo[]): Promise<void> {
+async function remove(client: VeilClient, keySets: KeySetInfo[], flags: KeysFlags): Promise<void> {
   for (const keys of keySets) {
+    if (isForAnother(keys, flags))
+      note(`${shortId(keys)} is for ${keys.server}, whose public copy stays until it expires.`)
     await client.deleteKeys(keys.id).catch((error) => {
       if (!(error instanceof VeilError && error.code === 'UNAVAILABLE')) throw error
       note(`The server cannot be reached, so its public copy of ${shortId(keys)} stays until it expires.`)

@@ -59,9 +59,8 @@ export function certificateFromWire(message: Certificate__Output | null): unknow
   }
 }
 
-/** `classic` goes unnamed, as release 0.1 sends it. */
 export function modelRef({ name, version, plan, upload }: PhoenixDescription): ModelRef {
-  return { name, version, ...(plan !== 'classic' && { plan }), ...(upload.rows > 1 && { bulk: true }) }
+  return { name, version, plan, ...(upload.rows > 1 && { bulk: true }) }
 }
 
 /** A long list travels as runs, in the field that has `Runs` after its name. */
@@ -139,6 +138,11 @@ export function descriptionToWire(description: ModelDescription): DescriptionMes
 export function descriptionFromWire(message: ModelDescription__Output | null): ModelDescription {
   if (!message) throw new VeilError('BAD_RESPONSE', 'The server sent no description of the model.')
   const { phoenix, csps, input, ...shared } = message
+  if (phoenix && shared.formatVersion === 1)
+    throw new VeilError(
+      'BAD_RESPONSE',
+      'The server describes a Phoenix model in format 1; upgrade the server.',
+    )
   const { shape, features, columns, min, minRuns, max, maxRuns } = input ?? {}
   try {
     return parseDescription({

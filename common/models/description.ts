@@ -5,8 +5,8 @@ import { VeilError } from '../errors.js'
 
 /** The formats of description that this Veil reads. Format 1 is a CSPS model's; `formatNeededBy` gives a Phoenix model's. */
 export const DESCRIPTION_FORMATS = [1, 2, 3] as const
-/** In the order in which a client prefers them. */
-export const PLAN_NAMES: readonly PlanName[] = ['light', 'one-round', 'classic']
+/** The plans that the compiler writes, in the order in which a client prefers them. */
+export const PLAN_NAMES: readonly PlanName[] = ['light', 'one-round']
 /** A plan's name is data. Only `light` means anything to a client: no other plan may ask for refreshes. */
 export const PLAN_NAME = /^[a-z0-9-]{1,32}$/
 /** `one-vs-rest` is a sigmoid of each score, over their sum. Under `identity` the scores are probabilities already. */
@@ -164,7 +164,7 @@ const protocol = z.object({
 
 /** A model under one of its plans. */
 const phoenix = model.extend({
-  formatVersion: z.literal(DESCRIPTION_FORMATS),
+  formatVersion: z.literal([2, 3]),
   scheme: z.literal('phoenix'),
   /** None for a regression, which reveals its values. */
   labels: z.array(text).max(MAX_CLASSES),
@@ -213,23 +213,8 @@ export type PhoenixDescription = z.infer<typeof phoenix>
 export type CspsDescription = z.infer<typeof csps>
 export type ModelDescription = z.infer<typeof description>
 
-/** What format 1 leaves unsaid. It is all that it can mean, whatever else a server sends beside it. */
-const classicTerms = z
-  .object({
-    formatVersion: z.literal(1),
-    scheme: z.literal('phoenix'),
-    encryption,
-    plans: phoenix.shape.plans.catch(['classic']),
-  })
-  .transform(({ encryption: { ringDegree, primes }, plans }) => ({
-    plan: 'classic',
-    plans,
-    upload: { primes: primes.length, period: ringDegree / 2 },
-    refreshes: [],
-  }))
-
 export function parseDescription(value: unknown): ModelDescription {
-  const parsed = description.safeParse({ ...(value as object), ...classicTerms.safeParse(value).data })
+  const parsed = description.safeParse(value)
   if (parsed.success) return parsed.data
   const [{ path, message }] = parsed.error.issues
   const hint = /^(formatVersion|(packing|result),version)$/.test(path.join())

@@ -10,19 +10,16 @@ import type { ResultHeader__Output } from '../../common/generated/veil/v1/Result
 import { KEY_SET_HEADER, PhoenixInference, REQUEST_ID_HEADER } from '../../common/grpc/contract.js'
 import { certificateFromWire, keysToWire, modelRef } from '../../common/grpc/descriptions.js'
 import { chunksOf, readChunks, takeChunks } from '../../common/grpc/streams.js'
-import type { PhoenixDescription, PlanName } from '../../common/models/description.js'
+import type { PhoenixDescription } from '../../common/models/description.js'
 import { REFRESH_PRIMES, refreshShapes, resultBytes } from '../../common/models/traffic.js'
 import { Queue } from '../../common/queue.js'
 import type { Connection, Traffic } from '../connection.js'
-import { wanted } from '../models.js'
 import type { Keys } from './keyring.js'
 import type { Watch } from './progress.js'
 
 export interface Exchange extends Watch, Keys {
   description: PhoenixDescription
   requireNewest: boolean
-  /** The plan that the caller insists on. */
-  plan: PlanName | undefined
   ciphertext: Uint8Array
   requestId: string
   traffic: Traffic
@@ -30,14 +27,9 @@ export interface Exchange extends Watch, Keys {
 
 const badResponse = (message: string) => new VeilError('BAD_RESPONSE', message)
 
-function headerOf({ description, requireNewest, plan, keySetId, instalments }: Exchange): PredictHeader {
+function headerOf({ description, requireNewest, instalments }: Exchange): PredictHeader {
   const keySets = instalments.map(({ id, keys = [] }) => ({ id, keys: keysToWire(keys) }))
-  return {
-    model: modelRef(description),
-    requireNewest,
-    wanted: wanted(plan),
-    ...(description.plan === 'classic' ? { keySetId } : { keySets }),
-  }
+  return { model: modelRef(description), requireNewest, keySets }
 }
 
 /** A refresh is answered when the stream has room, so answers do not pile up for a server that does not read. */
@@ -65,7 +57,7 @@ function checkHeader(header: ResultHeader__Output | null | undefined, descriptio
   const { name, version, plan, certificate } = description
   if (!header) throw badResponse('The server sent no result header.')
   const { model } = header
-  if (model?.name !== name || model.version !== version || (model.plan || 'classic') !== plan) {
+  if (model?.name !== name || model.version !== version || model.plan !== plan) {
     throw badResponse(`The result is not from the ${plan} plan of version ${version} of ${name}.`)
   }
   if (!dequal(certificateFromWire(header.certificate), certificate)) {

@@ -7,13 +7,14 @@ import type { PhoenixDescription } from '../../common/models/description.js'
 import { abortable } from '../../common/waiting.js'
 import type { KeyUpload } from './key-upload.js'
 import type { Watch } from './progress.js'
-import { firstPlace, type Instalment, nextPlace, type SavedKeys } from './saved-keys.js'
+import type { Owner, SavedKeys, SavedSet } from './saved-keys.js'
 import { cryptoThread } from './threads/crypto-thread.js'
 
 export interface KeyOrder extends Watch {
   readonly description: PhoenixDescription
-  /** What the vault has under these parameters. With nothing, a secret is made too. */
-  readonly held: readonly Instalment[]
+  /** What the vault has for this owner. With no instalment, a secret is made too. */
+  readonly set: SavedSet
+  readonly owner: Owner
   readonly keys: KeySpec[]
 }
 
@@ -22,14 +23,15 @@ export interface KeyOrder extends Watch {
  * is made. Afterwards its place in the vault is filled: by these keys, or those of a process that finished first.
  */
 export async function makeKeys(order: KeyOrder, saved: SavedKeys, upload: KeyUpload): Promise<void> {
-  const { description, held, keys, signal, onProgress } = order
+  const { description, set, owner, keys, signal, onProgress } = order
   const { name: model, plan } = description
   const encryption = { ...description.encryption, keys }
-  const first = held.at(0)
+  const first = set.held.at(0)
   const draft = {
-    place: first ? nextPlace(held) : firstPlace(description),
+    place: set.next,
     uploadId: hex(crypto.getRandomValues(new Uint8Array(16))),
-    ...(plan !== 'classic' && { plan, keys }),
+    plan,
+    keys,
   }
   const total = keySetBytes(encryption, keys)
   const partDigests: string[] = []
@@ -61,7 +63,7 @@ export async function makeKeys(order: KeyOrder, saved: SavedKeys, upload: KeyUpl
       const delivered = Promise.all([saving, sending]).then(() => free(bytes))
       ;[part] = await Promise.all([abortable(next, signal), delivered]).finally(() => saving)
     }
-    if (!first) await saved.addSecret(draft, secretKey)
+    if (!first) await saved.addSecret(draft, secretKey, owner)
     const layout = layoutDigest(encryption)
     isKept = await saved.complete({
       ...draft,

@@ -7,23 +7,34 @@ import { hasCode } from '../../common/grpc/status.js'
 import type { PhoenixDescription, PlanName } from '../../common/models/description.js'
 import { abortable, inTurn } from '../../common/waiting.js'
 import type { Connection, Traffic } from '../connection.js'
-import type { KeyVault } from '../vault.js'
+import { type KeyVault, MemoryVault } from '../vault.js'
 import { makeKeys } from './key-maker.js'
 import { deleteFromServer, KeyUpload } from './key-upload.js'
 import type { Watch } from './progress.js'
-import { DamagedKeysError, firstPlace, type Instalment, SavedKeys } from './saved-keys.js'
+import {
+  DamagedKeysError,
+  type Instalment,
+  type Owner,
+  ownerFor,
+  SavedKeys,
+  secretName,
+} from './saved-keys.js'
 import { ThreadedCipher } from './threads/threaded-cipher.js'
 
 /** Keys that a vault loses this many times in a row are not going to stay. */
 const MAX_LOSSES = 3
+/** How long a run's end waits for the server to delete its keys. Those that it keeps expire. */
+const DELETE_TIMEOUT_MS = 3000
 
 export interface KeySetInfo {
   /** The digest by which servers know the set's first keys. It stays as the set grows. */
   id: string
-  /** The model for which those were made. The set serves every model with the same parameters. */
+  /** The model for which those were made. The set serves every model of its server with the same parameters. */
   model: string
-  /** That model's plan. A `classic` set does not grow, so it serves only models with the same list of keys. */
+  /** That model's plan. `light` shares no set with other plans. */
   plan: PlanName
+  /** The address of the one server that the set is for. Null if it goes to the first that uses it. */
+  server: string | null
   createdAt: string
   bytes: number
 }
@@ -55,7 +66,7 @@ function cover(wanted: KeySpec[], held: readonly Instalment[]): { used: Instalme
   const used: Instalment[] = []
   let missing = wanted
   for (const instalment of held) {
-    const left = missingKeys(missing, instalment.keys ?? wanted)
+    const left = missingKeys(missing, instalment.keys ?? [])
     if (left.length < missing.length) used.push(instalment)
     missing = left
   }
@@ -69,6 +80,10 @@ export class Keyring {
   private readonly mutexes = new Map<string, Mutex>()
   /** By the upload id of the secret's first instalment. */
   private readonly ciphers = new Map<string, ThreadedCipher>()
+  /** The temporary keyrings that this one has given out, and that are not yet destroyed. */
+  private readonly temporaries = new Set<Keyring>()
+  private readonly ended = new AbortController()
+  private destroying?: Promise<void>
 
   constructor(
     vault: KeyVault,
@@ -79,24 +94,52 @@ export class Keyring {
 
   /** Keys for the plan, which the server then has. Uploaded bytes are added to `traffic`. */
   provide(description: PhoenixDescription, traffic: Traffic, watch: Watch): Promise<Keys> {
-    const { name } = firstPlace(description)
+    const owner = ownerFor(this.connection.address, description)
+    const name = secretName(owner, description)
     const mutex = this.mutexes.get(name) ?? new Mutex()
     this.mutexes.set(name, mutex)
-    const signal = AbortSignal.any([this.connection.closed, ...(watch.signal ? [watch.signal] : [])])
-    return inTurn(mutex, () => this.gather(description, traffic, { ...watch, signal }), signal)
+    const signal = AbortSignal.any([
+      this.connection.closed,
+      this.ended.signal,
+      ...(watch.signal ? [watch.signal] : []),
+    ])
+    return inTurn(mutex, () => this.gather(owner, description, traffic, { ...watch, signal }), signal)
   }
 
   async list(): Promise<KeySetInfo[]> {
-    return (await this.saved.list()).map((held) => {
+    const infoOf = async (held: Instalment[]): Promise<KeySetInfo> => {
       const [{ id, model, plan = 'classic', createdAt }] = held
-      return { id, model, plan, createdAt, bytes: held.reduce((sum, { bytes }) => sum + bytes, 0) }
-    })
+      const server = (await this.saved.ownerOf(held[0]))?.server ?? null
+      return { id, model, plan, server, createdAt, bytes: held.reduce((sum, { bytes }) => sum + bytes, 0) }
+    }
+    return Promise.all((await this.saved.list()).map(infoOf))
   }
 
   async delete(id: string, signal?: AbortSignal): Promise<void> {
     const held = (await this.saved.list()).find(([first]) => first.id === id)
     if (!held) throw new VeilError('NOT_FOUND', 'The vault has no key set with that id.')
-    await this.discard(held, signal)
+    const { server = this.connection.address } = (await this.saved.ownerOf(held[0])) ?? {}
+    // The id of another server's keys would tell this one who the client is there.
+    await (server === this.connection.address ? this.discard(held, signal) : this.saved.delete(held[0]))
+  }
+
+  /** A keyring whose secrets are new and stay in memory. Give it back to `destroy`. */
+  temporary(): Keyring {
+    const keyring = new Keyring(new MemoryVault(), this.connection)
+    this.temporaries.add(keyring)
+    return keyring
+  }
+
+  /** Wipes a temporary keyring's secrets, and deletes its keys from the server if that can be reached. */
+  async destroy(temporary: Keyring): Promise<void> {
+    temporary.destroying ??= temporary.discardAll()
+    await temporary.destroying
+    this.temporaries.delete(temporary)
+  }
+
+  /** For runs that the app has left unfinished. It needs the connection, so call it before that is closed. */
+  async destroyTemporaries(): Promise<void> {
+    await Promise.all([...this.temporaries].map((temporary) => this.destroy(temporary)))
   }
 
   async close(): Promise<void> {
@@ -105,10 +148,23 @@ export class Keyring {
     await Promise.all([...this.ciphers.values()].map((cipher) => cipher.close()))
   }
 
+  private async discardAll(): Promise<void> {
+    this.ended.abort(new VeilError('CANCELLED', 'The client is closed.'))
+    await this.close()
+    for (const held of await this.saved.list())
+      await this.discard(held, AbortSignal.timeout(DELETE_TIMEOUT_MS)).catch(() => {})
+  }
+
   /** Reads the vault again after each change, since another process may have made one too. */
-  private async gather(description: PhoenixDescription, traffic: Traffic, watch: Watch): Promise<Keys> {
+  private async gather(
+    owner: Owner,
+    description: PhoenixDescription,
+    traffic: Traffic,
+    watch: Watch,
+  ): Promise<Keys> {
     for (let losses = 0, mostHeld = -1; losses < MAX_LOSSES; ) {
-      const held = await this.saved.find(firstPlace(description))
+      const set = await this.saved.find(owner, description)
+      const { held } = set
       if (held.length <= mostHeld) losses++
       mostHeld = Math.max(mostHeld, held.length)
       const first = held.at(0)
@@ -120,7 +176,7 @@ export class Keyring {
           await abortable(Promise.all([cipher.start(), upload.finish(used, this.saved)]), watch.signal)
           return { keySetId: first.id, instalments: used, cipher }
         }
-        await makeKeys({ ...watch, description, held, keys: missing }, this.saved, upload)
+        await makeKeys({ ...watch, description, set, owner, keys: missing }, this.saved, upload)
       } catch (error) {
         if (!(error instanceof DamagedKeysError)) throw error
         await this.discard(held, watch.signal)

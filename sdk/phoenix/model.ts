@@ -5,12 +5,13 @@ import type { PhoenixDescription, PlanName } from '../../common/models/descripti
 import type { Receipt } from '../answer.js'
 import type { Input } from '../input.js'
 import type { PhoenixAnswer, Scores, Verdict } from './answers.js'
+import type { Floor } from './floor.js'
 import type { Watch } from './progress.js'
 
-export interface PhoenixOptions extends Watch {
+export interface PhoenixOptions extends Watch, Floor {
   /** Pins one version. Without it, the model follows the newest that is served. */
   version?: string
-  /** Insists on one plan. Without it, the first of `light`, `one-round` and `classic` that the model has. */
+  /** Insists on one plan. Without it, `light` if the model has it, and then `one-round`. */
   plan?: PlanName
   /** Calls that are in flight at once. Further ones wait their turn. */
   concurrency?: number
@@ -23,9 +24,8 @@ export interface BulkOptions extends Watch {
   window?: number
 }
 
-/** An input that was refused before anything was sent, or that shared a ciphertext with one out of range. */
+/** An input that was refused and travelled as a decoy, or that shared a ciphertext with one out of range. */
 export interface FailedInput extends Omit<Receipt, 'requestId'> {
-  /** Null when it was never sent. */
   requestId: string | null
   status: 'error'
   class: null

@@ -1,35 +1,30 @@
 // A Phoenix model on a server. A prediction has two halves: `send` does all that the server can see, and `read`
-// decrypts. Nothing in the first waits on, or is repeated because of, what the second finds.
+// decrypts. Nothing in the first depends on an input's values, or on what the second finds.
 
 import { Semaphore } from 'async-mutex'
 import { VeilError, withRequestId } from '../../common/errors.js'
 import { hasCode } from '../../common/grpc/status.js'
 import { inOrder } from '../../common/in-order.js'
-import { encodeRow } from '../../common/models/columns.js'
-import type { InputDescription, PhoenixDescription } from '../../common/models/description.js'
+import type { PhoenixDescription } from '../../common/models/description.js'
 import { packRows } from '../../common/models/packing.js'
 import { inputBytes, inputShape } from '../../common/models/traffic.js'
 import { abortable, inTurn } from '../../common/waiting.js'
 import type { Receipt } from '../answer.js'
 import type { Connection, Traffic } from '../connection.js'
-import { type Input, readInput } from '../input.js'
+import { copyInput, type Input } from '../input.js'
 import { type PhoenixAnswer, readAnswers, type Scores, type Verdict } from './answers.js'
 import { batchesOf } from './batches.js'
+import { BulkRun } from './bulk-run.js'
 import { exchangeCiphertexts } from './exchange.js'
+import { checkFloor } from './floor.js'
 import type { Keyring } from './keyring.js'
 import type { BulkOptions, FailedInput, PhoenixModel, PhoenixOptions } from './model.js'
 import type { Watch } from './progress.js'
+import { type Rows, rowsOf } from './rows.js'
 import { MAX_RENEWALS, type Session, Sessions } from './sessions.js'
 
 /** Half of what a server queues by default, so that one client's burst is never refused. */
 const DEFAULT_CONCURRENCY = 8
-
-/** An input, copied at once since the app may reuse its buffer. */
-interface Row {
-  readonly input: Input
-  readonly readFor: InputDescription
-  readonly encoded: Float32Array | VeilError
-}
 
 interface Call {
   readonly requestId: string
@@ -37,10 +32,10 @@ interface Call {
   readonly started: number
 }
 
-/** Rows of which the good ones shared one call, and its encrypted result. */
-interface Batch {
-  readonly rows: readonly Row[]
-  readonly sent?: Call & { readonly session: Session; readonly result: Uint8Array }
+/** One call that has been answered, with its result still encrypted. */
+interface Sent extends Call, Pick<Rows, 'faults'> {
+  readonly session: Session
+  readonly result: Uint8Array
 }
 
 export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
@@ -51,6 +46,7 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
 
   private constructor(
     private readonly connection: Connection,
+    private readonly keyring: Keyring,
     private readonly sessions: Sessions,
     private readonly options: PhoenixOptions,
   ) {
@@ -64,9 +60,11 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
     name: string,
     options: PhoenixOptions,
   ): Promise<PhoenixModel<Answer>> {
-    const wanted = { version: options.version || undefined, plan: options.plan }
+    checkFloor(options)
+    const wanted = { ...options, version: options.version || undefined }
     const model = new RemotePhoenixModel<Answer>(
       connection,
+      keyring,
       new Sessions(connection, keyring, name, wanted),
       options,
     )
@@ -87,12 +85,10 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
   }
 
   async predict(input: Input, watch: Watch = {}): Promise<Answer> {
-    const [{ rows, sent }] = await this.send([this.rowOf(input)], watch, newCall())
-    if (!sent) throw rows[0].encoded
-    const [answer] = await this.read(sent, 1, watch).catch((error) => {
-      throw withRequestId(error, sent.requestId)
-    })
-    return answer
+    const [sent] = await this.send([this.copyOf(input)], watch)
+    const [outcome] = await this.read(sent, watch)
+    if (outcome instanceof VeilError) throw withRequestId(outcome, sent.requestId)
+    return outcome
   }
 
   async *predictStream(
@@ -101,115 +97,102 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
   ): AsyncGenerator<Answer | FailedInput, void> {
     checkCount('batchSize', batchSize)
     const size = (): number => Math.min(batchSize, this.description.bulk?.upload.rows ?? 1)
-    const sending = inOrder(
-      batchesOf(this.rowsOf(inputs), size),
-      (rows, signal) => this.send(rows, { ...watch, signal }, newCall()),
-      { window: checkCount('window', window), signals: [watch.signal, this.connection.closed] },
-    )
-    for await (const batches of sending)
-      for (const batch of batches) yield* await this.resultsOf(batch, watch)
-  }
-
-  private async *rowsOf(inputs: Iterable<Input> | AsyncIterable<Input>): AsyncGenerator<Row> {
-    for await (const input of inputs) yield this.rowOf(input)
-  }
-
-  private rowOf(input: Input): Row {
-    const readFor = this.description.input
+    const run = new BulkRun(this.sessions, this.keyring)
     try {
-      return { input, readFor, encoded: encodeRow(readFor, readInput(readFor, input)) }
-    } catch (error) {
-      if (error instanceof VeilError) return { input, readFor, encoded: error }
-      throw error
+      const sending = inOrder(
+        batchesOf(this.copiesOf(inputs), size),
+        (batch, signal) => this.send(batch, { ...watch, signal }, run),
+        { window: checkCount('window', window), signals: [watch.signal, this.connection.closed] },
+      )
+      for await (const calls of sending) {
+        for (const sent of calls) {
+          const outcomes = await this.read(sent, watch)
+          yield* outcomes.map((outcome) => (outcome instanceof VeilError ? failure(outcome, sent) : outcome))
+        }
+      }
+    } finally {
+      await run.end()
     }
   }
 
+  private async *copiesOf(inputs: Iterable<Input> | AsyncIterable<Input>): AsyncGenerator<Input> {
+    for await (const input of inputs) yield this.copyOf(input)
+  }
+
+  private copyOf(input: Input): Input {
+    return copyInput(input, this.description.input.features)
+  }
+
   /** In one call or several, with a new version or a new upload of the keys if the server asks for one. */
-  private async send(given: readonly Row[], watch: Watch, call: Call, renewals = 0): Promise<Batch[]> {
+  private async send(
+    inputs: readonly Input[],
+    watch: Watch,
+    run?: BulkRun,
+    call = newCall(),
+    renewals = 0,
+  ): Promise<Sent[]> {
     const { single } = this.sessions
-    const rows = given.map((row) => (row.readFor === single.description.input ? row : this.rowOf(row.input)))
-    const inputs = rows.flatMap(({ encoded }) => (encoded instanceof VeilError ? [] : [encoded]))
-    if (inputs.length === 0) return [{ rows }]
+    let rows: number
     try {
-      const session = await this.sessions.bestFor(inputs.length, watch)
-      if (inputs.length <= session.description.upload.rows) {
-        const attempt = (): Promise<Uint8Array> => this.attempt(session, inputs, call, watch)
-        const result = await inTurn(
-          this.turns,
-          () => this.connection.retry(attempt, watch.signal),
-          watch.signal,
-        )
-        return [{ rows, sent: { ...call, session, result } }]
+      const session = run ? await run.sessionFor(inputs.length, single, watch) : single
+      rows = session.description.upload.rows
+      if (inputs.length <= rows) {
+        const attempt = (): Promise<Sent> => this.attempt(session, inputs, call, watch)
+        return [await inTurn(this.turns, () => this.connection.retry(attempt, watch.signal), watch.signal)]
       }
     } catch (error) {
       // The version is gone or superseded, or the server has lost the keys.
       const isStale = hasCode(error, 'NOT_FOUND', 'FAILED_PRECONDITION', 'DATA_LOSS')
       if (!isStale || renewals === MAX_RENEWALS) throw error
       if (this.sessions.single === single) await this.sessions.renew(watch)
-      return this.send(rows, watch, call, renewals + 1)
+      return this.send(inputs, watch, run, call, renewals + 1)
     }
-    const halves = [rows.slice(0, rows.length / 2), rows.slice(rows.length / 2)]
-    return (await Promise.all(halves.map((half) => this.send(half, watch, newCall(), renewals)))).flat()
+    const parts = Array.from({ length: Math.ceil(inputs.length / rows) }, (_, part) =>
+      this.send(inputs.slice(part * rows, (part + 1) * rows), watch, run, newCall(), renewals),
+    )
+    return (await Promise.all(parts)).flat()
   }
 
   /** Nothing of an attempt that was cut off is used again, its encryption included. */
-  private async attempt(
-    session: Session,
-    inputs: Float32Array[],
-    call: Call,
-    watch: Watch,
-  ): Promise<Uint8Array> {
+  private async attempt(session: Session, inputs: readonly Input[], call: Call, watch: Watch): Promise<Sent> {
     const { description, cipher } = session
     watch.onProgress?.({ stage: 'encrypting', fraction: 0 })
+    const { encoded, faults } = rowsOf(description, this.sessions.opened.input, inputs)
     const ciphertext = new Uint8Array(inputBytes(description))
-    for (const [part, slots] of packRows(description.packing, description.upload, inputs).entries()) {
+    for (const [part, slots] of packRows(description.packing, description.upload, encoded).entries()) {
       const encrypting = cipher.encrypt(slots, description.packing.scale, inputShape(description))
       const bytes = await abortable(encrypting, watch.signal)
       ciphertext.set(bytes, part * bytes.length)
     }
-    const { plan, version } = this.options
-    return exchangeCiphertexts(this.connection, {
-      ...watch,
-      ...call,
-      ...session,
-      ciphertext,
-      plan,
-      requireNewest: !version,
-    })
+    const exchange = { ...watch, ...call, ...session, ciphertext, requireNewest: !this.options.version }
+    return { ...call, session, faults, result: await exchangeCiphertexts(this.connection, exchange) }
   }
 
-  private async read(sent: Required<Batch>['sent'], count: number, watch: Watch): Promise<Answer[]> {
-    const { description, cipher } = sent.session
+  /** Each input's answer, or its own error. Decoys are decrypted too, so a bad result ends a run whatever was sent. */
+  private async read(sent: Sent, watch: Watch): Promise<(Answer | VeilError)[]> {
+    const { faults, session, requestId } = sent
+    const { description, cipher } = session
     watch.onProgress?.({ stage: 'decrypting', fraction: 0 })
-    const slots = await abortable(cipher.decrypt(sent.result, description.result), watch.signal)
-    // The wait until the next prediction pays for its encryptions of zero.
-    cipher.prepare(description)
-    const answers = readAnswers(description, slots, count).map((answer) => ({
-      ...receiptOf(description, sent, count),
-      plan: description.plan,
-      rounds: description.refreshes.length + 1,
-      ...answer,
-      keyBytesSent: this.sessions.takeKeyBytes(),
-    }))
-    return answers as Answer[]
-  }
-
-  private async resultsOf({ rows, sent }: Batch, watch: Watch): Promise<(Answer | FailedInput)[]> {
-    const count = rows.filter(({ encoded }) => !(encoded instanceof VeilError)).length
-    const results: (Answer | FailedInput)[] = !sent
-      ? []
-      : await this.read(sent, count, watch).catch((error: VeilError) => {
-          if (error.code !== 'OUT_OF_PLANNED_RANGE') throw withRequestId(error, sent.requestId)
-          const message = count > 1 ? sharedFault(count) : error.message
-          const receipt = receiptOf(sent.session.description, sent, count)
-          return Array.from({ length: count }, () => failure({ code: error.code, message }, receipt))
-        })
-    const { name: model, version } = this.description
-    const unsent = { model, version, requestId: null, bytesSent: 0, bytesReceived: 0, seconds: 0 }
-    let next = 0
-    return rows.map(({ encoded }) =>
-      encoded instanceof VeilError ? failure(encoded, unsent) : results[next++],
-    )
+    try {
+      const slots = await abortable(cipher.decrypt(sent.result, description.result), watch.signal)
+      // The wait until the next prediction pays for its encryptions of zero.
+      cipher.prepare(description)
+      return readAnswers(description, slots, faults.length).map(
+        (answer, row) =>
+          faults[row] ??
+          ({
+            ...receiptOf(sent),
+            plan: description.plan,
+            rounds: description.refreshes.length + 1,
+            ...answer,
+            keyBytesSent: this.sessions.takeKeyBytes(),
+          } as Answer),
+      )
+    } catch (error) {
+      if (!hasCode(error, 'OUT_OF_PLANNED_RANGE')) throw withRequestId(error, requestId)
+      const shared = faults.length > 1 ? sharedFault(faults.length) : (error as VeilError)
+      return faults.map((fault) => fault ?? shared)
+    }
   }
 }
 
@@ -222,11 +205,9 @@ function newCall(): Call {
 }
 
 /** Each of a call's inputs reports its share of the bytes. */
-function receiptOf(
-  { name, version }: PhoenixDescription,
-  { requestId, traffic, started }: Call,
-  count: number,
-): Receipt {
+function receiptOf({ session, faults, requestId, traffic, started }: Sent): Receipt {
+  const { name, version } = session.description
+  const count = faults.length
   return {
     model: name,
     version,
@@ -237,18 +218,16 @@ function receiptOf(
   }
 }
 
-function failure(
-  { code, message }: Pick<VeilError, 'code' | 'message'>,
-  receipt: Pick<FailedInput, keyof Receipt>,
-): FailedInput {
-  return { ...receipt, status: 'error', class: null, label: null, code, message }
+function failure({ code, message }: VeilError, sent: Sent): FailedInput {
+  return { ...receiptOf(sent), status: 'error', class: null, label: null, code, message }
 }
 
-function sharedFault(count: number): string {
-  return (
+function sharedFault(count: number): VeilError {
+  return new VeilError(
+    'OUT_OF_PLANNED_RANGE',
     `There is no answer: one of the ${count} inputs that shared this ciphertext left the range that the model was ` +
-    'compiled for, or the server did not run the circuit. Smaller batches would answer the others, and would tell ' +
-    'the server that this one failed.'
+      'compiled for, or the server did not run the circuit. Smaller batches would answer the others, and would tell ' +
+      'the server that this one failed.',
   )
 }
 

@@ -2,16 +2,21 @@
 //
 //   PLACE.UPLOAD_ID.0, .1, …    its public keys, in the parts in which they are uploaded
 //   PLACE.UPLOAD_ID.secret      the secret key, in the first instalment only
-//   PLACE.keys                  its record, with the digests of all the above
+//   PLACE.UPLOAD_ID.owner       the server and the kind of plan that the secret is for, likewise
+//   PLACE.keys                  its record, with the digests of its keys and secret
 //
-// The first place is named by the parameters, and the later ones lie among the first's entries, so they go with it.
-// `classic` keys are in release 0.1's format: one instalment, named by its layout, whose record is PLACE.json.
-// That release reads no other records, and deletes nothing outside its own places.
+// The first place is named by the owner and the parameters. The later ones lie among the first's entries, so they go
+// with it. A record that cannot be read is left alone, and the place after it is used.
+//
+// A set may also be stored with no owner, in a place named by its parameters alone. A `classic` one is named by its
+// layout, never grows, and has a record of format 1 in PLACE.json. The first owner to use either adds its entry.
 //
 // A record is added last, and only one can be. So of two processes that make keys at once, one wins and the other
 // adopts its keys, with no lock; and one that is killed leaves only entries that the next winner deletes.
 
+import { dequal } from 'dequal/lite'
 import * as z from 'zod'
+import { utf8 } from '../../common/bytes.js'
 import { keyName } from '../../common/ckks/keys.js'
 import { VeilError } from '../../common/errors.js'
 import {
@@ -48,6 +53,15 @@ const growingRecord = classicRecord.extend({
 
 type KeyRecord = z.infer<typeof classicRecord> & Partial<z.infer<typeof growingRecord>>
 
+const OWNER_FORMAT = 1
+const ownerRecord = z.object({ server: z.string(), mayRefresh: z.boolean() })
+
+/**
+ * Who a secret is for. A server that works out a secret can decrypt all that was sent under it, so no two servers share
+ * one. Nor does `light`, whose refreshes rest on a further assumption, share one with other plans.
+ */
+export type Owner = z.infer<typeof ownerRecord>
+
 const FORMATS = {
   1: { suffix: '.json', schema: classicRecord as z.ZodType<KeyRecord> },
   2: { suffix: '.keys', schema: growingRecord as z.ZodType<KeyRecord> },
@@ -64,8 +78,17 @@ export interface KeyDraft {
   readonly uploadId: string
 }
 
-/** To a server, an ordinary key set. Under `classic` it has no `keys`, since they are the plan's own. */
+/** To a server, an ordinary key set. A record of format 1 does not list its `keys`. */
 export type Instalment = KeyDraft & KeyRecord
+
+export interface SavedSet {
+  /** The instalments under one secret, in order. */
+  readonly held: Instalment[]
+  /** Where another goes. */
+  readonly next: Place
+}
+
+const UNREADABLE = Symbol()
 
 export class DamagedKeysError extends VeilError {
   constructor() {
@@ -78,27 +101,35 @@ const entryName = ({ place, uploadId }: KeyDraft, entry: number | string) =>
   `${place.name}.${uploadId}.${entry}`
 const digestOfList = (keys: KeyRecord['keys']) => keys && sha256(keys.map(keyName).join())
 
-export function firstPlace({ plan, encryption }: PhoenixDescription): Place {
-  return plan === 'classic'
-    ? { name: layoutDigest(encryption), format: 1 }
-    : { name: parametersDigest(encryption), format: 2 }
+const toJson = (value: object): Uint8Array => utf8(JSON.stringify(value))
+
+export function ownerFor(server: string, { plan }: PhoenixDescription): Owner {
+  return { server, mayRefresh: plan === 'light' }
 }
 
-export function nextPlace(held: readonly Instalment[]): Place {
-  return { name: entryName(held[0], `instalment-${held.length}`), format: 2 }
+/** Names the secret that serves this owner under these parameters. */
+export function secretName({ server, mayRefresh }: Owner, { encryption }: PhoenixDescription): string {
+  return sha256(JSON.stringify(['veil-secret-1', server, mayRefresh, parametersDigest(encryption)]))
 }
 
 export class SavedKeys {
   constructor(private readonly vault: KeyVault) {}
 
-  /** The instalments under one secret, in order. */
-  async find(first: Place): Promise<Instalment[]> {
-    const held: Instalment[] = []
-    for (let next = await this.read(first); next; next = await this.read(nextPlace(held))) {
-      held.push(next)
-      if (first.format === 1) break
+  /** The owner's set for a plan. It takes over a set that has no owner, so that nothing is uploaded again. */
+  async find(owner: Owner, description: PhoenixDescription): Promise<SavedSet> {
+    const { plan, encryption } = description
+    const unnamed: Place =
+      plan === 'classic'
+        ? { name: layoutDigest(encryption), format: 1 }
+        : { name: parametersDigest(encryption), format: 2 }
+    const found = await this.setAt(unnamed)
+    if (found !== UNREADABLE && (await this.claim(found.held, owner))) {
+      return { ...found, held: found.held.map((each) => ({ keys: encryption.keys, ...each })) }
     }
-    return held
+    for (let name = secretName(owner, description); ; name = sha256(name)) {
+      const set = await this.setAt({ name, format: 2 })
+      if (set !== UNREADABLE) return set
+    }
   }
 
   /** The instalments of each secret, the oldest secret first. */
@@ -108,9 +139,17 @@ export class SavedKeys {
       const candidates = ([1, 2] as const).map((format) => ({ name, format }))
       return DIGEST.test(name) ? candidates.filter((place) => recordName(place) === entry) : []
     })
-    return (await Promise.all(places.map((place) => this.find(place))))
-      .filter((held) => held.length > 0)
+    return (await Promise.all(places.map((place) => this.setAt(place))))
+      .flatMap((set) => (set !== UNREADABLE && set.held.length > 0 ? [set.held] : []))
       .sort(([a], [b]) => a.createdAt.localeCompare(b.createdAt))
+  }
+
+  /** Undefined for a secret that has none yet, or whose entry is damaged. */
+  async ownerOf(first: Instalment): Promise<Owner | undefined> {
+    const bytes = await this.vault.get(entryName(first, 'owner'))
+    return (
+      bytes && parseStored(new TextDecoder().decode(bytes), ownerRecord, OWNER_FORMAT, 'The saved key set')
+    )
   }
 
   readSecret(first: Instalment): Promise<Uint8Array> {
@@ -126,7 +165,8 @@ export class SavedKeys {
     }
   }
 
-  async addSecret(draft: KeyDraft, secretKey: Uint8Array): Promise<void> {
+  async addSecret(draft: KeyDraft, secretKey: Uint8Array, owner: Owner): Promise<void> {
+    await this.addOwner(draft, owner)
     await this.vault.add(entryName(draft, 'secret'), secretKey)
   }
 
@@ -138,7 +178,7 @@ export class SavedKeys {
   async complete(instalment: Instalment): Promise<boolean> {
     const { place, keys } = instalment
     const fields = FORMATS[place.format].schema.parse({ ...instalment, keysDigest: digestOfList(keys) })
-    const record = new TextEncoder().encode(JSON.stringify({ formatVersion: place.format, ...fields }))
+    const record = toJson({ formatVersion: place.format, ...fields })
     if (!(await this.vault.add(recordName(place), record))) return false
     const ours = entryName(instalment, '')
     await this.deleteWhere(
@@ -150,18 +190,43 @@ export class SavedKeys {
   /** Deletes an instalment or a draft, and leaves any that has taken its place. The first takes the rest along. */
   async delete(draft: KeyDraft): Promise<void> {
     const current = await this.read(draft.place)
-    if (current?.uploadId === draft.uploadId) await this.vault.delete(recordName(draft.place))
+    if (current !== UNREADABLE && current?.uploadId === draft.uploadId)
+      await this.vault.delete(recordName(draft.place))
     await this.deleteWhere((name) => name.startsWith(entryName(draft, '')))
   }
 
-  /** A damaged record is deleted. */
-  private async read(place: Place): Promise<Instalment | undefined> {
+  /** Whether the set is this owner's, now or from before. Only one entry can be added, so only one owner wins. */
+  private async claim(held: readonly Instalment[], owner: Owner): Promise<boolean> {
+    const [first] = held
+    if (!first) return false
+    const isSameKind = held.some(({ plan }) => plan === 'light') === owner.mayRefresh
+    if (isSameKind && !(await this.ownerOf(first))) await this.addOwner(first, owner)
+    return dequal(await this.ownerOf(first), owner)
+  }
+
+  private async addOwner(first: KeyDraft, owner: Owner): Promise<void> {
+    await this.vault.add(entryName(first, 'owner'), toJson({ formatVersion: OWNER_FORMAT, ...owner }))
+  }
+
+  private async setAt(place: Place): Promise<SavedSet | typeof UNREADABLE> {
+    const first = await this.read(place)
+    if (first === UNREADABLE) return first
+    if (!first) return { held: [], next: place }
+    const held = [first]
+    for (let position = 1; ; position++) {
+      const next: Place = { name: entryName(first, `instalment-${position}`), format: 2 }
+      const instalment = await this.read(next)
+      if (!instalment) return { held, next }
+      if (instalment !== UNREADABLE) held.push(instalment)
+    }
+  }
+
+  private async read(place: Place): Promise<Instalment | typeof UNREADABLE | undefined> {
     const bytes = await this.vault.get(recordName(place))
     if (!bytes) return undefined
     const text = new TextDecoder().decode(bytes)
     const record = parseStored(text, FORMATS[place.format].schema, place.format, 'The saved key set')
-    if (record && isIntact(record, place)) return { ...record, place }
-    await this.vault.delete(recordName(place))
+    return record && isIntact(record, place) ? { ...record, place } : UNREADABLE
   }
 
   private async readChecked(

@@ -1,14 +1,12 @@
-// The version of a model that a client uses, with the keys for each kind of call.
+// The version of a model that a client uses, with its keys.
 
-import { dequal } from 'dequal'
-import { missingKeys } from '../../common/ckks/keys.js'
-import { keySetBytes } from '../../common/ckks/sizes.js'
 import { VeilError } from '../../common/errors.js'
 import { hasCode } from '../../common/grpc/status.js'
-import { inBulk, type PhoenixDescription } from '../../common/models/description.js'
-import { planCost } from '../../common/models/traffic.js'
+import { layoutDigest } from '../../common/key-sets.js'
+import type { PhoenixDescription } from '../../common/models/description.js'
 import type { Connection, Traffic } from '../connection.js'
 import { describeModel } from '../models.js'
+import { assertMeetsFloor, type Floor } from './floor.js'
 import type { Keyring, Keys } from './keyring.js'
 import type { PhoenixOptions } from './model.js'
 import type { Watch } from './progress.js'
@@ -21,52 +19,36 @@ export interface Session extends Keys {
 }
 
 export class Sessions {
+  /** For calls of one input. */
   single!: Session
-  private bulk?: Session
+  /** The version that the app opened, against which later ones are judged. */
+  opened!: PhoenixDescription
   private readonly keyTraffic: Traffic = { bytesSent: 0, bytesReceived: 0 }
+  /** The lists of keys that the stored keyring has provided. */
+  private readonly layouts = new Set<string>()
 
   constructor(
     private readonly connection: Connection,
-    private readonly keyring: Keyring,
+    private readonly stored: Keyring,
     private readonly name: string,
-    private readonly wanted: Pick<PhoenixOptions, 'version' | 'plan'>,
+    private readonly wanted: Pick<PhoenixOptions, 'version' | 'plan'> & Floor,
   ) {}
-
-  /** The session that takes fewer bytes for this many inputs, keys that are still to be sent included. */
-  async bestFor(count: number, watch: Watch): Promise<Session> {
-    const { single } = this
-    const description = count > 1 && inBulk(single.description)
-    if (!description) return single
-    const known = this.bulk?.description.version === description.version ? this.bulk : undefined
-    const { encryption } = description
-    const unsent = known ? [] : missingKeys(encryption.keys, single.description.encryption.keys)
-    const isFull = count >= description.upload.rows
-    if (
-      !isFull &&
-      count * bytesOf(single.description) <= bytesOf(description) + keySetBytes(encryption, unsent)
-    )
-      return single
-    if (known) return known
-    this.bulk = await this.open(description, watch)
-    return this.bulk
-  }
 
   /** Moves to the newest version, and uploads any keys that the server has lost. */
   async renew({ signal, onProgress }: Watch): Promise<void> {
+    const { version, plan } = this.wanted
     for (let renewals = 0; ; renewals++) {
-      const description = await describeModel(this.connection, this.name, { ...this.wanted, signal })
+      const description = await describeModel(this.connection, this.name, { version, plan, signal })
       if (description.scheme !== 'phoenix') {
         throw new VeilError(
           'INVALID_ARGUMENT',
           `${this.name} is a ${description.scheme} model, not a Phoenix one.`,
         )
       }
-      // Inputs that were read for an equal description need not be read again.
-      const earlier = this.single?.description.input
-      if (dequal(earlier, description.input)) description.input = earlier
+      assertMeetsFloor(description, this.opened, this.wanted)
       try {
-        this.single = await this.open(description, { signal, onProgress })
-        this.bulk = undefined
+        this.single = await this.open(description, { signal, onProgress }, this.stored)
+        this.opened ??= description
         return
       } catch (error) {
         // The version can be withdrawn while its keys are on their way.
@@ -75,19 +57,21 @@ export class Sessions {
     }
   }
 
+  async open(description: PhoenixDescription, watch: Watch, keyring: Keyring): Promise<Session> {
+    const keys = await keyring.provide(description, this.keyTraffic, watch)
+    if (keyring === this.stored) this.layouts.add(layoutDigest(description.encryption))
+    return { description, ...keys }
+  }
+
+  /** Whether this model has already sent these keys, under the stored secret. */
+  hasKeysFor({ encryption }: PhoenixDescription): boolean {
+    return this.layouts.has(layoutDigest(encryption))
+  }
+
   /** Those uploaded since this was last asked. */
   takeKeyBytes(): number {
     const { bytesSent } = this.keyTraffic
     this.keyTraffic.bytesSent = 0
     return bytesSent
   }
-
-  private async open(description: PhoenixDescription, watch: Watch): Promise<Session> {
-    return { description, ...(await this.keyring.provide(description, this.keyTraffic, watch)) }
-  }
-}
-
-function bytesOf(description: PhoenixDescription): number {
-  const { bytesSent, bytesReceived } = planCost(description)
-  return bytesSent + bytesReceived
 }

@@ -9,7 +9,7 @@ import { encode } from '../support/imports.js'
 import { verdictModel } from '../support/models.js'
 import { applicants, loanLogit, loansModel } from '../support/pipelines.js'
 import { scratchFolder } from '../support/scratch.js'
-import { modelsFolder, newClient, startServer } from '../support/server.js'
+import { filesIn, modelsFolder, newClient, startServer } from '../support/server.js'
 
 const { write } = scratchFolder()
 const scores = await loansModel()
@@ -76,8 +76,7 @@ describe('a stream', () => {
       expect(results[700]).toMatchObject({
         status: 'error',
         code: 'INVALID_ARGUMENT',
-        requestId: null,
-        bytesSent: 0,
+        requestId: results[699].requestId,
       })
       const [good, answers] = [people, results].map((all) => all.toSpliced(700, 1))
       expect(answers.map((answer) => answer.scores[0])).toEqual(
@@ -112,17 +111,27 @@ describe('a stream', () => {
 
   test('a row that leaves an inner range fails its whole call, which is not tried again', async () => {
     const opened = await client.phoenix('fragile')
-    const inputs = Array.from({ length: 32 }, (_, at) =>
+    // Enough that bulk pays for its keys.
+    const size = 128
+    const inputs = Array.from({ length: 2 * size }, (_, at) =>
       Float32Array.of(at === 3 ? 1 : 0.5, at === 3 ? 0 : 0.5),
     )
     const calls = () =>
       server.log.filter(({ model: name, method }) => name === 'fragile' && method?.endsWith('Predict')).length
-    const results = await collect(opened.predictStream(inputs, { batchSize: 16 }))
+    const results = await collect(opened.predictStream(inputs, { batchSize: size }))
     expect(results.map(({ code, status }) => code ?? status)).toEqual(
-      inputs.map((_, at) => (at < 16 ? 'OUT_OF_PLANNED_RANGE' : 'predicted')),
+      inputs.map((_, at) => (at < size ? 'OUT_OF_PLANNED_RANGE' : 'predicted')),
     )
-    expect(results[0].message).toContain('one of the 16 inputs')
+    expect(results[0].message).toContain(`one of the ${size} inputs`)
     await expect.poll(calls).toBe(2)
+  })
+
+  test('of scores leaves no keys behind, here or on the server', async () => {
+    const before = [await client.listKeys(), filesIn(server.dataDir)]
+    const results = await collect(model.predictStream(applicants(200)))
+    expect(callsOf(results)).toBe(1)
+    expect(results[0].keyBytesSent).toBeGreaterThan(0)
+    expect([await client.listKeys(), filesIn(server.dataDir)]).toEqual(before)
   })
 
   test('certifies each row of a call on its own', async () => {

@@ -10,12 +10,14 @@ import { PART_BYTES } from '../../common/key-sets.js'
 import { planCost } from '../../common/models/traffic.js'
 import { packagePath } from '../../common/paths.js'
 import { saveModel } from '../../compiler/store/save.js'
-import { scoresModel, withThreeParts } from '../support/models.js'
+import { MemoryVault } from '../../sdk/vault.js'
+import { collect } from '../support/files.js'
+import { FEATURES, scoresModel, withThreeParts } from '../support/models.js'
 import { startRelay } from '../support/relay.js'
 import { filesIn, modelsFolder, newClient, newFolder, runNode, startServer } from '../support/server.js'
 
 // Its keys are the quickest to make.
-const CLASSIC = { plans: ['classic'] }
+const ONE_ROUND = { plans: ['one-round'] }
 const INPUT = Float32Array.of(0.2, 0.8, 0.2, 0.4)
 const scoresNear = (...scores) => scores.map((score) => expect.closeTo(score, 2))
 const SCORES = scoresNear(0.04, 0.64, 0.36)
@@ -36,14 +38,14 @@ function flipLastByte(path) {
 
 const storedFiles = ({ dataDir }, { id }) => filesIn(dataDir).filter((path) => path.includes(id))
 
-const small = await scoresModel(CLASSIC)
+const small = await scoresModel(ONE_ROUND)
 const large = withThreeParts(small, 'large')
 const largeKeyBytes = keySetBytes(large.description.encryption, large.description.encryption.keys)
 const server = await startServer(
   await modelsFolder(
     small,
     large,
-    await scoresModel({ ...CLASSIC, name: 'image', inputShape: [2, 1, 2], features: undefined }),
+    await scoresModel({ ...ONE_ROUND, name: 'image', inputShape: [2, 1, 2], features: undefined }),
   ),
 )
 
@@ -90,14 +92,11 @@ describe('a model', async () => {
     [{ data: new Uint8Array(3), width: 2, height: 2, channels: 1 }, /3 bytes/],
     [new Uint8Array(4), /Float32Array/],
     [null, /Float32Array/],
-  ])('refuses %o by name before it encrypts', async (input, message) => {
-    const stages = []
-    const attempt = model.predict(input, { onProgress: ({ stage }) => stages.push(stage) })
-    await expect(attempt).rejects.toMatchObject({
+  ])('refuses %o by name', async (input, message) => {
+    await expect(model.predict(input)).rejects.toMatchObject({
       code: 'INVALID_ARGUMENT',
       message: expect.stringMatching(message),
     })
-    expect(stages).toEqual([])
   })
 
   test('that reveals scores cannot certify', async () => {
@@ -140,13 +139,8 @@ describe('keys', () => {
   })
 
   test('are made again when the secret is damaged, and refused when their format is newer', async () => {
-    const entries = new Map()
-    const vault = {
-      get: async (name) => entries.get(name)?.slice(),
-      add: async (name, bytes) => !entries.has(name) && Boolean(entries.set(name, Uint8Array.from(bytes))),
-      delete: async (name) => void entries.delete(name),
-      list: async () => [...entries.keys()],
-    }
+    const vault = new MemoryVault()
+    const { entries } = vault
     const open = async () => (await newClient(server.address, { vault })).phoenix('scores')
     const named = (suffix) => [...entries.keys()].filter((name) => name.endsWith(suffix))
     await open()
@@ -155,9 +149,9 @@ describe('keys', () => {
     expect((await (await open()).predict(INPUT)).scores).toEqual(SCORES)
     expect(named('.secret')).toEqual([expect.not.stringMatching(secret)])
 
-    entries.set(named('.json')[0], new TextEncoder().encode('{"formatVersion":2}'))
+    entries.set(named('.keys')[0], new TextEncoder().encode('{"formatVersion":3}'))
     await expect(open()).rejects.toThrow(/needs a newer Veil/)
-    expect(named('.json')).toHaveLength(1)
+    expect(named('.keys')).toHaveLength(1)
   })
 
   test('leave nothing behind when their making is cancelled', async () => {
@@ -186,8 +180,8 @@ describe('keys', () => {
     const asking = `console.log((await (await client.phoenix('large')).predict([0, 1, 0, 0])).label)`
     const outcomes = await Promise.all([1, 2].map(() => runNode(program(server.address, keyDir, asking))))
     expect(outcomes).toEqual(Array(2).fill({ status: 0, stdout: 'second\n', stderr: '' }))
-    // Three parts, the secret and the record.
-    expect(filesIn(keyDir)).toHaveLength(5)
+    // Three parts, the secret, its owner and the record.
+    expect(filesIn(keyDir)).toHaveLength(6)
   })
 })
 
@@ -208,7 +202,7 @@ test('a client rides out a restart, and follows the newest version unless it is 
   const following = await client.phoenix('scores')
   const pinned = await client.phoenix('scores', { version: small.description.version })
 
-  const newer = await scoresModel({ ...CLASSIC, gain: 1.25 })
+  const newer = await scoresModel({ ...ONE_ROUND, gain: 1.25 })
   const both = await modelsFolder(newer)
   renameSync(await saveModel(small, newFolder()), join(both, 'a-previous-one'))
   const restarting = own.restart(both)
@@ -219,4 +213,27 @@ test('a client rides out a restart, and follows the newest version unless it is 
 
   await (await restarting).restart(await modelsFolder(newer))
   await expect(pinned.predict(INPUT)).rejects.toMatchObject({ code: 'NOT_FOUND' })
+})
+
+test('across a rollout, an input is read as it was given, and by position only against the same features', async () => {
+  const own = await startServer(await modelsFolder(small))
+  const model = await (await newClient(own.address)).phoenix('scores')
+  const ages = [0.2, 0.4, 0.6, 0.8]
+  function* reusing(buffer, key) {
+    for (const age of ages) yield Object.assign(buffer, { [key]: age })
+  }
+  const firstScores = async (source) =>
+    (await collect(model.predictStream(source))).map(({ scores }) => scores?.[0])
+
+  const wider = await own.restart(
+    await modelsFolder(await scoresModel({ ...ONE_ROUND, inputRange: [-0.5, 1] })),
+  )
+  expect(await firstScores(reusing(new Float32Array(4), 0))).toEqual(scoresNear(0.04, 0.16, 0.36, 0.64))
+
+  await wider.restart(
+    await modelsFolder(await scoresModel({ ...ONE_ROUND, features: FEATURES.toReversed() })),
+  )
+  const record = { age: 0, income: 0, hours: 0, region: 0 }
+  expect(await firstScores(reusing(record, 'region'))).toEqual(scoresNear(0.04, 0.16, 0.36, 0.64))
+  await expect(model.predict(INPUT)).rejects.toThrow(/other features/)
 })

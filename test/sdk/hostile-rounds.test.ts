@@ -11,15 +11,14 @@ import { toStatus } from '../../common/node/status.js'
 import { insecureParameters } from '../support/ckks.js'
 import { scoresModel } from '../support/models.js'
 import { filesIn, newClient, newFolder } from '../support/server.js'
-import { startMock } from './mock.js'
+import { newVersion, startMock } from './mock.js'
 
 const INPUT = [0, 0, 0, 0]
 // Five primes are secure at this ring, and far quicker to make keys for than the real plan's.
 const parameters = insecureParameters(2 ** 13, 4)
 const rotation = (step) => ({ kind: 'rotation', step, primes: 3, specialPrimes: 2 })
 const light = {
-  ...(await scoresModel({ plans: ['classic'] })).description,
-  formatVersion: 2,
+  ...(await scoresModel({ plans: ['one-round'] })).description,
   plan: 'light',
   plans: ['light', 'one-round'],
   encryption: { ...parameters, keys: [rotation(1), { kind: 'encryption', primes: 2, specialPrimes: 1 }] },
@@ -36,8 +35,8 @@ const model = await client.phoenix('scores')
 
 const refresh = (index, bytes = new Uint8Array(MASKED_BYTES)) => [{ refresh: { index } }, ...chunksOf(bytes)]
 const refreshes = (...indices) => indices.flatMap((index) => refresh(index))
-const result = (plan = 'light') => [
-  { result: { model: { ...light, plan } } },
+const result = (plan = 'light', version = light.version) => [
+  { result: { model: { ...light, plan, version } } },
   ...chunksOf(new Uint8Array(ciphertextBytes(parameters, 1))),
 ]
 
@@ -148,10 +147,14 @@ test('a call that is cut off in mid-round starts again with a fresh encryption',
 test('keys grow under one routing header, and a prediction names only the sets that it needs', async () => {
   const [{ id }] = await client.listKeys()
   mock.parts = []
-  mock.predict = serve(refreshes(0, 1, 2))
   const named = []
   for (const steps of [[1, 2], [3], [1, 3]]) {
-    mock.offered = { ...light, encryption: { ...parameters, keys: steps.map(rotation) } }
+    mock.offered = {
+      ...light,
+      version: newVersion(),
+      encryption: { ...parameters, keys: steps.map(rotation) },
+    }
+    mock.predict = serve(refreshes(0, 1, 2), result('light', mock.offered.version))
     await (await client.phoenix('scores')).predict(INPUT)
     named.push(transcripts.at(-1)[0].header.keySets.map(({ keys }) => keys[0].step))
     expect(mock.calls.at(-1)['veil-key-set']).toBe(id)
@@ -163,11 +166,10 @@ test('keys grow under one routing header, and a prediction names only the sets t
 
 describe('a caller that insists on one-round', () => {
   const oneRound = { ...light, plan: 'one-round', refreshes: [] }
-  const classic = { ...oneRound, formatVersion: 1, plan: 'classic' }
 
   test.each([
     ['light', light, 'NOT_FOUND'],
-    ['classic, as a server of release 0.1 would', classic, 'NOT_FOUND'],
+    ['a plan of another name', { ...oneRound, plan: 'other' }, 'NOT_FOUND'],
     ['refreshes under its name', { ...light, plan: 'one-round' }, 'BAD_RESPONSE'],
   ])('makes no keys when offered %s', async (_, offered, code) => {
     mock.offered = offered

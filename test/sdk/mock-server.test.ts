@@ -20,7 +20,7 @@ const noise = { guarantee: 'l2', sigma: 0.5 }
 const settings = { noise, tau: 0.76, alpha: 0.001, samples: 128, preselectSamples: 32, argmax: 'minimax' }
 const certificate = { ...settings, votesNeeded: 112, radius: certifiedRadius(noise, 0.76) }
 
-const honest = { ...(await scoresModel({ plans: ['classic'] })).description, certificate }
+const honest = { ...(await scoresModel({ plans: ['one-round'] })).description, certificate }
 
 const mock = await startMock(honest)
 const { address } = mock
@@ -65,7 +65,6 @@ describe('a description', () => {
       // The ten primes of its ciphertexts, and one more, would be well under it.
       () => ({
         ...honest,
-        formatVersion: 2,
         plan: 'light',
         encryption: {
           ...insecureParameters(2 ** 14, 14),
@@ -94,6 +93,13 @@ describe('a description', () => {
     ['a newer packing', changing('packing', { version: 2 }), 'BAD_RESPONSE', /newer Veil/],
     ['too few votes', changing('certificate', { votesNeeded: 111 }), 'BAD_RESPONSE', /need 112/],
     ['too large a radius', changing('certificate', { radius: 0.354 }), 'BAD_RESPONSE', /radius/],
+    [
+      'a result that its format cannot hold',
+      changing('result', { ciphertexts: 2 }),
+      'BAD_RESPONSE',
+      /only format 3/,
+    ],
+    ['format 1', () => ({ ...honest, formatVersion: 1 }), 'BAD_RESPONSE', /upgrade the server/],
     ['another name', () => ({ ...honest, name: 'other' }), 'BAD_RESPONSE', /another model/],
     ['nothing', () => Buffer.alloc(0), 'BAD_RESPONSE', /no description/],
     ['garbage', () => Buffer.alloc(99, 255), 'BAD_RESPONSE', /cannot be read/],
@@ -116,8 +122,7 @@ test('a listing skips what a later release describes', async () => {
   const known = descriptionToWire(honest)
   const { phoenix, ...shared } = known
   const listed = [
-    { ...known, formatVersion: 3 },
-    { ...shared, formatVersion: 2, phoenix: { ...phoenix, plan: 'bootstrapped' } },
+    { ...known, formatVersion: 4 },
     { ...shared, phoenix: { ...phoenix, packing: { ...phoenix.packing, version: 2 } } },
     shared,
     known,
@@ -131,7 +136,7 @@ describe('a result', async () => {
 
   const header = (change = {}) => ({
     result: {
-      model: { name: honest.name, version: honest.version },
+      model: { name: honest.name, version: honest.version, plan: honest.plan },
       certificate: certificateToWire(certificate),
       ...change,
     },

@@ -16,7 +16,7 @@ const MEMORY_CAP_MB = 600
 const MAX_TAKEN_BYTES = 64e6
 
 test('an endless result and an endless list of models are refused, within bounded memory', async () => {
-  const model = await scoresModel({ plans: ['classic'] })
+  const model = await scoresModel({ plans: ['one-round'] })
   const sent = {}
   const withoutEnd = (name, first, repeated, size) => async (call) => {
     const gone = new AbortController()
@@ -29,10 +29,10 @@ test('an endless result and an endless list of models are refused, within bounde
   const labels = Array.from({ length: 1000 }, (_, index) => `${index}`.padEnd(256))
   const entry = { model: descriptionToWire({ ...model.description, labels }) }
   const chunk = new Uint8Array(CHUNK_BYTES)
-  const { name, version } = model.description
+  const { name, version, plan } = model.description
   const mock = await startMock(model.description)
   mock.list = withoutEnd('list', entry, entry, 256_000)
-  mock.predict = withoutEnd('result', { result: { model: { name, version } } }, { chunk }, CHUNK_BYTES)
+  mock.predict = withoutEnd('result', { result: { model: { name, version, plan } } }, { chunk }, CHUNK_BYTES)
   const client = await newClient(mock.address)
 
   await expect((await client.phoenix(name)).predict([0, 0, 0, 0])).rejects.toThrow(/result runs past its/)

@@ -1,0 +1,80 @@
+// From an app's inputs to the rows of one call. The server supplies the shape, ranges, categories and packing, so it
+// could learn about an input from whether it is sent. Every input therefore gets a row, and a refused one a decoy.
+
+import { dequal } from 'dequal'
+import { slotCount } from '../../common/ckks/parameters.js'
+import { VeilError } from '../../common/errors.js'
+import { encodedWidth, encodeRow } from '../../common/models/columns.js'
+import {
+  forFeature,
+  type InputDescription,
+  type PhoenixDescription,
+} from '../../common/models/description.js'
+import { packInput } from '../../common/models/packing.js'
+import { type Input, isRecord, readInput } from '../input.js'
+
+export interface Rows {
+  /** One encoded row for each input. */
+  readonly encoded: ArrayLike<number>[]
+  /** For each input, why its row is a decoy. */
+  readonly faults: (VeilError | undefined)[]
+}
+
+/** `opened` is the description that the app opened the model with, and so wrote its positional inputs for. */
+export function rowsOf(
+  description: PhoenixDescription,
+  opened: InputDescription,
+  inputs: readonly Input[],
+): Rows {
+  const hasMoved = !dequal(positionsOf(opened), positionsOf(description.input))
+  const read = inputs.map((input) => {
+    try {
+      if (hasMoved && !isRecord(input)) throw movedError(description)
+      return encode(description, input)
+    } catch (error) {
+      if (error instanceof VeilError) return error
+      throw error
+    }
+  })
+  // A decoy that left a planned range would ruin its neighbours, so it copies one of them if there is any.
+  const decoy = read.find((row) => row instanceof Float32Array) ?? packedAsZeros(description)
+  return {
+    encoded: read.map((row) => (row instanceof VeilError ? decoy : row)),
+    faults: read.map((row) => (row instanceof VeilError ? row : undefined)),
+  }
+}
+
+/** What gives a list of values its meaning. Text may be given as its category's position. */
+function positionsOf({ shape, features, columns = [] }: InputDescription): unknown {
+  const texts = columns.flatMap(({ isText, categories }, feature) =>
+    isText ? [{ feature, categories }] : [],
+  )
+  return { shape, features, texts }
+}
+
+function movedError({ name, version }: PhoenixDescription): VeilError {
+  return new VeilError(
+    'INVALID_ARGUMENT',
+    `Version ${version} of ${name} has other features than the version that was opened, so a list of values would ` +
+      'be misread. Give a record by feature name, or open the model again.',
+  )
+}
+
+function encode(
+  { input: terms, packing, encryption, upload }: PhoenixDescription,
+  input: Input,
+): Float32Array {
+  const row = encodeRow(terms, readInput(terms, input))
+  // Encoding a value far past the modulus would fail, and nothing after this check may.
+  const modulus = encryption.primes.slice(0, upload.primes).reduce((product, prime) => product * prime)
+  const limit = (slotCount(encryption) * modulus) / packing.scale
+  if (packInput(packing, row).every((slot) => Math.abs(slot) < limit)) return row
+  throw new VeilError(
+    'INVALID_ARGUMENT',
+    "The model's packing makes a value of the input too large to encrypt.",
+  )
+}
+
+function packedAsZeros({ input, packing }: PhoenixDescription): Float64Array {
+  return new Float64Array(encodedWidth(input)).map((_, feature) => forFeature(packing.offset, feature))
+}
