@@ -40,30 +40,36 @@ for service in Models KeyExchange PhoenixInference CspsInference; do
   expect "veil.v1.$service" grpcurl "$address" list
   expect "service $service {" grpcurl "$address" describe "veil.v1.$service"
 done
-expect 'string key_set_id = 2;' grpcurl "$address" describe veil.v1.PredictHeader
+expect 'key_sets = 5;' grpcurl "$address" describe veil.v1.PredictHeader
 expect '"status": "SERVING"' call grpc.health.v1.Health/Check '{"service": "readiness"}'
 expect '"name": "mnist-phoenix"' call veil.v1.Models/ListModels '{}'
 expect '"binding": "BINDING_UNIT"' call veil.v1.Models/DescribeModel '{"name": "mnist-csps"}'
 VEIL_TOKEN=wrong expect Unauthenticated call veil.v1.Models/ListModels '{}'
 
-phoenix=$(model mnist-phoenix)
+# described EXPRESSION: JSON of an expression over the Phoenix model's description, which is `model`.
+described() {
+  call veil.v1.Models/DescribeModel '{"name": "mnist-phoenix"}' |
+    node -p "const { model } = JSON.parse(require('fs').readFileSync(0)); JSON.stringify($1)"
+}
+phoenix=$(described '{ name: model.name, version: model.version, plan: model.phoenix.plan }')
+keys=$(described model.phoenix.encryption.keys)
 upload=\"$(openssl rand -hex 16)\"
 key_set=\"$(openssl rand -hex 32)\"
 digest=\"$(head -c 8M /dev/zero | sha256sum | cut -c -64)\"
 upload_first_part() {
   {
-    echo "{\"header\": {\"model\": $phoenix, \"upload_id\": $upload, \"digest\": $digest}}"
+    echo "{\"header\": {\"model\": $phoenix, \"keys\": $keys, \"upload_id\": $upload, \"digest\": $digest}}"
     for _ in {1..16}; do echo "{\"chunk\": \"$(zeros 512K)\"}"; done
   } | grpcurl -d @ "$address" veil.v1.KeyExchange/UploadKeyPart
 }
 expect '{}' upload_first_part
 expect '"8388608"' call veil.v1.KeyExchange/GetKeySetStatus "{\"upload_id\": $upload}"
 expect 'Code: FailedPrecondition' call veil.v1.KeyExchange/CommitKeySet \
-  "{\"model\": $phoenix, \"upload_id\": $upload, \"key_set_id\": $key_set}"
+  "{\"model\": $phoenix, \"keys\": $keys, \"upload_id\": $upload, \"key_set_id\": $key_set}"
 expect '{}' call veil.v1.KeyExchange/DeleteKeySet "{\"upload_id\": $upload}"
 expect KEY_SET_STATE_ABSENT call veil.v1.KeyExchange/GetKeySetStatus "{\"upload_id\": $upload}"
 expect 'Code: FailedPrecondition' call veil.v1.PhoenixInference/Predict \
-  "{\"header\": {\"model\": $phoenix, \"key_set_id\": $key_set}}"
+  "{\"header\": {\"model\": $phoenix, \"key_sets\": [{\"id\": $key_set, \"keys\": $keys}]}}"
 expect '"tensor": "' call veil.v1.CspsInference/Infer \
   "{\"model\": $(model mnist-csps), \"frames\": [{\"id\": 7, \"tensor\": \"$(zeros $((2 * 28 * 28)))\"}]}"
 
@@ -71,9 +77,10 @@ expect '"tensor": "' call veil.v1.CspsInference/Infer \
 python_client() { PYTHONPATH=$scratch "$venv/bin/python" training/clients/csps.py "$address" "$@"; }
 # Under `unit` the answer depends a little on the secret, so each digit goes nine times and the most votes win.
 commonest() { sort | uniq -c | sort -k2,2 -k1,1nr | awk '!seen[$2]++ { print $2, $3 }'; }
-vote() { python_client "examples/heads/$1.onnx" $(for _ in {1..9}; do echo examples/digits/?.png; done) | commonest; }
+vote() { python_client "examples/heads/$1.onnx" $(for _ in {1..9}; do echo examples/digits/?.png; done) "${@:2}" | commonest; }
 right=$(for digit in {0..9}; do echo "examples/digits/$digit.png $digit"; done)
-expect "$right" vote mnist-csps
+expect 'unit binding' python_client examples/heads/mnist-csps.onnx examples/digits/7.png
+expect "$right" vote mnist-csps --accept-leak
 expect "$right" vote mnist-csps-phase
 
 echo "clients: $passed passed, 0 failed"

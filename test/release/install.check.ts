@@ -69,7 +69,7 @@ describe('the tarball, with --ignore-scripts', () => {
   test('runs the demo on its prebuilt add-on', async () => {
     expect(await doctor(app, NO_COMPILER)).toMatchObject({ evaluator: 'native', models: null })
     const output = await app.run(`${NO_COMPILER} ${VEIL} demo ${EXAMPLES}/digits/7.png`)
-    expect(output).toMatch(/certified 7.*predicted 7.*predicted 7/s)
+    expect(output).toMatch(/certified 7.*predicted 7/s)
   })
 
   test('has types, and loads from ESM and CommonJS', () => expectUsable(app, 'veil-inference/sdk'))

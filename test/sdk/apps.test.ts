@@ -11,7 +11,7 @@ import { scoresModel } from '../support/models.js'
 import { modelsFolder, newClient, newFolder, runNode, startServer, webFor } from '../support/server.js'
 
 const csps = doublingModel('csps')
-const models = saveCspsModels(await modelsFolder(await scoresModel()), csps)
+const models = saveCspsModels(await modelsFolder(await scoresModel({ plans: ['one-round'] })), csps)
 const server = await startServer(models, { flags: webFor() })
 
 const app = newFolder()

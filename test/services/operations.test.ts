@@ -82,7 +82,7 @@ test('takes a new version, which the SDK follows, and frees the old one', async 
   const best = async () => (await scores.predict(Float32Array.of(1, 0, 0, 0))).scores[0]
   expect(await best()).toBeCloseTo(1, 2)
   const doubled = await scoresModel({ gain: 2 })
-  const unloaded = await change(() => saveModel(doubled, models), 'models unloaded')
+  const unloaded = await change(() => saveModel(doubled, models, { replace: true }), 'models unloaded')
   expect(unloaded.models).toEqual([`scores@${keys.model.version}`])
   await vi.waitFor(() => wire.ask(Models.DescribeModel, doubled.description), { timeout: 60_000 })
   expect(await best()).toBeCloseTo(2, 2)

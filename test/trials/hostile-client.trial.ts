@@ -64,12 +64,15 @@ test('a stranger that opens calls and never reads their refusals is no longer re
     return { 'calls sent until the server stopped reading': count }
   }))
 
-test('a stranger that pings and never reads is dropped, or no longer read', () =>
+test('a stranger that pings and never reads is dropped', () =>
   underAbuse(async (open) => {
     const client = await open()
     client.socket.pause()
     const pings = await flood(client, 500_000, () => client.socket.ping(Buffer.alloc(125)))
-    expect(pings).toBeLessThan(500_000)
+    // A paused socket may not notice its end.
+    client.socket.resume()
+    await eventually(() => client.socket.readyState === client.socket.CLOSED)
+    expect(await client.closed, 'ended without a close frame').toBe(1006)
     return { pings }
   }))
 
