@@ -2,14 +2,9 @@ import { defineConfig } from 'vitest/config'
 import { adapters } from './test/support/adapters.js'
 
 /** They plan many networks, bundle apps, or sit out real timeouts. `npm run test:long` runs them, and so does CI. */
-const LONG = [
-  'cli/playground-pictures',
-  'compiler/graphs',
-  'sdk/apps',
-  'sdk/csps-live',
-  'sdk/links',
-  'compiler/planner',
-].map((name) => `test/${name}.test.ts`)
+const LONG = ['compiler/graphs', 'sdk/apps', 'sdk/csps-live', 'sdk/links', 'compiler/planner'].map(
+  (name) => `test/${name}.test.ts`,
+)
 
 export default defineConfig({
   resolve: adapters,

@@ -2,19 +2,19 @@
 import { readFileSync } from 'node:fs'
 import { Command, CommanderError } from 'commander'
 import { messageOf } from '../common/errors.js'
-import { isSystemError } from '../common/files.js'
 import { packagePath } from '../common/paths.js'
 import { compileCommand } from './commands/compile.js'
 import { demoCommand } from './commands/demo.js'
 import { doctorCommand } from './commands/doctor.js'
 import { evaluateCommand } from './commands/evaluate.js'
 import { keysCommand } from './commands/keys.js'
+import { migrateCommand } from './commands/migrate.js'
 import { modelsCommand } from './commands/models.js'
 import { playgroundCommand } from './commands/playground.js'
 import { predictCommand } from './commands/predict.js'
 import { serveCommand } from './commands/serve.js'
 import { BAD_USAGE, exitStatusOf } from './exit-status.js'
-import { note } from './terminal.js'
+import { exitOnOutputError, note } from './terminal.js'
 
 const { version, description } = JSON.parse(readFileSync(packagePath('package.json'), 'utf8'))
 const program = new Command('veil').description(description).version(version)
@@ -23,6 +23,7 @@ for (const command of [
   serveCommand,
   predictCommand,
   evaluateCommand,
+  migrateCommand,
   modelsCommand,
   keysCommand,
   demoCommand,
@@ -38,8 +39,7 @@ function throwOnBadUsage(command: Command): void {
 }
 throwOnBadUsage(program)
 
-// A reader such as `head` may leave early.
-process.stdout.on('error', (error) => process.exit(isSystemError(error, 'EPIPE') ? 0 : 1))
+process.stdout.on('error', exitOnOutputError)
 
 try {
   await program.parseAsync()

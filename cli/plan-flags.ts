@@ -9,9 +9,10 @@ export interface PlanFlags {
 }
 
 export function planOption(): Option {
-  return new Option('--plan <name>', "for Phoenix: insist on this plan (default: the model's first)")
-    .choices(PLAN_NAMES)
-    .conflicts('head')
+  return new Option(
+    '--plan <name>',
+    "for Phoenix: insist on this plan (default: the model's first)",
+  ).conflicts('head')
 }
 
 export function parsePlans(text: string): PlanName[] {

@@ -1,11 +1,13 @@
 import { columnOf, encodedWidth, hasCategories } from '../common/models/columns.js'
 import {
+  type CertificateSettings,
   type Column,
   featureCount,
   type InputDescription,
   type Link,
+  MAX_CLASSES,
+  MAX_RESULT_VALUES,
   MODEL_NAME,
-  PLAN_NAMES,
   type PlanName,
   parseDescription,
 } from '../common/models/description.js'
@@ -14,16 +16,18 @@ import { validateProgram } from '../engine/program/validate.js'
 import { calibrate } from './calibrate/calibration.js'
 import { compileActivations, DEFAULT_FIDELITY } from './calibrate/fidelity.js'
 import { inputBounds, type StatedRange, stepOf } from './calibrate/input-range.js'
+import { Observer } from './calibrate/observer.js'
 import { performanceOf } from './calibrate/performance.js'
+import { Runner } from './calibrate/runner.js'
 import { type Datum, type Survey, survey } from './calibrate/survey.js'
-import { Watcher } from './calibrate/watcher.js'
 import type { Graph } from './graph/graph.js'
 import { classCount, inputWidth } from './graph/network.js'
 import type { ImportedModel } from './import/import.js'
 import { withoutIgnored } from './passes/ignore.js'
-import { sketchOf } from './plan/brief.js'
+import { withViolationCharged } from './plan/cheon.js'
 import { assertFeasible, planModel } from './plan/index.js'
-import { TARGETS } from './plan/targets.js'
+import { PROFILES, type Profile } from './plan/profiles.js'
+import { sketchOf } from './plan/spec.js'
 import { type CertificateRequest, demand, settleCertificate } from './settings.js'
 import type { CompiledModel } from './store/model.js'
 import type { PlanSummary } from './summary/summary.js'
@@ -53,39 +57,68 @@ export interface CompileOptions extends Pick<ImportedModel, 'network' | 'within'
 
 type Features = Pick<InputDescription, 'shape' | 'features' | 'columns'>
 
-export async function compile(
-  options: CompileOptions,
-): Promise<{ model: CompiledModel; summary: PlanSummary }> {
-  const { name, onProgress, plans = ['light', 'one-round'], fidelity = DEFAULT_FIDELITY } = options
+interface Compilation {
+  readonly model: CompiledModel
+  readonly summary: PlanSummary
+}
+
+/** The options with their defaults, checked. */
+interface Settings {
+  readonly labels: readonly string[]
+  readonly features: Features
+  readonly fidelity: number
+  readonly certificate?: CertificateSettings
+  readonly profiles: readonly Profile[]
+}
+
+export async function compile(options: CompileOptions): Promise<Compilation> {
+  const settings = settingsOf(options)
+  options.onProgress?.('Checking its cost')
+  assertFeasible(sketchOf(options.network, settings.certificate), settings.profiles)
+  const runner = await Runner.open(options.network)
+  return calibrateAndPlan(options, settings, runner).finally(() => runner.close())
+}
+
+function settingsOf(options: CompileOptions): Settings {
+  const { plans, fidelity = DEFAULT_FIDELITY } = options
   const labels = options.labels ?? numberedLabels(options.network)
-  const isRegression = labels.length === 0
   const features = featuresOf(options)
   checkOptions({ ...options, labels, fidelity }, features)
   const certificate =
     options.certificate &&
     settleCertificate(options.certificate, featureCount(features.shape), features.columns)
-  const targets = PLAN_NAMES.filter((plan) => plans.includes(plan)).map((plan) => TARGETS[plan])
-  onProgress?.('Checking its cost')
-  assertFeasible(sketchOf(options.network, certificate), targets)
+  const profiles = Object.values(PROFILES).filter(({ name }) => plans?.includes(name) ?? true)
+  return { labels, features, fidelity, certificate, profiles }
+}
 
-  const first = new Watcher(options.network)
+async function calibrateAndPlan(
+  options: CompileOptions,
+  settings: Settings,
+  runner: Runner,
+): Promise<Compilation> {
+  const { name, onProgress } = options
+  const { labels, features, fidelity, profiles } = settings
+  const isRegression = labels.length === 0
+  const first = new Observer(options.network, runner)
   const seen = await survey(first, features, options.calibration, (done) => onProgress?.('Reading', done))
   const described = { ...features, ...inputBounds(seen, features, options.inputRange) }
   const input = forFairness(described, seen, options.certificate)
   const ignores = input.columns?.some(({ isIgnored }) => isIgnored)
   const bounded = options.within?.(described) ?? options.network
   const original = ignores ? withoutIgnored(bounded, described, input, seen.sample) : bounded
-  const watcher = original === options.network ? first : new Watcher(original)
-  if (watcher !== first) await survey(watcher, input, [...seen.sample, ...seen.extremes])
-  const observed = calibrate(watcher, seen, input, certificate, (...counts) =>
+  const observer = original === options.network ? first : new Observer(original, runner)
+  if (observer !== first) await survey(observer, input, [...seen.sample, ...seen.extremes])
+  const observed = await calibrate(observer, seen, input, settings.certificate, (...counts) =>
     onProgress?.('Calibrating', ...counts),
   )
   onProgress?.('Choosing degrees')
-  const { network, observations, approximation } = compileActivations(original, observed, {
+  const { network, observations, approximation } = await compileActivations(original, runner, observed, {
     fidelity,
     isRegression,
-    certifies: certificate !== undefined,
+    certifies: settings.certificate !== undefined,
   })
+  const { calibration } = observations
+  const certificate = settings.certificate && withViolationCharged(settings.certificate, network, calibration)
 
   const link = certificate || isRegression ? undefined : options.link
   const about = {
@@ -95,8 +128,8 @@ export async function compile(
     input,
     ...(link && { link }),
   }
-  const brief = { original, network, calibration: observations.calibration, certificate, about }
-  const planning = planModel(brief, targets, {
+  const spec = { original, network, calibration, certificate, about }
+  const planning = planModel(spec, profiles, {
     bulk: options.bulk,
     onPlan: (plan) => onProgress?.(`Planning ${plan}`),
   })
@@ -112,8 +145,10 @@ export async function compile(
     ...planning,
     ...observations,
     approximation,
-    performance: performanceOf(first, described, seen.sample, isRegression),
-    performanceIgnoring: ignores ? performanceOf(watcher, input, seen.sample, isRegression) : undefined,
+    performance: await performanceOf(first, described, seen.sample, isRegression),
+    performanceIgnoring: ignores
+      ? await performanceOf(observer, input, seen.sample, isRegression)
+      : undefined,
     stepless: [...asked.keys()].filter(
       (feature) => asked[feature] > 0 && hasCategories(columnOf(input, feature)),
     ),
@@ -160,6 +195,11 @@ function checkOptions(
   demand(
     !features || features.length === inputs,
     `There are ${features?.length} feature names, and the network takes ${inputs}.`,
+  )
+  const mostOutputs = labels.length > 0 ? MAX_CLASSES : MAX_RESULT_VALUES
+  demand(
+    network.width <= mostOutputs,
+    `The network has ${network.width} outputs, and the limit is ${mostOutputs}.`,
   )
   demand(fidelity > 0 && fidelity <= 1, `The fidelity must be above 0 and at most 1, and is ${fidelity}.`)
 }

@@ -7,6 +7,7 @@ import { classCount } from '../../compiler/graph/network.js'
 import type { ImportedModel } from '../../compiler/import/import.js'
 import { byFeature, parseInputRange } from '../feature-flags.js'
 import { addFileFlags } from '../file-flags.js'
+import { assertPathsExist } from '../files/paths.js'
 import { type ReadOptions, refusal } from '../files/sample.js'
 import { listed } from '../files/table/names.js'
 import { parseCount, parseNames, parseNumber } from '../flag-values.js'
@@ -33,6 +34,7 @@ interface CompileFlags extends NoiseFlags, ReadOptions {
   readonly bulk: boolean
   readonly plans?: PlanName[]
   readonly fidelity?: number
+  readonly replace?: boolean
   readonly json?: boolean
   readonly printPasses?: boolean
 }
@@ -84,29 +86,27 @@ export function compileCommand(): Command {
       'the values that an input may take, or COLUMN=MIN:MAX,…; pixels are scaled to it',
       parseInputRange,
     )
-    .option(
-      '--plans <names>',
-      'which of light, one-round and classic to write (default: all that fit)',
-      parsePlans,
-    )
+    .option('--plans <names>', 'which of light and one-round to write (default: all that fit)', parsePlans)
     .option(
       '--fidelity <share>',
       "of inputs that must keep the original's class when activations become polynomials (default: 0.999)",
       parseNumber,
     )
     .option('--no-bulk', 'write no plans that take many inputs in one call')
+    .option('--replace', 'delete the version that the folder holds, instead of keeping it beside the new one')
     .option('--json', 'print the plans as one JSON object')
     .option('--print-passes', 'print the graph after each pass, and the programs, to standard error')
   return addFileFlags(command).action(runCompile)
 }
 
 async function runCompile(path: string, flags: CompileFlags): Promise<void> {
+  await assertPathsExist([path, flags.calibration])
   const { importOnnx } = await import('../../compiler/import/import.js')
   const { checkAgainstRuntime } = await import('../../compiler/import/check.js')
   const { openCalibration } = await import('../files/calibration.js')
   const { labelOf } = await import('../files/examples.js')
   const { compile, numberedLabels } = await import('../../compiler/compile.js')
-  const { saveModel } = await import('../../compiler/store/save.js')
+  const { keptVersions, saveModel } = await import('../../compiler/store/save.js')
   const { summaryFigures } = await import('../../compiler/summary/summary.js')
   const { describePlans } = await import('../../compiler/summary/describe.js')
   const { describePasses } = await import('../../compiler/summary/passes.js')
@@ -158,13 +158,18 @@ async function runCompile(path: string, flags: CompileFlags): Promise<void> {
       bar.update(done, total)
     },
   }).finally(bar.stop)
-  const directory = await saveModel(model, flags.out).catch((cause) => {
+  const directory = await saveModel(model, flags.out, { replace: flags.replace }).catch((cause) => {
     if (cause instanceof VeilError) throw cause
     throw new VeilError('INVALID_ARGUMENT', `Cannot write to ${flags.out}: ${messageOf(cause)}`, { cause })
   })
-  if (flags.printPasses) for (const line of describePasses(summary).split('\n')) note(line)
+  if (flags.printPasses) for (const line of describePasses(imported.graph, summary).split('\n')) note(line)
   if (flags.json) print(JSON.stringify({ ...summaryFigures(summary), directory }))
   else for (const line of [...describePlans(summary).split('\n'), '', `Wrote ${directory}`]) print(line)
+  const kept = await keptVersions(flags.out, name)
+  if (kept.length > 0)
+    note(
+      `Note: earlier versions are still served from ${kept.join(', ')}. Delete each once no client pins it.`,
+    )
   if (folders) note(`Note: the classes are taken from the folders, in this order: ${listed(labels)}.`)
   for (const remark of remarksOn({ ...flags, reveal }, imported, model.description.input))
     note(`Note: ${remark}`)

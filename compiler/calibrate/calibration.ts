@@ -10,17 +10,18 @@ import {
 } from '../../common/models/description.js'
 import { classOf } from '../../common/models/verdict.js'
 import { seededRandom } from '../../engine/math/random.js'
-import { largest, mean, spaced } from '../../engine/math/vectors.js'
+import { largest, mean, spaced, tabulate } from '../../engine/math/vectors.js'
 import { drawNoise } from '../../engine/smoothing.js'
 import { leadOf, spreadOf } from '../graph/exact.js'
 import { activationsOf, type Node } from '../graph/graph.js'
 import type { PlainNetwork } from '../graph/network.js'
 import { type Extent, magnitudesOf, type Ranges } from '../passes/approximate.js'
-import type { Calibration } from '../plan/brief.js'
+import type { Calibration } from '../plan/spec.js'
 import { demand } from '../settings.js'
 import { extremeValues, visitCorners } from './corners.js'
+import type { Observer } from './observer.js'
+import { inTurn } from './runner.js'
 import { EXTREME_COUNT, type Survey } from './survey.js'
-import type { Watcher } from './watcher.js'
 
 /** Noise is drawn once and shared between inputs. */
 const DRAW_COUNT = 1024
@@ -31,7 +32,7 @@ const ROW_COUNT = 256
 const TRIAL_COUNT = 256
 /** A step errs rarely and by much, so it takes more inputs to see how often. */
 const STEP_TRIAL_COUNT = 4000
-/** Of the watcher's budget, for each degree that is tried. */
+/** Of the observer's budget, for each degree that is tried. */
 const TRIAL_SHARE = 1 / 16
 
 export interface Observations {
@@ -46,18 +47,18 @@ export interface Observations {
 }
 
 /** What the data shows and, for a table, the same with the corners of its input range. */
-export function calibrate(
-  watcher: Watcher,
+export async function calibrate(
+  observer: Observer,
   seen: Survey,
   input: InputDescription,
   certificate: CertificateSettings | undefined,
   onProgress?: (done: number, total: number) => void,
-): { typical: Observations; whole?: Observations } {
-  const { network, affordable, affordableCopies } = watcher
+): Promise<{ typical: Observations; whole?: Observations }> {
+  const { network, affordable, affordableCopies } = observer
   const [sample, extremes] = [seen.sample, seen.extremes].map((data) =>
     data.map((datum) => encodeRow(input, datum.input)),
   )
-  const hasSteps = watcher.gaps.size > 0
+  const hasSteps = observer.gaps.size > 0
   const isTable = hasSteps || input.features || input.columns
   const silence = new Float64Array(0)
   const noise = certificate
@@ -73,33 +74,33 @@ export function calibrate(
   const draws = noise.map((draw) => network.perturbation(draw))
 
   const drawsForEach = draws.slice(0, Math.ceil(affordableCopies / 4 / EXTREME_COUNT))
-  for (const extreme of extremes) watcher.copies(extreme, drawsForEach)
+  for (const extreme of extremes) await observer.copies(extreme, drawsForEach)
   let roughest = { input: extremes[0], spread: 0 }
   for (const row of isTable ? pushedToBounds(seen, input) : []) {
-    const spread = spreadOf(watcher.copies(row, draws.slice(0, DRAWS_PER_INPUT / 8))[0])
+    const spread = spreadOf((await observer.copies(row, draws.slice(0, DRAWS_PER_INPUT / 8)))[0])
     if (spread > roughest.spread) roughest = { input: row, spread }
   }
 
   const tries = Math.min(certificate?.samples ?? 1, DRAWS_PER_INPUT)
   const rank = certificate ? Math.ceil((tries * certificate.votesNeeded) / certificate.samples) - 1 : 0
   const rows = spaced(sample, affordableCopies / tries)
-  const leads = rows.map((row, index) => {
+  const leads = await inTurn(rows, async (row, index) => {
     const own = Array.from({ length: tries }, (_, draw) => draws[(index * (tries + 1) + draw) % draws.length])
-    const voters = watcher.copies(row, own)
+    const voters = await observer.copies(row, own)
     const top = classOf(mean(voters))
     const falling = voters.map((logits) => leadOf(logits, top)).sort((a, b) => b - a)
     onProgress?.(index + 1, rows.length)
     return { certifying: falling[rank], drawn: leadOf(voters[0], classOf(voters[0])) }
   })
   const trialCount = Math.min(hasSteps ? STEP_TRIAL_COUNT : TRIAL_COUNT, affordable * TRIAL_SHARE)
-  const trials = spaced(sample, trialCount).map((row, index) => {
+  const trials = await inTurn(spaced(sample, trialCount), async (row, index) => {
     // Noise moves values off the thresholds that the data sits on, so steps are tried both ways.
     const draw = hasSteps && index % 2 ? silence : noise[index % noise.length]
-    const noisy = Float64Array.from(row, (value, feature) => value + (draw[feature] ?? 0))
-    return { input: noisy, logits: watcher.logits(noisy), isNoisy: draw !== silence }
+    const noisy = tabulate(row.length, (feature) => row[feature] + (draw[feature] ?? 0))
+    return { input: noisy, logits: await observer.logits(noisy), isNoisy: draw !== silence }
   })
 
-  const { extents, gaps, spread } = watcher
+  const { extents, gaps, spread } = observer
   demand(
     !certificate || spread > 0,
     'The network gives every class the same logit on all calibration inputs.',
@@ -111,7 +112,7 @@ export function calibrate(
       magnitudesOf(extents.get(operands[0]) as Extent),
     ),
     spread,
-    logitRange: [watcher.lowest, watcher.highest],
+    logitRange: [observer.lowest, observer.highest],
     certifyingLeads: leads.map(({ certifying }) => certifying),
     drawnLeads: leads.map(({ drawn }) => drawn),
     probes: [extremes[0], ...sample.slice(0, PROBE_COUNT / 2), roughest.input, ...extremes.slice(1)].slice(
@@ -126,15 +127,17 @@ export function calibrate(
   if (!isTable) return { typical: { trials, ranges, calibration } }
 
   const before = new Map(Array.from(extents, ([map, extent]) => [map, structuredClone(extent)]))
-  const corners = visitCorners(watcher, input)
-  const widest = largest(corners.flatMap((row) => watcher.copies(row, drawsForEach).map(spreadOf)))
+  const corners = await visitCorners(observer, input)
+  const widest = largest(
+    (await inTurn(corners, (row) => observer.copies(row, drawsForEach))).flat().map(spreadOf),
+  )
   const corner = { input: corners[0], spread: widest }
   return {
     typical: { trials, ranges: { ...ranges, extents: before }, calibration },
     whole: {
       trials,
       ranges,
-      calibration: { ...calibration, logitRange: [watcher.lowest, watcher.highest], corner },
+      calibration: { ...calibration, logitRange: [observer.lowest, observer.highest], corner },
     },
   }
 }

@@ -5,7 +5,8 @@ import { featureCount, forFeature, type InputDescription } from '../../common/mo
 import { seededRandom } from '../../engine/math/random.js'
 import { leastBy, spaced } from '../../engine/math/vectors.js'
 import { spreadOf } from '../graph/exact.js'
-import type { Watcher } from './watcher.js'
+import type { Observer } from './observer.js'
+import { inTurn } from './runner.js'
 
 const RANDOM_CORNERS = 1024
 const CLIMBS = 8
@@ -26,13 +27,14 @@ export function extremeValues(input: InputDescription): number[][] {
 }
 
 /**
- * Shows the watcher the corners that matter, and gives those with the widest logits, encoded. The first layer's
+ * Shows the observer the corners that matter, and gives those with the widest logits, encoded. The first layer's
  * extremes are exact, since each column adds its own part to a unit. Those of later layers are searched for.
  */
-export function visitCorners(watcher: Watcher, input: InputDescription): Float32Array[] {
-  const { network, affordable } = watcher
+export async function visitCorners(observer: Observer, input: InputDescription): Promise<Float32Array[]> {
+  const { network, affordable } = observer
   const choices = extremeValues(input)
-  const spreadAt = (row: Float32Array): number => spreadOf(watcher.logits(encodeRow(input, row)))
+  const spreadAt = async (row: Float32Array): Promise<number> =>
+    spreadOf(await observer.logits(encodeRow(input, row)))
 
   const start = Float32Array.from(choices, ([first]) => first)
   const layers = choices.map((values, feature) =>
@@ -51,12 +53,12 @@ export function visitCorners(watcher: Watcher, input: InputDescription): Float32
       (word, feature) => choices[feature][word % choices[feature].length],
     ),
   )
-  const widest = [...units.flatMap((unit) => [furthest(unit, 1), furthest(unit, -1)]), ...drawn]
-    .map((row) => ({ row, spread: spreadAt(row) }))
-    .sort((a, b) => b.spread - a.spread)
+  const corners = [...units.flatMap((unit) => [furthest(unit, 1), furthest(unit, -1)]), ...drawn]
+  const widest = await inTurn(corners, async (row) => ({ row, spread: await spreadAt(row) }))
+  widest.sort((a, b) => b.spread - a.spread)
 
   const climbs = Math.min(CLIMBS, affordable / 2 / MOST_SWEEPS / choices.flat().length)
-  const climbed = widest.slice(0, CLIMBS).map((best, index) => {
+  const climbed = await inTurn(widest.slice(0, CLIMBS), async (best, index) => {
     for (
       let sweep = 0, earlier = -1;
       index < climbs && sweep < MOST_SWEEPS && best.spread > earlier;
@@ -66,7 +68,7 @@ export function visitCorners(watcher: Watcher, input: InputDescription): Float32
       for (const [feature, values] of choices.entries()) {
         for (const value of values) {
           const row = best.row.with(feature, value)
-          const spread = spreadAt(row)
+          const spread = await spreadAt(row)
           if (spread > best.spread) Object.assign(best, { row, spread })
         }
       }

@@ -3,12 +3,13 @@
 
 import { classOf } from '../../common/models/verdict.js'
 import { deviationOf, largest, sum } from '../../engine/math/vectors.js'
+import { leadNearSplits, STEP_STAGES, stepResolution } from '../circuits/step.js'
 import { classLogits, leadOf } from '../graph/exact.js'
 import type { Graph } from '../graph/graph.js'
 import { PlainNetwork } from '../graph/network.js'
 import { approximate, DEGREES, needsApproximation } from '../passes/approximate.js'
-import { leadForBlends, STEP_STAGES, stepResolution } from '../passes/steps.js'
 import type { Observations } from './calibration.js'
+import { inTurn, type Runner } from './runner.js'
 
 export const DEFAULT_FIDELITY = 0.999
 const NEGLIGIBLE_FIDELITY = 0.0002
@@ -38,20 +39,26 @@ interface Goal {
 }
 
 /** For the whole input range, unless the wider polynomials would cost fidelity. A split has too thin a margin for less. */
-export function compileActivations(
+export async function compileActivations(
   original: Graph,
+  runner: Runner,
   { typical, whole }: { typical: Observations; whole?: Observations },
   goal: Goal,
-): Compiled {
-  const wide = whole && compileFor(original, whole, goal)
+): Promise<Compiled> {
+  const wide = whole && (await compileFor(original, runner, whole, goal))
   const fidelityOf = ({ approximation }: Compiled): number =>
     Math.min(goal.fidelity, approximation?.fidelity ?? 1)
   if (wide && (fidelityOf(wide) === goal.fidelity || whole.ranges.gaps.size > 0)) return wide
-  const narrow = compileFor(original, typical, goal)
+  const narrow = await compileFor(original, runner, typical, goal)
   return wide && fidelityOf(narrow) - fidelityOf(wide) < NEGLIGIBLE_FIDELITY ? wide : narrow
 }
 
-function compileFor(original: Graph, observations: Observations, goal: Goal): Compiled {
+async function compileFor(
+  original: Graph,
+  runner: Runner,
+  observations: Observations,
+  goal: Goal,
+): Promise<Compiled> {
   const { ranges, trials, calibration } = observations
   if (!needsApproximation(original)) return { network: approximate(original, ranges, 0), observations }
   // A class changes where its lead is under the error, and the error goes against it.
@@ -63,7 +70,9 @@ function compileFor(original: Graph, observations: Observations, goal: Goal): Co
   for (let rung = 0; ; rung++) {
     const network = approximate(original, ranges, DEGREES[rung])
     const plain = new PlainNetwork(network)
-    const errors = trials.map(({ input, logits }) => errorOf(logits, classLogits(plain.logits(input))))
+    const errors = await inTurn(trials, async ({ input, logits }) =>
+      errorOf(logits, classLogits(await runner.logits(plain, input))),
+    )
     const total = sum(errors.map(({ lead, logit }) => (goal.isRegression ? logit : lead)))
     // Many rows can share a value beside a threshold, which the estimate does not see. Steps have trials enough to count.
     const counted = errors.filter((_, at) => hasSteps && !goal.isRegression && !trials[at].isNoisy)
@@ -75,7 +84,7 @@ function compileFor(original: Graph, observations: Observations, goal: Goal): Co
     const compiled = { network, observations, approximation }
     if (splitResolution && goal.certifies) {
       // A finer split keeps more classes, but its noise costs certificates.
-      const loss = 1 - fidelity + 2 * lossForError * leadForBlends(logitError, splitResolution)
+      const loss = 1 - fidelity + 2 * lossForError * leadNearSplits(logitError, splitResolution)
       if (best && best.loss < loss) return best.compiled
       best = { compiled, loss }
     }

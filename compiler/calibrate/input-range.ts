@@ -1,7 +1,7 @@
 // The values that a client may send: what calibration saw, and an allowance for what it did not.
 
 import { columnOf, OTHER } from '../../common/models/columns.js'
-import type { InputDescription } from '../../common/models/description.js'
+import { type InputDescription, MAX_SLOTS } from '../../common/models/description.js'
 import { isFlat } from '../../common/models/input.js'
 import { sum } from '../../engine/math/vectors.js'
 import { demand } from '../settings.js'
@@ -38,7 +38,7 @@ export function inputBounds(
       : observed[0] >= 0 && observed[1] <= 1
         ? ([0, 1] as const)
         : // A pixel that happened to stay dark may take any value that another took.
-          !isFlat(input.shape) && widened(observed, [0, 0])
+          (!isFlat(input.shape) || numbers.length > MAX_SLOTS) && widened(observed, [0, 0])
   if (shared && !own && !input.columns) return { min: [shared[0]], max: [shared[1]] }
 
   const ranges = least.values.map((low, feature): Range => {

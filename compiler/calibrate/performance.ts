@@ -4,10 +4,11 @@ import { encodeRow } from '../../common/models/columns.js'
 import type { InputDescription } from '../../common/models/description.js'
 import { classOf } from '../../common/models/verdict.js'
 import { deviationOf, largest, spaced, sum } from '../../engine/math/vectors.js'
+import type { Observer } from './observer.js'
+import { inTurn } from './runner.js'
 import type { Datum } from './survey.js'
-import type { Watcher } from './watcher.js'
 
-/** Of the watcher's budget. */
+/** Of the observer's budget. */
 const BUDGET_SHARE = 1 / 8
 
 /** Each beside what a constant answer gets. */
@@ -17,17 +18,17 @@ export type Performance = { readonly inputs: number; readonly baseline: number }
 )
 
 /** Undefined unless every input has a label. */
-export function performanceOf(
-  { network, affordable }: Watcher,
+export async function performanceOf(
+  { network, affordable, runner }: Observer,
   input: InputDescription,
   sample: readonly Datum[],
   isRegression: boolean,
-): Performance | undefined {
+): Promise<Performance | undefined> {
   const data = spaced(sample, affordable * BUDGET_SHARE)
   const labels = data.flatMap(({ label }) => label ?? [])
   const { length: inputs } = data
   if (labels.length < inputs || (isRegression && network.graph.width > 1)) return undefined
-  const outputs = data.map((datum) => network.logits(encodeRow(input, datum.input)))
+  const outputs = await inTurn(data, (datum) => runner.logits(network, encodeRow(input, datum.input)))
   if (isRegression) {
     const rmse = Math.sqrt(sum(outputs.map(([value], at) => (value - labels[at]) ** 2)) / inputs)
     return { inputs, rmse, baseline: deviationOf(labels) }

@@ -5,9 +5,11 @@ import { featureCount, type InputDescription } from '../../common/models/descrip
 import { seededRandom } from '../../engine/math/random.js'
 import { spreadOf } from '../graph/exact.js'
 import { demand } from '../settings.js'
-import type { Watcher } from './watcher.js'
+import type { Observer } from './observer.js'
 
 const SAMPLE_SIZE = 4000
+/** The sample of large inputs is smaller, so that it stays within 256 MiB. */
+const SAMPLE_VALUES = 2 ** 26
 export const EXTREME_COUNT = 64
 
 export interface Datum {
@@ -35,7 +37,7 @@ export interface Survey {
 }
 
 export async function survey(
-  watcher: Watcher,
+  observer: Observer,
   description: Pick<InputDescription, 'shape' | 'columns'>,
   data: AsyncIterable<Datum> | Iterable<Datum>,
   onProgress?: (done: number) => void,
@@ -45,6 +47,7 @@ export async function survey(
   const [least, greatest] = [1, -1].map(
     (sign): Reach => ({ values: new Array(features).fill(sign * Number.POSITIVE_INFINITY), names: [] }),
   )
+  const sampleSize = Math.min(SAMPLE_SIZE, Math.ceil(SAMPLE_VALUES / features))
   const sample: Datum[] = []
   let extremes: (Datum & { spread: number })[] = []
   let count = 0
@@ -59,7 +62,8 @@ export async function survey(
       if (input[feature] < least.values[feature]) extend(least, feature, input, name)
       if (input[feature] > greatest.values[feature]) extend(greatest, feature, input, name)
     }
-    const spread = count <= watcher.affordable ? spreadOf(watcher.ofData(encodeRow(description, input))) : -1
+    const spread =
+      count <= observer.affordable ? spreadOf(await observer.ofData(encodeRow(description, input))) : -1
     demand(Number.isFinite(spread), `${name} gives logits that are not finite.`)
     if (spread > (extremes[EXTREME_COUNT - 1]?.spread ?? -1)) {
       extremes = [...extremes, { input: input.slice(), spread }]
@@ -67,8 +71,8 @@ export async function survey(
         .slice(0, EXTREME_COUNT)
     }
     // Reservoir sampling
-    const place = count <= SAMPLE_SIZE ? count - 1 : random(1)[0] % count
-    if (place < SAMPLE_SIZE) sample[place] = { input: input.slice(), label }
+    const place = count <= sampleSize ? count - 1 : random(1)[0] % count
+    if (place < sampleSize) sample[place] = { input: input.slice(), label }
     onProgress?.(count)
   }
   demand(count > 0, 'The calibration data has no inputs.')

@@ -16,20 +16,20 @@ import {
 } from '../../engine/program/program.js'
 import { isSameScale } from '../../engine/program/validate.js'
 
-type Placement = Pick<Instruction, 'operands' | 'primes' | 'scale' | 'stage'>
+type Signature = Pick<Instruction, 'operands' | 'primes' | 'scale' | 'stage'>
 type Without<Each, Fields extends PropertyKey> = Each extends unknown ? Omit<Each, Fields> : never
 
 /** What an operation does. A key switch has no key yet, and a rotation may take several. */
 type Action =
-  | Without<Exclude<Instruction, { key: number }>, keyof Placement>
+  | Without<Exclude<Instruction, { key: number }>, keyof Signature>
   | { op: 'relinearize' }
   | { op: 'rotate'; step: number }
 
 /** Operands are ids, so that operations can be moved. */
-export type Operation = Action & Placement & { readonly id: number }
+export type Operation = Action & Signature & { readonly id: number }
 
-/** A program before its keys are chosen. */
-export type Draft = Omit<Program, 'instructions'> & { readonly operations: readonly Operation[] }
+/** A program before its keys are chosen. Its `results` are ids too. */
+export type Circuit = Omit<Program, 'instructions'> & { readonly operations: readonly Operation[] }
 
 export interface Value {
   readonly id: number
@@ -53,7 +53,7 @@ class Table<Item> {
 export class Assembler {
   /** Goes with what is written from now on. */
   stage: Stage = 'first layer'
-  private readonly operations = new Table<Action & Placement>()
+  private readonly operations = new Table<Action & Signature>()
   private readonly arrays = new Table<ArrayBufferView>()
   private readonly constants = new Table<Constant>()
   private readonly noise = new Table<NoiseSlots>()
@@ -65,8 +65,8 @@ export class Assembler {
   ) {}
 
   /** Leaves out what the result does not need. */
-  finish(result: Value, smoothing: Draft['smoothing']): Draft {
-    const needed = new Set([result.id])
+  finish(results: readonly Value[], smoothing: Circuit['smoothing']): Circuit {
+    const needed = new Set(results.map(({ id }) => id))
     const operations = this.operations.items.map((operation, id) => ({ ...operation, id }))
     for (const { id, operands } of operations.toReversed()) {
       if (needed.has(id)) for (const operand of operands) needed.add(operand)
@@ -75,6 +75,7 @@ export class Assembler {
       ...(this.rows > 1 && { rows: this.rows }),
       constants: this.constants.items,
       ...(smoothing && { smoothing }),
+      ...(results.length > 1 && { results: results.map(({ id }) => id) }),
       noise: this.noise.items,
       operations: operations.filter(({ id, op }) => needed.has(id) || op === 'input'),
     }
@@ -99,7 +100,7 @@ export class Assembler {
       primes,
       scale,
       stage: this.stage,
-    } satisfies Action & Placement
+    } satisfies Action & Signature
     return { id: this.operations.positionOf(operation, operation), primes, scale, isQuadratic: false }
   }
 

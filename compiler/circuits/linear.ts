@@ -2,7 +2,7 @@
 // The baby steps all rotate the operand, so they can be hoisted. The giant steps go by Horner's rule, so they are short.
 
 import type { Constant } from '../../engine/program/program.js'
-import type { Group } from '../passes/diagonals.js'
+import type { Group } from '../layout/schedule.js'
 import type { Assembler, Value } from './assembler.js'
 
 /**

@@ -1,4 +1,4 @@
-// The networks of release 0.1: linear maps in a row, each but the last followed by a polynomial of low degree.
+// A chain is linear maps in a row, each but the last followed by a polynomial of low degree.
 
 import { denseMatrix } from '../../engine/math/matrix.js'
 import { elementwise, type Graph, linear, type Node, node, nodesOf } from './graph.js'
@@ -18,7 +18,7 @@ export function chainOf(layers: readonly DenseLayer[]): Graph {
       const mapped = linear([values], { matrices: [denseMatrix(inputs, weights)], bias })
       return activation ? elementwise(mapped, { kind: 'powers', coefficients: activation }) : mapped
     },
-    node({ kind: 'input', width: layers[0].inputs }),
+    node({ kind: 'input', shape: [layers[0].inputs] }),
   )
 }
 

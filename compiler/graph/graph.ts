@@ -1,8 +1,11 @@
-// What every pass reads: typed tensors, and the nodes that compute them. A node never changes once it is made.
+// The compiler's graph: tensors with shapes, and the nodes that compute them. A node never changes once it is made.
 
+import { featureCount } from '../../common/models/description.js'
 import type { Matrix } from '../../engine/math/matrix.js'
 import type { Series } from '../math/chebyshev.js'
 import type { Formula } from '../math/formula.js'
+import type { Shape } from './shape.js'
+import type { Slide } from './sliding.js'
 
 /** The noisy copies of the input for which a tensor has a row each. */
 export interface Samples {
@@ -12,12 +15,21 @@ export interface Samples {
   readonly afterMean: boolean
 }
 
-/** Where the units of a convolution's tensor lie. No two have the same channel and site. */
+/** The place of each unit in an image or a sequence. No two have the same channel and site. */
 export interface Grid {
   /** Numbered from 0. */
   readonly channels: Int32Array
-  /** The pixel that each is centred on, which a stride does not move. The least is 0. */
+  /** The pixel or token that each is centred on, which a stride does not move. The least is 0. */
   readonly sites: Int32Array
+}
+
+/** The shaped nodes that were fused into one linear map. */
+export interface Body {
+  /** One for each of the map's operands, which it takes times that matrix's `columnGains`. */
+  readonly inputs: readonly Node[]
+  readonly output: Node
+  /** The map is the body without its biases, times these, plus the map's own bias. */
+  readonly gains: Float64Array
 }
 
 export interface Affine {
@@ -25,6 +37,13 @@ export interface Affine {
   readonly matrices: readonly Matrix[]
   readonly bias: Float64Array
   readonly grid?: Grid
+  readonly body?: Body
+}
+
+/** Values that broadcast to a node's shape, as in NumPy. */
+export interface Weights {
+  readonly shape: Shape
+  readonly values: ArrayLike<number>
 }
 
 /** `coefficients[k][unit]` multiplies the unit's k-th power. The degree is at least 2. */
@@ -45,7 +64,27 @@ export type Elementwise =
   | { readonly kind: 'chebyshev'; readonly series: Series; readonly compares?: boolean }
   | { readonly kind: 'shift'; readonly by: number }
 
+/** The linear operators of an imported network. The `fuse` pass merges each run of them into one `linear` node. */
+export type TensorOperator =
+  /** From [batch, channels, …image]. The kernel is [filters, channels of a group, …taps]. */
+  | { readonly kind: 'convolution'; readonly kernel: Weights; readonly slides: readonly Slide[] }
+  /** From [batch, channels, …image] to [batch, channels, …windows, taps]. A tap in the padding repeats another. */
+  | { readonly kind: 'unfold'; readonly slides: readonly Slide[] }
+  /** [stack, rows, inner] times weights of [stack, inner, columns]. */
+  | { readonly kind: 'matmul'; readonly weights: Weights }
+  /** The sum over each axis whose size becomes 1. */
+  | { readonly kind: 'reduce' }
+  | { readonly kind: 'broadcast' }
+  | { readonly kind: 'reshape' }
+  /** Unit i is unit `sources[i]` of the operands end to end, or 0 for −1. `isDense` gives up their grids. */
+  | { readonly kind: 'repack'; readonly sources: Int32Array; readonly isDense?: boolean }
+  | { readonly kind: 'scale'; readonly gain: Weights }
+  | { readonly kind: 'bias'; readonly bias: Weights }
+  /** Its operand is computed once here, and not again for each of the many nodes that read it. */
+  | { readonly kind: 'barrier' }
+
 type Operator =
+  | TensorOperator
   | { readonly kind: 'input' }
   /** `padding` is the value of slots that hold no output, for what follows to work on harmlessly. */
   | { readonly kind: 'linear'; readonly map: Affine; readonly padding: number }
@@ -65,7 +104,9 @@ type Operator =
 
 export type Node = Operator & {
   readonly operands: readonly Node[]
-  /** Values in a row. */
+  /** Of one input or one noisy sample. */
+  readonly shape: Shape
+  /** The units in that shape. */
   readonly width: number
   /** Absent for a single row. */
   readonly samples?: Samples
@@ -78,17 +119,23 @@ export type Graph = Node
 
 const ONE_ROW: readonly Node['kind'][] = ['mask', 'count', 'mean']
 
-/** Unless the operator says otherwise, a node has the type of its operands. */
+/** Unless the operator says otherwise, a node has the shape and the samples of its operands. */
 export function node<const Made extends Operator>(
-  operator: Made & Partial<Pick<Node, 'width' | 'samples'>>,
+  operator: Made & Partial<Pick<Node, 'shape' | 'samples'>>,
   ...operands: Node[]
 ): Made & Node {
   const samples = ONE_ROW.includes(operator.kind) ? undefined : operands.find((from) => from.samples)?.samples
-  return { width: operands[0]?.width, ...(samples && { samples }), ...operator, operands } as Made & Node
+  const { shape = operands[0].shape } = operator
+  return { ...(samples && { samples }), ...operator, shape, width: featureCount(shape), operands } as Made &
+    Node
 }
 
-export function linear(operands: readonly Node[], map: Affine, padding = 0): NodeOf<'linear'> {
-  return node({ kind: 'linear', map, padding, width: map.bias.length }, ...operands)
+export function linear(
+  operands: readonly Node[],
+  map: Affine,
+  { shape = [map.bias.length] as Shape, padding = 0 } = {},
+): NodeOf<'linear'> {
+  return node({ kind: 'linear', map, padding, shape }, ...operands)
 }
 
 export function elementwise(operand: Node, applied: Elementwise): Node {

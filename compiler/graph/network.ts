@@ -6,7 +6,7 @@ import { multiplyCount, multiplyVector } from '../../engine/math/matrix.js'
 import { sum } from '../../engine/math/vectors.js'
 import { applySeries } from '../math/chebyshev.js'
 import { applyFormula } from '../math/formula.js'
-import { type Affine, type Graph, type Node, type NodeOf, nodesOf } from './graph.js'
+import { type Affine, type Elementwise, type Graph, type Node, type NodeOf, nodesOf } from './graph.js'
 
 /** Sees what a linear map gave. */
 export type Watch = (map: Node, values: Float64Array) => void
@@ -53,24 +53,35 @@ function applyPowers(coefficients: readonly Float64Array[], values: Float64Array
   return result
 }
 
+export function applyElementwise(applied: Elementwise, x: Float64Array): Float64Array {
+  switch (applied.kind) {
+    case 'powers':
+      return applyPowers(applied.coefficients, x)
+    case 'chebyshev':
+      return applySeries(applied.series, x)
+    case 'formula':
+      return applyFormula(applied.formula, x)
+    case 'step':
+      return x.map((value) => Number(value > 0))
+    case 'shift':
+      return x.map((value) => value + applied.by)
+  }
+}
+
 export function applyNode(node: Node, operands: readonly Float64Array[]): Float64Array {
   const [x, other] = operands
   if (node.kind === 'linear') return applyAffine(node.map, operands)
   if (node.kind === 'product') return x.map((value, unit) => value * other[unit])
-  const applied = node.kind === 'elementwise' ? node.function : undefined
-  if (applied?.kind === 'powers') return applyPowers(applied.coefficients, x)
-  if (applied?.kind === 'chebyshev') return applySeries(applied.series, x)
-  if (applied?.kind === 'formula') return applyFormula(applied.formula, x)
-  if (applied?.kind === 'step') return x.map((value) => Number(value > 0))
+  if (node.kind === 'elementwise') return applyElementwise(node.function, x)
   throw new Error(`A network has no ${node.kind} node.`)
 }
 
 /** A network in plain arithmetic. */
 export class PlainNetwork {
   readonly inputs: number
-  private readonly first: NodeOf<'linear'>
+  readonly first: NodeOf<'linear'>
   /** The nodes after the first layer, with their operands' positions from it on. */
-  private readonly later: readonly { node: Node; operands: number[] }[]
+  readonly later: readonly { node: Node; operands: number[] }[]
 
   /** `dots` is for noise, which takes the most time where the input is wide. */
   constructor(

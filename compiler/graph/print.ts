@@ -8,9 +8,11 @@ function functionOf(applied: Elementwise): string {
   return `${applied.monic ? 'monic ' : ''}polynomial of degree ${applied.coefficients.length - 1}`
 }
 
-function typeOf({ samples, width }: Node): string {
-  if (!samples) return `[${width}]`
-  return `[${samples.afterMean ? 'mean + ' : ''}${samples.count} ${samples.draws}, ${width}]`
+function typeOf({ samples, shape, width }: Node): string {
+  // A leading size of 1 is the batch.
+  const sizes = width === 1 ? [1] : shape.slice(shape.findIndex((size) => size > 1))
+  const rows = samples ? [`${samples.afterMean ? 'mean + ' : ''}${samples.count} ${samples.draws}`] : []
+  return `[${[...rows, ...sizes].join(', ')}]`
 }
 
 /** One line for each node, with what a pass has found out about it. */

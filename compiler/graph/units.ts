@@ -52,10 +52,9 @@ function mapInUnits(
     rowGains: matrix.rowGains.map((gain, row) => gain / own.factor[row]),
     columnGains: matrix.columnGains.map((gain, column) => gain * read[at].factor[column]),
   }))
-  const shifted = applyAffine(
-    map,
-    read.map(({ offset }) => offset),
-  )
+  const offsets = read.map(({ offset }) => offset)
+  const shifted = offsets.some((offset) => offset.some(Boolean)) ? applyAffine(map, offsets) : map.bias
   const bias = tabulate(original.width, (row) => (shifted[row] - own.offset[row]) / own.factor[row])
-  return linear(operands, { ...map, matrices, bias })
+  const body = map.body && { ...map.body, gains: map.body.gains.map((gain, row) => gain / own.factor[row]) }
+  return linear(operands, { ...map, matrices, bias, ...(body && { body }) }, { shape: original.shape })
 }

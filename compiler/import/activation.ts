@@ -1,24 +1,26 @@
 // What a run of pointwise steps from one argument amounts to.
 
+import { broadcastValues } from '../graph/shape.js'
 import type { Formula } from '../math/formula.js'
 import type { Pointwise } from './pointwise.js'
-import { sizeOf, type Tensor } from './tensor.js'
+import { type Constant, isConstant, sizeOf, type Tensor } from './tensor.js'
 
 /** Up to this degree a polynomial is computed as it is, and each unit may have coefficients of its own. */
 const MAX_DEGREE = 4
+const ARITHMETIC = ['add', 'subtract', 'multiply', 'divide', 'power']
 
-/** For each power from 0, a coefficient for each cell. */
+/** For each power from 0, a coefficient for each unit. */
 type Powers = readonly Float64Array[]
 
 /** If they are a polynomial of degree 2 to `MAX_DEGREE`. */
 export function powersOf(steps: readonly Pointwise[], argument: Tensor): Powers | undefined {
+  if (!steps.every(({ primitive }) => primitive === undefined || ARITHMETIC.includes(primitive)))
+    return undefined
   const filled = (value: number): Float64Array => new Float64Array(sizeOf(argument.shape)).fill(value)
   const known = new Map<Tensor, Powers>([[argument, [filled(0), filled(1)]]])
   for (const step of steps) {
     const powersAt = (position: number): Powers =>
-      known.get(step.operands[position]) ?? [
-        Float64Array.from(step.broadcast(step.operands[position]) as number[]),
-      ]
+      known.get(step.operands[position]) ?? [broadcastValues(step.operands[position] as Constant, step.shape)]
     const powers = polynomialStep(step, powersAt, filled)
     if (!powers || powers.length > MAX_DEGREE + 1) return undefined
     known.set(step, powers)
@@ -61,7 +63,7 @@ function polynomialStep(
 
 function plus(a: Powers, b: Powers): Powers {
   const [long, short] = a.length >= b.length ? [a, b] : [b, a]
-  return long.map((terms, power) => terms.map((term, cell) => term + (short[power]?.[cell] ?? 0)))
+  return long.map((terms, power) => terms.map((term, unit) => term + (short[power]?.[unit] ?? 0)))
 }
 
 function times(a: Powers, b: Powers): Powers {
@@ -69,23 +71,26 @@ function times(a: Powers, b: Powers): Powers {
   const shifted = a.map(
     (factor, power): Powers => [
       ...new Array<Float64Array>(power).fill(zeros),
-      ...b.map((terms) => terms.map((term, cell) => term * factor[cell])),
+      ...b.map((terms) => terms.map((term, unit) => term * factor[unit])),
     ],
   )
   return shifted.reduce(plus)
 }
 
-/** If each of their constants is the same in every cell. */
+/** If each of their constants is the same in every unit. */
 export function formulaOf(steps: readonly Pointwise[], argument: Tensor): Formula | undefined {
   const formula: Formula = []
   const values = new Map<Tensor, { of: number }>([[argument, { of: 0 }]])
   for (const step of steps) {
-    const { primitive, variables } = step
-    const constants = step.operands.filter((operand) => !variables.includes(operand))
-    if (constants.some(({ cells }) => new Set(Array.from(cells)).size > 1)) return undefined
+    const { primitive } = step
+    const varies = ({ values: own }: Constant): boolean =>
+      Array.prototype.some.call(own, (value) => value !== own[0])
+    if (step.operands.filter(isConstant).some(varies)) return undefined
     // An unbounded Clip may say so with an infinity, which JSON cannot hold.
     const finite = (value: number): number => Math.max(-Number.MAX_VALUE, Math.min(Number.MAX_VALUE, value))
-    const operands = step.operands.map((operand) => values.get(operand) ?? finite(operand.cells[0] as number))
+    const operands = step.operands.map(
+      (operand) => values.get(operand) ?? finite((operand as Constant).values[0]),
+    )
     values.set(
       step,
       primitive ? { of: formula.push({ primitive, operands }) } : (operands[0] as { of: number }),

@@ -4,6 +4,7 @@ import { VeilError } from '../../common/errors.js'
 import { featureCount } from '../../common/models/description.js'
 import { openSession } from '../../common/onnx/runtime.js'
 import { PlainNetwork } from '../graph/network.js'
+import { gather } from '../graph/shape.js'
 import { fetching } from './fetching.js'
 import type { ImportedModel, NetworkSource } from './import.js'
 import { checkPipeline } from './pipeline/check.js'
@@ -51,10 +52,7 @@ async function runtimeLogits(
       const data = new Float32Array(batch * features)
       for (let i = 0; i < batch; i++) {
         const input = inputs[(rows.length + i) % inputs.length]
-        data.set(
-          order.map((feature) => input[feature]),
-          i * features,
-        )
+        data.set(gather(input, order), i * features)
       }
       const output = (await session.run({ data, shape: feedShape }, logits)).data
       const classes = output.length / batch

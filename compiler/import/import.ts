@@ -1,21 +1,27 @@
 // An ONNX file as a graph.
 
 import { messageOf, VeilError } from '../../common/errors.js'
-import { type Column, featureCount, type Link, MAX_SLOTS } from '../../common/models/description.js'
+import { type Column, featureCount, type Link, MAX_INPUT_VALUES } from '../../common/models/description.js'
 import { isFlat } from '../../common/models/input.js'
 import { type OnnxFile, readOnnxFile } from '../../common/onnx/file.js'
 import { DataType, inputsOf, type OnnxModel, type OnnxNode, shapeOf } from '../../common/onnx/protobuf.js'
-import { type Graph, node } from '../graph/graph.js'
-import { Algebra, isSum, unitOf } from './algebra.js'
-import { withOneFirstLayer } from './first-layer.js'
+import { sum } from '../../engine/math/vectors.js'
+import { type Graph, node, nodesOf } from '../graph/graph.js'
+import { multipliesIn } from '../graph/operators.js'
+import { indices, offsetsOf } from '../graph/shape.js'
+import { fuse, withOneFirstLayer } from '../passes/fuse.js'
 import { inlinedNodes } from './functions.js'
+import { assertWithin, MAX_MULTIPLIES, MAX_TRACED_UNITS } from './limits.js'
 import { RESHAPES } from './operators/shapes.js'
 import { importPipeline, isPipeline, type PipelineSource } from './pipeline/import.js'
 import { type Bounds, Table } from './pipeline/table.js'
-import { sizeOf, type Tensor, tabulate } from './tensor.js'
+import { rearrange } from './rearrange.js'
+import { isConstant, sizeOf, type Tensor, variable } from './tensor.js'
 import { trace } from './trace.js'
 
 export interface ImportedModel {
+  /** As the file has it, and with its linear operators fused. */
+  readonly graph: Graph
   readonly network: Graph
   /** Of trees: the same function, with each missing cell at a distance from the splits that suits its column's range. */
   readonly within?: (bounds: Bounds) => Graph
@@ -38,7 +44,7 @@ export interface NetworkSource {
   /** The batch included. */
   readonly feedShape: number[]
   /** For each value of one sample in the file's order, the feature that it is. */
-  readonly features: readonly number[]
+  readonly features: Int32Array
   /** The value to fetch. */
   readonly logits: string
 }
@@ -85,27 +91,32 @@ function importModel(file: OnnxFile, options: ImportOptions): ImportedModel {
   const logits = dropped?.input[0] ?? model.graph.output[0].name
 
   // A fixed batch size is baked into the graph's shapes, so the whole batch runs: one unknown sample, then zeros.
-  const algebra = new Algebra()
-  const input = node({ kind: 'input', width: features.length })
-  const cells = Array.from({ length: sizeOf(feedShape) }, (_, at) =>
-    at < features.length ? unitOf(input, features[at]) : 0,
-  )
-  const output = trace(
-    { ...tracing, algebra, table: new Table(algebra) },
-    [[name, { shape: feedShape, cells }]],
-    logits,
-  )
+  const input = variable(node({ kind: 'input', shape: inputShape }))
+  const sources = new Int32Array(sizeOf(feedShape)).fill(-1)
+  sources.set(features)
+  const feed = rearrange([input], feedShape, sources)
+  const output = trace({ ...tracing, table: new Table() }, [[name, feed]], logits)
   if (batch > 1 && output.shape[0] !== batch)
     throw new Error(
       `its input is [${feedShape}] and its output [${output.shape}]. Put the batch first in both`,
     )
-  const outputs = Array.from(output.cells).slice(0, output.cells.length / batch)
-  if (!outputs.some(isSum)) throw new Error('its output does not depend on its input')
-  if (dropped?.opType.endsWith('Softmax')) assertOverClasses(dropped, opset, output, outputs.length)
+  const classes = sizeOf(output.shape) / batch
+  const result = rearrange([output], [classes], indices(classes))
+  if (isConstant(result)) throw new Error('its output does not depend on its input')
+  if (dropped?.opType.endsWith('Softmax')) assertOverClasses(dropped, opset, output, classes)
 
-  const network = withOneFirstLayer(algebra.mapOf(outputs), algebra)
+  const graph = result.node
+  assertAffordable(graph, batch)
+  const network = withOneFirstLayer(fuse(graph))
   const link = dropped && LINKS.get(dropped.opType)
-  return { network, inputShape, channelsLast, link, source: { file, feedShape, features, logits } }
+  return { graph, network, inputShape, channelsLast, link, source: { file, feedShape, features, logits } }
+}
+
+/** From the shapes alone, so that a large model is refused at once. */
+function assertAffordable(graph: Graph, batch: number): void {
+  const nodes = nodesOf(graph)
+  assertWithin('too many multiplies for one input', sum(nodes.map(multipliesIn)) / batch, MAX_MULTIPLIES)
+  assertWithin('too many intermediate values', sum(nodes.map(({ width }) => width)), MAX_TRACED_UNITS)
 }
 
 function readInput(model: OnnxModel): {
@@ -130,9 +141,9 @@ function readInput(model: OnnxModel): {
     const shown = declared.map((size) => size || '?')
     throw new Error(`its input is [${shown}], and Veil needs a batch and then one to three fixed sizes`)
   }
-  if (featureCount(sampleShape) > MAX_SLOTS) {
+  if (featureCount(sampleShape) > MAX_INPUT_VALUES) {
     throw new Error(
-      `its input has ${featureCount(sampleShape)} values, and a ciphertext holds at most ${MAX_SLOTS}. Use a smaller input`,
+      `its input has ${featureCount(sampleShape)} values, and the limit is ${MAX_INPUT_VALUES}. Use a smaller input`,
     )
   }
   const batch = (hasBatch && declared[0]) || 1
@@ -142,13 +153,12 @@ function readInput(model: OnnxModel): {
 /** ONNX does not say where the channels are. They are taken to be last when only the last size is 1 or 3. */
 function channelsFirst(
   shape: number[],
-): Pick<ImportedModel, 'inputShape' | 'channelsLast'> & { features: number[] } {
+): Pick<ImportedModel, 'inputShape' | 'channelsLast'> & { features: Int32Array } {
   const isChannels = (size: number): boolean => size === 1 || size === 3
   const channelsLast = shape.length === 3 && !isFlat(shape) && isChannels(shape[2]) && !isChannels(shape[0])
-  if (!channelsLast)
-    return { inputShape: shape, channelsLast, features: [...new Array(featureCount(shape)).keys()] }
+  if (!channelsLast) return { inputShape: shape, channelsLast, features: indices(featureCount(shape)) }
   const [height, width, channels] = shape
-  const features = tabulate(shape, ([y, x, channel]) => (channel * height + y) * width + x)
+  const features = offsetsOf(shape, [width, 1, height * width])
   return { inputShape: [channels, height, width], channelsLast, features }
 }
 

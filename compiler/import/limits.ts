@@ -2,17 +2,22 @@
 
 /** One tensor: 128 MiB of doubles. */
 export const MAX_TENSOR_VALUES = 2 ** 24
-/** Everything held while reading, counted in weights: about a gigabyte. */
-export const MAX_HELD_VALUES = 2 ** 27
+/** Of all the constants that a file holds or computes: a gigabyte of doubles. */
+export const MAX_CONSTANT_VALUES = 2 ** 27
+/** Of all the tensors that depend on the input, since fusing keeps some 50 bytes for each unit. */
+export const MAX_TRACED_UNITS = 2 ** 25
 /** Of one input. ResNet-20 has under a third of them. */
 export const MAX_MULTIPLIES = 2 ** 27
-/** Multiplications spent on merging layers: some seconds. */
-export const MAX_MERGE_STEPS = 2 ** 30
+/** Multiplications spent on merging a table's steps: some seconds. */
+export const MAX_MERGE_STEPS = 2 ** 27
 /** A forest that is near this needs gigabytes of encoded weights. */
 export const MAX_TREE_PATHS = 2 ** 15
 /** It is the degree of a polynomial. */
 export const MAX_PATH_LENGTH = 31
 
 export function assertWithin(what: string, amount: number, limit: number): void {
-  if (amount > limit) throw new Error(`${what}: ${amount}, and the limit is ${limit}. Use a smaller network`)
+  if (amount > limit) {
+    const [own, most] = [amount, limit].map((count) => count.toLocaleString('en'))
+    throw new Error(`${what}: ${own}, and the limit is ${most}. Use a smaller network`)
+  }
 }

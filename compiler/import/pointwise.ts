@@ -1,45 +1,53 @@
-// Operators that work cell by cell. Exporters spell one activation as many of them, so none is computed until another
-// kind of operator reads its cells. Then all that lies between it and the tensor that it comes from is one function.
+// Operators that work unit by unit. Exporters spell one activation as many of them, so none makes a node until another
+// kind of operator reads it. Then all that lies between it and the tensor that it comes from is one function.
 
 import { messageOf } from '../../common/errors.js'
-import { type Elementwise, elementwise } from '../graph/graph.js'
-import { applyFormula, PRIMITIVES, type Primitive } from '../math/formula.js'
+import { type Elementwise, elementwise, type Node, node } from '../graph/graph.js'
+import { broadcastValues, indices, type Shape } from '../graph/shape.js'
+import { applyPrimitive, type Primitive } from '../math/formula.js'
 import { formulaOf, powersOf } from './activation.js'
-import { type Algebra, type Cell, isSum, scaled, unitOf } from './algebra.js'
-import { at, broadcastShape, isConstant, type Shape, sizeOf, type Tensor, tabulate } from './tensor.js'
+import { broadcast, rearrange } from './rearrange.js'
+import {
+  broadcastShape,
+  type Constant,
+  isConstant,
+  nodeOf,
+  sizeOf,
+  type Tensor,
+  type Variable,
+  variable,
+} from './tensor.js'
 
 /** An error that already names its node, which need not be the one that is running. */
 export class NodeError extends Error {}
 
-/** The node on whose behalf cells are computed. */
-export interface Origin {
-  readonly algebra: Algebra
-  readonly label: string
-}
-
 export type Operand = Tensor | number
 
-export function pointwise(origin: Origin, primitive: Primitive, ...given: Operand[]): Tensor {
+/** `origin` is what messages call the ONNX node that asks for it. */
+export function pointwise(origin: string, primitive: Primitive, ...given: Operand[]): Tensor {
   const operands = given.map(
-    (each): Tensor => (typeof each === 'number' ? { shape: [], cells: [each] } : each),
+    (each): Tensor => (typeof each === 'number' ? { shape: [], values: [each] } : each),
   )
   const shape = operands.map((each) => each.shape).reduce(broadcastShape)
+  sizeOf(shape)
   if (!operands.every(isConstant)) return new Pointwise(origin, primitive, operands, shape)
-  const apply: (...values: number[]) => number = PRIMITIVES[primitive]
   const { integer } = operands[operands.length === 3 ? 1 : 0]
-  const cells = tabulate(shape, (index) => apply(...operands.map((each) => at(each, index) as number)))
-  return { shape, cells: integer ? cells.map(Math.trunc) : cells, integer }
+  const values = applyPrimitive(
+    primitive,
+    operands.map((each) => broadcastValues(each, shape)),
+  )
+  return { shape, values: integer ? values.map(Math.trunc) : values, integer }
 }
 
-export class Pointwise implements Tensor {
-  /** The nearest tensor of which each cell here depends on the same cell alone. */
+export class Pointwise implements Variable {
+  /** The nearest tensor of which each unit here depends on the same unit alone. */
   readonly argument?: Tensor
   readonly variables: readonly Tensor[]
-  #cells?: ArrayLike<Cell>
+  #node?: Node
 
   /** Without a primitive, it is its operand in another shape. */
   constructor(
-    readonly origin: Origin,
+    readonly origin: string,
     readonly primitive: Primitive | undefined,
     readonly operands: readonly Tensor[],
     readonly shape: Shape,
@@ -50,19 +58,19 @@ export class Pointwise implements Tensor {
     this.argument = first.find((candidate) => others.every((chain) => chain.includes(candidate)))
   }
 
-  get cells(): ArrayLike<Cell> {
+  get node(): Node {
     try {
-      this.#cells ??= this.#asActivation() ?? this.#cellByCell()
-      return this.#cells
+      this.#node ??= this.#asActivation() ?? this.#asArithmetic()
+      return this.#node
     } catch (cause) {
       throw cause instanceof NodeError
         ? cause
-        : new NodeError(`${this.origin.label}: ${messageOf(cause)}`, { cause })
+        : new NodeError(`${this.origin}: ${messageOf(cause)}`, { cause })
     }
   }
 
-  get isComputed(): boolean {
-    return this.#cells !== undefined
+  get hasNode(): boolean {
+    return this.#node !== undefined
   }
 
   get isAffine(): boolean {
@@ -73,83 +81,78 @@ export class Pointwise implements Tensor {
     return primitive === undefined || primitive === 'add' || primitive === 'subtract'
   }
 
-  reshaped(shape: Shape): Tensor {
+  reshaped(shape: Shape): Variable {
     return new Pointwise(this.origin, undefined, [this], shape)
   }
 
-  /** An operand's cells, one for each of this tensor's. */
-  broadcast(operand: Tensor): Cell[] {
-    const isWhole = sizeOf(operand.shape) === sizeOf(this.shape)
-    return isWhole ? Array.from(operand.cells) : tabulate(this.shape, (index) => at(operand, index))
-  }
-
-  /** It takes in as many nodes as it can, but leaves affine ones at its start to the linear map before it. */
-  #asActivation(): Cell[] | undefined {
+  /** It takes in as many steps as it can, but leaves affine ones at its start to the linear map before it. */
+  #asActivation(): Node | undefined {
     const chain = argumentsOf(this)
     for (const [position, argument] of [...chain.entries()].reverse()) {
       const next = (chain[position - 1] ?? this) as Pointwise
       if (stepsBetween(argument, next).every((step) => step.isAffine)) continue
       const steps = stepsBetween(argument, this)
-      const powers = powersOf(steps, argument)
-      const formula = powers ? undefined : formulaOf(steps, argument)
-      if (!powers && !formula) continue
-
-      const cells = Array.from(argument.cells)
-      const units = [...cells.keys()].filter((cell) => isSum(cells[cell]))
-      const origin = steps.findLast((step) => !step.isAffine)?.origin ?? this.origin
-      const applied: Elementwise = powers
-        ? {
-            kind: 'powers',
-            coefficients: powers.map((terms) => Float64Array.from(units, (cell) => terms[cell])),
-          }
-        : { kind: 'formula', formula: formula ?? [], origin: origin.label }
-      const activation = elementwise(origin.algebra.compute(cells.filter(isSum)), applied)
-      let unit = 0
-      return cells.map((cell, position) => {
-        if (isSum(cell)) return unitOf(activation, unit++, cell.place)
-        if (powers) return powers.reduceRight((value, terms) => value * cell + terms[position], 0)
-        return applyFormula(formula ?? [], Float64Array.of(cell))[0]
-      })
+      const coefficients = powersOf(steps, argument)
+      const formula = coefficients ? undefined : formulaOf(steps, argument)
+      const { origin } = steps.findLast((step) => !step.isAffine) ?? this
+      const applied: Elementwise | undefined = coefficients
+        ? { kind: 'powers', coefficients }
+        : formula && { kind: 'formula', formula, origin }
+      if (applied) return elementwise((argument as Variable).node, applied)
     }
     return undefined
   }
 
-  #cellByCell(): ArrayLike<Cell> {
-    const { origin, primitive, operands } = this
-    const { algebra } = origin
+  /** As linear operators, products, and activations of their own. */
+  #asArithmetic(): Node {
+    const { origin, primitive, operands, shape } = this
     const [left, right] = operands
-    if (primitive === undefined) return left.cells
-    if (primitive === 'divide') return pointwise(origin, 'multiply', left, reciprocal(origin, right)).cells
-    if (primitive === 'max' || primitive === 'min') {
-      // max(a, b) = b + max(a − b, 0), and so for min.
-      const [a, b] = isConstant(left) ? [right, left] : [left, right]
-      const cells = this.broadcast(b)
-      const gap = {
-        shape: this.shape,
-        cells: this.broadcast(a).map((cell, i) => algebra.subtract(cell, cells[i])),
+    const apply = (next: Primitive, ...given: Operand[]): Tensor => pointwise(origin, next, ...given)
+    const nodeIn = (tensor: Tensor): Node => nodeOf(broadcast(tensor, shape) as Variable)
+    const [lead, other] = isConstant(left) ? [right, left] : [left, right]
+    switch (primitive) {
+      case undefined:
+        return (left as Variable).node
+      case 'add':
+        return isConstant(other)
+          ? node({ kind: 'bias', bias: finite(other) }, nodeIn(lead))
+          : node({ kind: 'add' }, nodeIn(left), nodeIn(right))
+      case 'multiply':
+        return isConstant(other)
+          ? node({ kind: 'scale', gain: finite(other) }, nodeIn(lead))
+          : node({ kind: 'product' }, nodeIn(left), nodeIn(right))
+      case 'subtract':
+        return nodeIn(apply('add', left, apply('multiply', right, -1)))
+      case 'divide':
+        return nodeIn(apply('multiply', left, apply('divide', 1, right)))
+      case 'max':
+      case 'min': {
+        // max(a, b) = b + max(a − b, 0), and so for min.
+        const gap = variable(nodeIn(apply('subtract', lead, other)))
+        return nodeIn(apply('add', variable(nodeIn(apply(primitive, gap, 0))), other))
       }
-      return Array.from(pointwise(origin, primitive, gap, 0).cells, (cell, i) => algebra.add(cell, cells[i]))
     }
-    if (!this.isAffine && primitive !== 'multiply') {
-      throw new Error(
-        'it is no function of one value with the same constants in every cell, nor a sum, product, max or min',
-      )
-    }
-    const [a, b, c] = operands.map((operand) => this.broadcast(operand))
-    algebra.hold(a.length)
-    if (primitive === 'multiply') return algebra.multiply(a, b)
-    if (primitive === 'choose') return a.map((condition, i) => (condition ? b[i] : c[i]))
-    return a.map((cell, i) => algebra.add(cell, scaled(b[i], primitive === 'add' ? 1 : -1)))
+    if (primitive === 'choose' && isConstant(left)) return nodeIn(chosen(left, right, operands[2], shape))
+    throw new Error(
+      'it is no function of one value with the same constants in every unit, nor a sum, product, max or min',
+    )
   }
 }
 
-function reciprocal(origin: Origin, tensor: Tensor): Tensor {
-  return pointwise(origin, 'divide', 1, tensor)
+function finite(constant: Constant): Constant {
+  if (Array.prototype.every.call(constant.values, Number.isFinite)) return constant
+  throw new Error('its weights hold NaN or infinity, or it divides by zero')
 }
 
-/** The tensor's argument, that one's, and so on. One that has been computed is the last, so that it is used again. */
+function chosen(condition: Constant, ifTrue: Tensor, ifFalse: Tensor, shape: Shape): Tensor {
+  const holds = broadcastValues(condition, shape)
+  const sources = indices(holds.length).map((unit) => (holds[unit] ? unit : holds.length + unit))
+  return rearrange([broadcast(ifTrue, shape), broadcast(ifFalse, shape)], shape, sources)
+}
+
+/** The tensor's argument, that one's, and so on. One that has a node is the last, so that it is used again. */
 function argumentsOf(tensor: Tensor): Tensor[] {
-  const argument = tensor instanceof Pointwise && !tensor.isComputed ? tensor.argument : undefined
+  const argument = tensor instanceof Pointwise && !tensor.hasNode ? tensor.argument : undefined
   return argument ? [argument, ...argumentsOf(argument)] : []
 }
 

@@ -1,18 +1,65 @@
-// Row-major tensors whose cells are numbers or expressions in the input.
+// The values of an ONNX graph while it is read: constants, which are computed at once, and nodes of Veil's graph.
 
 import { featureCount } from '../../common/models/description.js'
-import type { Cell } from './algebra.js'
-import { assertWithin, MAX_TENSOR_VALUES } from './limits.js'
+import { type Node, node, type Weights } from '../graph/graph.js'
+import { applyAffine } from '../graph/network.js'
+import { affineOf, multipliesIn } from '../graph/operators.js'
+import type { Shape } from '../graph/shape.js'
+import { assertWithin, MAX_MULTIPLIES, MAX_TENSOR_VALUES } from './limits.js'
 
-export type Shape = readonly number[]
-
-export interface Tensor {
-  readonly shape: Shape
-  readonly cells: ArrayLike<Cell>
+export interface Constant extends Weights {
   /** Shape arithmetic divides without a remainder. */
   readonly integer?: boolean
-  /** Only of a tensor that depends on the input, and computes its cells when they are first read. */
-  reshaped?(shape: Shape): Tensor
+}
+
+/** It depends on the input. */
+export interface Variable {
+  readonly shape: Shape
+  readonly node: Node
+  /** Only of a tensor that makes its node when it is first read. */
+  reshaped?(shape: Shape): Variable
+}
+
+export type Tensor = Constant | Variable
+
+export function isConstant(tensor: Tensor): tensor is Constant {
+  return 'values' in tensor
+}
+
+export function isInteger(tensor: Tensor): boolean {
+  return isConstant(tensor) && Boolean(tensor.integer)
+}
+
+export function variable(computed: Node): Variable {
+  return { shape: computed.shape, node: computed }
+}
+
+export function integers(values: readonly number[], shape: Shape = [values.length]): Constant {
+  return { shape, values, integer: true }
+}
+
+export function constantOf(tensor: Tensor, role: string): Constant {
+  if (!isConstant(tensor)) throw new Error(`its ${role} must be constant, but depends on the input`)
+  return tensor
+}
+
+export function numbersOf(tensor: Tensor, role: string): number[] {
+  return Array.from(constantOf(tensor, role).values)
+}
+
+/** The tensor's node, in the tensor's own shape. */
+export function nodeOf(tensor: Variable): Node {
+  const { shape, node: computed } = tensor
+  return isSameShape(shape, computed.shape) ? computed : node({ kind: 'reshape', shape }, computed)
+}
+
+/** A linear operator of one operand. On a constant it is computed at once. */
+export function applyLinear(operator: Parameters<typeof node>[0], x: Tensor): Tensor {
+  sizeOf(operator.shape ?? x.shape)
+  if (!isConstant(x)) return variable(node(operator, nodeOf(x)))
+  const made = node(operator, node({ kind: 'input', shape: x.shape }))
+  assertWithin('too many multiplies of constants', multipliesIn(made), MAX_MULTIPLIES)
+  return { shape: made.shape, values: applyAffine(affineOf(made), [x.values]), integer: x.integer }
 }
 
 export function sizeOf(shape: Shape): number {
@@ -23,37 +70,8 @@ export function sizeOf(shape: Shape): number {
   return size
 }
 
-/** Calls `valueAt` for each index in row-major order. It reuses one index array. */
-export function tabulate<T>(shape: Shape, valueAt: (index: readonly number[]) => T): T[] {
-  const index = shape.map(() => 0)
-  return Array.from({ length: sizeOf(shape) }, () => {
-    const value = valueAt(index)
-    for (let axis = shape.length - 1; axis >= 0 && ++index[axis] === shape[axis]; axis--) index[axis] = 0
-    return value
-  })
-}
-
-export function build(shape: Shape, cellAt: (index: readonly number[]) => Cell, integer?: boolean): Tensor {
-  return { shape, cells: tabulate(shape, cellAt), integer }
-}
-
-export function integers(values: readonly number[], shape: Shape = [values.length]): Tensor {
-  return { shape, cells: values, integer: true }
-}
-
-/** Broadcasts as NumPy does: the index may have more leading axes, and any value where the size is 1. */
-export function offsetOf(shape: Shape, index: readonly number[]): number {
-  const extra = index.length - shape.length
-  let offset = 0
-  for (let axis = 0; axis < shape.length; axis++)
-    if (shape[axis] !== 1) offset = offset * shape[axis] + index[axis + extra]
-  return offset
-}
-
-export function at({ shape, cells }: Tensor, index: readonly number[]): Cell {
-  const cell = cells[offsetOf(shape, index)]
-  if (cell === undefined) throw new Error(`it reads outside a tensor of shape [${shape}]`)
-  return cell
+export function isSameShape(a: Shape, b: Shape): boolean {
+  return a.join() === b.join()
 }
 
 export function broadcastShape(a: Shape, b: Shape): Shape {
@@ -70,28 +88,13 @@ export function reshape(tensor: Tensor, shape: Shape): Tensor {
   if (sizeOf(shape) !== sizeOf(tensor.shape))
     throw new Error(`[${tensor.shape}] cannot be reshaped to [${shape}]`)
   // The same tensor must stay the same argument of an activation.
-  if (shape.join() === tensor.shape.join()) return tensor
-  return tensor.reshaped?.(shape) ?? { ...tensor, shape }
-}
-
-export function transpose(tensor: Tensor, order: readonly number[]): Tensor {
-  const inverse = order.map((_, axis) => order.indexOf(axis))
-  const shape = order.map((axis) => tensor.shape[axis])
-  const source = (index: readonly number[]): number[] => inverse.map((axis) => index[axis])
-  return build(shape, (index) => at(tensor, source(index)), tensor.integer)
+  if (isSameShape(shape, tensor.shape)) return tensor
+  if (isConstant(tensor)) return { ...tensor, shape }
+  return tensor.reshaped?.(shape) ?? { shape, node: tensor.node }
 }
 
 /** ONNX counts a negative axis from the end. */
 export function axisOf(axis: number, rank: number): number {
   if (axis < -rank || axis >= rank) throw new Error(`there is no axis ${axis} among ${rank}`)
   return axis < 0 ? axis + rank : axis
-}
-
-export function isConstant(tensor: Tensor): boolean {
-  return !tensor.reshaped && Array.prototype.every.call(tensor.cells, (cell) => typeof cell === 'number')
-}
-
-export function numbersOf(tensor: Tensor, role: string): number[] {
-  if (!isConstant(tensor)) throw new Error(`its ${role} must be constant, but depends on the input`)
-  return Array.from(tensor.cells as ArrayLike<number>)
 }

@@ -1,28 +1,27 @@
-// Runs a graph's nodes on expressions, in the file's order, which ONNX requires to be topological.
+// Turns an ONNX graph's nodes into Veil's, in the file's order, which ONNX requires to be topological.
 
 import { messageOf } from '../../common/errors.js'
 import type { OnnxFile } from '../../common/onnx/file.js'
 import { DataType, type OnnxNode, type OnnxTensor } from '../../common/onnx/protobuf.js'
-import type { Algebra } from './algebra.js'
+import { assertWithin, MAX_CONSTANT_VALUES } from './limits.js'
 import { Call, labelOf } from './operators/call.js'
 import { runOperator } from './operators/index.js'
 import type { Table } from './pipeline/table.js'
 import { NodeError } from './pointwise.js'
-import { sizeOf, type Tensor } from './tensor.js'
+import { type Constant, isConstant, sizeOf, type Tensor } from './tensor.js'
 import { readTensor } from './weights.js'
 
 export interface Tracing {
   readonly file: OnnxFile
   readonly nodes: readonly OnnxNode[]
   readonly opset: number
-  readonly algebra: Algebra
   readonly table: Table
   readonly onProgress?: (done: number, total: number) => void
 }
 
 /** The value named `output`, from only the nodes that it depends on. */
 export function trace(
-  { file, nodes, opset, algebra, table, onProgress }: Tracing,
+  { file, nodes, opset, table, onProgress }: Tracing,
   inputs: readonly [name: string, Tensor][],
   output: string,
 ): Tensor {
@@ -30,12 +29,16 @@ export function trace(
   const weights = new Map(graph.initializer.map((stored) => [stored.name, stored]))
   const values = new Map(inputs)
 
-  function read(stored: OnnxTensor): Tensor {
-    const texts = stored.stringData.map((bytes) => table.numberOf(new TextDecoder().decode(bytes)))
-    const tensor =
-      stored.dataType === DataType.text ? { shape: stored.dims, cells: texts } : readTensor(stored, file)
-    algebra.hold(tensor.cells.length)
-    return tensor
+  let held = 0
+  function hold(shape: readonly number[]): void {
+    held += sizeOf(shape)
+    assertWithin('too many weights and other constants', held, MAX_CONSTANT_VALUES)
+  }
+  function read(stored: OnnxTensor): Constant {
+    hold(stored.dims)
+    if (stored.dataType !== DataType.text) return readTensor(stored, file)
+    const texts = stored.stringData.map((bytes) => new TextDecoder().decode(bytes))
+    return { shape: stored.dims, values: texts.map((text) => table.numberOf(text)) }
   }
   function lookUp(name: string): Tensor {
     const stored = weights.get(name)
@@ -49,10 +52,8 @@ export function trace(
   for (const [done, node] of needed.entries()) {
     try {
       const operands = node.input.map((name) => (name === '' ? undefined : lookUp(name)))
-      for (const [position, tensor] of runOperator(
-        new Call(node, operands, opset, algebra, table, read),
-      ).entries()) {
-        algebra.hold(sizeOf(tensor.shape))
+      for (const [position, tensor] of runOperator(new Call(node, operands, opset, table, read)).entries()) {
+        if (isConstant(tensor)) hold(tensor.shape)
         values.set(node.output[position], tensor)
       }
     } catch (cause) {

@@ -2,7 +2,7 @@
 
 import type { OnnxFile } from '../../common/onnx/file.js'
 import { DataType, type OnnxTensor, recordOf } from '../../common/onnx/protobuf.js'
-import { sizeOf, type Tensor } from './tensor.js'
+import { type Constant, sizeOf } from './tensor.js'
 
 interface Encoding {
   readonly bytes: number
@@ -25,18 +25,19 @@ export function isIntegerType(dataType: number): boolean {
   return dataType !== DataType.float32 && dataType !== DataType.float64
 }
 
-export function readTensor(stored: OnnxTensor, file: OnnxFile): Tensor {
+export function readTensor(stored: OnnxTensor, file: OnnxFile): Constant {
   const integer = isIntegerType(stored.dataType)
   const { bytes, field, read } = ENCODINGS[stored.dataType] as Encoding
   const size = sizeOf(stored.dims)
-  if (stored[field].length === size) return { shape: stored.dims, cells: stored[field], integer }
+  if (stored[field].length === size) return { shape: stored.dims, values: stored[field], integer }
 
   const raw = rawBytes(stored, file, size * bytes)
   if (raw.length !== size * bytes)
     throw new Error(`the file is damaged: tensor "${stored.name}" has ${raw.length} of ${size * bytes} bytes`)
   const view = new DataView(raw.buffer, raw.byteOffset, raw.length)
-  const cells = new Float64Array(size).map((_, i) => read(view, i * bytes))
-  return { shape: stored.dims, cells, integer }
+  const values = new Float64Array(size)
+  for (let at = 0; at < size; at++) values[at] = read(view, at * bytes)
+  return { shape: stored.dims, values, integer }
 }
 
 function rawBytes(stored: OnnxTensor, file: OnnxFile, expected: number): Uint8Array {

@@ -47,16 +47,27 @@ export const formulaSchema = z
 /** Its value is its last step's. */
 export type Formula = z.infer<typeof formulaSchema>
 
+/** Unit by unit, on operands of one length. */
+export function applyPrimitive(
+  primitive: Primitive,
+  [a, b = a, c = a]: readonly Float64Array[],
+): Float64Array {
+  const result = new Float64Array(a.length)
+  // ReLU has a loop of its own, since the general one cannot inline its function.
+  if (primitive === 'max') {
+    for (let at = 0; at < a.length; at++) result[at] = Math.max(a[at], b[at])
+    return result
+  }
+  const apply: (a: number, b: number, c: number) => number = PRIMITIVES[primitive]
+  for (let at = 0; at < a.length; at++) result[at] = apply(a[at], b[at], c[at])
+  return result
+}
+
 export function applyFormula(formula: Formula, x: Float64Array): Float64Array {
   const values = [x]
-  for (const { primitive, operands } of formula) {
-    const apply: (a: number, b: number, c: number) => number = PRIMITIVES[primitive]
-    const [a, b = a, c = a] = operands.map((operand) =>
-      typeof operand === 'number' ? new Float64Array(x.length).fill(operand) : values[operand.of],
-    )
-    const result = new Float64Array(x.length)
-    for (let at = 0; at < x.length; at++) result[at] = apply(a[at], b[at], c[at])
-    values.push(result)
-  }
+  const valuesOf = (operand: Formula[number]['operands'][number]): Float64Array =>
+    typeof operand === 'number' ? new Float64Array(x.length).fill(operand) : values[operand.of]
+  for (const { primitive, operands } of formula)
+    values.push(applyPrimitive(primitive, operands.map(valuesOf)))
   return values[formula.length]
 }

@@ -3,6 +3,7 @@
 
 import { VeilError } from '../../common/errors.js'
 import { largest, tabulate } from '../../engine/math/vectors.js'
+import { approximateStep, type Gaps, STEP_STAGES } from '../circuits/step.js'
 import {
   activationsOf,
   type Elementwise,
@@ -16,7 +17,6 @@ import { inUnits, type Units, uniformUnits } from '../graph/units.js'
 import { applySeries, chebyshevNodes, interpolate, type Series } from '../math/chebyshev.js'
 import { applyFormula, type Formula } from '../math/formula.js'
 import { levelsBeforeRefresh } from './place-levels.js'
-import { approximateStep, type Gaps, STEP_STAGES } from './steps.js'
 
 /** The least and greatest value that calibration saw of each unit of a linear map. */
 export interface Extent {

@@ -2,10 +2,10 @@
 
 import type { KeySpec } from '../../common/ckks/keys.js'
 import type { Instruction, Program } from '../../engine/program/program.js'
-import type { Draft } from '../circuits/assembler.js'
+import type { Circuit } from '../circuits/assembler.js'
 import { type Demand, demandsOf, routeOf, stepOf } from './routes.js'
 
-export function assignKeys({ operations, ...data }: Draft, keys: readonly KeySpec[]): Program {
+export function assignKeys({ operations, ...data }: Circuit, keys: readonly KeySpec[]): Program {
   const demands = demandsOf(operations)
   const instructions: Instruction[] = []
   const positions = new Map<number, number>()
@@ -44,5 +44,6 @@ export function assignKeys({ operations, ...data }: Draft, keys: readonly KeySpe
     }
     positions.set(id, switched.get(source)?.get(operation.op === 'rotate' ? operation.step : 0) as number)
   }
-  return { ...data, instructions }
+  const results = data.results?.map((id) => positions.get(id) as number)
+  return { ...data, ...(results && { results }), instructions }
 }

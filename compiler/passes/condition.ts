@@ -6,12 +6,12 @@ import { forFeature, type Packing } from '../../common/models/description.js'
 import { sum, tabulate } from '../../engine/math/vectors.js'
 import { activationsOf, type Graph, type Node, nodesOf, type Powers } from '../graph/graph.js'
 import { inUnits, type Units, uniformUnits } from '../graph/units.js'
-import type { Conditioning, Recipe } from './recipe.js'
+import type { Conditioning, PassConfig } from './config.js'
 
 /** The result takes the packed input and gives `resultGain` times the logits. Its powers have no constant term. */
 export function condition(
   network: Graph,
-  { packing, hidden, resultGain = 1 }: Pick<Recipe, 'packing' | 'hidden' | 'resultGain'>,
+  { packing, hidden, resultGain = 1 }: Pick<PassConfig, 'packing' | 'hidden' | 'resultGain'>,
 ): Graph {
   const [input] = nodesOf(network)
   const units = new Map<Node, Units>([

@@ -2,50 +2,50 @@
 // samples is finished before the next is begun.
 
 import type { Constant, Pattern, Stage } from '../../engine/program/program.js'
-import { Assembler, type Draft, type Value } from '../circuits/assembler.js'
+import { usedSlots } from '../../engine/program/program.js'
+import { Assembler, type Circuit, type Value } from '../circuits/assembler.js'
+import { classSlots } from '../circuits/phoenix.js'
 import { horner, polynomial } from '../circuits/polynomial.js'
-import { selectorOffset, windowProduct, windowSum } from '../circuits/windows.js'
+import { rotateAndMultiply, rotateAndSum, selectorOffset } from '../circuits/rotate-and-combine.js'
 import { type Graph, type Node, type NodeOf, nodesOf, type Samples } from '../graph/graph.js'
-import { emitLinear, type LinearSettings } from './emit-linear.js'
-import { type Batch, batchesOf, classSlots, type Layout } from './lay-out.js'
+import { type Batch, type Layout, ONE_BATCH } from '../layout/layout.js'
+import type { PassConfig } from './config.js'
+import { emitLinear } from './emit-linear.js'
+import type { Layouts } from './lay-out.js'
 import { depthOf, type Level, type Levels } from './place-levels.js'
-import type { Recipe } from './recipe.js'
 
-type Settings = LinearSettings & Pick<Recipe, 'resultGain' | 'rows'> & { readonly packing: { scale: number } }
-
-/** Tensors of a single row have one batch. */
-const ONLY: Batch = { first: 0, count: 1, afterMean: false }
-
-export function emit(graph: Graph, layout: Layout, levels: Levels, settings: Settings): Draft {
-  return new Emitter(layout, levels, settings).draftOf(graph)
+export function emit(graph: Graph, layouts: Layouts, levels: Levels, config: PassConfig): Circuit {
+  const { rows } = layouts.get(graph) as Layout
+  return new Emitter(new Assembler(config.parameters, rows), layouts, levels, config).circuitOf(graph)
 }
 
 class Emitter {
-  private readonly math: Assembler
   private readonly values = new Map<Node, Map<string, Value[]>>()
 
   constructor(
-    private readonly layout: Layout,
+    private readonly math: Assembler,
+    private readonly layouts: Layouts,
     private readonly levels: Levels,
-    private readonly settings: Settings,
-  ) {
-    this.math = new Assembler(settings.parameters, settings.rows)
-  }
+    private readonly config: PassConfig,
+  ) {}
 
-  /** Of a graph that ends in samples, the first ciphertext. */
-  draftOf(graph: Graph): Draft {
+  /** Of a graph that ends in samples, the first batch. */
+  circuitOf(graph: Graph): Circuit {
     const { math } = this
-    const { resultGain = 1 } = this.settings
-    const result = math.rescale(this.emitted(graph, this.batchesOf(graph)[0])[0])
-    // A product with the integer 1, which only changes the scale.
-    const read =
-      resultGain === 1 ? result : math.multiplyNumber(result, 1 / resultGain, result.scale * resultGain)
-    return math.finish(read, nodesOf(graph).find((node) => node.kind === 'noise')?.through)
+    const { resultGain = 1 } = this.config
+    const results = this.emitted(graph, this.batchesOf(graph)[0]).map((part) => {
+      const result = math.rescale(part)
+      // A product with the integer 1, which only changes the scale.
+      return resultGain === 1
+        ? result
+        : math.multiplyNumber(result, 1 / resultGain, result.scale * resultGain)
+    })
+    return math.finish(results, nodesOf(graph).find((node) => node.kind === 'noise')?.through)
   }
 
   /** A ciphertext for each of the tensor's parts. */
   private emitted(node: Node, among: Batch): Value[] {
-    const batch = node.samples ? among : ONLY
+    const batch = node.samples ? among : ONE_BATCH[0]
     const values = this.values.get(node) ?? new Map<string, Value[]>()
     const name = `${batch.first} ${batch.afterMean}`
     if (!values.has(name)) {
@@ -59,7 +59,7 @@ class Emitter {
   }
 
   private compute(node: Node, batch: Batch): Value[] {
-    const { math, settings, layout } = this
+    const { math, config } = this
     const [from] = node.operands
     const { primes } = this.levelOf(node)
     const read = (operand = from, among = batch): Value[] => {
@@ -69,30 +69,30 @@ class Emitter {
     }
     switch (node.kind) {
       case 'input':
-        return this.patternsOf(node).map(() =>
-          math.input(primes, settings.packing.scale, settings.uploadPeriod),
-        )
+        return this.patternsOf(node).map(() => math.input(primes, config.packing.scale, config.uploadPeriod))
       case 'linear': {
         // A skip connection comes from higher up, and each prime makes every diagonal larger.
-        const lowered = (part: Value): Value => (layout.tiled ? math.atLevel(part, primes + 1) : part)
+        const lowered = (part: Value): Value => math.atLevel(part, primes + 1)
         return emitLinear(
           math,
           node,
           node.operands.map((operand) => read(operand).map(lowered)),
-          layout,
-          settings,
+          this.layouts,
+          config,
         )
       }
       case 'elementwise':
         return read().map((value, part) => this.elementwise(node, value, part))
       case 'add':
-        return read().map((value, part) => this.addNoise(value, node.operands[1], batch, part))
+        return read().map((value, part) =>
+          this.addNoise(value, node.operands[1], batch, this.patternsOf(node)[part]),
+        )
       case 'winner':
-        return [windowProduct(math, math.raise(read()[0]), from.width / node.width)]
+        return [rotateAndMultiply(math, math.raise(read()[0]), from.width / node.width)]
       case 'mask':
         return [this.mask(node, read(from, this.batchesOf(from)[0])[0])]
       case 'score':
-        return [windowSum(math, read()[0], from.width / node.width, 1)]
+        return [rotateAndSum(math, read()[0], from.width / node.width, 1)]
       case 'count':
         return [this.sumOverSamples(from, (among) => read(from, among)[0])]
       case 'mean': {
@@ -124,16 +124,15 @@ class Emitter {
     return horner(math, x, applied.monic ? undefined : leading, lower)
   }
 
-  private addNoise(operand: Value, noise: Node, batch: Batch, part: number): Value {
-    const { math, layout } = this
-    const pattern = this.patternsOf(noise)[part]
+  private addNoise(operand: Value, noise: Node, batch: Batch, pattern: Pattern): Value {
+    const { math } = this
     if (noise.kind === 'variance') {
       return batch.afterMean
         ? math.addNoise(operand, { kind: 'variance', matrix: noise.through, pattern })
         : operand
     }
     const { draws } = noise.samples as Samples
-    return math.addNoise(operand, { kind: 'draws', draws, ...batch, pattern, stride: layout.stride })
+    return math.addNoise(operand, { kind: 'draws', draws, ...batch, pattern, stride: this.config.stride })
   }
 
   private mask({ operands, width: classes, gain }: NodeOf<'mask'>, operand: Value): Value {
@@ -141,31 +140,36 @@ class Emitter {
     const units = classes * (classes - 1)
     const selector = new Float64Array(units)
     for (const slot of classSlots(classes)) selector[slot + selectorOffset(factors)] = gain
-    const once = { units, cycle: units, reach: units, stride: this.layout.slots }
-    return windowProduct(this.math, this.math.raise(operand), factors, vector(selector, once))
+    const once = {
+      units,
+      cycle: units,
+      reach: units,
+      stride: usedSlots(this.config.parameters, this.config.rows),
+    }
+    return rotateAndMultiply(this.math, this.math.raise(operand), factors, vector(selector, once))
   }
 
-  /** Into block 0. Ciphertexts with equally many samples are added first, and share one window. */
+  /** Into block 0. Ciphertexts with equally many samples are added first, and share one sum by rotations. */
   private sumOverSamples(node: Node, ofBatch: (batch: Batch) => Value): Value {
     const { math } = this
-    const { stride } = this.layout
+    const { stride } = this.config
     const totals = new Map<number, Value>()
     for (const batch of this.batchesOf(node).filter(({ count }) => count > 0)) {
       const value = math.rotate(ofBatch(batch), batch.afterMean ? stride : 0)
       const total = totals.get(batch.count)
       totals.set(batch.count, total ? math.add(total, value) : value)
     }
-    return Array.from(totals, ([count, total]) => windowSum(math, total, count, stride)).reduce((all, part) =>
-      math.add(all, part),
+    return Array.from(totals, ([count, total]) => rotateAndSum(math, total, count, stride)).reduce(
+      (all, part) => math.add(all, part),
     )
   }
 
-  private batchesOf({ samples }: Node): Batch[] {
-    return samples ? batchesOf(samples, this.layout) : [ONLY]
+  private batchesOf(node: Node): readonly Batch[] {
+    return (this.layouts.get(node) as Layout).batches
   }
 
   private patternsOf(node: Node): readonly Pattern[] {
-    return this.layout.patterns.get(node) as Pattern[]
+    return (this.layouts.get(node) as Layout).parts
   }
 
   private levelOf(node: Node): Level {

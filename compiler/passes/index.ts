@@ -1,71 +1,73 @@
-// The passes in their order, from a compiled network and a recipe to a draft. `assignKeys` makes that a program.
+// The passes in their order, from a compiled network and a config to a circuit. `assignKeys` makes that a program.
 
 import { sum } from '../../engine/math/vectors.js'
-import { usedSlots } from '../../engine/program/program.js'
-import type { Draft } from '../circuits/assembler.js'
+import type { Circuit } from '../circuits/assembler.js'
+import { certify } from '../circuits/phoenix.js'
 import type { Graph, Node } from '../graph/graph.js'
-import { certify } from './certify.js'
+import { ciphertextsIn, type Layout } from '../layout/layout.js'
 import { condition } from './condition.js'
+import type { PassConfig } from './config.js'
 import { emit } from './emit.js'
 import { interleave } from './interleave.js'
-import { batchesOf, type Layout, layOut } from './lay-out.js'
+import { type Layouts, layOut } from './lay-out.js'
 import { depthOf, type Levels, placeLevels } from './place-levels.js'
-import type { Recipe } from './recipe.js'
 
 /** Where each tensor lies and at which level. It is quick to make, whatever the program will cost. */
-export interface Placement {
+export interface LaidOutGraph {
   readonly conditioned: Graph
   readonly certified: Graph
-  readonly layout: Layout
+  readonly layouts: Layouts
   readonly levels: Levels
 }
 
 /** What each pass made. */
-export interface Lowering extends Placement {
-  readonly draft: Draft
+export interface LoweredGraph extends LaidOutGraph {
+  readonly circuit: Circuit
 }
 
-export function lower(network: Graph, recipe: Recipe, placement = place(network, recipe)): Lowering {
-  return { ...placement, draft: draftOf(placement.certified, recipe, placement) }
+export function lower(
+  network: Graph,
+  config: PassConfig,
+  laidOut = layOutAndLevel(network, config),
+): LoweredGraph {
+  return { ...laidOut, circuit: circuitOf(laidOut.certified, config, laidOut) }
 }
 
-export function place(network: Graph, recipe: Recipe): Placement {
-  const { smoothing } = recipe
-  const conditioned = condition(network, recipe)
+export function layOutAndLevel(network: Graph, config: PassConfig): LaidOutGraph {
+  const { smoothing } = config
+  const conditioned = condition(network, config)
   const certified = smoothing
     ? certify(conditioned, smoothing.certificate, smoothing.comparison)
     : conditioned
-  return { conditioned, certified, ...slotsAndLevels(certified, recipe) }
+  return { conditioned, certified, ...slotsAndLevels(certified, config) }
 }
 
-export function draftOf(
+export function circuitOf(
   graph: Graph,
-  recipe: Recipe,
-  { layout, levels } = slotsAndLevels(graph, recipe),
-): Draft {
-  return interleave(emit(graph, layout, levels, recipe))
+  config: PassConfig,
+  { layouts, levels } = slotsAndLevels(graph, config),
+): Circuit {
+  return interleave(emit(graph, layouts, levels, config))
 }
 
-export function ciphertextsOf(node: Node, { layout }: Placement): number {
-  return (
-    (layout.patterns.get(node)?.length ?? 1) * (node.samples ? batchesOf(node.samples, layout).length : 1)
-  )
+export function ciphertextsOf(node: Node, { layouts }: LaidOutGraph): number {
+  return ciphertextsIn(layouts.get(node) as Layout)
 }
 
 /** The ciphertexts that are refreshed, and those that go through a polynomial. */
-export function ciphertextCounts(placement: Placement): { refreshes: number; polynomials: number } {
-  const { levels } = placement
+export function ciphertextCounts(laidOut: LaidOutGraph): { refreshes: number; polynomials: number } {
+  const { levels } = laidOut
   const count = (applies: (node: Node) => unknown): number =>
-    sum([...levels.keys()].filter(applies).map((node) => ciphertextsOf(node, placement)))
+    sum([...levels.keys()].filter(applies).map((node) => ciphertextsOf(node, laidOut)))
   return {
     refreshes: count((node) => levels.get(node)?.refreshTo),
     polynomials: count((node) => node.kind === 'elementwise' && depthOf(node) > 0),
   }
 }
 
-function slotsAndLevels(graph: Graph, recipe: Recipe): Pick<Placement, 'layout' | 'levels'> {
+function slotsAndLevels(graph: Graph, config: PassConfig): Pick<LaidOutGraph, 'layouts' | 'levels'> {
   return {
-    layout: layOut(graph, usedSlots(recipe.parameters, recipe.rows), recipe),
-    levels: placeLevels(graph, recipe.resultPrimes, recipe.mostPrimes),
+    layouts: layOut(graph, config),
+    levels: placeLevels(graph, config.resultPrimes, config.mostPrimes),
   }
 }

@@ -2,12 +2,12 @@
 // the others, and waits for an answer only when it has nothing else to do or too many are open.
 
 import { MAX_OPEN_REFRESHES } from '../../engine/program/program.js'
-import type { Draft, Operation } from '../circuits/assembler.js'
+import type { Circuit, Operation } from '../circuits/assembler.js'
 
-export function interleave(draft: Draft): Draft {
-  const receives = draft.operations.filter(({ op }) => op === 'receive')
+export function interleave(circuit: Circuit): Circuit {
+  const receives = circuit.operations.filter(({ op }) => op === 'receive')
   const answers = new Map(receives.map((receive) => [receive.operands[0], receive]))
-  const waiting = new Set(draft.operations.filter(({ op }) => op !== 'receive'))
+  const waiting = new Set(circuit.operations.filter(({ op }) => op !== 'receive'))
   const done = new Map<number, Operation>()
   const open: Operation[] = []
   while (waiting.size > 0 || open.length > 0) {
@@ -21,5 +21,5 @@ export function interleave(draft: Draft): Draft {
     const oldest = open.shift()
     if (oldest) done.set(oldest.id, oldest)
   }
-  return { ...draft, operations: [...done.values()] }
+  return { ...circuit, operations: [...done.values()] }
 }

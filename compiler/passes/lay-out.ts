@@ -1,55 +1,32 @@
-// Gives every tensor its slots. A ciphertext is cut into blocks of `stride` slots, one for each sample.
+// Gives every tensor its layout.
 
-import { runLengths } from '../../engine/math/vectors.js'
-import type { Pattern } from '../../engine/program/program.js'
-import type { Graph, Node, Samples } from '../graph/graph.js'
-import type { Recipe } from './recipe.js'
-import { tilesOf } from './tiles.js'
-import { windowsOf } from './windows.js'
+import { usedSlots } from '../../engine/program/program.js'
+import { classSlots } from '../circuits/phoenix.js'
+import { type Graph, type Node, nodesOf } from '../graph/graph.js'
+import { BulkLayout } from '../layout/bulk.js'
+import type { Layout } from '../layout/layout.js'
+import { SampleLayout } from '../layout/samples.js'
+import { TileLayout } from '../layout/tile.js'
+import type { PassConfig } from './config.js'
 
-export interface Layout {
-  readonly slots: number
-  readonly stride: number
-  readonly tiled: boolean
-  /** One for each of a tensor's parts, up to the comparisons. After them, class c is at `classSlots[c]` of its block. */
-  readonly patterns: ReadonlyMap<Node, readonly Pattern[]>
-}
+/** Noise has none: the server holds it in the clear, and it takes the slots of what it is added to. */
+export type Layouts = ReadonlyMap<Node, Layout>
 
-/** The samples that share one ciphertext. */
-export interface Batch {
-  readonly first: number
-  readonly count: number
-  /** The mean's row takes block 0, and the samples follow it. */
-  readonly afterMean: boolean
-}
-
-export function layOut(
-  graph: Graph,
-  slots: number,
-  { stride, tiled = false }: Pick<Recipe, 'stride' | 'tiled'>,
-): Layout {
-  return { slots, stride, tiled, patterns: tiled ? tilesOf(graph, slots, stride) : windowsOf(graph, stride) }
-}
-
-/** The slot of each class within a block: the first of its differences. */
-export function classSlots(classes: number): number[] {
-  return Array.from({ length: classes }, (_, index) => index * (classes - 1))
-}
-
-/** As few ciphertexts as hold the samples, filled alike, so that they can be added up before they are counted. */
-export function batchesOf(
-  { count, afterMean }: Samples,
-  { slots, stride }: Pick<Layout, 'slots' | 'stride'>,
-): Batch[] {
-  const capacity = Math.floor(slots / stride)
-  const size = Math.ceil(count / Math.ceil((count + Number(afterMean)) / capacity))
-  const leading = Math.min(size, capacity - Number(afterMean))
-  return [
-    { first: 0, count: leading, afterMean },
-    ...runLengths(count - leading, size).map((length, run) => ({
-      first: leading + run * size,
-      count: length,
-      afterMean: false,
-    })),
-  ]
+export function layOut(graph: Graph, config: PassConfig): Layouts {
+  const { parameters, family, stride, babySteps, rows = 1 } = config
+  const blocks = { slots: usedSlots(parameters, rows), stride }
+  const choose = family.layoutsOf(graph, blocks, babySteps)
+  const ofOneCopy = new Map<Node, Layout>()
+  const layouts = new Map<Node, Layout>()
+  for (const node of nodesOf(graph).filter(({ kind }) => kind !== 'noise' && kind !== 'variance')) {
+    // Only a linear map moves units. A comparison's result stays where each class's first difference was.
+    let one = ofOneCopy.get(node.operands[0]) as Layout
+    if (node.kind === 'input' || node.kind === 'linear') one = choose(node)
+    else if (['winner', 'score', 'mask'].includes(node.kind))
+      one = new TileLayout(Int32Array.from(classSlots(node.width)), stride)
+    ofOneCopy.set(node, one)
+    const sampled = node.samples ? new SampleLayout(one, node.samples, blocks) : one
+    layouts.set(node, rows > 1 ? new BulkLayout(sampled, rows) : sampled)
+  }
+  return layouts
 }

@@ -1,4 +1,4 @@
-// How a set of keys serves a draft's key switches: the cheapest key for each, and for a step that has no key of its
+// How a set of keys serves a circuit's key switches: the cheapest key for each, and for a step that has no key of its
 // own, a path through those that have.
 
 import type { KeySpec } from '../../common/ckks/keys.js'

@@ -1,7 +1,7 @@
 // Scales each hidden unit so that neither its own rounding nor that of the next layer's weights dominates.
 
 import { sum } from '../../engine/math/vectors.js'
-import type { Conditioning } from '../passes/recipe.js'
+import type { Conditioning } from '../passes/config.js'
 
 /** The largest activation aimed for. Larger ones make the next weights small, and their rounding coarse. */
 const ACTIVATION_SIZE = 64

@@ -4,10 +4,11 @@ import { VeilError } from '../../common/errors.js'
 import type { PlanName } from '../../common/models/description.js'
 import { versioned } from '../store/encode.js'
 import { type CompiledModel, compiledModel } from '../store/model.js'
-import type { Brief } from './brief.js'
-import { Misfit, unlessMisfit } from './fit.js'
-import { isLarge, type Planned, tryBare, widestPlan, withBulkPlan } from './plan.js'
-import { PAPER_TARGET, type Target } from './targets.js'
+import { Infeasible, unlessInfeasible } from './assemble.js'
+import { assertFits, type Planned, widestPlan, withBulkPlan } from './plan.js'
+import { PAPER_PROFILE, type Profile } from './profiles.js'
+import type { ModelSpec } from './spec.js'
+import { isLarge } from './spec.js'
 
 export interface Planning {
   readonly model: CompiledModel
@@ -18,29 +19,29 @@ export interface Planning {
   readonly servable: boolean
 }
 
-/** `targets` are in the order in which clients prefer them. */
+/** `profiles` are in the order in which clients prefer them. */
 export function planModel(
-  brief: Brief,
-  targets: readonly Target[],
+  spec: ModelSpec,
+  profiles: readonly Profile[],
   { bulk = true, onPlan }: { bulk?: boolean; onPlan?: (plan: PlanName) => void } = {},
 ): Planning {
   const planned: Planned[] = []
   const misfits: Planning['misfits'][number][] = []
-  const attempt = (target: Target): void => {
-    onPlan?.(target.name)
-    const made = unlessMisfit(() => widestPlan(brief, target))
-    if (made instanceof Misfit) return void misfits.push(misfitOf(target, made))
-    const packs = bulk && target.packsRows && !isLarge(brief) && brief.certificate?.argmax !== 'cheon'
-    planned.push(sharedWithLight(made, planned[0]) ?? (packs ? withBulkPlan(made, brief, target) : made))
+  const attempt = (profile: Profile): void => {
+    onPlan?.(profile.name)
+    const made = unlessInfeasible(() => widestPlan(spec, profile))
+    if (made instanceof Infeasible) return void misfits.push(misfitOf(profile, made))
+    const packs = bulk && !isLarge(spec) && spec.certificate?.argmax !== 'cheon'
+    planned.push(sharedWithLight(made, planned[0]) ?? (packs ? withBulkPlan(made, spec, profile) : made))
   }
-  targets.forEach(attempt)
+  profiles.forEach(attempt)
   const servable = planned.length > 0
-  if (!servable && brief.certificate?.argmax === 'cheon') attempt(PAPER_TARGET)
+  if (!servable && spec.certificate?.argmax === 'cheon') attempt(PAPER_PROFILE)
   if (planned.length === 0) throw new VeilError('INVALID_ARGUMENT', whyNoneFits(misfits))
 
   const model = versioned(
     compiledModel(
-      brief,
+      spec,
       planned.map(({ plan }) => plan),
     ),
   )
@@ -52,18 +53,18 @@ export function planModel(
   }
 }
 
-/** Refuses a network that no target could hold whatever its calibration. `brief` need be true only to its shape. */
-export function assertFeasible(brief: Brief, targets: readonly Target[]): void {
+/** Refuses a network that no profile could hold whatever its calibration. `spec` need be true only to its shape. */
+export function assertFeasible(spec: ModelSpec, profiles: readonly Profile[]): void {
   const misfits: Planning['misfits'][number][] = []
-  for (const target of brief.certificate?.argmax === 'cheon' ? [...targets, PAPER_TARGET] : targets) {
-    const made = unlessMisfit(() => tryBare(brief, target))
-    if (!(made instanceof Misfit)) return
-    misfits.push(misfitOf(target, made))
+  for (const profile of spec.certificate?.argmax === 'cheon' ? [...profiles, PAPER_PROFILE] : profiles) {
+    const made = unlessInfeasible(() => assertFits(spec, profile))
+    if (!(made instanceof Infeasible)) return
+    misfits.push(misfitOf(profile, made))
   }
   throw new VeilError('INVALID_ARGUMENT', whyNoneFits(misfits))
 }
 
-function misfitOf({ name }: Target, { message }: Misfit): Planning['misfits'][number] {
+function misfitOf({ name }: Profile, { message }: Infeasible): Planning['misfits'][number] {
   return { plan: name, reason: `The network is ${message}.` }
 }
 

@@ -9,19 +9,19 @@ import { baseScale, type Program, usedSlots } from '../../engine/program/program
 import { perturbationsOf } from '../../engine/program/slots.js'
 import { Simulation } from '../../engine/runtime/simulation.js'
 import { drawNoise } from '../../engine/smoothing.js'
-import { Assembler, type Draft } from '../circuits/assembler.js'
+import { Assembler, type Circuit } from '../circuits/assembler.js'
+import { pairDifferences, smooth } from '../circuits/phoenix.js'
 import { polynomial } from '../circuits/polynomial.js'
+import type { Sign } from '../circuits/sign.js'
 import { PlainNetwork } from '../graph/network.js'
 import { scaleSeries } from '../math/chebyshev.js'
-import type { Sign } from '../math/sign.js'
 import { assignKeys } from '../passes/assign-keys.js'
-import { pairDifferences, smooth } from '../passes/certify.js'
 import { condition } from '../passes/condition.js'
-import { draftOf } from '../passes/index.js'
-import type { Recipe } from '../passes/recipe.js'
-import type { Brief } from './brief.js'
+import type { PassConfig } from '../passes/config.js'
+import { circuitOf } from '../passes/index.js'
 import type { KeyChooser } from './keys/choice.js'
-import type { Target } from './targets.js'
+import type { Profile } from './profiles.js'
+import type { ModelSpec } from './spec.js'
 
 /** Trial values of a step, in all. */
 const STEP_TRIALS = 2 ** 19
@@ -43,32 +43,32 @@ export interface Probes {
 }
 
 function simulationOf(
-  draft: Draft,
-  parameters: Recipe['parameters'],
+  circuit: Circuit,
+  parameters: PassConfig['parameters'],
   chooseKeys: KeyChooser,
 ): [Simulation, Program] {
-  const { keys } = chooseKeys(draft.operations, parameters)
-  const program = assignKeys(draft, keys)
+  const { keys } = chooseKeys(circuit.operations, parameters)
+  const program = assignKeys(circuit, keys)
   return [new Simulation(program, parameters, keys, seededRandom('planner')), program]
 }
 
 /** The largest error, in logits, of what the network gives: scores, or their differences. */
 export function outputError(
-  brief: Brief,
-  recipe: Recipe,
+  spec: ModelSpec,
+  config: PassConfig,
   chooseKeys: KeyChooser,
   { inputs, noise, leastSamples = 1, tail = 1 }: Probes,
 ): number {
-  const { network, about } = brief
-  const { parameters, packing, stride, smoothing, resultGain = 1, rows = 1 } = recipe
-  const conditioned = condition(network, recipe)
+  const { network, about } = spec
+  const { parameters, packing, stride, smoothing, resultGain = 1, rows = 1 } = config
+  const conditioned = condition(network, config)
   const outputs = smoothing ? pairDifferences(conditioned, smoothing.comparison) : conditioned
   const count = Math.min(
     Math.floor(usedSlots(parameters, rows) / stride),
     smoothing?.certificate.samples ?? 1,
   )
   const graph = smoothing ? smooth(outputs, { draws: 'voting', count, afterMean: false }) : outputs
-  const [simulation, program] = simulationOf(draftOf(graph, recipe), parameters, chooseKeys)
+  const [simulation, program] = simulationOf(circuitOf(graph, config), parameters, chooseKeys)
 
   const ciphertexts = program.instructions.filter(({ op }) => op === 'input').length
   const plain = new PlainNetwork(outputs)
@@ -102,7 +102,7 @@ export function outputError(
  * of this deviation, in the imaginary parts too, which each stage magnifies.
  */
 export function stepError(
-  { trial, refreshes, mostPrimes }: Target,
+  { trial, refreshes, mostPrimes }: Profile,
   { stages }: Sign,
   shift: number,
   deviation: number,
@@ -120,7 +120,7 @@ export function stepError(
       math.raise(input),
     )
   const step = math.rescale(math.addNumber(halfSign, 0.5))
-  const [simulation] = simulationOf(math.finish(step, undefined), parameters, trial.chooseKeys)
+  const [simulation] = simulationOf(math.finish([step], undefined), parameters, trial.chooseKeys)
 
   const random = seededRandom('planner trials')
   let worst = 0

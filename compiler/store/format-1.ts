@@ -1,15 +1,18 @@
-// Format 1 stored the planner's choices and no program. They go through the same passes as a new model's, with the
-// stored keys, and the program that comes out must end as the stored description says.
+// Reads a model of format 1, for `veil migrate`. It stored the weights and the planner's choices, and no program. They go
+// through today's passes with the stored keys, and the description is written afresh for the program that comes out.
 
 import { createHash } from 'node:crypto'
 import { z } from 'zod'
+import { slotCount } from '../../common/ckks/parameters.js'
 import { type PhoenixDescription, parseDescription } from '../../common/models/description.js'
 import { type ModelFolder, sortedJson } from '../../engine/model/folder.js'
 import { chainOf } from '../graph/chain.js'
 import type { Graph } from '../graph/graph.js'
-import { assignKeys } from '../passes/assign-keys.js'
+import { comparisonSchema, conditioningSchema, type PassConfig } from '../passes/config.js'
 import { lower } from '../passes/index.js'
-import { comparisonSchema, conditioningSchema } from '../passes/recipe.js'
+import { assemblePlan } from '../plan/assemble.js'
+import { WINDOWS } from '../plan/families.js'
+import { versioned } from './encode.js'
 import { type CompiledModel, compiledModel } from './model.js'
 
 const PLAN_FILE = 'plan.json'
@@ -28,11 +31,16 @@ const storedPlan = z.object({
   layers: layerShapes,
 })
 
+/** Format 1 had one plan, which clients know by this name. */
+const PLAN = { name: 'classic' }
+
 export async function readFormat1(
   folder: ModelFolder,
   stored: Record<string, unknown>,
 ): Promise<CompiledModel> {
-  const description = parseDescription(stored) as PhoenixDescription
+  // Format 1 leaves these out. The upload is only a stand-in, until the program gives the real one.
+  const implied = { plan: PLAN.name, plans: [PLAN.name], upload: { primes: 1, period: 1 }, refreshes: [] }
+  const description = parseDescription({ ...stored, ...implied, formatVersion: 2 }) as PhoenixDescription
   const { layers, ...choices } = await folder.json(PLAN_FILE, storedPlan)
   const weights = await folder.bytes(WEIGHTS_FILE)
   const network = decodeWeights(layers, weights)
@@ -43,21 +51,27 @@ export async function readFormat1(
     .update(weights)
   folder.assertVersion(version, digest)
 
-  const { encryption, packing, upload, result, certificate } = description
+  const { name, createdAt, labels, input, encryption, packing, result, certificate } = description
+  const about = { name, createdAt, labels, input }
   const { comparison } = choices
-  const { draft } = lower(network, {
+  const config: PassConfig = {
     ...choices,
+    family: WINDOWS,
     parameters: encryption,
     packing,
-    uploadPeriod: upload.period,
+    uploadPeriod: slotCount(encryption),
     smoothing: certificate && comparison && { certificate, comparison },
     mostPrimes: Number.POSITIVE_INFINITY,
     resultPrimes: result.primes,
-  })
-  const program = assignKeys(draft, encryption.keys)
-  return compiledModel({ original: network, network }, [
-    { description, program, ...(comparison && { range: comparison.range }) },
-  ])
+  }
+  const plan = assemblePlan(
+    { network, about, certificate },
+    PLAN,
+    config,
+    lower(network, config),
+    encryption.keys,
+  )
+  return versioned(compiledModel({ original: network, network }, [plan]))
 }
 
 function decodeWeights(shapes: z.infer<typeof layerShapes>, bytes: Uint8Array): Graph {

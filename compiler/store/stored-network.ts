@@ -1,7 +1,8 @@
-// A network as format 2 stores it: its nodes in order, each naming its operands by position.
+// A network as format 2 stores it: its nodes in order, each naming its operands by position. It is stored to
+// judge the programs by, so it keeps no shapes.
 
 import { z } from 'zod'
-import { integers, matrixSchema, reals } from '../../engine/math/matrix.js'
+import { matrixSchema, reals } from '../../engine/math/matrix.js'
 import { elementwise, type Graph, linear, type Node, node, nodesOf } from '../graph/graph.js'
 import { formulaSchema } from '../math/formula.js'
 
@@ -9,7 +10,6 @@ const operands = z.array(z.int().min(0))
 const affine = z.object({
   matrices: z.array(matrixSchema).min(1),
   bias: reals,
-  grid: z.object({ channels: integers, sites: integers }).optional(),
 })
 const activation = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('powers'), coefficients: z.array(reals) }),
@@ -32,7 +32,13 @@ export const storedNetwork = z
 
 export function networkToStored(network: Graph): object[] {
   const nodes = nodesOf(network)
-  return nodes.map((each) => ({ ...each, operands: each.operands.map((operand) => nodes.indexOf(operand)) }))
+  return nodes.map((each) => ({
+    kind: each.kind,
+    operands: each.operands.map((operand) => nodes.indexOf(operand)),
+    ...(each.kind === 'input' && { width: each.width }),
+    ...(each.kind === 'linear' && { map: { matrices: each.map.matrices, bias: each.map.bias } }),
+    ...(each.kind === 'elementwise' && { function: each.function }),
+  }))
 }
 
 export function networkFromStored(stored: z.infer<typeof storedNetwork>): Graph {
@@ -41,6 +47,7 @@ export function networkFromStored(stored: z.infer<typeof storedNetwork>): Graph 
     const from = positions.map((position) => nodes[position])
     if (operator.kind === 'linear') nodes.push(linear(from, operator.map))
     else if (operator.kind === 'elementwise') nodes.push(elementwise(from[0], operator.function))
+    else if (operator.kind === 'input') nodes.push(node({ kind: 'input', shape: [operator.width] }))
     else nodes.push(node(operator, ...from))
   }
   return nodes[nodes.length - 1]

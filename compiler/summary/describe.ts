@@ -14,8 +14,6 @@ type Row = readonly [heading: string, text: string]
 
 const GUARANTEES = { l2: 'ℓ₂ robustness', l1: 'ℓ₁ robustness', fairness: 'individual fairness' }
 const MOST_LISTED_LAYERS = 6
-/** The paper allows this much for its two conditions, by raising τ from 0.75 to 0.76. */
-const PAPER_VIOLATION_ALLOWANCE = 0.01
 
 export function describePlans(summary: PlanSummary): string {
   const { model, planned, misfits } = summary
@@ -155,11 +153,10 @@ function errorRow(planned: Planned, approximation: Approximation | undefined): R
     const unless = approximation?.splitResolution ? ', unless they are a blend' : ''
     return ['answer', `${what}, which encryption moves by under ${figure(resolution)}${unless}`]
   }
-  const verdict = cheon.violationBound <= PAPER_VIOLATION_ALLOWANCE ? 'within' : 'over'
+  const { violation = 0 } = planned.plan.description.certificate ?? {}
   return [
     'approximation',
-    `two-sided: a sample breaks a condition with probability at most ${percent(cheon.violationBound)} ` +
-      `(99.9% confidence), ${verdict} the paper's ${percent(PAPER_VIOLATION_ALLOWANCE)}`,
+    `two-sided: a sample breaks a condition with probability at most ${percent(violation)}, which the test adds to τ`,
   ]
 }
 

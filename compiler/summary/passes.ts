@@ -3,23 +3,27 @@
 import { keyName } from '../../common/ckks/keys.js'
 import { largest } from '../../engine/math/vectors.js'
 import type { Plan } from '../../engine/model/model.js'
-import type { Node } from '../graph/graph.js'
+import type { Graph, Node } from '../graph/graph.js'
 import { printGraph } from '../graph/print.js'
 import { magnitudesOf } from '../passes/approximate.js'
-import { batchesOf, type Layout } from '../passes/lay-out.js'
 import type { Level } from '../passes/place-levels.js'
 import type { Planned } from '../plan/plan.js'
 import type { PlanSummary } from './summary.js'
 
 type Section = readonly [title: string, text: string]
 
-export function describePasses({ model: { original, network }, ranges, planned }: PlanSummary): string {
+/** `imported` is the graph before it was fused. */
+export function describePasses(
+  imported: Graph,
+  { model: { original, network }, ranges, planned }: PlanSummary,
+): string {
   const rangeOf = (node: Node): string | undefined => {
     const extent = ranges.extents.get(node)
     return extent && `up to ±${largest(magnitudesOf(extent)).toPrecision(3)}`
   }
   const sections: Section[] = [
-    ['import', printGraph(original)],
+    ['import', printGraph(imported)],
+    ['fuse', printGraph(original)],
     ['calibrate', printGraph(original, rangeOf)],
     ['approximate', printGraph(network)],
     ...planned.flatMap(sectionsOf),
@@ -27,28 +31,15 @@ export function describePasses({ model: { original, network }, ranges, planned }
   return sections.map(([title, text]) => `== ${title}\n${text}`).join('\n\n')
 }
 
-function sectionsOf({ plan, lowering: { conditioned, certified, layout, levels } }: Planned): Section[] {
+function sectionsOf({ plan, lowered: { conditioned, certified, layouts, levels } }: Planned): Section[] {
   const sections: Section[] = [
     ['condition', printGraph(conditioned)],
     ['certify', printGraph(certified)],
-    ['lay out', printGraph(certified, (node) => slotsOf(node, layout))],
+    ['lay out', printGraph(certified, (node) => layouts.get(node)?.describe())],
     ['place levels', printGraph(certified, (node) => levelText(levels.get(node) as Level))],
     ['emit, interleave and assign keys', printProgram(plan)],
   ]
   return sections.map(([title, text]) => [`${plan.description.plan}: ${title}`, text])
-}
-
-function slotsOf(node: Node, layout: Layout): string {
-  const parts = layout.patterns.get(node) ?? []
-  const ciphertexts = Math.max(1, parts.length) * (node.samples ? batchesOf(node.samples, layout).length : 1)
-  const where = parts
-    .slice(0, 1)
-    .map((pattern) =>
-      'cycle' in pattern
-        ? `cycle ${pattern.cycle} in ${pattern.reach} of each ${pattern.stride} slots`
-        : `${parts.length} tiles of ${pattern.stride}`,
-    )
-  return [`${ciphertexts} × ${layout.slots} slots`, ...where].join(', ')
 }
 
 function levelText({ primes, refreshTo }: Level): string {

@@ -26,7 +26,8 @@ export interface Matrix {
   readonly columnGains: Float64Array
 }
 
-const FIELDS = 4
+/** The numbers that `rows` has for each row. */
+export const ROW_FIELDS = 4
 
 export const matrixSchema = z
   .object({ rows: integers, offsets: integers, weights: reals, rowGains: reals, columnGains: reals })
@@ -34,12 +35,12 @@ export const matrixSchema = z
 
 function isWhole({ rows, offsets, weights, rowGains, columnGains }: Matrix): boolean {
   const isRowWhole = (_gain: number, row: number): boolean => {
-    const [first, offsetsAt, weightsAt, length] = rows.subarray(FIELDS * row, FIELDS * (row + 1))
+    const [first, offsetsAt, weightsAt, length] = rows.subarray(ROW_FIELDS * row, ROW_FIELDS * (row + 1))
     const [least, most] = [first + offsets[offsetsAt], first + offsets[offsetsAt + length - 1]]
     const fits = weightsAt >= 0 && weightsAt + length <= weights.length
     return length === 0 || (length > 0 && fits && least >= 0 && most < columnGains.length)
   }
-  return rows.length === FIELDS * rowGains.length && rowGains.every(isRowWhole)
+  return rows.length === ROW_FIELDS * rowGains.length && rowGains.every(isRowWhole)
 }
 
 /** Rows that hold the same array store it once. A row without a stencil is 0. */
@@ -52,12 +53,12 @@ export function sparseMatrix(inputs: number, stencils: readonly (Stencil | undef
     Float64Array,
     stencils.map((stencil) => stencil?.weights),
   )
-  const rows = new Int32Array(FIELDS * stencils.length)
+  const rows = new Int32Array(ROW_FIELDS * stencils.length)
   for (const [row, stencil] of stencils.entries()) {
     if (stencil)
       rows.set(
         [stencil.first, offsets.starts[row], weights.starts[row], stencil.offsets.length],
-        FIELDS * row,
+        ROW_FIELDS * row,
       )
   }
   return {
@@ -104,7 +105,7 @@ export function forEachWeight(
   { rows, offsets, weights, rowGains, columnGains }: Matrix,
   visit: (row: number, column: number, weight: number) => void,
 ): void {
-  for (let row = 0, at = 0; row < rowGains.length; row++, at += FIELDS) {
+  for (let row = 0, at = 0; row < rowGains.length; row++, at += ROW_FIELDS) {
     for (let k = 0; k < rows[at + 3]; k++) {
       const column = rows[at] + offsets[rows[at + 1] + k]
       const weight = rowGains[row] * weights[rows[at + 2] + k] * columnGains[column]
@@ -118,7 +119,7 @@ export function weightAt(
   row: number,
   column: number,
 ): number {
-  const at = FIELDS * row
+  const at = ROW_FIELDS * row
   const wanted = column - rows[at]
   for (let low = 0, high = rows[at + 3]; low < high; ) {
     const middle = (low + high) >> 1
@@ -131,7 +132,7 @@ export function weightAt(
 }
 
 export function multiplyCount({ rows }: Matrix): number {
-  return rows.reduce((total, value, at) => (at % FIELDS === 3 ? total + value : total), 0)
+  return rows.reduce((total, value, at) => (at % ROW_FIELDS === 3 ? total + value : total), 0)
 }
 
 /** Shorter rows do not repay the test for a block. */
@@ -151,7 +152,7 @@ export function multiplyVector(
   const x = scaled.fill(0, vector.length, columnGains.length)
   for (let input = 0; input < vector.length; input++) x[input] = vector[input] * columnGains[input]
   for (let row = 0; row < rowGains.length; row++) {
-    const at = FIELDS * row
+    const at = ROW_FIELDS * row
     const first = rows[at]
     const o = rows[at + 1]
     const w = rows[at + 2]
@@ -171,9 +172,9 @@ export function multiplyVector(
 /** Whether four rows from this field on read one unbroken run of inputs, with their weights end to end. */
 function isDenseBlock(rows: Int32Array, offsets: Int32Array, at: number): boolean {
   const [o, length] = [rows[at + 1], rows[at + 3]]
-  if (at + 4 * FIELDS > rows.length || offsets[o + length - 1] - offsets[o] !== length - 1) return false
-  for (let field = at + FIELDS; field < at + 4 * FIELDS; field++) {
-    if (rows[field] !== rows[field - FIELDS] + (field % FIELDS === 2 ? length : 0)) return false
+  if (at + 4 * ROW_FIELDS > rows.length || offsets[o + length - 1] - offsets[o] !== length - 1) return false
+  for (let field = at + ROW_FIELDS; field < at + 4 * ROW_FIELDS; field++) {
+    if (rows[field] !== rows[field - ROW_FIELDS] + (field % ROW_FIELDS === 2 ? length : 0)) return false
   }
   return true
 }

@@ -30,7 +30,7 @@ const describeModel = (name: string) => JSON.parse(readFileSync(path(`models/${n
 
 describe('a tabular model', () => {
   const COMPILE = 'compile loans.onnx --name loans --calibration train.csv --out models --labels deny,grant'
-  const FAIRNESS = '--sigma Debt=0,income=0.1 --samples 32 --plans light,classic'
+  const FAIRNESS = '--sigma Debt=0,income=0.1 --samples 32 --plans light'
 
   beforeAll(() => {
     // The one logit is income² − debt².
@@ -84,12 +84,9 @@ describe('a tabular model', () => {
     [`${COMPILE} --sigma income=1`, /leaves out "debt"/],
     [`${COMPILE} --sigma 1 --samples 10`, /never certify.*at least 26/],
     [`${COMPILE} --sigma 1 --uniform 1`, /cannot be used with/],
-    [`${COMPILE} --sigma 1 --plans light,heavy`, /"heavy" is not one of light, one-round, classic/],
+    [`${COMPILE} --sigma 1 --plans light,heavy`, /"heavy" is not one of light, one-round/],
     [COMPILE, /--sigma or --uniform/],
-    [
-      'evaluate models/loans --data train.csv --plan one-round',
-      /loans has no one-round plan, only light, classic/,
-    ],
+    ['evaluate models/loans --data train.csv --plan one-round', /loans has no one-round plan, only light/],
     ['evaluate models --data train.csv', /models is not the folder of a compiled model/],
   ])('`veil %s` is refused, and leaves the model as it was', (command, message) => {
     const files = () =>
@@ -144,13 +141,11 @@ describe('an image model', () => {
     const { stdout, stderr } = veil(`${COMPILE} --name printed --reveal scores --json --print-passes`)
     const { version, plans, misfits } = JSON.parse(stdout)
     expect([version, misfits]).toEqual([describeModel('printed').version, []])
-    expect(plans).toMatchObject(
-      ['light', 'one-round', 'classic'].map((plan) => ({ plan, rounds: 1, depth: 1 })),
-    )
+    expect(plans).toMatchObject(['light', 'one-round'].map((plan) => ({ plan, rounds: 1, depth: 1 })))
     // At two 30-bit primes: the whole of c₁, and the part of c₀ that scores with a period of 1024 need.
     expect(plans[0].bytesReceived).toBe((2 * (2 ** 14 + 2 * 1024) * 30) / 8)
     expect(stderr).toMatch(
-      /== import\n%0 = input : \[4\].*== calibrate.*== light: lay out.*= rotate %\d+ with key/s,
+      /== import\n%0 = input : \[4\].*= matmul.*== fuse.*== calibrate.*== light: lay out.*= rotate %\d+ with key/s,
     )
   })
 

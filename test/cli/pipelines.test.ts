@@ -122,7 +122,7 @@ describe('a regression', () => {
     const { status, stderr } = await score(server.address, path('scored.csv'))
     expect({ status, last: stderr.trim().split('\n').at(-1) }).toEqual({
       status: 2,
-      last: '39 answered, 1 failed, 0 unscored.',
+      last: '39 answered, 1 failed.',
     })
     const scored = readOutput(path('scored.csv'))
     expect(scored.slice(0, 5).map(({ id }) => id)).toEqual([
@@ -148,7 +148,7 @@ describe('a regression', () => {
     const kept = whole.slice(0, whole.indexOf('flat 20'))
     writeFileSync(path('cut.csv'), `${kept}flat 2`)
     expect((await score(server.address, path('cut.csv'), '--resume')).stderr).toContain(
-      '39 answered, 1 failed, 0 unscored.',
+      '39 answered, 1 failed.',
     )
     expect(readFileSync(path('cut.csv'), 'utf8').startsWith(kept)).toBe(true)
     expect(readOutput(path('cut.csv')).map(({ id }) => id)).toEqual(
@@ -184,7 +184,7 @@ describe('a regression', () => {
     expect({ status, stderr }).toEqual({
       status: 1,
       stderr: expect.stringContaining(
-        `${length} answered, 0 failed, ${3000 - length} unscored. Run it again with --resume`,
+        `${length} answered, ${3000 - length} not reached. Run it again with --resume`,
       ),
     })
   })

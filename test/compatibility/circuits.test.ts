@@ -9,18 +9,17 @@ import { digitBytes } from '../../common/ckks/sizes.js'
 import { packInput } from '../../common/models/packing.js'
 import { inputShape } from '../../common/models/traffic.js'
 import { readScores, readVerdict } from '../../common/models/verdict.js'
-import { loadCompiledModel } from '../../compiler/store/load.js'
 import { planOf } from '../../engine/model/model.js'
 import { Runtime } from '../../engine/runtime/runtime.js'
 import { simulatedRunner } from '../../evaluation/runners.js'
 import { Cipher } from '../../sdk/phoenix/crypto/index.js'
-import { casesIn, circuitsOf, SAMPLES } from './circuits.js'
+import { casesIn, circuitsOf, openSample, SAMPLES } from './circuits.js'
 
 describe.each(readdirSync(SAMPLES))('a model of %s gives its answers on simulated', (release) => {
   test.each(circuitsOf(release))('$name', async ({ folder }) => {
     const cases = casesIn(folder)
     expect(cases.length).toBeGreaterThan(2)
-    for (const plan of (await loadCompiledModel(folder)).plans) {
+    for (const plan of (await openSample(folder)).plans) {
       const runner = simulatedRunner(plan)
       onTestFinished(() => runner.close())
       for (const { input, answer } of cases) {
@@ -38,7 +37,7 @@ describe.each(readdirSync(SAMPLES))('a model of %s gives its answers on simulate
 describe('a verdict that release 0.1 encrypted, on an insecure ring', async () => {
   const folder = join(SAMPLES, '0.1.0', 'insecure-tiny-ring')
   const read = (file) => readFileSync(join(folder, file))
-  const plan = planOf(await loadCompiledModel(folder))
+  const plan = planOf(await openSample(folder))
   const { description } = plan
   const { encryption, packing, result } = description
   const cases = casesIn(folder)

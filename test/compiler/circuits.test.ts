@@ -3,12 +3,16 @@ import { expect, test } from 'vitest'
 import { Assembler } from '../../compiler/circuits/assembler.js'
 import { multiplyMatrix } from '../../compiler/circuits/linear.js'
 import { polynomial, polynomialDepth } from '../../compiler/circuits/polynomial.js'
-import { selectorOffset, windowProduct, windowSum } from '../../compiler/circuits/windows.js'
+import {
+  rotateAndMultiply,
+  rotateAndSum,
+  selectorOffset,
+} from '../../compiler/circuits/rotate-and-combine.js'
+import { denseSchedule } from '../../compiler/layout/schedule.js'
 import { evaluateSeries } from '../../compiler/math/chebyshev.js'
 import { assignKeys } from '../../compiler/passes/assign-keys.js'
-import { denseSchedule } from '../../compiler/passes/diagonals.js'
 import { catalogueKeys } from '../../compiler/plan/keys/catalogue.js'
-import { TARGETS } from '../../compiler/plan/targets.js'
+import { PROFILES } from '../../compiler/plan/profiles.js'
 import { denseMatrix, multiplyVector } from '../../engine/math/matrix.js'
 import { seededRandom, uniforms } from '../../engine/math/random.js'
 import { sum, tabulate } from '../../engine/math/vectors.js'
@@ -16,15 +20,15 @@ import { Simulation } from '../../engine/runtime/simulation.js'
 
 const SLOTS = 512
 const random = seededRandom('circuits')
-const insecureRing = { ...TARGETS.light.parameters(), ringDegree: 2 * SLOTS }
+const insecureRing = { ...PROFILES.light.parameters(), ringDegree: 2 * SLOTS }
 
 /** Runs a circuit that gives a product, and checks that it leaks nothing. */
-function run(values, circuit) {
+function run(values, write) {
   const math = new Assembler(insecureRing)
-  const result = math.rescale(circuit(math, math.input(10, 2 ** 30, SLOTS)))
-  const draft = math.finish(result, undefined)
-  const { keys } = catalogueKeys(draft.operations, insecureRing)
-  const simulation = new Simulation(assignKeys(draft, keys), insecureRing, keys, random)
+  const result = math.rescale(write(math, math.input(10, 2 ** 30, SLOTS)))
+  const circuit = math.finish([result], undefined)
+  const { keys } = catalogueKeys(circuit.operations, insecureRing)
+  const simulation = new Simulation(assignKeys(circuit, keys), insecureRing, keys, random)
   const slots = simulation.slots([values])
   expect(simulation.evaluator.liveCiphertexts).toBe(0)
   return { slots, levels: 10 - result.primes }
@@ -39,7 +43,7 @@ test('a window sum adds exactly its slots, for any count', () => {
   fc.assert(
     fc.property(counts, fc.integer({ min: 1, max: 7 }), fc.nat(SLOTS - 1), (count, step, at) => {
       const values = uniforms(random, SLOTS)
-      const { slots } = run(values, (math, x) => windowSum(math, math.raise(x), count, step))
+      const { slots } = run(values, (math, x) => rotateAndSum(math, math.raise(x), count, step))
       expect(slots[at]).toBeCloseTo(sum(window(values, at, count, step)), 3)
     }),
     { numRuns: 25 },
@@ -51,7 +55,7 @@ test.each([1, 2, 3, 4, 6, 7, 9, 11, 16])('a selected product of %i slots takes t
   const selector = tabulate(SLOTS, (slot) => Number(slot === 40 + selectorOffset(count)))
   const { slots, levels } = run(values, (math, x) => {
     const constant = { kind: 'vector', values: selector, pattern: filling(SLOTS), padding: 0 }
-    return windowProduct(math, math.raise(x), count, constant)
+    return rotateAndMultiply(math, math.raise(x), count, constant)
   })
   expect(slots[40]).toBeCloseTo(
     window(values, 40, count, 1).reduce((a, b) => a * b),
@@ -119,6 +123,6 @@ test('what is asked for twice is written once, and what the result does not need
   const math = new Assembler(insecureRing)
   const x = math.input(10, 2 ** 30, SLOTS)
   math.rotate(x, 5)
-  const { operations } = math.finish(math.add(math.multiply(x, x), math.multiply(x, x)), undefined)
+  const { operations } = math.finish([math.add(math.multiply(x, x), math.multiply(x, x))], undefined)
   expect(operations.map(({ op }) => op)).toEqual(['input', 'multiply', 'relinearize', 'add'])
 })

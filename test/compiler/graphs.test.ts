@@ -8,6 +8,7 @@ import { exactVote } from '../../compiler/graph/exact.js'
 import { activationsOf } from '../../compiler/graph/graph.js'
 import { PlainNetwork } from '../../compiler/graph/network.js'
 import { checkAgainstRuntime } from '../../compiler/import/check.js'
+import { ciphertextsIn } from '../../compiler/layout/layout.js'
 import { ciphertextCounts } from '../../compiler/passes/index.js'
 import { loadCompiledModel } from '../../compiler/store/load.js'
 import { saveModel } from '../../compiler/store/save.js'
@@ -89,7 +90,7 @@ test("any graph keeps ONNX Runtime's logits through each pass, and its program w
     async (shape, blocks) => {
       const imported = await network(shape, blocks)
       const { model, summary } = await compileNetwork(imported.network, undefined, { ...LIGHT, fidelity: 1 })
-      const [{ recipe, lowering, resolution, plan }] = summary.planned
+      const [{ config, lowered, resolution, plan }] = summary.planned
       const [{ input }] = randomInputs(shape[0] * shape[1] * shape[2], 1)
       await checkAgainstRuntime(imported, [input])
 
@@ -98,11 +99,11 @@ test("any graph keeps ONNX Runtime's logits through each pass, and its program w
       )
       expect(gap(compiled, original)).toBeLessThanOrEqual(1e-9 + 3 * (summary.approximation?.logitError ?? 0))
       expect(gap(compiled, original)).toBeLessThan(0.1)
-      const conditioned = new PlainNetwork(lowering.conditioned).logits(packInput(recipe.packing, input))
+      const conditioned = new PlainNetwork(lowered.conditioned).logits(packInput(config.packing, input))
       expect(
         gap(
           compiled,
-          conditioned.map((logit) => logit / recipe.resultGain),
+          conditioned.map((logit) => logit / config.resultGain),
         ),
       ).toBeLessThan(1e-9)
       const { scores } = readScores(plan.description, simulatedRunner(plan).slots(input))
@@ -127,9 +128,7 @@ test('a tensor that spans several ciphertexts is right under real encryption, af
   expect(
     model.description.refreshes[0].length + model.description.refreshes[1].length,
   ).toBeGreaterThanOrEqual(2)
-  expect(largest([...summary.planned[0].lowering.layout.patterns.values()].map(({ length }) => length))).toBe(
-    2,
-  )
+  expect(largest([...summary.planned[0].lowered.layouts.values()].map(ciphertextsIn))).toBe(2)
   const loaded = await loadCompiledModel(await saveModel(model, newFolder()))
   const { figures } = await evaluatePhoenix(loaded, randomInputs(4096, 2, 'other'), { backend: 'encrypted' })
   expect(figures).toMatchObject({ fidelity: 1, outOfRange: 0 })
@@ -142,7 +141,7 @@ test('a convolutional network certifies under real encryption, and never counts 
     return dense(g, pooled, 27, 3)
   })
   const { model, summary } = await compileNetwork(imported.network, certificateOf({ samples: 100 }), LIGHT)
-  expect(ciphertextCounts(summary.planned[0].lowering).refreshes).toBe(
+  expect(ciphertextCounts(summary.planned[0].lowered).refreshes).toBe(
     model.description.refreshes.flat().length,
   )
   expect(describePlans(summary)).toContain('A certificate is for this compiled network')

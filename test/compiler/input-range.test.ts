@@ -2,8 +2,8 @@
 
 import { expect, test } from 'vitest'
 import { inputBounds } from '../../compiler/calibrate/input-range.js'
+import { Observer } from '../../compiler/calibrate/observer.js'
 import { survey } from '../../compiler/calibrate/survey.js'
-import { Watcher } from '../../compiler/calibrate/watcher.js'
 import { chainOf } from '../../compiler/graph/chain.js'
 import { gaussians, seededRandom } from '../../engine/math/random.js'
 import { randomNetwork } from '../support/networks.js'
@@ -16,7 +16,7 @@ test.each([
   const draw = () => ({ input: Float32Array.from(gaussians(random, width), shaped) })
   const input = { shape: [width] }
   const seen = await survey(
-    new Watcher(chainOf(randomNetwork([width, 2]))),
+    new Observer(chainOf(randomNetwork([width, 2]))),
     input,
     Array.from({ length: count }, draw),
   )

@@ -1,6 +1,7 @@
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import { certifiedRadius, leastSamples, probabilityAtLeast, votesNeeded } from '../../common/statistics.js'
+import { designSign } from '../../compiler/circuits/sign.js'
 import {
   divideSeries,
   evaluateComposite,
@@ -8,7 +9,6 @@ import {
   seriesOfPowers,
 } from '../../compiler/math/chebyshev.js'
 import { minimaxSign } from '../../compiler/math/remez.js'
-import { designSign } from '../../compiler/math/sign.js'
 import { denseMatrix, multiplyVector } from '../../engine/math/matrix.js'
 import { secureRandom, seededRandom } from '../../engine/math/random.js'
 import { sum, tabulate } from '../../engine/math/vectors.js'

@@ -3,7 +3,7 @@ import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import { VeilError } from '../../common/errors.js'
 import { activationsOf } from '../../compiler/graph/graph.js'
-import { firstLayerOf, layersOf } from '../../compiler/graph/network.js'
+import { firstLayerOf, layersOf, PlainNetwork } from '../../compiler/graph/network.js'
 import { checkAgainstRuntime } from '../../compiler/import/check.js'
 import { importOnnx } from '../../compiler/import/import.js'
 import { weightAt } from '../../engine/math/matrix.js'
@@ -216,15 +216,15 @@ describe('refusals', () => {
       (g, x) => g.linear(g.op('Pow', [x, g.linear(x, 4, 4)]), 4, 2),
     ],
     [
-      'a photograph of full size',
-      ['n', 3, 224, 224],
-      /150528 values.*at most 16384/,
+      'an input past the limit',
+      ['n', 3, 512, 512],
+      /786432 values.*limit is 262144/,
       (g, x) => g.op('Flatten', [x]),
     ],
     [
       'a convolution past the limit',
       ['n', 16, 32, 32],
-      /"\/0\/Conv".*too many multiplies.*limit is 134217728/,
+      /too many multiplies.*160,563,200.*limit is 134,217,728/,
       (g, x) => g.op('Conv', [x, g.floats([512, 16, 5, 5])]),
     ],
     ['NaN weights', ['n', 1], /NaN/, (g, x) => g.op('Mul', [x, g.scalar(Number.NaN)])],
@@ -233,7 +233,7 @@ describe('refusals', () => {
     [
       'a tensor past the limit',
       ['n', 4],
-      /4000000000.*limit is 16777216/,
+      /4,000,000,000.*limit is 16,777,216/,
       (g, x) => g.op('MatMul', [x, g.tensor({ dims: [4, 1e9] })]),
     ],
     [
@@ -299,9 +299,8 @@ describe('weights in another file', () => {
 
   test('are read from their offset, by Veil and by ONNX Runtime', async () => {
     write('model/net.onnx.data', data)
-    expect([
-      ...firstLayerOf((await read(['n', 1], from('net.onnx.data'))).network).map.matrices[0].weights,
-    ]).toEqual([2, 3])
+    const { network } = await read(['n', 1], from('net.onnx.data'))
+    expect([...new PlainNetwork(network).logits([1])]).toEqual([2, 3])
     expect(await checked(['n', 1], from('net.onnx.data'))).toBe('2')
   })
 

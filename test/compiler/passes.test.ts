@@ -4,19 +4,20 @@ import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import { keySetBytes } from '../../common/ckks/sizes.js'
 import { packInput } from '../../common/models/packing.js'
+import { certify } from '../../compiler/circuits/phoenix.js'
 import { chainOf } from '../../compiler/graph/chain.js'
 import { nodesOf, readersOf } from '../../compiler/graph/graph.js'
 import { PlainNetwork } from '../../compiler/graph/network.js'
 import { printGraph } from '../../compiler/graph/print.js'
-import { certify } from '../../compiler/passes/certify.js'
+import { batchesOf } from '../../compiler/layout/samples.js'
+import { leastStride } from '../../compiler/layout/window.js'
 import { condition } from '../../compiler/passes/condition.js'
 import { lower } from '../../compiler/passes/index.js'
-import { batchesOf } from '../../compiler/passes/lay-out.js'
 import { depthOf, highestLevel, placeLevels } from '../../compiler/passes/place-levels.js'
 import { routeOf, stepOf } from '../../compiler/passes/routes.js'
-import { leastStride } from '../../compiler/passes/windows.js'
+import { WINDOWS } from '../../compiler/plan/families.js'
 import { catalogue } from '../../compiler/plan/keys/catalogue.js'
-import { TARGETS } from '../../compiler/plan/targets.js'
+import { PROFILES } from '../../compiler/plan/profiles.js'
 import { seededRandom, uniforms } from '../../engine/math/random.js'
 import { sum } from '../../engine/math/vectors.js'
 import { MAX_OPEN_REFRESHES } from '../../engine/program/program.js'
@@ -158,15 +159,22 @@ test('interleave: the server waits only when it has sent all that it may', () =>
     certificate: certificateOf({ samples: 1000, votesNeeded: 900 }),
     comparison: comparisonOf([13, 13, 13]),
   }
-  const settings = { uploadPeriod: 1024, stride: 128, babySteps: 4, mostPrimes: 10, resultPrimes: 1 }
-  const { draft } = lower(network, {
-    parameters: TARGETS.light.parameters(),
+  const settings = {
+    family: WINDOWS,
+    uploadPeriod: 1024,
+    stride: 128,
+    babySteps: 4,
+    mostPrimes: 10,
+    resultPrimes: 1,
+  }
+  const { circuit } = lower(network, {
+    parameters: PROFILES.light.parameters(),
     packing,
     hidden,
     smoothing,
     ...settings,
   })
-  const traffic = draft.operations.filter(({ op }) => op === 'send' || op === 'receive')
+  const traffic = circuit.operations.filter(({ op }) => op === 'send' || op === 'receive')
   const open = traffic.map((_, end) =>
     sum(traffic.slice(0, end + 1).map(({ op }) => (op === 'send' ? 1 : -1))),
   )
@@ -175,7 +183,7 @@ test('interleave: the server waits only when it has sent all that it may', () =>
 })
 
 describe('keys', () => {
-  const parameters = TARGETS.light.parameters()
+  const parameters = PROFILES.light.parameters()
   const keys = catalogue(parameters)
 
   test("all of light's take at most 40 MB", () => {

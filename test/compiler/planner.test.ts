@@ -1,10 +1,9 @@
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import { assertUsable } from '../../common/models/consistency.js'
-import { PLAN_NAMES } from '../../common/models/description.js'
 import { planCost } from '../../common/models/traffic.js'
+import { votesNeeded } from '../../common/statistics.js'
 import { describePlans } from '../../compiler/summary/describe.js'
-import { workOf } from '../../engine/program/cost.js'
 import { evaluatePhoenix } from '../../evaluation/phoenix.js'
 import { certificateOf, compileNetwork, randomInputs, randomNetwork } from '../support/networks.js'
 
@@ -32,7 +31,7 @@ describe('random networks', () => {
         async (sizes, noise, samples, preselectSamples) => {
           const network = randomNetwork(sizes, sizes.join())
           const certificate = certificateOf({ noise, samples, preselectSamples })
-          const plans = [PLAN_NAMES[totals.runs % PLAN_NAMES.length]]
+          const plans = [totals.runs % 2 ? 'one-round' : 'light']
           const { model } = await compileNetwork(network, certificate, { plans })
           assertUsable(model.description, 'INTERNAL')
           const figures = await figuresOf(model, 'simulated', 8)
@@ -89,8 +88,22 @@ describe("the paper's argmax", () => {
       certificateOf({ argmax: 'cheon' }),
     )
     assertUsable(model.description, 'INTERNAL')
-    expect(summary.planned.map(({ depth }) => depth)).toEqual(new Array(3).fill(3 + 20 + 2))
+    expect(summary.planned.map(({ depth }) => depth)).toEqual(new Array(2).fill(3 + 20 + 2))
     expect((await figuresOf(model, 'simulated', 10)).agreement).toBe(1)
+  })
+
+  test('charges its violations to τ, and their bound to α', async () => {
+    const { model } = await compileNetwork(randomNetwork([6, 1]), certificateOf({ argmax: 'cheon' }), {
+      plans: ['light'],
+    })
+    const { violation, votesNeeded: needed, samples, tau, alpha } = model.description.certificate
+    // 151 trials without a violation still leave this much at confidence 1 − α/2.
+    expect(violation).toBeGreaterThanOrEqual(1 - (alpha / 2) ** (1 / 151))
+    expect(needed).toBe(votesNeeded(samples, tau + violation, alpha / 2))
+    expect(needed).toBeGreaterThan(votesNeeded(samples, tau, alpha))
+    await expect(
+      compileNetwork(randomNetwork([6, 1]), certificateOf({ argmax: 'cheon', samples: 26 })),
+    ).rejects.toThrow(/may vote wrongly.*26 samples cannot certify/)
   })
 
   test('is only simulated for more, and the plan says what it would need', async () => {
@@ -126,24 +139,19 @@ test.each([
 })
 
 describe('plans', () => {
-  test('one-round never costs more than classic, and light has the smallest keys', async () => {
+  test('one-round sends less, and light has the smaller keys', async () => {
     const { model } = await compileNetwork(randomNetwork([30, 12, 5]), certificateOf())
-    const [light, oneRound, classic] = model.plans.map((plan) => ({
-      ...planCost(plan.description),
-      work: workOf(plan),
-    }))
-    expect(model.description.plans).toEqual(['light', 'one-round', 'classic'])
-    expect([light.rounds > 1, oneRound.rounds, classic.rounds]).toEqual([true, 1, 1])
-    for (const cost of ['keyBytes', 'bytesSent', 'work']) expect(oneRound[cost]).toBeLessThan(classic[cost])
+    const [light, oneRound] = model.plans.map(({ description }) => planCost(description))
+    expect(model.description.plans).toEqual(['light', 'one-round'])
+    expect([light.rounds > 1, oneRound.rounds]).toEqual([true, 1])
+    expect(oneRound.bytesSent).toBeLessThan(light.bytesSent / 2)
     expect(light.keyBytes).toBeLessThan(oneRound.keyBytes / 2)
   })
 
   test('a network too deep for one round gets light alone, and a line on why', async () => {
     const { model, summary } = await compileNetwork(randomNetwork([4, 3, 3, 3, 3, 10]), certificateOf())
     expect(model.description.plans).toEqual(['light'])
-    expect(describePlans(summary)).toMatch(
-      /no one-round +The network is too deep.*\n\nno classic +The network is too deep/,
-    )
+    expect(describePlans(summary)).toMatch(/no one-round +The network is too deep/)
     const figures = await figuresOf(model, 'simulated', 4)
     expect(figures).toMatchObject({ unsound: 0, overcounted: 0, outOfRange: 0 })
     expect(figures.certified).toBeGreaterThan(0)

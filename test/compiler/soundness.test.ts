@@ -2,8 +2,8 @@
 
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
 import { readVerdict } from '../../common/models/verdict.js'
+import { designSign } from '../../compiler/circuits/sign.js'
 import { evaluateComposite } from '../../compiler/math/chebyshev.js'
-import { designSign } from '../../compiler/math/sign.js'
 import { planOf } from '../../engine/model/model.js'
 import { encryptedRunner, simulatedRunner } from '../../evaluation/runners.js'
 import { certificateOf, compileNetwork, identityNetwork } from '../support/networks.js'
@@ -26,7 +26,6 @@ describe.each([
   ['light', 'encrypted', encryptedRunner],
   ['one-round', 'simulated', simulatedRunner],
   ['one-round', 'encrypted', encryptedRunner],
-  ['classic', 'simulated', simulatedRunner],
 ])('%s, %s', (name, _, open) => {
   const plan = planOf(threeClasses, name)
   let runner
@@ -88,7 +87,7 @@ describe('without the guards', () => {
   test('stages of degree 3 modulo 4 certify the loser just outside the range', async () => {
     const { model, summary } = await compileNetwork(identityNetwork(2), certificateOf(), { plans: ['light'] })
     const [planned] = summary.planned
-    const { comparison } = planned.recipe.smoothing
+    const { comparison } = planned.config.smoothing
     const noise = {
       preselection: new Array(8).fill(new Float64Array(2)),
       voting: new Array(64).fill(new Float64Array(2)),
@@ -113,7 +112,7 @@ describe('without the guards', () => {
     const certificate = certificateOf({ samples: 1024, tau: 0.9 })
     const { model, summary } = await compileNetwork(identityNetwork(2), certificate, { plans: ['light'] })
     const [planned] = summary.planned
-    const { comparison } = planned.recipe.smoothing
+    const { comparison } = planned.config.smoothing
     const slotsOfLoser = (tried) => {
       const runner = simulatedRunner(tried)
       const zero = new Float64Array(2)

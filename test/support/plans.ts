@@ -1,22 +1,22 @@
-// Plans that the planner would not make: with other choices, or on a ring too small to be secure.
+// Plans that the planner would not make: with other precision, or on a ring too small to be secure.
 
 import { lower } from '../../compiler/passes/index.js'
-import { assemblePlan } from '../../compiler/plan/fit.js'
-import { TARGETS } from '../../compiler/plan/targets.js'
+import { assemblePlan } from '../../compiler/plan/assemble.js'
+import { PROFILES } from '../../compiler/plan/profiles.js'
 
-/** One of `summary.planned`, put through the passes again with changes to its recipe. */
-function replanned({ network }, { recipe, plan: { description } }, changes) {
+/** One of `summary.planned`, put through the passes again with changes to its config. */
+function replanned({ network }, { config, plan: { description } }, changes) {
   const { name, createdAt, labels, input, certificate } = description
-  const changed = { ...recipe, ...changes }
-  const target = TARGETS[description.plan]
-  const lowering = lower(network, changed)
-  const { keys } = target.chooseKeys(lowering.draft.operations, changed.parameters)
-  const brief = { network, certificate, about: { name, createdAt, labels, input } }
-  return assemblePlan(brief, target, changed, lowering, keys)
+  const changed = { ...config, ...changes }
+  const profile = PROFILES[description.plan]
+  const lowered = lower(network, changed)
+  const { keys } = profile.chooseKeys(lowered.circuit.operations, changed.parameters)
+  const spec = { network, certificate, about: { name, createdAt, labels, input } }
+  return assemblePlan(spec, profile, changed, lowered, keys)
 }
 
 export function withComparison(model, planned, changes) {
-  const { smoothing } = planned.recipe
+  const { smoothing } = planned.config
   return replanned(model, planned, {
     smoothing: { ...smoothing, comparison: { ...smoothing.comparison, ...changes } },
   })
@@ -24,7 +24,7 @@ export function withComparison(model, planned, changes) {
 
 /** The same primes at ring degree 512. The upload stays a subring's if it was. */
 export function insecurePlan(model, planned) {
-  const { parameters, uploadPeriod } = planned.recipe
+  const { parameters, uploadPeriod } = planned.config
   return replanned(model, planned, {
     parameters: { ...parameters, ringDegree: 512 },
     uploadPeriod: uploadPeriod < parameters.ringDegree / 2 ? 64 : 256,

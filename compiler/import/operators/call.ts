@@ -2,10 +2,9 @@
 
 import type { OnnxAttribute, OnnxNode, OnnxTensor } from '../../../common/onnx/protobuf.js'
 import type { Primitive } from '../../math/formula.js'
-import type { Algebra } from '../algebra.js'
 import type { Table } from '../pipeline/table.js'
 import { type Operand, pointwise } from '../pointwise.js'
-import { numbersOf, type Tensor } from '../tensor.js'
+import { type Constant, numbersOf, type Tensor } from '../tensor.js'
 
 export type Operators = Record<string, (call: Call) => Tensor | Tensor[]>
 
@@ -19,9 +18,8 @@ export class Call {
     /** An optional input that was left out is undefined. */
     readonly inputs: readonly (Tensor | undefined)[],
     readonly opset: number,
-    readonly algebra: Algebra,
     readonly table: Table,
-    readonly readTensor: (stored: OnnxTensor) => Tensor,
+    readonly readTensor: (stored: OnnxTensor) => Constant,
   ) {}
 
   /** What messages call the node. */
@@ -30,7 +28,7 @@ export class Call {
   }
 
   readonly apply = (primitive: Primitive, ...operands: Operand[]): Tensor =>
-    pointwise(this, primitive, ...operands)
+    pointwise(this.label, primitive, ...operands)
 
   allInputs(): Tensor[] {
     return this.inputs.map((_, position) => this.input(position))

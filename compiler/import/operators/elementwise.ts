@@ -2,7 +2,7 @@
 
 import type { Primitive } from '../../math/formula.js'
 import type { Operand } from '../pointwise.js'
-import { isConstant, numbersOf, reshape, type Tensor } from '../tensor.js'
+import { isConstant, isInteger, numbersOf, type Tensor } from '../tensor.js'
 import { isIntegerType } from '../weights.js'
 import type { Call, Operators } from './call.js'
 
@@ -54,18 +54,18 @@ function batchNormalization(x: Tensor, call: Call): Tensor {
   )
   const shape = [gain.length, ...x.shape.slice(2).fill(1)]
   const shifts = bias.map((each, channel) => each - scales[channel] * mean[channel])
-  return call.apply('add', times(call, x, { shape, cells: scales }), { shape, cells: shifts })
+  return call.apply('add', times(call, x, { shape, values: scales }), { shape, values: shifts })
 }
 
 function cast(x: Tensor, integer?: boolean): Tensor {
-  if (!integer) return isConstant(x) ? { shape: x.shape, cells: x.cells } : reshape(x, x.shape)
-  return { shape: x.shape, cells: numbersOf(x, 'argument').map(Math.trunc), integer }
+  if (!integer) return isConstant(x) ? { shape: x.shape, values: x.values } : x
+  return { shape: x.shape, values: numbersOf(x, 'argument').map(Math.trunc), integer }
 }
 
 const ACTIVATIONS: Record<string, Activation> = {
   BatchNormalization: batchNormalization,
   Cast: (x, call) => cast(x, isIntegerType(call.int('to', 0))),
-  CastLike: (x, call) => cast(x, call.input(1).integer),
+  CastLike: (x, call) => cast(x, isInteger(call.input(1))),
   Ceil: (x, call) => times(call, call.apply('floor', times(call, x, -1)), -1),
   Celu: (x, call) => exponentialUnit(x, call, call.float('alpha', 1), call.float('alpha', 1)),
   Clip: clip,

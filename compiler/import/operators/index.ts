@@ -7,13 +7,14 @@ import type { Call } from './call.js'
 import { CONVOLUTIONS } from './convolution.js'
 import { ELEMENTWISE } from './elementwise.js'
 import { INDEXING } from './indexing.js'
-import { LINEAR } from './linear.js'
+import { PRODUCTS } from './linear.js'
 import { POOLING } from './pooling.js'
+import { REDUCTIONS } from './reductions.js'
 import { RESIZING } from './resize.js'
 import { CONSTANTS, RESHAPES } from './shapes.js'
 
 const OPERATORS = new Map(
-  [CONSTANTS, RESHAPES, INDEXING, ELEMENTWISE, LINEAR, CONVOLUTIONS, POOLING, RESIZING].flatMap(
+  [CONSTANTS, RESHAPES, INDEXING, ELEMENTWISE, PRODUCTS, REDUCTIONS, CONVOLUTIONS, POOLING, RESIZING].flatMap(
     Object.entries,
   ),
 )

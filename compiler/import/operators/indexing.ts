@@ -1,35 +1,12 @@
-// Operators that pick, repeat and reorder cells.
+// Operators that pick, repeat and reorder units.
 
-import {
-  at,
-  axisOf,
-  broadcastShape,
-  build,
-  numbersOf,
-  offsetOf,
-  reshape,
-  type Tensor,
-  tabulate,
-  transpose,
-} from '../tensor.js'
+import { tabulate } from '../../../engine/math/vectors.js'
+import { broadcast, concatenate, picking, take, transpose } from '../rearrange.js'
+import { axisOf, broadcastShape, numbersOf, reshape, sizeOf, type Tensor } from '../tensor.js'
 import type { Call, Operators } from './call.js'
 
-/** The slices of `x` at these positions along an axis; a position outside it gives `fill`. */
-function take(x: Tensor, axis: number, positions: readonly number[], fill?: number): Tensor {
-  return build(
-    x.shape.with(axis, positions.length),
-    (index) => {
-      const position = positions[index[axis]]
-      if (position >= 0 && position < x.shape[axis]) return at(x, index.with(axis, position))
-      if (fill === undefined) throw new Error(`it reads position ${position} of ${x.shape[axis]}`)
-      return fill
-    },
-    x.integer,
-  )
-}
-
-function range(count: number, start: number, step = 1): number[] {
-  return tabulate([Math.max(0, count)], ([i]) => start + i * step)
+function range(count: number, start: number, step = 1): Float64Array {
+  return tabulate(sizeOf([Math.max(0, count)]), (at) => start + at * step)
 }
 
 function modulo(value: number, period: number): number {
@@ -49,12 +26,14 @@ function gatherNd(call: Call): Tensor {
   const [x, indices] = [call.input(0), call.input(1)]
   const positions = numbersOf(indices, 'index')
   const [picks, [depth]] = [indices.shape.slice(0, -1), indices.shape.slice(-1)]
-  return build([...picks, ...x.shape.slice(depth)], (index) => {
-    const first = depth * offsetOf(picks, index.slice(0, picks.length))
+  const inner = x.shape.slice(depth)
+  const run = sizeOf(inner)
+  return picking(x, [...picks, ...inner], (index, unit) => {
+    const first = depth * Math.floor(unit / run)
     const picked = positions
       .slice(first, first + depth)
       .map((position, axis) => modulo(position, x.shape[axis]))
-    return at(x, [...picked, ...index.slice(picks.length)])
+    return [...picked, ...index.slice(picks.length)]
   })
 }
 
@@ -83,22 +62,6 @@ function split(call: Call): Tensor[] {
     start += positions.length
     return take(x, axis, positions)
   })
-}
-
-function concat(call: Call): Tensor {
-  const parts = call.allInputs()
-  const { shape, integer } = call.input(0)
-  const axis = axisOf(call.int('axis', 0), shape.length)
-  const total = parts.reduce((sum, part) => sum + part.shape[axis], 0)
-  return build(
-    shape.with(axis, total),
-    (index) => {
-      let [part, position] = [0, index[axis]]
-      while (position >= parts[part].shape[axis]) position -= parts[part++].shape[axis]
-      return at(parts[part], index.with(axis, position))
-    },
-    integer,
-  )
 }
 
 /** For each padding mode, the position that stands in for one outside the axis. */
@@ -131,31 +94,21 @@ function pad(call: Call): Tensor {
 
 function expand(call: Call): Tensor {
   const x = call.input(0)
-  return build(broadcastShape(x.shape, numbersOf(call.input(1), 'shape')), (index) => at(x, index), x.integer)
+  return broadcast(x, broadcastShape(x.shape, numbersOf(call.input(1), 'shape')))
 }
 
 function tile(call: Call): Tensor {
-  const x = call.input(0)
-  const repeats = numbersOf(call.input(1), 'repeats')
-  const shape = x.shape.map((size, axis) => size * repeats[axis])
-  return build(
-    shape,
-    (index) =>
-      at(
-        x,
-        index.map((position, axis) => position % x.shape[axis]),
-      ),
-    x.integer,
-  )
+  return numbersOf(call.input(1), 'repeats').reduce((x, repeats, axis) => {
+    const positions = range(repeats * x.shape[axis], 0).map((position) => position % x.shape[axis])
+    return take(x, axis, positions)
+  }, call.input(0))
 }
 
 function gatherElements(call: Call): Tensor {
   const [x, indices] = [call.input(0), call.input(1)]
   const axis = axisOf(call.int('axis', 0), x.shape.length)
   const positions = numbersOf(indices, 'index')
-  const source = (index: readonly number[]): number =>
-    modulo(positions[offsetOf(indices.shape, index)], x.shape[axis])
-  return build(indices.shape, (index) => at(x, index.with(axis, source(index))), x.integer)
+  return picking(x, indices.shape, (index, unit) => index.with(axis, modulo(positions[unit], x.shape[axis])))
 }
 
 function depthToSpace(call: Call): Tensor {
@@ -193,11 +146,11 @@ function triangle(call: Call): Tensor {
   const [diagonal = 0] = call.list('k', 1) ?? []
   const side = call.int('upper', 1) ? 1 : -1
   const isKept = ([row, column]: readonly number[]): boolean => side * (column - row - diagonal) >= 0
-  return build(x.shape, (index) => (isKept(index.slice(-2)) ? at(x, index) : 0), x.integer)
+  return picking(x, x.shape, (index) => (isKept(index.slice(-2)) ? index : undefined))
 }
 
 export const INDEXING: Operators = {
-  Concat: concat,
+  Concat: (call) => concatenate(call.allInputs(), axisOf(call.int('axis', 0), call.input(0).shape.length)),
   DepthToSpace: depthToSpace,
   Expand: expand,
   Gather: gather,

@@ -1,69 +1,64 @@
-import { type Cell, type Place, placed } from '../algebra.js'
-import type { Tensor } from '../tensor.js'
+import { indices } from '../../graph/shape.js'
+import { pixelAt } from '../../graph/sliding.js'
+import { concatenate, take } from '../rearrange.js'
+import { applyLinear, isConstant, reshape, sizeOf, type Tensor } from '../tensor.js'
 import type { Call, Operators } from './call.js'
-import { gather, sitesOf, type Window, windowsOf } from './windows.js'
+import { convolve } from './convolution.js'
+import { slidesOf } from './slides.js'
 
-/**
- * The greatest of each run, as a tournament in which each round is one tensor of max(a, b). `places` says where each
- * winner lies.
- */
-export function maxima(call: Call, runs: readonly Cell[][], places: readonly Place[] = []): Cell[] {
-  const { algebra } = call
-  algebra.settle([...new Set(runs.flat())])
-  let left = runs
-  while (left.some((run) => run.length > 1)) {
-    const channels = new Map<string, number>()
-    const pairs = left.flatMap((run, output) =>
-      Array.from({ length: run.length >> 1 }, (_, pair) => {
-        const place = places[output]
-        const name = `${place?.channel} ${pair}`
-        if (!channels.has(name)) channels.set(name, algebra.newChannels(1))
-        const own = place && { channel: channels.get(name) as number, site: place.site }
-        return [placed(run[2 * pair], own), run[2 * pair + 1]]
-      }),
-    )
-    const [a, b] = [0, 1].map(
-      (side): Tensor => ({ shape: [pairs.length], cells: pairs.map((pair) => pair[side]) }),
-    )
-    const winners = Array.from(call.apply('max', a, b).cells).reverse()
-    left = left.map((run) => [
-      ...winners.splice(winners.length - (run.length >> 1)).reverse(),
-      ...run.slice(run.length & ~1),
-    ])
-  }
-  const winners = left.map(([winner], output) => placed(winner, places[output]))
-  algebra.settle(winners)
-  return winners
+/** A tensor that several comparisons read. */
+export function computedOnce(x: Tensor): Tensor {
+  return isConstant(x) ? x : applyLinear({ kind: 'barrier' }, x)
 }
 
-/** `combine` gets, for each output, the cells in its window, that window and its place. */
-function pool(call: Call, combine: (runs: Cell[][], windows: Window[], places: Place[]) => Cell[]): Tensor {
+/** The greatest along the last axis, which it drops. It is a tournament, and each round is one tensor of max(a, b). */
+export function maxOfLastAxis(call: Call, x: Tensor): Tensor {
+  const axis = x.shape.length - 1
+  let left = x
+  while (left.shape[axis] > 1) {
+    const count = left.shape[axis]
+    const side = (first: number): Tensor =>
+      take(
+        left,
+        axis,
+        indices(count >> 1).map((pair) => 2 * pair + first),
+      )
+    const winners = call.apply('max', side(0), side(1))
+    left = count % 2 ? concatenate([winners, take(left, axis, [count - 1])], axis) : winners
+  }
+  return computedOnce(reshape(left, x.shape.slice(0, axis)))
+}
+
+function maxPool(call: Call): Tensor {
   if (call.node.output.length > 1) throw new Error('it also gives indices. Export it without return_indices')
-  const x = call.input(0)
-  const [batch, channels, ...image] = x.shape
-  const { shape, windows } = windowsOf(call, image, call.list('kernel_shape') ?? [])
-  const sites = sitesOf(x, windows)
-  const first = call.algebra.newChannels(batch * channels)
-  const planes = [...new Array(batch * channels).keys()]
-  const runs = planes.map((plane) => windows.map(({ pixels }) => gather(x, plane, 1, pixels)))
-  const places = planes.flatMap((plane) => sites.map((site) => ({ channel: first + plane, site })))
-  return {
-    shape: [batch, channels, ...shape],
-    cells: combine(
-      runs.flat(),
-      planes.flatMap(() => windows),
-      places,
-    ),
-  }
+  const [x, kernel] = [call.input(0), call.list('kernel_shape') ?? []]
+  const slides = slidesOf(call, kernel)
+  const shape = [...x.shape.slice(0, 2), ...slides.map(({ outputs }) => outputs), sizeOf(kernel)]
+  return maxOfLastAxis(call, applyLinear({ kind: 'unfold', slides, shape }, computedOnce(x)))
 }
 
-export const POOLING: Operators = {
-  MaxPool: (call) => pool(call, (runs, _windows, places) => maxima(call, runs, places)),
-  AveragePool: (call) =>
-    pool(call, (runs, windows, places) =>
-      runs.map((run, output) => {
-        const size = call.int('count_include_pad', 0) ? windows[output].paddedSize : run.length
-        return call.algebra.dot(run, new Float64Array(run.length).fill(1 / size), places[output])
-      }),
-    ),
+/** A convolution of each channel with ones, over the size of each window. */
+function averagePool(call: Call): Tensor {
+  const [x, taps] = [call.input(0), call.list('kernel_shape') ?? []]
+  const slides = slidesOf(call, taps)
+  const shape = [x.shape[1], 1, ...taps]
+  const sums = convolve(x, { shape, values: new Float64Array(sizeOf(shape)).fill(1) }, slides)
+  const sizes = slides.map((slide, axis): Tensor => {
+    const { inputs, outputs, before, after } = slide
+    const counted = call.int('count_include_pad', 0)
+      ? { ...slide, inputs: before + inputs + after, before: 0 }
+      : slide
+    const values = Float64Array.from(
+      indices(outputs),
+      (output) => indices(slide.taps).filter((tap) => pixelAt(counted, output, tap) >= 0).length,
+    )
+    return { shape: [outputs, ...taps.slice(axis + 1).map(() => 1)], values }
+  })
+  return call.apply(
+    'divide',
+    sums,
+    sizes.reduce((a, b) => call.apply('multiply', a, b)),
+  )
 }
+
+export const POOLING: Operators = { MaxPool: maxPool, AveragePool: averagePool }

@@ -1,7 +1,10 @@
-// Resize, and the Upsample that it replaced, to the nearest cell or linearly. Each axis is resized in turn.
+// Resize, and the Upsample that it replaced, to the nearest pixel or linearly. Each axis is resized in turn.
 
-import { at, axisOf, build, numbersOf, type Tensor } from '../tensor.js'
+import { indices } from '../../graph/shape.js'
+import { take } from '../rearrange.js'
+import { axisOf, numbersOf, sizeOf, type Tensor } from '../tensor.js'
 import type { Call, Operators } from './call.js'
+import { mapAxis } from './linear.js'
 
 interface Axis {
   readonly from: number
@@ -35,7 +38,7 @@ function resize(call: Call): Tensor {
   const isPlain = !call.int('antialias', 0) && call.text('keep_aspect_ratio_policy', 'stretch') === 'stretch'
   if (!locate || !round || !isPlain || !['nearest', 'linear'].includes(mode))
     throw new Error(
-      'Veil resizes to the nearest cell or linearly, without cropping or antialiasing. Use one of those',
+      'Veil resizes to the nearest pixel or linearly, without cropping or antialiasing. Use one of those',
     )
 
   const numbersAt = (position: number): number[] =>
@@ -49,12 +52,19 @@ function resize(call: Call): Tensor {
     const to = sizes[position] ?? Math.floor(Math.fround(from * scales[position]))
     const scale = scales[position] ?? to / from
     if (scale === 1) return x
-    return build(x.shape.with(axis, to), (index) => {
-      const cellAt = (source: number) => at(x, index.with(axis, Math.max(0, Math.min(from - 1, source))))
-      const source = locate(index[axis], { from, to, scale })
-      if (mode === 'nearest') return cellAt(round(source))
-      const below = Math.floor(source)
-      return call.algebra.dot([cellAt(below), cellAt(below + 1)], [below + 1 - source, source - below])
+    sizeOf(x.shape.with(axis, to))
+    const clamped = (source: number): number => Math.max(0, Math.min(from - 1, source))
+    const sourceOf = (output: number): number => locate(output, { from, to, scale })
+    if (mode === 'nearest')
+      return take(
+        x,
+        axis,
+        indices(to).map((output) => clamped(round(sourceOf(output)))),
+      )
+    return mapAxis(x, axis, to, (output) => {
+      const source = clamped(sourceOf(output))
+      const first = Math.floor(source)
+      return { first, weights: source === first ? [1] : [first + 1 - source, source - first] }
     })
   }, call.input(0))
 }

@@ -1,6 +1,16 @@
-// Constants, and operators that change a tensor's shape but not the order of its cells.
+// Constants, and operators that change a tensor's shape but not the order of its units.
 
-import { axisOf, build, integers, isConstant, numbersOf, reshape, sizeOf, type Tensor } from '../tensor.js'
+import { tabulate } from '../../../engine/math/vectors.js'
+import {
+  axisOf,
+  integers,
+  isConstant,
+  isInteger,
+  numbersOf,
+  reshape,
+  sizeOf,
+  type Tensor,
+} from '../tensor.js'
 import type { Call, Operators } from './call.js'
 
 function constant(call: Call): Tensor {
@@ -8,9 +18,9 @@ function constant(call: Call): Tensor {
   if (value?.t) return call.readTensor(value.t)
   switch (value?.name) {
     case 'value_float':
-      return { shape: [], cells: [value.f] }
+      return { shape: [], values: [value.f] }
     case 'value_floats':
-      return { shape: [value.floats.length], cells: value.floats }
+      return { shape: [value.floats.length], values: value.floats }
     case 'value_int':
       return integers([value.i], [])
     case 'value_ints':
@@ -23,16 +33,15 @@ function constant(call: Call): Tensor {
 function constantOfShape(call: Call): Tensor {
   const stored = call.attribute('value')?.t
   const fill = stored ? call.readTensor(stored) : undefined
-  return build(numbersOf(call.input(0), 'shape'), () => fill?.cells[0] ?? 0, fill?.integer)
+  const shape = numbersOf(call.input(0), 'shape')
+  return { shape, values: new Float64Array(sizeOf(shape)).fill(fill?.values[0] ?? 0), integer: fill?.integer }
 }
 
 function range(call: Call): Tensor {
   const [start, limit, step] = call.allInputs().flatMap((tensor) => numbersOf(tensor, 'range'))
-  return build(
-    [Math.max(0, Math.ceil((limit - start) / step))],
-    ([at]) => start + at * step,
-    call.input(0).integer,
-  )
+  const shape = [Math.max(0, Math.ceil((limit - start) / step))]
+  const values = tabulate(sizeOf(shape), (at) => start + at * step)
+  return { shape, values, integer: isInteger(call.input(0)) }
 }
 
 function reshapeTo(call: Call): Tensor {
@@ -75,12 +84,12 @@ function unsqueeze(call: Call): Tensor {
 
 function dropout(call: Call): Tensor {
   const training = call.inputs[2]
-  if (training && (!isConstant(training) || training.cells[0]))
+  if (training && (!isConstant(training) || training.values[0]))
     throw new Error('it is in training mode. Call model.eval() before exporting')
   return call.input(0)
 }
 
-/** These pass their first input's cells on unchanged. */
+/** These pass their first input's units on unchanged. */
 export const RESHAPES: Operators = {
   Identity: (call) => call.input(0),
   Dropout: dropout,

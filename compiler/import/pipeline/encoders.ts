@@ -2,13 +2,17 @@
 
 import { forFeature } from '../../../common/models/description.js'
 import { DataType } from '../../../common/onnx/protobuf.js'
-import { type Cell, isSum, scaled } from '../algebra.js'
 import type { Call, Operators } from '../operators/call.js'
-import { at, broadcastShape, build, numbersOf, type Tensor, tabulate } from '../tensor.js'
+import { Pointwise } from '../pointwise.js'
+import { broadcast, concatenate, take } from '../rearrange.js'
+import { broadcastShape, numbersOf, reshape, sizeOf, type Tensor } from '../tensor.js'
+import { type Cell, isSum, tensorOf } from './cells.js'
 
-function mapCells(x: Tensor, apply: (cell: Cell, column: number) => Cell): Tensor {
+function mapCells(call: Call, apply: (cell: Cell, column: number) => Cell): Tensor {
+  const x = call.input(0)
   const width = x.shape.at(-1) ?? 1
-  return { shape: x.shape, cells: Array.from(x.cells, (cell, position) => apply(cell, position % width)) }
+  const cells = call.table.algebra.cellsOf(x).map((cell, position) => apply(cell, position % width))
+  return tensorOf(cells, x.shape)
 }
 
 /** `fallback` is for a value that is no key. Without `takesOthers`, a column with such a value is refused. */
@@ -28,11 +32,11 @@ function oneHot(call: Call): Tensor {
   const x = call.input(0)
   const categories = call.values('cats_strings', 'cats_int64s') ?? []
   const takesOthers = Boolean(call.int('zeros', 1))
-  const cells = Array.from(x.cells).flatMap((cell) => {
+  const cells = call.table.algebra.cellsOf(x).flatMap((cell) => {
     call.table.tellApart(cell, categories)
     return categories.map((category) => lookUp(call, cell, new Map([[category, 1]]), 0, takesOthers))
   })
-  return { shape: [...x.shape, categories.length], cells }
+  return tensorOf(cells, [...x.shape, categories.length])
 }
 
 /** A converter leaves the default out where scikit-learn raises an error, so such a value is refused here too. */
@@ -41,9 +45,7 @@ function mapped(call: Call, keys: readonly number[], values: readonly number[]):
   const entries = new Map(keys.map((key, position) => [key, values[position]]))
   // NaN stands for an unknown category in some encoders, and no linear map can hold it.
   const takesOthers = Number.isFinite(fallback)
-  return mapCells(call.input(0), (cell) =>
-    lookUp(call, cell, entries, takesOthers ? fallback : -1, takesOthers),
-  )
+  return mapCells(call, (cell) => lookUp(call, cell, entries, takesOthers ? fallback : -1, takesOthers))
 }
 
 function labelEncoder(call: Call): Tensor {
@@ -67,7 +69,7 @@ function imputer(call: Call): Tensor {
   const [replaced = 0] =
     call.values(call.attribute('imputed_value_floats') ? 'replaced_value_float' : 'replaced_value_int64') ??
     []
-  return mapCells(call.input(0), (cell, column) => {
+  return mapCells(call, (cell, column) => {
     const value = values[values.length > 1 ? column : 0]
     if (Number.isNaN(replaced)) return table.imputed(cell, value)
     table.tellApart(cell, [replaced])
@@ -76,32 +78,23 @@ function imputer(call: Call): Tensor {
 }
 
 function scaler(call: Call): Tensor {
-  const { algebra, table } = call
   const [offsets = [0], scales = [1]] = [call.values('offset'), call.values('scale')]
-  return mapCells(call.input(0), (cell, column) => {
-    const [offset, scale] = [forFeature(offsets, column), forFeature(scales, column)]
-    const result = scaled(algebra.subtract(cell, offset), scale)
-    if (table.isRaw(cell) && isSum(result)) table.scalings.set(result, { cell, offset, scale })
-    return result
-  })
+  return mapCells(call, (cell, column) =>
+    call.table.scale({ cell, offset: forFeature(offsets, column), scale: forFeature(scales, column) }),
+  )
 }
+
+const asRow = (x: Tensor): Tensor => reshape(x, [1, sizeOf(x.shape)])
 
 function extractor(call: Call): Tensor {
-  const x = call.input(0)
-  const positions = numbersOf(call.input(1), 'index')
-  const shape = x.shape.length > 1 ? x.shape.with(-1, positions.length) : [1, positions.length]
-  return build(shape, (index) => at(x, index.with(-1, positions[index[index.length - 1]])), x.integer)
-}
-
-function vectorizer(call: Call): Tensor {
-  const cells = call.allInputs().flatMap((each) => Array.from(each.cells))
-  return { shape: [1, cells.length], cells }
+  const x = call.input(0).shape.length > 1 ? call.input(0) : asRow(call.input(0))
+  return take(x, x.shape.length - 1, numbersOf(call.input(1), 'index'))
 }
 
 export const ENCODERS: Operators = {
   ArrayFeatureExtractor: extractor,
   CategoryMapper: categoryMapper,
-  FeatureVectorizer: vectorizer,
+  FeatureVectorizer: (call) => concatenate(call.allInputs().map(asRow), 1),
   Imputer: imputer,
   LabelEncoder: labelEncoder,
   OneHotEncoder: oneHot,
@@ -141,15 +134,17 @@ const CELL_RULES: Record<string, CellRule | undefined> = {
 /** A standard operator on categories, exactly. Undefined where it is on anything else. */
 export function onCategories(call: Call): Tensor | undefined {
   const rule = Object.hasOwn(CELL_RULES, call.node.opType) && CELL_RULES[call.node.opType]
-  // Reading an activation's cells would compute it before it is whole.
-  if (!rule || call.table.isEmpty || call.allInputs().some((each) => each.reshaped)) return undefined
+  // Reading an activation's cells would make its node before it is whole.
+  if (!rule || call.table.isEmpty || call.allInputs().some((each) => each instanceof Pointwise))
+    return undefined
   const operands = call.allInputs()
   const shape = operands.map((each) => each.shape).reduce(broadcastShape)
-  const cells = tabulate(shape, (index) =>
+  const columns = operands.map((each) => call.table.algebra.cellsOf(broadcast(each, shape)))
+  const cells = columns[0].map((_, at) =>
     rule(
       call,
-      operands.map((each) => at(each, index)),
+      columns.map((own) => own[at]),
     ),
   )
-  return cells.includes(undefined) ? undefined : { shape, cells: cells as Cell[] }
+  return cells.includes(undefined) ? undefined : tensorOf(cells as Cell[], shape)
 }

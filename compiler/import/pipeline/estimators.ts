@@ -1,9 +1,9 @@
 // The operators of `ai.onnx.ml` that end a pipeline: linear models and tree ensembles.
 
 import type { OnnxNode } from '../../../common/onnx/protobuf.js'
-import { type Cell, scaled } from '../algebra.js'
 import type { Call, Operators } from '../operators/call.js'
 import type { Tensor } from '../tensor.js'
+import { type Cell, scaled, shifted, tensorOf } from './cells.js'
 import { indexedTrees, listedTrees } from './ensembles.js'
 import { sumOfTrees, type Tree } from './trees.js'
 
@@ -25,7 +25,7 @@ export function transformOf(node: OnnxNode): string {
 }
 
 function transformed(call: Call, scores: readonly Cell[]): Tensor {
-  const raw = { shape: [1, scores.length], cells: scores }
+  const raw = tensorOf(scores)
   const transform = transformOf(call.node)
   if (transform === 'NONE') return raw
   if (transform === 'LOGISTIC') return call.apply('sigmoid', raw)
@@ -36,7 +36,7 @@ function transformed(call: Call, scores: readonly Cell[]): Tensor {
 function classifier(call: Call, scores: readonly Cell[]): Tensor[] {
   const label = {
     shape: [1],
-    get cells(): never {
+    get node(): never {
       throw new Error("it computes with a classifier's label. Combine the probabilities instead")
     },
   }
@@ -44,14 +44,14 @@ function classifier(call: Call, scores: readonly Cell[]): Tensor[] {
 }
 
 function linearScores(call: Call): Cell[] {
-  const features = Array.from(call.input(0).cells)
+  const features = call.table.algebra.cellsOf(call.input(0))
   const [coefficients = [], intercepts = []] = [call.values('coefficients'), call.values('intercepts')]
   const { length } = features
   if (coefficients.length % length)
     throw new Error(`it has ${coefficients.length} coefficients for ${length} features`)
   return Array.from({ length: coefficients.length / length }, (_, row) =>
-    call.algebra.add(
-      call.algebra.dot(features, coefficients.slice(row * length, (row + 1) * length)),
+    shifted(
+      call.table.algebra.dot(features, coefficients.slice(row * length, (row + 1) * length)),
       intercepts[row] ?? 0,
     ),
   )
@@ -62,8 +62,8 @@ function treeScores(call: Call, trees: readonly Tree[]): Cell[] {
   if (aggregate !== 'SUM' && aggregate !== 'AVERAGE')
     throw new Error(`it takes the ${aggregate} of its trees, and Veil adds them up`)
   const bases = call.values('base_values', 'base_values_as_tensor') ?? []
-  return sumOfTrees(call, Array.from(call.input(0).cells), trees).map((total, target) =>
-    call.algebra.add(scaled(total, aggregate === 'SUM' ? 1 : 1 / trees.length), bases[target] ?? 0),
+  return sumOfTrees(call, call.table.algebra.cellsOf(call.input(0)), trees).map((total, target) =>
+    shifted(scaled(total, aggregate === 'SUM' ? 1 : 1 / trees.length), bases[target] ?? 0),
   )
 }
 
@@ -80,7 +80,7 @@ function treeClassifier(call: Call): Tensor[] {
   const scores = treeScores(call, listedTrees(call, 'class', isBinary ? 1 : classes))
   const isShare =
     isBinary && holdsShares(call.node) && !call.attribute('base_values') && transformOf(call.node) === 'NONE'
-  return classifier(call, isShare ? [call.algebra.subtract(1, scores[0]), scores[0]] : scores)
+  return classifier(call, isShare ? [shifted(scaled(scores[0], -1), 1), scores[0]] : scores)
 }
 
 export const ESTIMATORS: Operators = {

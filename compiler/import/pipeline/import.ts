@@ -5,12 +5,12 @@ import { indicatorCount } from '../../../common/models/columns.js'
 import type { OnnxFile } from '../../../common/onnx/file.js'
 import { DataType, inputsOf, type OnnxModel, shapeOf } from '../../../common/onnx/protobuf.js'
 import { activationsOf, type Graph } from '../../graph/graph.js'
-import { Algebra, type Cell, isSum } from '../algebra.js'
-import { withOneFirstLayer } from '../first-layer.js'
+import { fuse, withOneFirstLayer } from '../../passes/fuse.js'
 import type { ImportedModel, ImportOptions } from '../import.js'
 import { ML_DOMAIN } from '../operators/index.js'
 import type { Tensor } from '../tensor.js'
 import { type Tracing, trace } from '../trace.js'
+import { type Cell, type CellAlgebra, isSum, mapOf, tensorOf } from './cells.js'
 import { endingOf } from './ending.js'
 import { type Bounds, type ColumnKind, Table } from './table.js'
 
@@ -52,13 +52,12 @@ export function isPipeline(model: OnnxModel): boolean {
 }
 
 export function importPipeline(
-  tracing: Omit<Tracing, 'algebra' | 'table'>,
+  tracing: Omit<Tracing, 'table'>,
   { keepsLink = false }: ImportOptions,
   bounds?: Bounds,
 ): ImportedModel {
   const { file } = tracing
-  const algebra = new Algebra()
-  const table = new Table(algebra, bounds)
+  const table = new Table(bounds)
   const feeds: Feed[] = []
   const inputs = inputsOf(file.model).map((input): [string, Tensor] => {
     const { name } = input
@@ -68,21 +67,29 @@ export function importPipeline(
       throw new Error(`its input "${name}" is not a batch of rows of a fixed width, of numbers or text`)
     const shape = shapeOf(input).length > 1 ? [1, width] : [1]
     feeds.push({ name, type, shape, width })
-    return [name, { shape, cells: Array.from({ length: width }, () => table.column(kind)) }]
+    return [
+      name,
+      tensorOf(
+        Array.from({ length: width }, () => table.column(kind)),
+        shape,
+      ),
+    ]
   })
 
   const { nodes, scores, output, label, link, labels } = endingOf(file.model, tracing.nodes, keepsLink)
-  const cells = Array.from(trace({ ...tracing, nodes, algebra, table }, inputs, scores).cells)
+  const cells = table.algebra.cellsOf(trace({ ...tracing, nodes, table }, inputs, scores))
   if (!cells.some(isSum)) throw new Error('its output does not depend on its input')
-  const isOneLogit = labels?.length === 2 && link !== 'softmax' && areOpposite(algebra, cells)
-  const { network, columns } = table.finish(algebra.mapOf(isOneLogit ? cells.slice(1) : cells))
+  const isOneLogit = labels?.length === 2 && link !== 'softmax' && areOpposite(table.algebra, cells)
+  const graph = mapOf(isOneLogit ? cells.slice(1) : cells)
+  const { network, columns } = table.finish(fuse(graph))
   const isNamed = feeds.length > 1 && feeds.every(({ width }) => width === 1)
   const splitsMissing = activationsOf(network, 'step').length > 0 && columns.some((each) => each.takesMissing)
   const within = (known: Bounds): Graph =>
     importPipeline({ ...tracing, onProgress: undefined }, { keepsLink }, known).network
   return {
     ...(splitsMissing && { within }),
-    network: withOneFirstLayer(network, algebra),
+    graph,
+    network: withOneFirstLayer(network),
     inputShape: [columns.length],
     channelsLast: false,
     link,
@@ -93,7 +100,7 @@ export function importPipeline(
   }
 }
 
-function areOpposite(algebra: Algebra, cells: readonly Cell[]): boolean {
+function areOpposite(algebra: CellAlgebra, cells: readonly Cell[]): boolean {
   const total = cells.length === 2 && algebra.dot(cells, [1, 1])
   return (
     typeof total === 'object' &&

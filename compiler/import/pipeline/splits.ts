@@ -1,8 +1,8 @@
 // A tree's split as a margin: a cell that is above 0 exactly where the split holds. Thresholds often lie on values of the
 // data, so how the pipeline rounds decides real rows.
 
-import { type Cell, scaled } from '../algebra.js'
 import type { Call } from '../operators/call.js'
+import { type Cell, scaled, shifted } from './cells.js'
 import type { Scaling } from './table.js'
 
 export interface Split {
@@ -24,19 +24,19 @@ const BISECTIONS = 32
 const signOf = (holds: boolean): number => (holds ? 1 : -1)
 
 export function marginOf(call: Call, features: readonly Cell[], split: Split): Cell {
-  const { algebra, table } = call
+  const { table } = call
   const { feature, test, values, holdsIfMissing } = split
   const given = features[feature]
   if (given === undefined) throw new Error(`it splits on feature ${feature} of ${features.length}`)
   if (test === 'among' || table.isCategorical(given)) return ofCategories(call, given, split)
 
   const stated = { cell: given, threshold: values[0], direction: signOf(test === 'atLeast') }
-  const scaling = table.scalings.get(given)
+  const scaling = table.scalingOf(given)
   const { cell, threshold, direction } = scaling ? { ...stated, ...unscaled(scaling, stated) } : stated
   const slack = table.isRaw(cell)
     ? Number(!scaling) * TIE * Math.abs(threshold)
     : ROUNDING * (Math.abs(threshold) + Math.abs(table.otherValue(cell)))
-  const margin = algebra.add(scaled(algebra.subtract(cell, threshold), direction), slack + LEAST_SLACK)
+  const margin = shifted(scaled(shifted(cell, -threshold), direction), slack + LEAST_SLACK)
   // A missing value goes where a step is sure of it, and leaves the step's range as it is.
   return table.imputed(margin, (signOf(holdsIfMissing) * (table.magnitudeOf(margin) || 1)) / 2)
 }

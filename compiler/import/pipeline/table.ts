@@ -12,7 +12,7 @@ import {
 } from '../../../common/models/description.js'
 import { forEachWeight, type Matrix, movedColumns } from '../../../engine/math/matrix.js'
 import { type Graph, linear, type Node, node, nodesOf, withOperands } from '../../graph/graph.js'
-import { type Algebra, type Cell, isSum, unitOf } from '../algebra.js'
+import { type Cell, CellAlgebra, isSum, scaled, shifted, unitOf } from './cells.js'
 
 export type ColumnKind = 'text' | 'integer' | 'real'
 export type Bounds = Pick<InputDescription, 'min' | 'max'>
@@ -24,7 +24,7 @@ export interface Scaling {
   readonly scale: number
 }
 
-interface Draft {
+interface ColumnUnits {
   readonly kind: ColumnKind
   /** Each of these is a unit. */
   readonly number: number
@@ -37,7 +37,7 @@ interface Draft {
 
 /** A cell that depends on one column alone: `slope` × its number + `bias` + the weights of its indicators. */
 interface Cases {
-  readonly draft: Draft
+  readonly owner: ColumnUnits
   readonly slope: number
   readonly bias: number
   readonly weights: ReadonlyMap<number, number>
@@ -49,30 +49,29 @@ const MAX_CATEGORY_LENGTH = 256
 
 export class Table {
   /** Wide enough for a NaN beside each unit that is sent. */
-  readonly #input = node({ kind: 'input', width: 2 * MAX_SLOTS })
-  readonly #drafts: Draft[] = []
-  readonly #owners: Draft[] = []
+  readonly #input = node({ kind: 'input', shape: [2 * MAX_SLOTS] })
+  readonly #columns: ColumnUnits[] = []
+  readonly #owners: ColumnUnits[] = []
   readonly #texts = new Map<string, number>()
 
-  /** By the cell that each gives. */
-  readonly scalings = new Map<Cell, Scaling>()
+  /** By the bias and the weights of the cell that each gives. */
+  readonly #scalings = new Map<string | undefined, Scaling>()
 
-  constructor(
-    private readonly algebra: Algebra,
-    private readonly bounds: Bounds = { min: [0], max: [1] },
-  ) {}
+  readonly algebra = new CellAlgebra()
+
+  constructor(private readonly bounds: Bounds = { min: [0], max: [1] }) {}
 
   /** As it is for a network that is no pipeline. */
   get isEmpty(): boolean {
-    return this.#drafts.length === 0
+    return this.#columns.length === 0
   }
 
   /** The next column, as the file's input holds it. */
   column(kind: ColumnKind): Cell {
     const number = this.#owners.length
-    const draft: Draft = { kind, number, nan: number + 1, categories: new Map(), isStrict: false }
-    this.#drafts.push(draft)
-    const units = [this.#allot(draft), this.#allot(draft)].map((unit) => unitOf(this.#input, unit))
+    const owner: ColumnUnits = { kind, number, nan: number + 1, categories: new Map(), isStrict: false }
+    this.#columns.push(owner)
+    const units = [this.#allot(owner), this.#allot(owner)].map((unit) => unitOf(this.#input, unit))
     return this.algebra.dot(units, [1, Number(kind === 'real')])
   }
 
@@ -92,9 +91,21 @@ export class Table {
     return cases?.slope === 1 && cases.bias === 0
   }
 
+  /** The cell after a `Scaler`. A tree that splits on it can ask how it was rounded. */
+  scale(scaling: Scaling): Cell {
+    const { cell, offset, scale } = scaling
+    const result = scaled(shifted(cell, -offset), scale)
+    if (this.isRaw(cell)) this.#scalings.set(this.#nameOf(result), scaling)
+    return result
+  }
+
+  scalingOf(cell: Cell): Scaling | undefined {
+    return this.#scalings.get(this.#nameOf(cell))
+  }
+
   takesNaN(cell: Cell): boolean {
     const cases = this.#casesOf(cell)
-    return Boolean(cases?.weights.get(cases.draft.nan))
+    return Boolean(cases?.weights.get(cases.owner.nan))
   }
 
   /** Gives each of these values an indicator in the cell's column. Under `isStrict`, it takes no other. */
@@ -102,11 +113,11 @@ export class Table {
     if (!isSum(cell) || this.isCategorical(cell)) return
     if (!this.isRaw(cell))
       throw new Error('it looks up a value that is computed. Encode the column as it comes')
-    const { draft } = this.#casesOf(cell) as Cases
-    draft.isStrict ||= isStrict
+    const { owner } = this.#casesOf(cell) as Cases
+    owner.isStrict ||= isStrict
     for (const value of values) {
-      if (Number.isNaN(value)) draft.missing ??= this.#allot(draft)
-      else if (!draft.categories.has(value)) draft.categories.set(value, this.#allot(draft))
+      if (Number.isNaN(value)) owner.missing ??= this.#allot(owner)
+      else if (!owner.categories.has(value)) owner.categories.set(value, this.#allot(owner))
     }
   }
 
@@ -115,12 +126,12 @@ export class Table {
    * value where none is set.
    */
   byCases(cells: readonly Cell[], apply: (...values: number[]) => number, otherwise: Cell): Cell {
-    const drafts = new Set([...cells, otherwise].filter(isSum).map((cell) => this.#casesOf(cell)?.draft))
-    const [draft] = drafts
-    if (drafts.size === 0) return apply(...(cells as number[]))
-    if (drafts.size > 1 || !draft)
+    const owners = new Set([...cells, otherwise].filter(isSum).map((cell) => this.#casesOf(cell)?.owner))
+    const [owner] = owners
+    if (owners.size === 0) return apply(...(cells as number[]))
+    if (owners.size > 1 || !owner)
       throw new Error('it mixes columns, where Veil can look up only one at a time')
-    const cases = [...draft.categories, ...(draft.missing === undefined ? [] : [[Number.NaN, draft.missing]])]
+    const cases = [...owner.categories, ...(owner.missing === undefined ? [] : [[Number.NaN, owner.missing]])]
     const changes = cases.map(([value, unit]) => {
       const change =
         apply(...cells.map((cell) => this.#valueOf(cell, value, unit))) -
@@ -141,7 +152,7 @@ export class Table {
   magnitudeOf(cell: Cell): number | undefined {
     const cases = this.#casesOf(cell)
     if (!cases) return undefined
-    const feature = this.#drafts.indexOf(cases.draft)
+    const feature = this.#columns.indexOf(cases.owner)
     const ends = [this.bounds.min, this.bounds.max].map((bounds) => forFeature(bounds, feature))
     return Math.max(...ends.map((end) => Math.abs(cases.slope * end + cases.bias)))
   }
@@ -149,12 +160,12 @@ export class Table {
   /** The cell, with this value where it would be NaN. One that mixes columns is left as it is. */
   imputed(cell: Cell, value: number): Cell {
     const cases = this.#casesOf(cell)
-    const spoilt = cases?.weights.get(cases.draft.nan)
+    const spoilt = cases?.weights.get(cases.owner.nan)
     if (!cases || !spoilt) return cell
-    const { draft, bias, weights } = cases
-    draft.missing ??= this.#allot(draft)
-    const units = [draft.nan, draft.missing].map((unit) => unitOf(this.#input, unit))
-    return this.algebra.dot([cell, ...units], [1, -spoilt, value - bias - (weights.get(draft.missing) ?? 0)])
+    const { owner, bias, weights } = cases
+    owner.missing ??= this.#allot(owner)
+    const units = [owner.nan, owner.missing].map((unit) => unitOf(this.#input, unit))
+    return this.algebra.dot([cell, ...units], [1, -spoilt, value - bias - (weights.get(owner.missing) ?? 0)])
   }
 
   /** The network over rows as `encodeRow` lays them out, and the columns that say how. */
@@ -162,12 +173,12 @@ export class Table {
     const read = new Set<number>()
     for (const matrix of this.#readersIn(network)) forEachWeight(matrix, (_, unit) => read.add(unit))
     const texts = [...this.#texts.keys()]
-    const order = this.#drafts.map(({ number }) => number)
-    const columns = this.#drafts.map((draft): Column => {
-      const { kind, categories, missing, isStrict } = draft
-      if (kind === 'text' && read.has(draft.number))
+    const order = this.#columns.map(({ number }) => number)
+    const columns = this.#columns.map((owner): Column => {
+      const { kind, categories, missing, isStrict } = owner
+      if (kind === 'text' && read.has(owner.number))
         throw new Error('it computes with a text column that it has not encoded')
-      const takesMissing = missing !== undefined && !read.has(draft.nan)
+      const takesMissing = missing !== undefined && !read.has(owner.nan)
       order.push(...categories.values(), ...(takesMissing ? [missing] : []))
       return {
         isText: kind === 'text',
@@ -184,26 +195,31 @@ export class Table {
     return { network: this.#reordered(network, order), columns }
   }
 
-  #allot(draft: Draft): number {
+  #allot(owner: ColumnUnits): number {
     if (this.#owners.length === this.#input.width) checkSize(MAX_SLOTS + 1, [])
-    return this.#owners.push(draft) - 1
+    return this.#owners.push(owner) - 1
+  }
+
+  #nameOf(cell: Cell): string | undefined {
+    const cases = this.#casesOf(cell)
+    return cases && [cases.bias, ...cases.weights].join()
   }
 
   #casesOf(cell: Cell): Cases | undefined {
     if (!isSum(cell) || cell.terms.some(({ source }) => source !== this.#input)) return undefined
     const [{ first, offsets, weights: values, gain }] = cell.terms
     const weights = new Map(Array.from(offsets, (offset, at) => [first + offset, gain * values[at]]))
-    const draft = this.#owners[first + offsets[0]]
-    if ([...weights.keys()].some((unit) => this.#owners[unit] !== draft)) return undefined
-    return { draft, slope: weights.get(draft.number) ?? 0, bias: cell.bias, weights }
+    const owner = this.#owners[first + offsets[0]]
+    if ([...weights.keys()].some((unit) => this.#owners[unit] !== owner)) return undefined
+    return { owner, slope: weights.get(owner.number) ?? 0, bias: cell.bias, weights }
   }
 
   /** Where the column has this value, whose indicator is `unit`. */
   #valueOf(cell: Cell, value: number, unit: number): number {
     if (!isSum(cell)) return cell
-    const { draft, slope, bias, weights } = this.#casesOf(cell) as Cases
+    const { owner, slope, bias, weights } = this.#casesOf(cell) as Cases
     const isMissing = Number.isNaN(value)
-    if (isMissing && weights.get(draft.nan)) return Number.NaN
+    if (isMissing && weights.get(owner.nan)) return Number.NaN
     return (isMissing ? 0 : slope * value) + bias + (weights.get(unit) ?? 0)
   }
 
@@ -214,7 +230,7 @@ export class Table {
   }
 
   #reordered(network: Graph, order: readonly number[]): Graph {
-    const copies = new Map<Node, Node>([[this.#input, node({ kind: 'input', width: order.length })]])
+    const copies = new Map<Node, Node>([[this.#input, node({ kind: 'input', shape: [order.length] })]])
     for (const each of nodesOf(network).filter((other) => other !== this.#input)) {
       const operands = each.operands.map((operand) => copies.get(operand) as Node)
       const moved = (matrix: Matrix, at: number): Matrix =>
@@ -222,7 +238,7 @@ export class Table {
       copies.set(
         each,
         each.kind === 'linear'
-          ? linear(operands, { ...each.map, matrices: each.map.matrices.map(moved) })
+          ? linear(operands, { matrices: each.map.matrices.map(moved), bias: each.map.bias })
           : withOperands(each, operands),
       )
     }

@@ -8,9 +8,9 @@
 import { largest } from '../../../engine/math/vectors.js'
 import { elementwise } from '../../graph/graph.js'
 import { chebyshevNodes, interpolate } from '../../math/chebyshev.js'
-import { type Cell, isSum, scaled, unitOf } from '../algebra.js'
 import { assertWithin, MAX_PATH_LENGTH, MAX_TREE_PATHS } from '../limits.js'
 import type { Call } from '../operators/call.js'
+import { type Cell, isSum, mapOf, scaled, shifted, unitOf } from './cells.js'
 import { marginOf, type Split } from './splits.js'
 
 /** A leaf has a weight for each target. */
@@ -30,20 +30,20 @@ interface Path {
 
 /** The sum of the trees, for each target. */
 export function sumOfTrees(call: Call, features: readonly Cell[], trees: readonly Tree[]): Cell[] {
-  const { algebra } = call
+  const { algebra } = call.table
   const paths = pathsOf(trees)
   const splits = new Map(
     paths.flatMap(({ conditions }) => conditions.map(({ split }) => [keyOf(split), split])),
   )
   const margins = Array.from(splits.values(), (split) => marginOf(call, features, split))
   if (!margins.some(isSum)) throw new Error('its trees do not depend on their input')
-  const steps = elementwise(algebra.mapOf(margins), { kind: 'step' })
+  const steps = elementwise(mapOf(margins), { kind: 'step' })
   const units = new Map(Array.from(splits.keys(), (key, unit) => [key, unitOf(steps, unit)]))
 
   const longest = largest(paths.map(({ conditions }) => conditions.length))
   assertWithin('too many splits on the way to a leaf', longest, MAX_PATH_LENGTH)
   const misses = paths.map(({ conditions }) =>
-    algebra.add(
+    shifted(
       algebra.dot(
         conditions.map(({ split }) => units.get(keyOf(split)) as Cell),
         conditions.map(({ holds }) => (holds ? -1 : 1)),
@@ -52,9 +52,9 @@ export function sumOfTrees(call: Call, features: readonly Cell[], trees: readonl
     ),
   )
   const taken =
-    longest > 1 ? whereZero(call, misses, longest) : misses.map((count) => algebra.subtract(1, count))
+    longest > 1 ? whereZero(misses, longest) : misses.map((count) => shifted(scaled(count, -1), 1))
   return baseOf(trees[0]).map((_, target) =>
-    algebra.add(
+    shifted(
       algebra.dot(
         taken,
         paths.map(({ weights }) => weights[target]),
@@ -65,11 +65,11 @@ export function sumOfTrees(call: Call, features: readonly Cell[], trees: readonl
 }
 
 /** For counts from 0 to `most`. In between, Π (1 − count / k) stays within ±1. */
-function whereZero({ algebra }: Call, counts: readonly Cell[], most: number): Cell[] {
+function whereZero(counts: readonly Cell[], most: number): Cell[] {
   const isZero = (x: number): number =>
     Array.from({ length: most }, (_, k) => 1 - (most * (1 - x)) / 2 / (k + 1)).reduce((a, b) => a * b)
   const series = interpolate(chebyshevNodes(most + 1).map(isZero))
-  const centred = algebra.mapOf(counts.map((count) => algebra.add(scaled(count, -2 / most), 1)))
+  const centred = mapOf(counts.map((count) => shifted(scaled(count, -2 / most), 1)))
   const picked = elementwise(centred, { kind: 'chebyshev', series })
   return counts.map((_, unit) => unitOf(picked, unit))
 }

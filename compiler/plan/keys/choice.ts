@@ -11,14 +11,9 @@ export interface KeyChoice {
   readonly cost: number
 }
 
-/** Only a chooser that can trade work for bytes heeds the budget. */
-export type KeyChooser = (
-  operations: readonly Operation[],
-  parameters: CkksParameters,
-  budgetBytes?: number,
-) => KeyChoice
+export type KeyChooser = (operations: readonly Operation[], parameters: CkksParameters) => KeyChoice
 
-/** A draft's work under any set of keys. Equal demands are routed once, since a search tries thousands of sets. */
+/** A circuit's work under any set of keys. Equal demands are routed once, since a search tries thousands of sets. */
 export class Workload {
   readonly demands: readonly (Demand & { count: number })[]
   private readonly arithmetic: number

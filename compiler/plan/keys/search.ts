@@ -19,12 +19,12 @@ const MOST_LOW_PRIMES = 5
 const MOST_LARGE_KEYS = 8
 
 /** The keys pass the budget only if the least that serve do. */
-export const searchKeys: KeyChooser = (operations, parameters, allowedBytes = Number.POSITIVE_INFINITY) => {
+export const searchKeys: KeyChooser = (operations, parameters) => {
   const workload = new Workload(operations)
   const candidates = candidatesFor(workload.demands, chainOf(parameters).length)
   const sizes = new Map(candidates.map((key) => [key, keySetBytes(parameters, [key])]))
   const bytesOf = (keys: readonly KeySpec[]): number => sum(keys.map((key) => sizes.get(key) as number))
-  const budgetBytes = Math.min(allowedBytes, MOST_LARGE_KEYS * Math.max(...sizes.values()))
+  const budgetBytes = MOST_LARGE_KEYS * Math.max(...sizes.values())
   const costOf = (keys: readonly KeySpec[]): number =>
     workload.workWith(keys) * (1 + (PRICE_OF_BUDGET * bytesOf(keys)) / budgetBytes)
   const isAffordable = (keys: readonly KeySpec[]): boolean =>

@@ -1,8 +1,8 @@
 // A composite of minimax polynomials for the sign (Lee, Lee, No and Kim, IEEE TDSC 2022), made to bear CKKS's noise.
 // Every degree is 1 modulo 4, so that an input outside [−1, 1] blows up. Other degrees turn back and flip its sign.
 
-import { evaluateSeries, type Series, scaleSeries } from './chebyshev.js'
-import { minimaxSign } from './remez.js'
+import { evaluateSeries, type Series, scaleSeries } from '../math/chebyshev.js'
+import { minimaxSign } from '../math/remez.js'
 
 export interface Sign {
   readonly stages: Series[]

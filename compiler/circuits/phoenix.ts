@@ -16,7 +16,7 @@ import {
 } from '../graph/graph.js'
 import { classCount, firstLayerOf } from '../graph/network.js'
 import { type Series, scaleSeries } from '../math/chebyshev.js'
-import type { Comparison } from './recipe.js'
+import type { Comparison } from '../passes/config.js'
 
 /** The result is mask × (votes − k + 1), with one value for each class. */
 export function certify(network: Graph, certificate: CertificateSettings, comparison: Comparison): Graph {
@@ -31,12 +31,12 @@ export function certify(network: Graph, certificate: CertificateSettings, compar
     comparison,
     width,
   )
-  const votes = node({ kind: 'winner', width }, voters)
+  const votes = node({ kind: 'winner', shape: [width] }, voters)
 
   // 2. Preselect by the mean logits of draws of its own, which a virtual sample before the voters may stand for.
   const drawn = smooth(differences, { draws: 'preselection', count: preselectSamples, afterMean: false })
   const preselected = afterMean ? voters : compare(node({ kind: 'mean' }, drawn), comparison, width)
-  const mask = node({ kind: 'mask', gain: comparison.maskGain, width }, preselected)
+  const mask = node({ kind: 'mask', gain: comparison.maskGain, shape: [width] }, preselected)
 
   // 4. Count, and 5. test.
   const excess = shifted(node({ kind: 'count' }, votes), 1 - votesNeeded)
@@ -56,7 +56,11 @@ export function pairDifferences(network: Graph, { gain, shift }: Comparison): Gr
   }
   const matrices = map.matrices.map((matrix) => mapColumns(matrix, paired))
   // Slots that hold no pair get the value of a tie, on which a comparison is 0.
-  return linear(operands, { matrices, bias: paired(map.bias).map((value) => value - shift) }, -shift)
+  return linear(
+    operands,
+    { matrices, bias: paired(map.bias).map((value) => value - shift) },
+    { padding: -shift },
+  )
 }
 
 /**
@@ -65,11 +69,11 @@ export function pairDifferences(network: Graph, { gain, shift }: Comparison): Gr
  */
 export function smooth(network: Graph, samples: Samples): Graph {
   const first = firstLayerOf(network)
-  const noise = node({ kind: 'noise', through: first.map.matrices[0], width: first.width, samples })
+  const noise = node({ kind: 'noise', through: first.map.matrices[0], shape: first.shape, samples })
   const smoothed = replaced(network, first, node({ kind: 'add' }, first, noise))
   if (!samples.afterMean || network === first) return smoothed
-  const { map, width } = network as NodeOf<'linear'>
-  return node({ kind: 'add' }, smoothed, node({ kind: 'variance', through: map.matrices[0], width, samples }))
+  const { map, shape } = network as NodeOf<'linear'>
+  return node({ kind: 'add' }, smoothed, node({ kind: 'variance', through: map.matrices[0], shape, samples }))
 }
 
 /** Gives values whose product, for each class, is 1 if it wins and otherwise 0. */
@@ -77,7 +81,7 @@ function compare(differences: Node, { stages, scoreStages }: Comparison, classes
   if (!scoreStages) return step(differences, stages)
   // The paper's Algorithm 2: the winner's signs add up to c − 1, and any other class's to at most c − 3.
   const gain = 1 / (2 * (classes - 1))
-  const scores = node({ kind: 'score', width: classes }, sign(differences, stages, gain))
+  const scores = node({ kind: 'score', shape: [classes] }, sign(differences, stages, gain))
   return step(shifted(scores, -(classes - 2) * gain), scoreStages)
 }
 
@@ -94,4 +98,9 @@ function sign(x: Node, stages: readonly Series[], gain: number): Node {
 
 function shifted(x: Node, by: number): Node {
   return elementwise(x, { kind: 'shift', by })
+}
+
+/** The slot of each class within a block: the first of its differences. */
+export function classSlots(classes: number): number[] {
+  return Array.from({ length: classes }, (_, index) => index * (classes - 1))
 }

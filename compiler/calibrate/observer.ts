@@ -1,18 +1,19 @@
 // Runs a network, and remembers the least and greatest values that pass through it.
 
 import { added, sum } from '../../engine/math/vectors.js'
+import type { Gaps } from '../circuits/step.js'
 import { classLogits, spreadOf } from '../graph/exact.js'
 import { activationsOf, type Graph, type Node, nodesOf } from '../graph/graph.js'
 import { firstLayerOf, layersOf, multipliesOf, PlainNetwork, type Watch } from '../graph/network.js'
 import type { Extent } from '../passes/approximate.js'
-import type { Gaps } from '../passes/steps.js'
+import { inTurn, type Runner } from './runner.js'
 
-/** In multiplies, for each part of calibration: about half a minute. */
+/** In multiplies, for each part of calibration. */
 const BUDGET = 4e10
 /** What a unit costs beside its weights, in multiplies. */
 const UNIT_COST = 40
 
-export class Watcher {
+export class Observer {
   readonly network: PlainNetwork
   readonly extents: ReadonlyMap<Node, Extent>
   readonly gaps: ReadonlyMap<Node, Gaps>
@@ -24,7 +25,10 @@ export class Watcher {
   lowest = Number.POSITIVE_INFINITY
   highest = Number.NEGATIVE_INFINITY
 
-  constructor(graph: Graph) {
+  constructor(
+    graph: Graph,
+    readonly runner: Runner,
+  ) {
     this.network = new PlainNetwork(graph)
     const unseen = ({ width }: Node): Extent => ({
       lowest: new Float64Array(width).fill(Number.POSITIVE_INFINITY),
@@ -49,9 +53,9 @@ export class Watcher {
     this.affordableCopies = Math.ceil(BUDGET / (cost - multipliesOf(firstLayerOf(graph))))
   }
 
-  /** As `logits`, of an input that the data has. */
-  ofData(input: ArrayLike<number>): Float64Array {
-    return this.after(this.network.firstLayer(input), (map, values) => {
+  /** As `logits`, and it also notes how near the input comes to each split. For real inputs, without noise. */
+  async ofData(input: ArrayLike<number>): Promise<Float64Array> {
+    return this.after(await this.runner.firstLayer(this.network, input), (map, values) => {
       this.remember(map, values)
       for (const [{ operands }, gaps] of this.gaps) {
         if (operands[0] !== map) continue
@@ -64,18 +68,18 @@ export class Watcher {
   }
 
   /** One for each class. */
-  logits(input: ArrayLike<number>): Float64Array {
-    return this.after(this.network.firstLayer(input))
+  async logits(input: ArrayLike<number>): Promise<Float64Array> {
+    return this.after(await this.runner.firstLayer(this.network, input))
   }
 
   /** The same for each perturbation of the first layer. */
-  copies(input: ArrayLike<number>, perturbations: readonly Float64Array[]): Float64Array[] {
-    const first = this.network.firstLayer(input)
-    return perturbations.map((perturbation) => this.after(added(first, perturbation)))
+  async copies(input: ArrayLike<number>, perturbations: readonly Float64Array[]): Promise<Float64Array[]> {
+    const first = await this.runner.firstLayer(this.network, input)
+    return inTurn(perturbations, (perturbation) => this.after(added(first, perturbation)))
   }
 
-  private after(first: Float64Array, watch: Watch = this.remember): Float64Array {
-    const logits = classLogits(this.network.logitsAfter(first, watch))
+  private async after(first: Float64Array, watch: Watch = this.remember): Promise<Float64Array> {
+    const logits = classLogits(await this.runner.logitsAfter(this.network, first, watch))
     this.spread = Math.max(this.spread, spreadOf(logits))
     for (const logit of logits) {
       this.lowest = Math.min(this.lowest, logit)

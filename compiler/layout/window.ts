@@ -7,25 +7,46 @@
 
 import { nextPowerOfTwo } from '../../engine/math/vectors.js'
 import type { Window } from '../../engine/program/program.js'
-import { type Graph, type Node, nodesOf, readersOf } from '../graph/graph.js'
+import { type Graph, type Node, readersOf } from '../graph/graph.js'
 import { firstLayerOf } from '../graph/network.js'
+import { type DiagonalProduct, type Layout, ONE_BATCH } from './layout.js'
+import { denseSchedule } from './schedule.js'
 
-export function windowsOf(graph: Graph, stride: number): Map<Node, Window[]> {
-  const reaches = reachesOf(graph)
-  const windows = new Map<Node, Window[]>()
-  for (const node of nodesOf(graph)) {
-    const cycle = cycleOf(node)
-    const inherited = windows.get(node.operands[0])
-    if (isShared(node)) windows.set(node, [{ units: node.width, cycle, stride: cycle, reach: cycle }])
-    else if (node.kind === 'linear') {
-      windows.set(node, [{ units: node.width, cycle, stride, reach: reaches.get(node) as number }])
-    } else if (inherited?.[0].units === node.width) {
-      // What is added to a tensor, such as noise, takes its slots too.
-      for (const alike of [node, ...node.operands.filter((from) => !windows.has(from))])
-        windows.set(alike, inherited)
-    }
+export class WindowLayout implements Layout {
+  readonly parts: readonly [Window]
+  readonly batches = ONE_BATCH
+  readonly rows = 1
+
+  /** `repeats` says that the window fills the whole ciphertext, and not only its reach. */
+  constructor(
+    window: Window,
+    private readonly repeats: boolean,
+    private readonly babySteps: number,
+  ) {
+    this.parts = [window]
   }
-  return windows
+
+  productFrom(operand: Layout): DiagonalProduct {
+    const [[rows], [columns]] = [this.parts, operand.parts as readonly Window[]]
+    const cycle = this.repeats ? Math.min(rows.cycle, columns.cycle) : columns.cycle
+    const schedule = denseSchedule(cycle, this.babySteps)
+    return { schedule, cycle, folds: columns.cycle / cycle, withinBlock: false, hopsOf: (step) => [step] }
+  }
+
+  describe(): string {
+    const [{ cycle, reach, stride }] = this.parts
+    return `a window of ${cycle}, in ${reach} of each ${stride} slots`
+  }
+}
+
+/** For the input and each linear map of a chain. */
+export function windowsOf(graph: Graph, stride: number, babySteps: number): (node: Node) => Layout {
+  const reaches = reachesOf(graph)
+  return (node) => {
+    const [units, cycle, repeats] = [node.width, cycleOf(node), isShared(node)]
+    const span = repeats ? { stride: cycle, reach: cycle } : { stride, reach: reaches.get(node) as number }
+    return new WindowLayout({ units, cycle, ...span }, repeats, babySteps)
+  }
 }
 
 /** The slots that one sample needs. */

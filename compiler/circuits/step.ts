@@ -3,7 +3,7 @@
 import { leastBy, sum, tabulate } from '../../engine/math/vectors.js'
 import type { Elementwise } from '../graph/graph.js'
 import type { Units } from '../graph/units.js'
-import { designSign, type Sign } from '../math/sign.js'
+import { designSign, type Sign } from './sign.js'
 
 /** How near each split's margin came to 0 from either side, on inputs without noise. */
 export interface Gaps {
@@ -37,7 +37,7 @@ export function stepResolution(stages: number): number {
 }
 
 /** Roughly the lead that a vote needs beside a split that moves a logit by `jump`. The planner measures the true one. */
-export function leadForBlends(jump: number, resolution: number): number {
+export function leadNearSplits(jump: number, resolution: number): number {
   return (LEAD_FOR_NOISE * jump) / resolution
 }
 

@@ -1,5 +1,4 @@
-// The three plans, as settings of one engine: `one-round` is `light` with no refresh, and `classic` is `one-round` with
-// one special prime and a whole upload.
+// The two plans, as settings of one compiler: `one-round` is `light` with no refresh, in a ring that holds the circuit.
 
 import type { KeySpec } from '../../common/ckks/keys.js'
 import { type CkksParameters, MAX_MODULUS_BITS } from '../../common/ckks/parameters.js'
@@ -7,24 +6,17 @@ import type { PlanName } from '../../common/models/description.js'
 import { demandsOf } from '../passes/routes.js'
 import { catalogueKeys, LIGHT_LEVEL } from './keys/catalogue.js'
 import type { KeyChooser } from './keys/choice.js'
-import { classicKeys, distinctSteps, rotationKeys, unhoisted } from './keys/classic.js'
 import { searchKeys } from './keys/search.js'
 import { mostPrimes, primeChain, secureChain } from './primes.js'
 
-export interface Target {
+export interface Profile {
   readonly name: PlanName
   /** The most primes that a ciphertext may have. */
   readonly mostPrimes: number
   readonly refreshes: boolean
-  /** Whether the client sends only the input's subring. */
-  readonly sendsSubring: boolean
-  /** Whether it has a bulk form, where that pays. */
-  readonly packsRows: boolean
   /** The least parameters for ciphertexts of this many primes and slots, which are within the limits. */
   parameters(primes: number, slots: number): CkksParameters
   readonly chooseKeys: KeyChooser
-  /** A plan never has larger keys or more work than this other target's would. */
-  readonly baseline?: Target
   /** Where noise is measured before the depth is known: in the largest ring, with the noisiest keys. */
   readonly trial: { readonly parameters: CkksParameters; readonly chooseKeys: KeyChooser }
 }
@@ -39,60 +31,47 @@ const LIGHT_PARAMETERS = secureChain(LIGHT_RING, LIGHT_LEVEL.primes + LIGHT_LEVE
 
 /** A key for every rotation, with one special prime, which is the noisiest kind. */
 const keyForEachStep: KeyChooser = (operations, { primes: { length: primes } }) => {
-  const steps = distinctSteps([...demandsOf(operations).values()].flatMap(unhoisted))
-  const relinearization: KeySpec = { kind: 'relinearization', primes, specialPrimes: 1 }
-  return { keys: [relinearization, ...rotationKeys(steps, primes)], cost: 0 }
+  const level = { primes, specialPrimes: 1 }
+  // Nothing is hoisted with one special prime, so each baby step starts from the one before.
+  const steps = [...demandsOf(operations).values()].flatMap((demand) =>
+    demand.steps.map((step, index) => (step === index + 1 ? 1 : step)),
+  )
+  const rotations = Array.from(new Set(steps), (step): KeySpec => ({ kind: 'rotation', step, ...level }))
+  return { keys: [{ kind: 'relinearization', ...level }, ...rotations], cost: 0 }
 }
 
 function smallestRing(primes: number, slots: number): number {
   return RING_DEGREES.find((degree) => primes <= mostPrimes(degree) && slots <= degree / 2) as number
 }
 
-const classic: Target = {
-  name: 'classic',
+const oneRound: Profile = {
+  name: 'one-round',
   mostPrimes: mostPrimes(LARGEST_RING),
   refreshes: false,
-  sendsSubring: false,
-  packsRows: false,
-  parameters: (primes, slots) => secureChain(smallestRing(primes, slots), primes),
-  chooseKeys: classicKeys,
-  trial: {
-    parameters: primeChain(LARGEST_RING, TRIAL_PRIMES),
-    chooseKeys: keyForEachStep,
-  },
-}
-
-const oneRound: Target = {
-  ...classic,
-  name: 'one-round',
-  sendsSubring: true,
-  packsRows: true,
   parameters(primes, slots) {
     const ringDegree = smallestRing(primes, slots)
     // Past two digits, further special primes cost more than they save.
     return secureChain(ringDegree, Math.min(mostPrimes(ringDegree), primes + Math.ceil(primes / 2) - 1))
   },
   chooseKeys: searchKeys,
-  baseline: classic,
+  trial: { parameters: primeChain(LARGEST_RING, TRIAL_PRIMES), chooseKeys: keyForEachStep },
 }
 
-const light: Target = {
+const light: Profile = {
   name: 'light',
   mostPrimes: LIGHT_LEVEL.primes,
   refreshes: true,
-  sendsSubring: true,
-  packsRows: true,
   parameters: () => LIGHT_PARAMETERS,
   chooseKeys: catalogueKeys,
   trial: { parameters: LIGHT_PARAMETERS, chooseKeys: catalogueKeys },
 }
 
-export const TARGETS: Readonly<Record<PlanName, Target>> = { light, 'one-round': oneRound, classic }
+/** In the order in which clients prefer them. */
+export const PROFILES = { light, 'one-round': oneRound }
 
 /** The paper's ring and precision, at which only `simulated` runs its argmax for many classes. */
-export const PAPER_TARGET: Target = {
-  ...classic,
-  name: 'one-round',
+export const PAPER_PROFILE: Profile = {
+  ...oneRound,
   mostPrimes: TRIAL_PRIMES,
   parameters: (primes) => primeChain(2 ** 17, primes, 50),
 }

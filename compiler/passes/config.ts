@@ -1,8 +1,9 @@
-// Every choice that the passes need. The planner makes them; a model of format 1 stored them.
+// Every choice that the passes need. The planner makes them.
 
 import { z } from 'zod'
 import type { CkksParameters } from '../../common/ckks/parameters.js'
 import type { CertificateSettings, Packing } from '../../common/models/description.js'
+import type { LayoutFamily } from '../layout/layout.js'
 
 const stages = z.array(z.array(z.number()))
 
@@ -34,7 +35,7 @@ export const conditioningSchema = z.object({
 export type Comparison = z.infer<typeof comparisonSchema>
 export type Conditioning = z.infer<typeof conditioningSchema>
 
-export interface Recipe {
+export interface PassConfig {
   readonly parameters: CkksParameters
   readonly packing: Packing
   /** Inputs side by side in each ciphertext. The passes see the slots of one. */
@@ -47,8 +48,9 @@ export interface Recipe {
   readonly smoothing?: { readonly certificate: CertificateSettings; readonly comparison: Comparison }
   /** Scores are computed this many times as large, and read at a scale that much finer. */
   readonly resultGain?: number
-  /** Tiles hold any graph. Otherwise it is a chain, and lies in windows. */
-  readonly tiled?: boolean
+  /** A score this large means that an activation has left its range. */
+  readonly scoreLimit?: number
+  readonly family: LayoutFamily
   /** Slots for each sample. */
   readonly stride: number
   /** Of windows. Tiles choose for each linear map. */

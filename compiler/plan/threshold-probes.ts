@@ -6,8 +6,8 @@ import { featureCount, forFeature } from '../../common/models/description.js'
 import { largest, spaced, sum } from '../../engine/math/vectors.js'
 import { activationsOf, type Graph } from '../graph/graph.js'
 import { layersOf, PlainNetwork } from '../graph/network.js'
-import type { Brief } from './brief.js'
 import type { Probes } from './measure.js'
+import type { ModelSpec } from './spec.js'
 
 /** What a split changes depends on the other columns, so each is tried in as many rows as this allows. */
 const MOST_CROSSINGS = 4000
@@ -30,7 +30,7 @@ interface Point {
 
 type Line = (value: number) => Point
 
-export function hasSteps({ original }: Brief): boolean {
+export function hasSteps({ original }: ModelSpec): boolean {
   return activationsOf(original, 'step').length > 0
 }
 
@@ -38,21 +38,21 @@ export function hasSteps({ original }: Brief): boolean {
 const steepestByNetwork = new WeakMap<Graph, Float32Array[]>()
 
 /** They have no noise, which would take them off their thresholds. */
-export function blendProbes(brief: Brief): Probes {
-  const inputs = steepestByNetwork.get(brief.network) ?? steepestInputs(brief)
-  steepestByNetwork.set(brief.network, inputs)
+export function thresholdProbes(spec: ModelSpec): Probes {
+  const inputs = steepestByNetwork.get(spec.network) ?? steepestInputs(spec)
+  steepestByNetwork.set(spec.network, inputs)
   return { inputs, ...SAMPLING }
 }
 
 /** Inputs on the thresholds that move the logits most. Each column of numbers is swept through its range. */
-function steepestInputs(brief: Brief): Float32Array[] {
-  const { input } = brief.about
-  const splits = sum(activationsOf(brief.original, 'step').map(({ width }) => width))
-  const rows = spaced(brief.calibration.rows, MOST_CROSSINGS / splits)
+function steepestInputs(spec: ModelSpec): Float32Array[] {
+  const { input } = spec.about
+  const splits = sum(activationsOf(spec.original, 'step').map(({ width }) => width))
+  const rows = spaced(spec.calibration.rows, MOST_CROSSINGS / splits)
   const numbers = [...Array(featureCount(input.shape)).keys()].filter(
     (feature) => !hasCategories(columnOf(input, feature)),
   )
-  const pointAt = pointsOf(brief)
+  const pointAt = pointsOf(spec)
   const crossings = rows.flatMap((row) =>
     numbers.flatMap((feature) => {
       const line: Line = (value) => pointAt(row, feature, value)
@@ -67,7 +67,7 @@ function steepestInputs(brief: Brief): Float32Array[] {
 function pointsOf({
   original,
   network,
-}: Brief): (row: Float32Array, feature: number, value: number) => Point {
+}: ModelSpec): (row: Float32Array, feature: number, value: number) => Point {
   const plain = new PlainNetwork(network)
   const read = activationsOf(original, 'step').map(({ operands }) => operands[0])
   const [theirs, ours] = [layersOf(original), layersOf(network)]

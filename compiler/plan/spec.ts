@@ -1,6 +1,6 @@
 import type { CertificateSettings, PhoenixDescription } from '../../common/models/description.js'
 import { activationsOf, type Elementwise, type Graph, type Node } from '../graph/graph.js'
-import { inputWidth } from '../graph/network.js'
+import { inputWidth, multipliesOf } from '../graph/network.js'
 import { inUnits } from '../graph/units.js'
 import type { Networks } from '../store/model.js'
 
@@ -26,7 +26,7 @@ export interface Calibration {
 }
 
 /** Everything that the planner plans from. */
-export interface Brief extends Networks {
+export interface ModelSpec extends Networks {
   readonly calibration: Calibration
   readonly about: Pick<PhoenixDescription, 'name' | 'createdAt' | 'labels' | 'input' | 'link'>
   /** Absent for a model that reveals its scores. */
@@ -35,21 +35,28 @@ export interface Brief extends Networks {
   readonly rowSlots?: number
 }
 
+/** Past this many multiplies, trying each input scale or a bulk plan takes longer than it is worth. */
+const LARGE_NETWORK = 2 ** 21
+
+export function isLarge({ network }: ModelSpec): boolean {
+  return multipliesOf(network) > LARGE_NETWORK
+}
+
 /** Later inputs will go beyond those seen, and further when few were seen. */
 export function rangeMargin({ inputs }: Calibration): number {
   return 1.15 + 4 / Math.sqrt(inputs)
 }
 
-/** The same brief, planned for every input in range and not only for those like calibration's. */
-export function toCorners(brief: Brief): Brief | undefined {
-  const { corner, spread, probes } = brief.calibration
+/** The same spec, planned for every input in range and not only for those like calibration's. */
+export function toCorners(spec: ModelSpec): ModelSpec | undefined {
+  const { corner, spread, probes } = spec.calibration
   if (!corner) return undefined
   const widened = { spread: Math.max(spread, corner.spread), probes: [corner.input, ...probes] }
-  return { ...brief, calibration: { ...brief.calibration, ...widened } }
+  return { ...spec, calibration: { ...spec.calibration, ...widened } }
 }
 
-/** A brief that is true only to a network's shape, and has the least depth: for refusing before any data is read. */
-export function sketchOf(original: Graph, certificate: CertificateSettings | undefined): Brief {
+/** A spec that is true only to a network's shape, and has the least depth: for refusing before any data is read. */
+export function sketchOf(original: Graph, certificate: CertificateSettings | undefined): ModelSpec {
   const standIn: Elementwise = { kind: 'chebyshev', series: [0, 1, 1, 0, 1, 0, 1] }
   const inexact = [...activationsOf(original, 'formula'), ...activationsOf(original, 'step')]
   const functions = new Map(inexact.map((activation) => [activation as Node, [standIn]]))

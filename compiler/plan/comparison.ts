@@ -1,14 +1,14 @@
 // Plans the one-sided comparison: a tie or a loss gives 0, so approximation can lose a vote but not invent one.
 
 import type { CertificateSettings } from '../../common/models/description.js'
+import { designSign } from '../circuits/sign.js'
 import { classCount } from '../graph/network.js'
-import { designSign } from '../math/sign.js'
-import type { Comparison } from '../passes/recipe.js'
-import { hasSteps } from './blends.js'
-import type { Brief } from './brief.js'
+import type { Comparison } from '../passes/config.js'
+import { placeholderComparison } from './configure.js'
 import { stepError } from './measure.js'
-import { bareComparison } from './recipes.js'
-import type { Target } from './targets.js'
+import type { Profile } from './profiles.js'
+import type { ModelSpec } from './spec.js'
+import { hasSteps } from './threshold-probes.js'
 
 /** By rising depth. With fewer stages, a logit just outside the range would distort votes and not ruin the result. */
 const DEGREES = [
@@ -40,18 +40,18 @@ export interface Candidate {
 
 /** Sound comparisons, from the shallowest to the finest. `differenceError` is the noise on a difference, in logits. */
 export function* minimaxCandidates(
-  brief: Brief,
+  spec: ModelSpec,
   certificate: CertificateSettings,
-  target: Target,
+  profile: Profile,
   differenceError: number,
 ): Generator<Candidate> {
-  const { network } = brief
+  const { network } = spec
   const { samples, votesNeeded } = certificate
   const rivals = classCount(network) - 1
-  const { range } = bareComparison(brief)
+  const { range } = placeholderComparison(spec)
   // Noise is a share of the range, so a wider one bears more, and resolves less.
   const widening = Math.min(MOST_WIDENING, Math.max(1, differenceError / range / BEARABLE_NOISE))
-  const bare = bareComparison(brief, hasSteps(brief) ? widening * range : range)
+  const bare = placeholderComparison(spec, hasSteps(spec) ? widening * range : range)
   const tieRoom = (TIE_SAFETY * differenceError) / bare.range
   const tolerance = Math.min(COUNT_ERROR / rivals, MASK_ERROR / 2) / samples
 
@@ -59,7 +59,7 @@ export function* minimaxCandidates(
     // A step is half a sign.
     const sign = designSign(degrees, 2 * tolerance)
     const shift = sign.resolution + tieRoom
-    const measured = stepError(target, sign, shift, differenceError / bare.range / WORST_IN_DEVIATIONS)
+    const measured = stepError(profile, sign, shift, differenceError / bare.range / WORST_IN_DEVIATIONS)
     const maskError = tolerance + MASK_SAFETY * Math.max(0, measured - tolerance)
     const squareMask = (votesNeeded - 1) * maskError >= MASK_ERROR
     if ((votesNeeded - 1) * maskError ** 2 >= MASK_ERROR) continue
@@ -74,7 +74,7 @@ export function* minimaxCandidates(
 }
 
 /** The share of calibration inputs whose certificate is expected to be lost. A vote is half lost at the shift. */
-export function expectedLoss({ calibration }: Brief, { shift, gain }: Comparison): number {
+export function expectedLoss({ calibration }: ModelSpec, { shift, gain }: Comparison): number {
   const { certifyingLeads: leads } = calibration
   const within = (band: number): number =>
     leads.filter((lead) => lead > 0 && lead < (band * shift) / gain).length

@@ -1,8 +1,11 @@
 // Which diagonals of a linear map are not 0 under a layout, and how baby steps and giant steps share them out.
 
-import { forEachWeight, type Matrix } from '../../engine/math/matrix.js'
+import { type Matrix, ROW_FIELDS } from '../../engine/math/matrix.js'
 import { leastBy, sum } from '../../engine/math/vectors.js'
 import type { Tile } from '../../engine/program/program.js'
+import { indices } from '../graph/shape.js'
+import { Pool } from '../math/pool.js'
+import { supportOf } from '../math/stencils.js'
 
 /** Diagonals `first + offset`, from one part of the operand. */
 export interface Group {
@@ -26,7 +29,7 @@ export function denseSchedule(count: number, babySteps: number): Schedule {
   return grouped([[all]], (diagonal) => diagonal % babySteps, count)
 }
 
-/** It takes a pass over every weight, and the planner lowers a network many times. Gains move no weight. */
+/** The planner lowers a network many times, with other gains, which change no schedule. */
 const known = new WeakMap<Matrix['weights'], { terms: readonly unknown[]; schedule: Schedule }[]>()
 
 /** Diagonals are counted modulo `cycle`, a power of two. */
@@ -59,6 +62,15 @@ export function hopsOf(step: number): number[] {
   return [...step.toString(2)].flatMap((bit, at, bits) => (bit === '1' ? 2 ** (bits.length - 1 - at) : []))
 }
 
+/** The inputs that a row reads, by where they lie from the first of them. */
+interface Reach {
+  /** For each, its part × cycle + its distance. */
+  readonly slots: Int32Array
+  /** The rows with this reach whose diagonals are marked, by their weights, part and distance to the first input. */
+  readonly marked: Set<number>
+}
+
+/** A row's diagonals are marked only if no earlier row had the same, so a convolution costs about its kernels. */
 function diagonalsOf(
   matrix: Matrix,
   rows: readonly Tile[],
@@ -66,13 +78,45 @@ function diagonalsOf(
   cycle: number,
 ): Diagonals {
   const [{ positions: to, stride: rowSpan }, { positions: from, stride: columnSpan }] = [rows[0], columns[0]]
-  const isUsed = rows.map(() => columns.map(() => new Uint8Array(cycle)))
-  forEachWeight(matrix, (row, column) => {
-    const distance = (from[column] & (columnSpan - 1)) - (to[row] & (rowSpan - 1))
-    isUsed[(to[row] / rowSpan) | 0][(from[column] / columnSpan) | 0][distance & (cycle - 1)] = 1
-  })
-  return isUsed.map((sources) =>
-    sources.map((flags) => [...flags.keys()].filter((diagonal) => flags[diagonal])),
+  const pool = new Pool<Int32Array>(Int32Array)
+  const [bySupport, bySlots] = [new Map<number, Reach>(), new Map<number, Reach>()]
+  const reachOf = (at: number, anchor: number): Reach => {
+    const [first, offsetsAt, , length] = matrix.rows.subarray(at, at + ROW_FIELDS)
+    const slots = matrix.offsets.slice(offsetsAt, offsetsAt + length)
+    for (let k = 0; k < length; k++) {
+      const position = from[first + slots[k]]
+      slots[k] =
+        Math.floor(position / columnSpan) * cycle + (((position % columnSpan) - anchor) & (cycle - 1))
+    }
+    const name = pool.add(slots)
+    if (!bySlots.has(name)) bySlots.set(name, { slots, marked: new Set() })
+    return bySlots.get(name) as Reach
+  }
+
+  const isUsed = rows.map(() => new Uint8Array(columns.length * cycle))
+  for (let row = 0, at = 0; row < to.length; row++, at += ROW_FIELDS) {
+    if (matrix.rows[at + 3] === 0) continue
+    const anchor = from[matrix.rows[at] + matrix.offsets[matrix.rows[at + 1]]] % columnSpan
+    const support = supportOf(matrix, row)
+    if (!bySupport.has(support)) bySupport.set(support, reachOf(at, anchor))
+    const { slots, marked } = bySupport.get(support) as Reach
+    const part = Math.floor(to[row] / rowSpan)
+    const weightsAt = matrix.rows[at + 2]
+    const distance = (anchor - (to[row] % rowSpan)) & (cycle - 1)
+    const name = (weightsAt * rows.length + part) * cycle + distance
+    if (marked.has(name)) continue
+    marked.add(name)
+    for (let k = 0; k < slots.length; k++) {
+      if (matrix.weights[weightsAt + k] === 0) continue
+      isUsed[part][(slots[k] & -cycle) + ((slots[k] + distance) & (cycle - 1))] = 1
+    }
+  }
+  const all = indices(cycle)
+  return isUsed.map((flags) =>
+    columns.map((_, source) => {
+      const own = flags.subarray(source * cycle, (source + 1) * cycle)
+      return own.includes(1) ? [...all.filter((diagonal) => own[diagonal])] : []
+    }),
   )
 }
 

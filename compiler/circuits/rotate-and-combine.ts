@@ -6,7 +6,7 @@ import type { Assembler, Value } from './assembler.js'
 type Combine = (left: Value, right: Value) => Value
 
 /** Slot t becomes the sum of `count` slots from t, `step` apart. Spends no level. */
-export function windowSum(math: Assembler, value: Value, count: number, step: number): Value {
+export function rotateAndSum(math: Assembler, value: Value, count: number, step: number): Value {
   const add: Combine = (left, right) => math.add(left, right)
   return joinRuns(math, doubledRuns(math, value, count, step, add), count, step, add)
 }
@@ -15,7 +15,7 @@ export function windowSum(math: Assembler, value: Value, count: number, step: nu
  * Slot t becomes the product of `count` slots from t, for ⌈log₂ count⌉ levels. A selector multiplies the shortest run,
  * so it costs a level only when `count` is a power of two. It is read `selectorOffset(count)` slots into the window.
  */
-export function windowProduct(math: Assembler, value: Value, count: number, selector?: Constant): Value {
+export function rotateAndMultiply(math: Assembler, value: Value, count: number, selector?: Constant): Value {
   const multiply: Combine = (left, right) => math.multiply(math.rescale(left), math.rescale(right))
   const runs = doubledRuns(math, value, count, 1, multiply)
   if (selector) runs[0] = math.multiplyConstant(math.rescale(runs[0]), selector)

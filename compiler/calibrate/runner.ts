@@ -1,0 +1,98 @@
+// Runs networks on many inputs, with ONNX Runtime for their large linear maps.
+
+import { createSession } from '../../common/onnx/runtime.js'
+import { multiplyCount } from '../../engine/math/matrix.js'
+import { sum } from '../../engine/math/vectors.js'
+import { type Affine, type Body, type Node, nodesOf } from '../graph/graph.js'
+import { applyNode, type PlainNetwork, type Watch } from '../graph/network.js'
+import { multipliesIn } from '../graph/operators.js'
+import { exportBody } from './export.js'
+
+/** A smaller map takes less time in JavaScript than a call to ONNX Runtime does. */
+const LEAST_MULTIPLIES = 2 ** 16
+
+type Session = Awaited<ReturnType<typeof createSession>>
+
+/** A network and its approximations have the same bodies, so one runner serves them all. */
+export class Runner {
+  private readonly sessions = new Map<Node, Session>()
+
+  static async open(network: Node): Promise<Runner> {
+    const runner = new Runner()
+    for (const node of nodesOf(network)) {
+      const body = node.kind === 'linear' ? bodyWorthExporting(node.map) : undefined
+      const bytes = body && exportBody(body)
+      if (bytes) runner.sessions.set(body.output, await createSession({ bytes }))
+    }
+    return runner
+  }
+
+  async logits(network: PlainNetwork, input: ArrayLike<number>): Promise<Float64Array> {
+    return this.logitsAfter(network, await this.firstLayer(network, input))
+  }
+
+  async firstLayer({ first }: PlainNetwork, input: ArrayLike<number>): Promise<Float64Array> {
+    return this.apply(first, [input instanceof Float64Array ? input : new Float64Array(input)])
+  }
+
+  /** As `PlainNetwork.logitsAfter`. */
+  async logitsAfter(network: PlainNetwork, first: Float64Array, watch?: Watch): Promise<Float64Array> {
+    if (this.sessions.size === 0) return network.logitsAfter(first, watch)
+    const values = [first]
+    watch?.(network.first, first)
+    for (const { node, operands } of network.later) {
+      const given = this.apply(
+        node,
+        operands.map((operand) => values[operand]),
+      )
+      const result = given instanceof Promise ? await given : given
+      if (node.kind === 'linear') watch?.(node, result)
+      values.push(result)
+    }
+    return values[values.length - 1]
+  }
+
+  async close(): Promise<void> {
+    for (const { session } of this.sessions.values()) await session.release()
+  }
+
+  private apply(node: Node, operands: readonly Float64Array[]): Float64Array | Promise<Float64Array> {
+    const session = node.kind === 'linear' && node.map.body && this.sessions.get(node.map.body.output)
+    return session ? runBody(session, node.map, operands) : applyNode(node, operands)
+  }
+}
+
+/** The body of a fixed batch would compute every sample of it, where the map has only one. */
+function bodyWorthExporting({ matrices, body }: Affine): Body | undefined {
+  const multiplies = sum(matrices.map(multiplyCount))
+  if (!body || multiplies < LEAST_MULTIPLIES) return undefined
+  return sum(nodesOf(body.output).map(multipliesIn)) < 4 * multiplies ? body : undefined
+}
+
+async function runBody(
+  { session, Tensor }: Session,
+  { matrices, bias, body }: Affine,
+  operands: readonly Float64Array[],
+): Promise<Float64Array> {
+  const { inputs, gains } = body as Body
+  const feeds = operands.map((values, at) => {
+    const { columnGains } = matrices[at]
+    const scaled = new Float32Array(values.length)
+    for (let unit = 0; unit < scaled.length; unit++) scaled[unit] = values[unit] * columnGains[unit]
+    return [session.inputNames[at], new Tensor('float32', scaled, inputs[at].shape)]
+  })
+  const [{ data }] = Object.values(await session.run(Object.fromEntries(feeds)))
+  const result = new Float64Array(data as Float32Array)
+  for (let unit = 0; unit < result.length; unit++) result[unit] = result[unit] * gains[unit] + bias[unit]
+  return result
+}
+
+/** One at a time, since a session runs one input at a time, and all at once would hold every input's tensors. */
+export async function inTurn<Item, Result>(
+  items: readonly Item[],
+  run: (item: Item, index: number) => Promise<Result>,
+): Promise<Result[]> {
+  const results: Result[] = []
+  for (const item of items) results.push(await run(item, results.length))
+  return results
+}

@@ -1,0 +1,61 @@
+// The layout that holds any tensor: each unit has a position, and the positions are cut into parts of one length.
+
+import type { Matrix } from '../../engine/math/matrix.js'
+import { largest } from '../../engine/math/vectors.js'
+import type { Tile } from '../../engine/program/program.js'
+import type { Grid, Node } from '../graph/graph.js'
+import { indices } from '../graph/shape.js'
+import { type DiagonalProduct, type Layout, ONE_BATCH } from './layout.js'
+import { multiplex } from './multiplex.js'
+import { hopsOf, sparseSchedule } from './schedule.js'
+
+export class TileLayout implements Layout {
+  readonly parts: readonly Tile[]
+  readonly batches = ONE_BATCH
+  readonly rows = 1
+
+  /** Each part repeats every `stride` slots. */
+  constructor(positions: Int32Array, stride: number) {
+    const length = Math.ceil((largest(positions) + 1) / stride)
+    this.parts = Array.from({ length }, (_, part) => ({ positions, stride, part }))
+  }
+
+  productFrom(operand: Layout, matrix: Matrix, slots?: number): DiagonalProduct {
+    const columns = operand.parts as readonly Tile[]
+    // A sample reads only its own block, so nothing repeats.
+    const cycle = slots ?? Math.min(this.parts[0].stride, columns[0].stride)
+    return {
+      schedule: sparseSchedule(matrix, this.parts, columns, cycle),
+      cycle,
+      folds: Math.max(1, columns[0].stride / cycle),
+      withinBlock: slots !== undefined,
+      // Tiles have many distinct steps, so they go by powers of two, and need few keys.
+      hopsOf,
+    }
+  }
+
+  describe(): string {
+    const [{ stride }] = this.parts
+    return `${this.parts.length} × ${stride} slots of tiles`
+  }
+}
+
+/** Equal tensors get the same array, so that their schedules are found once. */
+const multiplexed = new WeakMap<Grid, Int32Array>()
+const dense = new Map<number, Int32Array>()
+
+/** Of a linear map's units, or the input's: multiplexed if they lie on a grid, and otherwise in order. */
+export function positionsOf(node: Node): Int32Array {
+  const grid = node.kind === 'linear' ? node.map.grid : undefined
+  const positions = grid
+    ? (multiplexed.get(grid) ?? multiplex(grid))
+    : (dense.get(node.width) ?? indices(node.width))
+  if (grid) multiplexed.set(grid, positions)
+  else dense.set(node.width, positions)
+  return positions
+}
+
+/** The slots from a linear map's first unit to its last. */
+export function extentOf(node: Node): number {
+  return largest(positionsOf(node)) + 1
+}

@@ -1,0 +1,208 @@
+// From settled precision to a plan: the ring, the baby steps and the keys, and the description that tells of them.
+
+import type { KeySpec } from '../../common/ckks/keys.js'
+import { MAX_REFRESHES } from '../../common/models/description.js'
+import { leastBy, sum } from '../../engine/math/vectors.js'
+import type { Plan } from '../../engine/model/model.js'
+import { refreshRounds, resultsOf, usedSlots } from '../../engine/program/program.js'
+import { periodOfValues } from '../../engine/program/slots.js'
+import type { Circuit } from '../circuits/assembler.js'
+import { classSlots } from '../circuits/phoenix.js'
+import { activationsOf } from '../graph/graph.js'
+import { classCount } from '../graph/network.js'
+import { assignKeys } from '../passes/assign-keys.js'
+import type { Comparison, PassConfig } from '../passes/config.js'
+import { ciphertextCounts, type LoweredGraph, layOutAndLevel, lower } from '../passes/index.js'
+import { highestLevel, placeLevels } from '../passes/place-levels.js'
+import { configFor, graphOf, type Precision, resultPrimes, slotsNeeded } from './configure.js'
+import { familyFor } from './families.js'
+import type { Profile } from './profiles.js'
+import type { ModelSpec } from './spec.js'
+
+/** The server holds every diagonal encoded. */
+const MAX_ENCODED_WEIGHT_BYTES = 4e9
+/** A bulk plan is a convenience, and its diagonals do not repeat. */
+const MAX_BULK_WEIGHT_BYTES = 5e8
+export const LEAST_BULK_ROWS = 4
+/** Each comes with hundreds of diagonals, so past this a program has millions of instructions. */
+const MAX_POLYNOMIALS = 2048
+
+/** Why a plan does not fit: the end of a sentence that starts "The network is". */
+export class Infeasible extends Error {}
+
+export interface AssembledPlan {
+  readonly plan: Plan
+  readonly config: PassConfig
+  readonly lowered: LoweredGraph
+}
+
+/** The levels that the whole circuit spends, whatever is refreshed. */
+export function depthWith(spec: ModelSpec, comparison: Comparison | undefined): number {
+  return highestLevel(placeLevels(graphOf(spec, comparison), 0, Number.POSITIVE_INFINITY))
+}
+
+/** The most primes that a ciphertext has. It may pass what the profile allows. */
+export function primesWith(spec: ModelSpec, profile: Profile, comparison: Comparison | undefined): number {
+  const most = profile.refreshes ? profile.mostPrimes : Number.POSITIVE_INFINITY
+  return highestLevel(placeLevels(graphOf(spec, comparison), resultPrimes(spec), most))
+}
+
+/** The plan's parameters with those precision, unless the network is too wide or too deep for them. */
+export function baseConfig(spec: ModelSpec, profile: Profile, precision: Precision): PassConfig {
+  const [slots, limit] = [slotsNeeded(spec, profile), spec.rowSlots ?? usedSlots(profile.trial.parameters)]
+  if (slots > limit) {
+    const remedy = spec.certificate ? 'a smaller input, fewer classes or --reveal scores' : 'a smaller input'
+    throw new Infeasible(
+      `too wide: one sample needs ${slots} slots, and a ciphertext has ${limit}. Use ${remedy}`,
+    )
+  }
+  const primes = primesWith(spec, profile, precision.comparison)
+  if (primes > profile.mostPrimes) throw tooDeep(spec, profile, primes)
+  return configFor(
+    spec,
+    profile,
+    precision,
+    profile.parameters(primes, spec.rowSlots ? LEAST_BULK_ROWS * limit : slots),
+  )
+}
+
+/** Through the passes, unless it would cost a client or a server too much. */
+export function lowerWithinLimits(
+  { network, certificate, rowSlots }: ModelSpec,
+  config: PassConfig,
+): LoweredGraph {
+  const laidOut = layOutAndLevel(network, config)
+  const { refreshes, polynomials } = ciphertextCounts(laidOut)
+  const remedy = certificate ? 'fewer --samples, --reveal scores or a smaller network' : 'a smaller network'
+  if (refreshes > MAX_REFRESHES) {
+    throw new Infeasible(
+      `too much work for a client: ${refreshes} refreshes or more, where the limit is ${MAX_REFRESHES}. Use ${remedy}`,
+    )
+  }
+  if (polynomials > MAX_POLYNOMIALS) {
+    throw new Infeasible(
+      `too much work for a server: ${polynomials} ciphertexts go through polynomials, where the limit is ` +
+        `${MAX_POLYNOMIALS}. Use ${remedy}`,
+    )
+  }
+  const lowered = lower(network, config, laidOut)
+  const bytes = encodedBytes(lowered.circuit, usedSlots(config.parameters, config.rows))
+  const limit = rowSlots ? MAX_BULK_WEIGHT_BYTES : MAX_ENCODED_WEIGHT_BYTES
+  if (bytes > limit) {
+    throw new Infeasible(
+      `too wide: its weights take ${(bytes / 1e9).toFixed(1)} GB once encoded, and the limit is ` +
+        `${limit / 1e9} GB. Use fewer channels or narrower layers`,
+    )
+  }
+  return lowered
+}
+
+export function unlessInfeasible<Made>(make: () => Made): Made | Infeasible {
+  try {
+    return make()
+  } catch (error) {
+    if (error instanceof Infeasible) return error
+    throw error
+  }
+}
+
+export function bestPlanWith(spec: ModelSpec, profile: Profile, precision: Precision): AssembledPlan {
+  const base = baseConfig(spec, profile, precision)
+  const options = familyFor(spec, profile)
+    .babyStepCounts(spec)
+    .map((babySteps) => {
+      const config = { ...base, babySteps }
+      const lowered = lowerWithinLimits(spec, config)
+      return {
+        config,
+        lowered,
+        ...profile.chooseKeys(lowered.circuit.operations, config.parameters),
+      }
+    })
+  const { config, lowered, keys } = leastBy(options, ({ cost }) => cost)
+  return { config, lowered, plan: assemblePlan(spec, profile, config, lowered, keys) }
+}
+
+/** Its version, and the names of its fellow plans, come when the model is put together. */
+export function assemblePlan(
+  spec: Pick<ModelSpec, 'network' | 'about' | 'certificate'>,
+  { name }: Pick<Profile, 'name'>,
+  config: PassConfig,
+  { circuit }: LoweredGraph,
+  keys: KeySpec[],
+): Plan {
+  const { network, about, certificate } = spec
+  const { parameters, packing, uploadPeriod, smoothing, rows = 1 } = config
+  const program = assignKeys(circuit, keys)
+  const { instructions } = program
+  const { primes, scale } = instructions[resultsOf(program)[0]]
+  const ciphertexts = instructions.filter(({ op }) => op === 'input').length
+  const limit = config.scoreLimit
+  const rowSlots = usedSlots(parameters, rows)
+  const period = periodOfValues(program, rowSlots)
+  const isCut = period < rowSlots
+  const slots = certificate
+    ? classSlots(classCount(network))
+    : Array.from({ length: network.width }, (_, slot) => slot)
+  return {
+    program,
+    ...(smoothing && { range: smoothing.comparison.range }),
+    description: {
+      formatVersion: 2,
+      scheme: 'phoenix',
+      version: '',
+      ...about,
+      plan: name,
+      plans: [name],
+      encryption: { ...parameters, primes: [...parameters.primes], keys },
+      upload: { primes: instructions[0].primes, period: uploadPeriod, rows, ciphertexts },
+      refreshes: refreshRounds(instructions),
+      packing,
+      result: {
+        version: 1,
+        primes,
+        scale,
+        slots,
+        ...(program.results && { ciphertexts: program.results.length }),
+        ...(isCut && { period: period * rows }),
+        ...(limit && { limit }),
+      },
+      ...(certificate && { certificate }),
+    },
+  }
+}
+
+export function tooDeep(spec: ModelSpec, { refreshes, mostPrimes }: Profile, primes: number): Infeasible {
+  if (refreshes) {
+    return new Infeasible(
+      `too deep between refreshes: one step needs ${primes} primes, and the limit is ${mostPrimes}`,
+    )
+  }
+  const spare = resultPrimes(spec)
+  const isTrees = activationsOf(spec.original, 'step').length > 0
+  const layers =
+    activationsOf(spec.network, 'powers').length + activationsOf(spec.network, 'chebyshev').length
+  const cause = isTrees ? "with its trees' splits as polynomials" : `with ${layers} hidden layers`
+  const smaller = isTrees ? 'a lower --fidelity' : 'fewer layers'
+  const remedy = `the light plan${spec.certificate ? ', --reveal scores' : ''} or ${smaller}`
+  return new Infeasible(
+    `too deep: ${cause} its circuit has depth ${primes - spare}, and the ` +
+      `limit at 128-bit security is ${mostPrimes - spare}. Use ${remedy}`,
+  )
+}
+
+/** What a server holds of a circuit's diagonals. Each has two 4-byte residues for each slot of its period, at each prime. */
+function encodedBytes({ operations, constants, rows = 1 }: Circuit, slots: number): number {
+  const groups = new Map<string, number>()
+  for (const operation of operations) {
+    if (operation.op !== 'multiplyDiagonals') continue
+    const { constant, first, offsets, primes } = operation
+    const diagonals = constants[constant]
+    if (diagonals.kind !== 'diagonals') continue
+    const periods = [diagonals.rows, diagonals.columns].map(({ stride }) =>
+      slots % stride === 0 ? stride : slots,
+    )
+    groups.set([constant, first, primes].join(), 8 * offsets.length * Math.max(...periods) * rows * primes)
+  }
+  return sum(groups.values())
+}

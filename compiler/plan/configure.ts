@@ -1,0 +1,138 @@
+// The precision that follow from a spec and a ring, with no search.
+
+import { type CkksParameters, slotCount } from '../../common/ckks/parameters.js'
+import { encodedBounds } from '../../common/models/columns.js'
+import { isRegression, type Packing } from '../../common/models/description.js'
+import { largest, nextPowerOfTwo } from '../../engine/math/vectors.js'
+import { baseScale, usedSlots } from '../../engine/program/program.js'
+import { certify } from '../circuits/phoenix.js'
+import { isChain } from '../graph/chain.js'
+import { activationsOf, type Graph } from '../graph/graph.js'
+import { inputWidth } from '../graph/network.js'
+import { condition } from '../passes/condition.js'
+import type { Comparison, Conditioning, PassConfig } from '../passes/config.js'
+import { conditioningFor } from './conditioning.js'
+import { familyFor } from './families.js'
+import type { Profile } from './profiles.js'
+import { type ModelSpec, rangeMargin } from './spec.js'
+
+/** Halving the upload costs one more rotation at the top level, and under some 200 KB it saves too little. */
+const LEAST_UPLOAD_PERIOD = 1024
+/** Past this many votes, the result outgrows one 28-bit prime. */
+const MOST_VOTES_IN_ONE_PRIME = 1024
+
+/** Past this, a result's scale nears its modulus. */
+const MOST_SCORE_GAIN = 1e10
+/** Past this, encryption's noise shows in a value's third decimal. */
+const LARGEST_VALUE = 1e4
+const SCORE_HEADROOM = 4
+
+/** What a search settles, before the ring is known. */
+export interface Precision {
+  /** The input is packed this much finer than the base scale, and the first weights this much coarser. */
+  readonly inputScale: number
+  readonly comparison?: Comparison
+}
+
+export function configFor(
+  spec: ModelSpec,
+  profile: Profile,
+  precision: Precision,
+  parameters: CkksParameters,
+): PassConfig {
+  const { certificate } = spec
+  const { inputScale, comparison } = precision
+  const family = familyFor(spec, profile)
+  const graph = graphOf(spec, comparison)
+  const slots = spec.rowSlots ?? usedSlots(parameters)
+  const stride = family.strideOf(spec, graph, slots)
+  const firstPeriod = family.firstPeriod(spec, graph, stride)
+  const sharedPeriod = nextPowerOfTwo(Math.max(inputWidth(graph), firstPeriod, LEAST_UPLOAD_PERIOD))
+  return {
+    parameters,
+    rows: usedSlots(parameters) / slots,
+    packing: packingOf(spec, baseScale(parameters) * inputScale, slots),
+    uploadPeriod: Math.min(slotCount(parameters), spec.rowSlots ? Number.POSITIVE_INFINITY : sharedPeriod),
+    hidden: conditioningOf(spec),
+    smoothing: certificate && comparison && { certificate, comparison },
+    scoreLimit: scoreLimit(spec),
+    resultGain: certificate ? 1 : scoreGain(spec),
+    family,
+    stride,
+    babySteps: 8,
+    mostPrimes: profile.refreshes ? profile.mostPrimes : Number.POSITIVE_INFINITY,
+    resultPrimes: resultPrimes(spec),
+  }
+}
+
+/** The whole graph, whose shape does not depend on the ring. */
+export function graphOf(spec: ModelSpec, comparison: Comparison | undefined): Graph {
+  const graph = condition(spec.network, { packing: packingOf(spec, 1, 1), hidden: conditioningOf(spec) })
+  return spec.certificate && comparison ? certify(graph, spec.certificate, comparison) : graph
+}
+
+/** What every comparison of this spec shares, whichever its sign. Its one stage is a stand-in. */
+export function placeholderComparison(
+  spec: ModelSpec,
+  range = spec.calibration.spread * rangeMargin(spec.calibration),
+): Comparison {
+  const [first, second] = activationsOf(spec.network, 'powers')
+  const meanIsQuadratic =
+    !first || (!second && first.function.coefficients.length === 3 && conditioningOf(spec)[0].monic)
+  const preselection = isChain(spec.network) && meanIsQuadratic ? 'virtual' : 'drawn'
+  return { range, gain: 1 / range, shift: 0, stages: [[0, 1]], preselection, squareMask: false, maskGain: 1 }
+}
+
+/** The slots that one sample and the input need. */
+export function slotsNeeded(spec: ModelSpec, profile: Profile): number {
+  const graph = (): Graph => graphOf(spec, spec.certificate && placeholderComparison(spec))
+  return familyFor(spec, profile).slotsNeeded(spec, graph, usedSlots(profile.trial.parameters))
+}
+
+/** A verdict is one small number among zeros, so its coefficients are tiny. Scores repeat, as rows do. */
+export function resultPrimes({ certificate, rowSlots }: ModelSpec): number {
+  return certificate && !rowSlots && certificate.samples <= MOST_VOTES_IN_ONE_PRIME ? 1 : 2
+}
+
+/**
+ * Outside its range a series is huge. Scores that repeat have few coefficients, so one that wraps the modulus may still
+ * look small beside it, though not beside this. A verdict needs none, since its comparisons blow up.
+ */
+export function scoreLimit(spec: ModelSpec): number | undefined {
+  if (spec.certificate || activationsOf(spec.network, 'chebyshev').length === 0) return undefined
+  return 2 ** Math.ceil(Math.log2(SCORE_HEADROOM * rangeMargin(spec.calibration) * largestScore(spec)))
+}
+
+/** The power of ten that makes the largest score at least 1, so that small ones keep their digits, or a value small enough. */
+function scoreGain(spec: ModelSpec): number {
+  const size = largestScore(spec)
+  if (isRegression(spec.about) && size > LARGEST_VALUE)
+    return 10 ** Math.floor(Math.log10(LARGEST_VALUE / size))
+  return Math.min(MOST_SCORE_GAIN, 10 ** Math.max(0, Math.ceil(-Math.log10(size))))
+}
+
+function largestScore({ calibration }: ModelSpec): number {
+  return largest(calibration.logitRange.map(Math.abs)) || 1
+}
+
+function conditioningOf({ network, calibration }: ModelSpec): Conditioning[] {
+  return activationsOf(network, 'powers').map((activation, layer) =>
+    conditioningFor(activation.function.coefficients, calibration.magnitudes[layer]),
+  )
+}
+
+/** Each feature goes to [0, 1], and the features repeat with a power-of-two period, or take several ciphertexts. */
+function packingOf({ network, about }: ModelSpec, scale: number, slots: number): Packing {
+  const inputs = inputWidth(network)
+  const { min, max } = encodedBounds(about.input)
+  const period = Math.min(nextPowerOfTwo(inputs), slots)
+  return {
+    version: 1,
+    slotFeatures: Array.from({ length: period * Math.ceil(inputs / period) }, (_, slot) =>
+      slot < inputs ? slot : -1,
+    ),
+    offset: min,
+    gain: min.map((low, feature) => 1 / (max[feature] - low || 1)),
+    scale,
+  }
+}

@@ -1,0 +1,121 @@
+// Which family of layouts a plan takes, and what the planner needs to know of each.
+
+import { MAX_UPLOAD_CIPHERTEXTS } from '../../common/models/description.js'
+import { leastBy, nextPowerOfTwo, sum } from '../../engine/math/vectors.js'
+import { usedSlots } from '../../engine/program/program.js'
+import { isChain } from '../graph/chain.js'
+import { activationsOf, type Graph, type Node, nodesOf, type Samples } from '../graph/graph.js'
+import { classCount, firstLayerOf, inputWidth, layersOf } from '../graph/network.js'
+import type { LayoutFamily } from '../layout/layout.js'
+import { planeOf } from '../layout/multiplex.js'
+import { batchesOf } from '../layout/samples.js'
+import { extentOf, positionsOf, TileLayout } from '../layout/tile.js'
+import { leastStride, windowsOf } from '../layout/window.js'
+import { depthOf } from '../passes/place-levels.js'
+import type { Profile } from './profiles.js'
+import { isLarge, type ModelSpec } from './spec.js'
+
+/** Past this width, a layer's encoded weights take gigabytes unless the stride is a power of two. */
+const WIDE_LAYER = 256
+/** Past this many slots for one sample, windows waste more than tiles' further diagonals cost. */
+const WIDEST_WINDOW = 2048
+/** Tiles cut no finer, since a dense layer's rotations grow with its parts. */
+const LEAST_TILE = 128
+
+export interface PlannedFamily extends LayoutFamily {
+  /** The slots that a ciphertext must have, where it can have `most`. `graph` makes the graph that is lowered. */
+  slotsNeeded(spec: ModelSpec, graph: () => Graph, most: number): number
+  /** The slots of each sample's block. */
+  strideOf(spec: ModelSpec, graph: Graph, slots: number): number
+  /** The period of the first layer's result, which the upload's must hold. */
+  firstPeriod(spec: ModelSpec, graph: Graph, stride: number): number
+  /** To try. A finer input bears its rotations better, but makes the first weights coarser. */
+  inputScales(spec: ModelSpec): number[]
+  babyStepCounts(spec: ModelSpec): number[]
+}
+
+export const WINDOWS: PlannedFamily = {
+  layoutsOf: (graph, { stride }, babySteps) => windowsOf(graph, stride, babySteps),
+  slotsNeeded: ({ network }, graph) => Math.max(leastStride(graph()), nextPowerOfTwo(inputWidth(network))),
+  /** A power of two makes the weights' plaintexts small, so it is taken whenever it costs no more ciphertexts. */
+  strideOf(spec, graph, slots) {
+    const least = leastStride(graph)
+    const round = nextPowerOfTwo(least)
+    const groups = nodesOf(graph).flatMap(({ kind, samples }) => (kind === 'noise' && samples ? samples : []))
+    const ciphertexts = (stride: number): number =>
+      sum(groups.map((samples) => batchesOf(samples, { slots, stride }).length))
+    const isWide = Math.max(...loweredWidths(spec)) > WIDE_LAYER
+    return isWide || ciphertexts(round) === ciphertexts(least) ? round : least
+  },
+  firstPeriod: (spec) => loweredWidths(spec)[0],
+  inputScales: () => [2 ** 6, 2 ** 9, 2 ** 12],
+  /** More baby steps than a layer has diagonals all give the same program. */
+  babyStepCounts({ network }) {
+    const widest = Math.max(...layersOf(network).map(({ operands }) => operands[0].width))
+    return [4, ...[8, 16, 32].filter((steps) => steps <= nextPowerOfTwo(widest))]
+  },
+}
+
+export const TILES: PlannedFamily = {
+  /** With samples, every tensor but the input is cut into blocks. Without, it repeats as often as it can. */
+  layoutsOf(graph, { slots, stride }) {
+    const hasSamples = nodesOf(graph).some(({ samples }) => samples)
+    return (node) => {
+      const isCut = hasSamples && node.kind === 'linear'
+      return new TileLayout(
+        positionsOf(node),
+        isCut ? stride : Math.min(slots, nextPowerOfTwo(extentOf(node))),
+      )
+    }
+  },
+  /** A sample's comparisons lie in one ciphertext, and so does a result in bulk. Other tensors may span several. */
+  slotsNeeded(spec, _graph, most) {
+    const [input, output] = [inputWidth(spec.network), loweredWidths(spec).at(-1) as number]
+    if (spec.rowSlots)
+      return nextPowerOfTwo(Math.max(spec.certificate ? input : input / MAX_UPLOAD_CIPHERTEXTS, output))
+    return nextPowerOfTwo(Math.max(Math.min(input, most), spec.certificate ? output : Math.min(output, most)))
+  },
+  /** The longest of those that put the fewest ciphertexts through polynomials. It holds a whole plane. */
+  strideOf(spec, graph, slots) {
+    if (!spec.certificate) return slots
+    const widths = loweredWidths(spec)
+    const planes = layersOf(graph).map(({ map }) => (map.grid ? planeOf(map.grid) : 1))
+    const least = Math.max(widths.at(-1) as number, ...planes, Math.min(LEAST_TILE, Math.max(...widths)))
+    const strides = [slots]
+    while (strides[0] / 2 >= least) strides.unshift(strides[0] / 2)
+
+    const polynomials = nodesOf(graph).filter(({ kind, samples }) => kind === 'elementwise' && samples)
+    const mapBefore = (node: Node): Node => (node.kind === 'linear' ? node : mapBefore(node.operands[0]))
+    const workOf = (node: Node, stride: number): number =>
+      depthOf(node) *
+      Math.ceil(extentOf(mapBefore(node)) / stride) *
+      batchesOf(node.samples as Samples, { slots, stride }).length
+    return leastBy(strides.reverse(), (stride) => sum(polynomials.map((node) => workOf(node, stride))))
+  },
+  firstPeriod: ({ certificate }, graph, stride) => (certificate ? stride : extentOf(firstLayerOf(graph))),
+  /** Tiles hold tensors that are scaled into [−1, 1], so their first weights are smaller than windows'. */
+  inputScales(spec) {
+    // A tree's step hides the noise of all but the rare value on its threshold, so no trial can tell scales apart.
+    if (activationsOf(spec.original, 'step').length > 0) return [2 ** 5]
+    return isLarge(spec) ? [2 ** 3] : [2 ** 3, 2 ** 6, 2 ** 9]
+  },
+  /** Each linear map chooses its own. */
+  babyStepCounts: () => [0],
+}
+
+/** Windows for a narrow chain of dense layers, and for any narrow chain with samples, which they pack more tightly. */
+export function familyFor(spec: ModelSpec, { trial }: Profile): PlannedFamily {
+  const { network, certificate, rowSlots } = spec
+  const isNarrow =
+    sum(loweredWidths(spec)) <= WIDEST_WINDOW && inputWidth(network) <= usedSlots(trial.parameters)
+  // Scores in bulk have too few slots for a window.
+  const suits = certificate || !(rowSlots || layersOf(network).some(({ map }) => map.grid))
+  return isChain(network) && isNarrow && suits ? WINDOWS : TILES
+}
+
+/** The outputs of each layer once it is lowered: a certificate compares every ordered pair of classes. */
+function loweredWidths({ network, certificate }: ModelSpec): number[] {
+  const widths = layersOf(network).map(({ width }) => width)
+  const classes = classCount(network)
+  return certificate ? widths.with(-1, classes * (classes - 1)) : widths
+}
