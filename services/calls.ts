@@ -1,4 +1,4 @@
-// The one way into every handler. It identifies and admits the caller, gives the call its context, turns what is
+// Wraps every handler. It identifies and admits the caller, gives the call its context, turns what is
 // thrown into a status, and logs one line. Handlers are plain async functions that never touch a grpc-js call.
 
 import type { Writable } from 'node:stream'
@@ -46,7 +46,7 @@ export interface CallRules {
   readonly observers: readonly Observer[]
 }
 
-/** One call, as the code that serves it has it. */
+/** The state of one call that `Calls` is serving. */
 interface Serving {
   readonly context: CallContext
   readonly paced: PacedCall

@@ -26,7 +26,7 @@ import {
 const MANIFEST = 'manifest.json'
 const SCRATCH = 'scratch'
 const DIGEST_LENGTH = 64
-/** Room comes from an operator or an expiry, so a caller should not wait for it. */
+/** Only an operator or an expiry frees disk space, so this hint is long enough to make a client give up. */
 const FULL_DISK_RETRY_MS = 60_000
 
 function explain(cause: unknown): never {

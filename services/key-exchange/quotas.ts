@@ -26,7 +26,7 @@ export interface Reservation {
 const ABANDONED_AFTER_MS = 60_000
 /** The other uploads may be about to finish. */
 const UPLOADS_RETRY_MS = 1000
-/** Bytes are freed by a deletion or an expiry, neither of which is worth waiting for in a call. */
+/** Only a deletion or an expiry frees bytes, so this hint is long enough to make a client give up. */
 const BYTES_RETRY_MS = 600_000
 
 const bytesOf = (entries: StoreEntry[]) => entries.reduce((sum, { bytes }) => sum + bytes, 0)

@@ -5,7 +5,7 @@ import type { ServerSettings } from '../settings.js'
 import { LimitError } from './limit-error.js'
 import { RateLimiter } from './rate.js'
 
-/** Nothing says when another call will end. Most take less than this. */
+/** The retry hint of a refusal. The server cannot know when a call will end, but most take less than this. */
 const RETRY_HINT_MS = 250
 
 interface Limit {

@@ -1,4 +1,4 @@
-// A line for a budget of memory. Tasks run together while they fit, and one that is larger than the budget runs alone.
+// A queue under a memory budget. Tasks run together while they fit, and one that is larger than the budget runs alone.
 // Callers take turns, however many tasks each has. A small task passes one that waits only if it does not delay it.
 
 import { abortError, throwIfAborted } from '../../common/waiting.js'

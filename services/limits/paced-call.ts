@@ -1,4 +1,4 @@
-// A call whose caller must keep up. Only time spent waiting for the caller counts, never the server's own work.
+// Ends a call whose caller sends or reads too slowly. Only time spent waiting for the caller counts.
 
 import { type EventEmitter, once } from 'node:events'
 import type { Readable, Writable } from 'node:stream'
@@ -19,7 +19,7 @@ export type IncomingCall = Pick<
 
 /** A client's cancellation at its deadline can arrive just before the server's own timer fires. */
 const DEADLINE_SLACK_MS = 20
-/** 16 KB/s. A chunk buys time by its size, so that a byte now and then cannot hold a place for ever. */
+/** 16 KB/s. The time allowed grows with the bytes received, so a trickle cannot keep a call open for ever. */
 export const MIN_BYTES_PER_MS = 16
 const RETRY_HINT_MS = 100
 
@@ -43,7 +43,7 @@ export class PacedCall {
   readonly signal: AbortSignal = this.controller.signal
   private readonly closed: Promise<void>
   private readonly reset: () => void
-  /** Each message that leaves starts these again, since a slow link may take long over all that are queued. */
+  /** Restarted whenever a message leaves, since a slow link may need longer for the whole queue. */
   private readonly waitsForReader = new Set<NodeJS.Timeout>()
   private lastWrite = Promise.resolve()
 
@@ -109,7 +109,7 @@ export class PacedCall {
     stream.emit('error', failure)
   }
 
-  /** Resolves when the call's last words have left, or have been thrown away for want of a reader. */
+  /** Resolves when the call's responses and status have left, or were dropped because the caller does not read. */
   finish(): Promise<void> {
     return within(this.idleMs, this.closed, this.reset, this.waitsForReader)
   }

@@ -2,7 +2,7 @@ import type { Logger } from 'pino'
 import type { Admission } from '../limits/admission.js'
 import type { Ports } from '../ports.js'
 
-/** Time for the last answers to leave. What is open after that, such as a health watch, has no end to wait for. */
+/** Time for the last responses to leave. Calls still open after it, such as a health watch, never end and are cut off. */
 const LINGER_MS = 1000
 
 /** Shuts the ports, and waits for the calls in progress, up to a limit. */

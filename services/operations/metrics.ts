@@ -25,7 +25,7 @@ export interface Measured {
   workers: WorkerPool
 }
 
-/** From a description to a queued prediction on WebAssembly. */
+/** In seconds. They span a DescribeModel call and a queued prediction on the reference evaluator. */
 const SECONDS_BUCKETS = [0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 180]
 /** Scrapers and probes need few, and the gRPC port needs the file descriptors. */
 const MAX_CONNECTIONS = 64

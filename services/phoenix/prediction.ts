@@ -1,4 +1,4 @@
-// A prediction, as the server's process knows it.
+// What the server's main process hands to a worker for one prediction.
 
 import { keyName } from '../../common/ckks/keys.js'
 import { keyMemoryBytes } from '../../engine/evaluators/key-memory.js'
@@ -16,7 +16,7 @@ export interface PredictionKey extends StoredKey, NamedKey {
 export interface PredictionClient {
   /** Called only for keys that the worker lacks. */
   readDigits(keys: readonly StoredKey[]): AsyncIterator<Uint8Array, void>
-  /** Gives the answer to a masked ciphertext. */
+  /** Sends a masked ciphertext to the client, and gives the client's fresh encryption of it. */
   refresh(index: number, masked: Uint8Array): Promise<Uint8Array>
   report(progress: Progress): void
 }
@@ -35,7 +35,7 @@ export function placePlan({ bulk, ...plan }: Plan, evaluator: EvaluatorName): Pl
   return { ...plan, name, evaluator, runtime: JSON.stringify([evaluator, parameters]) }
 }
 
-/** A name leaves the model out, so all of a caller's models share a loaded key. A set's id fixes the parameters. */
+/** Names keys for the workers' cache. A name has no model in it, so a caller's models share each loaded key. */
 export function nameKeys(
   { evaluator, description }: PlacedPlan,
   keys: readonly StoredKey[],

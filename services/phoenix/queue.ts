@@ -15,9 +15,9 @@ import type { WorkerPool } from './pool.js'
 import type { PredictStream } from './predict-stream.js'
 import { loadedBytesOf, nameKeys, type PredictionClient, type PredictionKey } from './prediction.js'
 
-/** A longer hint would use up a client's patience in a wait or two. */
+/** A longer hint would use up a client's `retrySeconds` in one or two waits. */
 const MAX_RETRY_HINT_MS = 5000
-/** Past any client's patience, for a prediction that would not fit in an idle server. */
+/** For a prediction that would not fit in an idle server: so long that a client gives up instead of retrying. */
 const HOPELESS_RETRY_MS = 600_000
 
 export interface QueueLimits {
@@ -82,7 +82,7 @@ export class PredictionQueue {
     this.keyRoom = new FairQueue(limits.keyCacheBytes)
   }
 
-  /** Predictions that arrive, wait or run. */
+  /** Predictions that are being received, are queued or are running. */
   get depth(): number {
     return this.capacity.claims.length - this.paused
   }
