@@ -17,6 +17,8 @@ export interface ClientFlags {
   tlsKey?: string
   tlsServerName?: string
   retrySeconds?: number
+  maxAlpha?: number
+  minRadius?: number
 }
 
 export function keyDirOption(): Option {
@@ -43,6 +45,13 @@ export function addClientFlags(command: Command, server = serverOption()): Comma
     new Option('--retry-seconds <seconds>', 'how long to wait for an unreachable or busy server').argParser(
       numberFrom(0),
     ),
+    new Option('--max-alpha <probability>', 'accept certificates up to this α (default: 0.01)').argParser(
+      numberFrom(0, 1),
+    ),
+    new Option(
+      '--min-radius <radius>',
+      'accept any version that certifies at least this radius, and no other',
+    ).argParser(numberFrom(0)),
   ]
   for (const option of options) command.addOption(option)
   return command
@@ -56,13 +65,20 @@ async function readPem(path: string | undefined): Promise<Buffer | undefined> {
 }
 
 export async function connectOptionsOf(flags: ClientFlags): Promise<ConnectOptions> {
-  const { keyDir, token, retrySeconds, tlsServerName: serverName } = flags
+  const { keyDir, token, retrySeconds, maxAlpha, minRadius, tlsServerName: serverName } = flags
   const [ca, cert, key] = await Promise.all([flags.tlsCa, flags.tlsCert, flags.tlsKey].map(readPem))
   const hasSettings = Boolean(ca || cert || key || serverName)
   if (hasSettings && flags.tls === false) {
     throw new VeilError('INVALID_ARGUMENT', '--no-tls cannot go with the other --tls flags.')
   }
-  return { keyDir, token, tls: hasSettings ? { ca, cert, key, serverName } : flags.tls, retrySeconds }
+  return {
+    keyDir,
+    token,
+    tls: hasSettings ? { ca, cert, key, serverName } : flags.tls,
+    retrySeconds,
+    maxAlpha,
+    minRadius,
+  }
 }
 
 export async function withClient(

@@ -52,6 +52,12 @@ test('a command leaves the choice to the SDK unless a flag makes it', async () =
   await expect(tlsOf('--no-tls', '--tls-server-name', 'veil.test')).rejects.toThrow(/cannot go with/)
 })
 
+test('a command passes on its floor for certificates', async () => {
+  const flags = ['--max-alpha', '0.05', '--min-radius', '0.3']
+  const parsed = addClientFlags(new Command()).parse(flags, { from: 'user' }).opts()
+  expect(await connectOptionsOf(parsed)).toMatchObject({ maxAlpha: 0.05, minRadius: 0.3 })
+})
+
 test("a WebSocket's proxy keeps its password, and no_proxy passes it by", () => {
   for (const name of ['grpc_proxy', 'no_grpc_proxy']) vi.stubEnv(name, '')
   vi.stubEnv('https_proxy', 'http://user:p%40ss%3A%25@127.0.0.1:1')
