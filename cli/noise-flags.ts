@@ -34,7 +34,7 @@ export function noiseOf(
   const given = byFeature('--sigma', sigma, input.features)
   const { features = [] } = input
   const any = [...given.keys()].filter((feature) => given.get(feature) === ANY)
-  // How near two numbers must be is the owner's decision, unless the point is only to leave a column out.
+  // Each numeric column needs a σ from the owner, unless the flag sets some column to `any`.
   const missing = features.filter(
     (_, feature) => !given.has(feature) && !hasCategories(columnOf(input, feature)),
   )

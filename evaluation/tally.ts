@@ -7,7 +7,7 @@ import type { ExactVote } from '../compiler/graph/exact.js'
 
 /** What `veil evaluate --json` prints. Shares run from 0 to 1. */
 export interface Figures {
-  /** The one that was run. */
+  /** The plan that was run. */
   readonly plan?: PlanName
   readonly inputs: number
   /** Inputs that a client would refuse, which no other figure counts. */

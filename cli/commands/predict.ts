@@ -3,7 +3,7 @@ import type { PhoenixAnswer, PhoenixModel, VeilClient, Watch } from '../../sdk/i
 import { addClientFlags, type ClientFlags, withClient, withProgress } from '../client.js'
 import { FAILURE } from '../exit-status.js'
 import { addFileFlags } from '../file-flags.js'
-import { faultsOfPaths } from '../files/paths.js'
+import { assertPathsExist, faultsOfPaths } from '../files/paths.js'
 import { refusal } from '../files/sample.js'
 import { parseCount, parseNames } from '../flag-values.js'
 import { acceptLeakOption, addHeadFlags, refuseMissingHead } from '../head-flags.js'
@@ -42,6 +42,7 @@ async function predict(paths: string[], flags: PredictFlags): Promise<void> {
   if (flags.resume && !flags.output) throw refusal('--resume needs the --output to go on with.')
   if (flags.keep && !flags.output && !flags.json)
     throw refusal('--keep needs --output or --json to copy columns to.')
+  if (flags.head) await assertPathsExist([flags.head])
   // Without an output file to protect, a missing path among good ones gets its own error and the rest go on.
   const faults = await faultsOfPaths(paths)
   if (faults.length === paths.length || (faults.length > 0 && flags.output)) throw refusal(faults[0])

@@ -5,7 +5,7 @@ import { isFlat } from '../../common/models/input.js'
 import { classFoldersOf, readDataset } from './dataset.js'
 import type { ReadOptions, Sample } from './sample.js'
 
-/** A misread model shows on almost any input, so a few are enough to check it. */
+/** Inputs on which the imported model is checked. A wrong import shows on almost any, so a few are enough. */
 const HEAD_SAMPLES = 32
 
 export interface CalibrationHints extends ReadOptions {
@@ -49,7 +49,7 @@ export async function openCalibration(
     yield* all
   }
 
-  // A path without inputs is an error, so there is a first.
+  // A path without inputs is an error, so at least one was read.
   const [{ columns }] = head
   return {
     head: head.map((sample) => sample.input),

@@ -10,7 +10,7 @@ import { imageShapeOf, type ReadOptions, refusal, type Samples, wrongShape } fro
 export const MAX_ARRAY_BYTES = 2 ** 31
 /** In Fortran order each input is spread over the whole array, so all of it is held. */
 const MAX_FORTRAN_BYTES = 2 ** 27
-/** NumPy's own default. */
+/** The limit that numpy.load applies by default. */
 const MAX_HEADER_BYTES = 10_000
 
 type Read = (view: DataView, offset: number, littleEndian: boolean) => number

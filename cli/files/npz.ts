@@ -77,7 +77,7 @@ async function* readArray(
   input: InputDescription,
   options: ReadOptions,
 ): Samples {
-  // The checksum comes last, and no answer should come from a damaged array before it does.
+  // ZIP's checksum is known only at the member's end, so it is checked before any input is given out.
   for await (const _ of member.unpack());
   const bytes = new ByteReader(member.unpack())
   try {

@@ -1,4 +1,4 @@
-// Stored values as a model's input, with a warning where they make a picture of nothing.
+// Stored values as a model's input, with a warning if they make a blank picture.
 
 import { messageOf } from '../../common/errors.js'
 import { featureCount, forFeature, type InputDescription } from '../../common/models/description.js'
@@ -59,7 +59,7 @@ export function numberSample(
   return { name, input: values, warning: isBlank ? BLANK : undefined }
 }
 
-/** `checkInput`, with the cure for values that look like unscaled pixels. */
+/** `checkInput`, with a hint for values that look like unscaled pixels. */
 export function checkValues(input: InputDescription, values: Float32Array): void {
   try {
     checkInput(input, values)

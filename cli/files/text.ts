@@ -7,7 +7,7 @@ import { readJson } from './json.js'
 import type { ReadOptions, Samples } from './sample.js'
 import { readDelimited } from './table/delimited.js'
 
-/** More than the bracket, since a table's title may start with one. */
+/** Looks past the opening bracket, since a table's title may start with one too. */
 const JSON_START =
   /^\s*(\{\s*["}]|\[\s*([[{"\]]|(-?[\d.]+(e[+-]?\d+)?|true|false|null|NaN)\s*(,|\][ \t]*(\r|\n|$))))/i
 

@@ -1,7 +1,7 @@
 import { note } from '../terminal.js'
 import type { BadSample, Sample } from './sample.js'
 
-/** What is odd about one input is often odd about thousands. */
+/** One cause often gives thousands of inputs the same warning, so only this many are printed. */
 const MAX_WARNINGS = 5
 
 /** Passes the inputs on, and prints the first of the warnings that `matters` picks. */

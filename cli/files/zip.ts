@@ -9,7 +9,7 @@ const MAX_MEMBERS = 10_000
 
 export interface Member {
   readonly path: string
-  /** Unpacked, as the index states it. `unpack` fails on passing it. */
+  /** The unpacked size that the archive's index states. `unpack` fails if the member is larger. */
   readonly size: number
   /** Fails at the end if the checksum is wrong. */
   unpack(): AsyncGenerator<Buffer>

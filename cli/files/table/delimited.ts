@@ -53,7 +53,7 @@ function findDialect(lines: readonly string[], input: InputDescription, options:
   }
   const byFit = (a: Dialect, b: Dialect): number => b.named - a.named || b.numbers - a.numbers
   const [best] = DELIMITERS.map(dialectOf).sort(byFit)
-  // Spaces also part words and thousands, so they part cells only where nothing else does.
+  // Spaces also separate words and thousands, so they are the delimiter only if no other fits.
   const spaced = dialectOf(SPACES)
   const isSplit = best.numbers >= Math.min(2, featureCount(input.shape))
   const isSpaced = isSplit ? spaced.named > Math.max(1, best.named) : byFit(spaced, best) < 0
@@ -78,7 +78,7 @@ function alignedHeader(
     body.every((row) => row.cells.at(-1) === '')
   )
     return header
-  // One cell too many may as well be an unquoted 1,000 or a last column without a name, so R's habits must show.
+  // An extra cell could also be an unquoted 1,000 or an unnamed last column, so look for R's quoted or counted row names.
   const startsQuoted = (row: Row): boolean => lines[row.line - 1].startsWith('"')
   const quotesTextOnly = lines[body[0].line - 1].split(delimiter).some(isNumber)
   const isQuoted = startsQuoted(header) && body.every(startsQuoted) && quotesTextOnly

@@ -7,7 +7,7 @@ import { listed } from './names.js'
 import { type DecimalMark, decimalMarksIn, MARKS, readNumber } from './numbers.js'
 import type { Row, Survey } from './survey.js'
 
-/** A row of data is not likely to count from 0 as far as this. */
+/** A first row that counts 0, 1, 2, … for this many cells is taken for a header without a warning. */
 const SURE_NUMBERED_HEADER = 10
 
 export interface TableLayout extends Columns {
@@ -98,7 +98,7 @@ function hasNumberedHeader([first, ...rest]: readonly Row[]): boolean {
   const hasIndex = first.cells[0] === ''
   const names = first.cells.slice(Number(hasIndex))
   if (rest.length === 0 || !names.every((name, position) => `${name}` === `${position}`)) return false
-  // 0,1 is a likely row among whole numbers.
+  // In a table of whole numbers, a first row of 0,1 is more likely data than a header.
   const hasFractions = rest.every(({ cells }) => cells.some((cell) => /[.,]/.test(`${cell}`)))
   return hasIndex || names.length > 2 || (names.length === 2 && hasFractions)
 }

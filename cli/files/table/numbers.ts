@@ -43,6 +43,6 @@ export function cellOf(value: unknown): Cell {
   if (typeof value === 'number' || typeof value === 'boolean') return Number(value)
   if (typeof value === 'string') return value.trim()
   if (value instanceof Date) return value.toISOString()
-  // A list must not pass for a number.
+  // Keeps a list such as [1] from being read as the number 1.
   return value === null || value === undefined ? '' : Object.prototype.toString.call(value)
 }

@@ -13,7 +13,7 @@ import { isFilled, type Row, SURVEYED_ROWS, survey } from './survey.js'
 
 /** A workbook is parsed whole. */
 const MAX_WORKBOOK_BYTES = 2 ** 27
-/** The parser fills in every cell above and to the left of the furthest. */
+/** Counts empty cells too, since the parser allocates all those above and to the left of the last filled one. */
 const MAX_WORKBOOK_CELLS = 2 ** 24
 
 interface Sheet {

@@ -23,7 +23,7 @@ function fieldOf(message: Uint8Array, field: number): Uint8Array[] {
   return values
 }
 
-/** It follows one piece of work at a time. */
+/** Records what one prediction sends. Predictions must not overlap. */
 export class Wiretap {
   private follow?: (message: SentMessage) => void
 
