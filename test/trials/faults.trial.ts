@@ -31,8 +31,7 @@ const parts = withThreeParts(scores, 'parts')
 const wide = doublingModel('wide', { shape: [3, 84, 84] })
 const models = saveCspsModels(await modelsFolder(scores, parts), wide)
 
-const keyDir = newFolder()
-const open = async (server) =>
+const open = async (server, keyDir = newFolder()) =>
   (await newClient(server.address, { keyDir, retrySeconds: 120 })).phoenix('scores')
 const inWords = ({ code, message }) => `${code}: ${message}`
 
@@ -152,7 +151,8 @@ describe('a damaged key file', () => {
 
   test("on the server is uploaded again, and one in the client's vault is replaced", async () => {
     const server = await startServer(models)
-    const model = await open(server)
+    const keyDir = newFolder()
+    const model = await open(server, keyDir)
     await predictRightly(model, random)
     const figures = {}
     for (const [name, ending, damage] of damages) {
@@ -161,7 +161,7 @@ describe('a damaged key file', () => {
     }
     flipBit(filesIn(keyDir).find((path) => path.endsWith('.secret')))
     figures['key bytes sent after a flipped bit in the secret'] = (
-      await predictRightly(await open(server), random)
+      await predictRightly(await open(server, keyDir), random)
     ).keyBytesSent
     report(figures)
     expect(Math.min(...Object.values(figures))).toBeGreaterThan(0)
