@@ -3,7 +3,7 @@
 import betaQuantile from '@stdlib/stats-base-dists-beta-quantile'
 import binomialCdf from '@stdlib/stats-base-dists-binomial-cdf'
 import normalQuantile from '@stdlib/stats-base-dists-normal-quantile'
-import type { Noise } from './models/description.js'
+import type { CertificateSettings, Noise } from './models/description.js'
 
 /** The least k with P(Binomial(samples, τ) ≥ k) ≤ α. It is samples + 1 when no count can certify. */
 export function votesNeeded(samples: number, tau: number, alpha: number): number {
@@ -16,6 +16,22 @@ export function votesNeeded(samples: number, tau: number, alpha: number): number
     else low = middle + 1
   }
   return low
+}
+
+type VoteTest = Pick<CertificateSettings, 'samples' | 'alpha' | 'violation'>
+
+/** A `violation` bound holds with confidence 1 − α/2, which leaves the other half of α for the votes. */
+const alphaOfVotes = ({ alpha, violation }: VoteTest): number => (violation ? alpha / 2 : alpha)
+
+/** `votesNeeded` for a certificate, whose argmax may miscount a sample with probability `violation`. */
+export function votesNeededFor(settings: VoteTest & Pick<CertificateSettings, 'tau'>): number {
+  const { samples, tau, violation = 0 } = settings
+  return tau + violation < 1 ? votesNeeded(samples, tau + violation, alphaOfVotes(settings)) : samples + 1
+}
+
+/** The least probability of a class that got these votes, with the certificate's confidence. */
+export function probabilityFor(settings: VoteTest, votes: number): number {
+  return probabilityAtLeast(votes, settings.samples, alphaOfVotes(settings)) - (settings.violation ?? 0)
 }
 
 /** The fewest samples for which a unanimous vote certifies. */

@@ -6,7 +6,7 @@ import { assertSecure, bitLength, type CkksParameters, slotCount } from '../ckks
 import { keySetBytes } from '../ckks/sizes.js'
 import { shapeFaults } from '../csps/frames.js'
 import { type ErrorCode, VeilError } from '../errors.js'
-import { certifiedRadius, votesNeeded } from '../statistics.js'
+import { certifiedRadius, votesNeededFor } from '../statistics.js'
 import { encodedWidth, hasCategories } from './columns.js'
 import {
   type CertificateSettings,
@@ -54,13 +54,13 @@ function* certificateFaults(
   certificate: CertificateSettings,
   { shape, columns = [] }: InputDescription,
 ): Faults {
-  const { noise, samples, tau, alpha, violation = 0 } = certificate
+  const { noise, samples, tau, alpha } = certificate
   const sigma = noise.guarantee === 'fairness' ? noise.sigma : [1]
   yield* perFeatureFaults({ sigma }, featureCount(shape))
   // Noise never reaches an indicator, so no radius covers a change of category.
   if (columns.some((column, feature) => hasCategories(column) && forFeature(sigma, feature) > 0))
     yield 'it claims a radius in a column of categories'
-  const needed = tau + violation < 1 ? votesNeeded(samples, tau + violation, alpha) : samples + 1
+  const needed = votesNeededFor(certificate)
   if (needed > samples) yield `${samples} samples can never certify at τ ${tau} and α ${alpha}`
   if (certificate.votesNeeded !== needed) {
     yield `it certifies at ${certificate.votesNeeded} votes, where its settings need ${needed}`

@@ -138,7 +138,7 @@ const certificate = z.object({
   votesNeeded: count,
   radius: z.number().positive(),
   argmax: z.enum(['minimax', 'cheon']),
-  /** A bound on the probability that the argmax miscounts a sample. The votes are tested against τ plus this. */
+  /** A bound on the probability that the argmax miscounts a sample. `votesNeededFor` charges it. */
   violation: z.number().gt(0).lt(0.5).optional(),
 })
 

@@ -8,7 +8,7 @@ import {
 } from '../../common/models/description.js'
 import { resultRows } from '../../common/models/packing.js'
 import { probabilitiesOf, readScores, readVerdict } from '../../common/models/verdict.js'
-import { certifiedRadius, probabilityAtLeast } from '../../common/statistics.js'
+import { certifiedRadius, probabilityFor } from '../../common/statistics.js'
 import type { Receipt } from '../answer.js'
 import { type Similarity, similarityOf } from './similar.js'
 
@@ -111,14 +111,14 @@ function readAnswer(description: PhoenixDescription, slots: Float64Array): Readi
   }
   const verdict = readVerdict(description, slots)
   if (!verdict) return { ...ABSTENTION, ...guaranteeOf(certificate, description, null) }
-  const { noise, tau, samples, alpha, violation = 0 } = certificate
+  const { noise, tau } = certificate
   const radius = certifiedRadius(noise, tau)
   return {
     status: 'certified',
     class: verdict.class,
     label: labels[verdict.class],
     radius,
-    maxRadius: certifiedRadius(noise, probabilityAtLeast(verdict.votes, samples, alpha) - violation),
+    maxRadius: certifiedRadius(noise, probabilityFor(certificate, verdict.votes)),
     votes: verdict.votes,
     ...guaranteeOf(certificate, description, radius),
   }

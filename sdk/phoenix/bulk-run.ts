@@ -1,7 +1,8 @@
 // One run of `predictStream`: whether a batch goes in bulk, and under which keys.
 //
 // A server can craft a result whose table of scores spells out the secret key, and tables get shared. So scores and
-// values go in bulk under a secret that lasts for the run alone. A verdict is a few bits, and uses the stored secret.
+// values go in bulk under a secret that lasts for the run alone. So do the single calls of a long run, since a server
+// may offer no bulk form. A verdict is a few bits, and uses the stored secret.
 
 import { missingKeys } from '../../common/ckks/keys.js'
 import { keySetBytes } from '../../common/ckks/sizes.js'
@@ -11,12 +12,19 @@ import type { Keyring } from './keyring.js'
 import type { Watch } from './progress.js'
 import type { Session, Sessions } from './sessions.js'
 
+/** After this many scores or values, a run stops using the stored secret. Shorter runs cost no new keys. */
+const MAX_STORED_SECRET_SCORES = 256
+
 export class BulkRun {
   private readonly temporary: Keyring
-  /** By the single session of the same renewal, so that the next renewal checks these keys too. */
-  private readonly opened = new WeakMap<Session, Session>()
+  /** By the stored single session of the same renewal, so that the next renewal checks these keys too. */
+  private readonly opened = {
+    single: new WeakMap<Session, Promise<Session>>(),
+    bulk: new WeakMap<Session, Promise<Session>>(),
+  }
   /** The bytes that bulk calls save on all of the run's batches so far. */
   private saving = 0
+  private scores = 0
 
   constructor(
     private readonly sessions: Sessions,
@@ -25,28 +33,48 @@ export class BulkRun {
     this.temporary = stored.temporary()
   }
 
-  /** A run's length is unknown, so it turns to bulk once that would have saved the bytes of the keys that it needs. */
+  /** A session with room for fewer than `count` inputs means that the batch should be split. */
   async sessionFor(count: number, single: Session, watch: Watch): Promise<Session> {
-    const description = count > 1 && inBulk(single.description)
-    if (!description) return single
-    const saving = count * bytesOf(single.description) - bytesOf(description)
-    if (saving <= 0) return single
-    this.saving += saving
-    const known = this.opened.get(single)
-    if (known) return known
-
-    const { certificate, encryption, upload } = description
-    const unsent = missingKeys(encryption.keys, certificate ? single.description.encryption.keys : [])
-    // Stored keys serve later runs too, so one full batch is reason enough to add to them.
-    const isWorthStoring = certificate && (count >= upload.rows || this.sessions.hasKeysFor(description))
-    if (!isWorthStoring && this.saving <= keySetBytes(encryption, unsent)) return single
-    const session = await this.sessions.open(description, watch, certificate ? this.stored : this.temporary)
-    this.opened.set(single, session)
-    return session
+    return count > 1 ? this.forBatch(count, single, watch) : this.forOne(single, watch)
   }
 
   end(): Promise<void> {
     return this.stored.destroy(this.temporary)
+  }
+
+  private async forOne(single: Session, watch: Watch): Promise<Session> {
+    const { description } = single
+    if (description.certificate) return single
+    if (this.scores >= MAX_STORED_SECRET_SCORES) return this.open('single', single, description, watch)
+    this.scores += description.result.slots.length
+    return single
+  }
+
+  /** A run's length is unknown, so it turns to bulk once that would have saved the bytes of the keys that it needs. */
+  private async forBatch(count: number, single: Session, watch: Watch): Promise<Session> {
+    const description = inBulk(single.description)
+    if (!description) return single
+    const saving = count * bytesOf(single.description) - bytesOf(description)
+    if (saving <= 0) return single
+    this.saving += saving
+    const { certificate, encryption, upload } = description
+    const unsent = missingKeys(encryption.keys, certificate ? single.description.encryption.keys : [])
+    // Stored keys serve later runs too, so one full batch is reason enough to add to them.
+    const isWorthStoring = certificate && (count >= upload.rows || this.sessions.hasKeysFor(description))
+    const pays = isWorthStoring || this.saving > keySetBytes(encryption, unsent)
+    return pays ? this.open('bulk', single, description, watch) : single
+  }
+
+  private open(
+    kind: 'single' | 'bulk',
+    single: Session,
+    description: PhoenixDescription,
+    watch: Watch,
+  ): Promise<Session> {
+    const keyring = description.certificate ? this.stored : this.temporary
+    const opening = this.opened[kind].get(single) ?? this.sessions.open(description, watch, keyring)
+    this.opened[kind].set(single, opening)
+    return opening
   }
 }
 

@@ -1,7 +1,7 @@
 // The weakest certificate that a client accepts.
 
 import { expect, test } from 'vitest'
-import { certifiedRadius, probabilityAtLeast } from '../../common/statistics.js'
+import { certifiedRadius, probabilityAtLeast, votesNeeded } from '../../common/statistics.js'
 import { newClient } from '../support/server.js'
 import { certifying, described, follow, startMock } from './mock.js'
 
@@ -69,8 +69,9 @@ test.each([
 test("the argmax's errors are charged to the votes and the largest radius", async () => {
   const charged = certifying({ argmax: 'cheon', violation: 0.02 })
   const { votes, radius, maxRadius } = await (await open(charged)).certify([0, 0])
+  expect(votes).toBe(votesNeeded(128, 0.78, 0.0005))
   expect(radius).toBe(certifiedRadius(l2(0.5), 0.76))
-  expect(maxRadius).toBe(certifiedRadius(l2(0.5), probabilityAtLeast(votes, 128, 0.001) - 0.02))
+  expect(maxRadius).toBe(certifiedRadius(l2(0.5), probabilityAtLeast(votes, 128, 0.0005) - 0.02))
 
   const uncharged = { ...charged, certificate: { ...charged.certificate, votesNeeded: 112 } }
   await expect(open(uncharged)).rejects.toThrow(/certifies at 112 votes/)

@@ -12,7 +12,7 @@ import { certificateToWire, descriptionToWire } from '../../common/grpc/descript
 import { chunksOf } from '../../common/grpc/streams.js'
 import { inBulk, parseDescription } from '../../common/models/description.js'
 import { toStatus } from '../../common/node/status.js'
-import { certifiedRadius, votesNeeded } from '../../common/statistics.js'
+import { certifiedRadius, votesNeededFor } from '../../common/statistics.js'
 import { DEFAULT_SETTINGS } from '../../services/settings.js'
 import { WebListener } from '../../services/web/listener.js'
 import { insecureParameters } from '../support/ckks.js'
@@ -49,9 +49,9 @@ export function described(changes = {}) {
 export function certifying(changes = {}) {
   const noise = { guarantee: 'l2', sigma: 0.5 }
   const settings = { noise, tau: 0.76, alpha: 0.001, samples: 128, argmax: 'minimax', ...changes }
-  const { tau, alpha, samples, violation = 0 } = settings
+  const { tau, violation } = settings
   const derived = {
-    votesNeeded: votesNeeded(samples, tau + violation, alpha),
+    votesNeeded: votesNeededFor(settings),
     radius: certifiedRadius(settings.noise, tau),
   }
   return described({

@@ -74,6 +74,19 @@ test('each bulk run of scores has a secret that is never stored, and deletes its
   expect(mock.deleted).toEqual(setsUsed())
 })
 
+test('a long run of scores leaves the stored secret even if the server offers no bulk form', async () => {
+  const slots = [...Array(128).keys()]
+  mock.offered = described({ labels: [], result: { ...offered.result, slots } })
+  await collect((await client.phoenix('mock')).predictStream(rows(4), { window: 1 }))
+  const [temporary] = mock.deleted
+  expect(predictions.map(({ keySets }) => keySets[0].id)).toEqual([
+    stored.id,
+    stored.id,
+    temporary,
+    temporary,
+  ])
+})
+
 test("a run's keys are deleted when the app leaves it, or closes the client", async () => {
   const own = await newClient(mock.address, { keyDir })
   const opened = await own.phoenix('mock')
