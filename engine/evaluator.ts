@@ -13,6 +13,8 @@ export interface Ciphertext {
 
 export interface Plaintext {
   readonly primes: number
+  /** The memory that it takes. */
+  readonly bytes: number
 }
 
 export interface EvaluationKey {
@@ -25,6 +27,11 @@ export interface Evaluator {
 
   /** `values` has a power-of-two length and repeats to fill the slots. Each |value| · scale is under 2⁶². */
   encode(values: Float64Array, scale: number, primes: number): Plaintext
+  /**
+   * The same as `encode` of each. Only an evaluator that gains from a batch has it. A `compact` plaintext may be held
+   * as its coefficients, which take less memory and are transformed at each use.
+   */
+  encodeAll?(periods: readonly Float64Array[], scale: number, primes: number, compact: boolean): Plaintext[]
 
   /** The sizes may differ. */
   add(left: Ciphertext, right: Ciphertext): Ciphertext
@@ -38,7 +45,7 @@ export interface Evaluator {
   multiply(left: Ciphertext, right: Ciphertext): Ciphertext
 
   relinearize(ciphertext: Ciphertext, key: EvaluationKey): Ciphertext
-  /** The same bytes as the two in turn. A back end has it only if that saves work. */
+  /** The same bytes as the two in turn. An evaluator has it only if that saves work. */
   relinearizeAndRescale?(ciphertext: Ciphertext, key: EvaluationKey): Ciphertext
   /**
    * Moves the slots of a ciphertext of size 2 to the left, once by each key's step. The keys have the same number of
@@ -70,6 +77,8 @@ export interface EncryptedEvaluator extends Evaluator {
   encodeCoefficients(coefficients: BigInt64Array, primes: number): Plaintext
   /** The rows of each polynomial in turn. */
   exportCiphertext(ciphertext: Ciphertext): Uint8Array
+  /** Gives back to the system the memory that it keeps ready for ciphertexts. */
+  trim?(): void
   /** Frees all that the evaluator holds, released or not. */
   close(): void
 }

@@ -7,6 +7,7 @@ import {
   type PlanName,
   protocolOf,
 } from '../../common/models/description.js'
+import { formatNeededBy } from '../../common/models/format.js'
 import { packArrays } from '../../engine/model/arrays.js'
 import { versionOf } from '../../engine/model/folder.js'
 import { ARRAYS_FILE, digestOf, PROGRAMS_FILE } from '../../engine/model/format-2.js'
@@ -39,10 +40,9 @@ export function encodeModel(model: CompiledModel): ModelFiles {
 
 /** The earliest that can hold every plan, so that as many servers and clients as possible can read the model. */
 function formatOf(plans: readonly Plan[]): PhoenixDescription['formatVersion'] {
-  const formats = programsOf(plans).map(({ description, program }) =>
-    program.results ? 3 : description.formatVersion,
-  )
-  return Math.max(2, ...formats) as PhoenixDescription['formatVersion']
+  const needs3 = ({ description, program }: Plan): boolean =>
+    Boolean(program.results) || formatNeededBy(description) === 3
+  return programsOf(plans).some(needs3) ? 3 : 2
 }
 
 function programOf({ program, range, bulk }: Plan): object {

@@ -1,4 +1,3 @@
-import type { KeySpec } from '../../common/ckks/keys.js'
 import type { CkksParameters } from '../../common/ckks/parameters.js'
 import { messageOf } from '../../common/errors.js'
 import type { EncryptedEvaluator } from '../evaluator.js'
@@ -26,10 +25,6 @@ export async function resolveEvaluator(choice: EvaluatorName | 'auto'): Promise<
     if (choice === 'native') throw error
     return { name: 'reference', fallbackReason: messageOf(error).split('\n')[0] }
   }
-}
-
-export function evaluatorFor(name: EvaluatorName, _keys: readonly KeySpec[]): EvaluatorName {
-  return name
 }
 
 /** `reference` runs on the calling thread alone. */

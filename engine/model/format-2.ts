@@ -9,10 +9,10 @@ import { createHash, type Hash } from 'node:crypto'
 import { z } from 'zod'
 import { sha256 } from '../../common/key-sets.js'
 import {
+  byPreference,
   DESCRIPTION_FILE,
   inBulk,
   type PhoenixDescription,
-  PLAN_NAMES,
   type PlanName,
   parseDescription,
 } from '../../common/models/description.js'
@@ -44,7 +44,7 @@ export async function readFormat2(
   const { programs } = await folder.json(PROGRAMS_FILE, storedPrograms, revive)
   if (programs.length !== planTerms.length)
     throw new Error(`${PROGRAMS_FILE} does not have a program for each plan`)
-  const names = inOrderOfPreference(planTerms.flatMap((each) => each.names))
+  const names = byPreference([...new Set(planTerms.flatMap((each) => each.names))])
 
   const plans = names.map((plan): Plan => {
     const position = planTerms.findIndex((each) => each.names.includes(plan))
@@ -61,11 +61,6 @@ export async function readFormat2(
     return withBulk(planFrom(description, single), bulk && bulkDescription && planFrom(bulkDescription, bulk))
   })
   return { description: plans[0].description, plans }
-}
-
-/** A name that this Veil does not compile comes last. */
-function inOrderOfPreference(names: readonly string[]): string[] {
-  return [...new Set([...PLAN_NAMES.filter((name) => names.includes(name)), ...names])]
 }
 
 function planFrom(

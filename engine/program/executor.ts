@@ -7,6 +7,8 @@ import { sum } from '../math/vectors.js'
 import { isHoisted, workOfEach } from './cost.js'
 import { type Instruction, lastUses, type Program, resultsOf, type Stage, usedSlots } from './program.js'
 import { type Perturbations, SlotMaker } from './slots.js'
+import { CacheShare, WeightCache } from './weight-cache.js'
+import { WeightEncoder, type WeightGroup, weightBytes, weightGroups } from './weights.js'
 
 export interface Progress {
   readonly kind: 'progress'
@@ -24,30 +26,34 @@ export type Pause =
 /** It returns the result's ciphertexts. */
 export type Execution = Generator<Pause, Ciphertext[], Ciphertext | undefined>
 
-export type Run = Generator<Pause, Ciphertext, Ciphertext | undefined>
-
 type Arithmetic = Exclude<Instruction, { op: 'input' | 'relinearize' | 'rotate' | 'send' | 'receive' }>
+
+/** A program keeps its weights transformed, which is faster, if they then take at most this much of the cache. */
+const TRANSFORMED_SHARE = 1 / 4
 
 export class Executor {
   private readonly slots: SlotMaker
   private readonly freedAfter: readonly number[][]
   private readonly work: readonly number[]
-  /** Each constant is encoded once for each level and scale at which it is used. */
-  private readonly plaintexts = new Map<string, Plaintext>()
+  private readonly groups: readonly (WeightGroup | undefined)[]
+  private readonly encoder: WeightEncoder
+  private readonly weights: CacheShare
 
-  /** `keySpecs` is the list into which the program's key switches point. */
+  /** `keySpecs` is the list into which the program's key switches point. Without a `cache`, every weight is kept. */
   constructor(
     private readonly evaluator: Evaluator,
     private readonly program: Program,
     private readonly keySpecs: readonly KeySpec[],
+    cache = new WeightCache(Number.POSITIVE_INFINITY),
   ) {
+    const compact =
+      weightBytes(program, evaluator.parameters).transformed > cache.limitBytes * TRANSFORMED_SHARE
+    this.groups = weightGroups(program)
+    this.encoder = new WeightEncoder(evaluator, program, compact)
+    this.weights = new CacheShare(cache, evaluator)
     this.slots = new SlotMaker(usedSlots(evaluator.parameters, program.rows), program.rows)
     this.freedAfter = lastUses(program.instructions, resultsOf(program))
     this.work = workOfEach(program.instructions, keySpecs)
-  }
-
-  *run(...operands: Parameters<Executor['execute']>): Run {
-    return (yield* this.execute(...operands))[0]
   }
 
   /** Owns the input and every answer from its first step on. The caller owns the result. Each row has its perturbations. */
@@ -61,6 +67,7 @@ export class Executor {
     const values = new Map(input.entries())
     const total = sum(this.work)
     const counts = { work: 0, sent: 0, received: 0 }
+    this.weights.startRun()
     try {
       for (let position = input.length; position < instructions.length; position++) {
         const instruction = instructions[position]
@@ -74,7 +81,7 @@ export class Executor {
           if ('key' in instruction) {
             yield { kind: 'progress', stage: instruction.stage, fraction: counts.work / total }
             for (const [at, value] of this.switched(position, operand, keyAt)) values.set(at, value)
-          } else values.set(position, this.compute(instruction as Arithmetic, operands, perturbations))
+          } else values.set(position, this.compute(position, operands, perturbations))
         }
         counts.work += this.work[position]
         for (const freed of this.freedAfter[position]) {
@@ -88,13 +95,13 @@ export class Executor {
         return part
       })
     } finally {
+      this.weights.endRun()
       for (const value of values.values()) evaluator.release(value)
     }
   }
 
   close(): void {
-    for (const plaintext of this.plaintexts.values()) this.evaluator.release(plaintext)
-    this.plaintexts.clear()
+    this.weights.close()
   }
 
   /** A key switch and what is done along with it, by position: hoisted rotations, or the rescale that alone reads it. */
@@ -117,11 +124,12 @@ export class Executor {
   }
 
   private compute(
-    instruction: Arithmetic,
+    position: number,
     operands: Ciphertext[],
     perturbations: readonly Perturbations[],
   ): Ciphertext {
     const { evaluator } = this
+    const instruction = this.program.instructions[position] as Arithmetic
     const { primes, scale } = instruction
     const [operand, other] = operands
     const factorScale = scale / this.program.instructions[instruction.operands[0]].scale
@@ -139,14 +147,10 @@ export class Executor {
       case 'multiplyNumber':
         return evaluator.multiplyInteger(operand, BigInt(Math.round(instruction.number * factorScale)))
       case 'addConstant':
-        return evaluator.addPlain(operand, this.encoded(instruction.constant, scale, primes))
+        return this.withWeights(position, ([term]) => evaluator.addPlain(operand, term))
       case 'multiplyConstant':
-        return evaluator.multiplyPlainSum(operands, [this.encoded(instruction.constant, factorScale, primes)])
-      case 'multiplyDiagonals': {
-        const { constant, first, offsets } = instruction
-        const diagonals = offsets.map((offset) => this.encoded(constant, factorScale, primes, first, offset))
-        return evaluator.multiplyPlainSum(operands, diagonals)
-      }
+      case 'multiplyDiagonals':
+        return this.withWeights(position, (factors) => evaluator.multiplyPlainSum(operands, factors))
       case 'addNoise': {
         const slots = this.slots.noise(this.program.noise[instruction.noise], perturbations)
         const plaintext = evaluator.encode(slots, scale, primes)
@@ -159,16 +163,8 @@ export class Executor {
     }
   }
 
-  private encoded(constant: number, scale: number, primes: number, first = 0, offset = 0): Plaintext {
-    const name = [constant, scale, primes, first, offset].join()
-    const plaintext =
-      this.plaintexts.get(name) ??
-      this.evaluator.encode(
-        this.slots.constant(this.program.constants[constant], first, offset),
-        scale,
-        primes,
-      )
-    this.plaintexts.set(name, plaintext)
-    return plaintext
+  private withWeights(position: number, use: (plaintexts: readonly Plaintext[]) => Ciphertext): Ciphertext {
+    const group = this.groups[position] as WeightGroup
+    return this.weights.use(group.name, () => this.encoder.encode(group), use)
   }
 }

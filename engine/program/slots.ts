@@ -2,9 +2,10 @@
 
 import { forFeature, type Packing } from '../../common/models/description.js'
 import type { FourDots } from '../math/dot.js'
-import { multiplyVector, weightAt } from '../math/matrix.js'
+import { multiplyVector } from '../math/matrix.js'
 import { largest, mean, tabulate } from '../math/vectors.js'
 import type { Draws } from '../smoothing.js'
+import { DiagonalReader } from './diagonals.js'
 import type { Constant, Instruction, NoiseSlots, Pattern, Program } from './program.js'
 
 /** Each draw, through the first layer. */
@@ -25,24 +26,39 @@ export function perturbationsOf(
   return { preselection: Array.from(draws.preselection, through), voting: Array.from(draws.voting, through) }
 }
 
-/** A short period makes a small plaintext. */
-function periodOf({ stride }: Pattern, slots: number): number {
-  return slots % stride === 0 ? stride : slots
+/** After how many of one row's `slots` a constant's layout repeats. */
+export function periodOfConstant(constant: Constant, slots: number): number {
+  const patterns = constant.kind === 'vector' ? [constant.pattern] : [constant.rows, constant.columns]
+  return largest(patterns.map(({ stride }) => (slots % stride === 0 ? stride : slots)))
 }
 
 /** Of every value that a program computes, in one row's `slots`. Each sample has noise of its own, which never repeats. */
 export function periodOfValues({ instructions, constants, noise, rows = 1 }: Program, slots: number): number {
-  const patterns = constants.flatMap((each) =>
-    each.kind === 'vector' ? each.pattern : [each.rows, each.columns],
-  )
   const { period } = instructions[0] as Instruction & { op: 'input' }
   return noise.length > 0
     ? slots
-    : Math.max(period / rows, largest(patterns.map((each) => periodOf(each, slots))))
+    : Math.max(period / rows, largest(constants.map((each) => periodOfConstant(each, slots))))
 }
 
+/** The shortest start of these values that repeats to give them all. A short period makes a small plaintext. */
+function shortestPeriod(values: Float64Array): Float64Array {
+  let period = values.length
+  for (; period > 1; period /= 2) {
+    const half = period / 2
+    for (let slot = 0; slot < half; slot++)
+      if (values[slot] !== values[slot + half]) return values.subarray(0, period)
+  }
+  return values.subarray(0, period)
+}
+
+/** What `borrowConstants` lends. It is reused, since a large model's diagonals come to hundreds of megabytes. */
+let lent = new Float64Array(0)
+/** A program reads one matrix's diagonals over several instructions in a row, so the latest reader is kept. */
+let latest: { constant: Constant; slots: number; reader: DiagonalReader } | undefined
+
 export class SlotMaker {
-  private readonly units = new Map<Pattern, Int32Array>()
+  /** Only for the noise's patterns, which every prediction reads. */
+  private readonly noiseUnits = new Map<Pattern, Int32Array>()
 
   /** `slots` are those of each of `rows` inputs. */
   constructor(
@@ -52,7 +68,30 @@ export class SlotMaker {
 
   /** One period of a vector, or of diagonal `first + offset` moved right by `first`. */
   constant(constant: Constant, first = 0, offset = 0): Float64Array {
-    return this.sideBySide([this.constantOfRow(constant, first, offset)])
+    return this.borrowConstants(constant, first, [offset])[0].slice()
+  }
+
+  /** As `constant`, for each offset. The next call, on any `SlotMaker`, overwrites them. */
+  borrowConstants(constant: Constant, first: number, offsets: readonly number[]): Float64Array[] {
+    const { rows } = this
+    const period = periodOfConstant(constant, this.slots)
+    const room = rows * period
+    if (lent.length < offsets.length * room) lent = new Float64Array(offsets.length * room)
+    const arrays = offsets.map((_, k) => lent.subarray(k * room, k * room + period).fill(0))
+    if (constant.kind === 'diagonals') this.readerOf(constant, period).read(first, offsets, arrays)
+    else {
+      const units = unitsOf(constant.pattern, this.slots)
+      for (let slot = 0; slot < period; slot++)
+        arrays[0][slot] = units[slot] < 0 ? constant.padding : constant.values[units[slot]]
+    }
+    return arrays.map((array, k) => {
+      const { length } = shortestPeriod(array)
+      const wide = lent.subarray(k * room, k * room + rows * length)
+      // Every row has the same weights. Going backwards, no value is overwritten before it is read.
+      if (rows > 1)
+        for (let slot = length - 1; slot >= 0; slot--) wide.fill(array[slot], slot * rows, (slot + 1) * rows)
+      return wide
+    })
   }
 
   /** Rows past the last that has perturbations repeat them, as they do its input. */
@@ -69,24 +108,20 @@ export class SlotMaker {
     )
   }
 
-  private constantOfRow(constant: Constant, first: number, offset: number): Float64Array {
-    if (constant.kind === 'vector') {
-      const { pattern, values, padding } = constant
-      const units = this.unitsOf(pattern)
-      return tabulate(periodOf(pattern, this.slots), (slot) =>
-        units[slot] < 0 ? padding : values[units[slot]],
-      )
+  private readerOf(constant: Constant & { kind: 'diagonals' }, period: number): DiagonalReader {
+    const { slots } = this
+    if (latest?.constant !== constant || latest.slots !== slots) {
+      const [rows, columns] = [
+        unitsOf(constant.rows, slots).subarray(0, period),
+        unitsOf(constant.columns, slots),
+      ]
+      latest = {
+        constant,
+        slots,
+        reader: new DiagonalReader(constant.matrix, { ...constant, rows, columns }),
+      }
     }
-    const { matrix, gain, withinBlock } = constant
-    const [rows, columns] = [this.unitsOf(constant.rows), this.unitsOf(constant.columns)]
-    const period = Math.max(periodOf(constant.rows, this.slots), periodOf(constant.columns, this.slots))
-    const diagonal = new Float64Array(period)
-    for (let slot = 0; slot < period; slot++) {
-      const source = (slot + first + offset) % this.slots
-      if (rows[slot] < 0 || columns[source] < 0 || (withinBlock && source >= period)) continue
-      diagonal[(slot + first) % period] = gain * weightAt(matrix, rows[slot], columns[source])
-    }
-    return diagonal
+    return latest.reader
   }
 
   private noiseOfRow(noise: NoiseSlots, perturbations: Perturbations): Float64Array {
@@ -105,7 +140,8 @@ export class SlotMaker {
   }
 
   private blocks(pattern: Pattern, stride: number, rows: readonly Float64Array[]): Float64Array {
-    const units = this.unitsOf(pattern)
+    const units = this.noiseUnits.get(pattern) ?? unitsOf(pattern, this.slots)
+    this.noiseUnits.set(pattern, units)
     const slots = new Float64Array(this.slots)
     for (const [block, row] of rows.entries()) {
       for (let slot = block * stride; slot < (block + 1) * stride; slot++)
@@ -113,17 +149,14 @@ export class SlotMaker {
     }
     return slots
   }
+}
 
-  /** For each slot its unit, or −1. */
-  private unitsOf(pattern: Pattern): Int32Array {
-    if (!this.units.has(pattern)) {
-      const block = blockOf(pattern)
-      const units = new Int32Array(this.slots).fill(-1)
-      for (let start = 0; start + block.length <= this.slots; start += block.length) units.set(block, start)
-      this.units.set(pattern, units)
-    }
-    return this.units.get(pattern) as Int32Array
-  }
+/** For each slot its unit, or −1. */
+function unitsOf(pattern: Pattern, slots: number): Int32Array {
+  const block = blockOf(pattern)
+  const units = new Int32Array(slots).fill(-1)
+  for (let start = 0; start + block.length <= slots; start += block.length) units.set(block, start)
+  return units
 }
 
 function blockOf(pattern: Pattern): Int32Array {
@@ -132,8 +165,10 @@ function blockOf(pattern: Pattern): Int32Array {
     const { units, cycle, reach } = pattern
     return block.map((_, position) => (position < reach && position % cycle < units ? position % cycle : -1))
   }
-  for (const [unit, position] of pattern.positions.entries()) {
-    if (Math.floor(position / pattern.stride) === pattern.part) block[position % pattern.stride] = unit
+  const { positions, part, stride } = pattern
+  for (let unit = 0; unit < positions.length; unit++) {
+    const position = positions[unit] - part * stride
+    if (position >= 0 && position < stride) block[position] = unit
   }
   return block
 }

@@ -199,7 +199,7 @@ function checkEnds(program: Program, { encryption, upload, packing, result }: Ph
     'its input is not the one described',
   )
   demand(
-    parts.length === ((result as { ciphertexts?: number }).ciphertexts ?? 1) &&
+    parts.length === (result.ciphertexts ?? 1) &&
       parts.every(({ primes, scale }) => primes === result.primes && isSameScale(scale, result.scale)),
     'its result is not the one described',
   )

@@ -11,6 +11,7 @@ import { secureRandom } from '../math/random.js'
 import type { Plan } from '../model/model.js'
 import { Executor, type Progress } from '../program/executor.js'
 import { type Perturbations, perturbationsOf } from '../program/slots.js'
+import type { WeightCache } from '../program/weight-cache.js'
 import { type Draws, drawSamples } from '../smoothing.js'
 import type { EncryptionKey } from './encryption-key.js'
 import { Mask } from './mask.js'
@@ -37,8 +38,9 @@ export class Predictor {
   constructor(
     private readonly evaluator: EncryptedEvaluator,
     private readonly plan: Plan,
+    cache: WeightCache,
   ) {
-    this.executor = new Executor(evaluator, plan.program, plan.description.encryption.keys)
+    this.executor = new Executor(evaluator, plan.program, plan.description.encryption.keys, cache)
   }
 
   /** Draws the next prediction's noise ahead of time. It is used once. */

@@ -3,6 +3,7 @@ import type { CkksParameters } from '../../common/ckks/parameters.js'
 import type { EncryptedEvaluator } from '../evaluator.js'
 import { type EvaluatorName, openEvaluator } from '../evaluators/select.js'
 import type { Plan } from '../model/model.js'
+import { WeightCache } from '../program/weight-cache.js'
 import { EncryptionKeys } from './encryption-key.js'
 import { type LoadedKey, Predictor } from './predictor.js'
 
@@ -35,8 +36,14 @@ export class Runtime {
     return { spec, key, release: key.release }
   }
 
-  load(plan: Plan): Predictor {
-    return new Predictor(this.evaluator, plan)
+  /** Plans that are given one `cache`, in any runtimes, share its limit. */
+  load(plan: Plan, cache = new WeightCache()): Predictor {
+    return new Predictor(this.evaluator, plan, cache)
+  }
+
+  /** Gives back the memory that is kept ready for ciphertexts. The next prediction asks for it again. */
+  trim(): void {
+    this.evaluator.trim?.()
   }
 
   /** Frees all that was loaded, released or not. */

@@ -7,16 +7,11 @@ import type { BirpcReturn } from 'birpc'
 import type { Logger } from 'pino'
 import { messageOf, VeilError } from '../../common/errors.js'
 import { packagePath } from '../../common/paths.js'
+import { openRpc } from '../../common/rpc.js'
 import { workOf } from '../../engine/program/cost.js'
 import { fullName } from '../models/registry.js'
 import type { Prediction, PredictionKey } from './prediction.js'
-import {
-  connect,
-  type PlacedPlan,
-  type ServerCalls,
-  type WorkerCalls,
-  type WorkerSettings,
-} from './worker/protocol.js'
+import type { PlacedPlan, ServerCalls, WorkerCalls, WorkerSettings } from './worker/protocol.js'
 
 const PING_INTERVAL_MS = 500
 
@@ -41,18 +36,21 @@ export class WorkerProcess {
   private isDead = false
 
   constructor(
-    { threads, nice, timeoutMs }: WorkerSettings & { timeoutMs: number },
+    { threads, nice, weightCacheBytes, timeoutMs }: WorkerSettings & { timeoutMs: number },
     private readonly log: Logger,
     private readonly onDeath: (worker: WorkerProcess, cause: object) => void,
   ) {
-    const settings: WorkerSettings = { threads, nice }
+    const settings: WorkerSettings = { threads, nice, weightCacheBytes }
     this.child = fork(packagePath('dist/services/phoenix/worker/process.js'), [JSON.stringify(settings)], {
       execArgv: [],
       serialization: 'advanced',
       stdio: ['ignore', 'ignore', 'inherit', 'ipc'],
     })
-    // A send fails only when the worker is gone, which `exit` reports.
-    this.remote = connect(this.serve(), this.child, (message) => this.child.send(message, () => {}))
+    this.remote = openRpc(this.serve(), {
+      // A send fails only when the worker is gone, which `exit` reports.
+      post: (message) => this.child.send(message, () => {}),
+      listen: (receive) => this.child.on('message', receive),
+    })
     this.child.on('error', (err) => this.die({ err }))
     this.child.on('exit', (status, signal) => this.die({ status, signal }))
     log.info({ workerPid: this.child.pid }, 'worker started')

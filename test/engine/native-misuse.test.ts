@@ -178,12 +178,12 @@ describe('the add-on', () => {
       fc.constantFrom(input, digits[0]).map((bytes) => Buffer.from(bytes)),
       fc.anything({ withTypedArray: true, withBigInt: true, maxDepth: 0 }),
     )
-    const call = fc.tuple(fc.constantFrom(...methods), fc.array(argument, { maxLength: 4 }))
+    const call = fc.tuple(fc.constantFrom(...methods), fc.array(argument, { maxLength: 5 }))
     fc.assert(
       fc.property(fc.array(call, { minLength: 40, maxLength: 60 }), (calls) => {
         const addon = new Evaluator(ringDegree, chain, instructionSets[0], 1)
         addon.multiply(addon.dropTo(addon.importFresh(input, 4, 4, shape.period), 2), 2)
-        addon.encode(one, 1, 2)
+        addon.encode(one, Uint32Array.of(one.length), 1, 2, 0)
         addon.emptyRotationKey(3, 2, 1)
         const key = addon.emptyRotationKey(3, 2, 1)
         for (const digit of digits) addon.importDigit(key, digit)

@@ -13,8 +13,8 @@ void checkPlainSum(Context& context, const Prime& prime) {
   std::fill_n(minusOne, kDegree, prime.value - 1);
   std::vector<PlainTerm> terms;
   while (terms.size() < 100) {
-    terms.push_back({{minusOne, minusOne}, {minusOne, 0}});
-    context.kernels.multiplyPlainSum(prime, terms, out);
+    terms.push_back({{minusOne, minusOne}, {minusOne, 0, terms.size() % 2 == 0}});
+    context.kernels.multiplyPlainSum(prime, terms, false, out);
     for (const uint32_t* row : out) EXPECT(size_t(std::count(row, row + kDegree, terms.size())) == kDegree);
   }
 }

@@ -39,7 +39,19 @@ std::vector<Bytes> transcript(size_t degree, const std::vector<uint32_t>& chain,
     const std::vector<uint32_t> integer(level, uint32_t(random() % degree));
     std::vector<double> values(std::max<size_t>(degree >> (1 + (top - level) * 2), 1));
     for (double& value : values) value = std::uniform_real_distribution(-1.0, 1.0)(random);
-    const Plaintext plaintext = encoder.encode(values, 0x1p61, level);
+    const std::vector periods(11, uint32_t(values.size()));
+    const Plaintext plaintext = std::move(encoder.encode(values, {periods.data(), 1}, 0x1p61, level, true)[0]);
+    std::vector<double> many(periods.size() * values.size());
+    for (double& value : many) value = std::uniform_real_distribution(-1.0, 1.0)(random);
+    const auto sumWith = [&](bool compact) {
+      const std::vector<Plaintext> factors = encoder.encode(many, periods, 0x1p15, level, compact);
+      std::vector<const Plaintext*> terms;
+      for (const Plaintext& factor : factors) terms.push_back(&factor);
+      record(addPlain(context, multiplyPlainSum(context, std::vector(terms.size(), &rotated), terms), factors[0]));
+      return results.back();
+    };
+    EXPECT(sumWith(true) == sumWith(false));
+    context.rows.trim();
     const Ciphertext sum = record(multiplyPlainSum(context, std::vector<const Ciphertext*>{&x, &rotated},
                                                    std::vector{&plaintext, &plaintext}));
     const Ciphertext product = record(multiply(context, addPlain(context, sum, plaintext), rotated));

@@ -109,6 +109,15 @@ export function arithmeticScript(parameters: CkksParameters): Script {
       )
       const factors = plaintexts.map((_, index) => (index % 2 === 0 ? a : b))
       record('multiplyPlainSum', evaluator.multiplyPlainSum(factors, plaintexts))
+      const batch = [...periods, ...periods.slice(-3), ...periods.slice(-3), ...periods.slice(-3)].map(
+        (period, index) => seededValues(`batch ${index}`, period),
+      )
+      const compact =
+        evaluator.encodeAll?.(batch, scale, level, true) ??
+        batch.map((values) => evaluator.encode(values, scale, level))
+      const operands = compact.map((_, index) => (index % 3 === 0 ? a : b))
+      record('a sum of compact plaintexts', evaluator.multiplyPlainSum(operands, compact))
+      record('add a compact plaintext', evaluator.addPlain(a, compact[compact.length - 2]))
       record('multiplyPlain', evaluator.multiplyPlainSum([a], [plaintexts[3]]))
       for (const left of [a, product]) {
         record('add a pair', evaluator.add(left, b))

@@ -10,7 +10,15 @@ export type InstructionSet = 'avx512' | 'avx2' | 'portable'
 export type Handle = number
 
 export interface AddonEvaluator {
-  encode(values: Float64Array, scale: number, primes: number): Handle
+  /** `values` has one period of each plaintext in turn. */
+  encode(
+    values: Float64Array,
+    periods: Uint32Array,
+    scale: number,
+    primes: number,
+    compact: 0 | 1,
+  ): Float64Array
+  plaintextBytes(plaintext: Handle): number
   encodeCoefficients(coefficients: BigInt64Array, primes: number): Handle
   add(left: Handle, right: Handle): Handle
   addPlain(ciphertext: Handle, plaintext: Handle): Handle
@@ -29,6 +37,7 @@ export interface AddonEvaluator {
   emptyRotationKey(primes: number, specialPrimes: number, step: number): Handle
   importDigit(key: Handle, bytes: Uint8Array): void
   exportCiphertext(ciphertext: Handle, into: Uint8Array): void
+  trim(): void
   release(value: Handle): void
   close(): void
 }

@@ -4,6 +4,7 @@ import { type CkksParameters, chainOf } from '../../../common/ckks/parameters.js
 import { ciphertextBytes, type FreshShape } from '../../../common/ckks/sizes.js'
 import { type ErrorCode, messageOf, VeilError } from '../../../common/errors.js'
 import type { Ciphertext, EncryptedEvaluator, EvaluationKey, Plaintext } from '../../evaluator.js'
+import { sum } from '../../math/vectors.js'
 import { type AddonEvaluator, type Handle, type InstructionSet, loadAddon } from './addon.js'
 
 export interface NativeOptions {
@@ -18,6 +19,9 @@ type Value = Ciphertext | Plaintext | EvaluationKey
 const MAX_DEFAULT_THREADS = 8
 
 const ADDON_ERROR_CODES: readonly ErrorCode[] = ['INVALID_ARGUMENT', 'RESOURCE_EXHAUSTED', 'INTERNAL']
+
+/** The slots of one batch of plaintexts, end to end. It is reused, since a model has hundreds of megabytes of them. */
+let joined = new Float64Array(0)
 
 export async function openNativeEvaluator(
   parameters: CkksParameters,
@@ -60,11 +64,26 @@ class NativeEvaluator implements EncryptedEvaluator {
   }
 
   encode(values: Float64Array, scale: number, primes: number): Plaintext {
-    return this.#make({ primes }, () => this.#addon.encode(values, scale, primes))
+    return this.#encoded(values, [values.length], scale, primes, false)[0]
+  }
+
+  encodeAll(periods: readonly Float64Array[], scale: number, primes: number, compact: boolean): Plaintext[] {
+    const lengths = periods.map(({ length }) => length)
+    const total = sum(lengths)
+    if (joined.length < total) joined = new Float64Array(total)
+    let end = 0
+    for (const period of periods) {
+      joined.set(period, end)
+      end += period.length
+    }
+    return this.#encoded(joined.subarray(0, total), lengths, scale, primes, compact)
   }
 
   encodeCoefficients(coefficients: BigInt64Array, primes: number): Plaintext {
-    return this.#make({ primes }, () => this.#addon.encodeCoefficients(coefficients, primes))
+    return this.#plaintext(
+      primes,
+      translated(() => this.#addon.encodeCoefficients(coefficients, primes)),
+    )
   }
 
   add(left: Ciphertext, right: Ciphertext): Ciphertext {
@@ -171,8 +190,29 @@ class NativeEvaluator implements EncryptedEvaluator {
     this.#addon.release(this.#handle(value))
   }
 
+  trim(): void {
+    translated(() => this.#addon.trim())
+  }
+
   close(): void {
     this.#addon.close()
+  }
+
+  #encoded(
+    values: Float64Array,
+    periods: number[],
+    scale: number,
+    primes: number,
+    compact: boolean,
+  ): Plaintext[] {
+    const handles = translated(() =>
+      this.#addon.encode(values, Uint32Array.from(periods), scale, primes, compact ? 1 : 0),
+    )
+    return Array.from(handles, (handle) => this.#plaintext(primes, handle))
+  }
+
+  #plaintext(primes: number, handle: Handle): Plaintext {
+    return this.#make({ primes, bytes: this.#addon.plaintextBytes(handle) }, () => handle)
   }
 
   #make<const Made extends Value>(value: Made, create: () => Handle): Made {

@@ -71,12 +71,13 @@ export class ReferenceEvaluator implements EncryptedEvaluator {
     checkScaled(period)
     const residues = new Uint32Array(primes * 2 * period.length)
     encodePeriod(period, basis, residues)
-    return this.plaintexts.put({ primes }, splitRows(residues, 2 * period.length))
+    return this.plaintexts.put({ primes, bytes: residues.byteLength }, splitRows(residues, 2 * period.length))
   }
 
   encodeCoefficients(coefficients: BigInt64Array, primes: number): Plaintext {
     checkCoefficients(this.parameters, coefficients)
-    return this.plaintexts.put({ primes }, fromCoefficients(this.basis({ primes }), coefficients))
+    const bytes = primes * coefficients.length * Uint32Array.BYTES_PER_ELEMENT
+    return this.plaintexts.put({ primes, bytes }, fromCoefficients(this.basis({ primes }), coefficients))
   }
 
   add(left: Ciphertext, right: Ciphertext): Ciphertext {

@@ -74,7 +74,7 @@ export class SimulatedEvaluator implements Evaluator {
     const deviation = this.noise.encoding(values.length)
     const period = new Float64Array(values.length)
     for (let i = 0; i < period.length; i++) period[i] = values[i] * scale + rounding[i] * deviation
-    return { primes, period }
+    return { primes, period, bytes: period.byteLength }
   }
 
   add(left: Ciphertext, right: Ciphertext): Ciphertext {

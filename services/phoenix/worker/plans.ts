@@ -1,11 +1,15 @@
+import { WeightCache } from '../../../engine/program/weight-cache.js'
 import { type Predictor, Runtime } from '../../../engine/runtime/runtime.js'
-import type { PlacedPlan } from './protocol.js'
+import type { PlacedPlan, WorkerSettings } from './protocol.js'
 
 export interface OpenPlan {
   readonly plan: PlacedPlan
   readonly runtime: Runtime
   readonly predictor: Predictor
 }
+
+/** Every `light` plan shares one runtime, but `one-round` plans may have one each, and each would keep its peak. */
+const WARM_RUNTIMES = 2
 
 /** Keeps what opens, and forgets a failure so that the next use tries again. */
 function openOnce<T>(opened: Map<string, Promise<T>>, name: string, open: () => Promise<T>): Promise<T> {
@@ -24,27 +28,34 @@ async function takeOut<T>(opened: Map<string, Promise<T>>, names: readonly strin
   return (await Promise.allSettled(taken)).flatMap((one) => (one.status === 'fulfilled' ? [one.value] : []))
 }
 
-/** The plans that a worker has been sent. Each is opened at its first use, which encodes its weights. */
+/** The plans that a worker has been sent. Each is opened at its first use, and all share one cache of encoded weights. */
 export class Plans {
   private readonly known = new Map<string, PlacedPlan>()
   private readonly opened = new Map<string, Promise<OpenPlan>>()
   private readonly runtimes = new Map<string, Promise<Runtime>>()
+  private readonly weights: WeightCache
+  /** The runtimes that keep memory ready for ciphertexts, the most recently used last. */
+  private readonly warm = new Set<Runtime>()
 
-  constructor(private readonly threads: number) {}
+  constructor(private readonly settings: WorkerSettings) {
+    this.weights = new WeightCache(settings.weightCacheBytes)
+  }
 
   add(plan: PlacedPlan): void {
     this.known.set(plan.name, plan)
   }
 
-  open(name: string): Promise<OpenPlan> {
-    return openOnce(this.opened, name, async () => {
+  async open(name: string): Promise<OpenPlan> {
+    const opened = await openOnce(this.opened, name, async () => {
       const plan = this.known.get(name) as PlacedPlan
       const { keys, ...parameters } = plan.description.encryption
       const runtime = await openOnce(this.runtimes, plan.runtime, () =>
-        Runtime.open(plan.evaluator, parameters, { threads: this.threads }),
+        Runtime.open(plan.evaluator, parameters, { threads: this.settings.threads }),
       )
-      return { plan, runtime, predictor: runtime.load(plan) }
+      return { plan, runtime, predictor: runtime.load(plan, this.weights) }
     })
+    this.keepWarm(opened.runtime)
+    return opened
   }
 
   async withdraw(plans: readonly string[], runtimes: readonly string[]): Promise<void> {
@@ -54,6 +65,18 @@ export class Plans {
       takeOut(this.runtimes, runtimes),
     ])
     for (const { predictor } of opened) predictor.close()
-    for (const runtime of unused) runtime.close()
+    for (const runtime of unused) {
+      this.warm.delete(runtime)
+      runtime.close()
+    }
+  }
+
+  private keepWarm(runtime: Runtime): void {
+    this.warm.delete(runtime)
+    this.warm.add(runtime)
+    if (this.warm.size <= WARM_RUNTIMES) return
+    const [oldest] = this.warm
+    this.warm.delete(oldest)
+    oldest.trim()
   }
 }

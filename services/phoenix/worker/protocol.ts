@@ -1,8 +1,6 @@
 // What the server and a worker ask of each other. Calls arrive in the order in which they were made.
 
-import { type BirpcReturn, createBirpc } from 'birpc'
 import type { KeySpec } from '../../../common/ckks/keys.js'
-import { type ErrorCode, messageOf, VeilError } from '../../../common/errors.js'
 import type { EvaluatorName } from '../../../engine/evaluators/select.js'
 import type { Plan } from '../../../engine/model/model.js'
 
@@ -10,6 +8,8 @@ export interface WorkerSettings {
   readonly threads: number
   /** Steps by which it lowers its own priority. */
   readonly nice: number
+  /** For the encoded weights of all its plans. */
+  readonly weightCacheBytes: number
 }
 
 /** A plan, and what this server runs it on. */
@@ -57,37 +57,4 @@ export interface ServerCalls {
   /** Gives the client's answer. */
   refresh(job: number, index: number, masked: Uint8Array): Promise<Uint8Array>
   report(job: number, progress: Progress): void
-}
-
-/** A structured clone would lose the code, without which a failure counts as the server's own. */
-interface Failure {
-  readonly code?: ErrorCode
-  readonly message: string
-  readonly stack?: string
-}
-
-function toFailure(error: unknown): Failure {
-  const message = messageOf(error)
-  return error instanceof VeilError
-    ? { code: error.code, message }
-    : { message, stack: (error as Error).stack }
-}
-
-function fromFailure({ code, message, stack }: Failure): Error {
-  return code ? new VeilError(code, message) : Object.assign(new Error(message), { stack })
-}
-
-export function connect<Remote extends object, Local extends object>(
-  local: Local,
-  port: { on(event: 'message', listener: (message: unknown) => void): unknown },
-  post: (message: object) => unknown,
-): BirpcReturn<Remote, Local> {
-  return createBirpc<Remote, Local>(local, {
-    post,
-    on: (listener) => void port.on('message', listener),
-    serialize: (message) => (message.e ? { ...message, e: toFailure(message.e) } : message),
-    deserialize: (message) => (message.e ? { ...message, e: fromFailure(message.e) } : message),
-    // A call lasts as long as its prediction, which has limits of its own.
-    timeout: -1,
-  })
 }

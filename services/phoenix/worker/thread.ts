@@ -2,14 +2,15 @@
 
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads'
 import { nextTurn } from '../../../common/node/event-loop.js'
+import { openRpc } from '../../../common/rpc.js'
 import { LoadedKeys } from './loaded-keys.js'
 import { Plans } from './plans.js'
-import { connect, type Job, type ServerCalls, type WorkerCalls, type WorkerSettings } from './protocol.js'
+import type { Job, ServerCalls, WorkerCalls, WorkerSettings } from './protocol.js'
 import { Run } from './run.js'
 import { TimeSlicer } from './time-slicer.js'
 
 const port = parentPort as MessagePort
-const plans = new Plans((workerData as WorkerSettings).threads)
+const plans = new Plans(workerData as WorkerSettings)
 const keys = new LoadedKeys()
 const slicer = new TimeSlicer()
 const cancellations = new Map<number, AbortController>()
@@ -28,7 +29,7 @@ async function predict(job: Job): Promise<Uint8Array> {
   }
 }
 
-const server = connect<ServerCalls, WorkerCalls>(
+const server = openRpc<ServerCalls, WorkerCalls>(
   {
     add: (plan) => plans.add(plan),
     withdraw(names, runtimes) {
@@ -47,6 +48,5 @@ const server = connect<ServerCalls, WorkerCalls>(
     cancel: (job) => cancellations.get(job)?.abort(),
     ping() {},
   },
-  port,
-  (message) => port.postMessage(message),
+  { post: (message) => port.postMessage(message), listen: (receive) => port.on('message', receive) },
 )

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "errors.h"
 #include "kernels/kernels.h"
 #include "memory.h"
@@ -14,12 +16,16 @@ class Context {
  public:
   /** A loop has about one task for each prime. */
   static constexpr size_t kMaxThreads = Ring::kMaxPrimes;
+  static constexpr size_t kMinScratchRows = 8;
 
-  Context(size_t degree, std::span<const uint32_t> chain, const Kernels& chosen, size_t threadCount)
-      : kernels(chosen), ring(degree, chain, chosen.lanes), rows(degree), threads(checked(threadCount)) {
-    // A key switch needs a row for each digit, and nothing else needs more than two.
-    while (scratch_.size() < threadCount) scratch_.emplace_back((ring.primeCount() + 1) * rowStride(degree));
+  Context(size_t degree, std::span<const uint32_t> chain, const Kernels& chosen, size_t wantedThreads)
+      : kernels(chosen), ring(degree, chain, chosen.lanes), rows(degree), threads(checked(wantedThreads)) {
+    // A key switch needs a row for each digit.
+    const size_t scratchRows = std::max(ring.primeCount() + 1, kMinScratchRows);
+    while (scratch_.size() < wantedThreads) scratch_.emplace_back(scratchRows * rowStride(degree));
   }
+
+  size_t threadCount() const { return scratch_.size(); }
 
   /** A row that belongs to one thread for the length of a task. */
   uint32_t* scratch(size_t thread, size_t row = 0) const {

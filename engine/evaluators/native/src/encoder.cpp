@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include "modular.h"
 
@@ -15,80 +16,129 @@ namespace {
 constexpr int64_t kMaxCoefficient = int64_t{1} << 62;
 /** Added to each coefficient to make it unsigned, and taken off again modulo each prime. */
 constexpr uint64_t kBias = uint64_t{1} << 63;
+/** A plaintext that repeats more often than this has small rows, and a transform at each use would save little. */
+constexpr size_t kMaxCompactRun = 4;
+constexpr size_t kPlaintextsPerThread = 4;
 
 }  // namespace
 
-Encoder::Encoder(Context& context) : context_(context), work_(context.ring.degree() / 2) {
-  const size_t degree = context.ring.degree();
+Encoder::Encoder(Context& context)
+    : context_(context),
+      work_(context.threadCount(), std::vector<Complex>(context.ring.degree() / 2)),
+      batch_(kPlaintextsPerThread * context.threadCount()) {
+  const size_t degree = context.ring.degree(), order = 2 * degree;
   for (size_t node = 0; node < degree; node++) {
     const double angle = -std::numbers::pi * double(context.ring.reversed(node)) / double(degree);
     twiddles_.push_back({std::cos(angle), std::sin(angle)});
   }
-}
-
-void Encoder::interpolate(std::span<const double> values, double scale) {
-  const size_t period = values.size(), order = 4 * period;
-  const size_t spread = context_.ring.degree() / period;
-  size_t power = 1;
-  for (const double value : values) {
-    const double scaled = value * scale;
-    require(std::abs(scaled) < double(kMaxCoefficient),
-            "A value times its scale is not a number under 2^62.");
+  for (size_t power = 1; places_.size() < degree / 2; power = 3 * power % order) {
     // A real slot is also the value at the conjugate root, and one of the two is a root of Y^p − i.
     const size_t root = power % 4 == 1 ? power : order - power;
-    work_[context_.ring.reversed(root / 4 * spread)] = {scaled / double(period), 0};
-    power = 3 * power & (order - 1);
+    places_.push_back(uint32_t(context.ring.reversed(root / 4 * 2)));
   }
+}
+
+void Encoder::interpolate(Interpolation& job, double scale, std::span<Complex> work) const {
+  const size_t period = job.values.size();
+  const int runBits = std::countr_zero(places_.size() / period);
+  const double overPeriod = 1 / double(period);
+  bool isInRange = true;
+  for (size_t slot = 0; slot < period; slot++) {
+    const double scaled = job.values[slot] * scale;
+    isInRange &= std::abs(scaled) < double(kMaxCoefficient);
+    work[places_[slot] >> runBits] = {scaled * overPeriod, 0};
+  }
+  job.isInRange = isInRange;
+  if (!isInRange) return;
   // Y^p − i is node 2 of the tree.
   for (size_t half = 1; half < period; half *= 2) {
     for (size_t start = 0, node = period / half; start < period; start += 2 * half, node++) {
       const Complex twiddle = twiddles_[node];
       for (size_t j = start; j < start + half; j++) {
-        const Complex x = work_[j], y = work_[j + half];
-        work_[j] = {x.real + y.real, x.imaginary + y.imaginary};
-        work_[j + half] = Complex{x.real - y.real, x.imaginary - y.imaginary} * twiddle;
+        const Complex x = work[j], y = work[j + half];
+        work[j] = {x.real + y.real, x.imaginary + y.imaginary};
+        work[j + half] = Complex{x.real - y.real, x.imaginary - y.imaginary} * twiddle;
       }
     }
   }
+  uint64_t largest = 0;
+  for (size_t j = 0; j < period; j++) {
+    const int64_t coefficient = int64_t(work[j].real + std::copysign(0.5, work[j].real));
+    job.coefficients[j] = coefficient;
+    largest = std::max(largest, uint64_t(std::abs(coefficient)));
+  }
+  job.largest = largest;
+}
+
+bool Encoder::fitsCompactForm(const Interpolation& job, size_t primes) const {
+  const auto holds = [&](const Prime& prime) { return job.largest < prime.value; };
+  return primes > 1 && job.values.size() * kMaxCompactRun >= places_.size() &&
+         std::ranges::all_of(context_.ring.chain().first(primes), holds);
 }
 
 template <class Coefficient>
-Plaintext Encoder::transform(size_t length, const Coefficient& coefficient, size_t primes) {
-  const size_t degree = context_.ring.degree(), run = degree / length;
+Plaintext Encoder::transform(Plaintext::Form form, size_t period, const Coefficient& coefficient, size_t primes) {
+  const size_t degree = context_.ring.degree(), run = degree / (2 * period);
   const std::vector<Row> halves = context_.rows.take(2);
   uint32_t *const high = halves[0].data(), *const low = halves[1].data();
-  std::fill_n(high, degree, uint32_t(kBias >> 32));
-  std::fill_n(low, degree, 0);
-  for (size_t j = 0; j < length; j++) {
+  if (run > 1) {
+    std::fill_n(high, degree, uint32_t(kBias >> 32));
+    std::fill_n(low, degree, 0);
+  }
+  for (size_t j = 0; j < 2 * period; j++) {
     const uint64_t biased = uint64_t(coefficient(j)) + kBias;
     high[j * run] = uint32_t(biased >> 32);
     low[j * run] = uint32_t(biased);
   }
 
-  Plaintext plaintext{primes, length, unsigned(std::countr_zero(run)), Buffer(primes * length)};
+  Plaintext plaintext = Plaintext::allocate(form, primes, period);
+  const size_t length = Plaintext::wordCount(form, 1, period);
   context_.threads.forEach(primes, [&](size_t i, size_t thread) {
     const Prime& prime = context_.ring.prime(i);
-    uint32_t *const row = context_.scratch(thread), *const out = plaintext.residues.data() + i * length;
+    uint32_t *const row = context_.scratch(thread), *const out = plaintext.storedRow(i);
     context_.kernels.reduceWords(prime, high, low, negateMod(kBias, prime.value), row);
-    context_.kernels.forward(prime, row, run == 1 ? out : row);
-    if (run == 1) return;
+    context_.kernels.forward(prime, row, length == degree ? out : row);
+    if (length == degree) return;
     for (size_t j = 0; j < length; j++) out[j] = row[j * run];
   });
   return plaintext;
 }
 
-Plaintext Encoder::encode(std::span<const double> values, double scale, size_t primes) {
-  const size_t degree = context_.ring.degree(), period = values.size();
+std::vector<Plaintext> Encoder::encode(std::span<const double> values, std::span<const uint32_t> periods,
+                                       double scale, size_t primes, bool compact) {
   context_.requirePrimeCount(primes);
-  require(std::has_single_bit(period) && period <= degree / 2, "There are ", period,
-          " values, not a power of two up to ", degree / 2, ".");
   require(scale > 0, "The scale is not positive.");
-  interpolate(values, scale);
+  require(std::accumulate(periods.begin(), periods.end(), size_t{0}) == values.size(),
+          "The periods do not add up to the ", values.size(), " values.");
+  std::vector<Plaintext> plaintexts;
+  while (plaintexts.size() < periods.size()) {
+    const std::span jobs = std::span(batch_).first(std::min(batch_.size(), periods.size() - plaintexts.size()));
+    for (size_t k = 0; k < jobs.size(); k++) {
+      const size_t period = periods[plaintexts.size() + k];
+      require(std::has_single_bit(period) && period <= places_.size(), "There are ", period,
+              " values, not a power of two up to ", places_.size(), ".");
+      jobs[k].values = values.first(period);
+      jobs[k].coefficients.resize(period);
+      values = values.subspan(period);
+    }
+    context_.threads.forEach(jobs.size(), [&](size_t k, size_t thread) { interpolate(jobs[k], scale, work_[thread]); });
 
-  const auto rounded = [&](size_t j) {
-    return std::llrint(j < period ? work_[j].real : work_[j - period].imaginary);
-  };
-  return transform(2 * period, rounded, primes);
+    for (const Interpolation& job : jobs) {
+      require(job.isInRange, "A value times its scale is not a number under 2^62.");
+      const size_t period = job.values.size();
+      const auto coefficient = [&](size_t j) {
+        return j < period ? job.coefficients[j] : j == period ? 0 : -job.coefficients[2 * period - j];
+      };
+      if (compact && fitsCompactForm(job, primes)) {
+        plaintexts.push_back(Plaintext::allocate(Plaintext::Form::kCompact, primes, period));
+        uint32_t* const words = plaintexts.back().words.data();
+        for (size_t j = 0; j <= period; j++) words[j] = uint32_t(coefficient(j));
+      } else {
+        plaintexts.push_back(transform(Plaintext::Form::kMirroredRows, period, coefficient, primes));
+      }
+    }
+  }
+  return plaintexts;
 }
 
 Plaintext Encoder::encodeCoefficients(std::span<const int64_t> coefficients, size_t primes) {
@@ -102,7 +152,7 @@ Plaintext Encoder::encodeCoefficients(std::span<const int64_t> coefficients, siz
             "A coefficient is not under 2^62.");
     return coefficient;
   };
-  return transform(degree, checked, primes);
+  return transform(Plaintext::Form::kRows, degree / 2, checked, primes);
 }
 
 }  // namespace veil

@@ -9,8 +9,12 @@ class Encoder {
  public:
   explicit Encoder(Context& context);
 
-  /** `values` has a power-of-two length and repeats to fill the slots. */
-  Plaintext encode(std::span<const double> values, double scale, size_t primes);
+  /**
+   * `values` has one period of each plaintext in turn. A period is a power of two, and repeats to fill the slots. If
+   * `compact`, those that gain by it take the compact form.
+   */
+  std::vector<Plaintext> encode(std::span<const double> values, std::span<const uint32_t> periods, double scale,
+                                size_t primes, bool compact);
   /** Takes one for each degree of the ring. */
   Plaintext encodeCoefficients(std::span<const int64_t> coefficients, size_t primes);
 
@@ -24,15 +28,30 @@ class Encoder {
     }
   };
 
-  void interpolate(std::span<const double> values, double scale);
-  /** Of the polynomial in X^(degree / length) whose coefficient j is `coefficient(j)`. */
+  /** One plaintext's slots, and then its coefficients. */
+  struct Interpolation {
+    std::span<const double> values;
+    /** The first half. The second follows from it. */
+    std::vector<int64_t> coefficients;
+    bool isInRange;
+    /** No coefficient is larger in size. */
+    uint64_t largest;
+  };
+
+  void interpolate(Interpolation& job, double scale, std::span<Complex> work) const;
+  bool fitsCompactForm(const Interpolation& job, size_t primes) const;
+  /** Of the polynomial in X^(degree / 2 period) whose coefficient j is `coefficient(j)`. */
   template <class Coefficient>
-  Plaintext transform(size_t length, const Coefficient& coefficient, size_t primes);
+  Plaintext transform(Plaintext::Form form, size_t period, const Coefficient& coefficient, size_t primes);
 
   Context& context_;
   /** By node of the same tree as an NTT's: ζ to the power −reversed(node). */
   std::vector<Complex> twiddles_;
-  std::vector<Complex> work_;
+  /** Where each slot starts in the FFT of a full period. */
+  std::vector<uint32_t> places_;
+  /** One for each thread. */
+  std::vector<std::vector<Complex>> work_;
+  std::vector<Interpolation> batch_;
 };
 
 }  // namespace veil

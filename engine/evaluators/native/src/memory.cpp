@@ -97,4 +97,9 @@ void RowPool::giveBack(Row::Slot* slot) noexcept {
   slabs_.remove_if([&](const Row::Slab& other) { return &other == slab; });
 }
 
+void RowPool::trim() noexcept {
+  std::erase_if(idle_, [](const Row::Slot* idle) { return idle->slab->taken == 0; });
+  slabs_.remove_if([](const Row::Slab& slab) { return slab.taken == 0; });
+}
+
 }  // namespace veil

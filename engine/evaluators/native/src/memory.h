@@ -74,6 +74,8 @@ class RowPool {
   RowPool(const RowPool&) = delete;
 
   std::vector<Row> take(size_t count);
+  /** Gives back to the system every slab that has no row in use. */
+  void trim() noexcept;
   size_t idleRows() const { return idle_.size(); }
 
  private:

@@ -75,9 +75,10 @@ struct Method : Call {
     return double(evaluator.lastHandle);
   }
 
-  std::vector<double> keep(std::vector<Ciphertext> ciphertexts) const {
+  template <class Kind>
+  std::vector<double> keep(std::vector<Kind> values) const {
     std::vector<double> handles;
-    for (Ciphertext& ciphertext : ciphertexts) handles.push_back(keep(std::move(ciphertext)));
+    for (Kind& value : values) handles.push_back(keep(std::move(value)));
     return handles;
   }
 
@@ -122,6 +123,16 @@ napi_value writeCiphertext(const Call& call) {
   return nullptr;
 }
 
+napi_value plaintextBytes(const Call& call) {
+  const Method m(call);
+  return m.result(double(m.plaintext(0).bytes()));
+}
+
+napi_value trim(const Call& call) {
+  Method(call).context.rows.trim();
+  return nullptr;
+}
+
 template <class Make>
 napi_value keepResult(const Call& call) {
   const Method method(call);
@@ -137,7 +148,7 @@ napi_property_descriptor making(const char* name, Make) {
 napi_value defineEvaluator(napi_env env) {
   using M = const Method&;
   const napi_property_descriptor methods[] = {
-      making("encode", [](M m) { return m.evaluator.encoder.encode(m.numbers(0), m.number(1), m.count(2)); }),
+      making("encode", [](M m) { return m.evaluator.encoder.encode(m.numbers(0), m.words(1), m.number(2), m.count(3), m.count(4) != 0); }),
       making("encodeCoefficients",
              [](M m) { return m.evaluator.encoder.encodeCoefficients(m.integers(0), m.count(1)); }),
       making("add", [](M m) { return add(m.context, m.ciphertext(0), m.ciphertext(1)); }),
@@ -162,6 +173,8 @@ napi_value defineEvaluator(napi_env env) {
       making("emptyRotationKey", [](M m) { return Key(m.context, m.count(0), m.count(1), m.integer(2)); }),
       property("importDigit", guarded<readDigit>),
       property("exportCiphertext", guarded<writeCiphertext>),
+      property("plaintextBytes", guarded<plaintextBytes>),
+      property("trim", guarded<trim>),
       property("release", guarded<release>),
       property("close", guarded<close>),
   };

@@ -48,6 +48,8 @@ struct Prime {
 struct PlainRow {
   const uint32_t* residues;
   unsigned runBits;
+  /** Only the first half is stored, and the second is its reverse, as for any plaintext of real slots. */
+  bool mirrored;
 };
 
 struct PlainTerm {
@@ -111,6 +113,11 @@ struct Kernels {
   /** Coefficients under 4q to SEAL's bit-reversed NTT form. */
   void (*forward)(const Prime&, const uint32_t* in, uint32_t* out);
   /**
+   * The first half of the NTT form of real slots with this period, of at least a vector. It takes the
+   * period + 1 signed coefficients of `Plaintext`'s compact form, each under q in size.
+   */
+  void (*forwardReal)(const Prime&, const uint32_t* coefficients, size_t period, uint32_t* out);
+  /**
    * From NTT form, under 2q, to coefficient · degree · factor + addend, in an order that only a `Conversion`
    * reads.
    */
@@ -125,7 +132,9 @@ struct Kernels {
   /** high · 2³² + low + addend, for any 32-bit halves. */
   void (*reduceWords)(const Prime&, const uint32_t* high, const uint32_t* low, uint32_t addend,
                       uint32_t* out);
-  void (*multiplyPlainSum)(const Prime&, std::span<const PlainTerm> terms, uint32_t* const out[2]);
+  /** If `accumulates`, the sum is added to what `out` holds. */
+  void (*multiplyPlainSum)(const Prime&, std::span<const PlainTerm> terms, bool accumulates,
+                           uint32_t* const out[2]);
   void (*tensor)(const Prime&, const uint32_t* const left[2], const uint32_t* const right[2],
                  uint32_t* const out[3]);
   /**

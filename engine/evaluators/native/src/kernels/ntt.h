@@ -226,3 +226,24 @@ void inverseNode(const Prime& prime, Node node, const uint32_t* in, uint32_t* ou
 void forward(const Prime& prime, const uint32_t* in, uint32_t* out) {
   forwardNode(prime, Node::root(prime), in, out, out);
 }
+
+void forwardReal(const Prime& prime, const uint32_t* coefficients, size_t period, uint32_t* out) {
+  const Modulus modulus(prime);
+  const size_t half = prime.degree / 2, run = half / period;
+  // The root's butterfly gives c[j] + w · c[j + period], and c[j + period] is −c[period − j].
+  const Factors twiddle = broadcast(prime.forward.nodes[1]);
+  uint32_t* const dense = out + half - period;
+  for (size_t j = 0; j < period; j += kLanes) {
+    const Vector mirror = reversed(load(coefficients + period - j - (kLanes - 1)));
+    store(dense + j, load(coefficients + j) + modulus.q + modulus.multiply(modulus.q - mirror, twiddle));
+  }
+  if (run > 1) {
+    // A shorter period has a coefficient only at each multiple of `run`. The writes never pass the reads.
+    const PlainRow runs{dense, unsigned(std::countr_zero(run)), false};
+    for (size_t j = 0; j < half; j += kLanes) {
+      const Vector startsRun = Vector(((laneNumbers() + uint32_t(j)) & uint32_t(run - 1)) == 0);
+      store(out + j, loadPlain(runs, j) & startsRun);
+    }
+  }
+  forwardNode(prime, Node::root(prime).descendant(1, 0), out, out, out);
+}

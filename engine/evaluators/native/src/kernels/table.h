@@ -11,6 +11,7 @@ constexpr Kernels table(std::string_view name) {
       .name = name,
       .lanes = kLanes,
       .forward = forward,
+      .forwardReal = forwardReal,
       .toCoefficients = toCoefficients,
       .divide = divide,
       .add = add,
