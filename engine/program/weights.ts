@@ -20,6 +20,9 @@ export interface WeightGroup {
 /** As in the native encoder: a plaintext that repeats more often than this has no compact form. */
 const MAX_COMPACT_REPEATS = 4
 
+/** A compact coefficient takes three bytes, where a residue takes four. */
+const COMPACT_SHARE = 3 / 4
+
 /** For each instruction, the weights that it reads, if any. */
 export function weightGroups({ instructions }: Program): (WeightGroup | undefined)[] {
   return instructions.map((instruction: Instruction) => {
@@ -33,7 +36,7 @@ export function weightGroups({ instructions }: Program): (WeightGroup | undefine
 
 /**
  * The memory that `native` needs for a program's weights: ready to multiply by, and in the compact form. Weights that
- * repeat sooner than their layout does take less. Those whose coefficients reach a prime's size have no compact form.
+ * repeat sooner than their layout does take less. A coefficient past 24 bits, which is rare, takes 8 bytes more.
  */
 export function weightBytes(
   program: Program,
@@ -48,7 +51,10 @@ export function weightBytes(
     const period = rows * periodOfConstant(constants[constant], usedSlots(parameters, rows))
     const bytes = offsets.length * period * Uint32Array.BYTES_PER_ELEMENT
     totals.transformed += bytes * primes
-    totals.compact += period * MAX_COMPACT_REPEATS >= slotCount(parameters) ? bytes : bytes * primes
+    totals.compact +=
+      period * MAX_COMPACT_REPEATS >= slotCount(parameters) && primes > 1
+        ? bytes * COMPACT_SHARE
+        : bytes * primes
   }
   return totals
 }

@@ -1,64 +1,54 @@
-// A caller's public key, with which node-seal makes the encryptions of zero that hide a ciphertext's other half.
+// A caller's public key, which makes the encryptions of zero that a refresh needs.
 
-import type { KeyLevel } from '../../common/ckks/keys.js'
-import { keyPrimes } from '../../common/ckks/keys.js'
-import type { CkksParameters } from '../../common/ckks/parameters.js'
-import { packRows, unpackSeeded } from '../../common/ckks/residues.js'
+import { type KeyLevel, keyPrimes } from '../../common/ckks/keys.js'
+import { type CkksParameters, slotCount } from '../../common/ckks/parameters.js'
 import { REFRESH_PRIMES } from '../../common/models/traffic.js'
-import { SealContext } from '../../common/seal/context.js'
-import { readCiphertext, writeCiphertext } from '../../common/seal/format.js'
-import { SealInstance } from '../../common/seal/instance.js'
-import { STOCKED_ZEROS } from '../evaluators/key-memory.js'
+import type { EncryptedEvaluator } from '../evaluator.js'
+import { type EvaluatorName, openEvaluator } from '../evaluators/select.js'
+import { withTemporaries } from './temporaries.js'
+import { Zeros } from './zeros.js'
 
-/** The special prime is divided out again, which leaves no more noise than a rescale does. */
 const LEVEL: KeyLevel = { primes: REFRESH_PRIMES, specialPrimes: 1 }
 
 export interface EncryptionKey {
   /** Fresh each time, as `importCiphertext` takes it. */
   encryptZero(): Uint8Array
-  /** Makes one ahead of time. False when it has as many as are wanted, or as it may hold. */
-  stockOne(wanted: number): boolean
   release(): void
 }
 
-/** One small node-seal context, for all callers' keys under these parameters. */
+/** A small evaluator for all callers' keys. Its chain is a key's own primes, so that a key is a fresh ciphertext. */
 export class EncryptionKeys {
-  private constructor(
-    private readonly seal: SealInstance,
-    private readonly context: SealContext,
-    private readonly parameters: CkksParameters,
-  ) {}
+  private readonly zeros: Zeros
 
-  static async open(parameters: CkksParameters): Promise<EncryptionKeys> {
-    const seal = await SealInstance.load()
-    return new EncryptionKeys(seal, new SealContext(seal, parameters, REFRESH_PRIMES, 'top'), parameters)
+  private constructor(private readonly evaluator: EncryptedEvaluator) {
+    this.zeros = new Zeros(evaluator)
+  }
+
+  static async open(name: EvaluatorName, parameters: CkksParameters): Promise<EncryptionKeys> {
+    const { ringDegree, primes } = parameters
+    // It switches no keys, so any other prime will do as its special one.
+    const own = { ringDegree, primes: keyPrimes(parameters, LEVEL), specialPrime: primes[REFRESH_PRIMES] }
+    return new EncryptionKeys(await openEvaluator(name, own, { threads: 1 }))
   }
 
   load(digit: Uint8Array): EncryptionKey {
-    const { seal, context, parameters } = this
-    const { CipherText, Encryptor, PublicKey } = seal.library
-    const { ringDegree } = parameters
-    const refusal = { subject: 'The encryption key', code: 'INVALID_ARGUMENT' } as const
-    const { residues, seed } = unpackSeeded(digit, ringDegree, keyPrimes(parameters, LEVEL), refusal)
-    const encryptor = seal.borrow(seal.run(PublicKey), (key) => {
-      key.loadArray(context.handle, writeCiphertext(context.keyLevel, residues, seed))
-      return seal.own(Encryptor(context.handle, key))
+    const { evaluator, zeros } = this
+    const primes = evaluator.parameters.primes.length
+    const key = evaluator.importFresh(digit, {
+      primes,
+      seedPrimes: primes,
+      period: slotCount(evaluator.parameters),
     })
-    const primes = parameters.primes.slice(0, REFRESH_PRIMES)
-    const stock: Uint8Array[] = []
-    const made = (): Uint8Array =>
-      seal.borrow(seal.run(CipherText), (zero) => {
-        encryptor.encryptZero(zero)
-        return packRows(seal.save(zero, readCiphertext), ringDegree, [...primes, ...primes])
-      })
     return {
-      encryptZero: () => stock.pop() ?? made(),
-      stockOne: (wanted) => stock.length < Math.min(wanted, STOCKED_ZEROS) && stock.push(made()) > 0,
-      release: () => seal.free(encryptor),
+      encryptZero: () =>
+        withTemporaries(evaluator, (keep) =>
+          evaluator.exportCiphertext(keep(zeros.fromSample(key, REFRESH_PRIMES))),
+        ),
+      release: () => evaluator.release(key),
     }
   }
 
   close(): void {
-    this.seal.close()
+    this.evaluator.close()
   }
 }

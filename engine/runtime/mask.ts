@@ -4,8 +4,9 @@
 import { randomFillSync } from 'node:crypto'
 import type { FreshShape } from '../../common/ckks/sizes.js'
 import { REFRESH_PRIMES } from '../../common/models/traffic.js'
-import type { Ciphertext, EncryptedEvaluator, Plaintext } from '../evaluator.js'
+import type { Ciphertext, EncryptedEvaluator } from '../evaluator.js'
 import type { EncryptionKey } from './encryption-key.js'
+import { withTemporaries } from './temporaries.js'
 
 /** For one ciphertext. */
 export class Mask {
@@ -20,7 +21,7 @@ export class Mask {
   /** The mask hides c₀. A fresh encryption of zero hides c₁, which the weights went into. */
   hide(ciphertext: Ciphertext, key: EncryptionKey): Uint8Array {
     const { evaluator } = this
-    return this.withTemporaries((keep) => {
+    return withTemporaries(evaluator, (keep) => {
       const zero = keep(evaluator.importCiphertext(key.encryptZero(), REFRESH_PRIMES))
       const mask = keep(evaluator.encodeCoefficients(this.coefficients, REFRESH_PRIMES))
       return evaluator.exportCiphertext(keep(evaluator.addPlain(keep(evaluator.add(ciphertext, zero)), mask)))
@@ -31,26 +32,12 @@ export class Mask {
     const { evaluator, coefficients } = this
     const negated = new BigInt64Array(coefficients.length)
     for (let term = 0; term < negated.length; term++) negated[term] = -coefficients[term]
-    return this.withTemporaries((keep) =>
+    return withTemporaries(evaluator, (keep) =>
       evaluator.addPlain(
         keep(evaluator.importFresh(answer, shape)),
         keep(evaluator.encodeCoefficients(negated, shape.primes)),
       ),
     )
-  }
-
-  private withTemporaries<Result>(
-    use: (keep: <Held extends Ciphertext | Plaintext>(value: Held) => Held) => Result,
-  ): Result {
-    const held: (Ciphertext | Plaintext)[] = []
-    try {
-      return use((value) => {
-        held.push(value)
-        return value
-      })
-    } finally {
-      for (const value of held) this.evaluator.release(value)
-    }
   }
 }
 

@@ -15,6 +15,9 @@ import type { WeightCache } from '../program/weight-cache.js'
 import { type Draws, drawSamples } from '../smoothing.js'
 import type { EncryptionKey } from './encryption-key.js'
 import { Mask } from './mask.js'
+import { imaginaryNoise, realNoise } from './result-noise.js'
+import { withTemporaries } from './temporaries.js'
+import { type Zeros, zeroKeyIndex } from './zeros.js'
 
 export interface LoadedKey {
   readonly spec: KeySpec
@@ -39,6 +42,7 @@ export class Predictor {
     private readonly evaluator: EncryptedEvaluator,
     private readonly plan: Plan,
     cache: WeightCache,
+    private readonly zeros: Zeros,
   ) {
     this.executor = new Executor(evaluator, plan.program, plan.description.encryption.keys, cache)
   }
@@ -48,13 +52,11 @@ export class Predictor {
     this.prepared ??= this.perturbations()
   }
 
-  /** Does one piece of the work that the refreshes after these many would wait for. False when none is left. */
-  prepareStep(loaded: readonly LoadedKey[], sent = 0): boolean {
-    const key = loaded.find(({ spec }) => spec.kind === 'encryption')?.key as EncryptionKey | undefined
-    return key?.stockOne(refreshShapes(this.plan.description).length - sent) ?? false
+  prepareStep(_loaded: readonly LoadedKey[], _sent = 0): boolean {
+    return false
   }
 
-  /** `draws` has each row's, for comparing back ends on the same noise. Nothing in a request reaches it. */
+  /** `draws` has each row's, for comparing evaluators on the same noise. Nothing in a request reaches it. */
   *predict(input: Uint8Array, loaded: readonly LoadedKey[], draws?: readonly Draws[]): Prediction {
     const { evaluator } = this
     const { description } = this.plan
@@ -72,7 +74,7 @@ export class Predictor {
       for (let answer: Ciphertext | undefined; ; ) {
         const { done, value } = run.next(answer)
         answer = undefined
-        if (done) return this.exported(value)
+        if (done) return this.exported(value, () => this.resultZero(keys, input))
         if (value.kind === 'progress') yield value
         else if (value.kind === 'send') {
           const mask = new Mask(evaluator)
@@ -109,14 +111,37 @@ export class Predictor {
     }
   }
 
-  private exported(parts: readonly Ciphertext[]): Uint8Array {
-    try {
-      return Buffer.concat(
-        parts.map((part) => cut(this.evaluator.exportCiphertext(part), this.plan.description)),
-      )
-    } finally {
-      for (const part of parts) this.evaluator.release(part)
-    }
+  /** Takes over the result's ciphertexts. Each gets a fresh encryption of zero, and noise over all but the answer. */
+  private exported(parts: readonly Ciphertext[], encryptZero: () => Ciphertext): Uint8Array {
+    const { evaluator } = this
+    const { description } = this.plan
+    const { primes, scale } = description.result
+    return withTemporaries(evaluator, (keep) => {
+      const concealed = parts.map(keep).map((ciphertext, part) => {
+        const real = keep(evaluator.encode(realNoise(description, part, secureRandom), scale, primes))
+        const imaginary = keep(
+          evaluator.encodeCoefficients(imaginaryNoise(description, secureRandom), primes),
+        )
+        const fresh = keep(evaluator.add(ciphertext, keep(encryptZero())))
+        return keep(evaluator.addPlain(keep(evaluator.addPlain(fresh, real)), imaginary))
+      })
+      return Buffer.concat(concealed.map((each) => cut(evaluator.exportCiphertext(each), description)))
+    })
+  }
+
+  /** A plan with no keys has no trace either, so its input is a whole encryption, and serves as a public key. */
+  private resultZero(keys: readonly LoadedKey['key'][], input: Uint8Array): Ciphertext {
+    const { evaluator, zeros } = this
+    const { description } = this.plan
+    const key = keys[zeroKeyIndex(description)] as EvaluationKey | undefined
+    if (key) return zeros.fromKey(key, description.result.primes)
+    const first = input.subarray(0, input.length / description.upload.ciphertexts)
+    return withTemporaries(evaluator, (keep) =>
+      zeros.fromSample(
+        keep(evaluator.importFresh(first, inputShape(description))),
+        description.result.primes,
+      ),
+    )
   }
 
   /** Each row has noise of its own, so that no two certificates are wrong for the same reason. */

@@ -6,15 +6,20 @@ import type { Plan } from '../model/model.js'
 import { WeightCache } from '../program/weight-cache.js'
 import { EncryptionKeys } from './encryption-key.js'
 import { type LoadedKey, Predictor } from './predictor.js'
+import { Zeros } from './zeros.js'
 
 export type { LoadedKey, Prediction, Predictor, Step } from './predictor.js'
 
 /** An encrypted evaluator, with the keys and plans that are loaded into it. Plans with equal parameters share one. */
 export class Runtime {
-  /** node-seal is loaded only for a plan that refreshes. */
+  /** It is opened only for a plan that refreshes. */
   private encryptionKeys?: Promise<EncryptionKeys>
 
-  private constructor(private readonly evaluator: EncryptedEvaluator) {}
+  private readonly zeros: Zeros
+
+  private constructor(private readonly evaluator: EncryptedEvaluator) {
+    this.zeros = new Zeros(evaluator)
+  }
 
   static async open(
     name: EvaluatorName,
@@ -31,14 +36,14 @@ export class Runtime {
       return { spec, key, release: () => evaluator.release(key) }
     }
     const [digit] = digits
-    this.encryptionKeys ??= EncryptionKeys.open(evaluator.parameters)
+    this.encryptionKeys ??= EncryptionKeys.open(evaluator.name, evaluator.parameters)
     const key = (await this.encryptionKeys).load(digit)
     return { spec, key, release: key.release }
   }
 
   /** Plans that are given one `cache`, in any runtimes, share its limit. */
   load(plan: Plan, cache = new WeightCache()): Predictor {
-    return new Predictor(this.evaluator, plan, cache)
+    return new Predictor(this.evaluator, plan, cache, this.zeros)
   }
 
   /** Gives back the memory that is kept ready for ciphertexts. The next prediction asks for it again. */

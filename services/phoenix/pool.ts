@@ -69,7 +69,7 @@ export class WorkerPool {
       return await worker.predict(prediction, signal)
     } finally {
       unpin()
-      if (this.served.some(({ name }) => name === plan.name)) worker.prepare(plan, keys)
+      if (this.served.some(({ name }) => name === plan.name)) worker.prepare(plan)
       else this.unloadWithdrawn(worker)
     }
   }

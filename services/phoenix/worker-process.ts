@@ -10,7 +10,7 @@ import { packagePath } from '../../common/paths.js'
 import { openRpc } from '../../common/rpc.js'
 import { workOf } from '../../engine/program/cost.js'
 import { fullName } from '../models/registry.js'
-import type { Prediction, PredictionKey } from './prediction.js'
+import type { Prediction } from './prediction.js'
 import type { PlacedPlan, ServerCalls, WorkerCalls, WorkerSettings } from './worker/protocol.js'
 
 const PING_INTERVAL_MS = 500
@@ -42,7 +42,8 @@ export class WorkerProcess {
   ) {
     const settings: WorkerSettings = { threads, nice, weightCacheBytes }
     this.child = fork(packagePath('dist/services/phoenix/worker/process.js'), [JSON.stringify(settings)], {
-      execArgv: [],
+      // A small young generation frees the buffers of keys and refreshes sooner.
+      execArgv: ['--max-semi-space-size=1'],
       serialization: 'advanced',
       stdio: ['ignore', 'ignore', 'inherit', 'ipc'],
     })
@@ -66,11 +67,10 @@ export class WorkerProcess {
     return [...this.jobs.values()].reduce((sum, { work }) => sum + work, 0)
   }
 
-  /** Gets the plan and these keys ready for their next prediction, if the worker has nothing better to do. */
-  prepare(plan: PlacedPlan, keys: readonly PredictionKey[] = []): void {
+  /** Opens the plan, and draws its next prediction's noise if the worker is idle. */
+  prepare(plan: PlacedPlan): void {
     if (this.isDead) return
-    const names = keys.map(({ name }) => name)
-    this.remote.prepare(this.introduce(plan), names).catch((error) => {
+    this.remote.prepare(this.introduce(plan)).catch((error) => {
       if (!this.isDead) this.log.warn({ reason: messageOf(error) }, 'model could not be prepared')
     })
   }

@@ -4,21 +4,26 @@ import { readFile, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
+import { packRows } from '../../common/models/packing.js'
 import { readVerdict } from '../../common/models/verdict.js'
+import { packagePath } from '../../common/paths.js'
 import { versioned } from '../../compiler/store/encode.js'
 import { loadCompiledModel } from '../../compiler/store/load.js'
 import { compiledModel } from '../../compiler/store/model.js'
 import { saveModel } from '../../compiler/store/save.js'
 import { SimulatedEvaluator } from '../../engine/evaluators/simulated/index.js'
 import { seededRandom } from '../../engine/math/random.js'
+import { loadStoredModel } from '../../engine/model/load.js'
 import { Executor } from '../../engine/program/executor.js'
 import { perturbationsOf } from '../../engine/program/slots.js'
 import { validateProgram } from '../../engine/program/validate.js'
+import { Simulation } from '../../engine/runtime/simulation.js'
 import { seededDraws } from '../../engine/smoothing.js'
 import { runnerOn, simulatedRunner } from '../../evaluation/runners.js'
 import { certificateOf, compileNetwork, randomNetwork } from '../support/networks.js'
 import { insecurePlan } from '../support/plans.js'
 import { newFolder } from '../support/server.js'
+import { writtenPlan } from './written-plan.js'
 
 const { model, summary } = await compileNetwork(randomNetwork([3, 4, 3]), certificateOf())
 const [light, oneRound] = summary.planned.map((planned) => insecurePlan(model, planned))
@@ -45,6 +50,23 @@ describe('on disk', () => {
     const directory = await saveModel(model, newFolder())
     await writeFile(join(directory, 'model.json'), JSON.stringify({ formatVersion: 4, scheme: 'phoenix' }))
     await expect(loadCompiledModel(directory)).rejects.toThrow('format 4, and needs a newer Veil')
+  })
+
+  test('only a model that needs format 3 has it', async () => {
+    const { expected, ...plan } = writtenPlan({ parts: 2 })
+    const large = versioned(compiledModel(model, [plan]))
+    const loaded = await loadStoredModel(await saveModel(large, newFolder()))
+    expect(loaded.plans).toEqual(large.plans)
+    expect([model, loaded].map(({ description }) => description.formatVersion)).toEqual([2, 3])
+  })
+
+  test("a plan's name is data: release 0.2's classic plan loads under its version", async () => {
+    const directory = packagePath('test/compatibility/samples/0.2.0/models/verdict')
+    const { plans } = await loadStoredModel(directory)
+    const stored = { version: '4793381523162384', formatVersion: 2 }
+    expect(plans.map(({ description }) => description)).toMatchObject(
+      ['light', 'one-round', 'classic'].map((plan) => ({ plan, ...stored })),
+    )
   })
 
   test('plans that come out the same are stored once', async () => {
@@ -193,3 +215,32 @@ test.each([
   expect(readVerdict(plan.description, runner.slots(INPUT, draws))).toEqual(expected)
   runner.close()
 })
+
+test.each([
+  ['light', light],
+  ['one-round', oneRound],
+])(
+  "a verdict's slots on %s are all lowered at random, so a loser's looks like any other",
+  async (_, plan) => {
+    const { description, program } = plan
+    const { encryption, packing, result, upload } = description
+    const runner = await runnerOn('native', plan)
+    const simulation = new Simulation(program, encryption, encryption.keys, seededRandom('verdicts'))
+    const perturbations = [perturbationsOf(program, packing, draws)]
+    const simulated = () =>
+      simulation.servedSlots(description, packRows(packing, upload, [INPUT]), perturbations)
+    for (const predict of [() => runner.slots(INPUT, draws), simulated]) {
+      const runs = Array.from({ length: 12 }, predict)
+      const verdict = readVerdict(description, runs[0])
+      expect(verdict.votes).toBe(64)
+      expect(runs.map((slots) => readVerdict(description, slots))).toEqual(runs.map(() => verdict))
+      const fractions = (slot) => runs.map((slots) => slots[slot] - Math.round(slots[slot]))
+      for (const slot of [...result.slots, 100])
+        expect(Math.max(...fractions(slot)) - Math.min(...fractions(slot))).toBeGreaterThan(0.04)
+      const padding = runs[0].filter((_, slot) => !result.slots.includes(slot))
+      expect(Math.max(...padding)).toBeLessThan(0.01)
+      expect(Math.min(...padding)).toBeGreaterThan(-0.21)
+    }
+    runner.close()
+  },
+)

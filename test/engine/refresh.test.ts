@@ -8,7 +8,6 @@ import { packInput } from '../../common/models/packing.js'
 import { inputShape, refreshShapes } from '../../common/models/traffic.js'
 import { readScores } from '../../common/models/verdict.js'
 import { PlainNetwork } from '../../compiler/graph/network.js'
-import { STOCKED_ZEROS } from '../../engine/evaluators/key-memory.js'
 import { sum } from '../../engine/math/vectors.js'
 import { validateProgram } from '../../engine/program/validate.js'
 import { Runtime } from '../../engine/runtime/runtime.js'
@@ -67,13 +66,11 @@ test('scores that repeat come back in little over half a ciphertext, and no shor
   expect(() => validateProgram(plan.program, shorter)).toThrow('does not repeat as described')
 })
 
-test('encryptions of zero that were made ahead are each used once', () => {
-  while (predictor.prepareStep(keys));
+test("the caller's public key gives encryptions of zero, with no more noise than a rescale's", () => {
   const { key } = keys.find(({ spec }) => spec.kind === 'encryption')
-  const zeros = Array.from({ length: STOCKED_ZEROS + 2 }, () =>
-    Buffer.from(key.encryptZero()).toString('hex'),
-  )
-  expect(new Set(zeros).size).toBe(zeros.length)
+  const slots = cipher.decrypt(key.encryptZero(), 2, 1)
+  const deviation = Math.sqrt(sum(slots.map((value) => value ** 2)) / slots.length)
+  expect(deviation / (ringDegree / 6)).toBeCloseTo(1, 0)
 })
 
 test('what the client decrypts is as a uniform polynomial would be, and is new each time', () => {

@@ -40,14 +40,16 @@ std::vector<Bytes> transcript(size_t degree, const std::vector<uint32_t>& chain,
     std::vector<double> values(std::max<size_t>(degree >> (1 + (top - level) * 2), 1));
     for (double& value : values) value = std::uniform_real_distribution(-1.0, 1.0)(random);
     const std::vector periods(11, uint32_t(values.size()));
-    const Plaintext plaintext = std::move(encoder.encode(values, {periods.data(), 1}, 0x1p61, level, true)[0]);
+    const Plaintext plaintext =
+        std::move(encoder.encode(values, {periods.data(), 1}, 0x1p61, level, true)[0]);
     std::vector<double> many(periods.size() * values.size());
     for (double& value : many) value = std::uniform_real_distribution(-1.0, 1.0)(random);
     const auto sumWith = [&](bool compact) {
-      const std::vector<Plaintext> factors = encoder.encode(many, periods, 0x1p15, level, compact);
+      const std::vector<Plaintext> factors = encoder.encode(many, periods, 0x1p28, level, compact);
       std::vector<const Plaintext*> terms;
       for (const Plaintext& factor : factors) terms.push_back(&factor);
-      record(addPlain(context, multiplyPlainSum(context, std::vector(terms.size(), &rotated), terms), factors[0]));
+      record(addPlain(context, multiplyPlainSum(context, std::vector(terms.size(), &rotated), terms),
+                      factors[0]));
       return results.back();
     };
     EXPECT(sumWith(true) == sumWith(false));

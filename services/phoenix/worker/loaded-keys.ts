@@ -19,16 +19,11 @@ export class LoadedKeys {
   ): Promise<LoadedKey[]> {
     while (true) {
       const lacking = keys.filter(({ name }) => !this.loaded.has(name))
-      if (lacking.length === 0) return this.among(keys.map(({ name }) => name))
+      if (lacking.length === 0) return keys.flatMap(({ name }) => this.loaded.get(name)?.key ?? [])
       const underWay = lacking.map(({ name }) => this.loading.get(name)).find(Boolean)
       if (underWay) await abortable(underWay, signal)
       else await this.loadAll(lacking, runtime, load)
     }
-  }
-
-  /** Those of them that are loaded now. */
-  among(names: readonly string[]): LoadedKey[] {
-    return names.flatMap((name) => this.loaded.get(name)?.key ?? [])
   }
 
   drop(name: string): void {

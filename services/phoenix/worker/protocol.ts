@@ -44,7 +44,7 @@ export interface WorkerCalls {
   /** No job is using any of them. */
   withdraw(plans: string[], runtimes: string[]): Promise<void>
   dropKey(name: string): void
-  prepare(plan: string, keys: string[]): Promise<void>
+  prepare(plan: string): Promise<void>
   predict(job: Job): Promise<Uint8Array>
   cancel(job: number): void
   ping(): void

@@ -49,7 +49,6 @@ export class Run {
     const { server, job, signal } = this
     const steps = predictor.predict(job.input, keys)
     const answers = new Map<number, Promise<Uint8Array>>()
-    let sent = 0
     let answer: Uint8Array | undefined
     try {
       while (true) {
@@ -60,28 +59,14 @@ export class Run {
         if (step.kind === 'progress') this.report({ stage: step.stage, fraction: step.fraction })
         else if (step.kind === 'send') {
           answers.set(step.index, ahead(server.refresh(job.id, step.index, step.bytes)))
-          sent++
         } else {
-          const coming = abortable(answers.get(step.index) as Promise<Uint8Array>, signal)
-          answer = await this.meanwhile(coming, () => predictor.prepareStep(keys, sent))
+          answer = await abortable(answers.get(step.index) as Promise<Uint8Array>, signal)
           answers.delete(step.index)
         }
       }
     } finally {
       steps.return(new Uint8Array())
     }
-  }
-
-  /** Takes steps while the client works and no other job wants the thread. */
-  private async meanwhile<T>(coming: Promise<T>, step: () => boolean): Promise<T> {
-    let hasCome = false
-    const stop = (): void => {
-      hasCome = true
-    }
-    coming.then(stop, stop)
-    do await this.turn()
-    while (!hasCome && this.slicer.isIdle && step())
-    return coming
   }
 
   private turn(): Promise<void> {

@@ -1,7 +1,6 @@
 // The thread that computes. Any number of jobs take turns on it.
 
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads'
-import { nextTurn } from '../../../common/node/event-loop.js'
 import { openRpc } from '../../../common/rpc.js'
 import { LoadedKeys } from './loaded-keys.js'
 import { Plans } from './plans.js'
@@ -37,12 +36,9 @@ const server = openRpc<ServerCalls, WorkerCalls>(
       return plans.withdraw(names, runtimes)
     },
     dropKey: (name) => keys.drop(name),
-    async prepare(name, keyNames) {
+    async prepare(name) {
       const { predictor } = await plans.open(name)
       if (slicer.isIdle) predictor.prepare()
-      // A key may be dropped between two steps, so it is looked up for each.
-      do await nextTurn()
-      while (slicer.isIdle && predictor.prepareStep(keys.among(keyNames)))
     },
     predict,
     cancel: (job) => cancellations.get(job)?.abort(),

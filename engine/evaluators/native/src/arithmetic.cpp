@@ -16,7 +16,8 @@ void requireInteger(const Context& context, const Ciphertext& ciphertext, std::s
   }
 }
 
-/** Calls `fill(polynomial, prime, row, thread)` for new rows of the first `count` polynomials, and shares the others. */
+/** Calls `fill(polynomial, prime, row, thread)` for new rows of the first `count` polynomials, and shares the
+ * others. */
 template <class Fill>
 Ciphertext rewrite(Context& context, const Ciphertext& original, size_t count, const Fill& fill) {
   Ciphertext result = original;
@@ -27,16 +28,19 @@ Ciphertext rewrite(Context& context, const Ciphertext& original, size_t count, c
   return result;
 }
 
-/** Fills one prime's rows of `sum`. It takes the terms in batches whose transformed plaintexts stay in the cache. */
+/** Fills one prime's rows of `sum`. It takes the terms in batches whose transformed plaintexts stay in the
+ * cache. */
 void sumProducts(const Context& context, std::span<const Ciphertext* const> ciphertexts,
-                 std::span<const Plaintext* const> plaintexts, size_t prime, size_t thread, const Ciphertext& sum) {
+                 std::span<const Plaintext* const> plaintexts, size_t prime, size_t thread,
+                 const Ciphertext& sum) {
   constexpr size_t kMaxBatch = 64;
   uint32_t* const out[] = {sum.row(0, prime), sum.row(1, prime)};
   for (size_t t = 0; t < plaintexts.size();) {
     const bool accumulates = t > 0;
     PlainTerm terms[kMaxBatch];
     size_t count = 0;
-    for (size_t used = 0; t < plaintexts.size() && count < kMaxBatch && used < Context::kMinScratchRows; t++) {
+    for (size_t used = 0; t < plaintexts.size() && count < kMaxBatch && used < Context::kMinScratchRows;
+         t++) {
       terms[count++] = {{ciphertexts[t]->row(0, prime), ciphertexts[t]->row(1, prime)},
                         plaintexts[t]->row(context, prime, context.scratch(thread, used))};
       used += plaintexts[t]->form == Plaintext::Form::kCompact;
@@ -104,7 +108,8 @@ Ciphertext multiplyPlainSum(Context& context, std::span<const Ciphertext* const>
   while (sums.size() < parts) sums.push_back(Ciphertext::allocate(context, 2, primes));
   context.threads.forEach(parts, primes, [&](size_t part, size_t i, size_t thread) {
     const size_t first = count * part / parts, length = count * (part + 1) / parts - first;
-    sumProducts(context, ciphertexts.subspan(first, length), plaintexts.subspan(first, length), i, thread, sums[part]);
+    sumProducts(context, ciphertexts.subspan(first, length), plaintexts.subspan(first, length), i, thread,
+                sums[part]);
   });
   for (size_t part = 1; part < parts; part++) sums[0] = add(context, sums[0], sums[part]);
   return sums[0];

@@ -16,9 +16,12 @@ namespace {
 constexpr int64_t kMaxCoefficient = int64_t{1} << 62;
 /** Added to each coefficient to make it unsigned, and taken off again modulo each prime. */
 constexpr uint64_t kBias = uint64_t{1} << 63;
-/** A plaintext that repeats more often than this has small rows, and a transform at each use would save little. */
+/** A plaintext that repeats more often than this has small rows, and a transform at each use would save
+ * little. */
 constexpr size_t kMaxCompactRun = 4;
 constexpr size_t kPlaintextsPerThread = 4;
+
+constexpr bool isWide(int64_t coefficient) { return coefficient < -(1 << 23) || coefficient >= 1 << 23; }
 
 }  // namespace
 
@@ -38,6 +41,33 @@ Encoder::Encoder(Context& context)
   }
 }
 
+/** Y^p − i is node 2 of the tree. Each pass does two layers while it can, which halves the loads and stores.
+ */
+void Encoder::inverseFft(std::span<Complex> work) const {
+  const size_t period = work.size();
+  size_t half = 1;
+  for (; 4 * half <= period; half *= 4) {
+    for (size_t start = 0, node = period / half / 2; start < period; start += 4 * half, node++) {
+      const Complex left = twiddles_[2 * node], right = twiddles_[2 * node + 1], parent = twiddles_[node];
+      for (Complex *x = &work[start], *const end = x + half; x < end; x++) {
+        const Complex a = x[0] + x[half], b = (x[0] - x[half]) * left;
+        const Complex c = x[2 * half] + x[3 * half], d = (x[2 * half] - x[3 * half]) * right;
+        x[0] = a + c;
+        x[half] = b + d;
+        x[2 * half] = (a - c) * parent;
+        x[3 * half] = (b - d) * parent;
+      }
+    }
+  }
+  if (half == period) return;
+  const Complex twiddle = twiddles_[2];
+  for (size_t j = 0; j < half; j++) {
+    const Complex x = work[j], y = work[j + half];
+    work[j] = x + y;
+    work[j + half] = (x - y) * twiddle;
+  }
+}
+
 void Encoder::interpolate(Interpolation& job, double scale, std::span<Complex> work) const {
   const size_t period = job.values.size();
   const int runBits = std::countr_zero(places_.size() / period);
@@ -50,34 +80,50 @@ void Encoder::interpolate(Interpolation& job, double scale, std::span<Complex> w
   }
   job.isInRange = isInRange;
   if (!isInRange) return;
-  // Y^p − i is node 2 of the tree.
-  for (size_t half = 1; half < period; half *= 2) {
-    for (size_t start = 0, node = period / half; start < period; start += 2 * half, node++) {
-      const Complex twiddle = twiddles_[node];
-      for (size_t j = start; j < start + half; j++) {
-        const Complex x = work[j], y = work[j + half];
-        work[j] = {x.real + y.real, x.imaginary + y.imaginary};
-        work[j + half] = Complex{x.real - y.real, x.imaginary - y.imaginary} * twiddle;
-      }
-    }
-  }
+  inverseFft(work.first(period));
   uint64_t largest = 0;
+  size_t wideCount = 0;
   for (size_t j = 0; j < period; j++) {
     const int64_t coefficient = int64_t(work[j].real + std::copysign(0.5, work[j].real));
     job.coefficients[j] = coefficient;
     largest = std::max(largest, uint64_t(std::abs(coefficient)));
+    wideCount += isWide(coefficient);
   }
   job.largest = largest;
+  job.wideCount = wideCount;
 }
 
 bool Encoder::fitsCompactForm(const Interpolation& job, size_t primes) const {
   const auto holds = [&](const Prime& prime) { return job.largest < prime.value; };
-  return primes > 1 && job.values.size() * kMaxCompactRun >= places_.size() &&
+  const size_t period = job.values.size();
+  return primes > 1 && period * kMaxCompactRun >= places_.size() &&
+         period / 4 * 3 + 2 * job.wideCount < primes * period &&
          std::ranges::all_of(context_.ring.chain().first(primes), holds);
 }
 
+Plaintext Encoder::pack(const Interpolation& job, size_t primes) {
+  const size_t period = job.values.size(), quarter = period / 4;
+  const int64_t* const coefficients = job.coefficients.data();
+  Plaintext plaintext(Plaintext::Form::kCompact, primes, period, 3 * quarter + 2 * job.wideCount);
+  uint32_t* word = plaintext.memory.data();
+  for (size_t k = 0; k < 3; k++) {
+    for (size_t j = 0; j < quarter; j++) {
+      *word++ = uint32_t(coefficients[k * quarter + j]) << 8 |
+                (uint32_t(coefficients[3 * quarter + j]) >> 8 * k & 0xff);
+    }
+  }
+  for (size_t j = 0, left = job.wideCount; left > 0; j++) {
+    if (!isWide(coefficients[j])) continue;
+    *word++ = uint32_t(j);
+    *word++ = uint32_t(coefficients[j]);
+    left--;
+  }
+  return plaintext;
+}
+
 template <class Coefficient>
-Plaintext Encoder::transform(Plaintext::Form form, size_t period, const Coefficient& coefficient, size_t primes) {
+Plaintext Encoder::transform(Plaintext::Form form, size_t period, const Coefficient& coefficient,
+                             size_t primes) {
   const size_t degree = context_.ring.degree(), run = degree / (2 * period);
   const std::vector<Row> halves = context_.rows.take(2);
   uint32_t *const high = halves[0].data(), *const low = halves[1].data();
@@ -91,8 +137,8 @@ Plaintext Encoder::transform(Plaintext::Form form, size_t period, const Coeffici
     low[j * run] = uint32_t(biased);
   }
 
-  Plaintext plaintext = Plaintext::allocate(form, primes, period);
-  const size_t length = Plaintext::wordCount(form, 1, period);
+  const size_t length = form == Plaintext::Form::kRows ? 2 * period : period;
+  Plaintext plaintext(form, primes, period, primes * length);
   context_.threads.forEach(primes, [&](size_t i, size_t thread) {
     const Prime& prime = context_.ring.prime(i);
     uint32_t *const row = context_.scratch(thread), *const out = plaintext.storedRow(i);
@@ -112,7 +158,8 @@ std::vector<Plaintext> Encoder::encode(std::span<const double> values, std::span
           "The periods do not add up to the ", values.size(), " values.");
   std::vector<Plaintext> plaintexts;
   while (plaintexts.size() < periods.size()) {
-    const std::span jobs = std::span(batch_).first(std::min(batch_.size(), periods.size() - plaintexts.size()));
+    const std::span jobs =
+        std::span(batch_).first(std::min(batch_.size(), periods.size() - plaintexts.size()));
     for (size_t k = 0; k < jobs.size(); k++) {
       const size_t period = periods[plaintexts.size() + k];
       require(std::has_single_bit(period) && period <= places_.size(), "There are ", period,
@@ -121,7 +168,8 @@ std::vector<Plaintext> Encoder::encode(std::span<const double> values, std::span
       jobs[k].coefficients.resize(period);
       values = values.subspan(period);
     }
-    context_.threads.forEach(jobs.size(), [&](size_t k, size_t thread) { interpolate(jobs[k], scale, work_[thread]); });
+    context_.threads.forEach(jobs.size(),
+                             [&](size_t k, size_t thread) { interpolate(jobs[k], scale, work_[thread]); });
 
     for (const Interpolation& job : jobs) {
       require(job.isInRange, "A value times its scale is not a number under 2^62.");
@@ -129,13 +177,9 @@ std::vector<Plaintext> Encoder::encode(std::span<const double> values, std::span
       const auto coefficient = [&](size_t j) {
         return j < period ? job.coefficients[j] : j == period ? 0 : -job.coefficients[2 * period - j];
       };
-      if (compact && fitsCompactForm(job, primes)) {
-        plaintexts.push_back(Plaintext::allocate(Plaintext::Form::kCompact, primes, period));
-        uint32_t* const words = plaintexts.back().words.data();
-        for (size_t j = 0; j <= period; j++) words[j] = uint32_t(coefficient(j));
-      } else {
-        plaintexts.push_back(transform(Plaintext::Form::kMirroredRows, period, coefficient, primes));
-      }
+      plaintexts.push_back(compact && fitsCompactForm(job, primes)
+                               ? pack(job, primes)
+                               : transform(Plaintext::Form::kMirroredRows, period, coefficient, primes));
     }
   }
   return plaintexts;

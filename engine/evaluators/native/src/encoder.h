@@ -10,11 +10,11 @@ class Encoder {
   explicit Encoder(Context& context);
 
   /**
-   * `values` has one period of each plaintext in turn. A period is a power of two, and repeats to fill the slots. If
-   * `compact`, those that gain by it take the compact form.
+   * `values` has one period of each plaintext in turn. A period is a power of two, and repeats to fill the
+   * slots. If `compact`, those that gain by it take the compact form.
    */
-  std::vector<Plaintext> encode(std::span<const double> values, std::span<const uint32_t> periods, double scale,
-                                size_t primes, bool compact);
+  std::vector<Plaintext> encode(std::span<const double> values, std::span<const uint32_t> periods,
+                                double scale, size_t primes, bool compact);
   /** Takes one for each degree of the ring. */
   Plaintext encodeCoefficients(std::span<const int64_t> coefficients, size_t primes);
 
@@ -22,6 +22,8 @@ class Encoder {
   struct Complex {
     double real, imaginary;
 
+    Complex operator+(Complex other) const { return {real + other.real, imaginary + other.imaginary}; }
+    Complex operator-(Complex other) const { return {real - other.real, imaginary - other.imaginary}; }
     Complex operator*(Complex other) const {
       return {real * other.real - imaginary * other.imaginary,
               real * other.imaginary + imaginary * other.real};
@@ -36,10 +38,14 @@ class Encoder {
     bool isInRange;
     /** No coefficient is larger in size. */
     uint64_t largest;
+    /** How many do not fit in 24 bits. */
+    size_t wideCount;
   };
 
+  void inverseFft(std::span<Complex> work) const;
   void interpolate(Interpolation& job, double scale, std::span<Complex> work) const;
   bool fitsCompactForm(const Interpolation& job, size_t primes) const;
+  static Plaintext pack(const Interpolation& job, size_t primes);
   /** Of the polynomial in X^(degree / 2 period) whose coefficient j is `coefficient(j)`. */
   template <class Coefficient>
   Plaintext transform(Plaintext::Form form, size_t period, const Coefficient& coefficient, size_t primes);

@@ -21,8 +21,8 @@ struct Ciphertext {
 };
 
 /**
- * Slots of period p are a polynomial with 2p coefficients c, and a row of 2p runs of equal residues. Where the slots
- * are real, c[2p − j] = −c[j] and the row reads the same backwards.
+ * Slots of period p are a polynomial with 2p coefficients c, and a row of 2p runs of equal residues. Where
+ * the slots are real, c[2p − j] = −c[j] and the row reads the same backwards.
  */
 struct Plaintext {
   enum class Form {
@@ -30,35 +30,30 @@ struct Plaintext {
     kRows,
     /** The first half of each of those rows. */
     kMirroredRows,
-    /** The signed coefficients c[0] to c[p], the last of them 0. They are transformed at each use. */
+    /** The words of a `CompactPlain`, and then its wide coefficients. It is transformed at each use. */
     kCompact,
   };
 
-  Form form;
-  size_t primes, period;
-  Buffer words;
+  Plaintext(Form chosen, size_t primeCount, size_t slots, size_t words)
+      : form(chosen), primes(primeCount), period(slots), wordCount(words), memory(words) {}
 
-  static Plaintext allocate(Form form, size_t primes, size_t period) {
-    return {form, primes, period, Buffer(wordCount(form, primes, period))};
-  }
-
-  static size_t wordCount(Form form, size_t primes, size_t period) {
-    return form == Form::kCompact ? period + 1 : primes * period * (form == Form::kRows ? 2 : 1);
-  }
-
-  size_t bytes() const { return wordCount(form, primes, period) * sizeof(uint32_t); }
   /** Of either form that has rows. */
-  uint32_t* storedRow(size_t prime) const { return words.data() + wordCount(form, prime, period); }
+  uint32_t* storedRow(size_t prime) const { return memory.data() + prime * (wordCount / primes); }
 
-  /** A compact one is transformed into `scratch`, which has room for half a row. */
+  /** A compact one is transformed into `scratch`, which is one of the context's scratch rows. */
   PlainRow row(const Context& context, size_t prime, uint32_t* scratch) const {
     if (form != Form::kCompact) {
       const size_t run = context.ring.degree() / (2 * period);
       return {storedRow(prime), unsigned(std::countr_zero(run)), form == Form::kMirroredRows};
     }
-    context.kernels.forwardReal(context.ring.prime(prime), words.data(), period, scratch);
+    const std::span<const uint32_t> wide = std::span(memory.data(), wordCount).subspan(period / 4 * 3);
+    context.kernels.forwardCompact(context.ring.prime(prime), {memory.data(), period, wide}, scratch);
     return {scratch, 0, true};
   }
+
+  Form form;
+  size_t primes, period, wordCount;
+  Buffer memory;
 };
 
 }  // namespace veil

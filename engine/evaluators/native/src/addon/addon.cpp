@@ -125,7 +125,7 @@ napi_value writeCiphertext(const Call& call) {
 
 napi_value plaintextBytes(const Call& call) {
   const Method m(call);
-  return m.result(double(m.plaintext(0).bytes()));
+  return m.result(double(m.plaintext(0).wordCount * sizeof(uint32_t)));
 }
 
 napi_value trim(const Call& call) {
@@ -148,7 +148,11 @@ napi_property_descriptor making(const char* name, Make) {
 napi_value defineEvaluator(napi_env env) {
   using M = const Method&;
   const napi_property_descriptor methods[] = {
-      making("encode", [](M m) { return m.evaluator.encoder.encode(m.numbers(0), m.words(1), m.number(2), m.count(3), m.count(4) != 0); }),
+      making("encode",
+             [](M m) {
+               return m.evaluator.encoder.encode(m.numbers(0), m.words(1), m.number(2), m.count(3),
+                                                 m.count(4) != 0);
+             }),
       making("encodeCoefficients",
              [](M m) { return m.evaluator.encoder.encodeCoefficients(m.integers(0), m.count(1)); }),
       making("add", [](M m) { return add(m.context, m.ciphertext(0), m.ciphertext(1)); }),
@@ -165,9 +169,7 @@ napi_value defineEvaluator(napi_env env) {
       making("rescale", [](M m) { return rescale(m.context, m.ciphertext(0)); }),
       making("dropTo", [](M m) { return dropTo(m.ciphertext(0), m.count(1)); }),
       making("importFresh",
-             [](M m) {
-               return importFresh(m.context, m.bytes(0), {m.count(1), m.count(2), m.count(3)});
-             }),
+             [](M m) { return importFresh(m.context, m.bytes(0), {m.count(1), m.count(2), m.count(3)}); }),
       making("importCiphertext", [](M m) { return importCiphertext(m.context, m.bytes(0), m.count(1)); }),
       making("emptyRelinearizationKey", [](M m) { return Key(m.context, m.count(0), m.count(1)); }),
       making("emptyRotationKey", [](M m) { return Key(m.context, m.count(0), m.count(1), m.integer(2)); }),

@@ -52,6 +52,19 @@ struct PlainRow {
   bool mirrored;
 };
 
+/**
+ * The signed coefficients c[0] to c[period − 1] of real slots, each under q in size. The period is at least
+ * four vectors. Nearly all of a model's fit in 24 bits, so four share three words: word j has c[j] in its
+ * upper 24 bits, and byte k of a coefficient of the last quarter is the low byte of the word at the same
+ * place in quarter k.
+ */
+struct CompactPlain {
+  const uint32_t* words;
+  size_t period;
+  /** For each coefficient that does not fit: its index, and then its value. */
+  std::span<const uint32_t> wide;
+};
+
 struct PlainTerm {
   const uint32_t* ciphertext[2];
   PlainRow plaintext;
@@ -112,11 +125,9 @@ struct Kernels {
 
   /** Coefficients under 4q to SEAL's bit-reversed NTT form. */
   void (*forward)(const Prime&, const uint32_t* in, uint32_t* out);
-  /**
-   * The first half of the NTT form of real slots with this period, of at least a vector. It takes the
-   * period + 1 signed coefficients of `Plaintext`'s compact form, each under q in size.
+  /** The first half of a plaintext's NTT form. The second half of `out`, and a vector past it, are scratch.
    */
-  void (*forwardReal)(const Prime&, const uint32_t* coefficients, size_t period, uint32_t* out);
+  void (*forwardCompact)(const Prime&, const CompactPlain&, uint32_t* out);
   /**
    * From NTT form, under 2q, to coefficient · degree · factor + addend, in an order that only a `Conversion`
    * reads.

@@ -227,9 +227,29 @@ void forward(const Prime& prime, const uint32_t* in, uint32_t* out) {
   forwardNode(prime, Node::root(prime), in, out, out);
 }
 
-void forwardReal(const Prime& prime, const uint32_t* coefficients, size_t period, uint32_t* out) {
+VEIL_INLINE Vector signed24(Vector low) { return (low ^ 0x800000u) - 0x800000u; }
+
+/** Writes c[0] to c[period], the last of which is 0. */
+VEIL_INLINE void unpackCoefficients(const CompactPlain& plain, uint32_t* out) {
+  const size_t quarter = plain.period / 4;
+  for (size_t j = 0; j < quarter; j += kLanes) {
+    Vector last{};
+    VEIL_UNROLL for (size_t k = 0; k < 3; k++) {
+      const Vector word = load(plain.words + k * quarter + j);
+      store(out + k * quarter + j, signed24(word >> 8));
+      last |= (word & 0xffu) << uint32_t(8 * k);
+    }
+    store(out + 3 * quarter + j, signed24(last));
+  }
+  for (size_t i = 0; i < plain.wide.size(); i += 2) out[plain.wide[i]] = plain.wide[i + 1];
+  out[plain.period] = 0;
+}
+
+void forwardCompact(const Prime& prime, const CompactPlain& plain, uint32_t* out) {
   const Modulus modulus(prime);
-  const size_t half = prime.degree / 2, run = half / period;
+  const size_t period = plain.period, half = prime.degree / 2, run = half / period;
+  uint32_t* const coefficients = out + half;
+  unpackCoefficients(plain, coefficients);
   // The root's butterfly gives c[j] + w · c[j + period], and c[j + period] is −c[period − j].
   const Factors twiddle = broadcast(prime.forward.nodes[1]);
   uint32_t* const dense = out + half - period;

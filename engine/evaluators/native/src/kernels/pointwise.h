@@ -13,7 +13,8 @@ VEIL_INLINE Vector loadPlain(PlainRow row, size_t position) {
   return row.runBits == 0 ? residues : pick(residues, laneNumbers() >> row.runBits);
 }
 
-/** A vector of a row's first half, and the one that is as far from its end. A mirrored row is read once for both. */
+/** A vector of a row's first half, and the one that is as far from its end. A mirrored row is read once for
+ * both. */
 struct VectorPair {
   size_t at[2];
 
@@ -78,7 +79,8 @@ void multiplyPlainSum(const Prime& prime, std::span<const PlainTerm> terms, bool
       VEIL_UNROLL for (size_t p = 0; p < 2; p++) {
         if (startsLine) prefetch(ciphertext[p] + pair.at[0] + kStreamLead);
         if (startsLine) prefetch(ciphertext[p] + pair.at[1] - kStreamLead);
-        VEIL_UNROLL for (size_t i = 0; i < 2; i++) sums[i][p].add(load(ciphertext[p] + pair.at[i]), weights[i]);
+        VEIL_UNROLL for (size_t i = 0; i < 2; i++) sums[i][p].add(load(ciphertext[p] + pair.at[i]),
+                                                                  weights[i]);
       }
       if (++count % kTermsPerFold != 0 && count != terms.size()) continue;
       VEIL_UNROLL for (size_t i = 0; i < 4; i++) sums[i / 2][i % 2].fold(reduce.divide.modulus);

@@ -11,7 +11,7 @@ constexpr Kernels table(std::string_view name) {
       .name = name,
       .lanes = kLanes,
       .forward = forward,
-      .forwardReal = forwardReal,
+      .forwardCompact = forwardCompact,
       .toCoefficients = toCoefficients,
       .divide = divide,
       .add = add,

@@ -1,0 +1,65 @@
+// Noise that a server adds to a result, to cover what its slots would tell a client beyond the answer: the circuit's
+// small errors, which depend on the weights and on inner values. None of it changes what the client's checks accept.
+
+import type { PhoenixDescription } from '../../common/models/description.js'
+import { scoreStep } from '../../common/models/verdict.js'
+import { type RandomSource, uniforms } from '../math/random.js'
+import { usedSlots } from '../program/program.js'
+
+/**
+ * A verdict's slots are lowered by up to this, and never raised, so rounding cannot gain a vote or a certificate. The
+ * planner keeps a slot that should be 0 within 0.25 of it, and a count within 0.3, so both still round as they did.
+ */
+export const VERDICT_NOISE = 0.2
+/** Beside scores, the other slots move by up to this many of the steps to which a score is rounded. */
+const PADDING_NOISE_STEPS = 1000
+/** Those slots may hold copies of the scores, which the client checks against the limit too. */
+const PADDING_SHARE_OF_LIMIT = 2 ** -8
+
+/** The imaginary parts get coefficients of up to this many times the scale, which leaves decoding its precision. */
+const IMAGINARY_NOISE_SCALES = 2 ** 12
+/** They also stay well inside the modulus, so that the result's own coefficients do not wrap. */
+const IMAGINARY_SHARE_OF_MODULUS = 2 ** -6
+
+function resultModulus({ encryption, result }: PhoenixDescription): number {
+  return encryption.primes.slice(0, result.primes).reduce((product, prime) => product * prime)
+}
+
+/** One period of what is added to the real parts of the result's ciphertext number `part`. */
+export function realNoise(description: PhoenixDescription, part: number, random: RandomSource): Float64Array {
+  const { certificate, encryption, result, upload } = description
+  const slots = usedSlots(encryption)
+  const noise = uniforms(random, result.period ?? slots)
+  const { limit = resultModulus(description) / result.scale } = result
+  const size = Math.min(PADDING_NOISE_STEPS * scoreStep(description), PADDING_SHARE_OF_LIMIT * limit)
+  const [lowest, width] = certificate ? [-VERDICT_NOISE, VERDICT_NOISE] : [-size, 2 * size]
+  for (let slot = 0; slot < noise.length; slot++) noise[slot] = lowest + width * noise[slot]
+  if (certificate) return noise
+  for (const answer of result.slots) {
+    const start = answer * upload.rows - part * slots
+    if (start >= 0 && start < slots) noise.fill(0, start % noise.length, (start % noise.length) + upload.rows)
+  }
+  return noise
+}
+
+/** The coefficients of a random polynomial with c[0] = 0 and c[N − j] = c[j], whose slots have no real part at all. */
+export function imaginaryNoise(description: PhoenixDescription, random: RandomSource): BigInt64Array {
+  const { ringDegree } = description.encryption
+  const { scale, period = ringDegree / 2 } = description.result
+  const most = Math.min(
+    IMAGINARY_NOISE_SCALES * scale,
+    IMAGINARY_SHARE_OF_MODULUS * resultModulus(description),
+    2 ** 62,
+  )
+  const shift = BigInt(Math.floor(63 - Math.log2(most)) + 1)
+  const words = new BigInt64Array(random(2 * period).buffer)
+  const coefficients = new BigInt64Array(ringDegree)
+  // Of a result that repeats, only these coefficients are sent.
+  const gap = ringDegree / (2 * period)
+  for (let j = 1; j <= period; j++) {
+    const coefficient = words[j - 1] >> shift
+    coefficients[j * gap] = coefficient
+    coefficients[ringDegree - j * gap] = coefficient
+  }
+  return coefficients
+}
