@@ -1,3 +1,4 @@
+import { assertUsable } from '../common/models/consistency.js'
 import { columnOf, encodedWidth, hasCategories } from '../common/models/columns.js'
 import {
   type CertificateSettings,
@@ -138,6 +139,8 @@ async function calibrateAndPlan(
     parseDescription(description)
     validateProgram(program, description)
   }
+
+  if (planning.servable) for (const { description } of planning.model.plans) assertUsable(description, 'INTERNAL')
 
   const { noise } = options.certificate ?? {}
   const asked = noise?.guarantee === 'fairness' ? noise.sigma : []

@@ -1,7 +1,8 @@
 // From settled precision to a plan: the ring, the baby steps and the keys, and the description that tells of them.
 
+import { formatNeededBy } from '../../common/models/format.js'
 import type { KeySpec } from '../../common/ckks/keys.js'
-import { MAX_REFRESHES } from '../../common/models/description.js'
+import { MAX_REFRESHES, type PhoenixDescription } from '../../common/models/description.js'
 import { leastBy, sum } from '../../engine/math/vectors.js'
 import type { Plan } from '../../engine/model/model.js'
 import { refreshRounds, resultsOf, usedSlots } from '../../engine/program/program.js'
@@ -144,10 +145,7 @@ export function assemblePlan(
   const slots = certificate
     ? classSlots(classCount(network))
     : Array.from({ length: network.width }, (_, slot) => slot)
-  return {
-    program,
-    ...(smoothing && { range: smoothing.comparison.range }),
-    description: {
+  const description: PhoenixDescription = {
       formatVersion: 2,
       scheme: 'phoenix',
       version: '',
@@ -168,7 +166,11 @@ export function assemblePlan(
         ...(limit && { limit }),
       },
       ...(certificate && { certificate }),
-    },
+    }
+  return {
+    program,
+    ...(smoothing && { range: smoothing.comparison.range }),
+    description: { ...description, formatVersion: formatNeededBy(description) },
   }
 }
 
