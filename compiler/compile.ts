@@ -1,5 +1,5 @@
-import { assertUsable } from '../common/models/consistency.js'
 import { columnOf, encodedWidth, hasCategories } from '../common/models/columns.js'
+import { assertUsable } from '../common/models/consistency.js'
 import {
   type CertificateSettings,
   type Column,
@@ -140,7 +140,8 @@ async function calibrateAndPlan(
     validateProgram(program, description)
   }
 
-  if (planning.servable) for (const { description } of planning.model.plans) assertUsable(description, 'INTERNAL')
+  if (planning.servable)
+    for (const { description } of planning.model.plans) assertUsable(description, 'INTERNAL')
 
   const { noise } = options.certificate ?? {}
   const asked = noise?.guarantee === 'fairness' ? noise.sigma : []

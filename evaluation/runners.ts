@@ -79,7 +79,7 @@ export async function runnerOn(evaluator: EvaluatorName, plan: Plan): Promise<Ru
       const answers: Uint8Array[] = []
       for (let step = prediction.next(); ; ) {
         const { done, value } = step
-        if (done) return cipher.decrypt(value, result.primes, result.scale, result.period)
+        if (done) return cipher.decrypt(value, result.primes, result.scale, result.period, result.ciphertexts)
         if (value.kind === 'send') answers.push(cipher.refresh(value.bytes, shapes[value.index]))
         step = prediction.next(value.kind === 'receive' ? answers.shift() : undefined)
       }

@@ -2,7 +2,7 @@
 
 import type { CertificateSettings, PlanName } from '../common/models/description.js'
 import type { Certified } from '../common/models/verdict.js'
-import { certifiedRadius, probabilityAtLeast } from '../common/statistics.js'
+import { certifiedRadius, probabilityFor } from '../common/statistics.js'
 import type { ExactVote } from '../compiler/graph/exact.js'
 
 /** What `veil evaluate --json` prints. Shares run from 0 to 1. */
@@ -137,11 +137,11 @@ export class VerdictTally {
   }
 
   details(): Details {
-    const { noise, samples, alpha, votesNeeded } = this.settings
+    const { noise, samples, votesNeeded } = this.settings
     const accuracyByRadius: { radius: number; accuracy: number }[] = []
     for (let votes = samples, right = 0; votes >= votesNeeded; votes--) {
       right += this.rightVotes[votes]
-      const radius = certifiedRadius(noise, probabilityAtLeast(votes, samples, alpha))
+      const radius = certifiedRadius(noise, probabilityFor(this.settings, votes))
       accuracyByRadius.push({ radius, accuracy: right / this.counts.inputs })
     }
     return {

@@ -1,4 +1,4 @@
-// Sums and products over a window of slots, by doubling. Values go in and come out at a product's scale.
+// Sums and products over a run of slots, by doubling. Values go in and come out at a product's scale.
 
 import type { Constant } from '../../engine/program/program.js'
 import type { Assembler, Value } from './assembler.js'
@@ -13,7 +13,7 @@ export function rotateAndSum(math: Assembler, value: Value, count: number, step:
 
 /**
  * Slot t becomes the product of `count` slots from t, for ⌈log₂ count⌉ levels. A selector multiplies the shortest run,
- * so it costs a level only when `count` is a power of two. It is read `selectorOffset(count)` slots into the window.
+ * so it costs a level only when `count` is a power of two. It is read `selectorOffset(count)` slots after t.
  */
 export function rotateAndMultiply(math: Assembler, value: Value, count: number, selector?: Constant): Value {
   const multiply: Combine = (left, right) => math.multiply(math.rescale(left), math.rescale(right))
@@ -31,7 +31,7 @@ function runWidths(count: number): number[] {
   return [...count.toString(2)].reverse().flatMap((bit, power) => (bit === '1' ? [2 ** power] : []))
 }
 
-/** The window of each of those widths. */
+/** The sum or product over a run of each of those widths. */
 function doubledRuns(math: Assembler, value: Value, count: number, step: number, combine: Combine): Value[] {
   let run = value
   let width = 1

@@ -18,10 +18,10 @@ const STAGE_DEGREE = 13
 const TOLERANCE = 5e-5
 /** A split's range is exact over the input's, so this is only for smoothing's noise to reach further than it did. */
 const MARGIN = 1.1
-/** A rescale's noise, times the room that a comparison leaves for it. */
+/** The lead that a vote needs for each unit of slope at a threshold: a rescale's noise, times the comparison's safety factor. */
 const LEAD_FOR_NOISE = 3e-4
 
-/** As shares of the resolution, the least first. */
+/** The moves of a threshold that are tried, as shares of the resolution. */
 const SHIFTS = [0.25, -0.25, 0.5, -0.5, 0.75, -0.75]
 
 const signs = new Map<number, Sign>()

@@ -1,8 +1,8 @@
-// From settled precision to a plan: the ring, the baby steps and the keys, and the description that tells of them.
+// From a chosen precision to a plan: the ring, the baby steps and the keys, and the description that tells of them.
 
-import { formatNeededBy } from '../../common/models/format.js'
 import type { KeySpec } from '../../common/ckks/keys.js'
 import { MAX_REFRESHES, type PhoenixDescription } from '../../common/models/description.js'
+import { formatNeededBy } from '../../common/models/format.js'
 import { leastBy, sum } from '../../engine/math/vectors.js'
 import type { Plan } from '../../engine/model/model.js'
 import { refreshRounds, resultsOf, usedSlots } from '../../engine/program/program.js'
@@ -48,7 +48,7 @@ export function primesWith(spec: ModelSpec, profile: Profile, comparison: Compar
   return highestLevel(placeLevels(graphOf(spec, comparison), resultPrimes(spec), most))
 }
 
-/** The plan's parameters with those precision, unless the network is too wide or too deep for them. */
+/** The passes' settings in the smallest ring that serves, unless the network is too wide or too deep for them. */
 export function baseConfig(spec: ModelSpec, profile: Profile, precision: Precision): PassConfig {
   const [slots, limit] = [slotsNeeded(spec, profile), spec.rowSlots ?? usedSlots(profile.trial.parameters)]
   if (slots > limit) {
@@ -146,27 +146,27 @@ export function assemblePlan(
     ? classSlots(classCount(network))
     : Array.from({ length: network.width }, (_, slot) => slot)
   const description: PhoenixDescription = {
-      formatVersion: 2,
-      scheme: 'phoenix',
-      version: '',
-      ...about,
-      plan: name,
-      plans: [name],
-      encryption: { ...parameters, primes: [...parameters.primes], keys },
-      upload: { primes: instructions[0].primes, period: uploadPeriod, rows, ciphertexts },
-      refreshes: refreshRounds(instructions),
-      packing,
-      result: {
-        version: 1,
-        primes,
-        scale,
-        slots,
-        ...(program.results && { ciphertexts: program.results.length }),
-        ...(isCut && { period: period * rows }),
-        ...(limit && { limit }),
-      },
-      ...(certificate && { certificate }),
-    }
+    formatVersion: 2,
+    scheme: 'phoenix',
+    version: '',
+    ...about,
+    plan: name,
+    plans: [name],
+    encryption: { ...parameters, primes: [...parameters.primes], keys },
+    upload: { primes: instructions[0].primes, period: uploadPeriod, rows, ciphertexts },
+    refreshes: refreshRounds(instructions),
+    packing,
+    result: {
+      version: 1,
+      primes,
+      scale,
+      slots,
+      ...(program.results && { ciphertexts: program.results.length }),
+      ...(isCut && { period: period * rows }),
+      ...(limit && { limit }),
+    },
+    ...(certificate && { certificate }),
+  }
   return {
     program,
     ...(smoothing && { range: smoothing.comparison.range }),

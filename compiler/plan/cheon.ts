@@ -2,7 +2,7 @@
 // it is right only while the logits stay in their range and the top two differ by a gap.
 
 import type { CertificateSettings } from '../../common/models/description.js'
-import { probabilityAtLeast, votesNeeded } from '../../common/statistics.js'
+import { probabilityAtLeast, votesNeededFor } from '../../common/statistics.js'
 import type { Graph } from '../graph/graph.js'
 import { classCount } from '../graph/network.js'
 import { evaluateComposite, seriesOfPowers } from '../math/chebyshev.js'
@@ -59,7 +59,7 @@ export function withViolationCharged(
   const trials = calibration.drawnLeads.length + 1
   const kept = calibration.drawnLeads.filter((lead) => lead >= gap).length
   const violation = 1 - probabilityAtLeast(kept, trials, alpha / 2)
-  const needed = tau + violation < 1 ? votesNeeded(samples, tau + violation, alpha / 2) : samples + 1
+  const needed = votesNeededFor({ ...certificate, violation })
   demand(
     needed <= samples,
     `Under --argmax cheon up to ${percent(violation)} of samples may vote wrongly, and then ${samples} samples cannot ` +

@@ -21,10 +21,10 @@ const DEGREES = [
 const COUNT_ERROR = 0.3
 /** A losing mask times a loser's 1 − k must round to 0. */
 const MASK_ERROR = 0.25
-/** Noise has long tails, so the worst that was measured is multiplied by these. */
+/** Noise has long tails, so the worst that was measured is multiplied by these, at a tie and in a mask. */
 const TIE_SAFETY = 1.5
 const MASK_SAFETY = 4
-/** The worst of some 10⁵ slots. */
+/** The worst noise among some 10⁵ slots, in standard deviations. */
 const WORST_IN_DEVIATIONS = 4.5
 /** The worst noise, as a share of the range, whose imaginary part the shallowest comparison still damps. */
 const BEARABLE_NOISE = 3e-4

@@ -1,4 +1,4 @@
-// The precision that follow from a spec and a ring, with no search.
+// The passes' settings that follow from a model and a ring, with no search.
 
 import { type CkksParameters, slotCount } from '../../common/ckks/parameters.js'
 import { encodedBounds } from '../../common/models/columns.js'
@@ -71,7 +71,7 @@ export function graphOf(spec: ModelSpec, comparison: Comparison | undefined): Gr
   return spec.certificate && comparison ? certify(graph, spec.certificate, comparison) : graph
 }
 
-/** What every comparison of this spec shares, whichever its sign. Its one stage is a stand-in. */
+/** A comparison with the right range and preselection, and the identity in place of a sign. */
 export function placeholderComparison(
   spec: ModelSpec,
   range = spec.calibration.spread * rangeMargin(spec.calibration),
@@ -89,7 +89,7 @@ export function slotsNeeded(spec: ModelSpec, profile: Profile): number {
   return familyFor(spec, profile).slotsNeeded(spec, graph, usedSlots(profile.trial.parameters))
 }
 
-/** A verdict is one small number among zeros, so its coefficients are tiny. Scores repeat, as rows do. */
+/** A verdict is one small number among zeros, so its coefficients fit one prime. Scores and bulk rows fill the slots. */
 export function resultPrimes({ certificate, rowSlots }: ModelSpec): number {
   return certificate && !rowSlots && certificate.samples <= MOST_VOTES_IN_ONE_PRIME ? 1 : 2
 }
@@ -103,7 +103,7 @@ export function scoreLimit(spec: ModelSpec): number | undefined {
   return 2 ** Math.ceil(Math.log2(SCORE_HEADROOM * rangeMargin(spec.calibration) * largestScore(spec)))
 }
 
-/** The power of ten that makes the largest score at least 1, so that small ones keep their digits, or a value small enough. */
+/** A power of ten that scales small scores up, so that they keep their digits, and a regression's large values down. */
 function scoreGain(spec: ModelSpec): number {
   const size = largestScore(spec)
   if (isRegression(spec.about) && size > LARGEST_VALUE)

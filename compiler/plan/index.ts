@@ -68,7 +68,7 @@ function misfitOf({ name }: Profile, { message }: Infeasible): Planning['misfits
   return { plan: name, reason: `The network is ${message}.` }
 }
 
-/** A `light` plan that never refreshes has one round already. It serves for both unless a smaller ring would. */
+/** A `light` plan with no refresh serves as `one-round` too, unless `one-round` has found a smaller ring. */
 function sharedWithLight(own: Planned, first: Planned | undefined): Planned | undefined {
   const [description, light] = [own.plan.description, first?.plan.description]
   const isShared =

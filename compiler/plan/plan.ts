@@ -44,13 +44,13 @@ export interface Planned extends AssembledPlan {
   readonly bulk?: Planned
 }
 
-/** With the least comparison, so that no slow work is spent on what cannot fit. */
+/** Throws `Infeasible` if even the cheapest comparison would not fit, before any slow search. */
 export function assertFits(spec: ModelSpec, profile: Profile): void {
   const comparison = spec.certificate && placeholderComparison(spec)
   lowerWithinLimits(spec, baseConfig(spec, profile, { inputScale: 1, comparison }))
 }
 
-/** For the corners of the input range, unless that would cost too many certificates. A tree's corners cost none. */
+/** Plans for the corners of a table's input range too, unless that would cost too many certificates. */
 export function widestPlan(spec: ModelSpec, profile: Profile): Planned {
   const whole = spec.certificate?.argmax !== 'cheon' && toCorners(spec)
   if (whole && hasSteps(spec)) return { ...planFor(whole, profile), coversCorners: true }

@@ -55,7 +55,7 @@ export function toCorners(spec: ModelSpec): ModelSpec | undefined {
   return { ...spec, calibration: { ...spec.calibration, ...widened } }
 }
 
-/** A spec that is true only to a network's shape, and has the least depth: for refusing before any data is read. */
+/** A stand-in with the network's shapes and the lowest degrees. If it does not fit, nothing will, whatever the data. */
 export function sketchOf(original: Graph, certificate: CertificateSettings | undefined): ModelSpec {
   const standIn: Elementwise = { kind: 'chebyshev', series: [0, 1, 1, 0, 1, 0, 1] }
   const inexact = [...activationsOf(original, 'formula'), ...activationsOf(original, 'step')]

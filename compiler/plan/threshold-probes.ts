@@ -16,7 +16,7 @@ const STEEPEST_INPUTS = 12
 const SAMPLING = { leastSamples: 8, tail: 2 }
 /** Of a split's range: far less than the finest step resolves. */
 const NUDGE = 1e-6
-/** One finds the threshold of a split that is affine in the input, as nearly all are. */
+/** One guess finds the threshold of a split that is affine in the input, as nearly all are. */
 const MOST_GUESSES = 24
 
 /** A row with one column at some value. */
@@ -37,7 +37,7 @@ export function hasSteps({ original }: ModelSpec): boolean {
 /** Every plan of a network has the same. */
 const steepestByNetwork = new WeakMap<Graph, Float32Array[]>()
 
-/** They have no noise, which would take them off their thresholds. */
+/** The inputs on which to measure a tree's noise. They get no smoothing noise, which would take them off their thresholds. */
 export function thresholdProbes(spec: ModelSpec): Probes {
   const inputs = steepestByNetwork.get(spec.network) ?? steepestInputs(spec)
   steepestByNetwork.set(spec.network, inputs)
