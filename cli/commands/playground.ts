@@ -38,7 +38,8 @@ async function playground({ port, dataDir, ...flags }: PlaygroundFlags): Promise
   if (flags.server) return servePage({ ...flags, server: flags.server }, ports, false)
   const server = await spawnExampleServer(dataDir)
   try {
-    await servePage({ server: server.address, retrySeconds: flags.retrySeconds }, ports, true)
+    const { retrySeconds, maxAlpha, minRadius } = flags
+    await servePage({ server: server.address, retrySeconds, maxAlpha, minRadius }, ports, true)
   } finally {
     await server.stop()
   }
@@ -61,6 +62,8 @@ async function servePage(flags: ClientFlags, ports: number[], isOwnServer: boole
       },
       keyDir: isOwnServer ? undefined : `veil-keys ${flags.server}`,
       retrySeconds: flags.retrySeconds ?? RETRY_SECONDS,
+      maxAlpha: flags.maxAlpha,
+      minRadius: flags.minRadius,
     })
     // Other users of this machine can reach the port too, and must not call under the caller's credentials.
     const pass = flags.token || flags.tlsCert ? randomUUID() : undefined

@@ -5,4 +5,6 @@ export interface Settings {
   /** The page's address is the same whatever it relays to, so each `--server` gets a key database of its own. */
   readonly keyDir?: string
   readonly retrySeconds: number
+  readonly maxAlpha?: number
+  readonly minRadius?: number
 }

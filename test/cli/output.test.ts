@@ -161,15 +161,15 @@ test('a mistyped path is refused before a server or a model is needed', async ()
 })
 
 // These rows have a cell too many, so they are reported without a call.
-const MALFORMED = HEADER + 'a,1,1,1,1,1\n'.repeat(100_000)
+const MALFORMED = HEADER + `${'a'.repeat(50_000)},1,1,1,1,1\n`.repeat(40)
 
-test('input is read no faster than standard output is', async () => {
-  const child = start(['-', '--model', 'scores', '--json'])
-  child.stdin.on('error', () => {}).end(MALFORMED)
+test('a run goes no faster than its standard output is read', async () => {
+  const child = start([earlier('malformed.csv', MALFORMED), '--model', 'scores', '--json', '--keep', 'id'])
+  const summary = once(child.stderr, 'data').then(String)
   await once(child.stdout, 'readable')
-  const allRead = once(child.stdin, 'finish').then(() => true)
-  expect(await Promise.race([allRead, setTimeout(3000, false)])).toBe(false)
-  child.kill('SIGKILL')
+  expect(await Promise.race([summary, setTimeout(1500, 'waiting')])).toBe('waiting')
+  child.stdout.resume()
+  expect(await summary).toBe('0 answered, 40 failed.\n')
 })
 
 test('a failed write to standard output is named', async () => {

@@ -64,8 +64,8 @@ export class Comparison {
   private readonly csps: Record<Binding, undefined | (() => Promise<CspsModel>)>
   private onKeyProgress?: (progress: Progress) => void
 
-  constructor(address: string, { models, keyDir, retrySeconds }: Settings, token?: string) {
-    const connecting = connect(address, { token, keyDir, retrySeconds, onSend: this.tap.onSend })
+  constructor(address: string, { models, ...options }: Settings, token?: string) {
+    const connecting = connect(address, { ...options, token, onSend: this.tap.onSend })
     const onProgress = (progress: Progress) => this.onKeyProgress?.(progress)
     this.phoenix = early(async () => (await connecting).phoenix(models.phoenix, { onProgress }))
     const { unit } = models
