@@ -23,7 +23,9 @@ import { packagePath } from '../../../common/paths.js'
 import { certifiedRadius } from '../../../common/statistics.js'
 import { decodeFrame } from '../../../common/web/frames.js'
 import { importOnnx } from '../../../compiler/import/import.js'
-import { loadCompiledModel } from '../../../compiler/store/load.js'
+import { readFormat1 } from '../../../compiler/store/format-1.js'
+import { arrayReviver, packArrays } from '../../../engine/model/arrays.js'
+import { ModelFolder } from '../../../engine/model/folder.js'
 import { programSchema } from '../../../engine/program/program.js'
 import { validateProgram } from '../../../engine/program/validate.js'
 import { readHead } from '../../../sdk/csps/head.js'
@@ -129,7 +131,9 @@ const usable = (description) => {
 const modelFolder = newFolder()
 cpSync(packagePath('test/compatibility/samples/0.1.0/models/scores'), modelFolder, { recursive: true })
 const [light] = digitModel.plans
-const { arrays, ...lightProgram } = light.program
+const storedProgram = packArrays(light.program)
+const reviveArrays = arrayReviver(storedProgram.arrays)
+const format1 = JSON.parse(readFileSync(join(modelFolder, 'model.json'), 'utf8'))
 const planFile = join(modelFolder, 'plan.json')
 const onnxFile = join(newFolder(), 'model.onnx')
 
@@ -204,22 +208,31 @@ export const PARSERS = [
     refuses: (error) => error instanceof SyntaxError,
   },
   {
-    name: 'plan.json and weights',
+    name: "format 1's plan.json",
     count: 3000,
     make: jsonLike(JSON.parse(readFileSync(planFile, 'utf8'))),
-    parse: (bytes) => replaceFile(planFile, bytes) && loadCompiledModel(modelFolder),
+    parse: (bytes) => replaceFile(planFile, bytes) && readFormat1(new ModelFolder(modelFolder), format1),
+    // `veil migrate` gives the message of either.
+    refuses: (error) => [Error, SyntaxError].includes(error.constructor),
   },
   {
     // Behind the model's digest, which would refuse every one of them first.
     name: 'stored programs',
     count: 5000,
-    make: jsonLike(lightProgram),
+    make: jsonLike(JSON.parse(storedProgram.json)),
     parse(bytes) {
-      const { data } = programSchema.safeParse(JSON.parse(bytes))
-      if (data) validateProgram({ ...data, arrays }, light.description)
+      let stored
+      try {
+        stored = JSON.parse(bytes, reviveArrays)
+      } catch {
+        // As the loader does, for a span outside the arrays too.
+        return false
+      }
+      const { data } = programSchema.safeParse(stored)
+      if (data) validateProgram(data, light.description)
       return data
     },
-    refuses: (error) => [Error, SyntaxError].includes(error.constructor),
+    refuses: (error) => error.constructor === Error,
   },
   {
     name: 'lists of keys from a client',
@@ -261,8 +274,9 @@ export const PARSERS = [
       secretDigest: id,
     }),
     async parse(bytes) {
-      const vault = { get: async () => bytes, delete: async () => {} }
-      return (await new SavedKeys(vault).find({ name: layout, format: 1 })).length > 0
+      const name = `${layout}.json`
+      const vault = { list: async () => [name], get: async (entry) => (entry === name ? bytes : undefined) }
+      return (await new SavedKeys(vault).list()).length > 0
     },
   },
   {
