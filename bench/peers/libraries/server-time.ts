@@ -1,5 +1,5 @@
 // All that a server's worker does for a verdict: the computation, and also reading and writing ciphertexts, and
-// masking refreshes. The clock stops while the client works, and so for what a server gets ready in that wait.
+// masking refreshes. The clock stops while the client works.
 
 import { inputShape, refreshShapes } from '../../../common/models/traffic.js'
 import type { Plan } from '../../../engine/model/model.js'
@@ -24,13 +24,9 @@ export async function serverTimes(plan: Plan, input: Float64Array, client: Clien
     return { runtime, keys, predictor: runtime.load(plan) }
   })
   const times = await takeTurns(servers, 1 + TURNS, async ({ predictor, keys }) => {
-    // A server draws the next verdict's noise, and makes its zeros, while it is idle.
+    // A server draws the next verdict's noise while it is idle.
     predictor.prepare()
-    while (predictor.prepareStep(keys));
-    return secondsOf(predictor.predict(upload, keys), (bytes, index) => {
-      while (predictor.prepareStep(keys, index + 1));
-      return refresh(bytes, index)
-    })
+    return secondsOf(predictor.predict(upload, keys), refresh)
   })
   for (const { runtime } of servers) runtime.close()
   // The first turn encodes the weights.
