@@ -7,10 +7,16 @@ import descriptor from 'protobufjs/ext/descriptor/index.js'
 import { loadContract } from '../common/node/protos.js'
 import type { Calls } from './calls.js'
 
-/** protobufjs names a map's entry `Statuses` where tools such as grpcurl insist on `StatusesEntry`. */
-function withMapEntriesRenamed(bytes: Buffer): Buffer {
+type MessageType = MessageTypeDefinition<object, object>
+
+/** Mends the two things in protobufjs's descriptors that tools such as grpcurl refuse. */
+function repaired(bytes: Buffer): Buffer {
   const file = descriptor.FileDescriptorProto.decode(bytes)
-  for (const { field = [], nestedType = [] } of (file as descriptor.IFileDescriptorProto).messageType ?? []) {
+  for (const message of (file as descriptor.IFileDescriptorProto).messageType ?? []) {
+    const { field = [], nestedType = [], reservedRange = [] } = message
+    // It writes a range's last number, where a descriptor has the one after.
+    for (const range of reservedRange) range.end = (range.end as number) + 1
+    // It names a map's entry `Statuses`, and not `StatusesEntry`.
     for (const entry of nestedType.filter(({ options }) => options?.mapEntry)) {
       for (const map of field.filter(({ typeName }) => typeName === entry.name)) map.typeName += 'Entry'
       entry.name += 'Entry'
@@ -34,10 +40,14 @@ function guarded(calls: Calls, serve: (stream: object) => void) {
 
 /** Describes Veil's services and the health service, with field names as the .proto files spell them. */
 export function addReflection(server: Server, calls: Calls): void {
-  const health = Health.Check.requestType
-  const fileDescriptorProtos = health.fileDescriptorProtos.map(withMapEntriesRenamed)
-  const healthFile = { ...health, fileDescriptorProtos } as MessageTypeDefinition<object, object>
-  new ReflectionService({ ...loadContract({ keepCase: true }), healthFile }).addToServer({
+  // Any one message carries the descriptors of all the files that were loaded with it.
+  const withFilesOf = (type: MessageType) => ({
+    ...type,
+    fileDescriptorProtos: type.fileDescriptorProtos.map(repaired),
+  })
+  const veil = withFilesOf(loadContract({ keepCase: true })['veil.v1.ModelRef'] as MessageType)
+  const health = withFilesOf(Health.Check.requestType as MessageType)
+  new ReflectionService({ veil, health }).addToServer({
     addService(service: ServiceDefinition, { ServerReflectionInfo }: UntypedServiceImplementation) {
       const serve = ServerReflectionInfo as (stream: object) => void
       server.addService(service, { ServerReflectionInfo: guarded(calls, serve) })
