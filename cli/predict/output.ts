@@ -14,7 +14,7 @@ import { note } from '../terminal.js'
 import { saltIn } from './checksum.js'
 import { lockUntilExit } from './lock.js'
 
-type Lines = AsyncIterable<string>
+type Lines = AsyncGenerator<string>
 
 interface Place {
   /** With links followed. */
@@ -120,6 +120,8 @@ export class Output {
       await once(stream, 'open')
       await pipeline(lines, stream)
     } catch (cause) {
+      // Lets the call in flight end first, or else closing the client would report it as failed too.
+      await lines.return(undefined)
       if (!(cause as NodeJS.ErrnoException).syscall) throw cause
       throw new VeilError('INTERNAL', `Cannot write to ${this.name}: ${reasonOf(cause)}.`, { cause })
     }

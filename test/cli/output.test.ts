@@ -172,6 +172,14 @@ test('a run goes no faster than its standard output is read', async () => {
   expect(await summary).toBe('0 answered, 40 failed.\n')
 })
 
+test('a failed write to the output is named, and no row is blamed', async () => {
+  setInput(ROWS.slice(0, 1))
+  expect(await predict('/dev/full')).toMatchObject({
+    status: 1,
+    stderr: 'veil: Cannot write to /dev/full: no space left on device.\n',
+  })
+})
+
 test('a failed write to standard output is named', async () => {
   const args = [earlier('malformed.csv', MALFORMED), '--model', 'scores', '--json']
   const child = start(args, ['ignore', openSync('/dev/full', 'w'), 'pipe'])
