@@ -1,8 +1,9 @@
 // How a model stores data that holds typed arrays: as JSON in which each array is a span of one compressed file.
 // Equal arrays are there once, so the plans and both networks share their weights.
 
-import { gunzipSync, gzipSync } from 'node:zlib'
+import { constants, gunzipSync, gzipSync } from 'node:zlib'
 import { z } from 'zod'
+import { viewOf } from '../../common/ckks/residues.js'
 import { sha256 } from '../../common/key-sets.js'
 import { sortedJson } from './folder.js'
 
@@ -42,15 +43,24 @@ export function packArrays(content: unknown): { json: string; arrays: Uint8Array
   return { json, arrays: gzipSync(Buffer.concat(chunks)) }
 }
 
+/** A gzip file ends in its unpacked size. With one chunk that is larger, zlib makes no pieces and no copy of them. */
+function chunkFor(gzipped: Uint8Array): number {
+  const size = viewOf(gzipped).getUint32(gzipped.length - 4, true)
+  return Math.min(size, MAX_UNPACKED_BYTES) + constants.Z_DEFAULT_CHUNK
+}
+
 /** A reviver for `JSON.parse`. Equal spans give the same array. */
 export function arrayReviver(arrays: Uint8Array): (key: string, value: unknown) => unknown {
-  const { buffer } = new Uint8Array(gunzipSync(arrays, { maxOutputLength: MAX_UNPACKED_BYTES }))
+  const unpacked = gunzipSync(arrays, { maxOutputLength: MAX_UNPACKED_BYTES, chunkSize: chunkFor(arrays) })
   const revived = new Map<string, Int32Array | Float64Array>()
   return (_key, value) => {
     if (typeof value !== 'object' || value === null || !('array' in value)) return value
     const { array, start, length } = span.parse(value)
     const name = [array, start, length].join()
-    if (!revived.has(name)) revived.set(name, new KINDS[array](buffer, start, length))
+    if (start + length * KINDS[array].BYTES_PER_ELEMENT > unpacked.length)
+      throw new Error('an array runs past the end of its file')
+    if (!revived.has(name))
+      revived.set(name, new KINDS[array](unpacked.buffer, unpacked.byteOffset + start, length))
     return revived.get(name)
   }
 }

@@ -3,6 +3,7 @@
 
 import { randomFillSync } from 'node:crypto'
 import type { FreshShape } from '../../common/ckks/sizes.js'
+import { free } from '../../common/memory.js'
 import { REFRESH_PRIMES } from '../../common/models/traffic.js'
 import type { Ciphertext, EncryptedEvaluator } from '../evaluator.js'
 import type { EncryptionKey } from './encryption-key.js'
@@ -28,16 +29,15 @@ export class Mask {
     })
   }
 
+  /** Uses the mask up. */
   remove(answer: Uint8Array, shape: FreshShape): Ciphertext {
     const { evaluator, coefficients } = this
-    const negated = new BigInt64Array(coefficients.length)
-    for (let term = 0; term < negated.length; term++) negated[term] = -coefficients[term]
-    return withTemporaries(evaluator, (keep) =>
-      evaluator.addPlain(
-        keep(evaluator.importFresh(answer, shape)),
-        keep(evaluator.encodeCoefficients(negated, shape.primes)),
-      ),
-    )
+    for (let term = 0; term < coefficients.length; term++) coefficients[term] = -coefficients[term]
+    return withTemporaries(evaluator, (keep) => {
+      const negated = keep(evaluator.encodeCoefficients(coefficients, shape.primes))
+      free(coefficients)
+      return evaluator.addPlain(keep(evaluator.importFresh(answer, shape)), negated)
+    })
   }
 }
 

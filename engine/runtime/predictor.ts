@@ -52,10 +52,6 @@ export class Predictor {
     this.prepared ??= this.perturbations()
   }
 
-  prepareStep(_loaded: readonly LoadedKey[], _sent = 0): boolean {
-    return false
-  }
-
   /** `draws` has each row's, for comparing evaluators on the same noise. Nothing in a request reaches it. */
   *predict(input: Uint8Array, loaded: readonly LoadedKey[], draws?: readonly Draws[]): Prediction {
     const { evaluator } = this

@@ -9,6 +9,7 @@ import { messageOf, VeilError } from '../../common/errors.js'
 import { packagePath } from '../../common/paths.js'
 import { openRpc } from '../../common/rpc.js'
 import { workOf } from '../../engine/program/cost.js'
+import { collectBuffers } from '../garbage.js'
 import { fullName } from '../models/registry.js'
 import type { Prediction } from './prediction.js'
 import type { PlacedPlan, ServerCalls, WorkerCalls, WorkerSettings } from './worker/protocol.js'
@@ -42,8 +43,10 @@ export class WorkerProcess {
   ) {
     const settings: WorkerSettings = { threads, nice, weightCacheBytes }
     this.child = fork(packagePath('dist/services/phoenix/worker/process.js'), [JSON.stringify(settings)], {
-      // A small young generation frees the buffers of keys and refreshes sooner.
+      // A worker makes few objects, so a larger young generation would only take memory.
       execArgv: ['--max-semi-space-size=1'],
+      // With one arena, glibc gives the computing thread the memory that the other thread has freed.
+      env: { MALLOC_ARENA_MAX: '1', ...process.env },
       serialization: 'advanced',
       stdio: ['ignore', 'ignore', 'inherit', 'ipc'],
     })
@@ -123,6 +126,7 @@ export class WorkerProcess {
     const forJob = async <T>(id: number, work: (job: Running) => Promise<T> | T): Promise<T> => {
       const job = this.jobs.get(id)
       if (!job) throw new VeilError('CANCELLED', 'The prediction has ended.')
+      collectBuffers('young')
       try {
         return await work(job)
       } catch (error) {

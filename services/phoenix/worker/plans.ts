@@ -28,6 +28,17 @@ async function takeOut<T>(opened: Map<string, Promise<T>>, names: readonly strin
   return (await Promise.allSettled(taken)).flatMap((one) => (one.status === 'fulfilled' ? [one.value] : []))
 }
 
+/** Some of a message's arrays are views that would keep the whole message alive, beside copies of the others. */
+function withOwnArrays<Data>(data: Data, copies = new Map<unknown, unknown>()): Data {
+  if (typeof data !== 'object' || data === null) return data
+  if (data instanceof Int32Array || data instanceof Float64Array) {
+    if (!copies.has(data)) copies.set(data, data.byteLength < data.buffer.byteLength ? data.slice() : data)
+    return copies.get(data) as Data
+  }
+  for (const key in data) data[key] = withOwnArrays(data[key], copies)
+  return data
+}
+
 /** The plans that a worker has been sent. Each is opened at its first use, and all share one cache of encoded weights. */
 export class Plans {
   private readonly known = new Map<string, PlacedPlan>()
@@ -42,7 +53,7 @@ export class Plans {
   }
 
   add(plan: PlacedPlan): void {
-    this.known.set(plan.name, plan)
+    this.known.set(plan.name, withOwnArrays(plan))
   }
 
   async open(name: string): Promise<OpenPlan> {

@@ -4,6 +4,7 @@
 import { constants, getPriority, setPriority } from 'node:os'
 import { Worker } from 'node:worker_threads'
 import { messageOf } from '../../../common/errors.js'
+import { collectBuffers } from '../../garbage.js'
 import type { WorkerSettings } from './protocol.js'
 
 const settings: WorkerSettings = JSON.parse(process.argv[2])
@@ -11,7 +12,11 @@ const settings: WorkerSettings = JSON.parse(process.argv[2])
 setPriority(Math.min(getPriority() + settings.nice, constants.priority.PRIORITY_LOW))
 const thread = new Worker(new URL('./thread.js', import.meta.url), { workerData: settings })
 
-process.on('message', (message) => thread.postMessage(message))
+process.on('message', (message) => {
+  thread.postMessage(message)
+  // This thread's heap is nearly empty.
+  setImmediate(collectBuffers, 'all')
+})
 thread.on('message', (message) => process.send?.(message, undefined, {}, () => {}))
 thread.on('error', (error) => {
   console.error(messageOf(error))

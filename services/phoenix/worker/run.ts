@@ -2,8 +2,10 @@
 
 import type { BirpcReturn } from 'birpc'
 import { digitCount } from '../../../common/ckks/keys.js'
+import { free } from '../../../common/memory.js'
 import { abortable } from '../../../common/waiting.js'
 import type { LoadedKey, Predictor, Runtime } from '../../../engine/runtime/runtime.js'
+import { collectBuffers } from '../../garbage.js'
 import type { Job, NamedKey, Progress, ServerCalls, WorkerCalls } from './protocol.js'
 import type { TimeSlicer } from './time-slicer.js'
 
@@ -41,7 +43,9 @@ export class Run {
         coming = ahead(server.nextDigit(job.id))
       }
       await this.turn()
-      yield [name, await runtime.loadKey(spec, digits)]
+      const key = await runtime.loadKey(spec, digits)
+      for (const digit of digits) free(digit)
+      yield [name, key]
     }
   }
 
@@ -54,14 +58,19 @@ export class Run {
       while (true) {
         await this.turn()
         const { done, value: step } = steps.next(answer)
-        if (done) return step
+        if (answer) free(answer)
         answer = undefined
+        if (done) return step
         if (step.kind === 'progress') this.report({ stage: step.stage, fraction: step.fraction })
         else if (step.kind === 'send') {
-          answers.set(step.index, ahead(server.refresh(job.id, step.index, step.bytes)))
+          answers.set(
+            step.index,
+            ahead(server.refresh(job.id, step.index, step.bytes).finally(() => free(step.bytes))),
+          )
         } else {
           answer = await abortable(answers.get(step.index) as Promise<Uint8Array>, signal)
           answers.delete(step.index)
+          collectBuffers('young')
         }
       }
     } finally {

@@ -2,6 +2,7 @@
 
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads'
 import { openRpc } from '../../../common/rpc.js'
+import { collectBuffers } from '../../garbage.js'
 import { LoadedKeys } from './loaded-keys.js'
 import { Plans } from './plans.js'
 import type { Job, ServerCalls, WorkerCalls, WorkerSettings } from './protocol.js'
@@ -30,7 +31,10 @@ async function predict(job: Job): Promise<Uint8Array> {
 
 const server = openRpc<ServerCalls, WorkerCalls>(
   {
-    add: (plan) => plans.add(plan),
+    add(plan) {
+      plans.add(plan)
+      setImmediate(collectBuffers, 'all')
+    },
     withdraw(names, runtimes) {
       keys.dropAllOf(runtimes)
       return plans.withdraw(names, runtimes)

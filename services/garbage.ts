@@ -1,0 +1,26 @@
+// V8 lets up to 64 MB of dead buffers pile up in each thread before it collects them. Keys and ciphertexts are copied
+// several times on their way, by libraries whose copies `free` cannot reach, so a server collects sooner.
+
+import { getHeapStatistics, setFlagsFromString } from 'node:v8'
+import { runInNewContext } from 'node:vm'
+
+const MAX_GARBAGE_BYTES = 8e6
+
+setFlagsFromString('--expose-gc')
+/** V8 makes a full collection when it is given no argument. */
+const collect: (options?: { type: 'minor' }) => void = runInNewContext('gc')
+
+let leastBytes = 0
+
+/**
+ * Collects if this thread's buffers have grown by a few megabytes. A `young` collection takes about a millisecond, and
+ * finds the buffers that died soon after they were made. One of `all` takes time in proportion to the heap.
+ */
+export function collectBuffers(which: 'young' | 'all'): void {
+  const held = getHeapStatistics().external_memory
+  leastBytes = Math.min(leastBytes, held)
+  if (held < leastBytes + MAX_GARBAGE_BYTES) return
+  if (which === 'young') collect({ type: 'minor' })
+  else collect()
+  leastBytes = held
+}
