@@ -34,11 +34,6 @@ export function encodedWidth({ shape, columns = [] }: Pick<InputDescription, 'sh
   return columns.reduce((width, column) => width + indicatorCount(column), featureCount(shape))
 }
 
-/** Whether a row is sent as it is, which is all that a client of release 0.1 can do. */
-export function isSentAsItIs({ columns = [] }: InputDescription): boolean {
-  return columns.every((column) => !column.isIgnored && !column.isText && indicatorCount(column) === 0)
-}
-
 /** Null is a missing cell. Where that has no category of its own it is another value, as in scikit-learn. */
 export function valueOfText({ categories }: Column, text: string | null): number {
   return text === null

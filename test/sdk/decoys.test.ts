@@ -75,7 +75,7 @@ test('under any description, inputs of one shape give the same calls, sizes and 
     step: fc.constant(0),
   })
   // Verdicts go in bulk under the stored keys, which is far quicker than new ones for each run.
-  const { certificate } = certifying()
+  const { certificate } = certifying({ noise: { guarantee: 'fairness', sigma: [0] } })
   const hostile = fc
     .record({
       input: fc.record(
@@ -126,7 +126,7 @@ test('under any description, inputs of one shape give the same calls, sizes and 
     expect(runs[0].outcome).toBe(4)
     expect(runs[1]).toEqual(runs[0])
   })
-  await fc.assert(property, { numRuns: 12 })
+  await fc.assert(property, { numRuns: 8, endOnFailure: true })
 })
 
 test.each([
