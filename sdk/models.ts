@@ -91,12 +91,12 @@ export async function describeModel(
   return description
 }
 
-/** Without this, pinning a version would pin nothing. A model that is compiled again may have a later date. */
+/** Without this, pinning a version would pin nothing. The date, and the advice to compile again, change no call. */
 function assertUnchanged(connection: Connection, description: PhoenixDescription, asked = ''): void {
   const { name, version, plan } = description
   const digests = described.get(connection) ?? new Map<string, string>()
   described.set(connection, digests)
-  const digest = sha256(JSON.stringify({ ...description, createdAt: undefined }))
+  const digest = sha256(JSON.stringify({ ...description, createdAt: undefined, isUnguarded: undefined }))
   const keys = [asked, plan].map((each) => `${name} ${version} ${each}`)
   if (keys.some((key) => (digests.get(key) ?? digest) !== digest)) {
     throw new VeilError(

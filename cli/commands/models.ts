@@ -1,5 +1,6 @@
 import { Command } from 'commander'
 import { keySetBytes } from '../../common/ckks/sizes.js'
+import { UNGUARDED } from '../../common/models/guard.js'
 import { formatRadius } from '../../compiler/summary/numbers.js'
 import type { CspsDescription, ModelDescription, PhoenixDescription } from '../../sdk/index.js'
 import { addClientFlags, type ClientFlags, withClient } from '../client.js'
@@ -15,6 +16,10 @@ export function modelsCommand(): Command {
       if (models.length === 0) note('The server has no models.')
       else if (flags.json) for (const model of models) print(JSON.stringify(model))
       else printTable([['NAME', 'VERSION', 'SCHEME', 'INPUT', 'CLASSES', 'DETAILS'], ...models.map(rowOf)])
+      for (const model of models) {
+        if (model.scheme === 'phoenix' && model.isUnguarded)
+          note(`Warning: ${model.name}, version ${model.version}. ${UNGUARDED}`)
+      }
     }),
   )
 }

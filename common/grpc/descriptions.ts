@@ -92,7 +92,7 @@ function protocolToWire({ encryption, upload, refreshes, packing, result }: Prot
 }
 
 function protocolFromWire({ encryption, upload, refreshes, packing, result }: Bulk__Output): object {
-  const { limit, period, ciphertexts, ...layout } = result ?? {}
+  const { limit, period, ciphertexts, guard, ...layout } = result ?? {}
   return {
     encryption: { ...encryption, keys: keysFromWire(encryption?.keys ?? []) },
     upload: { ...upload, rows: upload?.rows || 1, ciphertexts: upload?.ciphertexts || 1 },
@@ -108,6 +108,7 @@ function protocolFromWire({ encryption, upload, refreshes, packing, result }: Bu
       ...(limit && { limit }),
       ...(period && { period }),
       ...(ciphertexts && { ciphertexts }),
+      ...(guard && { guard }),
     },
   }
 }
@@ -121,7 +122,7 @@ export function descriptionToWire(description: ModelDescription): DescriptionMes
     const { binding, outputShape, audit } = description
     return { ...shared, csps: { binding: toEnum('BINDING', binding), outputShape, audit } }
   }
-  const { plan, plans, bulk, certificate, link } = description
+  const { plan, plans, bulk, certificate, link, isUnguarded } = description
   return {
     ...shared,
     phoenix: {
@@ -131,6 +132,7 @@ export function descriptionToWire(description: ModelDescription): DescriptionMes
       bulk: bulk && protocolToWire(bulk),
       certificate: certificateToWire(certificate),
       link,
+      isUnguarded,
     },
   }
 }
@@ -165,6 +167,7 @@ export function descriptionFromWire(message: ModelDescription__Output | null): M
         ...protocolFromWire(phoenix),
         ...(phoenix.bulk && { bulk: protocolFromWire(phoenix.bulk) }),
         ...(LINKS.some((known) => known === phoenix.link) && { link: phoenix.link }),
+        ...(phoenix.isUnguarded && { isUnguarded: true }),
         ...(phoenix.certificate && { certificate: certificateFromWire(phoenix.certificate) }),
       }),
     })

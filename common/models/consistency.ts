@@ -134,7 +134,9 @@ function* phoenixFaults(description: PhoenixDescription): Faults {
     if (scale < 1 || scale >= slots * 2 ** bits)
       yield `its ${name}'s scale does not fit a ${bits}-bit modulus`
   }
-  const rowSlots = ((result.ciphertexts ?? 1) * slots) / upload.rows
+  const rowSlots = (((result.ciphertexts ?? 1) - (result.guard ? 1 : 0)) * slots) / upload.rows
+  if (result.guard && period % (result.guard.period * upload.rows))
+    yield `its guard's period of ${result.guard.period} does not fit its result's`
   if (result.slots.some((slot) => slot >= rowSlots) || new Set(result.slots).size !== result.slots.length) {
     yield `its result is not in distinct slots under ${rowSlots}`
   }

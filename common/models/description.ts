@@ -120,6 +120,8 @@ const result = z.object({
   period: count.optional(),
   /** A score this large means that an activation has left its range. */
   limit: z.number().positive().optional(),
+  /** The last ciphertext is the range guard: no slot may pass `limit`. Each input's slots repeat every `period`. */
+  guard: z.object({ limit: z.number().positive(), period: count.max(MAX_SLOTS) }).optional(),
 })
 
 const noise = z.discriminatedUnion('guarantee', [
@@ -178,6 +180,8 @@ const phoenix = model.extend({
   certificate: certificate.optional(),
   /** What the owner's network ended in, and the client applies to the scores. */
   link: z.enum(LINKS).optional(),
+  /** Compiled by release 0.2, with polynomials whose ranges nothing checks. */
+  isUnguarded: z.boolean().optional(),
 })
 
 const csps = model.extend({

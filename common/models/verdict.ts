@@ -2,6 +2,7 @@
 
 import { VeilError } from '../errors.js'
 import { isRegression, type Link, type PhoenixDescription } from './description.js'
+import { withinGuard } from './guard.js'
 
 export interface Certified {
   readonly class: number
@@ -26,9 +27,10 @@ export function scoreStep(description: Pick<PhoenixDescription, 'result' | 'labe
 /** The certified class, or undefined for an abstention. */
 export function readVerdict(
   { certificate, result }: PhoenixDescription,
-  slots: Float64Array,
+  decrypted: Float64Array,
 ): Certified | undefined {
   if (!certificate) throw new VeilError('FAILED_PRECONDITION', 'This model reveals scores, not a verdict.')
+  const slots = withinGuard(result, decrypted)
   const { samples, votesNeeded, argmax } = certificate
   const values = result.slots.map((slot) => Math.round(slots[slot]))
   const nonzero = values.filter((value) => value !== 0).length
@@ -49,8 +51,9 @@ export function readVerdict(
   return best >= 1 ? { class: values.indexOf(best), votes: best + votesNeeded - 1 } : undefined
 }
 
-export function readScores(description: PhoenixDescription, slots: Float64Array): Scores {
+export function readScores(description: PhoenixDescription, decrypted: Float64Array): Scores {
   const { encryption, result } = description
+  const slots = withinGuard(result, decrypted)
   // Coefficients that wrapped leave slots of about this size or more, and no logit that fits comes near it.
   const modulus = encryption.primes.slice(0, result.primes).reduce((product, prime) => product * prime)
   const { limit = modulus / result.scale } = result

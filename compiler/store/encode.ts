@@ -12,6 +12,7 @@ import { packArrays } from '../../engine/model/arrays.js'
 import { versionOf } from '../../engine/model/folder.js'
 import { ARRAYS_FILE, digestOf, PROGRAMS_FILE } from '../../engine/model/format-2.js'
 import { type Plan, programsOf, withBulk } from '../../engine/model/model.js'
+import { activationsOf } from '../graph/graph.js'
 import { type CompiledModel, compiledModel } from './model.js'
 import { networkToStored } from './stored-network.js'
 
@@ -68,6 +69,7 @@ function contentsOf({ description, plans, original, network }: CompiledModel): {
     original: networkToStored(original),
     network: networkToStored(network),
     programs: distinct.map(({ plan }) => programOf(plan)),
+    ...(activationsOf(original, 'formula').length > 0 && !description.isUnguarded && { checksRanges: true }),
   })
   const { scheme, labels, input, certificate, link } = description
   return {

@@ -13,7 +13,6 @@ import {
   DESCRIPTION_FILE,
   inBulk,
   type PhoenixDescription,
-  type PlanName,
   parseDescription,
 } from '../../common/models/description.js'
 import { programSchema } from '../program/program.js'
@@ -29,6 +28,9 @@ const storedPlans = z.array(z.looseObject({ names: z.array(z.string()).min(1) })
 const storedProgram = programSchema.extend({ range: z.number().optional() })
 const storedPrograms = z.object({
   programs: z.array(storedProgram.extend({ bulk: storedProgram.optional() })),
+  original: z.array(z.object({ function: z.object({ kind: z.string() }).optional() })),
+  /** Whether each activation's range is guarded or proven. Release 0.2 did neither. */
+  checksRanges: z.boolean().optional(),
 })
 
 export async function readFormat2(
@@ -41,10 +43,12 @@ export async function readFormat2(
 
   const { plans: planTerms } = await folder.json(DESCRIPTION_FILE, z.object({ plans: storedPlans }))
   const revive = arrayReviver(await folder.bytes(ARRAYS_FILE))
-  const { programs } = await folder.json(PROGRAMS_FILE, storedPrograms, revive)
+  const { programs, original, checksRanges } = await folder.json(PROGRAMS_FILE, storedPrograms, revive)
   if (programs.length !== planTerms.length)
     throw new Error(`${PROGRAMS_FILE} does not have a program for each plan`)
   const names = byPreference([...new Set(planTerms.flatMap((each) => each.names))])
+
+  const isUnguarded = !checksRanges && original.some((node) => node.function?.kind === 'formula')
 
   const plans = names.map((plan): Plan => {
     const position = planTerms.findIndex((each) => each.names.includes(plan))
@@ -54,6 +58,7 @@ export async function readFormat2(
       ...planTerms[position],
       plan,
       plans: names,
+      ...(isUnguarded && { isUnguarded }),
     }) as PhoenixDescription
     const bulkDescription = inBulk(description)
     if (Boolean(bulk) !== Boolean(bulkDescription))
@@ -68,10 +73,6 @@ function planFrom(
   { range, ...program }: z.infer<typeof storedProgram>,
 ): Plan {
   return { description, program, ...(range !== undefined && { range }) }
-}
-
-export function descriptionFormatOf(_plan: PlanName): PhoenixDescription['formatVersion'] {
-  return 2
 }
 
 export function digestOf(terms: object, files: readonly (string | Uint8Array)[]): Hash {

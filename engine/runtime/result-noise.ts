@@ -16,6 +16,9 @@ const PADDING_NOISE_STEPS = 1000
 /** Those slots may hold copies of the scores, which the client checks against the limit too. */
 const PADDING_SHARE_OF_LIMIT = 2 ** -8
 
+/** As a share of the guard's limit. An input that is in range leaves a fifth of that spare. */
+const GUARD_NOISE = 0.1
+
 /** The imaginary parts get coefficients of up to this many times the scale, which leaves decoding its precision. */
 const IMAGINARY_NOISE_SCALES = 2 ** 12
 /** They also stay well inside the modulus, so that the result's own coefficients do not wrap. */
@@ -28,6 +31,11 @@ function resultModulus({ encryption, result }: PhoenixDescription): number {
 /** One period of what is added to the real parts of the result's ciphertext number `part`. */
 export function realNoise(description: PhoenixDescription, part: number, random: RandomSource): Float64Array {
   const { certificate, encryption, result, upload } = description
+  if (result.guard && part + 1 === result.ciphertexts) {
+    const { limit, period } = result.guard
+    // It repeats as the guard does, or a client could average it away.
+    return uniforms(random, period * upload.rows).map((share) => (2 * share - 1) * GUARD_NOISE * limit)
+  }
   const slots = usedSlots(encryption)
   const noise = uniforms(random, result.period ?? slots)
   const { limit = resultModulus(description) / result.scale } = result

@@ -1,11 +1,13 @@
 // From decrypted slots to what an app may know. The slots go no further than this file.
 
+import type { VeilError } from '../../common/errors.js'
 import {
   type CertificateSettings,
   isRegression,
   type PhoenixDescription,
   type PlanName,
 } from '../../common/models/description.js'
+import { orOutOfRange } from '../../common/models/guard.js'
 import { resultRows } from '../../common/models/packing.js'
 import { probabilitiesOf, readScores, readVerdict } from '../../common/models/verdict.js'
 import { certifiedRadius, probabilityFor } from '../../common/statistics.js'
@@ -86,11 +88,15 @@ function guaranteeOf(
   return { ...noise, ...similarityOf(input, noise.sigma, radius), alpha, samples }
 }
 
-/** The first `count` rows of a result. A row that is out of range may have spoilt the others, so all fail with it. */
-export function readAnswers(description: PhoenixDescription, slots: Float64Array, count: number): Reading[] {
+/** The first `count` rows of a result, each with its answer or its own error. */
+export function readAnswers(
+  description: PhoenixDescription,
+  slots: Float64Array,
+  count: number,
+): (Reading | VeilError)[] {
   const rows = resultRows(description.upload.rows, slots, count)
   try {
-    return rows.map((row) => readAnswer(description, row))
+    return rows.map((row) => orOutOfRange(() => readAnswer(description, row)))
   } finally {
     for (const each of [slots, ...rows]) each.fill(0)
   }

@@ -177,21 +177,22 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
       const slots = await abortable(cipher.decrypt(sent.result, description.result), watch.signal)
       // The wait until the next prediction pays for its encryptions of zero.
       cipher.prepare(description)
-      return readAnswers(description, slots, faults.length).map(
-        (answer, row) =>
-          faults[row] ??
-          ({
-            ...receiptOf(sent),
-            plan: description.plan,
-            rounds: description.refreshes.length + 1,
-            ...answer,
-            keyBytesSent: this.sessions.takeKeyBytes(),
-          } as Answer),
-      )
+      const readings = readAnswers(description, slots, faults.length)
+      // A value that outgrows the modulus ruins every row of its ciphertext.
+      const isRuined = readings.length > 1 && readings.every((reading) => reading instanceof VeilError)
+      return readings.map((reading, row) => {
+        if (faults[row]) return faults[row]
+        if (reading instanceof VeilError) return isRuined ? sharedFault(readings.length) : reading
+        return {
+          ...receiptOf(sent),
+          plan: description.plan,
+          rounds: description.refreshes.length + 1,
+          ...reading,
+          keyBytesSent: this.sessions.takeKeyBytes(),
+        } as Answer
+      })
     } catch (error) {
-      if (!hasCode(error, 'OUT_OF_PLANNED_RANGE')) throw withRequestId(error, requestId)
-      const shared = faults.length > 1 ? sharedFault(faults.length) : (error as VeilError)
-      return faults.map((fault) => fault ?? shared)
+      throw withRequestId(error, requestId)
     }
   }
 }

@@ -16,6 +16,7 @@ import {
   type ModelDescription,
   parseDescription,
 } from '../../common/models/description.js'
+import { UNGUARDED } from '../../common/models/guard.js'
 import { loadStoredModel } from '../../engine/model/load.js'
 import type { Plan } from '../../engine/model/model.js'
 import { loadMainNetwork } from '../csps/model.js'
@@ -125,7 +126,10 @@ export class ModelRegistry extends ModelCatalog<Plan> {
     // A failure may have been the disk's, so it is tried again.
     if (stamp === last?.stamp && !last.failure) return last
     try {
-      return { stamp, model: await loadModel(join(this.directory, folder)) }
+      const model = await loadModel(join(this.directory, folder))
+      if ('plans' in model && model.description.isUnguarded)
+        this.log.warn({ model: fullName(model), reason: UNGUARDED }, 'model should be compiled again')
+      return { stamp, model }
     } catch (error) {
       const reason = messageOf(error)
       const stillServing = last?.model && fullName(last.model)
