@@ -1,4 +1,5 @@
 import { readInputs } from '../cli/files/inputs.js'
+import { inFloat32 } from '../common/models/columns.js'
 import type { InputDescription } from '../common/models/description.js'
 
 export async function firstInputs(
@@ -9,7 +10,7 @@ export async function firstInputs(
   const inputs: Float32Array[] = []
   for await (const entry of readInputs([path], description)) {
     if ('error' in entry) throw entry.error
-    if (inputs.push(entry.input) === count) break
+    if (inputs.push(inFloat32(entry.input)) === count) break
   }
   return inputs
 }

@@ -1,12 +1,13 @@
+import type { Row } from '../common/models/columns.js'
 import type { InputDescription } from '../common/models/description.js'
-import { type ImageShape, imageShapeOf } from './files/sample.js'
+import { type ImageShape, imageShapeOf } from '../common/models/pixels.js'
 import { print } from './terminal.js'
 
 /** Indexed by the upper pixel plus twice the lower one. */
 const HALF_BLOCKS = ' ▀▄█'
 
 /** Prints an image's first channel, two rows of pixels to a line, with a caption on its right. */
-export function printBeside(pixels: Float32Array, input: InputDescription, caption: string[]): void {
+export function printBeside(pixels: Row, input: InputDescription, caption: string[]): void {
   const { width, height } = imageShapeOf(input) as ImageShape
   const { min, max } = input
   const ink = (x: number, y: number) => Number(y < height && pixels[y * width + x] > (min[0] + max[0]) / 2)

@@ -2,6 +2,7 @@
 // ways, the server's batches and workers, and the head.
 
 import { inOrder } from '../common/in-order.js'
+import { inFloat32 } from '../common/models/columns.js'
 import type { CspsDescription } from '../common/models/description.js'
 import { Classifier, defaultWindow } from '../sdk/csps/classifier.js'
 import type { Head } from '../sdk/csps/head.js'
@@ -34,7 +35,9 @@ export async function evaluateCsps(
   const runner = new NetworkRunner(1)
 
   async function judge({ input, label }: Example): Promise<{ label: number; isRight: boolean }> {
-    const answer = await classifier.classify(input, ensemble, (tensor) => runner.run(model, tensor))
+    const answer = await classifier.classify(inFloat32(input), ensemble, (tensor) =>
+      runner.run(model, tensor),
+    )
     return { label, isRight: answer.class === label }
   }
 

@@ -1,6 +1,7 @@
 // Sets a back end beside exact arithmetic on the same noise. The noise is seeded by each input's place in the data.
 
 import { VeilError } from '../common/errors.js'
+import type { Row } from '../common/models/columns.js'
 import { encodeRow } from '../common/models/columns.js'
 import { type CertificateSettings, featureCount } from '../common/models/description.js'
 import { classOf, readScores, readVerdict } from '../common/models/verdict.js'
@@ -17,7 +18,7 @@ import type { Evaluation, Outcome } from './tally.js'
 
 export interface Example {
   /** One number for each feature. */
-  readonly input: Float32Array
+  readonly input: Row
   /** A class's position, or a regression's target. */
   readonly label: number
 }

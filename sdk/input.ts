@@ -1,9 +1,11 @@
 // The three forms in which an app gives an input, brought to one.
 
 import { VeilError } from '../common/errors.js'
-import { columnOf, OTHER, valueOfText } from '../common/models/columns.js'
-import { type Column, forFeature, type InputDescription } from '../common/models/description.js'
+import { columnOf, OTHER, type Row, rowOf, valueOfText } from '../common/models/columns.js'
+import type { Column, InputDescription } from '../common/models/description.js'
 import { checkInput, isFlat } from '../common/models/input.js'
+import { exportedName } from '../common/models/names.js'
+import { scalePixels } from '../common/models/pixels.js'
 
 /** Pixels as decoders give them: rows from the top, channels interleaved, 0 to 255. */
 export interface ImageBytes {
@@ -14,8 +16,8 @@ export interface ImageBytes {
 }
 
 /**
- * Values channels first, an image's bytes, or a record by feature name. A record holds numbers, text, and null for a
- * missing cell. Fields that are not features may hold anything.
+ * Values channels first, an image's bytes, or a record by feature name. A record holds numbers, text, Booleans, and
+ * null for a missing cell. Fields that are not features may hold anything.
  */
 export type Input = Float32Array | Float64Array | readonly number[] | ImageBytes | object
 
@@ -23,8 +25,8 @@ function refuse(message: string): never {
   throw new VeilError('INVALID_ARGUMENT', message)
 }
 
-/** Bytes span the model's input range: 0 is its least value and 255 its greatest. */
-function fromImage({ shape, min, max }: InputDescription, image: ImageBytes): Float32Array {
+function fromImage(description: InputDescription, image: ImageBytes): Float32Array {
+  const { shape } = description
   const { data, width, height, channels } = image
   if (data.BYTES_PER_ELEMENT !== 1) refuse("An image's data must be bytes.")
   const given = [channels, height, width]
@@ -37,20 +39,28 @@ function fromImage({ shape, min, max }: InputDescription, image: ImageBytes): Fl
   if (data.length !== pixels * channels) {
     refuse(`The image has ${data.length} bytes, and ${given.join(' × ')} takes ${pixels * channels}.`)
   }
-  return new Float32Array(data.length).map((_, feature) => {
-    const byte = data[(feature % pixels) * channels + Math.floor(feature / pixels)]
-    const least = forFeature(min, feature)
-    return least + (byte / 255) * (forFeature(max, feature) - least)
-  })
+  const planes = new Uint8Array(data.length).map(
+    (_, feature) => data[(feature % pixels) * channels + Math.floor(feature / pixels)],
+  )
+  return scalePixels(description, planes, 255)
 }
 
-function fromRecord(description: InputDescription, record: Readonly<Record<string, unknown>>): Float32Array {
+function fromRecord(description: InputDescription, record: Readonly<Record<string, unknown>>): Row {
   const { features } = description
   if (!features) refuse("This model's features have no names, so give it a Float32Array or an image's bytes.")
-  return Float32Array.from(features, (name, feature) => {
-    const value = fromCell(columnOf(description, feature), record[name])
+  const values = features.map((name, feature) => {
+    const value = fromCell(columnOf(description, feature), fieldOf(record, name))
     return typeof value === 'number' ? value : refuse(`Feature ${JSON.stringify(name)} is ${value}.`)
   })
+  return rowOf(description, values)
+}
+
+/** The field of this name, or else the only one that a converter would have given the name. */
+function fieldOf(record: Readonly<Record<string, unknown>>, name: string): unknown {
+  const field = record[name]
+  if (field !== undefined) return field
+  const keys = Object.keys(record).filter((key) => key !== name && exportedName(key) === name)
+  return keys.length === 1 ? record[keys[0]] : undefined
 }
 
 /** The value, or what is wrong with the cell. One that is absent may be a misspelt name, so it is never imputed. */
@@ -63,7 +73,7 @@ function fromCell(column: Column, cell: unknown): number | string {
     return isTaken ? value : 'null, and the model has no rule for a missing value there'
   }
   if (column.isText) return typeof cell === 'string' ? valueOfText(column, cell) : 'not text'
-  return typeof cell === 'number' ? cell : 'not a number'
+  return ['number', 'boolean', 'bigint'].includes(typeof cell) ? Number(cell) : 'not a number'
 }
 
 const isObject = (input: unknown): input is Readonly<Record<string, unknown>> =>
@@ -81,7 +91,7 @@ export function isRecord(input: Input): boolean {
  * since they may be getters of its class.
  */
 export function copyInput(input: Input, features: readonly string[] = []): Input {
-  if (input instanceof Float32Array || input instanceof Float64Array) return new Float32Array(input)
+  if (input instanceof Float32Array || input instanceof Float64Array) return input.slice()
   if (Array.isArray(input)) return [...input]
   if (isImage(input)) {
     const { data, width, height, channels } = input
@@ -93,13 +103,16 @@ export function copyInput(input: Input, features: readonly string[] = []): Input
   return { ...input, ...Object.fromEntries(features.map((name) => [name, input[name]])) }
 }
 
-function toValues(description: InputDescription, input: Input): Float32Array {
-  if (input instanceof Float32Array || input instanceof Float64Array) return new Float32Array(input)
+function toValues(description: InputDescription, input: Input): Row {
+  // It stays in 32 bits, so that `checkInput` can tell that a long code has been rounded.
+  if (input instanceof Float32Array) return input.slice()
+  if (input instanceof Float64Array) return rowOf(description, input)
   if (Array.isArray(input)) {
-    return Float32Array.from(input as ArrayLike<unknown>, (cell, feature) => {
+    const values = Array.from(input as ArrayLike<unknown>, (cell, feature) => {
       const value = typeof cell === 'number' ? cell : fromCell(columnOf(description, feature), cell)
       return typeof value === 'number' ? value : refuse(`Input value ${feature} is ${value}.`)
     })
+    return rowOf(description, values)
   }
   if (!isObject(input)) {
     refuse(
@@ -110,7 +123,7 @@ function toValues(description: InputDescription, input: Input): Float32Array {
 }
 
 /** A checked copy of the input, channels first. */
-export function readInput(description: InputDescription, input: Input): Float32Array {
+export function readInput(description: InputDescription, input: Input): Row {
   const values = toValues(description, input)
   checkInput(description, values)
   return values

@@ -7,6 +7,7 @@ import type {
   InputDescription,
   Link,
 } from '../common/models/description.js'
+import { withPixelsAtEnds } from '../common/models/pixels.js'
 
 /** The range is 0 to 1 unless it is given. */
 export type InputSpec = Pick<InputDescription, 'shape'> & Partial<InputDescription>
@@ -56,6 +57,6 @@ export function termsOf(spec: ModelSpec) {
     version: version ?? createHash('sha256').update(JSON.stringify(spec)).digest('hex').slice(0, 16),
     createdAt: new Date().toISOString(),
     labels,
-    input: { min: [0], max: [1], ...input },
+    input: withPixelsAtEnds({ min: [0], max: [1], ...input }),
   }
 }

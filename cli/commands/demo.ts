@@ -4,6 +4,7 @@ import { basename } from 'node:path'
 import { Command } from 'commander'
 import { keySetBytes } from '../../common/ckks/sizes.js'
 import { VeilError } from '../../common/errors.js'
+import type { Row } from '../../common/models/columns.js'
 import type { InputDescription } from '../../common/models/description.js'
 import { packagePath } from '../../common/paths.js'
 import type { CspsModel, VeilClient } from '../../sdk/index.js'
@@ -65,10 +66,7 @@ function isFree(port: number): Promise<boolean> {
   )
 }
 
-async function readDigits(
-  paths: string[],
-  input: InputDescription,
-): Promise<{ name: string; input: Float32Array }[]> {
+async function readDigits(paths: string[], input: InputDescription): Promise<{ name: string; input: Row }[]> {
   const { readInputs } = await import('../files/inputs.js')
   const digits = []
   for await (const entry of readInputs(paths, input)) {

@@ -1,5 +1,6 @@
 // The calibration data of `veil compile`, and what it tells about the model's input.
 
+import type { Row } from '../../common/models/columns.js'
 import type { Column, InputDescription } from '../../common/models/description.js'
 import { isFlat } from '../../common/models/input.js'
 import { classFoldersOf, readDataset } from './dataset.js'
@@ -17,8 +18,8 @@ export interface CalibrationHints extends ReadOptions {
 
 export interface Calibration {
   readonly features?: readonly string[]
-  /** The first few inputs. They come first in `samples` too. */
-  readonly head: readonly Float32Array[]
+  /** The first few inputs, not rounded. They come first in `samples` too. */
+  readonly head: readonly Row[]
   readonly samples: AsyncIterable<Sample>
   /** The classes in order, if folders name them. */
   readonly classNames: readonly string[]
@@ -34,6 +35,7 @@ export async function openCalibration(
     shape,
     min: [min],
     max: [max],
+    pixels: { black: [min], white: [max] },
     features: hints.features,
     columns: hints.columns,
   }
@@ -52,7 +54,7 @@ export async function openCalibration(
   // A path without inputs is an error, so at least one was read.
   const [{ columns }] = head
   return {
-    head: head.map((sample) => sample.input),
+    head: head.map(({ unrounded, input }) => unrounded ?? input),
     samples: samples(),
     features: hints.features ?? (isFlat(shape) ? columns : undefined),
     classNames: await classFoldersOf(path),

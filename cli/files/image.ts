@@ -3,18 +3,11 @@
 import type { Sharp } from 'sharp'
 import { messageOf, VeilError } from '../../common/errors.js'
 import type { InputDescription } from '../../common/models/description.js'
+import { type ImageShape, imageShapeOf } from '../../common/models/pixels.js'
 import { decodeImage, type MagickFormatName } from './image-decoders.js'
 import { UNREAD_FLOATS, withUsualLevels } from './image-levels.js'
 import { contrastOf, pixelSample } from './pixels.js'
-import {
-  type ImageShape,
-  imageShapeOf,
-  type Reader,
-  type ReadOptions,
-  refusal,
-  type Sample,
-  warned,
-} from './sample.js'
+import { type BadSample, type Reader, type ReadOptions, refusal, type Sample, warned } from './sample.js'
 
 /** The file is held whole while it is decoded. */
 export const MAX_IMAGE_BYTES = 64 * 2 ** 20
@@ -41,7 +34,7 @@ async function sampleOf(
   stored: Sharp,
   input: InputDescription,
   options: ReadOptions,
-): Promise<Sample> {
+): Promise<Sample | BadSample> {
   const { pages = 1, hasAlpha, width, height } = await stored.metadata()
   // A model of one row or column takes a strip of just that size as it is.
   const isStrip = [1, ...input.shape].slice(-3).join() === [1, height, width].join()
@@ -53,6 +46,7 @@ async function sampleOf(
     : { planes: await render(image, shape, 'black') }
   const pagesWarning = pages > 1 ? `It has ${pages} pages or frames, and only the first is read.` : undefined
   const sample = pixelSample(name, planes, input)
+  if ('error' in sample) return sample
   const isPlain = sample.warning !== undefined && pages === 1 && (await isOneColour(image))
   return warned({ ...sample, isPlain }, pagesWarning, warning)
 }

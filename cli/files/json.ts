@@ -132,7 +132,7 @@ class JsonReader {
         continue
       }
       const flat = [item].flat(MAX_AXES) as number[]
-      const values = Float32Array.from(offsets, (offset) => flat[offset])
+      const values = Float64Array.from(offsets, (offset) => flat[offset])
       const label = labels.length === count ? `${cellOf(labels[index])}` : undefined
       yield { ...numberSample(itemName, values, this.input, this.options), label }
     }

@@ -1,9 +1,17 @@
 // Stored values as a model's input, with a warning if they make a blank picture.
 
 import { messageOf } from '../../common/errors.js'
-import { featureCount, forFeature, type InputDescription } from '../../common/models/description.js'
+import { type Row, rowOf } from '../../common/models/columns.js'
+import { featureCount, type InputDescription } from '../../common/models/description.js'
 import { checkInput } from '../../common/models/input.js'
-import { type ImageShape, imageShapeOf, type ReadOptions, refusal, type Sample, warned } from './sample.js'
+import {
+  type ImageShape,
+  imageShapeOf,
+  pixelRangeOf,
+  scalePixels,
+  unknownPixels,
+} from '../../common/models/pixels.js'
+import { type BadSample, type ReadOptions, refusal, type Sample, warned } from './sample.js'
 
 /** As a share of the way from black to white. One white pixel among 28 × 28 black ones has 0.036. */
 const LEAST_CONTRAST = 0.04
@@ -16,19 +24,16 @@ const BLANK =
 const MASK =
   'Its bytes are all 0 or 1, so 1 is read as white. To read it as nearly black, give --white-level 255.'
 
-/** As in the SDK, pixels span the model's input range: 0 is its least value and `white` its greatest. */
+/** Pixels run from 0 for black to `white`. */
 export function pixelSample(
   name: string,
   pixels: ArrayLike<number>,
   description: InputDescription,
   white = 255,
-): Sample {
-  const { min, max } = description
-  const input = new Float32Array(pixels.length)
-  for (let feature = 0; feature < input.length; feature++) {
-    const least = forFeature(min, feature)
-    input[feature] = least + (pixels[feature] / white) * (forFeature(max, feature) - least)
-  }
+): Sample | BadSample {
+  // The rule is the server's, so the image must travel as a decoy.
+  if (!pixelRangeOf(description)) return { name, error: unknownPixels(), hasShape: true }
+  const input = scalePixels(description, pixels, white)
   const isBlank = contrastOf(pixels, imageShapeOf(description)?.channels) < LEAST_CONTRAST * white
   return { name, input, warning: isBlank ? BLANK : undefined }
 }
@@ -36,10 +41,10 @@ export function pixelSample(
 /** Bytes are pixels up to 255, unless they are a mask. */
 export function byteSample(
   name: string,
-  bytes: Uint8Array | Float32Array,
+  bytes: Uint8Array | Float64Array,
   input: InputDescription,
   { whiteLevel }: ReadOptions,
-): Sample {
+): Sample | BadSample {
   const isMask = !whiteLevel && bytes.every((byte) => byte <= 1) && bytes.includes(1)
   return isMask
     ? warned(pixelSample(name, bytes, input, 1), MASK)
@@ -49,22 +54,31 @@ export function byteSample(
 /** Numbers are taken as they are, unless the user says that they are pixels. */
 export function numberSample(
   name: string,
-  values: Float32Array,
+  values: Float64Array,
   input: InputDescription,
   { whiteLevel }: ReadOptions,
-): Sample {
+): Sample | BadSample {
   if (whiteLevel) return pixelSample(name, values, input, whiteLevel)
   const image = pictureShapeOf(input)
-  const isBlank = image && contrastOf(values, image.channels) < LEAST_CONTRAST * (input.max[0] - input.min[0])
-  return { name, input: values, warning: isBlank ? BLANK : undefined }
+  const range = pixelRangeOf(input)
+  const isBlank =
+    image &&
+    range &&
+    contrastOf(values, image.channels) < LEAST_CONTRAST * Math.abs(range.white[0] - range.black[0])
+  return { name, input: rowOf(input, values), unrounded: values, warning: isBlank ? BLANK : undefined }
 }
 
 /** `checkInput`, with a hint for values that look like unscaled pixels. */
-export function checkValues(input: InputDescription, values: Float32Array): void {
+export function checkValues(input: InputDescription, values: Row): void {
   try {
     checkInput(input, values)
   } catch (cause) {
-    if (!pictureShapeOf(input) || !values.every((value) => value >= 0 && value <= 255)) throw cause
+    if (
+      !pictureShapeOf(input) ||
+      !pixelRangeOf(input) ||
+      !values.every((value) => value >= 0 && value <= 255)
+    )
+      throw cause
     throw refusal(`${messageOf(cause)} If it holds pixels from 0 to 255, give --white-level 255.`, { cause })
   }
 }

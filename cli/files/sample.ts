@@ -1,14 +1,17 @@
 // What every reader gives, and what it is told about the model.
 
 import { VeilError } from '../../common/errors.js'
+import type { Row } from '../../common/models/columns.js'
 import { featureCount, type InputDescription } from '../../common/models/description.js'
-import { isFlat } from '../../common/models/input.js'
+import { imageShapeOf } from '../../common/models/pixels.js'
 import type { ByteReader } from './bytes.js'
 
 export interface Sample {
   /** The file, followed by the line or index when it holds several inputs. */
   readonly name: string
-  readonly input: Float32Array
+  readonly input: Row
+  /** The numbers as the file has them. Absent for pixels. */
+  readonly unrounded?: Float64Array
   /** A class index, or text that names a class. */
   readonly label?: number | string
   /** The label as a number, where a table's decimal mark settles it. */
@@ -53,35 +56,13 @@ export type Reader = (
   options: ReadOptions,
 ) => Samples
 
-export function warned(sample: Sample, ...warnings: (string | undefined)[]): Sample {
-  if (!warnings.some(Boolean)) return sample
+export function warned(sample: Sample | BadSample, ...warnings: (string | undefined)[]): Sample | BadSample {
+  if ('error' in sample || !warnings.some(Boolean)) return sample
   return { ...sample, warning: [...warnings, sample.warning].filter(Boolean).join(' ') }
 }
 
 export function refusal(message: string, options?: ErrorOptions): VeilError {
   return new VeilError('INVALID_ARGUMENT', message, options)
-}
-
-export interface ImageShape {
-  readonly channels: number
-  readonly height: number
-  readonly width: number
-}
-
-/** The image that a model takes, if any. A flat input without feature names counts as a flattened square. */
-export function imageShapeOf({ shape, features }: InputDescription): ImageShape | undefined {
-  if (!isFlat(shape)) {
-    const [channels, height, width] = [1, ...shape].slice(-3)
-    return channels === 1 || channels === 3 ? { channels, height, width } : undefined
-  }
-  if (features) return undefined
-  return [1, 3]
-    .map((channels) => ({
-      channels,
-      height: Math.sqrt(featureCount(shape) / channels),
-      width: Math.sqrt(featureCount(shape) / channels),
-    }))
-    .find(({ width }) => Number.isInteger(width))
 }
 
 /** Whether an array of this shape is one input. Axes of size 1 do not count, and either side may be flat. */

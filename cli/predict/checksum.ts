@@ -7,13 +7,14 @@ import { createHash, createHmac, randomBytes } from 'node:crypto'
 import { readFile, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { isSystemError } from '../../common/files.js'
+import type { Row } from '../../common/models/columns.js'
 import type { ModelDescription } from '../../common/models/description.js'
 import type { HeadFlags } from '../head-flags.js'
 
 const SALT_BYTES = 32
 const CHECKSUM_DIGITS = 16
 
-export type Checksum = (values: Float32Array) => string
+export type Checksum = (values: Row) => string
 
 /** The salt of this user's outputs in `folder`. Without a folder, as for a pipe, it is not kept. */
 export async function saltIn(folder?: string): Promise<Buffer> {

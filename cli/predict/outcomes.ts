@@ -1,6 +1,7 @@
 // Each input of `veil predict` with what became of it, in order.
 
 import { VeilError } from '../../common/errors.js'
+import type { Row } from '../../common/models/columns.js'
 import type { FailedPrediction } from '../../sdk/index.js'
 import type { Answer } from '../answers.js'
 import type { NamedInput } from '../files/inputs.js'
@@ -15,14 +16,14 @@ export interface Outcome {
 }
 
 /** A model's `predictStream`, of either scheme. */
-export type Scorer = (inputs: AsyncIterable<Float32Array>) => AsyncIterable<Answer | Failure>
+export type Scorer = (inputs: AsyncIterable<Row>) => AsyncIterable<Answer | Failure>
 
 export function isFailure(result: Outcome['result']): result is Failure {
   return 'code' in result
 }
 
 /** The SDK refuses an empty input, which keeps a bad one's place in the order. Under Phoenix it sends a decoy. */
-function valuesOf(entry: NamedInput): Float32Array {
+function valuesOf(entry: NamedInput): Row {
   return 'error' in entry ? new Float32Array() : entry.input
 }
 
@@ -48,7 +49,7 @@ export async function* outcomesOf(
   if (first.done) return
 
   const waiting: NamedInput[] = [first.value]
-  async function* inputs(): AsyncGenerator<Float32Array> {
+  async function* inputs(): AsyncGenerator<Row> {
     yield valuesOf(first.value)
     for await (const entry of entries) {
       waiting.push(entry)

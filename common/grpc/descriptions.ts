@@ -4,6 +4,7 @@ import type { KeySpec } from '../ckks/keys.js'
 import { messageOf, VeilError } from '../errors.js'
 import type { Bulk, Bulk__Output } from '../generated/veil/v1/Bulk.js'
 import type { Certificate, Certificate__Output } from '../generated/veil/v1/Certificate.js'
+import type { Column__Output } from '../generated/veil/v1/Column.js'
 import type { KeySpec__Output, KeySpec as KeySpecMessage } from '../generated/veil/v1/KeySpec.js'
 import type {
   ModelDescription as DescriptionMessage,
@@ -73,6 +74,10 @@ function valuesFromWire(
   runs: ValueRuns | null | undefined,
 ): number[] | undefined {
   return runs ? fromRuns(runs, MAX_INPUT_VALUES) : list
+}
+
+function columnFromWire({ isExact, transforms, ...column }: Column__Output): object {
+  return { ...column, ...(isExact && { isExact }), ...(transforms.length > 0 && { transforms }) }
 }
 
 function protocolToWire({ encryption, upload, refreshes, packing, result }: Protocol): Bulk {
@@ -145,7 +150,7 @@ export function descriptionFromWire(message: ModelDescription__Output | null): M
       'BAD_RESPONSE',
       'The server describes a Phoenix model in format 1; upgrade the server.',
     )
-  const { shape, features, columns, min, minRuns, max, maxRuns } = input ?? {}
+  const { shape, features, columns, pixels, min, minRuns, max, maxRuns } = input ?? {}
   try {
     return parseDescription({
       ...shared,
@@ -154,7 +159,8 @@ export function descriptionFromWire(message: ModelDescription__Output | null): M
         min: valuesFromWire(min, minRuns),
         max: valuesFromWire(max, maxRuns),
         ...(features?.length && { features }),
-        ...(columns?.length && { columns }),
+        ...(columns?.length && { columns: columns.map(columnFromWire) }),
+        ...(pixels && { pixels }),
       },
       ...(csps && {
         binding: fromEnum(csps.binding),

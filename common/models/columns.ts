@@ -1,13 +1,20 @@
 // From a row of a table to what is encrypted. A row has one number for each feature: text is its category's position,
-// and a missing number is NaN. Encoded, it has those numbers and then, column by column, an indicator for each category
-// and one for a missing number. What the model makes of an indicator, such as an imputed median, stays on the server.
+// and a missing number is NaN. Encoded, it has those numbers and then, column by column, an indicator for each category,
+// one for a missing number, and the column's transforms. What the model makes of an indicator, such as an imputed
+// median, stays on the server.
 
 import { type Column, featureCount, forFeature, type InputDescription } from './description.js'
+import { transformed } from './transforms.js'
 
 /** In a row, text that is none of its column's categories. */
 export const OTHER = -1
-/** How converters spell the category of cells that were empty in training. */
-const MISSING_CATEGORIES = ['', 'nan', 'None']
+/** From here on, 32-bit floats skip whole numbers. */
+export const FLOAT32_INTEGERS = 2 ** 24
+/** How converters spell the category of cells that were empty in training. "None" may be a real one. */
+const MISSING_CATEGORIES = ['nan', '']
+
+/** It has 64 bits only for a model with an exact column. */
+export type Row = Float32Array | Float64Array
 
 const PLAIN_COLUMN: Column = {
   isText: false,
@@ -26,43 +33,59 @@ export function hasCategories({ categories }: Column): boolean {
   return categories.length > 0
 }
 
-export function indicatorCount({ categories, takesMissing }: Column): number {
-  return categories.length + Number(takesMissing)
+/** How many values of an encoded row the column has, besides its number. */
+export function extraWidth({ categories, takesMissing, transforms = [] }: Column): number {
+  return categories.length + Number(takesMissing) + transforms.length
 }
 
 export function encodedWidth({ shape, columns = [] }: Pick<InputDescription, 'shape' | 'columns'>): number {
-  return columns.reduce((width, column) => width + indicatorCount(column), featureCount(shape))
+  return columns.reduce((width, column) => width + extraWidth(column), featureCount(shape))
+}
+
+/** A copy of the values, rounded to 32 bits in every column that is not exact. */
+export function rowOf({ columns }: Pick<InputDescription, 'columns'>, values: ArrayLike<number>): Row {
+  if (!columns?.some(({ isExact }) => isExact)) return new Float32Array(values)
+  return Float64Array.from(values, (value, feature) =>
+    columns[feature]?.isExact ? value : Math.fround(value),
+  )
+}
+
+export function inFloat32(row: Row): Float32Array {
+  return row instanceof Float32Array ? row : new Float32Array(row)
 }
 
 /** Null is a missing cell. Where that has no category of its own it is another value, as in scikit-learn. */
 export function valueOfText({ categories }: Column, text: string | null): number {
-  return text === null
-    ? categories.findIndex((category) => MISSING_CATEGORIES.includes(category))
-    : categories.indexOf(text)
+  return categories.indexOf(text ?? MISSING_CATEGORIES.find((name) => categories.includes(name)) ?? '')
 }
 
 /** The position of a value among its column's categories, or `OTHER`. */
-export function categoryOf({ isText, categories }: Column, value: number): number {
+export function categoryOf({ isText, isExact, categories }: Column, value: number): number {
   if (isText) return categories[value] === undefined ? OTHER : value
-  return categories.findIndex((category) => Math.fround(Number(category)) === Math.fround(value))
+  const rounded = isExact ? Number : Math.fround
+  return categories.findIndex((category) => rounded(Number(category)) === rounded(value))
 }
 
-export function encodeRow(
-  input: Pick<InputDescription, 'shape' | 'columns'>,
-  row: Float32Array,
-): Float32Array {
-  if (!input.columns) return row
+export function encodeRow(input: Pick<InputDescription, 'shape' | 'columns'>, row: Row): Float32Array {
+  if (!input.columns) return inFloat32(row)
   const encoded = new Float32Array(encodedWidth(input))
-  let first = row.length
+  let end = row.length
   for (const [feature, column] of input.columns.entries()) {
-    const value = row[feature]
-    const isMissing = Number.isNaN(value)
-    const indicator = isMissing ? column.categories.length : categoryOf(column, value)
-    if (!column.isIgnored) {
-      encoded[feature] = isMissing ? 0 : value
-      if (indicator !== OTHER) encoded[first + indicator] = 1
+    const { categories, isIgnored, transforms = [] } = column
+    const [first, value] = [end, row[feature]]
+    end += extraWidth(column)
+    if (isIgnored) continue
+    if (Number.isNaN(value)) {
+      encoded[first + categories.length] = 1
+      continue
     }
-    first += indicatorCount(column)
+    encoded[feature] = value
+    const category = categoryOf(column, value)
+    if (category !== OTHER) encoded[first + category] = 1
+    encoded.set(
+      transforms.map((transform) => transformed(transform, encoded[feature])),
+      end - transforms.length,
+    )
   }
   return encoded
 }
@@ -71,15 +94,19 @@ export function encodeRow(
 export function encodedBounds(input: InputDescription): Pick<InputDescription, 'min' | 'max'> {
   const { columns, min, max } = input
   if (!columns) return { min, max }
-  const widened = (
-    bounds: readonly number[],
-    extreme: (a: number, b: number) => number,
-    indicator: number,
-  ) => [
-    ...columns.map(({ takesMissing, isIgnored }, feature) =>
-      takesMissing || isIgnored ? extreme(0, forFeature(bounds, feature)) : forFeature(bounds, feature),
-    ),
-    ...new Array<number>(encodedWidth(input) - columns.length).fill(indicator),
-  ]
-  return { min: widened(min, Math.min, 0), max: widened(max, Math.max, 1) }
+  const [numbers, extras]: number[][][] = [[], []]
+  for (const [feature, { categories, takesMissing, isIgnored, transforms = [] }] of columns.entries()) {
+    const ends = [forFeature(min, feature), forFeature(max, feature)]
+    const absent = takesMissing || isIgnored ? [0] : []
+    numbers.push([...ends, ...absent])
+    extras.push(
+      ...new Array<number[]>(categories.length + Number(takesMissing)).fill([0, 1]),
+      ...transforms.map((transform) => [
+        ...ends.map((end) => transformed(transform, Math.fround(end))),
+        ...absent,
+      ]),
+    )
+  }
+  const extremes = [...numbers, ...extras]
+  return { min: extremes.map((each) => Math.min(...each)), max: extremes.map((each) => Math.max(...each)) }
 }

@@ -40,7 +40,7 @@ function* perFeatureFaults(lists: Record<string, readonly number[]>, features: n
   }
 }
 
-function* inputFaults({ shape, min, max, features, columns }: InputDescription): Faults {
+function* inputFaults({ shape, min, max, features, columns, pixels }: InputDescription): Faults {
   const count = featureCount(shape)
   if (count > MAX_FEATURES) yield `its input has ${count} features, and the limit is ${MAX_FEATURES}`
   yield* perFeatureFaults({ 'input.min': min, 'input.max': max }, count)
@@ -48,6 +48,11 @@ function* inputFaults({ shape, min, max, features, columns }: InputDescription):
     yield `its ${count} features do not have one name each`
   }
   if (columns && columns.length !== count) yield `it has ${columns.length} columns for ${count} features`
+  const channels = pixels?.black.length ?? 0
+  if (pixels && (pixels.white.length !== channels || (channels > 0 && count % channels)))
+    yield 'its values of black and white do not fit its channels'
+  if (columns?.some(({ isText, transforms }) => isText && transforms?.length))
+    yield 'it transforms a column of text'
 }
 
 function* certificateFaults(
@@ -60,6 +65,8 @@ function* certificateFaults(
   // Noise never reaches an indicator, so no radius covers a change of category.
   if (columns.some((column, feature) => hasCategories(column) && forFeature(sigma, feature) > 0))
     yield 'it claims a radius in a column of categories'
+  if (columns.some(({ transforms }, feature) => transforms?.length && forFeature(sigma, feature) > 0))
+    yield 'it claims a radius in a column that the client transforms, where noise does not reach'
   const needed = votesNeededFor(certificate)
   if (needed > samples) yield `${samples} samples can never certify at τ ${tau} and α ${alpha}`
   if (certificate.votesNeeded !== needed) {

@@ -3,7 +3,7 @@
 import * as z from 'zod'
 import { VeilError } from '../errors.js'
 
-/** The formats of description that this Veil reads. Format 1 is a CSPS model's; `formatNeededBy` gives a Phoenix model's. */
+/** The formats of description that this Veil reads. Format 1 is a CSPS model's; `formatFor` gives a Phoenix model's. */
 export const DESCRIPTION_FORMATS = [1, 2, 3] as const
 /** The plans that the compiler writes, in the order in which a client prefers them. */
 export const PLAN_NAMES: readonly PlanName[] = ['light', 'one-round']
@@ -32,6 +32,8 @@ export const MAX_UPLOAD_CIPHERTEXTS = 16
 export const MAX_INPUT_VALUES = 2 ** 18
 export const MAX_INPUT_CIPHERTEXTS = 64
 export const MAX_PACKED_SLOTS = MAX_INPUT_CIPHERTEXTS * MAX_SLOTS
+/** Of one column: 255 edges of bins, and a few more. */
+export const MAX_TRANSFORMS = 300
 /** Of a regression's result, and of the ciphertexts of any result. */
 export const MAX_RESULT_VALUES = 2 ** 16
 export const MAX_RESULT_CIPHERTEXTS = 16
@@ -41,6 +43,17 @@ const text = z.string().min(1).max(256)
 const perFeature = z.array(z.number()).min(1).max(MAX_INPUT_VALUES)
 const shape = z.array(count.max(MAX_INPUT_VALUES)).min(1).max(3)
 const share = z.number().min(0).max(1)
+
+/** `transforms.ts` has what each computes. A power transform is of (x − offset) · scale. */
+const transform = z.discriminatedUnion('kind', [
+  z.object({ kind: z.literal('threshold'), at: z.number() }),
+  z.object({
+    kind: z.enum(['yeo-johnson', 'box-cox']),
+    lambda: z.number(),
+    offset: z.number(),
+    scale: z.number(),
+  }),
+])
 
 /** What a table's column may hold besides a number in its range. `columns.ts` has how each is encoded. */
 const column = z.object({
@@ -55,7 +68,14 @@ const column = z.object({
   isIgnored: z.boolean(),
   /** The least difference between two of its values, or 0 where they have no such steps. */
   step: z.number().min(0),
+  /** Its categories are whole numbers that 32-bit floats cannot tell apart, so they are matched in 64 bits. */
+  isExact: z.boolean().optional(),
+  /** Functions of its number that the client computes and encrypts beside it. */
+  transforms: z.array(transform).max(MAX_TRANSFORMS).optional(),
 })
+
+/** One value for all channels, or one for each. Both lists are empty where the values are unknown. */
+const pixelRange = z.object({ black: z.array(z.number()).max(4), white: z.array(z.number()).max(4) })
 
 const input = z.object({
   /** Channels first for an image, and one number for a row of features. */
@@ -66,6 +86,8 @@ const input = z.object({
   features: z.array(text).max(MAX_SLOTS).optional(),
   /** One for each feature. Absent when all are plain numbers. */
   columns: z.array(column).max(MAX_SLOTS).optional(),
+  /** What an image's bytes are scaled to. `pixelRangeOf` says what holds where it is absent. */
+  pixels: pixelRange.optional(),
 })
 
 const model = z.object({
@@ -205,6 +227,8 @@ const description = z.discriminatedUnion('scheme', [phoenix, csps])
 
 export type PlanName = 'light' | 'one-round' | (string & {})
 export type Link = (typeof LINKS)[number]
+export type Transform = z.infer<typeof transform>
+export type PixelRange = z.infer<typeof pixelRange>
 export type Column = z.infer<typeof column>
 export type InputDescription = z.infer<typeof input>
 export type Encryption = z.infer<typeof encryption>

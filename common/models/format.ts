@@ -2,12 +2,14 @@
 
 import { encodedWidth } from './columns.js'
 import {
+  type InputDescription,
   MAX_CLASSES,
   MAX_SLOTS,
   MAX_UPLOAD_CIPHERTEXTS,
   type PhoenixDescription,
   type Protocol,
 } from './description.js'
+import { imageShapeOf, pixelRangeOf } from './pixels.js'
 import { toIndexRuns, toValueRuns } from './runs.js'
 
 /** Three quarters of a message, which leaves room for labels and names. */
@@ -24,7 +26,26 @@ export function isLong(list: readonly number[]): boolean {
 
 const protocolsOf = (terms: Terms): Protocol[] => (terms.bulk ? [terms, terms.bulk] : [terms])
 
-/** The least format that can hold the description, so that as many clients as possible can read it. */
+/** Whether a client of format 2, which scales pixels to the range and knows neither field of a column, would misread inputs. */
+function hasNewInputRules(input: InputDescription): boolean {
+  const { columns = [], pixels, min, max } = input
+  if (columns.some(({ isExact, transforms }) => isExact || transforms?.length)) return true
+  if (!pixels) return false
+  const range = pixelRangeOf(input)
+  return range ? [range.black, range.white].join() !== [min, max].join() : imageShapeOf(input) !== undefined
+}
+
+/**
+ * The format that the compiler writes: the least under which every client that takes the model reads it rightly. Clients
+ * of format 2 take a missing cell for the category "None", though stored models of that format may have one.
+ */
+export function formatFor(terms: Terms): 2 | 3 {
+  return terms.input.columns?.some(({ categories }) => categories.includes('None'))
+    ? 3
+    : formatNeededBy(terms)
+}
+
+/** The least format that can hold the description. */
 export function formatNeededBy(terms: Terms): 2 | 3 {
   const isLarge = ({ upload, packing, result }: Protocol): boolean =>
     upload.ciphertexts > (upload.rows > 1 ? MAX_UPLOAD_CIPHERTEXTS : 1) ||
@@ -32,7 +53,10 @@ export function formatNeededBy(terms: Terms): 2 | 3 {
     (result.ciphertexts ?? 1) > 1 ||
     result.slots.length > MAX_CLASSES
   const needs3 =
-    encodedWidth(terms.input) > MAX_SLOTS || protocolsOf(terms).some(isLarge) || terms.certificate?.violation
+    encodedWidth(terms.input) > MAX_SLOTS ||
+    hasNewInputRules(terms.input) ||
+    protocolsOf(terms).some(isLarge) ||
+    terms.certificate?.violation
   return needs3 ? 3 : 2
 }
 

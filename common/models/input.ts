@@ -1,8 +1,9 @@
 import { VeilError } from '../errors.js'
-import { categoryOf, columnOf, OTHER } from './columns.js'
+import { categoryOf, columnOf, FLOAT32_INTEGERS, OTHER } from './columns.js'
 import { type Column, featureCount, forFeature, type InputDescription } from './description.js'
 
 const SHOWN_CATEGORIES = 12
+const ROUNDED_CODE = 'is a code too long for a Float32Array. Give a record, a list or a Float64Array'
 
 /** Whether at most one axis is longer than 1. Such a shape, as [784, 1], is a list of values and says nothing of an image. */
 export function isFlat(shape: readonly number[]): boolean {
@@ -22,7 +23,13 @@ export function checkInput(description: InputDescription, values: ArrayLike<numb
   for (let feature = 0; feature < expected; feature++) {
     const min = forFeature(description.min, feature)
     const max = forFeature(description.max, feature)
-    const fault = faultOf(values[feature], columnOf(description, feature), min, max)
+    const column = columnOf(description, feature)
+    const isRounded =
+      column.isExact &&
+      !column.isIgnored &&
+      values instanceof Float32Array &&
+      Math.abs(values[feature]) >= FLOAT32_INTEGERS
+    const fault = isRounded ? ROUNDED_CODE : faultOf(values[feature], column, min, max)
     if (!fault) continue
     const name = features ? `Feature ${JSON.stringify(features[feature])}` : `Input value ${feature}`
     throw new VeilError('INVALID_ARGUMENT', `${name} ${fault}.`)

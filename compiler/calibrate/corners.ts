@@ -1,6 +1,7 @@
 // The rows that are valid and least like the data: every column at an end of its range, or in any of its categories.
 
-import { columnOf, encodeRow, OTHER } from '../../common/models/columns.js'
+import type { Row } from '../../common/models/columns.js'
+import { columnOf, encodeRow, OTHER, rowOf } from '../../common/models/columns.js'
 import { featureCount, forFeature, type InputDescription } from '../../common/models/description.js'
 import { seededRandom } from '../../engine/math/random.js'
 import { leastBy, spaced } from '../../engine/math/vectors.js'
@@ -15,9 +16,21 @@ const MOST_SWEEPS = 3
 /** For each feature, its extreme values. */
 export function extremeValues(input: InputDescription): number[][] {
   return Array.from({ length: featureCount(input.shape) }, (_, feature) => {
-    const { isText, categories, takesOthers, takesMissing, isIgnored } = columnOf(input, feature)
+    const {
+      isText,
+      categories,
+      takesOthers,
+      takesMissing,
+      isIgnored,
+      transforms = [],
+    } = columnOf(input, feature)
     if (isIgnored) return [0]
-    const others = isText ? [OTHER] : [forFeature(input.min, feature), forFeature(input.max, feature)]
+    const [min, max] = [forFeature(input.min, feature), forFeature(input.max, feature)]
+    // An edge is the least value of its bin.
+    const edges = transforms.flatMap((each) =>
+      each.kind === 'threshold' && each.at > min && each.at < max ? each.at : [],
+    )
+    const others = isText ? [OTHER] : [min, max, ...edges]
     return [
       ...categories.map((category, position) => (isText ? position : Number(category))),
       ...(takesOthers ? others : []),
@@ -33,14 +46,16 @@ export function extremeValues(input: InputDescription): number[][] {
 export async function visitCorners(observer: Observer, input: InputDescription): Promise<Float32Array[]> {
   const { network, affordable } = observer
   const choices = extremeValues(input)
-  const spreadAt = async (row: Float32Array): Promise<number> =>
-    spreadOf(await observer.logits(encodeRow(input, row)))
+  const spreadAt = async (row: Row): Promise<number> => spreadOf(await observer.logits(encodeRow(input, row)))
 
-  const start = Float32Array.from(choices, ([first]) => first)
+  const start = rowOf(
+    input,
+    choices.map(([first]) => first),
+  )
   const layers = choices.map((values, feature) =>
     values.map((value) => network.firstLayer(encodeRow(input, start.with(feature, value)))),
   )
-  const furthest = (unit: number, sign: number): Float32Array =>
+  const furthest = (unit: number, sign: number): Row =>
     start.map((_, feature) => {
       const values = choices[feature]
       return values[leastBy([...values.keys()], (choice) => sign * layers[feature][choice][unit])]
@@ -48,9 +63,9 @@ export async function visitCorners(observer: Observer, input: InputDescription):
   const units = spaced([...layers[0][0].keys()], affordable / 8)
   const random = seededRandom('corners')
   const drawn = Array.from({ length: Math.min(RANDOM_CORNERS, affordable / 4) }, () =>
-    Float32Array.from(
-      random(choices.length),
-      (word, feature) => choices[feature][word % choices[feature].length],
+    rowOf(
+      input,
+      Array.from(random(choices.length), (word, feature) => choices[feature][word % choices[feature].length]),
     ),
   )
   const corners = [...units.flatMap((unit) => [furthest(unit, 1), furthest(unit, -1)]), ...drawn]

@@ -1,5 +1,6 @@
 // One pass over the owner's data, in memory that does not grow with it.
 
+import type { Row } from '../../common/models/columns.js'
 import { encodeRow } from '../../common/models/columns.js'
 import { featureCount, type InputDescription } from '../../common/models/description.js'
 import { seededRandom } from '../../engine/math/random.js'
@@ -14,7 +15,7 @@ export const EXTREME_COUNT = 64
 
 export interface Datum {
   /** One number for each feature. */
-  readonly input: Float32Array
+  readonly input: Row
   /** A class's position, or a regression's target. */
   readonly label?: number
   /** What messages call it. */
@@ -79,7 +80,7 @@ export async function survey(
   return { count, sample, extremes, least, greatest }
 }
 
-function extend({ values, names }: Reach, feature: number, input: Float32Array, name: string): void {
+function extend({ values, names }: Reach, feature: number, input: Row, name: string): void {
   values[feature] = input[feature]
   names[feature] = name
 }

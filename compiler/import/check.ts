@@ -1,6 +1,7 @@
 // A second opinion on the import: ONNX Runtime must give the logits that the network gives.
 
 import { VeilError } from '../../common/errors.js'
+import { inFloat32, type Row } from '../../common/models/columns.js'
 import { featureCount } from '../../common/models/description.js'
 import { openSession } from '../../common/onnx/runtime.js'
 import { PlainNetwork } from '../graph/network.js'
@@ -13,12 +14,10 @@ import { checkPipeline } from './pipeline/check.js'
 const TOLERANCE = 1e-3
 
 /** Returns the largest difference between the two sides' logits, and throws if rounding cannot explain it. */
-export async function checkAgainstRuntime(
-  model: ImportedModel,
-  inputs: readonly Float32Array[],
-): Promise<number> {
+export async function checkAgainstRuntime(model: ImportedModel, rows: readonly Row[]): Promise<number> {
   const { source } = model
-  if ('feeds' in source) return checkPipeline(model, source, inputs)
+  if ('feeds' in source) return checkPipeline(model, source, rows)
+  const inputs = rows.map(inFloat32)
   const expected = await runtimeLogits(source, inputs)
   const network = new PlainNetwork(model.network)
   let [difference, largest] = [0, 0]

@@ -2,7 +2,7 @@
 
 import type { KeySpec } from '../../common/ckks/keys.js'
 import { MAX_REFRESHES, type PhoenixDescription } from '../../common/models/description.js'
-import { formatNeededBy } from '../../common/models/format.js'
+import { formatFor } from '../../common/models/format.js'
 import { leastBy, sum } from '../../engine/math/vectors.js'
 import type { Plan } from '../../engine/model/model.js'
 import { refreshRounds, resultsOf, usedSlots } from '../../engine/program/program.js'
@@ -170,7 +170,7 @@ export function assemblePlan(
   return {
     program,
     ...(smoothing && { range: smoothing.comparison.range }),
-    description: { ...description, formatVersion: formatNeededBy(description) },
+    description: { ...description, formatVersion: formatFor(description) },
   }
 }
 

@@ -7,6 +7,7 @@ import { checkGraph } from '../../common/csps/graph.js'
 import { VeilError } from '../../common/errors.js'
 import { assertUsable } from '../../common/models/consistency.js'
 import { type CspsDescription, cspsTerms, type ModelDescription } from '../../common/models/description.js'
+import { withPixelsAtEnds } from '../../common/models/pixels.js'
 import { decodeModel, type OnnxFile, recordOf } from '../../common/onnx/protobuf.js'
 import { parseStored } from '../../common/stored.js'
 
@@ -68,7 +69,7 @@ export function pairWith(head: Head, served: ModelDescription): CspsDescription 
   const { model: _, ...terms } = head.terms
   if (served.version !== terms.version) throw mismatch(head, `${served.name} is version ${served.version}.`)
 
-  const description = { ...served, ...terms }
+  const description = { ...served, ...terms, input: withPixelsAtEnds(terms.input) }
   const [ours, theirs] = [description, served].map(
     ({ binding, input, outputShape }) =>
       `${binding} binding from ${input.shape.join(' × ')} to ${outputShape.join(' × ')}`,

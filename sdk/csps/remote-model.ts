@@ -2,6 +2,7 @@ import { MAX_ENSEMBLE } from '../../common/csps/frames.js'
 import { VeilError, withRequestId } from '../../common/errors.js'
 import { hasCode } from '../../common/grpc/status.js'
 import { inOrder } from '../../common/in-order.js'
+import { inFloat32 } from '../../common/models/columns.js'
 import { type CspsDescription, featureCount } from '../../common/models/description.js'
 import { checkInput } from '../../common/models/input.js'
 import type { Receipt } from '../answer.js'
@@ -127,7 +128,7 @@ export class RemoteCspsModel implements CspsModel {
   private queryOf(input: Input, ensemble: number): Query | FailedPrediction {
     const receipt = this.newReceipt()
     try {
-      const copy = readInput(this.description.input, input)
+      const copy = inFloat32(readInput(this.description.input, input))
       return {
         receipt,
         ask: (signal, expiresAt) =>
@@ -141,7 +142,7 @@ export class RemoteCspsModel implements CspsModel {
 
   /** Binding reads its input at once, so floats need no copy. */
   private valuesOf(input: Input): Float32Array {
-    if (!(input instanceof Float32Array)) return readInput(this.description.input, input)
+    if (!(input instanceof Float32Array)) return inFloat32(readInput(this.description.input, input))
     checkInput(this.description.input, input)
     return input
   }

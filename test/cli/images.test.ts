@@ -30,12 +30,14 @@ test.each([
   expect(Math.max(...pixels.map((pixel, i) => Math.abs(pixel - values[i])))).toBeLessThanOrEqual(tolerance)
 })
 
-test('colour comes channels first, transparency is black, and pixels span the input range', async () => {
+test('colour comes channels first, transparency is black, and pixels span black to white', async () => {
   const rgba = Buffer.from([255, 0, 51, 255, 255, 255, 255, 0])
   const png = await sharp(rgba, { raw: { width: 2, height: 1, channels: 4 } })
     .png()
     .toBuffer()
-  expect(await read(png, { shape: [3, 1, 2], min: [-5], max: [5] })).toEqual([[5, -5, -5, -5, -3, -5]])
+  expect(
+    await read(png, { shape: [3, 1, 2], min: [-9], max: [9], pixels: { black: [-5], white: [5] } }),
+  ).toEqual([[5, -5, -5, -5, -3, -5]])
   expect(await read(png, model([1, 2]))).toEqual([[82, 0]])
   expect(await read(png, { ...model([4]), features: ['a', 'b', 'c', 'd'] })).toEqual([
     expect.stringMatching(/It is an image/),

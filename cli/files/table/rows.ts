@@ -69,9 +69,9 @@ async function readMatrix(
   layout: TableLayout,
   input: InputDescription,
   options: ReadOptions,
-): Promise<Sample> {
+): Promise<Sample | BadSample> {
   const { height = 1, positions, warnings } = layout
-  const matrix = new Float32Array(height * positions.length)
+  const matrix = new Float64Array(height * positions.length)
   let count = 0
   for await (const row of rows) {
     if (!isData(row, layout)) continue
@@ -103,8 +103,8 @@ function valuesOf(
   cells: readonly Cell[],
   { positions, names, mark }: Format,
   input: InputDescription,
-): { values: Float32Array; warnings: string[] } | string {
-  const values = new Float32Array(positions.length)
+): { values: Float64Array; warnings: string[] } | string {
+  const values = new Float64Array(positions.length)
   const warnings: string[] = []
   for (const [feature, position] of positions.entries()) {
     const reading = readCell(cells[position], columnOf(input, feature), mark)

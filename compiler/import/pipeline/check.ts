@@ -2,6 +2,7 @@
 // and on the cells that data seldom holds: each category, another one, and none.
 
 import { messageOf, VeilError } from '../../../common/errors.js'
+import type { Row } from '../../../common/models/columns.js'
 import { columnOf, encodeRow, OTHER } from '../../../common/models/columns.js'
 import type { Column } from '../../../common/models/description.js'
 import { classOf, probabilitiesOf } from '../../../common/models/verdict.js'
@@ -22,7 +23,7 @@ const NO_CATEGORY = '\u0001'
 export async function checkPipeline(
   model: ImportedModel,
   source: PipelineSource,
-  given: readonly Float32Array[],
+  given: readonly Row[],
 ): Promise<number> {
   const { inputShape: shape, columns, link, labels } = model
   const rows = [...given, ...spaced(withRareCells(given[0], columns ?? []), MOST_RARE_CELLS)]
@@ -56,7 +57,7 @@ function misread(finding: string): VeilError {
   )
 }
 
-function withRareCells(row: Float32Array, columns: readonly Column[]): Float32Array[] {
+function withRareCells(row: Row, columns: readonly Column[]): Row[] {
   return columns.flatMap(({ isText, categories, takesOthers, takesMissing }, feature) =>
     [
       ...categories.map((category, position) => (isText ? position : Number(category))),
@@ -69,7 +70,7 @@ function withRareCells(row: Float32Array, columns: readonly Column[]): Float32Ar
 async function runtimeAnswers(
   model: ImportedModel,
   { file, feeds, output, label }: PipelineSource,
-  rows: readonly Float32Array[],
+  rows: readonly Row[],
 ): Promise<{ values: number[]; label?: string }[]> {
   const { session, Tensor } = await createSession(fetching(file, output))
   const cellOf = (type: FeedType, value: number, feature: number): string | number | bigint => {

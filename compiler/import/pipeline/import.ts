@@ -1,7 +1,7 @@
 // A pipeline over a table, as skl2onnx and onnxmltools write one: an input for each column or group of columns, and a
 // label beside the probabilities.
 
-import { indicatorCount } from '../../../common/models/columns.js'
+import { extraWidth } from '../../../common/models/columns.js'
 import type { OnnxFile } from '../../../common/onnx/file.js'
 import { DataType, inputsOf, type OnnxModel, shapeOf } from '../../../common/onnx/protobuf.js'
 import { activationsOf, type Graph } from '../../graph/graph.js'
@@ -95,7 +95,7 @@ export function importPipeline(
     link,
     labels,
     ...(isNamed && { features: feeds.map(({ name }) => name) }),
-    ...(columns.some((column) => column.isText || indicatorCount(column) > 0) && { columns }),
+    ...(columns.some((column) => column.isText || extraWidth(column) > 0) && { columns }),
     source: { file, feeds, output, label },
   }
 }
