@@ -9,6 +9,11 @@ export type Answer = PhoenixAnswer | Prediction
 export function describeAnswer(answer: Answer): string {
   if (answer.status === 'abstained') return 'abstained: no class has enough votes for a certificate'
   if ('values' in answer) return `predicted ${answer.values.join(' ')}`
+  if ('labels' in answer) {
+    const { labels, scores, probabilities } = answer
+    const figures = `${probabilities ? 'probabilities' : 'scores'} ${(probabilities ?? scores).map(formatNumber).join(' ')}`
+    return `predicted ${labels.join(', ') || 'no tag'}; ${figures}`
+  }
   if (answer.status === 'predicted') {
     const { probabilities } = answer
     return [

@@ -2,7 +2,9 @@
 
 import { stringify } from 'csv-stringify/sync'
 import { isRegression, type ModelDescription } from '../../common/models/description.js'
+import { outputCount } from '../../common/models/ending.js'
 import type { NamedInput } from '../files/inputs.js'
+import { TAG_SEPARATOR } from '../files/tags.js'
 import type { Checksum } from './checksum.js'
 import type { Outcome } from './outcomes.js'
 
@@ -11,6 +13,8 @@ type Field = readonly [name: string, read: (outcome: Outcome) => unknown]
 const own = (name: string): Field => [name, ({ result }) => Reflect.get(result, name)]
 const listed = (list: string, names: readonly string[]): Field[] =>
   names.map((name, position) => [name, ({ result }) => Reflect.get(result, list)?.[position]])
+
+const TAGS: Field = ['labels', ({ result }) => Reflect.get(result, 'labels')?.join(TAG_SEPARATOR)]
 
 /** A spreadsheet reads this as a number, so it needs no escape against formulas. */
 const NEGATIVE_NUMBER = /^-\d+(\.\d+)?$/
@@ -95,12 +99,13 @@ function answerFields(description: ModelDescription): Field[] {
   )
   if (description.scheme === 'csps') return [...decision, ...probabilities]
 
-  const { certificate, link, result } = description
+  const { certificate, ending, link, multiLabel, result } = description
+  const outputs = outputCount(ending, result.slots.length)
   const named = (noun: string, suffixes: readonly unknown[]): string[] =>
-    result.slots.length === 1 ? [noun] : suffixes.map((suffix) => `${noun} ${suffix}`)
-  if (isRegression(description)) return listed('values', named('value', [...result.slots.keys()]))
-  if (!certificate)
-    return [...decision, ...listed('scores', named('score', labels)), ...(link ? probabilities : [])]
+    outputs === 1 ? [noun] : suffixes.map((suffix) => `${noun} ${suffix}`)
+  if (isRegression(description)) return listed('values', named('value', [...Array(outputs).keys()]))
+  const scores = [...listed('scores', named('score', labels)), ...(link ? probabilities : [])]
+  if (!certificate) return [...(multiLabel ? [TAGS] : decision), ...scores]
   const terms = [
     'radius',
     'maxRadius',

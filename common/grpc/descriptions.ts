@@ -5,6 +5,7 @@ import { messageOf, VeilError } from '../errors.js'
 import type { Bulk, Bulk__Output } from '../generated/veil/v1/Bulk.js'
 import type { Certificate, Certificate__Output } from '../generated/veil/v1/Certificate.js'
 import type { Column__Output } from '../generated/veil/v1/Column.js'
+import type { Ending__Output, Ending as EndingMessage } from '../generated/veil/v1/Ending.js'
 import type { KeySpec__Output, KeySpec as KeySpecMessage } from '../generated/veil/v1/KeySpec.js'
 import type {
   ModelDescription as DescriptionMessage,
@@ -13,6 +14,7 @@ import type {
 import type { ModelRef } from '../generated/veil/v1/ModelRef.js'
 import {
   type CertificateSettings,
+  type Ending,
   LINKS,
   MAX_INPUT_VALUES,
   MAX_PACKED_SLOTS,
@@ -118,6 +120,22 @@ function protocolFromWire({ encryption, upload, refreshes, packing, result }: Bu
   }
 }
 
+function endingToWire({ formula, ...terms }: Ending): EndingMessage {
+  const steps = formula.map(({ primitive, operands }) => ({
+    primitive,
+    operands: operands.map((each) => (typeof each === 'number' ? { constant: each } : { value: each.of })),
+  }))
+  return { ...terms, formula: steps }
+}
+
+function endingFromWire({ formula, ...terms }: Ending__Output): object {
+  const steps = formula.map(({ primitive, operands }) => ({
+    primitive,
+    operands: operands.map(({ constant, value }) => constant ?? { of: value }),
+  }))
+  return { ...terms, formula: steps }
+}
+
 export function descriptionToWire(description: ModelDescription): DescriptionMessage {
   const { formatVersion, name, version, createdAt, labels } = description
   const { min, max, ...terms } = description.input
@@ -127,7 +145,7 @@ export function descriptionToWire(description: ModelDescription): DescriptionMes
     const { binding, outputShape, audit } = description
     return { ...shared, csps: { binding: toEnum('BINDING', binding), outputShape, audit } }
   }
-  const { plan, plans, bulk, certificate, link, isUnguarded } = description
+  const { plan, plans, bulk, certificate, ending, link, multiLabel, isUnguarded } = description
   return {
     ...shared,
     phoenix: {
@@ -136,7 +154,9 @@ export function descriptionToWire(description: ModelDescription): DescriptionMes
       ...protocolToWire(description),
       bulk: bulk && protocolToWire(bulk),
       certificate: certificateToWire(certificate),
+      ending: ending && endingToWire(ending),
       link,
+      multiLabel,
       isUnguarded,
     },
   }
@@ -172,6 +192,8 @@ export function descriptionFromWire(message: ModelDescription__Output | null): M
         plans: phoenix.plans,
         ...protocolFromWire(phoenix),
         ...(phoenix.bulk && { bulk: protocolFromWire(phoenix.bulk) }),
+        ...(phoenix.ending && { ending: endingFromWire(phoenix.ending) }),
+        ...(phoenix.multiLabel && { multiLabel: true }),
         ...(LINKS.some((known) => known === phoenix.link) && { link: phoenix.link }),
         ...(phoenix.isUnguarded && { isUnguarded: true }),
         ...(phoenix.certificate && { certificate: certificateFromWire(phoenix.certificate) }),

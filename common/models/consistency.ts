@@ -18,9 +18,11 @@ import {
   MAX_FEATURES,
   MAX_INPUT_VALUES,
   MAX_REFRESHES,
+  MAX_RESULT_VALUES,
   type ModelDescription,
   type PhoenixDescription,
 } from './description.js'
+import { endingFaults, outputCount } from './ending.js'
 import { formatNeededBy, longListBytes, MAX_LONG_LIST_BYTES } from './format.js'
 import { REFRESH_PRIMES } from './traffic.js'
 
@@ -114,8 +116,20 @@ function* protocolFaults(description: PhoenixDescription): Faults {
   }
 }
 
+function* outputFaults(description: PhoenixDescription): Faults {
+  const { result, certificate, labels, ending, link, multiLabel } = description
+  if (certificate && (ending || multiLabel)) yield 'it has a verdict, and also an ending or tags'
+  if (ending) yield* endingFaults(ending, result.slots.length)
+  const outputs = outputCount(ending, result.slots.length)
+  const isOneLogit = !certificate && !multiLabel && outputs === 1 && labels.length === 2
+  const isValues = !certificate && !multiLabel && isRegression(description) && outputs <= MAX_RESULT_VALUES
+  if (labels.length === 1 || (outputs !== labels.length && !isOneLogit && !isValues))
+    yield `its result has ${outputs} ${ending ? 'outputs' : 'slots'} for ${labels.length} labels`
+  if (multiLabel && (link === 'softmax' || link === 'one-vs-rest')) yield 'its tags share one probability'
+}
+
 function* phoenixFaults(description: PhoenixDescription): Faults {
-  const { encryption, upload, packing, result, certificate, labels, input } = description
+  const { encryption, upload, packing, result, certificate, input } = description
   const features = encodedWidth(input)
   const slots = slotCount(encryption)
   const primes = encryption.primes.length
@@ -147,11 +161,7 @@ function* phoenixFaults(description: PhoenixDescription): Faults {
   if (result.slots.some((slot) => slot >= rowSlots) || new Set(result.slots).size !== result.slots.length) {
     yield `its result is not in distinct slots under ${rowSlots}`
   }
-  const isOneLogit = !certificate && result.slots.length === 1 && labels.length === 2
-  const isValues = !certificate && isRegression(description)
-  if (labels.length === 1 || (result.slots.length !== labels.length && !isOneLogit && !isValues)) {
-    yield `its result has ${result.slots.length} slots for ${labels.length} labels`
-  }
+  yield* outputFaults(description)
   if (certificate) yield* certificateFaults(certificate, input)
 }
 

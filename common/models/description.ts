@@ -2,6 +2,7 @@
 
 import * as z from 'zod'
 import { VeilError } from '../errors.js'
+import { formulaStep } from '../formula.js'
 
 /** The formats of description that this Veil reads. Format 1 is a CSPS model's; `formatFor` gives a Phoenix model's. */
 export const DESCRIPTION_FORMATS = [1, 2, 3] as const
@@ -37,6 +38,8 @@ export const MAX_TRANSFORMS = 300
 /** Of a regression's result, and of the ciphertexts of any result. */
 export const MAX_RESULT_VALUES = 2 ** 16
 export const MAX_RESULT_CIPHERTEXTS = 16
+/** An isotonic calibration takes two for each of its levels. */
+export const MAX_ENDING_STEPS = 2 ** 13
 
 const count = z.int().positive()
 const text = z.string().min(1).max(256)
@@ -146,6 +149,20 @@ const result = z.object({
   guard: z.object({ limit: z.number().positive(), period: count.max(MAX_SLOTS) }).optional(),
 })
 
+const perScore = z.array(z.number()).min(1).max(MAX_CLASSES)
+
+/**
+ * What the client makes of the decrypted scores. Score i becomes offset[i] + gain[i] · score. Each `arity` of those in
+ * turn are the arguments of `formula`, and `outputs` picks among its values.
+ */
+const ending = z.object({
+  gain: perScore,
+  offset: perScore,
+  arity: count.max(MAX_CLASSES),
+  formula: z.array(formulaStep).max(MAX_ENDING_STEPS),
+  outputs: z.array(z.int().min(0)).min(1).max(MAX_CLASSES),
+})
+
 const noise = z.discriminatedUnion('guarantee', [
   z.object({ guarantee: z.literal('l2'), sigma: z.number().positive() }),
   z.object({ guarantee: z.literal('l1'), halfWidth: z.number().positive() }),
@@ -200,8 +217,12 @@ const phoenix = model.extend({
   bulk: protocol.optional(),
   /** Absent when the model reveals its scores instead of a verdict. */
   certificate: certificate.optional(),
-  /** What the owner's network ended in, and the client applies to the scores. */
+  /** Absent when the slots hold the scores or values as they are. */
+  ending: ending.optional(),
+  /** What turns the scores, after any ending, into probabilities. */
   link: z.enum(LINKS).optional(),
+  /** Each label is a tag of its own, which applies when its probability is over ½ or, with no link, its score over 0. */
+  multiLabel: z.literal(true).optional(),
   /** Compiled by release 0.2, with polynomials whose ranges nothing checks. */
   isUnguarded: z.boolean().optional(),
 })
@@ -229,6 +250,7 @@ export type PlanName = 'light' | 'one-round' | (string & {})
 export type Link = (typeof LINKS)[number]
 export type Transform = z.infer<typeof transform>
 export type PixelRange = z.infer<typeof pixelRange>
+export type Ending = z.infer<typeof ending>
 export type Column = z.infer<typeof column>
 export type InputDescription = z.infer<typeof input>
 export type Encryption = z.infer<typeof encryption>
@@ -238,6 +260,8 @@ export type Protocol = z.infer<typeof protocol>
 export type Noise = z.infer<typeof noise>
 export type CertificateSettings = z.infer<typeof certificate>
 export type PhoenixDescription = z.infer<typeof phoenix>
+/** How a result's slots become the model's answer. */
+export type OutputTerms = Pick<PhoenixDescription, 'ending' | 'link' | 'multiLabel'>
 export type CspsDescription = z.infer<typeof csps>
 export type ModelDescription = z.infer<typeof description>
 

@@ -16,8 +16,10 @@ import { toIndexRuns, toValueRuns } from './runs.js'
 export const MAX_LONG_LIST_BYTES = 3 * 2 ** 18
 /** The most that protobuf takes for a count or an index under 2²⁰, and for a double. */
 const [INDEX_BYTES, VALUE_BYTES] = [3, 8]
+/** The same for a step of an ending, with its name and three constants. */
+const STEP_BYTES = 45
 
-type Terms = Protocol & Pick<PhoenixDescription, 'input' | 'bulk' | 'certificate'>
+type Terms = Protocol & Pick<PhoenixDescription, 'input' | 'bulk' | 'certificate' | 'ending' | 'multiLabel'>
 
 /** Whether the list travels as runs. */
 export function isLong(list: readonly number[]): boolean {
@@ -56,7 +58,9 @@ export function formatNeededBy(terms: Terms): 2 | 3 {
     encodedWidth(terms.input) > MAX_SLOTS ||
     hasNewInputRules(terms.input) ||
     protocolsOf(terms).some(isLarge) ||
-    terms.certificate?.violation
+    terms.certificate?.violation ||
+    terms.ending ||
+    terms.multiLabel
   return needs3 ? 3 : 2
 }
 
@@ -66,7 +70,9 @@ export function longListBytes(terms: Terms): number {
   const { min, max } = terms.input
   const values = [min, max, ...protocols.flatMap(({ packing }) => [packing.offset, packing.gain])]
   const indices = protocols.map(({ packing }) => packing.slotFeatures)
+  const { gain = [], offset = [], formula = [], outputs = [] } = terms.ending ?? {}
   return [
+    (gain.length + offset.length) * VALUE_BYTES + formula.length * STEP_BYTES + outputs.length * INDEX_BYTES,
     ...values.filter(isLong).map((list) => toValueRuns(list).counts.length * (INDEX_BYTES + VALUE_BYTES)),
     ...indices.filter(isLong).map((list) => toIndexRuns(list).counts.length * 3 * INDEX_BYTES),
     ...protocols.map(({ result }) => result.slots.length * INDEX_BYTES),

@@ -1,7 +1,8 @@
 // Reads decrypted slots. They can reveal the secret key, so only rounded values leave, and errors name none.
 
 import { VeilError } from '../errors.js'
-import { isRegression, type Link, type PhoenixDescription } from './description.js'
+import { isRegression, type Link, type OutputTerms, type PhoenixDescription } from './description.js'
+import { applyEnding } from './ending.js'
 import { withinGuard } from './guard.js'
 
 export interface Certified {
@@ -17,6 +18,9 @@ export interface Scores {
 
 /** A score is rounded to about this many units of its scale, far coarser than the decryption noise, which depends on the key. */
 const SCORE_STEP_UNITS = 2 ** 20
+
+/** A double's last digits are binary rounding's, as in 0.30000000000000004. An owner's formula ran in 32-bit floats. */
+const [DOUBLE_DIGITS, FLOAT_DIGITS] = [15, 7]
 
 /** A power of ten: 0.001 unless the model's scores are small, or a regression's values large. */
 export function scoreStep(description: Pick<PhoenixDescription, 'result' | 'labels'>): number {
@@ -51,22 +55,25 @@ export function readVerdict(
   return best >= 1 ? { class: values.indexOf(best), votes: best + votesNeeded - 1 } : undefined
 }
 
+/** The model's outputs: its rounded scores, through its ending. */
 export function readScores(description: PhoenixDescription, decrypted: Float64Array): Scores {
-  const { encryption, result } = description
+  const { encryption, result, ending } = description
   const slots = withinGuard(result, decrypted)
   // Coefficients that wrapped leave slots of about this size or more, and no logit that fits comes near it.
   const modulus = encryption.primes.slice(0, result.primes).reduce((product, prime) => product * prime)
   const { limit = modulus / result.scale } = result
-  if (!slots.every((slot) => Math.abs(slot) < limit)) {
+  const step = scoreStep(description)
+  const rounded = result.slots.map((slot) => Math.round(slots[slot] / step) * step)
+  const outputs = applyEnding(ending, rounded)
+  if (!slots.every((slot) => Math.abs(slot) < limit) || !outputs.every(Number.isFinite)) {
     throw new VeilError(
       'OUT_OF_PLANNED_RANGE',
       'There are no scores: a value left the range that the model was compiled for, or the server did not run the ' +
         'circuit. The input may be unlike the calibration data.',
     )
   }
-  const step = scoreStep(description)
-  // The product has a tail of binary rounding, such as 0.30000000000000004.
-  const scores = result.slots.map((slot) => Number((Math.round(slots[slot] / step) * step).toPrecision(15)))
+  const digits = ending?.formula.length ? FLOAT_DIGITS : DOUBLE_DIGITS
+  const scores = Array.from(outputs, (output) => Number(output.toPrecision(digits)))
   return { class: classOf(scores), scores }
 }
 
@@ -80,6 +87,18 @@ export function probabilitiesOf(link: Link, scores: readonly number[]): number[]
   const weights = scores.map((score) => (link === 'softmax' ? Math.exp(score - top) : sigmoid(score)))
   const total = weights.reduce((sum, weight) => sum + weight)
   return weights.map((weight) => weight / total)
+}
+
+/** The positions of the tags that apply, given a multi-label model's outputs. */
+export function tagsOf(link: Link | undefined, outputs: ArrayLike<number>): number[] {
+  const boundary = link === 'identity' ? 0.5 : 0
+  return Array.from(outputs).flatMap((output, tag) => (output > boundary ? [tag] : []))
+}
+
+/** What a classifier decides on its network's scores, to compare with another decision: a class, or a list of tags. */
+export function decisionOf({ ending, link, multiLabel }: OutputTerms, scores: ArrayLike<number>): string {
+  const outputs = applyEnding(ending, scores)
+  return String(multiLabel ? tagsOf(link, outputs) : classOf(outputs))
 }
 
 /** The argmax. A single logit means class 1 when it is positive. */

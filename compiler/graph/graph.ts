@@ -1,9 +1,9 @@
 // The compiler's graph: tensors with shapes, and the nodes that compute them. A node never changes once it is made.
 
+import type { Formula } from '../../common/formula.js'
 import { featureCount } from '../../common/models/description.js'
 import type { Matrix } from '../../engine/math/matrix.js'
 import type { Series } from '../math/chebyshev.js'
-import type { Formula } from '../math/formula.js'
 import type { Shape } from './shape.js'
 import type { Slide } from './sliding.js'
 

@@ -1,11 +1,11 @@
 // A network is a graph of linear maps, and of activations and products that read only linear maps or, in a step, the
 // stage before. One linear map alone reads the input, so that smoothing can add its noise there, and the last node is one too.
 
+import { applyFormula } from '../../common/formula.js'
 import type { FourDots } from '../../engine/math/dot.js'
 import { multiplyCount, multiplyVector } from '../../engine/math/matrix.js'
 import { sum } from '../../engine/math/vectors.js'
 import { applySeries } from '../math/chebyshev.js'
-import { applyFormula } from '../math/formula.js'
 import { type Affine, type Elementwise, type Graph, type Node, type NodeOf, nodesOf } from './graph.js'
 
 /** Sees what a linear map gave. */

@@ -1,7 +1,7 @@
 // What a run of pointwise steps from one argument amounts to.
 
+import type { Formula } from '../../common/formula.js'
 import { broadcastValues } from '../graph/shape.js'
-import type { Formula } from '../math/formula.js'
 import type { Pointwise } from './pointwise.js'
 import { type Constant, isConstant, sizeOf, type Tensor } from './tensor.js'
 

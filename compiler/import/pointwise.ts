@@ -2,9 +2,9 @@
 // kind of operator reads it. Then all that lies between it and the tensor that it comes from is one function.
 
 import { messageOf } from '../../common/errors.js'
+import { applyPrimitive, type Primitive } from '../../common/formula.js'
 import { type Elementwise, elementwise, type Node, node } from '../graph/graph.js'
 import { broadcastValues, indices, type Shape } from '../graph/shape.js'
-import { applyPrimitive, type Primitive } from '../math/formula.js'
 import { formulaOf, powersOf } from './activation.js'
 import { broadcast, rearrange } from './rearrange.js'
 import {

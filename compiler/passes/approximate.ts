@@ -2,6 +2,7 @@
 // [−1, 1], and each activation becomes its Chebyshev interpolant there. `steps.ts` does a tree's splits.
 
 import { VeilError } from '../../common/errors.js'
+import { applyFormula, type Formula } from '../../common/formula.js'
 import { largest, tabulate } from '../../engine/math/vectors.js'
 import { approximateStep, type Gaps, STEP_STAGES } from '../circuits/step.js'
 import {
@@ -15,7 +16,6 @@ import {
 import { layersOf } from '../graph/network.js'
 import { inUnits, type Units, uniformUnits } from '../graph/units.js'
 import { applySeries, chebyshevNodes, interpolate, type Series } from '../math/chebyshev.js'
-import { applyFormula, type Formula } from '../math/formula.js'
 import { levelsBeforeRefresh } from './place-levels.js'
 
 /** The least and greatest value that calibration saw of each unit of a linear map. */

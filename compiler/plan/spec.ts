@@ -28,7 +28,10 @@ export interface Calibration {
 /** Everything that the planner plans from. */
 export interface ModelSpec extends Networks {
   readonly calibration: Calibration
-  readonly about: Pick<PhoenixDescription, 'name' | 'createdAt' | 'labels' | 'input' | 'link'>
+  readonly about: Pick<
+    PhoenixDescription,
+    'name' | 'createdAt' | 'labels' | 'input' | 'ending' | 'link' | 'multiLabel'
+  >
   /** Absent for a model that reveals its scores. */
   readonly certificate?: CertificateSettings
   /** Only for a bulk plan: the slots that each input has. */

@@ -71,7 +71,7 @@ function contentsOf({ description, plans, original, network }: CompiledModel): {
     programs: distinct.map(({ plan }) => programOf(plan)),
     ...(activationsOf(original, 'formula').length > 0 && !description.isUnguarded && { checksRanges: true }),
   })
-  const { scheme, labels, input, certificate, link } = description
+  const { scheme, labels, input, certificate, ending, link, multiLabel } = description
   return {
     terms: {
       formatVersion: formatOf(plans),
@@ -79,7 +79,9 @@ function contentsOf({ description, plans, original, network }: CompiledModel): {
       labels,
       input,
       certificate,
+      ending,
       link,
+      multiLabel,
       plans: distinct.map(({ names, terms }) => ({ names, ...terms })),
     },
     files: new Map<string, string | Uint8Array>([

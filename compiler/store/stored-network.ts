@@ -2,9 +2,9 @@
 // judge the programs by, so it keeps no shapes.
 
 import { z } from 'zod'
+import { formulaSchema } from '../../common/formula.js'
 import { matrixSchema, reals } from '../../engine/math/matrix.js'
 import { elementwise, type Graph, linear, type Node, node, nodesOf } from '../graph/graph.js'
-import { formulaSchema } from '../math/formula.js'
 
 const operands = z.array(z.int().min(0))
 const affine = z.object({

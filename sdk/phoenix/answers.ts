@@ -9,7 +9,7 @@ import {
 } from '../../common/models/description.js'
 import { orOutOfRange } from '../../common/models/guard.js'
 import { resultRows } from '../../common/models/packing.js'
-import { probabilitiesOf, readScores, readVerdict } from '../../common/models/verdict.js'
+import { probabilitiesOf, readScores, readVerdict, tagsOf } from '../../common/models/verdict.js'
 import { certifiedRadius, probabilityFor } from '../../common/statistics.js'
 import type { Receipt } from '../answer.js'
 import { type Similarity, similarityOf } from './similar.js'
@@ -55,10 +55,17 @@ interface Logits {
   status: 'predicted'
   class: number
   label: string
-  /** From before a last Softmax or Sigmoid. */
+  /** From before a last softmax or sigmoid. After any other step to probabilities, such as a calibration, they are those. */
   scores: number[]
-  /** One for each class, if the network ended in one of those. */
+  /** One for each class, if the model gives probabilities. */
   probabilities?: number[]
+}
+
+interface Tagging extends Pick<Logits, 'status' | 'scores' | 'probabilities'> {
+  class: null
+  label: null
+  /** The tags that apply, which may be none. Every tag has a score, whether it applies or not. */
+  labels: string[]
 }
 
 interface Estimates {
@@ -69,14 +76,15 @@ interface Estimates {
   values: number[]
 }
 
-type Reading = Logits | Estimates | ((Certification | typeof ABSTENTION) & Guarantee)
+type Reading = Logits | Tagging | Estimates | ((Certification | typeof ABSTENTION) & Guarantee)
 
 export type Certified = Certification & Guarantee & PhoenixReceipt
 export type Abstained = typeof ABSTENTION & Guarantee & PhoenixReceipt
 export type Verdict = Certified | Abstained
 export type Scores = Logits & PhoenixReceipt
+export type Tags = Tagging & PhoenixReceipt
 export type Values = Estimates & PhoenixReceipt
-export type PhoenixAnswer = Scores | Verdict | Values
+export type PhoenixAnswer = Scores | Verdict | Tags | Values
 
 function guaranteeOf(
   { noise, alpha, samples }: CertificateSettings,
@@ -103,17 +111,14 @@ export function readAnswers(
 }
 
 function readAnswer(description: PhoenixDescription, slots: Float64Array): Reading {
-  const { certificate, labels, link } = description
+  const { certificate, labels, link, multiLabel } = description
   if (!certificate) {
     const { class: winner, scores } = readScores(description, slots)
     if (isRegression(description)) return { status: 'predicted', class: null, label: null, values: scores }
-    return {
-      status: 'predicted',
-      class: winner,
-      label: labels[winner],
-      scores,
-      ...(link && { probabilities: probabilitiesOf(link, scores) }),
-    }
+    const figures = { scores, ...(link && { probabilities: probabilitiesOf(link, scores) }) }
+    if (!multiLabel) return { status: 'predicted', class: winner, label: labels[winner], ...figures }
+    const tags = tagsOf(link, scores).map((tag) => labels[tag])
+    return { status: 'predicted', class: null, label: null, labels: tags, ...figures }
   }
   const verdict = readVerdict(description, slots)
   if (!verdict) return { ...ABSTENTION, ...guaranteeOf(certificate, description, null) }

@@ -1,7 +1,7 @@
 // One node as an operator sees it: its input tensors and its attributes.
 
+import type { Primitive } from '../../../common/formula.js'
 import type { OnnxAttribute, OnnxNode, OnnxTensor } from '../../../common/onnx/protobuf.js'
-import type { Primitive } from '../../math/formula.js'
 import type { Table } from '../pipeline/table.js'
 import { type Operand, pointwise } from '../pointwise.js'
 import { type Constant, numbersOf, type Tensor } from '../tensor.js'

@@ -1,6 +1,6 @@
 // Each elementwise operator in terms of a formula's primitives, as ONNX's specification defines it.
 
-import type { Primitive } from '../../math/formula.js'
+import type { Primitive } from '../../../common/formula.js'
 import type { Operand } from '../pointwise.js'
 import { isConstant, isInteger, numbersOf, type Tensor } from '../tensor.js'
 import { isIntegerType } from '../weights.js'

@@ -1,7 +1,7 @@
-// A function of one number, as data: how a network keeps an activation that is no polynomial.
+// A function as data: how a network keeps an activation that is no polynomial, and a description its model's ending.
 
 import erfc from '@stdlib/math-base-special-erfc'
-import { z } from 'zod'
+import * as z from 'zod'
 
 /** A condition is 1 or 0. */
 export const PRIMITIVES = {
@@ -32,20 +32,25 @@ export const PRIMITIVES = {
 
 export type Primitive = keyof typeof PRIMITIVES
 
-/** An operand is a constant, or `{ of }` an earlier value: 0 is the argument, and k the k-th step's result. */
-const step = z.object({
+/** An operand is a constant, or `{ of }` an earlier value. The arguments come first, and then each step's result. */
+export const formulaStep = z.object({
   primitive: z.enum(Object.keys(PRIMITIVES) as Primitive[]),
-  operands: z.array(z.union([z.number(), z.object({ of: z.int().min(0) })])),
+  operands: z
+    .array(z.union([z.number(), z.object({ of: z.int().min(0) })]))
+    .min(1)
+    .max(3),
 })
 
+/** Of one argument. */
 export const formulaSchema = z
-  .array(step)
+  .array(formulaStep)
   .refine((steps) =>
     steps.every(({ operands }, at) => operands.every((each) => typeof each === 'number' || each.of <= at)),
   )
 
 /** Its value is its last step's. */
 export type Formula = z.infer<typeof formulaSchema>
+export type FormulaOperand = Formula[number]['operands'][number]
 
 /** Unit by unit, on operands of one length. */
 export function applyPrimitive(
@@ -63,11 +68,16 @@ export function applyPrimitive(
   return result
 }
 
-export function applyFormula(formula: Formula, x: Float64Array): Float64Array {
-  const values = [x]
-  const valuesOf = (operand: Formula[number]['operands'][number]): Float64Array =>
-    typeof operand === 'number' ? new Float64Array(x.length).fill(operand) : values[operand.of]
+/** The arguments, and after them what each step gives. */
+export function formulaValues(formula: Formula, given: readonly Float64Array[]): Float64Array[] {
+  const values = [...given]
+  const valuesOf = (operand: FormulaOperand): Float64Array =>
+    typeof operand === 'number' ? new Float64Array(given[0].length).fill(operand) : values[operand.of]
   for (const { primitive, operands } of formula)
     values.push(applyPrimitive(primitive, operands.map(valuesOf)))
-  return values[formula.length]
+  return values
+}
+
+export function applyFormula(formula: Formula, x: Float64Array): Float64Array {
+  return formulaValues(formula, [x])[formula.length]
 }
