@@ -1,6 +1,7 @@
 // Flags that give a value for each of some features, as FEATURE=VALUE,…
 
 import { InvalidArgumentError } from 'commander'
+import { exportedName } from '../common/models/names.js'
 import type { Range } from '../compiler/calibrate/input-range.js'
 import { refusal } from './files/sample.js'
 import { listed, positionsOf } from './files/table/names.js'
@@ -43,7 +44,8 @@ export function byFeature<Value>(
     )
   const values = new Map<number, Value>()
   for (const [name, value] of pairs) {
-    const positions = positionsOf(name, features)
+    const own = positionsOf(name, features)
+    const positions = own.length > 0 ? own : positionsOf(exportedName(name), features)
     if (positions.length !== 1)
       throw refusal(`${flag} names ${listed([name])}, which is not one of the features, ${listed(features)}.`)
     if (values.has(positions[0])) throw refusal(`${flag} names ${listed([name])} twice.`)

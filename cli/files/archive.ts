@@ -4,7 +4,7 @@ import type { InputDescription } from '../../common/models/description.js'
 import type { ByteReader } from './bytes.js'
 import { readNpz } from './npz.js'
 import { type ReadOptions, refusal, type Samples } from './sample.js'
-import { readWorkbook } from './table/workbook.js'
+import { readWorkbook, WORKBOOK_PART } from './table/workbook.js'
 import { openZip } from './zip.js'
 
 /** An archive's index is at its end, so it is held whole. There is room for CIFAR-10 in bytes. */
@@ -18,8 +18,8 @@ export async function* readArchive(
 ): Samples {
   const file = await bytes.whole('archive', MAX_ARCHIVE_BYTES)
   const members = await openZip(file)
-  if (members.some(({ path }) => path === 'xl/workbook.xml'))
-    return yield* readWorkbook(name, file, members, input, options)
+  if (members.some(({ path }) => path === WORKBOOK_PART))
+    return yield* readWorkbook(name, members, input, options)
   if (members.every(({ path }) => path.endsWith('.npy'))) return yield* readNpz(name, members, input, options)
   throw refusal(
     'It is a ZIP archive, and neither .xlsx nor .npz. Unpack it, or save a workbook as .xlsx or CSV.',

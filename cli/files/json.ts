@@ -7,8 +7,8 @@ import type { ByteReader } from './bytes.js'
 import { LINE_BREAK, MAX_ROW_LENGTH, readLines, TOO_LONG } from './lines.js'
 import { numberSample } from './pixels.js'
 import { type BadSample, type ReadOptions, refusal, type Sample, type Samples, wrongShape } from './sample.js'
-import { LABEL_COLUMN, namedColumns } from './table/columns.js'
-import { nameKey } from './table/names.js'
+import { type Columns, LABEL_COLUMN, namedColumns } from './table/columns.js'
+import { columnKeys, nameKey } from './table/names.js'
 import { cellOf, MARKS } from './table/numbers.js'
 import { readRow } from './table/rows.js'
 
@@ -43,9 +43,10 @@ export async function* readJson(
   }
 }
 
+/** JavaScript would sort the keys that are whole numbers, such as a shuffled frame's index. After a space they keep their order. */
 function parse(text: string): unknown {
   try {
-    return JSON.parse(text)
+    return JSON.parse(text.replace(/([{,]\s*")(?=\d+"\s*:)/g, '$1 '))
   } catch {
     return undefined
   }
@@ -78,14 +79,16 @@ class JsonReader {
   #unwrap(object: JsonObject): unknown {
     const { columns, data } = object
     if (Array.isArray(columns) && Array.isArray(data) && data.every(Array.isArray))
-      return data.map((row) => Object.fromEntries(columns.map((column, at) => [column, row[at]])))
+      return data.map((row) => Object.fromEntries(columns.map((column, at) => [` ${column}`, row[at]])))
     const [keys, values] = [Object.keys(object), Object.values(object)]
     const wanted = new Set(this.input.features?.map(nameKey))
-    const namesFeatures = keys.some((key) => wanted.has(nameKey(key)))
+    const isFeature = (key: string): boolean => columnKeys(key.trim()).some((each) => wanted.has(each))
+    const namesFeatures = keys.some(isFeature)
     const lists = values.filter((value) => Array.isArray(value) && value.some(isObject))
     if (lists.length === 1 && !namesFeatures) return lists[0]
-    const isByRow = wanted.size > 0 && !namesFeatures && keys.every((key) => /^\d+$/.test(key))
-    if (isByRow && values.every(isObject)) return values
+    const isByRow =
+      !namesFeatures && values.every(isObject) && values.some((row) => Object.keys(row).some(isFeature))
+    if (isByRow) return values
     if (!values.every(isNested) || (!namesFeatures && unlabelled(object).length < 2)) return object
     const rows = new Set(values.flatMap((column) => Object.keys(column)))
     return Array.from(rows, (row) => Object.fromEntries(keys.map((key, at) => [key, values[at][row]])))
@@ -103,14 +106,23 @@ class JsonReader {
   }
 
   #record(name: string, record: JsonObject): Sample | BadSample {
+    const fields = fieldsOf(record)
     const columns = namedColumns(
-      Object.keys(record),
+      fields.map(([key]) => key),
       { ...this.input, features: this.#features },
       this.options,
     )
     this.#features ??= columns.names && [...columns.names]
+    return this.#row(
+      name,
+      fields.map(([, value]) => value),
+      columns,
+    )
+  }
+
+  #row(name: string, values: readonly unknown[], columns: Columns): Sample | BadSample {
     const mark = MARKS[this.options.decimal ?? 'unknown']
-    return readRow(name, Object.values(record).map(cellOf), { ...columns, mark }, this.input, this.options)
+    return readRow(name, values.map(cellOf), { ...columns, mark }, this.input, this.options)
   }
 
   *#array(name: string, array: unknown, labels: unknown[] = []): Entries {
@@ -124,6 +136,12 @@ class JsonReader {
     const { isBatch, count, offsets } = layout
     for (const [index, item] of (isBatch ? (array as unknown[]) : [array]).entries()) {
       const itemName = isBatch ? `${name}[${index}]` : name
+      const label = labels.length === count ? `${cellOf(labels[index])}` : undefined
+      // A pipeline's row may hold text and missing cells.
+      if (this.input.columns && Array.isArray(item) && item.length === offsets.length) {
+        yield { ...this.#row(itemName, item, { positions: offsets, names: this.input.features }), label }
+        continue
+      }
       if (!hasShape(item, shape.slice(Number(isBatch)))) {
         yield {
           name: itemName,
@@ -133,7 +151,6 @@ class JsonReader {
       }
       const flat = [item].flat(MAX_AXES) as number[]
       const values = Float64Array.from(offsets, (offset) => flat[offset])
-      const label = labels.length === count ? `${cellOf(labels[index])}` : undefined
       yield { ...numberSample(itemName, values, this.input, this.options), label }
     }
   }
@@ -153,6 +170,13 @@ function hasShape(value: unknown, shape: readonly number[]): boolean {
   if (shape.length === 0) return typeof value === 'number' || typeof value === 'boolean'
   const inner = shape.slice(1)
   return Array.isArray(value) && value.length === shape[0] && value.every((item) => hasShape(item, inner))
+}
+
+/** In the file's order, unless the keys are just the positions, which a writer may have sorted as text. */
+function fieldsOf(record: JsonObject): [key: string, value: unknown][] {
+  const fields = Object.entries(record).map(([key, value]): [string, unknown] => [key.trim(), value])
+  const isNumbered = fields.every((_, position) => Object.hasOwn(record, ` ${position}`))
+  return isNumbered ? fields.sort(([a], [b]) => Number(a) - Number(b)) : fields
 }
 
 function unlabelled(object: JsonObject): string[] {

@@ -25,6 +25,45 @@ describe('a workbook', () => {
     expect(await places(file, people)).toEqual([':4', ':6'])
   })
 
+  test('has no value in an error or in a formula that was never calculated, even for a model that imputes', async () => {
+    const column = { categories: [], takesOthers: true, takesMissing: true, isIgnored: false, step: 0 }
+    const [error, formula] = [/spreadsheet's error/, /formula with no stored value/].map((pattern) =>
+      expect.stringMatching(pattern),
+    )
+    const sheetOf = (cells) =>
+      Object.fromEntries([
+        ['A1', 'age'],
+        ['B1', 'net_pay'],
+        ...cells.flatMap((xml, at) => [
+          [`A${at + 2}`, 30],
+          [`B${at + 2}`, { xml }],
+        ]),
+      ])
+    const numbers = { ...people, columns: [column, column] }
+    const cases = [
+      [' t="e"><v>#DIV/0!</v>', error],
+      [' s="0" t="e"><f>NA()</f><v>#N/A</v>', error],
+      ['><f>A4*2</f><v />', formula],
+      ['><f t="shared" si="0"/>', formula],
+      [' t="str"><f>A6</f>', formula],
+      ['><f>A7-30</f><v>0</v>', [30, 0]],
+      [' t="str"><f>""</f><v></v>', [30, Number.NaN]],
+      ['>', [30, Number.NaN]],
+    ]
+    const file = workbook({ Staff: sheetOf(cases.map(([xml]) => xml)) })
+    expect(await read(file, numbers)).toEqual(cases.map(([, result]) => result))
+    const texts = { ...people, columns: [column, { ...column, isText: true, categories: ['a', 'nan'] }] }
+    expect((await read(file, texts)).slice(0, 3)).toEqual([error, error, formula])
+    expect(await read('age,net_pay\n30,#REF!', texts)).toEqual([error])
+
+    const placeholders = sheetOf(['><f>A2*2</f><v>0</v>', '><f>A3*2</f><v>60</v>', '><v>0</v>'])
+    expect(await read(workbook({ Staff: placeholders }, '<calcPr fullCalcOnLoad="1"/>'), numbers)).toEqual([
+      formula,
+      [30, 60],
+      [30, 0],
+    ])
+  })
+
   test('gives the one sheet that suits the model, or asks which', async () => {
     expect((await read(workbook({ About: { A1: 'Hello' }, May: staff(5) }), people))[0]).toEqual([30, 5])
     const months = workbook({ May: staff(5), June: staff(6) })

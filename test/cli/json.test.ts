@@ -36,6 +36,38 @@ test('rows are the same in every layout that pandas and web APIs write', async (
   await fc.assert(property, { numRuns: 10 })
 })
 
+test("a frame keeps the file's order, whatever its index", async () => {
+  const index = fc.uniqueArray(fc.oneof(fc.nat(500).map(String), fc.constantFrom('a', '-1', '{"7":')), {
+    minLength: 1,
+  })
+  const property = fc.asyncProperty(index, fc.constantFrom('', '\n '), async (keys, gap) => {
+    const object = (valueAt) =>
+      `{${keys.map((key, at) => `${gap}${JSON.stringify(key)}${gap}:${valueAt(at)}`)}}`
+    const byColumn = `{"age":${object((at) => at)},"net_pay":${object((at) => 2 * at)}}`
+    const byRow = object((at) => `{"age":${at},"net_pay":${2 * at}}`)
+    for (const file of [byColumn, byRow])
+      expect(await read(file, people)).toEqual(keys.map((_, at) => [at, 2 * at]))
+  })
+  await fc.assert(property, { numRuns: 30 })
+})
+
+test('columns that are named by numbers keep their order, unless the numbers are their positions', async () => {
+  expect(await read('[{"2021":1,"2020":2,"a":3}]', model([3]))).toEqual([[1, 2, 3]])
+  expect(await read('{"columns":[2021,2020],"data":[[1,2]]}', model([2]))).toEqual([[1, 2]])
+  expect(await read('[{"1":2,"0":1}]', model([2]))).toEqual([[1, 2]])
+})
+
+test("a pipeline's rows may be lists with text, Booleans and missing cells, and none is the category None", async () => {
+  const column = { categories: [], takesOthers: true, takesMissing: true, isIgnored: false, step: 0 }
+  const text = { ...column, isText: true, takesMissing: false, categories: ['None', 'True', 'nan'] }
+  const input = { ...people, columns: [column, text] }
+  expect(await read('[[null,"None"],[true,true],[3,null]]', input)).toEqual([
+    [Number.NaN, 0],
+    [1, 1],
+    [3, 2],
+  ])
+})
+
 test('nested lists are one input or many, and may be channels last', async () => {
   expect(await read('[[1,2],[3,4]]', model([1, 2, 2]))).toEqual([[1, 2, 3, 4]])
   expect(await places('[[1,2,3,4],[5,6,7,8]]', model([1, 2, 2]))).toEqual(['[0]', '[1]'])
@@ -67,7 +99,7 @@ test('a bad line gets its own error, which quotes nothing, and the rest go on', 
   const results = await read(file, people)
   expect(results).toEqual([
     expect.stringMatching(/not valid JSON.*no NaN/),
-    'Column "age" is empty.',
+    'Column "age" is empty, and the model takes no missing value there.',
     'Column "age" is not a number.',
     expect.stringMatching(/no column "net_pay"/),
     expect.stringMatching(/other than numbers/),

@@ -98,7 +98,7 @@ test('1,250 follows the rest of the table, and is refused when nothing settles i
 
 test('a bad row gets its own error, without its value, and the rest go on', async () => {
   expect(await read('age,net_pay\n,1\n\n2,secret\n3,1,000\n4\n5,2e9\nTRUE,6')).toEqual([
-    ':2 Column "age" is empty.',
+    ':2 Column "age" is empty, and the model takes no missing value there.',
     ':4 Column "net_pay" is not a number.',
     ':5 The row has 3 cells, and the table has 2 columns.',
     ':6 Column "net_pay" is empty.',
@@ -239,7 +239,10 @@ test("pandas' numbered header is not an input, unless the user says so", async (
   expect(await warnings('0,1,2\n4,5,6', three)).toEqual([expect.stringMatching(/--no-header/)])
   expect((await read('0,1,2\n4,5,6', three, { header: false })).flat()).toEqual([0, 1, 2, 4, 5, 6])
   expect(await read('30,5', model, { header: false })).toEqual([[30, 5]])
-  expect(await read('nan,,3\n4,5,6', three)).toEqual([':1 Column 1 is not a number.', [4, 5, 6]])
+  expect(await read('nan,,3\n4,5,6', three)).toEqual([
+    expect.stringMatching(/^:1 Column 1 is missing/),
+    [4, 5, 6],
+  ])
 })
 
 test('rows that together have the shape of the model are one input', async () => {
@@ -265,4 +268,13 @@ test('text that is not UTF-8 matters only where it is needed, and the message ha
   expect(await read(grouped, model, { encoding: 'windows-1252' })).toEqual([[30, 31500]])
   for (const features of [['âge', 'net_pay'], undefined])
     expect(await read(western('âge;net_pay\n30;5'), { ...model, features })).toEqual([cure])
+})
+
+test('columns are found under the names that a converter gave them', async () => {
+  const input = { shape: [3], min: [0], max: [9], features: ['capital_gain', 'size__m²_', '_2nd'] }
+  expect(await read('2nd,Size (m²),capital.gain\n3,2,1', input)).toEqual([[1, 2, 3]])
+  expect(await read('{"2nd":3,"size (m²)":2,"capital.gain":1}', input)).toEqual([[1, 2, 3]])
+  expect(await read('2nd,size (m²),capital.gain,capital/gain\n3,2,1,0', input)).toEqual([
+    expect.stringMatching(/2 columns named "capital_gain"/),
+  ])
 })

@@ -42,8 +42,8 @@ export function zip(members: Record<string, string | Uint8Array>, level = 6) {
   return Buffer.from(zipSync(Object.fromEntries(entries), { level }))
 }
 
-/** Each sheet is its cells by address, row by row. */
-export function workbook(sheets: Record<string, Record<string, string | number>>) {
+/** Each sheet is its cells by address, row by row. `{ xml }` is what follows a cell's address. */
+export function workbook(sheets, settings = '') {
   const schemas = 'http://schemas.openxmlformats.org/officeDocument/2006/relationships'
   const names = Object.keys(sheets)
   function sheetXml(cells) {
@@ -51,7 +51,8 @@ export function workbook(sheets: Record<string, Record<string, string | number>>
     for (const [address, value] of Object.entries(cells)) {
       const row = address.replace(/\D+/, '')
       const content =
-        typeof value === 'number' ? `><v>${value}</v>` : ` t="inlineStr"><is><t>${value}</t></is>`
+        value.xml ??
+        (typeof value === 'number' ? `><v>${value}</v>` : ` t="inlineStr"><is><t>${value}</t></is>`)
       rows.set(row, `${rows.get(row) ?? ''}<c r="${address}"${content}</c>`)
     }
     return `<worksheet><sheetData>${Array.from(rows, ([row, xml]) => `<row r="${row}">${xml}</row>`).join('')}</sheetData></worksheet>`
@@ -61,7 +62,7 @@ export function workbook(sheets: Record<string, Record<string, string | number>>
     (_, i) => `<Relationship Id="r${i}" Type="${schemas}/worksheet" Target="worksheets/${i}.xml"/>`,
   )
   return zip({
-    'xl/workbook.xml': `<workbook xmlns:r="${schemas}"><sheets>${listed.join('')}</sheets></workbook>`,
+    'xl/workbook.xml': `<workbook xmlns:r="${schemas}"><sheets>${listed.join('')}</sheets>${settings}</workbook>`,
     'xl/_rels/workbook.xml.rels': `<Relationships>${links.join('')}</Relationships>`,
     ...Object.fromEntries(names.map((name, i) => [`xl/worksheets/${i}.xml`, sheetXml(sheets[name])])),
   })

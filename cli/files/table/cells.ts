@@ -6,6 +6,7 @@ import { ENCODING_HINT, UNDECODED } from './columns.js'
 import { positionsOf } from './names.js'
 import { type Cell, type DecimalMark, readNumber } from './numbers.js'
 import { MISSING } from './survey.js'
+import { SPREADSHEET_ERROR, UNCALCULATED } from './unusable-cells.js'
 
 /** Each text ends a sentence that starts with the column's name. */
 export type Reading = { readonly value: number; readonly warning?: string } | { readonly fault: string }
@@ -16,11 +17,19 @@ export function readCell(cell: Cell | undefined, column: Column, mark: DecimalMa
   if (cell === undefined) return { fault: 'is empty.' }
   const text = `${cell}`
   if (text.includes(UNDECODED)) return { fault: `is not UTF-8. ${ENCODING_HINT}` }
+  if (text === UNCALCULATED)
+    return {
+      fault: 'is a formula with no stored value. Open the workbook in a spreadsheet program, and save it.',
+    }
+  if (SPREADSHEET_ERROR.test(text) && !column.categories.includes(text))
+    return { fault: "holds a spreadsheet's error, and not a value." }
   if (column.isText) return readCategory(text, column)
   const value = readNumber(cell, mark)
   if (typeof value === 'number') return { value }
   if (column.takesMissing && MISSING.test(text)) return { value: Number.NaN }
-  if (!value) return { fault: text === '' ? 'is empty.' : 'is not a number.' }
+  if (MISSING.test(text))
+    return { fault: `is ${text ? 'missing' : 'empty'}, and the model takes no missing value there.` }
+  if (!value) return { fault: 'is not a number.' }
   return {
     fault:
       'has a number like 1,234 or 1.234, and nothing shows whether its mark is for decimals or thousands. ' +

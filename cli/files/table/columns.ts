@@ -3,7 +3,7 @@
 import { columnOf } from '../../../common/models/columns.js'
 import { featureCount, type InputDescription } from '../../../common/models/description.js'
 import { type ReadOptions, refusal } from '../sample.js'
-import { listed, nameKey, positionsOf } from './names.js'
+import { listed, nameKey, positionsOfFeature } from './names.js'
 
 export const LABEL_COLUMN = 'label'
 /** What the decoder leaves in place of bytes that are not in the encoding. */
@@ -26,7 +26,7 @@ export function namedColumns(
 ): Columns {
   const keys = header.map(nameKey)
   function find(name: string): number | undefined {
-    const positions = positionsOf(name, header, keys)
+    const positions = positionsOfFeature(name, header, keys)
     if (positions.length > 1)
       throw refusal(`The table has ${positions.length} columns named ${listed([name])}.`)
     return positions[0]
@@ -45,6 +45,11 @@ export function namedColumns(
     )
   }
   const positions = names.flatMap((name) => find(name) ?? [])
+  const twice = positions.find((position, at) => positions.indexOf(position) < at)
+  if (twice !== undefined)
+    throw refusal(
+      `The table's column ${listed([header[twice]])} could be two of the model's, ${listed(names)}. Name its columns as the model does.`,
+    )
   const isUndecoded = (name: string): boolean => name.includes(UNDECODED)
   const isWhole = positions.length === expected && keptPositions.length === keep.length
   // Names that are taken from the header become the model's.

@@ -1,5 +1,7 @@
 // Names of columns and classes, as people type them.
 
+import { exportedName } from '../../../common/models/names.js'
+
 /**
  * Names match whatever their letter case, and whether spaces, hyphens or underscores join their words.
  * numpy.savetxt puts # before the first.
@@ -19,6 +21,21 @@ export function positionsOf(wanted: string, names: readonly string[], keys?: rea
     ? [names, wanted]
     : [keys ?? names.map(nameKey), nameKey(wanted)]
   return [...list.keys()].filter((position) => list[position] === target)
+}
+
+/** The keys of the features that a column of this name may be: its own, and the one that a converter gave it. */
+export function columnKeys(name: string): string[] {
+  return [nameKey(name), nameKey(exportedName(name))]
+}
+
+/** The positions of a model's feature among a table's columns. */
+export function positionsOfFeature(
+  feature: string,
+  columns: readonly string[],
+  keys?: readonly string[],
+): number[] {
+  const positions = positionsOf(feature, columns, keys)
+  return positions.length > 0 ? positions : positionsOf(feature, columns.map(exportedName))
 }
 
 /** Quoted, so that a name cannot pass for part of the message, and cut to what a message can show. */

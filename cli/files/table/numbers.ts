@@ -40,7 +40,9 @@ export function isNumber(cell: Cell | undefined): boolean {
 }
 
 export function cellOf(value: unknown): Cell {
-  if (typeof value === 'number' || typeof value === 'boolean') return Number(value)
+  if (typeof value === 'number') return value
+  // As text it is a number or a category, whichever its column takes.
+  if (typeof value === 'boolean') return `${value}`
   if (typeof value === 'string') return value.trim()
   if (value instanceof Date) return value.toISOString()
   // Keeps a list such as [1] from being read as the number 1.

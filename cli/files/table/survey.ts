@@ -3,13 +3,13 @@
 import type { InputDescription } from '../../../common/models/description.js'
 import type { ReadOptions } from '../sample.js'
 import { LABEL_COLUMN } from './columns.js'
-import { nameKey } from './names.js'
+import { columnKeys, nameKey } from './names.js'
 import { type Cell, isNumber } from './numbers.js'
 
 /** The header must lie in the first rows, and they decide the delimiter and the decimal mark. */
 export const SURVEYED_ROWS = 200
 /** How NumPy, pandas, R and databases write a missing value. */
-export const MISSING = /^(|#?n\/?a|nan|null|\?)$/i
+export const MISSING = /^(|#?n\/?a|nan|null|<na>|\?)$/i
 
 export interface Row {
   /** Where it starts, from 1. */
@@ -29,7 +29,9 @@ export interface Survey {
 /** `rows` has no empty ones. */
 export function survey(rows: readonly Row[], input: InputDescription, options: ReadOptions): Survey {
   const wanted = new Set([...(input.features ?? []), LABEL_COLUMN].map(nameKey))
-  const namesIn = rows.map(({ cells }) => cells.filter((cell) => wanted.has(nameKey(`${cell}`))).length)
+  const namesIn = rows.map(
+    ({ cells }) => cells.filter((cell) => columnKeys(`${cell}`).some((key) => wanted.has(key))).length,
+  )
   const numbersIn = rows.map(({ cells }) => cells.filter(isNumber).length)
   const [named, numbers] = [Math.max(0, ...namesIn), Math.max(0, ...numbersIn)]
   if (options.header === false) return { body: rows, named: 0, numbers }

@@ -10,7 +10,9 @@ import { listed, positionsOf } from './names.js'
 import { cellOf } from './numbers.js'
 import { readRows } from './rows.js'
 import { isFilled, type Row, SURVEYED_ROWS, survey } from './survey.js'
+import { awaitsCalculation, markUnusableCells } from './unusable-cells.js'
 
+export const WORKBOOK_PART = 'xl/workbook.xml'
 /** A workbook is parsed whole. */
 const MAX_WORKBOOK_BYTES = 2 ** 27
 /** Counts empty cells too, since the parser allocates all those above and to the left of the last filled one. */
@@ -23,19 +25,18 @@ interface Sheet {
 
 export async function* readWorkbook(
   name: string,
-  file: Buffer,
   members: readonly Member[],
   input: InputDescription,
   options: ReadOptions,
 ): Samples {
-  await checkLimits(members)
+  checkUnpackedSize('workbook', members, MAX_WORKBOOK_BYTES)
+  const parts = await unpacked(members)
+  checkCellCount(parts)
   const { default: parseWorkbook } = await import('read-excel-file/universal')
-  const sheets = (await parseWorkbook(new Blob([file as Uint8Array<ArrayBuffer>]))).map(
-    ({ sheet, data }) => ({
-      name: sheet,
-      rows: data.map((cells, index) => ({ line: index + 1, cells: cells.map(cellOf) })).filter(isFilled),
-    }),
-  )
+  const sheets = (await parseWorkbook(await repacked(parts))).map(({ sheet, data }) => ({
+    name: sheet,
+    rows: data.map((cells, index) => ({ line: index + 1, cells: cells.map(cellOf) })).filter(isFilled),
+  }))
   const layoutOf = ({ rows }: Sheet): TableLayout =>
     findLayout(survey(rows.slice(0, SURVEYED_ROWS), input, options), input, options)
   const sheet =
@@ -43,11 +44,27 @@ export async function* readWorkbook(
   yield* readRows(name, sheet.rows, layoutOf(sheet), input, options)
 }
 
-async function checkLimits(members: readonly Member[]): Promise<void> {
-  checkUnpackedSize('workbook', members, MAX_WORKBOOK_BYTES)
+/** By path. Latin-1 keeps every byte as it is. */
+async function unpacked(members: readonly Member[]): Promise<Map<string, string>> {
+  const parts = new Map<string, string>()
+  for (const member of members) parts.set(member.path, (await buffer(member.unpack())).toString('latin1'))
+  return parts
+}
+
+/** The workbook for the parser, with its unusable cells marked. */
+async function repacked(parts: ReadonlyMap<string, string>): Promise<Blob> {
+  const { zipSync } = await import('fflate')
+  const isAwaiting = awaitsCalculation(parts.get(WORKBOOK_PART) ?? '')
+  const entries = Array.from(parts, ([path, xml]) => [
+    path,
+    Buffer.from(markUnusableCells(xml, isAwaiting), 'latin1'),
+  ])
+  return new Blob([zipSync(Object.fromEntries(entries), { level: 0 }) as Uint8Array<ArrayBuffer>])
+}
+
+function checkCellCount(parts: ReadonlyMap<string, string>): void {
   let cells = 0
-  for (const member of members) {
-    const xml = (await buffer(member.unpack())).toString('latin1')
+  for (const xml of parts.values()) {
     let [rows, columns] = [0, 0]
     for (const [, letters, row] of xml.matchAll(/<(?:\w+:)?c\s[^<>]*?\br="([A-Z]+)(\d+)"[^<>]*(?<!\/)>/g)) {
       rows = Math.max(rows, Number(row))
