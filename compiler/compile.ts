@@ -15,18 +15,20 @@ import {
 import { programsOf } from '../engine/model/model.js'
 import { validateProgram } from '../engine/program/validate.js'
 import { calibrate } from './calibrate/calibration.js'
-import { compileActivations, DEFAULT_FIDELITY } from './calibrate/fidelity.js'
 import { inputBounds, type StatedRange, stepOf } from './calibrate/input-range.js'
 import { Observer } from './calibrate/observer.js'
 import { performanceOf } from './calibrate/performance.js'
 import { Runner } from './calibrate/runner.js'
 import { type Datum, type Survey, survey } from './calibrate/survey.js'
+import { assertAboveNoise } from './fit/floor.js'
+import { compileActivations, DEFAULT_FIDELITY, type Goal } from './fit/index.js'
 import type { Graph } from './graph/graph.js'
 import { classCount, inputWidth } from './graph/network.js'
 import type { ImportedModel } from './import/import.js'
 import { withoutIgnored } from './passes/ignore.js'
 import { withViolationCharged } from './plan/cheon.js'
 import { assertFeasible, planModel } from './plan/index.js'
+import { SCORE_ERROR_SAFETY } from './plan/plan.js'
 import { PROFILES, type Profile } from './plan/profiles.js'
 import { sketchOf } from './plan/spec.js'
 import { type CertificateRequest, demand, settleCertificate } from './settings.js'
@@ -113,11 +115,13 @@ async function calibrateAndPlan(
     onProgress?.('Calibrating', ...counts),
   )
   onProgress?.('Choosing degrees')
-  const { network, observations, approximation } = await compileActivations(original, runner, observed, {
+  const goal: Goal = {
     fidelity,
-    isRegression,
+    answer: isRegression ? 'values' : 'class',
     certifies: settings.certificate !== undefined,
-  })
+    mayRefresh: !options.plans?.includes('one-round'),
+  }
+  const { network, observations, approximation } = await compileActivations(original, runner, observed, goal)
   const { calibration } = observations
   const certificate = settings.certificate && withViolationCharged(settings.certificate, network, calibration)
 
@@ -157,7 +161,9 @@ async function calibrateAndPlan(
       (feature) => asked[feature] > 0 && hasCategories(columnOf(input, feature)),
     ),
   }
-  return { model: planning.model, summary: { ...summary, warnings: warningsOn(summary, seen) } }
+  const warnings = warningsOn(summary, seen)
+  if (!certificate) assertAboveNoise(planning.planned[0].resolution / SCORE_ERROR_SAFETY, observations, goal)
+  return { model: planning.model, summary: { ...summary, warnings } }
 }
 
 export function numberedLabels(network: Graph): string[] {

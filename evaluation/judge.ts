@@ -4,6 +4,7 @@ import { VeilError } from '../common/errors.js'
 import type { Row } from '../common/models/columns.js'
 import { encodeRow } from '../common/models/columns.js'
 import { type CertificateSettings, featureCount } from '../common/models/description.js'
+import { orOutOfRange } from '../common/models/guard.js'
 import { classOf, readScores, readVerdict } from '../common/models/verdict.js'
 import { exactVote } from '../compiler/graph/exact.js'
 import { PlainNetwork } from '../compiler/graph/network.js'
@@ -79,9 +80,9 @@ export class Judge {
   private withScores(plain: readonly Finding[], inputs: readonly Float32Array[]): Finding[] {
     const { runner, description } = this
     const scores = runner
-      ? unlessOutOfRange(() => runner.rows(inputs).map((slots) => readScores(description, slots).scores))
-      : plain.map(({ logits }) => logits)
-    return plain.map((finding, row) => ({ ...finding, scores: scores?.[row] }))
+      ? runner.rows(inputs).map((slots) => unlessOutOfRange(() => readScores(description, slots).scores))
+      : plain.map(({ logits }) => (logits.every(Number.isFinite) ? logits : undefined))
+    return plain.map((finding, row) => ({ ...finding, scores: scores[row] }))
   }
 
   private withVerdicts(
@@ -94,28 +95,26 @@ export class Judge {
     const features = featureCount(description.input.shape)
     const draws = inputs.map((_, row) => seededDraws(certificate, features, `evaluation ${first + row}`))
     const rows = this.runner?.rows(inputs, draws)
-    const verdicts =
-      rows && unlessOutOfRange(() => rows.map((slots) => readVerdict(description, slots) ?? 'abstained'))
-    const expected = verdicts && this.twin?.rows(inputs, draws)
+    const verdicts = rows?.map((slots) =>
+      unlessOutOfRange(() => readVerdict(description, slots) ?? 'abstained'),
+    )
+    const expected = this.twin?.rows(inputs, draws)
     return plain.map((finding, row) => {
       const exact = exactVote(this.compiled, inputs[row], draws[row])
       const exactVerdict = exact.votes >= certificate.votesNeeded ? exact : 'abstained'
-      const verdict = rows ? (verdicts?.[row] ?? 'outOfRange') : exactVerdict
+      const inClear = Number.isFinite(exact.spread) ? exactVerdict : undefined
+      const verdict = (verdicts ? verdicts[row] : inClear) ?? 'outOfRange'
       const countDrift =
-        rows &&
-        expected &&
-        largest(description.result.slots.map((slot) => Math.abs(rows[row][slot] - expected[row][slot])))
+        rows && expected && verdict !== 'outOfRange'
+          ? largest(description.result.slots.map((slot) => Math.abs(rows[row][slot] - expected[row][slot])))
+          : undefined
       const outcome: Outcome = { label: finding.label, cleanClass: classOf(finding.logits), exact, verdict }
       return { ...finding, outcome, countDrift }
     })
   }
 }
 
-function unlessOutOfRange<Answers>(read: () => Answers): Answers | undefined {
-  try {
-    return read()
-  } catch (error) {
-    if (error instanceof VeilError && error.code === 'OUT_OF_PLANNED_RANGE') return undefined
-    throw error
-  }
+function unlessOutOfRange<Answer>(read: () => Answer): Answer | undefined {
+  const answer = orOutOfRange(read)
+  return answer instanceof VeilError ? undefined : answer
 }

@@ -40,7 +40,8 @@ export function simulatedRunner({ description, program }: Plan, loops?: Loops): 
   const own = (): Draws[] =>
     certificate ? [seededDraws(certificate, featureCount(input.shape), `simulation ${runs++}`)] : []
   return runnerOf(description, (packed, draws = own()) =>
-    simulation.slots(
+    simulation.servedSlots(
+      description,
       packed,
       draws.map((each) => perturbationsOf(program, packing, each, loops?.fourDots)),
     ),

@@ -8,20 +8,25 @@ import {
   featureCount,
   type InputDescription,
 } from '../../common/models/description.js'
+import { isFlat } from '../../common/models/input.js'
 import { classOf } from '../../common/models/verdict.js'
 import { seededRandom } from '../../engine/math/random.js'
-import { largest, mean, spaced, tabulate } from '../../engine/math/vectors.js'
+import { largest, mean, spaced } from '../../engine/math/vectors.js'
 import { drawNoise } from '../../engine/smoothing.js'
+import { magnitudesOf } from '../fit/domain.js'
+import { boxOf } from '../fit/proof.js'
+import type { Box, Extent } from '../graph/bounds.js'
 import { leadOf, spreadOf } from '../graph/exact.js'
 import { activationsOf, type Node } from '../graph/graph.js'
 import type { PlainNetwork } from '../graph/network.js'
-import { type Extent, magnitudesOf, type Ranges } from '../passes/approximate.js'
+import { needsApproximation, type Ranges } from '../passes/approximate.js'
 import type { Calibration } from '../plan/spec.js'
 import { demand } from '../settings.js'
 import { extremeValues, visitCorners } from './corners.js'
-import type { Observer } from './observer.js'
+import { Observer } from './observer.js'
 import { inTurn } from './runner.js'
 import { EXTREME_COUNT, type Survey } from './survey.js'
+import { fittedRows, type Trials, trialsOf } from './trials.js'
 
 /** Noise is drawn once and shared between inputs. */
 const DRAW_COUNT = 1024
@@ -29,37 +34,40 @@ const DRAW_COUNT = 1024
 const DRAWS_PER_INPUT = 256
 const PROBE_COUNT = 12
 const ROW_COUNT = 256
-const TRIAL_COUNT = 256
-/** A step errs rarely and by much, so it takes more inputs to see how often. */
-const STEP_TRIAL_COUNT = 4000
-/** Of the observer's budget, for each degree that is tried. */
-const TRIAL_SHARE = 1 / 16
+/** A flat input with no names is taken for a table up to this many features. */
+const WIDEST_UNNAMED_TABLE = 128
 
 export interface Observations {
   readonly calibration: Calibration
   readonly ranges: Ranges
-  /** Some of the fair sample, encoded, with noise if there is any, and the logit of each class. */
-  readonly trials: readonly {
-    readonly input: Float64Array
-    readonly logits: Float64Array
-    readonly isNoisy: boolean
-  }[]
+  readonly trials: Trials
 }
 
-/** What the data shows and, for a table, the same with the corners of its input range. */
+export interface Calibrated {
+  /** What the data shows. */
+  readonly typical: Observations
+  /** Of a table: the same with the corners of its input range, and that range. */
+  readonly whole?: Observations
+  readonly box?: Box
+  /** For each step, from the fitted rows alone. */
+  readonly fittedGaps: Ranges['gaps']
+}
+
 export async function calibrate(
   observer: Observer,
   seen: Survey,
   input: InputDescription,
   certificate: CertificateSettings | undefined,
   onProgress?: (done: number, total: number) => void,
-): Promise<{ typical: Observations; whole?: Observations }> {
+): Promise<Calibrated> {
   const { network, affordable, affordableCopies } = observer
   const [sample, extremes] = [seen.sample, seen.extremes].map((data) =>
     data.map((datum) => encodeRow(input, datum.input)),
   )
   const hasSteps = observer.gaps.size > 0
-  const isTable = hasSteps || input.features || input.columns
+  const isNarrow = isFlat(input.shape) && featureCount(input.shape) <= WIDEST_UNNAMED_TABLE
+  const isTable =
+    hasSteps || input.features || input.columns || (isNarrow && needsApproximation(network.graph))
   const silence = new Float64Array(0)
   const noise = certificate
     ? [
@@ -92,13 +100,10 @@ export async function calibrate(
     onProgress?.(index + 1, rows.length)
     return { certifying: falling[rank], drawn: leadOf(voters[0], classOf(voters[0])) }
   })
-  const trialCount = Math.min(hasSteps ? STEP_TRIAL_COUNT : TRIAL_COUNT, affordable * TRIAL_SHARE)
-  const trials = await inTurn(spaced(sample, trialCount), async (row, index) => {
-    // Noise moves values off the thresholds that the data sits on, so steps are tried both ways.
-    const draw = hasSteps && index % 2 ? silence : noise[index % noise.length]
-    const noisy = tabulate(row.length, (feature) => row[feature] + (draw[feature] ?? 0))
-    return { input: noisy, logits: await observer.logits(noisy), isNoisy: draw !== silence }
-  })
+  const trials = await trialsOf(observer, sample, input, certificate ? noise : [])
+  const fitting = new Observer(network.graph, observer.runner)
+  for (const row of hasSteps ? fittedRows(sample) : []) await fitting.ofData(row)
+  const fittedGaps = fitting.gaps
 
   const { extents, gaps, spread } = observer
   demand(
@@ -124,7 +129,7 @@ export async function calibrate(
   const usual = marginsOf(network, hasSteps ? calibration.rows : [])
   // Each of many channels must keep to its range, where the logits have only one.
   const ranges = { extents, gaps, usual, margin: 1.25 + 8 / Math.sqrt(inputs) }
-  if (!isTable) return { typical: { trials, ranges, calibration } }
+  if (!isTable) return { typical: { trials, ranges, calibration }, fittedGaps }
 
   const before = new Map(Array.from(extents, ([map, extent]) => [map, structuredClone(extent)]))
   const corners = await visitCorners(observer, input)
@@ -133,6 +138,8 @@ export async function calibrate(
   )
   const corner = { input: corners[0], spread: widest }
   return {
+    box: boxOf(network.graph, input, certificate?.noise),
+    fittedGaps,
     typical: { trials, ranges: { ...ranges, extents: before }, calibration },
     whole: {
       trials,

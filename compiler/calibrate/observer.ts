@@ -2,10 +2,10 @@
 
 import { added, sum } from '../../engine/math/vectors.js'
 import type { Gaps } from '../circuits/step.js'
+import type { Extent } from '../graph/bounds.js'
 import { classLogits, spreadOf } from '../graph/exact.js'
 import { activationsOf, type Graph, type Node, nodesOf } from '../graph/graph.js'
 import { firstLayerOf, layersOf, multipliesOf, PlainNetwork, type Watch } from '../graph/network.js'
-import type { Extent } from '../passes/approximate.js'
 import { inTurn, type Runner } from './runner.js'
 
 /** In multiplies, for each part of calibration. */

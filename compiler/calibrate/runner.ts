@@ -4,12 +4,16 @@ import { createSession } from '../../common/onnx/runtime.js'
 import { multiplyCount } from '../../engine/math/matrix.js'
 import { sum } from '../../engine/math/vectors.js'
 import { type Affine, type Body, type Node, nodesOf } from '../graph/graph.js'
-import { applyNode, type PlainNetwork, type Watch } from '../graph/network.js'
+import { applyNode, guarded, type PlainNetwork, type Watch } from '../graph/network.js'
 import { multipliesIn } from '../graph/operators.js'
+import { lookUpSeries } from '../math/chebyshev.js'
 import { exportBody } from './export.js'
 
 /** A smaller map takes less time in JavaScript than a call to ONNX Runtime does. */
 const LEAST_MULTIPLIES = 2 ** 16
+
+/** A longer series is quicker to look up than to evaluate. The stages of a step are shorter, and need every digit. */
+const LEAST_TABLE_TERMS = 16
 
 type Session = Awaited<ReturnType<typeof createSession>>
 
@@ -57,6 +61,12 @@ export class Runner {
   }
 
   private apply(node: Node, operands: readonly Float64Array[]): Float64Array | Promise<Float64Array> {
+    if (
+      node.kind === 'elementwise' &&
+      node.function.kind === 'chebyshev' &&
+      node.function.series.length > LEAST_TABLE_TERMS
+    )
+      return guarded(node.function, operands[0], lookUpSeries(node.function.series, operands[0]))
     const session = node.kind === 'linear' && node.map.body && this.sessions.get(node.map.body.output)
     return session ? runBody(session, node.map, operands) : applyNode(node, operands)
   }

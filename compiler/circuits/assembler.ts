@@ -5,6 +5,7 @@
 // switching adds noise of some 2¹⁷, so circuits rotate products, where that is nothing, and rescale as late as they can.
 
 import type { CkksParameters } from '../../common/ckks/parameters.js'
+import type { ResultLayout } from '../../common/models/description.js'
 import { REFRESH_PRIMES } from '../../common/models/traffic.js'
 import {
   baseScale,
@@ -29,7 +30,11 @@ type Action =
 export type Operation = Action & Signature & { readonly id: number }
 
 /** A program before its keys are chosen. Its `results` are ids too. */
-export type Circuit = Omit<Program, 'instructions'> & { readonly operations: readonly Operation[] }
+export type Circuit = Omit<Program, 'instructions'> & {
+  readonly operations: readonly Operation[]
+  /** How to read the last of its results, if that is the range guard. */
+  readonly guard?: ResultLayout['guard']
+}
 
 export interface Value {
   readonly id: number

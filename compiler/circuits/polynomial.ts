@@ -25,6 +25,18 @@ export function horner(
   )
 }
 
+/** Tₖ(x) = 2·Tₐ·Tₖ₋ₐ − T₂ₐ₋ₖ at the base scale, for ⌈log₂ k⌉ levels. */
+export function chebyshevBasis(math: Assembler, x: Value, k: number): Value {
+  if (k === 1) return x
+  const a = 2 ** (Math.ceil(Math.log2(k)) - 1)
+  const high = chebyshevBasis(math, x, a)
+  const product = math.tensor(high, k === 2 * a ? high : chebyshevBasis(math, x, k - a))
+  const twice = math.multiplyNumber(product, 2, product.scale)
+  if (k === 2 * a) return math.rescale(math.addNumber(twice, -1))
+  const low = math.atMost(chebyshevBasis(math, x, 2 * a - k), twice.primes)
+  return math.rescale(math.add(twice, math.multiplyNumber(low, -1, twice.scale)))
+}
+
 /**
  * In the Chebyshev basis, on [−1, 1], by baby steps and giant steps with exact scales (Bossuat, Mouchet,
  * Troncoso-Pastoriza and Hubaux, EUROCRYPT 2021). Terms that are 0 cost nothing, so an odd degree 13 takes
@@ -34,15 +46,7 @@ export function polynomial(math: Assembler, x: Value, series: Series): Value {
   const depth = polynomialDepth(series.length - 1)
   const mostBabyDegree = 2 ** Math.ceil(depth / 2) - 1
 
-  /** Tₖ = 2·Tₐ·Tₖ₋ₐ − T₂ₐ₋ₖ, for ⌈log₂ k⌉ levels. */
-  const basis = (k: number): Value => {
-    if (k === 1) return x
-    const a = 2 ** (Math.ceil(Math.log2(k)) - 1)
-    const product = math.tensor(basis(a), basis(k - a))
-    const twice = math.multiplyNumber(product, 2, product.scale)
-    if (k === 2 * a) return math.rescale(math.addNumber(twice, -1))
-    return math.rescale(math.add(twice, term(2 * a - k, -1, twice.primes, twice.scale)))
-  }
+  const basis = (k: number): Value => chebyshevBasis(math, x, k)
   const term = (k: number, coefficient: number, primes: number, scale: number): Value =>
     math.multiplyNumber(math.atMost(basis(k), primes), coefficient, scale)
   const plus = (value: Value, constant: number): Value =>

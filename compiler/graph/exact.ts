@@ -9,7 +9,7 @@ export interface ExactVote {
   /** The preselected class. */
   readonly class: number
   readonly votes: number
-  /** The largest difference between two logits of one sample. */
+  /** The largest difference between two logits of one sample. NaN if the guard trips. */
   readonly spread: number
 }
 
@@ -35,11 +35,12 @@ export function exactVote(network: PlainNetwork, input: ArrayLike<number>, draws
   const first = network.firstLayer(input)
   const noisy = (draw: Float64Array): Float64Array =>
     classLogits(network.logitsAfter(network.perturbation(draw, first.slice())))
-  const preselected = classOf(mean(Array.from(draws.preselection, noisy)))
+  const centre = mean(Array.from(draws.preselection, noisy))
+  const preselected = classOf(centre)
   const voters = Array.from(draws.voting, noisy)
   return {
     class: preselected,
     votes: voters.filter((logits) => leadOf(logits, preselected) > 0).length,
-    spread: voters.reduce((largest, logits) => Math.max(largest, spreadOf(logits)), 0),
+    spread: [centre, ...voters].reduce((largest, logits) => Math.max(largest, spreadOf(logits)), 0),
   }
 }

@@ -61,7 +61,13 @@ export type Elementwise =
   /** Only in the owner's network: a tree's split, which is 1 above 0 and otherwise 0. */
   | { readonly kind: 'step' }
   /** A polynomial on [−1, 1]: an activation, a tree's paths, or a stage of a step or a comparison. */
-  | { readonly kind: 'chebyshev'; readonly series: Series; readonly compares?: boolean }
+  | {
+      readonly kind: 'chebyshev'
+      readonly series: Series
+      readonly compares?: boolean
+      /** Whether the range guard watches its operand. */
+      readonly isGuarded?: boolean
+    }
   | { readonly kind: 'shift'; readonly by: number }
 
 /** The linear operators of an imported network. The `fuse` pass merges each run of them into one `linear` node. */

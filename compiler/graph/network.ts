@@ -1,10 +1,11 @@
-// A network is a graph of linear maps, and of activations and products that read only linear maps or, in a step, the
+// A network is a graph of linear maps, and of activations and products that read only linear maps or, in a composite, the
 // stage before. One linear map alone reads the input, so that smoothing can add its noise there, and the last node is one too.
 
 import { applyFormula } from '../../common/formula.js'
 import type { FourDots } from '../../engine/math/dot.js'
 import { multiplyCount, multiplyVector } from '../../engine/math/matrix.js'
 import { sum } from '../../engine/math/vectors.js'
+import { guardedDepth, guardReach } from '../circuits/guard.js'
 import { applySeries } from '../math/chebyshev.js'
 import { type Affine, type Elementwise, type Graph, type Node, type NodeOf, nodesOf } from './graph.js'
 
@@ -18,6 +19,13 @@ export function firstLayerOf(network: Graph): NodeOf<'linear'> {
 
 export function layersOf(network: Graph): NodeOf<'linear'>[] {
   return nodesOf(network).filter((each) => each.kind === 'linear')
+}
+
+/** The activations that are x times a composite step. */
+export function compositesOf(network: Graph): Node[] {
+  return nodesOf(network).filter(
+    ({ kind, operands }) => kind === 'product' && operands[1].kind === 'elementwise',
+  )
 }
 
 export function inputWidth(network: Graph): number {
@@ -53,12 +61,24 @@ function applyPowers(coefficients: readonly Float64Array[], values: Float64Array
   return result
 }
 
+/** Sets the result to NaN wherever the guard is sure to trip, which then reaches the logits. */
+export function guarded(
+  { series, isGuarded }: Elementwise & { kind: 'chebyshev' },
+  x: Float64Array,
+  result: Float64Array,
+): Float64Array {
+  if (!isGuarded) return result
+  const reach = guardReach(guardedDepth(series))
+  for (let unit = 0; unit < x.length; unit++) if (Math.abs(x[unit]) > reach) result[unit] = Number.NaN
+  return result
+}
+
 export function applyElementwise(applied: Elementwise, x: Float64Array): Float64Array {
   switch (applied.kind) {
     case 'powers':
       return applyPowers(applied.coefficients, x)
     case 'chebyshev':
-      return applySeries(applied.series, x)
+      return guarded(applied, x, applySeries(applied.series, x))
     case 'formula':
       return applyFormula(applied.formula, x)
     case 'step':

@@ -1,16 +1,7 @@
 // A change of units inside a network. The linear maps on both sides of a tensor absorb it, so it costs no level.
 
 import { tabulate } from '../../engine/math/vectors.js'
-import {
-  type Elementwise,
-  elementwise,
-  type Graph,
-  linear,
-  type Node,
-  type NodeOf,
-  nodesOf,
-  withOperands,
-} from './graph.js'
+import { type Graph, linear, type Node, type NodeOf, nodesOf, withOperands } from './graph.js'
 import { applyAffine } from './network.js'
 
 /** The old value of each unit is `offset + factor ×` the new. */
@@ -23,19 +14,21 @@ export function uniformUnits(width: number, factor: number, offset = 0): Units {
   return { offset: new Float64Array(width).fill(offset), factor: new Float64Array(width).fill(factor) }
 }
 
-/** `functions` has, for each activation whose units change, the functions from its new operand to its new result. */
+/** Builds an activation's new result from its new operand. */
+export type Replacement = (operand: Node) => Node
+
+/** Each activation whose units change needs a replacement. */
 export function inUnits(
   network: Graph,
   units: ReadonlyMap<Node, Units>,
-  functions: ReadonlyMap<Node, readonly Elementwise[]>,
+  replacements: ReadonlyMap<Node, Replacement>,
 ): Graph {
   const unitsOf = (each: Node): Units => units.get(each) ?? uniformUnits(each.width, 1)
   const copies = new Map<Node, Node>()
   for (const each of nodesOf(network)) {
     const operands = each.operands.map((operand) => copies.get(operand) as Node)
-    const applied = functions.get(each)
     if (each.kind === 'linear') copies.set(each, mapInUnits(each, operands, unitsOf))
-    else copies.set(each, applied ? applied.reduce(elementwise, operands[0]) : withOperands(each, operands))
+    else copies.set(each, replacements.get(each)?.(operands[0]) ?? withOperands(each, operands))
   }
   return copies.get(network) as Graph
 }

@@ -1,6 +1,8 @@
 // Polynomials in the Chebyshev basis: `series[k]` multiplies Tₖ. On [−1, 1] every Tₖ stays within [−1, 1], so
 // coefficients stay small and amplify little noise.
 
+import { tabulate } from '../../engine/math/vectors.js'
+
 export type Series = readonly number[]
 
 /** Clenshaw's recurrence. */
@@ -26,6 +28,30 @@ export function applySeries(series: Series, x: Float64Array): Float64Array {
     ;[next, afterNext] = [afterNext, next]
   }
   return next
+}
+
+const TABLE_STEPS = 2 ** 14
+const tables = new WeakMap<Series, Float64Array>()
+
+/** As `applySeries`, but from a table that is made once, by linear interpolation. It is good to some 10⁻⁷ of a smooth fit. */
+export function lookUpSeries(series: Series, x: Float64Array): Float64Array {
+  const table =
+    tables.get(series) ??
+    applySeries(
+      series,
+      tabulate(TABLE_STEPS + 1, (step) => (2 * step) / TABLE_STEPS - 1),
+    )
+  tables.set(series, table)
+  const result = new Float64Array(x.length)
+  for (let at = 0; at < x.length; at++) {
+    const place = ((x[at] + 1) * TABLE_STEPS) / 2
+    const step = Math.floor(place)
+    result[at] =
+      step >= 0 && step < TABLE_STEPS
+        ? table[step] + (place - step) * (table[step + 1] - table[step])
+        : evaluateSeries(series, x[at])
+  }
+  return result
 }
 
 /** Where Tₙ is 0. */

@@ -5,7 +5,10 @@ import type { Instruction, Program } from '../../engine/program/program.js'
 import type { Circuit } from '../circuits/assembler.js'
 import { type Demand, demandsOf, routeOf, stepOf } from './routes.js'
 
-export function assignKeys({ operations, ...data }: Circuit, keys: readonly KeySpec[]): Program {
+export function assignKeys(
+  { operations, guard: _guard, ...data }: Circuit,
+  keys: readonly KeySpec[],
+): Program {
   const demands = demandsOf(operations)
   const instructions: Instruction[] = []
   const positions = new Map<number, number>()

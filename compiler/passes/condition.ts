@@ -4,8 +4,8 @@
 
 import { forFeature, type Packing } from '../../common/models/description.js'
 import { sum, tabulate } from '../../engine/math/vectors.js'
-import { activationsOf, type Graph, type Node, nodesOf, type Powers } from '../graph/graph.js'
-import { inUnits, type Units, uniformUnits } from '../graph/units.js'
+import { activationsOf, elementwise, type Graph, type Node, nodesOf, type Powers } from '../graph/graph.js'
+import { inUnits, type Replacement, type Units, uniformUnits } from '../graph/units.js'
 import type { Conditioning, PassConfig } from './config.js'
 
 /** The result takes the packed input and gives `resultGain` times the logits. Its powers have no constant term. */
@@ -18,16 +18,16 @@ export function condition(
     [input, packedUnits(input.width, packing)],
     [network, uniformUnits(network.width, 1 / resultGain)],
   ])
-  const functions = new Map<Node, Powers[]>()
+  const replacements = new Map<Node, Replacement>()
   for (const [layer, activation] of activationsOf(network, 'powers').entries()) {
     const { gains } = hidden[layer]
     const folded = foldActivation(activation.function.coefficients, hidden[layer])
     const factor = Float64Array.from(gains, (gain) => 1 / gain)
     units.set(activation.operands[0], { offset: new Float64Array(gains.length), factor })
     units.set(activation, folded.units)
-    functions.set(activation, [folded.powers])
+    replacements.set(activation, (operand) => elementwise(operand, folded.powers))
   }
-  return inUnits(network, units, functions)
+  return inUnits(network, units, replacements)
 }
 
 function packedUnits(width: number, { offset, gain }: Packing): Units {

@@ -4,6 +4,7 @@
 import type { Constant, Pattern, Stage } from '../../engine/program/program.js'
 import { usedSlots } from '../../engine/program/program.js'
 import { Assembler, type Circuit, type Value } from '../circuits/assembler.js'
+import { Guard } from '../circuits/guard.js'
 import { classSlots } from '../circuits/phoenix.js'
 import { horner, polynomial } from '../circuits/polynomial.js'
 import { rotateAndMultiply, rotateAndSum, selectorOffset } from '../circuits/rotate-and-combine.js'
@@ -21,13 +22,16 @@ export function emit(graph: Graph, layouts: Layouts, levels: Levels, config: Pas
 
 class Emitter {
   private readonly values = new Map<Node, Map<string, Value[]>>()
+  private readonly guard: Guard
 
   constructor(
     private readonly math: Assembler,
     private readonly layouts: Layouts,
     private readonly levels: Levels,
     private readonly config: PassConfig,
-  ) {}
+  ) {
+    this.guard = new Guard(math, config.resultPrimes)
+  }
 
   /** Of a graph that ends in samples, the first batch. */
   circuitOf(graph: Graph): Circuit {
@@ -40,7 +44,11 @@ class Emitter {
         ? result
         : math.multiplyNumber(result, 1 / resultGain, result.scale * resultGain)
     })
-    return math.finish(results, nodesOf(graph).find((node) => node.kind === 'noise')?.through)
+    const smoothing = nodesOf(graph).find((node) => node.kind === 'noise')?.through
+    const guard = this.guard.finish(results[0].scale)
+    if (!guard) return math.finish(results, smoothing)
+    const aligned = results.map((result) => math.atMost(result, guard.value.primes))
+    return { ...math.finish([...aligned, guard.value], smoothing), guard: guard.terms }
   }
 
   /** A ciphertext for each of the tensor's parts. */
@@ -117,7 +125,14 @@ class Emitter {
     if (applied.kind === 'shift') return math.addNumber(operand, applied.by)
     const x = math.rescale(operand)
     if (applied.kind === 'chebyshev') {
-      return polynomial(math, math.atMost(x, this.levelOf(node).primes + depthOf(node)), applied.series)
+      const lowered = math.atMost(x, this.levelOf(node).primes + depthOf(node))
+      const result = polynomial(math, lowered, applied.series)
+      if (applied.isGuarded) {
+        // Each sample has noise of its own, so nothing repeats among them.
+        const slots = usedSlots(this.config.parameters, this.config.rows)
+        this.guard.watch(lowered, applied.series, node.samples ? slots : this.patternsOf(node)[part].stride)
+      }
+      return result
     }
     const falling = applied.coefficients.slice(1).reverse()
     const [leading, ...lower] = falling.map((terms) => vector(terms, this.patternsOf(node)[part]))

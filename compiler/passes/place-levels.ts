@@ -3,6 +3,7 @@
 // fewest refreshes, and leaves the slack to the first stretch, whose many rotations gain most from few primes.
 
 import { REFRESH_PRIMES } from '../../common/models/traffic.js'
+import { guardedDepth } from '../circuits/guard.js'
 import { polynomialDepth } from '../circuits/polynomial.js'
 import { type Graph, type Node, readersOf } from '../graph/graph.js'
 
@@ -73,7 +74,8 @@ export function depthOf(node: Node): number {
       return Math.ceil(Math.log2(node.operands[0].width / node.width + 1))
     case 'elementwise': {
       const applied = node.function
-      if (applied.kind === 'chebyshev') return polynomialDepth(applied.series.length - 1)
+      if (applied.kind === 'chebyshev')
+        return applied.isGuarded ? guardedDepth(applied.series) : polynomialDepth(applied.series.length - 1)
       return applied.kind === 'powers' ? applied.coefficients.length - (applied.monic ? 2 : 1) : 0
     }
     default:

@@ -8,9 +8,10 @@ import type { Plan } from '../../engine/model/model.js'
 import { refreshRounds, resultsOf, usedSlots } from '../../engine/program/program.js'
 import { periodOfValues } from '../../engine/program/slots.js'
 import type { Circuit } from '../circuits/assembler.js'
+import { MOST_GUARD_TERMS } from '../circuits/guard.js'
 import { classSlots } from '../circuits/phoenix.js'
 import { activationsOf } from '../graph/graph.js'
-import { classCount } from '../graph/network.js'
+import { classCount, compositesOf } from '../graph/network.js'
 import { assignKeys } from '../passes/assign-keys.js'
 import type { Comparison, PassConfig } from '../passes/config.js'
 import { ciphertextCounts, type LoweredGraph, layOutAndLevel, lower } from '../passes/index.js'
@@ -25,8 +26,8 @@ const MAX_ENCODED_WEIGHT_BYTES = 4e9
 /** A bulk plan is a convenience, and its diagonals do not repeat. */
 const MAX_BULK_WEIGHT_BYTES = 5e8
 export const LEAST_BULK_ROWS = 4
-/** Each comes with hundreds of diagonals, so past this a program has millions of instructions. */
-const MAX_POLYNOMIALS = 2048
+/** Each comes with hundreds of diagonals, so past this a program has millions of instructions. The guard takes no more. */
+const MAX_POLYNOMIALS = MOST_GUARD_TERMS
 
 /** Why a plan does not fit: the end of a sentence that starts "The network is". */
 export class Infeasible extends Error {}
@@ -164,6 +165,7 @@ export function assemblePlan(
       ...(program.results && { ciphertexts: program.results.length }),
       ...(isCut && { period: period * rows }),
       ...(limit && { limit }),
+      ...(circuit.guard && { guard: circuit.guard }),
     },
     ...(certificate && { certificate }),
   }
@@ -183,9 +185,14 @@ export function tooDeep(spec: ModelSpec, { refreshes, mostPrimes }: Profile, pri
   const spare = resultPrimes(spec)
   const isTrees = activationsOf(spec.original, 'step').length > 0
   const layers =
-    activationsOf(spec.network, 'powers').length + activationsOf(spec.network, 'chebyshev').length
+    activationsOf(spec.original, 'powers').length + activationsOf(spec.original, 'formula').length
   const cause = isTrees ? "with its trees' splits as polynomials" : `with ${layers} hidden layers`
-  const smaller = isTrees ? 'a lower --fidelity' : 'fewer layers'
+  const isComposed = compositesOf(spec.network).length > 0
+  const smaller = isTrees
+    ? 'a lower --fidelity'
+    : isComposed
+      ? '--plans one-round, for shallower activations'
+      : 'fewer layers'
   const remedy = `the light plan${spec.certificate ? ', --reveal scores' : ''} or ${smaller}`
   return new Infeasible(
     `too deep: ${cause} its circuit has depth ${primes - spare}, and the ` +

@@ -89,9 +89,10 @@ export function slotsNeeded(spec: ModelSpec, profile: Profile): number {
   return familyFor(spec, profile).slotsNeeded(spec, graph, usedSlots(profile.trial.parameters))
 }
 
-/** A verdict is one small number among zeros, so its coefficients fit one prime. Scores and bulk rows fill the slots. */
-export function resultPrimes({ certificate, rowSlots }: ModelSpec): number {
-  return certificate && !rowSlots && certificate.samples <= MOST_VOTES_IN_ONE_PRIME ? 1 : 2
+/** A verdict is one small number among zeros, so its coefficients fit one prime. Scores, bulk rows and a guard fill the slots. */
+export function resultPrimes({ network, certificate, rowSlots }: ModelSpec): number {
+  const isGuarded = activationsOf(network, 'chebyshev').some((each) => each.function.isGuarded)
+  return certificate && !rowSlots && !isGuarded && certificate.samples <= MOST_VOTES_IN_ONE_PRIME ? 1 : 2
 }
 
 /**

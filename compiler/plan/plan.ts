@@ -29,7 +29,7 @@ import { hasSteps, thresholdProbes } from './threshold-probes.js'
 const ACCEPTABLE_LOSS = 0.0075
 const TRIAL_PROBES = 4
 /** Other keys and other inputs have more noise than the worst that was measured. */
-const SCORE_ERROR_SAFETY = 3
+export const SCORE_ERROR_SAFETY = 3
 
 export interface Planned extends AssembledPlan {
   /** The levels that the circuit spends, across any refreshes. */

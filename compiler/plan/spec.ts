@@ -1,5 +1,5 @@
 import type { CertificateSettings, PhoenixDescription } from '../../common/models/description.js'
-import { activationsOf, type Elementwise, type Graph, type Node } from '../graph/graph.js'
+import { activationsOf, type Elementwise, elementwise, type Graph, type Node } from '../graph/graph.js'
 import { inputWidth, multipliesOf } from '../graph/network.js'
 import { inUnits } from '../graph/units.js'
 import type { Networks } from '../store/model.js'
@@ -62,11 +62,13 @@ export function toCorners(spec: ModelSpec): ModelSpec | undefined {
 export function sketchOf(original: Graph, certificate: CertificateSettings | undefined): ModelSpec {
   const standIn: Elementwise = { kind: 'chebyshev', series: [0, 1, 1, 0, 1, 0, 1] }
   const inexact = [...activationsOf(original, 'formula'), ...activationsOf(original, 'step')]
-  const functions = new Map(inexact.map((activation) => [activation as Node, [standIn]]))
+  const replacements = new Map(
+    inexact.map((each) => [each, (operand: Node) => elementwise(operand, standIn)]),
+  )
   const magnitudes = activationsOf(original, 'powers').map(({ width }) => new Float64Array(width).fill(1))
   return {
     original,
-    network: inUnits(original, new Map(), functions),
+    network: inUnits(original, new Map(), replacements),
     certificate,
     calibration: {
       inputs: 1,

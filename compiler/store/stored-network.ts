@@ -15,7 +15,7 @@ const activation = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('powers'), coefficients: z.array(reals) }),
   z.object({ kind: z.literal('formula'), formula: formulaSchema, origin: z.string() }),
   z.object({ kind: z.literal('step') }),
-  z.object({ kind: z.literal('chebyshev'), series: z.array(z.number()) }),
+  z.object({ kind: z.literal('chebyshev'), series: z.array(z.number()), isGuarded: z.boolean().optional() }),
 ])
 
 export const storedNetwork = z

@@ -2,10 +2,10 @@
 
 import { MAX_MODULUS_BITS } from '../../common/ckks/parameters.js'
 import { type CertificateSettings, isRegression } from '../../common/models/description.js'
-import type { Approximation } from '../calibrate/fidelity.js'
 import type { Performance } from '../calibrate/performance.js'
-import type { Graph } from '../graph/graph.js'
-import { inputWidth, layersOf, multipliesOf } from '../graph/network.js'
+import type { Approximation } from '../fit/index.js'
+import { activationsOf, type Graph } from '../graph/graph.js'
+import { compositesOf, inputWidth, layersOf, multipliesOf } from '../graph/network.js'
 import type { Planned } from '../plan/plan.js'
 import { figure, formatRadius, percent } from './numbers.js'
 import { degreesOf, figuresOf, type PlanFigures, type PlanSummary } from './summary.js'
@@ -13,6 +13,10 @@ import { degreesOf, figuresOf, type PlanFigures, type PlanSummary } from './summ
 type Row = readonly [heading: string, text: string]
 
 const GUARANTEES = { l2: 'ℓ₂ robustness', l1: 'ℓ₁ robustness', fairness: 'individual fairness' }
+const RANGES = {
+  proven: 'proven for every row in the input range',
+  guarded: 'guarded: an input that leaves one gets OUT_OF_PLANNED_RANGE, and no answer',
+}
 const MOST_LISTED_LAYERS = 6
 
 export function describePlans(summary: PlanSummary): string {
@@ -62,29 +66,34 @@ function performanceRows({ performance, performanceIgnoring, model }: PlanSummar
 
 function approximationRows({ model, approximation }: PlanSummary): Row[] {
   if (!approximation) return []
-  const { fidelity, wanted, logitError, splitResolution } = approximation
-  const degrees = degreesOf(model.network)
-  const distinct = [...new Set(degrees)].sort((a, b) => a - b).join(', ')
-  // Rounded down, so that it never reads as all.
-  const kept = `${Math.floor(Math.min(fidelity, 0.9999) * 1e4) / 100}%`
-  const cause = splitResolution
-    ? "a finer split would magnify the encryption's noise"
-    : 'no higher degree fits between refreshes'
-  const miss = fidelity < wanted ? `, short of the ${wanted} asked for: ${cause}` : ''
+  const { fidelity, inputs, logitError, errorBound, ranges, splitResolution } = approximation
   const answer = model.description.certificate ? 'A certificate is' : 'Scores are'
-  const made: Row = splitResolution
+  const [heading, made] = splitResolution
     ? [
         'splits',
         `a value within 1/${Math.floor(1 / splitResolution)} of its range of a threshold may get a blend of both branches`,
       ]
-    : ['activations', `${degrees.length} as polynomials of degree ${distinct}`]
-  const effect = isRegression(model.description)
-    ? `values move by ${percent(1 - fidelity)} of their standard deviation on average${miss}, and by up to`
-    : `about ${kept} of inputs keep the original's class${miss}; logits moved by up to`
+    : ['activations', activationsIn(model)]
+  const tried =
+    inputs > 0 ? `${inputs} held-out calibration inputs` : 'the calibration inputs, too few to hold any out,'
+  const [output, effect] = isRegression(model.description)
+    ? ['value', `values of ${tried} move by ${percent(1 - fidelity)} of their standard deviation on average`]
+    : // Rounded down, so that only all reads as all.
+      ['logit', `${Math.floor(fidelity * 1e4) / 100}% of ${tried} keep the original's answer`]
+  const bound = errorBound === undefined ? '' : `. Allow ${figure(errorBound)} for inputs unlike those`
   return [
-    [made[0], `${made[1]}. ${answer} for this compiled network`],
-    ['fidelity', `${effect} ${figure(logitError)}`],
+    [heading, `${made}. ${answer} for this compiled network`],
+    ...(ranges ? [['inner ranges', RANGES[ranges]] as const] : []),
+    ['fidelity', effect],
+    ['error', `a ${output} moved by up to ${figure(logitError)} on calibration inputs${bound}`],
   ]
+}
+
+function activationsIn({ original, network }: PlanSummary['model']): string {
+  const distinct = [...new Set(degreesOf(network))].sort((a, b) => a - b).join(', ')
+  const composites = compositesOf(network).length
+  const composed = composites > 0 ? `, ${composites} of them composed of several` : ''
+  return `${activationsOf(original, 'formula').length} as polynomials of degree ${distinct}${composed}`
 }
 
 function planRows(planned: Planned, { servable, approximation }: PlanSummary): Row[] {

@@ -85,7 +85,7 @@ function* precisionWarnings(
   }
   const error = largest(all.map(({ resolution }) => resolution))
   const usual = isRegression(model.description)
-    ? deviationOf(trials.map(({ logits }) => logits[logits.length - 1]))
+    ? deviationOf(trials.fitted.map(({ logits }) => logits[logits.length - 1]))
     : calibration.drawnLeads.toSorted((a, b) => a - b)[calibration.drawnLeads.length >> 1]
   if (!(usual > 0 && error > NOTABLE_ERROR * usual)) return
   const finding = `may move a score by ${figure(error)}, where scores usually differ by ${figure(usual)}.${cause}`

@@ -1,0 +1,124 @@
+// The inputs on which polynomials are fitted and judged, each with the logits of the owner's network.
+
+import { encodedBounds } from '../../common/models/columns.js'
+import { forFeature, type InputDescription } from '../../common/models/description.js'
+import { seededRandom, uniforms } from '../../engine/math/random.js'
+import { spaced, sum, tabulate } from '../../engine/math/vectors.js'
+import { classLogits } from '../graph/exact.js'
+import { needsApproximation } from '../passes/approximate.js'
+import type { Observer } from './observer.js'
+import { inTurn } from './runner.js'
+
+export interface Trial {
+  /** Encoded. */
+  readonly input: Float64Array
+  /** One for each class. */
+  readonly logits: Float64Array
+  readonly isNoisy: boolean
+}
+
+export interface Trials {
+  /** With smoothing's noise on most, if there is any. */
+  readonly fitted: readonly Trial[]
+  /** Other inputs, without noise. No polynomial is fitted to them, and no degree chosen by them. */
+  readonly heldOut: readonly Trial[]
+  /** Inputs in the accepted range that are unlike the data. No range is widened for them. */
+  readonly distorted: readonly Trial[]
+}
+
+/** One input in this many is held out. */
+const HELD_OUT_EVERY = 3
+/** Each kind has at most this many, and this share of the observer's budget. */
+const FITTED = { most: 1000, share: 1 / 12 }
+const HELD_OUT = { most: 2000, share: 1 / 2 }
+const DISTORTED = { most: 2000, share: 1 / 6 }
+/** A step errs rarely and by much, so it takes more inputs to see how often. */
+const MOST_FITTED_FOR_STEPS = 4000
+
+/** A value from its own, the one before it, its input's mean, and a uniform draw. All are shares of the accepted range. */
+type Distortion = (own: number, before: number, mean: number, draw: number) => number
+
+const DISTORTIONS: readonly Distortion[] = [
+  ...[0.25, 1.5, 2, 4].map(
+    (contrast): Distortion =>
+      (own, _, mean) =>
+        mean + contrast * (own - mean),
+  ),
+  ...[1, 2].map(
+    (sharpness): Distortion =>
+      (own, before) =>
+        own + sharpness * (own - before),
+  ),
+  (own, before) => Math.max(own, before),
+  (own) => 1 - own,
+  ...[0.05, 0.25, 1].map(
+    (share): Distortion =>
+      (own, _, __, draw) =>
+        draw < share ? Number(draw < share / 2) : own,
+  ),
+  (_, __, ___, draw) => draw,
+]
+
+/** The rows that polynomials and thresholds may be fitted to. */
+export function fittedRows<Row>(sample: readonly Row[]): Row[] {
+  return sample.filter((_, index) => (index + 1) % HELD_OUT_EVERY !== 0)
+}
+
+/** `noise` has draws of smoothing's noise, or none. */
+export async function trialsOf(
+  observer: Observer,
+  sample: readonly Float32Array[],
+  input: InputDescription,
+  noise: readonly Float64Array[],
+): Promise<Trials> {
+  const { network, runner, affordable } = observer
+  const hasSteps = observer.gaps.size > 0
+  const some = (rows: readonly Float32Array[], { most, share }: typeof FITTED): Float32Array[] =>
+    spaced(rows, Math.min(most, affordable * share))
+  const tried = async (row: Float64Array, isNoisy = false): Promise<Trial> => ({
+    input: row,
+    logits: await observer.logits(row),
+    isNoisy,
+  })
+
+  const budget = hasSteps ? { ...FITTED, most: MOST_FITTED_FOR_STEPS } : FITTED
+  const fitted = await inTurn(some(fittedRows(sample), budget), (row, index) => {
+    // Noise moves values off the thresholds that the data sits on, so steps need more inputs without it.
+    const draw = (index + 1) % (hasSteps ? 2 : 4) === 0 ? undefined : noise[index % noise.length]
+    return tried(
+      tabulate(row.length, (feature) => row[feature] + (draw?.[feature] ?? 0)),
+      draw !== undefined,
+    )
+  })
+  if (!needsApproximation(network.graph)) return { fitted, heldOut: [], distorted: [] }
+
+  const rest = sample.filter((_, index) => (index + 1) % HELD_OUT_EVERY === 0)
+  const heldOut = await inTurn(some(rest, HELD_OUT), (row) => tried(Float64Array.from(row)))
+  const count = hasSteps ? 0 : Math.ceil(Math.min(DISTORTED.most, affordable * DISTORTED.share))
+  const distorted = await inTurn([...distortions(spaced(sample, count), input, count)], async (row) => ({
+    input: row,
+    logits: classLogits(await runner.logits(network, row)),
+    isNoisy: false,
+  }))
+  return { fitted, heldOut, distorted: distorted.filter(({ logits }) => logits.every(Number.isFinite)) }
+}
+
+function* distortions(
+  rows: readonly Float32Array[],
+  input: InputDescription,
+  count: number,
+): Generator<Float64Array> {
+  const { min, max } = encodedBounds(input)
+  const random = seededRandom('distortions')
+  const spanOf = (feature: number): number => forFeature(max, feature) - forFeature(min, feature)
+  for (let index = 0; index < count; index++) {
+    const row = rows[Math.floor((index * rows.length) / count)]
+    const shares = tabulate(row.length, (at) => (row[at] - forFeature(min, at)) / (spanOf(at) || 1))
+    const [mean, draws] = [sum(shares) / row.length, uniforms(random, row.length)]
+    const distort = DISTORTIONS[index % DISTORTIONS.length]
+    yield shares.map((own, at) => {
+      const share = distort(own, shares[at - 1] ?? own, mean, draws[at])
+      return forFeature(min, at) + spanOf(at) * Math.min(1, Math.max(0, share))
+    })
+  }
+}

@@ -1,0 +1,148 @@
+// What may stand for one activation, from the cheapest to the finest: polynomials fitted to calibration's values and,
+// for a ReLU over a wide range, x times a composite step.
+
+import { sum, tabulate } from '../../engine/math/vectors.js'
+import { guardReach } from '../circuits/guard.js'
+import { polynomialDepth } from '../circuits/polynomial.js'
+import { designSign } from '../circuits/sign.js'
+import { elementwise, type Node, node } from '../graph/graph.js'
+import type { Units } from '../graph/units.js'
+import { applySeries, chebyshevNodes, interpolate, type Series, scaleSeries } from '../math/chebyshev.js'
+import { fitSeries } from '../math/least-squares.js'
+import { type Domain, TRIAL_POINTS } from './domain.js'
+import { BIN_POINTS, type Histogram } from './histogram.js'
+
+export interface Approximant {
+  /** Its nodes, on an operand in `operand` units. */
+  readonly build: (operand: Node) => Node
+  readonly operand: Units
+  /** Their offsets take away each channel's mean error, which the next layer's bias absorbs. */
+  readonly result: Units
+  /** The root mean square of what error is left on calibration's values, as a share of the activation's size. */
+  readonly error: number
+  readonly depth: number
+}
+
+export interface Allowance {
+  /** The levels that the linear maps after it spend before a refresh can come. */
+  readonly levelsAfter: number
+  /** Without a guard, the range must be proven. */
+  readonly isGuarded: boolean
+  /** Whether it may be a composite, which needs a proven range and takes a refresh of its own. */
+  readonly mayCompose: boolean
+}
+
+/** The highest that each number of levels reaches with an even series. */
+export const DEGREES = [6, 14, 30, 62, 126]
+/** Between two refreshes. */
+const LEVELS = 8
+/** Lower degrees stray so far that they would loosen the next layer's bounds past its margin. */
+const LEAST_PROVEN_DEGREE = 30
+/** Of the weight in a fit. It is spread over the whole range, for inputs unlike calibration's. */
+const SPREAD_SHARE = 0.02
+/** The spread weight is also worth at least this many values, so that a few cannot bend the fit. */
+const SPREAD_VALUES = 100
+/** As a share of an activation's size. It is the encryption's own noise, so a higher degree gains nothing. */
+const NEGLIGIBLE_ERROR = 1e-5
+/** Under this, a coefficient is rounding's, and is not worth a product. */
+const NEGLIGIBLE_COEFFICIENT = 1e-7
+
+const COMPOSITE_DEGREES = [
+  [13, 13, 13],
+  [13, 13, 13, 13],
+]
+/** Of the sign, and so of each value as a share of itself. */
+const COMPOSITE_TOLERANCE = 5e-4
+
+/** Each has less error than the one before. */
+export function approximantsOf(domain: Domain, histogram: Histogram, allowance: Allowance): Approximant[] {
+  const { levelsAfter, isGuarded, mayCompose } = allowance
+  const totals = histogram.totals()
+  const exact = domain.apply(BIN_POINTS)
+  const measured = (values: Float64Array): Pick<Approximant, 'operand' | 'result' | 'error'> => {
+    const errors = values.map((value, bin) => value - exact[bin])
+    const means = histogram.means(errors)
+    const variances = histogram
+      .means(errors.map((error) => error ** 2))
+      .map((square, at) => square - means[at] ** 2)
+    const offset = domain.factor.map((factor, unit) => -factor * means[histogram.channels[unit]])
+    const error = Math.sqrt(Math.max(0, sum(variances)) / variances.length)
+    return { operand: domain.operand, result: { offset, factor: domain.factor }, error }
+  }
+
+  const fitting = DEGREES.filter((degree, at) => at === 0 || polynomialDepth(degree) + levelsAfter <= LEVELS)
+  const all: Approximant[] = []
+  for (const degree of fitting) {
+    const reach = isGuarded ? reachFor(domain, degree) : 1
+    const { series, isExact } = polynomialFor(domain, totals, degree, reach)
+    if (!isGuarded && !isExact && degree < LEAST_PROVEN_DEGREE && degree !== fitting.at(-1)) continue
+    const build = (operand: Node): Node => elementwise(operand, { kind: 'chebyshev', series, isGuarded })
+    all.push({ build, depth: polynomialDepth(degree), ...measured(applySeries(series, BIN_POINTS)) })
+    if (isExact) return all
+  }
+  const lastStretch = polynomialDepth(COMPOSITE_DEGREES[0][0]) + 1 + levelsAfter
+  for (const degrees of mayCompose && domain.isHomogeneous && lastStretch <= LEVELS
+    ? COMPOSITE_DEGREES
+    : []) {
+    const stages = slopeStages(domain, degrees)
+    const slopeOf = (operand: Node): Node =>
+      stages.reduce((x, series) => elementwise(x, { kind: 'chebyshev', series }), operand)
+    const slopes = stages.reduce((x, series) => applySeries(series, x), BIN_POINTS)
+    all.push({
+      build: (operand) => node({ kind: 'product' }, operand, slopeOf(operand)),
+      depth: sum(degrees.map(polynomialDepth)) + 1,
+      ...measured(slopes.map((slope, bin) => slope * BIN_POINTS[bin])),
+    })
+  }
+  return all.filter(({ error }, at) => all.slice(0, at).every((cheaper) => error < cheaper.error))
+}
+
+/** As far as the guard lets a value go, if the activation bears it. */
+function reachFor({ apply, hasOneSign }: Domain, degree: number): number {
+  const reach = guardReach(polynomialDepth(degree))
+  return !hasOneSign && apply(TRIAL_POINTS.map((x) => x * reach)).every(Number.isFinite) ? reach : 1
+}
+
+/** Fitted on [−reach, reach]. It has only the interpolant's terms, since a symmetric function needs half of them. */
+function polynomialFor(
+  domain: Domain,
+  totals: Float64Array,
+  degree: number,
+  reach: number,
+): { series: Series; isExact: boolean } {
+  const apply = (x: Float64Array): Float64Array => domain.apply(x.map((value) => value * reach))
+  const interpolant = pruned(interpolate(apply(chebyshevNodes(degree + 1))))
+  const exact = apply(TRIAL_POINTS)
+  const isExact = applySeries(interpolant, TRIAL_POINTS).every(
+    (value, at) => Math.abs(value - exact[at]) < NEGLIGIBLE_ERROR,
+  )
+  const nodes = chebyshevNodes(4 * (degree + 1))
+  const spread = (SPREAD_SHARE * sum(totals) + SPREAD_VALUES) / nodes.length
+  const x = Float64Array.from([...BIN_POINTS.map((point) => point / reach), ...nodes])
+  const weights = tabulate(x.length, (at) => totals[at] ?? spread)
+  const terms = [...interpolant.keys()].filter((k) => k === 0 || interpolant[k] !== 0)
+  const wide = isExact ? interpolant : fitSeries(terms, { x, y: apply(x), weights })
+  // The same polynomial of x itself, where `wide` is of x ÷ reach.
+  const shrunk = chebyshevNodes(wide.length).map((point) => point / reach)
+  return { series: pruned(interpolate(applySeries(wide, shrunk))), isExact }
+}
+
+function pruned(series: Series): Series {
+  const kept = series.map((term) => (Math.abs(term) < NEGLIGIBLE_COEFFICIENT ? 0 : term))
+  const length = kept.findLastIndex((term) => term !== 0) + 1
+  // A constant has no ciphertext to be added to, so it keeps a trace of a slope.
+  return length > 1 ? kept.slice(0, length) : [kept[0], NEGLIGIBLE_COEFFICIENT]
+}
+
+const signs = new Map<readonly number[], Series[]>()
+
+/** A homogeneous function is x times one of two slopes. This composite gives the slope. */
+function slopeStages({ apply }: Domain, degrees: readonly number[]): Series[] {
+  const stages = signs.get(degrees) ?? designSign(degrees, COMPOSITE_TOLERANCE).stages
+  signs.set(degrees, stages)
+  const [left, right] = apply(Float64Array.of(-1, 1))
+  return stages.with(
+    -1,
+    scaleSeries(stages[stages.length - 1], (right + left) / 2).with(0, (right - left) / 2),
+  )
+}

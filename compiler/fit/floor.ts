@@ -1,0 +1,71 @@
+// Refuses a model whose answers would too often differ from the owner's network's, unless the owner asked for that little.
+
+import { deviationOf } from '../../engine/math/vectors.js'
+import type { Observations } from '../calibrate/calibration.js'
+import { demand } from '../settings.js'
+import { figure, percent } from '../summary/numbers.js'
+import type { AnswerKind } from './fidelity.js'
+import type { Approximation, Goal } from './index.js'
+
+/** For values, that is an error of a tenth of their spread. */
+const LEAST_FIDELITY: Record<AnswerKind, number> = { class: 0.95, tags: 0.95, values: 0.9 }
+
+export function floorOf({ fidelity, answer }: Pick<Goal, 'fidelity' | 'answer'>): number {
+  return Math.min(fidelity, LEAST_FIDELITY[answer])
+}
+
+export function assertFaithful(
+  { fidelity, logitError, splitResolution }: Approximation,
+  { calibration }: Observations,
+  goal: Goal,
+): void {
+  const made = splitResolution ? "the trees' splits" : 'the activations'
+  const cause = splitResolution
+    ? `Many values lie within 1/${Math.floor(1 / splitResolution)} of their column's range of a threshold. Leave out ` +
+      'outliers, or scale long-tailed columns as with a logarithm'
+    : goal.answer === 'values'
+      ? "The values vary too little beside the network's inner ones. Leave out outliers, or retrain with weight decay"
+      : `The top two scores usually differ by ${figure(median(calibration.drawnLeads))}, and polynomials move them by ` +
+        `up to ${figure(logitError)}. Train the network further, or make it shallower`
+  demand(
+    fidelity >= floorOf(goal),
+    `With ${made} as polynomials, ${shortfall(fidelity, goal)} ${cause}, ${remedy(fidelity)}`,
+  )
+}
+
+/** `error` is about the largest that encryption and rounding add to a score. */
+export function assertAboveNoise(error: number, { calibration, trials }: Observations, goal: Goal): void {
+  const { drawnLeads: leads } = calibration
+  const spread = deviationOf(trials.fitted.map(({ logits }) => logits[logits.length - 1]))
+  // Half of the calls that are closer than the error go the other way, and a usual error is half of the largest.
+  const loss =
+    goal.answer === 'values'
+      ? error / 2 / (spread || Number.POSITIVE_INFINITY)
+      : leads.filter((lead) => lead > 0 && lead < error / 2).length / leads.length / 2
+  const fidelity = Math.max(0, 1 - loss)
+  const usual =
+    goal.answer === 'values'
+      ? `values vary by ${figure(spread)}`
+      : `top two scores usually differ by ${figure(median(leads))}`
+  demand(
+    fidelity >= floorOf(goal),
+    `Under encryption, ${shortfall(fidelity, goal)} The ${usual}, and encryption moves them by up to ` +
+      `${figure(error)}. Narrow the input range or leave out outliers, ${remedy(fidelity)}`,
+  )
+}
+
+function shortfall(fidelity: number, goal: Goal): string {
+  const finding =
+    goal.answer === 'values'
+      ? `values move by ${percent(1 - fidelity)} of their standard deviation`
+      : `${percent(fidelity)} of calibration inputs keep their answer`
+  return `${finding}: a fidelity of ${figure(fidelity)}, where the least is ${floorOf(goal)}.`
+}
+
+function remedy(fidelity: number): string {
+  return `or accept the loss with --fidelity ${Math.max(0.01, Math.floor(fidelity * 100) / 100)}.`
+}
+
+function median(values: readonly number[]): number {
+  return values.toSorted((a, b) => a - b)[values.length >> 1]
+}
