@@ -29,4 +29,4 @@ export function readPage(path) {
 }
 
 const manual = readdirSync(packagePath('docs')).filter((file) => file.endsWith('.md'))
-export const pages = ['README.md', ...manual.map((file) => `docs/${file}`)].map(readPage)
+export const pages = ['README.md', 'CHANGELOG.md', ...manual.map((file) => `docs/${file}`)].map(readPage)
