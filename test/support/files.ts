@@ -1,6 +1,7 @@
 // Users' files, made in memory and read as the commands read them.
 
 import { zipSync } from 'fflate'
+import { vi } from 'vitest'
 import { readInputs } from '../../cli/files/inputs.js'
 
 export const model = (shape: number[], max = 255) => ({ shape, min: [0], max: [max] })
@@ -13,6 +14,8 @@ export async function collect<T>(entries: AsyncIterable<T>) {
 }
 
 export function fileReading(write) {
+  // The readers print their warnings too, which would bury the tests' own report.
+  vi.spyOn(process.stderr, 'write').mockReturnValue(true)
   async function entries(content: string | Uint8Array, input, options?) {
     const path = write('input.dat', content)
     const all = await collect(readInputs([path], input, options))
