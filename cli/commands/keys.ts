@@ -1,7 +1,9 @@
 import { Command } from 'commander'
-import { VeilError } from '../../common/errors.js'
+import { messageOf } from '../../common/errors.js'
+import { hasCode } from '../../common/grpc/status.js'
 import type { KeySetInfo, VeilClient } from '../../sdk/index.js'
 import { addClientFlags, type ClientFlags, withClient, withProgress } from '../client.js'
+import { FAILURE } from '../exit-status.js'
 import { formatBytes, note, print, printTable } from '../terminal.js'
 
 interface KeysFlags extends ClientFlags {
@@ -64,7 +66,16 @@ async function rotate(client: VeilClient, keySets: KeySetInfo[], flags: KeysFlag
     }
     // The old keys stay unless the server is there to take new ones.
     const { model, plan } = keys
-    await client.describe(model, { plan })
+    try {
+      await client.describe(model, { plan })
+    } catch (error) {
+      if (!hasCode(error, 'NOT_FOUND')) throw error
+      note(
+        `${shortId(keys)} is not replaced. ${messageOf(error)} Remove it with veil keys delete --model ${model}.`,
+      )
+      process.exitCode = FAILURE
+      continue
+    }
     await client.deleteKeys(keys.id)
     await withProgress((watch) => client.phoenix(model, { ...watch, plan }))
     print(`Replaced ${shortId(keys)}, made for ${keys.model}.`)
@@ -76,7 +87,7 @@ async function remove(client: VeilClient, keySets: KeySetInfo[], flags: KeysFlag
     if (isForAnother(keys, flags))
       note(`${shortId(keys)} is for ${keys.server}, whose public copy stays until it expires.`)
     await client.deleteKeys(keys.id).catch((error) => {
-      if (!(error instanceof VeilError && error.code === 'UNAVAILABLE')) throw error
+      if (!hasCode(error, 'UNAVAILABLE')) throw error
       note(`The server cannot be reached, so its public copy of ${shortId(keys)} stays until it expires.`)
     })
     print(`Deleted ${shortId(keys)}, made for ${keys.model}.`)

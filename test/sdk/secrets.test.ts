@@ -46,6 +46,22 @@ test('light shares no secret with another plan of the same parameters', async ()
   expect(secretsIn(keyDir).size).toBe(2)
 })
 
+test('a set whose plan is no longer served does not keep the others from being rotated', async () => {
+  const keyDir = newFolder()
+  const client = await newClient(mock.address, { keyDir })
+  for (const plan of ['one-round', 'light']) {
+    mock.offered = described({ plan })
+    await client.phoenix('mock')
+  }
+  const [withdrawn, served] = await client.listKeys()
+  expect(await runVeil(['keys', 'rotate', '--server', mock.address, '--key-dir', keyDir])).toMatchObject({
+    status: 1,
+    stderr: expect.stringMatching(/not replaced.*not on one-round.*veil keys delete/),
+  })
+  expect(mock.deleted).toEqual([served.id])
+  expect(await client.listKeys()).toEqual([withdrawn, expect.objectContaining({ plan: 'light' })])
+})
+
 test('a record that cannot be read is kept with its secret, and other keys take over', async () => {
   const keyDir = newFolder()
   const client = await newClient(mock.address, { keyDir })
