@@ -3,6 +3,7 @@ import type { CkksParameters } from '../../common/ckks/parameters.js'
 import type { PhoenixDescription } from '../../common/models/description.js'
 import type { Ciphertext, EvaluationKey } from '../evaluator.js'
 import { SimulatedEvaluator } from '../evaluators/simulated/index.js'
+import { encryptionNoise } from '../evaluators/simulated/noise.js'
 import type { Loops } from '../evaluators/simulated/slots.js'
 import { gaussians, type RandomSource } from '../math/random.js'
 import { Executor } from '../program/executor.js'
@@ -57,14 +58,19 @@ export class Simulation {
     const { encryption, packing, upload } = description
     const { primes } = result
     const spec = encryption.keys[zeroKeyIndex(description)] as KeySpec | undefined
+    // The deviation of a slot's real part in a ternary polynomial, such as the secret or the zero's random factor.
+    const ternary = Math.sqrt(encryption.ringDegree / 3)
     return withTemporaries(evaluator, (keep) => {
       const exact = keep(evaluator.multiplyInteger(result, 0n))
-      if (spec?.primes === primes)
-        return evaluator.rotate(exact, [{ spec: { ...spec, kind: 'rotation', step: 1 } }])[0]
-      if (spec) return evaluator.refresh(exact, primes)
-      // The input is multiplied by a ternary polynomial, whose slots' real parts have this deviation.
-      const deviation = Math.sqrt(encryption.ringDegree / 3)
-      const product = gaussians(this.random, input.length).map((draw, slot) => draw * deviation * input[slot])
+      if (spec && spec.primes > primes) return evaluator.refresh(exact, primes)
+      if (spec) {
+        // With no prime to divide by, the errors and the ternary factor stay, each multiplied by a secret.
+        const deviation = Math.SQRT2 * ternary * Math.hypot(encryptionNoise(encryption), ternary)
+        const products = gaussians(this.random, usedSlots(encryption)).map((draw) => draw * deviation)
+        const [switched] = evaluator.rotate(exact, [{ spec: { ...spec, kind: 'rotation', step: 1 } }])
+        return evaluator.addPlain(keep(switched), evaluator.encode(products, 1, primes))
+      }
+      const product = gaussians(this.random, input.length).map((draw, slot) => draw * ternary * input[slot])
       const scale = encryption.primes
         .slice(primes, upload.primes)
         .reduce((left, prime) => left / prime, packing.scale)

@@ -38,7 +38,7 @@ describe('a fresh encryption of zero', () => {
     const [first, second] = [predict(), predict()]
     const errorOf = (slots) => rms(slots.map((value, slot) => value - plan.expected(slot)))
     expect(largestError(first.slots, plan.expected)).toBeLessThan(1e-4)
-    expect(Math.abs(Math.log2(errorOf(first.slots) / errorOf(simulated(plan))))).toBeLessThan(1)
+    expect(Math.abs(Math.log2(errorOf(first.slots) / errorOf(simulated(plan))))).toBeLessThan(0.7)
 
     // Two results of one request differ in c₁ by a polynomial whose coefficients look uniform.
     const [a, b] = [first, second].map(({ bytes }) => rowsOf(bytes).subarray(2 * ringDegree, 3 * ringDegree))
