@@ -145,7 +145,7 @@ describe('an image model', () => {
     // At two 30-bit primes: the whole of c₁, and the part of c₀ that scores with a period of 1024 need.
     expect(plans[0].bytesReceived).toBe((2 * (2 ** 14 + 2 * 1024) * 30) / 8)
     expect(stderr).toMatch(
-      /== import\n%0 = input : \[4\].*= matmul.*== fuse.*== calibrate.*== light: lay out.*= rotate %\d+ with key/s,
+      /== import\n%0 = input : \[2, 2\].*= matmul.*== fuse.*== calibrate.*== light: lay out.*= rotate %\d+ with key/s,
     )
   })
 

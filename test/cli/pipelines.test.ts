@@ -150,7 +150,9 @@ describe('a regression', () => {
     expect((await score(server.address, path('cut.csv'), '--resume')).stderr).toContain(
       '39 answered, 1 failed.',
     )
-    expect(readFileSync(path('cut.csv'), 'utf8').startsWith(kept)).toBe(true)
+    const answered = (text) => text.split('\n').filter((line) => !line.includes(',error,'))
+    const resumed = answered(readFileSync(path('cut.csv'), 'utf8')).join('\n')
+    expect(resumed.startsWith(answered(kept).join('\n'))).toBe(true)
     expect(readOutput(path('cut.csv')).map(({ id }) => id)).toEqual(
       readOutput(path('scored.csv')).map(({ id }) => id),
     )

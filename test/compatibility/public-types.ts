@@ -41,6 +41,9 @@ class Printer {
 
   private spell(type) {
     if (!type.isObjectType() && !type.isIntersectionType()) return this.checker.typeToString(type)
+    // `string & {}` keeps the literals beside it in a union, and is still only a string.
+    const primitive = type.isIntersectionType() && type.getTypes().find((part) => !part.isObjectType())
+    if (primitive) return this.spell(primitive)
     const signatures = type.getCallSignatures()
     if (signatures.length > 0) return signatures.map((signature) => this.signature(signature)).join(' & ')
     const symbol = type.getSymbol()

@@ -3,6 +3,7 @@
 import { expect, test } from 'vitest'
 import { inputBounds } from '../../compiler/calibrate/input-range.js'
 import { Observer } from '../../compiler/calibrate/observer.js'
+import { Runner } from '../../compiler/calibrate/runner.js'
 import { survey } from '../../compiler/calibrate/survey.js'
 import { chainOf } from '../../compiler/graph/chain.js'
 import { gaussians, seededRandom } from '../../engine/math/random.js'
@@ -15,8 +16,9 @@ test.each([
   const random = seededRandom(name)
   const draw = () => ({ input: Float32Array.from(gaussians(random, width), shaped) })
   const input = { shape: [width] }
+  const network = chainOf(randomNetwork([width, 2]))
   const seen = await survey(
-    new Observer(chainOf(randomNetwork([width, 2]))),
+    new Observer(network, await Runner.open(network)),
     input,
     Array.from({ length: count }, draw),
   )
