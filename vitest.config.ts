@@ -1,10 +1,22 @@
 import { defineConfig } from 'vitest/config'
 import { adapters } from './test/support/adapters.js'
 
-/** They plan many networks, bundle apps, or sit out real timeouts. `npm run test:long` runs them, and so does CI. */
-const LONG = ['compiler/graphs', 'sdk/apps', 'sdk/csps-live', 'sdk/links', 'compiler/planner'].map(
-  (name) => `test/${name}.test.ts`,
-)
+/**
+ * They plan many or large networks, start many commands, bundle apps, or sit out real timeouts. `npm run test:long`
+ * runs them, and so does CI.
+ */
+const LONG = [
+  'cli/compile',
+  'cli/file-flags',
+  'cli/output',
+  'cli/pipelines',
+  'compiler/graphs',
+  'compiler/large-tensors',
+  'compiler/planner',
+  'sdk/apps',
+  'sdk/csps-live',
+  'sdk/links',
+].map((name) => `test/${name}.test.ts`)
 
 export default defineConfig({
   resolve: adapters,
