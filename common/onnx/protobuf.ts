@@ -85,6 +85,11 @@ export function decodeModel(bytes: Uint8Array, name: string): OnnxModel {
   }
 }
 
+/** With only the fields that the file sets, so that it can be changed and encoded again. */
+export function decodeFields(bytes: Uint8Array): OnnxModel {
+  return Model.toObject(Model.decode(bytes), { longs: Number, arrays: true }) as OnnxModel
+}
+
 /** Encodes any part of a model. Protobuf merges concatenated messages, so the bytes can also extend a file. */
 export function encodeModel(fields: object): Uint8Array {
   return Model.encode(Model.fromObject(fields)).finish()

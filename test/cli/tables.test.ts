@@ -74,7 +74,7 @@ test.each(['', 'NA', 'N/A', 'n/a', '#N/A', 'NaN', 'null', '?'])(
       [Number.NaN, 3],
       [41, 5],
     ])
-    expect(await read(table)).toEqual([expect.stringMatching(/age.* is (empty|not a number)/), [41, 5]])
+    expect(await read(table)).toEqual([expect.stringMatching(/age.* is (empty|missing)/), [41, 5]])
   },
 )
 

@@ -99,7 +99,7 @@ describe('trees', () => {
         fc.array(tree, { maxLength: 3 }),
         fc.array(row, { minLength: 20, maxLength: 20 }),
         async (first, others, rows) => {
-          const always = [0, 1, 2].map((feature) => stump(0, 'LEQ', { feature, yes: [100] }))
+          const always = [0, 1, 2].map((feature) => stump(0, 'LT', { feature, yes: [100] }))
           const model = await read((p) => p.trees(p.column('x', 'float32', 3), [...always, first, ...others]))
           expect(await checkAgainstRuntime(model, rowsOf(rows))).toBeLessThan(1e-6)
         },

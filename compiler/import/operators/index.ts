@@ -2,6 +2,7 @@
 
 import { ENCODERS, onCategories } from '../pipeline/encoders.js'
 import { ESTIMATORS } from '../pipeline/estimators.js'
+import { TRANSFORMERS } from '../pipeline/transformers.js'
 import type { Tensor } from '../tensor.js'
 import type { Call } from './call.js'
 import { CONVOLUTIONS } from './convolution.js'
@@ -20,7 +21,7 @@ const OPERATORS = new Map(
 )
 
 export const ML_DOMAIN = 'ai.onnx.ml'
-const ML_OPERATORS = new Map([ENCODERS, ESTIMATORS].flatMap(Object.entries))
+const ML_OPERATORS = new Map([ENCODERS, ESTIMATORS, TRANSFORMERS].flatMap(Object.entries))
 
 const REFUSALS: [operators: RegExp, reason: string][] = [
   [/^SVM/, 'Veil has no kernel machines. Use LinearSVC, LinearSVR or a perceptron'],

@@ -6,7 +6,8 @@ import type { Call, Operators } from '../operators/call.js'
 import { Pointwise } from '../pointwise.js'
 import { broadcast, concatenate, take } from '../rearrange.js'
 import { broadcastShape, numbersOf, reshape, sizeOf, type Tensor } from '../tensor.js'
-import { type Cell, isSum, tensorOf } from './cells.js'
+import { type Cell, isSum, scaled, shifted, tensorOf } from './cells.js'
+import { indicatorOf } from './splits.js'
 
 function mapCells(call: Call, apply: (cell: Cell, column: number) => Cell): Tensor {
   const x = call.input(0)
@@ -108,7 +109,27 @@ const ofCategory = (call: Call, cell: Cell, apply: (value: number) => number): C
     ? call.table.byCases([cell], apply, apply(call.table.otherValue(cell)))
     : undefined
 
+/** Of a column with a constant: the test, or its opposite. */
+const comparison =
+  (test: 'atLeast' | 'atMost', isOpposite: boolean): CellRule =>
+  ({ table }, [cell, bound]) => {
+    const holds = isSum(cell) && !isSum(bound) ? indicatorOf(table, cell, test, bound) : undefined
+    return isOpposite && holds !== undefined ? shifted(scaled(holds, -1), 1) : holds
+  }
+
+const COMPARISONS: Record<string, CellRule> = {
+  Greater: comparison('atMost', true),
+  GreaterOrEqual: comparison('atLeast', false),
+  Less: comparison('atLeast', true),
+  LessOrEqual: comparison('atMost', false),
+}
+
+/** As a scaler of doubles is. */
+const isAffine = (tensor: Tensor): boolean =>
+  !(tensor instanceof Pointwise) || (tensor.isAffine && tensor.variables.every(isAffine))
+
 const CELL_RULES: Record<string, CellRule | undefined> = {
+  ...COMPARISONS,
   Cast(call, [cell]) {
     const to = call.int('to', 0)
     if (to === DataType.bool) return ofCategory(call, cell, (value) => Number(value !== 0))
@@ -131,12 +152,13 @@ const CELL_RULES: Record<string, CellRule | undefined> = {
   },
 }
 
-/** A standard operator on categories, exactly. Undefined where it is on anything else. */
+/** A standard operator on categories, or one that compares a column, exactly. Undefined where it is on anything else. */
 export function onCategories(call: Call): Tensor | undefined {
   const rule = Object.hasOwn(CELL_RULES, call.node.opType) && CELL_RULES[call.node.opType]
   // Reading an activation's cells would make its node before it is whole.
-  if (!rule || call.table.isEmpty || call.allInputs().some((each) => each instanceof Pointwise))
-    return undefined
+  const isReadable = (tensor: Tensor): boolean =>
+    call.node.opType in COMPARISONS ? isAffine(tensor) : !(tensor instanceof Pointwise)
+  if (!rule || call.table.isEmpty || !call.allInputs().every(isReadable)) return undefined
   const operands = call.allInputs()
   const shape = operands.map((each) => each.shape).reduce(broadcastShape)
   const columns = operands.map((each) => call.table.algebra.cellsOf(broadcast(each, shape)))

@@ -26,12 +26,17 @@ function required(call: Call, ...names: string[]): number[] {
 /** Makes the tree below a node, given how to find each node's mode, values and children. */
 function builder(
   call: Call,
+  modes: readonly string[],
   describe: (
     node: number,
   ) => { weights: number[] } | { mode: string; values: number[]; children: (number | Tree)[] },
 ): (node: number) => Tree {
   const features = call.values('nodes_featureids') ?? []
   const tracksTrue = call.values('nodes_missing_value_tracks_true') ?? []
+  // skl2onnx writes 0 for every split of a scikit-learn tree, wherever that sends a missing number. Only they test with ≤
+  // alone and never say 1.
+  const isDirected =
+    tracksTrue.some(Boolean) || modes.some((mode) => mode !== 'BRANCH_LEQ' && mode !== 'LEAF')
   // LightGBM's tests of a category share their children.
   const built = new Map<number, Tree>()
   const build = (node: number, depth: number): Tree => {
@@ -51,7 +56,7 @@ function builder(
       feature: features[node],
       test,
       values: known.values,
-      holdsIfMissing: isTrueIfMissing !== isOpposite,
+      holdsIfMissing: isDirected ? isTrueIfMissing !== isOpposite : undefined,
     }
     built.set(node, { split, holds, fails })
     return built.get(node) as Tree
@@ -79,7 +84,7 @@ export function listedTrees(call: Call, prefix: 'class' | 'target', targets: num
     weights[targets === 1 ? 0 : leafTargets[at]] += weight
     leaves.set(node, weights)
   }
-  const build = builder(call, (node) =>
+  const build = builder(call, modes, (node) =>
     modes[node] === 'LEAF'
       ? { weights: leaves.get(node) ?? new Array(targets).fill(0) }
       : {
@@ -117,7 +122,7 @@ export function indexedTrees(call: Call, targets: number): Tree[] {
   const values = modes.map((mode, node) =>
     mode === 'BRANCH_MEMBER' ? (sets.shift() ?? []) : [thresholds[node]],
   )
-  const build = builder(call, (node) => ({
+  const build = builder(call, modes, (node) => ({
     mode: modes[node],
     values: values[node],
     children: sides.map(([ids, isLeaf]) => (isLeaf[node] ? leafAt(ids[node]) : ids[node])),

@@ -2,6 +2,7 @@
 // label beside the probabilities.
 
 import { extraWidth } from '../../../common/models/columns.js'
+import type { Column } from '../../../common/models/description.js'
 import type { OnnxFile } from '../../../common/onnx/file.js'
 import { DataType, inputsOf, type OnnxModel, shapeOf } from '../../../common/onnx/protobuf.js'
 import { activationsOf, type Graph } from '../../graph/graph.js'
@@ -11,10 +12,12 @@ import { ML_DOMAIN } from '../operators/index.js'
 import type { Tensor } from '../tensor.js'
 import { type Tracing, trace } from '../trace.js'
 import { type Cell, type CellAlgebra, isSum, mapOf, tensorOf } from './cells.js'
+import { inDoubles } from './doubles.js'
 import { endingOf } from './ending.js'
 import { type Bounds, type ColumnKind, Table } from './table.js'
+import { withTransformersJoined } from './transformers.js'
 
-export type FeedType = 'float32' | 'float64' | 'int32' | 'int64' | 'string'
+export type FeedType = 'float32' | 'float64' | 'int32' | 'int64' | 'bool' | 'string'
 
 /** One of the file's inputs, which takes the next `width` columns. */
 export interface Feed {
@@ -33,10 +36,11 @@ export interface PipelineSource {
 }
 
 const TYPES = new Map<number | undefined, [FeedType, ColumnKind]>([
-  [DataType.float32, ['float32', 'real']],
-  [DataType.float64, ['float64', 'real']],
+  [DataType.float32, ['float32', 'float']],
+  [DataType.float64, ['float64', 'double']],
   [DataType.int32, ['int32', 'integer']],
   [DataType.int64, ['int64', 'integer']],
+  [DataType.bool, ['bool', 'boolean']],
   [DataType.text, ['string', 'text']],
 ])
 
@@ -64,7 +68,9 @@ export function importPipeline(
     const [type, kind] = TYPES.get(input.type?.tensorType?.elemType) ?? []
     const [, width = 1, ...rest] = shapeOf(input)
     if (!type || !kind || width === 0 || rest.length > 0)
-      throw new Error(`its input "${name}" is not a batch of rows of a fixed width, of numbers or text`)
+      throw new Error(
+        `its input "${name}" is not a batch of rows of a fixed width, of numbers, Booleans or text`,
+      )
     const shape = shapeOf(input).length > 1 ? [1, width] : [1]
     feeds.push({ name, type, shape, width })
     return [
@@ -76,7 +82,11 @@ export function importPipeline(
     ]
   })
 
-  const { nodes, scores, output, label, link, labels } = endingOf(file.model, tracing.nodes, keepsLink)
+  const { nodes, scores, output, label, link, labels } = endingOf(
+    file.model,
+    withTransformersJoined(tracing.nodes, ML_DOMAIN),
+    keepsLink,
+  )
   const cells = table.algebra.cellsOf(trace({ ...tracing, nodes, table }, inputs, scores))
   if (!cells.some(isSum)) throw new Error('its output does not depend on its input')
   const isOneLogit = labels?.length === 2 && link !== 'softmax' && areOpposite(table.algebra, cells)
@@ -96,7 +106,24 @@ export function importPipeline(
     labels,
     ...(isNamed && { features: feeds.map(({ name }) => name) }),
     ...(columns.some((column) => column.isText || extraWidth(column) > 0) && { columns }),
-    source: { file, feeds, output, label },
+    source: { ...runnable(file, feeds, columns), output, label },
+  }
+}
+
+/** The file as ONNX Runtime can run it, on rows that keep their long codes. */
+function runnable(
+  file: OnnxFile,
+  feeds: Feed[],
+  columns: readonly Column[],
+): Pick<PipelineSource, 'file' | 'feeds'> {
+  const types = feeds.flatMap(({ type, width }) => new Array<FeedType>(width).fill(type))
+  const needsDoubles =
+    file.model.graph.initializer.some(({ dataType }) => dataType === DataType.float64) ||
+    types.some((type, feature) => type === 'float64' || (type === 'float32' && columns[feature].isExact))
+  if (!needsDoubles) return { file, feeds }
+  return {
+    file: inDoubles(file),
+    feeds: feeds.map((feed) => (feed.type === 'float32' ? { ...feed, type: 'float64' } : feed)),
   }
 }
 

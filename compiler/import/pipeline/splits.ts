@@ -2,15 +2,18 @@
 // data, so how the pipeline rounds decides real rows.
 
 import type { Call } from '../operators/call.js'
-import { type Cell, scaled, shifted } from './cells.js'
-import type { Scaling } from './table.js'
+import { type Cell, isSum, scaled, shifted } from './cells.js'
+import type { Scaling, Table } from './table.js'
+
+type Comparison = 'atLeast' | 'atMost'
 
 export interface Split {
   readonly feature: number
-  readonly test: 'atLeast' | 'atMost' | 'among'
+  readonly test: Comparison | 'among'
   /** The threshold, or the members. */
   readonly values: readonly number[]
-  readonly holdsIfMissing: boolean
+  /** Undefined where the file does not tell. The column then takes no missing number. */
+  readonly holdsIfMissing?: boolean
 }
 
 /** Arithmetic in 32-bit floats moves a value that was on a threshold by about this share. */
@@ -20,6 +23,7 @@ const TIE = 2 ** -26
 /** Under LightGBM's 10⁻³⁵, which is how it writes a threshold of 0. */
 const LEAST_SLACK = 1e-40
 const BISECTIONS = 32
+const LARGEST_FLOAT = 2 ** 128 - 2 ** 104
 
 const signOf = (holds: boolean): number => (holds ? 1 : -1)
 
@@ -30,15 +34,56 @@ export function marginOf(call: Call, features: readonly Cell[], split: Split): C
   if (given === undefined) throw new Error(`it splits on feature ${feature} of ${features.length}`)
   if (test === 'among' || table.isCategorical(given)) return ofCategories(call, given, split)
 
-  const stated = { cell: given, threshold: values[0], direction: signOf(test === 'atLeast') }
+  const margin = marginTo(table, given, test, values[0])
+  if (holdsIfMissing === undefined) return margin
+  // A missing value goes where a step is sure of it, and leaves the step's range as it is.
+  return table.imputed(margin, (signOf(holdsIfMissing) * (table.magnitudeOf(margin) || 1)) / 2)
+}
+
+/** What puts a 32-bit float that lies on this threshold above it. */
+export function slackAt(threshold: number): number {
+  return TIE * Math.abs(threshold) + LEAST_SLACK
+}
+
+function marginTo(table: Table, given: Cell, test: Comparison, value: number): Cell {
+  const stated = { cell: given, threshold: value, direction: signOf(test === 'atLeast') }
   const scaling = table.scalingOf(given)
   const { cell, threshold, direction } = scaling ? { ...stated, ...unscaled(scaling, stated) } : stated
   const slack = table.isRaw(cell)
-    ? Number(!scaling) * TIE * Math.abs(threshold)
-    : ROUNDING * (Math.abs(threshold) + Math.abs(table.otherValue(cell)))
-  const margin = shifted(scaled(shifted(cell, -threshold), direction), slack + LEAST_SLACK)
-  // A missing value goes where a step is sure of it, and leaves the step's range as it is.
-  return table.imputed(margin, (signOf(holdsIfMissing) * (table.magnitudeOf(margin) || 1)) / 2)
+    ? slackAt(scaling ? 0 : threshold)
+    : ROUNDING * (Math.abs(threshold) + Math.abs(table.otherValue(cell))) + LEAST_SLACK
+  return shifted(scaled(shifted(cell, -threshold), direction), slack)
+}
+
+/**
+ * 1 where a cell of one column passes the test, and else 0. The client decides it exactly, by the column's number.
+ * Undefined for a cell that is no monotone function of one column.
+ */
+export function indicatorOf(table: Table, cell: Cell, test: Comparison, value: number): Cell | undefined {
+  const holds = (own: number): number => Number(signOf(test === 'atLeast') * (Math.fround(own) - value) >= 0)
+  if (!isSum(cell) || table.isCategorical(cell))
+    return table.byCases([cell], holds, holds(table.otherValue(cell)))
+  const margin = table.curveOf(marginTo(table, cell, test, value))
+  if (!margin) return undefined
+  // Box-Cox has no value at or below 0, where it would be less than any other.
+  const holdsAt = (number: number): boolean =>
+    Number.isNaN(margin(number)) ? test === 'atMost' : margin(number) >= 0
+  const isRising = holdsAt(LARGEST_FLOAT)
+  const passed = table.threshold(
+    cell,
+    leastFloat((number) => holdsAt(number) === isRising),
+  )
+  return table.byCases([cell], holds, isRising ? passed : shifted(scaled(passed, -1), 1))
+}
+
+/** The least 32-bit float that passes a test which all greater ones pass too. */
+function leastFloat(passes: (number: number) => boolean): number {
+  let [low, high] = [-LARGEST_FLOAT, LARGEST_FLOAT]
+  for (let middle = 0; middle !== low && middle !== high; middle = Math.fround((low + high) / 2)) {
+    if (passes(middle)) high = middle
+    else low = middle
+  }
+  return high
 }
 
 function ofCategories({ table }: Call, cell: Cell, { test, values, holdsIfMissing }: Split): Cell {
@@ -50,7 +95,7 @@ function ofCategories({ table }: Call, cell: Cell, { test, values, holdsIfMissin
   const otherwise = !table.isRaw(cell) && holds(table.otherValue(cell))
   return table.byCases(
     [cell],
-    (value) => signOf(Number.isNaN(value) ? holdsIfMissing : holds(value)),
+    (value) => signOf(Number.isNaN(value) ? Boolean(holdsIfMissing) : holds(value)),
     signOf(otherwise),
   )
 }

@@ -3,18 +3,25 @@
 //
 // Text is a number of its own, given as it is first met. NaN is one more unit, carried along by whatever a missing
 // number would spoil, and taken out by an imputer or a tree. A column whose NaN reaches a linear map takes no missing cell.
+//
+// A bin's edge or a power transform is a unit too, which the client computes from the column's number.
 
+import { dequal } from 'dequal'
+import { FLOAT32_INTEGERS } from '../../../common/models/columns.js'
 import {
   type Column,
   forFeature,
   type InputDescription,
   MAX_SLOTS,
+  MAX_TRANSFORMS,
+  type Transform,
 } from '../../../common/models/description.js'
+import { transformed } from '../../../common/models/transforms.js'
 import { forEachWeight, type Matrix, movedColumns } from '../../../engine/math/matrix.js'
 import { type Graph, linear, type Node, node, nodesOf, withOperands } from '../../graph/graph.js'
 import { type Cell, CellAlgebra, isSum, scaled, shifted, unitOf } from './cells.js'
 
-export type ColumnKind = 'text' | 'integer' | 'real'
+export type ColumnKind = 'text' | 'boolean' | 'integer' | 'float' | 'double'
 export type Bounds = Pick<InputDescription, 'min' | 'max'>
 
 /** (`cell` − `offset`) × `scale`, which the pipeline computes in 32-bit floats. */
@@ -31,11 +38,15 @@ interface ColumnUnits {
   readonly nan: number
   missing?: number
   readonly categories: Map<number, number>
+  /** By unit. */
+  readonly transforms: Map<number, Transform>
+  /** A missing number reaches a transform, where scikit-learn fails or its export errs. */
+  transformsNaN?: boolean
   /** An encoder fails on a value that it does not know. */
   isStrict: boolean
 }
 
-/** A cell that depends on one column alone: `slope` × its number + `bias` + the weights of its indicators. */
+/** A cell that depends on one column alone: `slope` × its number + `bias` + the weights of its other units. */
 interface Cases {
   readonly owner: ColumnUnits
   readonly slope: number
@@ -69,10 +80,20 @@ export class Table {
   /** The next column, as the file's input holds it. */
   column(kind: ColumnKind): Cell {
     const number = this.#owners.length
-    const owner: ColumnUnits = { kind, number, nan: number + 1, categories: new Map(), isStrict: false }
+    const owner: ColumnUnits = {
+      kind,
+      number,
+      nan: number + 1,
+      categories: new Map(),
+      transforms: new Map(),
+      isStrict: false,
+    }
     this.#columns.push(owner)
     const units = [this.#allot(owner), this.#allot(owner)].map((unit) => unitOf(this.#input, unit))
-    return this.algebra.dot(units, [1, Number(kind === 'real')])
+    const cell = this.algebra.dot(units, [1, Number(kind === 'float' || kind === 'double')])
+    if (kind !== 'boolean') return cell
+    this.tellApart(cell, [0, 1], true)
+    return this.byCases([cell], (value) => value, 0)
   }
 
   numberOf(text: string): number {
@@ -80,15 +101,16 @@ export class Table {
     return this.#texts.get(text) as number
   }
 
-  /** Whether the cell takes only the values that a column's categories give it. */
+  /** Whether the cell takes only the values that a column's categories or bins give it. */
   isCategorical(cell: Cell): boolean {
-    return this.#casesOf(cell)?.slope === 0
+    const cases = this.#casesOf(cell)
+    return cases?.slope === 0 && transformsIn(cases).every(([, { kind }]) => kind === 'threshold')
   }
 
   /** Whether the cell is a column as it came, but for categories that were given another value. */
   isRaw(cell: Cell): boolean {
     const cases = this.#casesOf(cell)
-    return cases?.slope === 1 && cases.bias === 0
+    return cases?.slope === 1 && cases.bias === 0 && transformsIn(cases).length === 0
   }
 
   /** The cell after a `Scaler`. A tree that splits on it can ask how it was rounded. */
@@ -131,19 +153,49 @@ export class Table {
     if (owners.size === 0) return apply(...(cells as number[]))
     if (owners.size > 1 || !owner)
       throw new Error('it mixes columns, where Veil can look up only one at a time')
+    const usual = this.#byBins(cells, apply) ?? otherwise
     const cases = [...owner.categories, ...(owner.missing === undefined ? [] : [[Number.NaN, owner.missing]])]
     const changes = cases.map(([value, unit]) => {
       const change =
-        apply(...cells.map((cell) => this.#valueOf(cell, value, unit))) -
-        this.#valueOf(otherwise, value, unit)
+        apply(...cells.map((cell) => this.#valueOf(cell, value, unit))) - this.#valueOf(usual, value, unit)
       // A missing number that stays so is still marked by its NaN.
       return Number.isNaN(change) ? 0 : change
     })
     const indicators = cases.map(([, unit]) => unitOf(this.#input, unit))
-    return this.algebra.dot([otherwise, ...indicators], [1, ...changes])
+    return this.algebra.dot([usual, ...indicators], [1, ...changes])
   }
 
-  /** The value of a categorical cell where no indicator is set. */
+  /** A power transform of a column that is at most scaled. */
+  power(cell: Cell, kind: 'box-cox' | 'yeo-johnson', lambda: number): Cell {
+    const apply = (value: number): number => transformed({ kind, lambda, offset: 0, scale: 1 }, value)
+    if (!isSum(cell) || this.isCategorical(cell))
+      return this.byCases([cell], apply, apply(this.otherValue(cell)) || 0)
+    const cases = this.#casesOf(cell)
+    if (!cases || transformsIn(cases).length > 0)
+      throw new Error(
+        'it transforms a value that is computed. Transform each column as it comes, or once it is scaled',
+      )
+    const { slope, bias } = cases
+    return this.byCases(
+      [cell],
+      apply,
+      this.#transform(cases, { kind, lambda, offset: -bias / slope || 0, scale: slope }),
+    )
+  }
+
+  /** A cell as a function of its column's number, where no indicator is set. Undefined unless that is monotone. */
+  curveOf(cell: Cell): ((value: number) => number) | undefined {
+    const cases = this.#casesOf(cell)
+    if (!cases || transformsIn(cases).length + Number(cases.slope !== 0) !== 1) return undefined
+    return (value) => this.#valueOf(cell, value)
+  }
+
+  /** 1 where the number of the cell's column is at least `at`, and 0 where it is less or missing. */
+  threshold(cell: Cell, at: number): Cell {
+    return this.#transform(this.#casesOf(cell) as Cases, { kind: 'threshold', at })
+  }
+
+  /** The value of a categorical cell where no indicator is set, in the first bin. */
   otherValue(cell: Cell): number {
     return isSum(cell) ? cell.bias : cell
   }
@@ -154,7 +206,7 @@ export class Table {
     if (!cases) return undefined
     const feature = this.#columns.indexOf(cases.owner)
     const ends = [this.bounds.min, this.bounds.max].map((bounds) => forFeature(bounds, feature))
-    return Math.max(...ends.map((end) => Math.abs(cases.slope * end + cases.bias)))
+    return Math.max(...ends.map((end) => Math.abs(this.#valueOf(cell, end))))
   }
 
   /** The cell, with this value where it would be NaN. One that mixes columns is left as it is. */
@@ -178,8 +230,13 @@ export class Table {
       const { kind, categories, missing, isStrict } = owner
       if (kind === 'text' && read.has(owner.number))
         throw new Error('it computes with a text column that it has not encoded')
-      const takesMissing = missing !== undefined && !read.has(owner.nan)
-      order.push(...categories.values(), ...(takesMissing ? [missing] : []))
+      const takesMissing = missing !== undefined && !read.has(owner.nan) && !owner.transformsNaN
+      const transforms = [...owner.transforms].filter(([unit]) => read.has(unit))
+      order.push(
+        ...categories.values(),
+        ...(takesMissing ? [missing] : []),
+        ...transforms.map(([unit]) => unit),
+      )
       return {
         isText: kind === 'text',
         categories: Array.from(categories.keys(), (value) =>
@@ -189,6 +246,8 @@ export class Table {
         takesMissing,
         isIgnored: false,
         step: 0,
+        ...(hasLongCodes(owner) && { isExact: true }),
+        ...(transforms.length > 0 && { transforms: transforms.map(([, transform]) => transform) }),
       }
     })
     checkSize(order.length, columns)
@@ -198,6 +257,35 @@ export class Table {
   #allot(owner: ColumnUnits): number {
     if (this.#owners.length === this.#input.width) checkSize(MAX_SLOTS + 1, [])
     return this.#owners.push(owner) - 1
+  }
+
+  #transform({ owner, weights }: Cases, transform: Transform): Cell {
+    owner.transformsNaN ||= Boolean(weights.get(owner.nan))
+    const [unit] = [...owner.transforms].find(([, other]) => dequal(other, transform)) ?? [this.#allot(owner)]
+    if (owner.transforms.set(unit, transform).size > MAX_TRANSFORMS)
+      throw new Error(`it cuts a column into more than ${MAX_TRANSFORMS} bins. Use fewer`)
+    return unitOf(this.#input, unit)
+  }
+
+  /** The function's value in the first bin, plus its jump at each edge. Undefined where the cells have no bins. */
+  #byBins(cells: readonly Cell[], apply: (...values: number[]) => number): Cell | undefined {
+    const edges = new Map(
+      cells.flatMap((cell) => {
+        const cases = this.#casesOf(cell)
+        return (cases ? transformsIn(cases) : []).flatMap(([unit, each]) =>
+          each.kind === 'threshold' ? [[unit, each.at] as const] : [],
+        )
+      }),
+    )
+    if (edges.size === 0) return undefined
+    if (cells.some((cell) => isSum(cell) && !this.isCategorical(cell)))
+      throw new Error("it chooses by a column's bin between values that are no constants")
+    const rising = [...edges].sort(([, a], [, b]) => a - b)
+    const values = [-Number.MAX_VALUE, ...rising.map(([, at]) => at)].map((at) =>
+      apply(...cells.map((cell) => this.#valueOf(cell, at))),
+    )
+    const jumps = rising.map((_, bin) => values[bin + 1] - values[bin])
+    return this.algebra.dot([values[0], ...rising.map(([unit]) => unitOf(this.#input, unit))], [1, ...jumps])
   }
 
   #nameOf(cell: Cell): string | undefined {
@@ -214,13 +302,17 @@ export class Table {
     return { owner, slope: weights.get(owner.number) ?? 0, bias: cell.bias, weights }
   }
 
-  /** Where the column has this value, whose indicator is `unit`. */
-  #valueOf(cell: Cell, value: number, unit: number): number {
+  /** Where the column has this value, whose indicator is `unit` if it has one. */
+  #valueOf(cell: Cell, value: number, unit = -1): number {
     if (!isSum(cell)) return cell
-    const { owner, slope, bias, weights } = this.#casesOf(cell) as Cases
-    const isMissing = Number.isNaN(value)
-    if (isMissing && weights.get(owner.nan)) return Number.NaN
-    return (isMissing ? 0 : slope * value) + bias + (weights.get(unit) ?? 0)
+    const cases = this.#casesOf(cell) as Cases
+    const { owner, slope, bias, weights } = cases
+    const weightOf = (each: number): number => weights.get(each) ?? 0
+    if (Number.isNaN(value)) return weightOf(owner.nan) ? Number.NaN : bias + weightOf(unit)
+    return transformsIn(cases).reduce(
+      (total, [each, transform]) => total + weightOf(each) * transformed(transform, value),
+      slope * value + bias + weightOf(unit),
+    )
   }
 
   #readersIn(network: Graph): Matrix[] {
@@ -244,6 +336,21 @@ export class Table {
     }
     return copies.get(network) as Graph
   }
+}
+
+/** Those that the cell depends on, each after its unit. */
+function transformsIn({ owner, weights }: Cases): [number, Transform][] {
+  return [...owner.transforms].filter(([unit]) => weights.get(unit))
+}
+
+/** Codes that a 32-bit float holds exactly may have been rounded to it in training, if that is the column's type. */
+function hasLongCodes({ kind, categories }: ColumnUnits): boolean {
+  const long = [...categories.keys()].filter(
+    (code) => Number.isInteger(code) && Math.abs(code) >= FLOAT32_INTEGERS,
+  )
+  const codes = kind === 'float' ? long.filter((code) => Math.fround(code) !== code) : long
+  if (codes.every(Number.isSafeInteger)) return codes.length > 0
+  throw new Error('a column has integer categories of 2⁵³ or more. Train with that column as text')
 }
 
 function checkSize(width: number, columns: readonly Column[]): void {

@@ -31,6 +31,8 @@ interface Path {
 /** The sum of the trees, for each target. */
 export function sumOfTrees(call: Call, features: readonly Cell[], trees: readonly Tree[]): Cell[] {
   const { algebra } = call.table
+  // A column on which no tree splits may be missing too.
+  for (const cell of features) call.table.imputed(cell, 0)
   const paths = pathsOf(trees)
   const splits = new Map(
     paths.flatMap(({ conditions }) => conditions.map(({ split }) => [keyOf(split), split])),
