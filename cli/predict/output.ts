@@ -16,7 +16,7 @@ import { lockUntilExit } from './lock.js'
 
 type Lines = AsyncGenerator<string>
 
-interface Place {
+interface Destination {
   /** With links followed. */
   readonly file: string
   /** Where rows go until they may take the place of a file. Absent for a pipe or a device. */
@@ -31,10 +31,10 @@ export class Output {
 
   private constructor(
     private readonly name: string,
-    private readonly place: Place,
+    private readonly destination: Destination,
     readonly salt: Buffer,
   ) {
-    this.partial = `${place.file}.partial`
+    this.partial = `${destination.file}.partial`
   }
 
   /** Checks and locks the path, and changes nothing in it. `sources` are all the paths that the run reads. */
@@ -56,14 +56,14 @@ export class Output {
 
   /** The file with the latest run's rows, if there is one. */
   resumable(): string | undefined {
-    const { file, draft } = this.place
+    const { file, draft } = this.destination
     if (!draft) throw refusal(`${this.name} is not a file, so the run cannot resume.`)
     return [this.partial, file].find((path) => existsSync(path))
   }
 
   /** Writes a new output. `hasAnswer` tells whether any line so far holds an answer. */
   async create(lines: Lines, hasAnswer: () => boolean): Promise<void> {
-    const { file, draft, earlier } = this.place
+    const { file, draft, earlier } = this.destination
     if (!draft) return this.write(file, lines)
     const { partial } = this
     const target = earlier?.size ? partial : file
@@ -88,7 +88,7 @@ export class Output {
 
   /** Gives `path` these lines, all or nothing. */
   async rewrite(path: string, lines: Lines): Promise<void> {
-    const draft = this.place.draft as string
+    const draft = this.destination.draft as string
     await this.write(draft, lines)
     await this.move(draft, path)
   }
@@ -102,14 +102,14 @@ export class Output {
 
   /** Call it when the run has written what it can. `isComplete` says that every input has its row. */
   async finish(isComplete: boolean): Promise<void> {
-    const { partial, place } = this
-    if (this.isLeftAlone || !place.draft || !existsSync(partial)) return
-    if (isComplete) await this.move(partial, place.file)
+    const { partial, destination } = this
+    if (this.isLeftAlone || !destination.draft || !existsSync(partial)) return
+    if (isComplete) await this.move(partial, destination.file)
     else note(`${this.name} is left as it was, and this run's rows are in ${partial}.`)
   }
 
   private async move(from: string, to: string): Promise<void> {
-    const { earlier } = this.place
+    const { earlier } = this.destination
     if (earlier) await chmod(from, earlier.mode)
     await rename(from, to)
   }

@@ -14,7 +14,7 @@ import { channelOf } from './spectra.js'
 const BATCHES_IN_FLIGHT = 6
 
 /** Takes one bound tensor to the main network, and brings back its reply. */
-export type Exchange = (tensor: Uint8Array) => Promise<Uint8Array>
+export type RunNetwork = (tensor: Uint8Array) => Promise<Uint8Array>
 
 export interface Classification {
   class: number
@@ -69,10 +69,10 @@ export class Classifier {
   }
 
   /** The input has been checked, and is read before this returns. */
-  async classify(input: Float32Array, ensemble: number, exchange: Exchange): Promise<Classification> {
+  async classify(input: Float32Array, ensemble: number, runNetwork: RunNetwork): Promise<Classification> {
     const probabilities = await (ensemble === 1
-      ? this.vote(input, exchange)
-      : this.poll(input, ensemble, exchange))
+      ? this.vote(input, runNetwork)
+      : this.poll(input, ensemble, runNetwork))
     // The cause may depend on the input, so it must not lead to a retry that the server could see.
     if (!probabilities.every(Number.isFinite)) {
       throw new VeilError('BAD_RESPONSE', "The head's scores for the server's reply are not finite.")
@@ -86,16 +86,16 @@ export class Classifier {
     return this.closing
   }
 
-  private async poll(input: Float32Array, ensemble: number, exchange: Exchange): Promise<number[]> {
-    const votes = await Promise.all(Array.from({ length: ensemble }, () => this.vote(input, exchange)))
+  private async poll(input: Float32Array, ensemble: number, runNetwork: RunNetwork): Promise<number[]> {
+    const votes = await Promise.all(Array.from({ length: ensemble }, () => this.vote(input, runNetwork)))
     return votes[0].map((_, c) => votes.reduce((sum, vote) => sum + vote[c], 0) / ensemble)
   }
 
   /** The whole life of one secret. */
-  private async vote(input: Float32Array, exchange: Exchange): Promise<number[]> {
+  private async vote(input: Float32Array, runNetwork: RunNetwork): Promise<number[]> {
     const { tensor: sent, key } = this.binder.conceal(input)
     try {
-      const tensor = await exchange(sent)
+      const tensor = await runNetwork(sent)
       const fault = tensorFault(tensor, this.description.outputShape)
       if (fault) throw new VeilError('BAD_RESPONSE', `The server's reply ${fault}.`)
       return await this.batcher.add({ tensor, key })

@@ -4,7 +4,13 @@ import { REQUEST_ID_HEADER } from '../../common/grpc/contract.js'
 import { fromStatus } from '../../common/grpc/status.js'
 import { Receipts } from '../transport/receipts.js'
 import { silent } from '../transport/silence.js'
-import { type Call, LinkError, PLAIN_HINT, type TlsOptions, type Transport } from '../transport/transport.js'
+import {
+  type CallSettings,
+  LinkError,
+  PLAIN_HINT,
+  type TlsOptions,
+  type Transport,
+} from '../transport/transport.js'
 import { GrpcLink, PROBE_TIMEOUT_MS } from './grpc-link.js'
 
 /** Behind a proxy, one replica can freeze while others keep the link busy. A call this quiet asks after its own. */
@@ -38,7 +44,7 @@ export class GrpcTransport implements Transport {
   }
 
   async *call(
-    { path, metadata: entries, timeoutMs, signal, onAnswer, onDelivered }: Call,
+    { path, metadata: entries, timeoutMs, signal, onAnswer, onDelivered }: CallSettings,
     requests: AsyncIterable<Uint8Array>,
   ): AsyncGenerator<Uint8Array, void> {
     signal.throwIfAborted()

@@ -27,8 +27,8 @@ export interface Exchange extends Watch, Keys {
 
 const badResponse = (message: string) => new VeilError('BAD_RESPONSE', message)
 
-function headerOf({ description, requireNewest, instalments }: Exchange): PredictHeader {
-  const keySets = instalments.map(({ id, keys = [] }) => ({ id, keys: keysToWire(keys) }))
+function headerOf({ description, requireNewest, increments }: Exchange): PredictHeader {
+  const keySets = increments.map(({ id, keys = [] }) => ({ id, keys: keysToWire(keys) }))
   return { model: modelRef(description), requireNewest, keySets }
 }
 

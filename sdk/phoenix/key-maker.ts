@@ -12,14 +12,14 @@ import { cryptoThread } from './threads/crypto-thread.js'
 
 export interface KeyOrder extends Watch {
   readonly description: PhoenixDescription
-  /** What the vault has for this owner. With no instalment, a secret is made too. */
+  /** What the vault has for this owner. With no increment, a secret is made too. */
   readonly set: SavedSet
   readonly owner: Owner
   readonly keys: KeySpec[]
 }
 
 /**
- * Makes an instalment in a thread that then exits, and sends each part to the vault and the server while the next
+ * Makes an increment in a thread that then exits, and sends each part to the vault and the server while the next
  * is made. Afterwards its place in the vault is filled: by these keys, or those of a process that finished first.
  */
 export async function makeKeys(order: KeyOrder, saved: SavedKeys, upload: KeyUpload): Promise<void> {

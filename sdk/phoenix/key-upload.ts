@@ -9,7 +9,7 @@ import type { PhoenixDescription } from '../../common/models/description.js'
 import { type CallOptions, type Connection, QUICK_CALL_TIMEOUT_MS, type Traffic } from '../connection.js'
 import { SLOWEST_BYTES_PER_MS } from '../transport/transport.js'
 import type { Watch } from './progress.js'
-import type { Instalment, SavedKeys } from './saved-keys.js'
+import type { Increment, SavedKeys } from './saved-keys.js'
 
 /** Enough for the slowest link. */
 const PART_TIMEOUT_MS = QUICK_CALL_TIMEOUT_MS + PART_BYTES / SLOWEST_BYTES_PER_MS
@@ -17,9 +17,9 @@ const PART_TIMEOUT_MS = QUICK_CALL_TIMEOUT_MS + PART_BYTES / SLOWEST_BYTES_PER_M
 const MAX_ROUNDS = 3
 
 /** The `id` is absent while the keys are still being made. */
-type UploadRef = Pick<Instalment, 'uploadId' | 'keys'> & { id?: string }
+type UploadRef = Pick<Increment, 'uploadId' | 'keys'> & { id?: string }
 
-/** Every call about one secret's keys is routed by its first instalment, so a proxy's choice holds as they grow. */
+/** Every call about one secret's keys is routed by its first increment, so a proxy's choice holds as they grow. */
 function routedBy({ id, uploadId }: UploadRef, signal: AbortSignal | undefined): CallOptions {
   return { signal, headers: { [KEY_SET_HEADER]: id ?? uploadId } }
 }
@@ -35,11 +35,11 @@ export async function deleteFromServer(
 }
 
 export class KeyUpload {
-  /** `first` is absent when the first instalment is the one being made. */
+  /** `first` is absent when the first increment is the one being made. */
   constructor(
     private readonly connection: Connection,
     private readonly description: PhoenixDescription,
-    private readonly first: Instalment | undefined,
+    private readonly first: Increment | undefined,
     private readonly traffic: Traffic,
     private readonly watch: Watch,
   ) {}
@@ -67,17 +67,17 @@ export class KeyUpload {
     return deleteFromServer(this.connection, upload, this.first ?? upload, this.watch.signal)
   }
 
-  /** Sends whichever parts of these instalments the server lacks, and commits them. */
-  async finish(instalments: readonly Instalment[], saved: SavedKeys): Promise<void> {
-    const total = instalments.reduce((sum, { bytes }) => sum + bytes, 0)
+  /** Sends whichever parts of these increments the server lacks, and commits them. */
+  async finish(increments: readonly Increment[], saved: SavedKeys): Promise<void> {
+    const total = increments.reduce((sum, { bytes }) => sum + bytes, 0)
     let before = 0
-    for (const instalment of instalments) {
-      await this.finishOne(instalment, async (index) => {
+    for (const increment of increments) {
+      await this.finishOne(increment, async (index) => {
         const report = (arrived: number) => this.report((before + index * PART_BYTES + arrived) / total)
         report(0)
-        await this.sendPart(instalment, await saved.readPart(instalment, index), report)
+        await this.sendPart(increment, await saved.readPart(increment, index), report)
       })
-      before += instalment.bytes
+      before += increment.bytes
     }
   }
 
@@ -85,13 +85,13 @@ export class KeyUpload {
     this.watch.onProgress?.({ stage: 'uploading keys', fraction })
   }
 
-  private async finishOne(instalment: Instalment, send: (index: number) => Promise<void>): Promise<void> {
-    const request = { ...this.termsOf(instalment), keySetId: instalment.id }
-    const options = this.optionsFor(instalment)
+  private async finishOne(increment: Increment, send: (index: number) => Promise<void>): Promise<void> {
+    const request = { ...this.termsOf(increment), keySetId: increment.id }
+    const options = this.optionsFor(increment)
     for (let round = 1; ; round++) {
       const status = await this.connection.ask(KeyExchange.GetKeySetStatus, () => [request], options)
       if (status.state === 'KEY_SET_STATE_READY') return
-      for (const index of instalment.partDigests.keys()) {
+      for (const index of increment.partDigests.keys()) {
         if (!status.partsReceived.includes(index)) await send(index)
       }
       try {

@@ -13,7 +13,7 @@ import { deleteFromServer, KeyUpload } from './key-upload.js'
 import type { Watch } from './progress.js'
 import {
   DamagedKeysError,
-  type Instalment,
+  type Increment,
   type Owner,
   ownerFor,
   SavedKeys,
@@ -40,10 +40,10 @@ export interface KeySetInfo {
 }
 
 export interface Keys {
-  /** Of the first instalment. */
+  /** Of the first increment. */
   readonly keySetId: string
   /** Those that hold the plan's keys. */
-  readonly instalments: readonly Instalment[]
+  readonly increments: readonly Increment[]
   readonly cipher: ThreadedCipher
 }
 
@@ -61,13 +61,13 @@ function guarded(vault: KeyVault): KeyVault {
   }
 }
 
-/** Each instalment that is used brings a key, so they are never more than a header may name. */
-function cover(wanted: KeySpec[], held: readonly Instalment[]): { used: Instalment[]; missing: KeySpec[] } {
-  const used: Instalment[] = []
+/** Each increment that is used brings a key, so they are never more than a header may name. */
+function cover(wanted: KeySpec[], held: readonly Increment[]): { used: Increment[]; missing: KeySpec[] } {
+  const used: Increment[] = []
   let missing = wanted
-  for (const instalment of held) {
-    const left = missingKeys(missing, instalment.keys ?? [])
-    if (left.length < missing.length) used.push(instalment)
+  for (const increment of held) {
+    const left = missingKeys(missing, increment.keys ?? [])
+    if (left.length < missing.length) used.push(increment)
     missing = left
   }
   // A plan without keys still has to name a set.
@@ -78,7 +78,7 @@ export class Keyring {
   private readonly saved: SavedKeys
   /** Concurrent calls under one secret take turns, so that the second finds the first's keys made and uploaded. */
   private readonly mutexes = new Map<string, Mutex>()
-  /** By the upload id of the secret's first instalment. */
+  /** By the upload id of the secret's first increment. */
   private readonly ciphers = new Map<string, ThreadedCipher>()
   /** The temporary keyrings that this one has given out, and that are not yet destroyed. */
   private readonly temporaries = new Set<Keyring>()
@@ -107,7 +107,7 @@ export class Keyring {
   }
 
   async list(): Promise<KeySetInfo[]> {
-    const infoOf = async (held: Instalment[]): Promise<KeySetInfo> => {
+    const infoOf = async (held: Increment[]): Promise<KeySetInfo> => {
       const [{ id, model, plan = 'classic', createdAt }] = held
       const server = (await this.saved.ownerOf(held[0]))?.server ?? null
       return { id, model, plan, server, createdAt, bytes: held.reduce((sum, { bytes }) => sum + bytes, 0) }
@@ -174,7 +174,7 @@ export class Keyring {
         if (first && missing.length === 0) {
           const cipher = await this.cipherFor(first, description)
           await abortable(Promise.all([cipher.start(), upload.finish(used, this.saved)]), watch.signal)
-          return { keySetId: first.id, instalments: used, cipher }
+          return { keySetId: first.id, increments: used, cipher }
         }
         await makeKeys({ ...watch, description, set, owner, keys: missing }, this.saved, upload)
       } catch (error) {
@@ -185,13 +185,13 @@ export class Keyring {
     throw new DamagedKeysError()
   }
 
-  private async discard(held: readonly Instalment[], signal: AbortSignal | undefined): Promise<void> {
+  private async discard(held: readonly Increment[], signal: AbortSignal | undefined): Promise<void> {
     const [first] = held
     await this.saved.delete(first)
-    for (const instalment of held) await deleteFromServer(this.connection, instalment, first, signal)
+    for (const increment of held) await deleteFromServer(this.connection, increment, first, signal)
   }
 
-  private async cipherFor(first: Instalment, description: PhoenixDescription): Promise<ThreadedCipher> {
+  private async cipherFor(first: Increment, description: PhoenixDescription): Promise<ThreadedCipher> {
     const known = this.ciphers.get(first.uploadId)
     known?.prepare(description)
     if (known) return known

@@ -26,14 +26,14 @@ import { MAX_RENEWALS, type Session, Sessions } from './sessions.js'
 /** Half of what a server queues by default, so that one client's burst is never refused. */
 const DEFAULT_CONCURRENCY = 8
 
-interface Call {
+interface CallRecord {
   readonly requestId: string
   readonly traffic: Traffic
   readonly started: number
 }
 
 /** One call that has been answered, with its result still encrypted. */
-interface Sent extends Call, Pick<Rows, 'faults'> {
+interface Sent extends CallRecord, Pick<Rows, 'faults'> {
   readonly session: Session
   readonly result: Uint8Array
 }
@@ -154,7 +154,12 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
   }
 
   /** Nothing of an attempt that was cut off is used again, its encryption included. */
-  private async attempt(session: Session, inputs: readonly Input[], call: Call, watch: Watch): Promise<Sent> {
+  private async attempt(
+    session: Session,
+    inputs: readonly Input[],
+    call: CallRecord,
+    watch: Watch,
+  ): Promise<Sent> {
     const { description, cipher } = session
     watch.onProgress?.({ stage: 'encrypting', fraction: 0 })
     const { encoded, faults } = rowsOf(description, this.sessions.opened.input, inputs)
@@ -197,7 +202,7 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
   }
 }
 
-function newCall(): Call {
+function newCall(): CallRecord {
   return {
     requestId: crypto.randomUUID(),
     traffic: { bytesSent: 0, bytesReceived: 0 },

@@ -1,7 +1,7 @@
-// How keys lie in a vault. They grow by instalments under one secret, and each instalment has a place:
+// How keys lie in a vault. They grow by increments under one secret, and each increment has a place:
 //
 //   PLACE.UPLOAD_ID.0, .1, …    its public keys, in the parts in which they are uploaded
-//   PLACE.UPLOAD_ID.secret      the secret key, in the first instalment only
+//   PLACE.UPLOAD_ID.secret      the secret key, in the first increment only
 //   PLACE.UPLOAD_ID.owner       the server and the kind of plan that the secret is for, likewise
 //   PLACE.keys                  its record, with the digests of its keys and secret
 //
@@ -72,18 +72,18 @@ export interface Place {
   readonly format: keyof typeof FORMATS
 }
 
-/** Names the entries of an instalment, from before its record exists. */
+/** Names the entries of an increment, from before its record exists. */
 export interface KeyDraft {
   readonly place: Place
   readonly uploadId: string
 }
 
 /** To a server, an ordinary key set. A record of format 1 does not list its `keys`. */
-export type Instalment = KeyDraft & KeyRecord
+export type Increment = KeyDraft & KeyRecord
 
 export interface SavedSet {
-  /** The instalments under one secret, in order. */
-  readonly held: Instalment[]
+  /** The increments under one secret, in order. */
+  readonly held: Increment[]
   /** Where another goes. */
   readonly next: Place
 }
@@ -132,8 +132,8 @@ export class SavedKeys {
     }
   }
 
-  /** The instalments of each secret, the oldest secret first. */
-  async list(): Promise<Instalment[][]> {
+  /** The increments of each secret, the oldest secret first. */
+  async list(): Promise<Increment[][]> {
     const places = (await this.vault.list()).flatMap((entry) => {
       const [name] = entry.split('.')
       const candidates = ([1, 2] as const).map((format) => ({ name, format }))
@@ -145,23 +145,23 @@ export class SavedKeys {
   }
 
   /** Undefined for a secret that has none yet, or whose entry is damaged. */
-  async ownerOf(first: Instalment): Promise<Owner | undefined> {
+  async ownerOf(first: Increment): Promise<Owner | undefined> {
     const bytes = await this.vault.get(entryName(first, 'owner'))
     return (
       bytes && parseStored(new TextDecoder().decode(bytes), ownerRecord, OWNER_FORMAT, 'The saved key set')
     )
   }
 
-  readSecret(first: Instalment): Promise<Uint8Array> {
+  readSecret(first: Increment): Promise<Uint8Array> {
     return this.readChecked(entryName(first, 'secret'), first.secretDigest, sha256)
   }
 
-  async readPart(instalment: Instalment, index: number): Promise<KeyPart> {
-    const digest = instalment.partDigests[index]
+  async readPart(increment: Increment, index: number): Promise<KeyPart> {
+    const digest = increment.partDigests[index]
     return {
       index,
       digest,
-      bytes: await this.readChecked(entryName(instalment, index), digest, sha256InBackground),
+      bytes: await this.readChecked(entryName(increment, index), digest, sha256InBackground),
     }
   }
 
@@ -175,19 +175,19 @@ export class SavedKeys {
   }
 
   /** Gives a draft its place. False if another came first. */
-  async complete(instalment: Instalment): Promise<boolean> {
-    const { place, keys } = instalment
-    const fields = FORMATS[place.format].schema.parse({ ...instalment, keysDigest: digestOfList(keys) })
+  async complete(increment: Increment): Promise<boolean> {
+    const { place, keys } = increment
+    const fields = FORMATS[place.format].schema.parse({ ...increment, keysDigest: digestOfList(keys) })
     const record = toJson({ formatVersion: place.format, ...fields })
     if (!(await this.vault.add(recordName(place), record))) return false
-    const ours = entryName(instalment, '')
+    const ours = entryName(increment, '')
     await this.deleteWhere(
       (name) => name.startsWith(`${place.name}.`) && name !== recordName(place) && !name.startsWith(ours),
     )
     return true
   }
 
-  /** Deletes an instalment or a draft, and leaves any that has taken its place. The first takes the rest along. */
+  /** Deletes an increment or a draft, and leaves any that has taken its place. The first takes the rest along. */
   async delete(draft: KeyDraft): Promise<void> {
     const current = await this.read(draft.place)
     if (current !== UNREADABLE && current?.uploadId === draft.uploadId)
@@ -196,7 +196,7 @@ export class SavedKeys {
   }
 
   /** Whether the set is this owner's, now or from before. Only one entry can be added, so only one owner wins. */
-  private async claim(held: readonly Instalment[], owner: Owner): Promise<boolean> {
+  private async claim(held: readonly Increment[], owner: Owner): Promise<boolean> {
     const [first] = held
     if (!first) return false
     const isSameKind = held.some(({ plan }) => plan === 'light') === owner.mayRefresh
@@ -214,14 +214,15 @@ export class SavedKeys {
     if (!first) return { held: [], next: place }
     const held = [first]
     for (let position = 1; ; position++) {
+      // Vaults hold this word, so it cannot change.
       const next: Place = { name: entryName(first, `instalment-${position}`), format: 2 }
-      const instalment = await this.read(next)
-      if (!instalment) return { held, next }
-      if (instalment !== UNREADABLE) held.push(instalment)
+      const increment = await this.read(next)
+      if (!increment) return { held, next }
+      if (increment !== UNREADABLE) held.push(increment)
     }
   }
 
-  private async read(place: Place): Promise<Instalment | typeof UNREADABLE | undefined> {
+  private async read(place: Place): Promise<Increment | typeof UNREADABLE | undefined> {
     const bytes = await this.vault.get(recordName(place))
     if (!bytes) return undefined
     const text = new TextDecoder().decode(bytes)

@@ -11,7 +11,7 @@ export interface TlsOptions {
   serverName?: string
 }
 
-export interface Call {
+export interface CallSettings {
   /** As gRPC's: /veil.v1.Models/ListModels. */
   readonly path: string
   /** Names are in lower case. */
@@ -30,7 +30,7 @@ export interface Transport {
    * Makes one call of any kind, once: on the wire they are all two-way streams. Requests are pulled as the stream has
    * room, and leaving the loop early cancels the call.
    */
-  call(call: Call, requests: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array, void>
+  call(call: CallSettings, requests: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array, void>
   /** Its calls must have been cancelled. */
   close(): void
 }

@@ -16,7 +16,7 @@ import {
 } from '../../common/web/frames.js'
 import { Receipts } from './receipts.js'
 import { SilenceTimer, silent } from './silence.js'
-import { type Call, LinkError } from './transport.js'
+import { type CallSettings, LinkError } from './transport.js'
 
 export interface SocketEvents {
   onOpen(): void
@@ -90,7 +90,7 @@ export class WebLink {
   }
 
   async *call(
-    { path, metadata, timeoutMs, signal, onAnswer, onDelivered }: Call,
+    { path, metadata, timeoutMs, signal, onAnswer, onDelivered }: CallSettings,
     requests: AsyncIterable<Uint8Array>,
   ): AsyncGenerator<Uint8Array, void> {
     const number = ++this.lastNumber

@@ -4,7 +4,7 @@ import { messageOf, VeilError } from '../../common/errors.js'
 import { KEY_SET_HEADER } from '../../common/grpc/contract.js'
 import { crossesNetworkInClear } from '../../common/hosts.js'
 import { KEY_SET_PARAMETER } from '../../common/web/frames.js'
-import { type Call, PLAIN_HINT, type TlsOptions, type Transport } from './transport.js'
+import { type CallSettings, PLAIN_HINT, type TlsOptions, type Transport } from './transport.js'
 import { type Dial, WebLink } from './web-link.js'
 
 export function isWebAddress(address: string): boolean {
@@ -44,7 +44,7 @@ export class WebSocketTransport implements Transport {
     }
   }
 
-  async *call(call: Call, requests: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array, void> {
+  async *call(call: CallSettings, requests: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array, void> {
     call.signal.throwIfAborted()
     yield* this.linkFor(call.metadata[KEY_SET_HEADER]).call(call, requests)
   }

@@ -91,7 +91,7 @@ describe('light models', { sequential: true }, async () => {
     expect(new Set(progress.flatMap(({ round }) => round ?? [])).size).toBe(answer.rounds)
   })
 
-  test('make again, under the same secret, just the instalment whose record is damaged, and keep that record', async () => {
+  test('make again, under the same secret, just the increment whose record is damaged, and keep that record', async () => {
     const record = filesIn(keyDir).find((path) => path.endsWith('instalment-1.keys'))
     const kept = secrets()
     writeFileSync(record, readFileSync(record, 'utf8').replace(/"primes":\d/, '"primes":7'))
@@ -102,7 +102,7 @@ describe('light models', { sequential: true }, async () => {
     expect(filesIn(keyDir)).toContain(record)
   })
 
-  test('lose every instalment, here and on the server, when their set is deleted', async () => {
+  test('lose every increment, here and on the server, when their set is deleted', async () => {
     const records = filesIn(keyDir).filter((path) => /(?<!instalment-1)\.keys$/.test(path))
     const ids = records.map((path) => JSON.parse(readFileSync(path, 'utf8')).id)
     const stored = () => ids.filter((id) => filesIn(server.dataDir).some((path) => path.includes(id)))
