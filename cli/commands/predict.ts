@@ -69,7 +69,7 @@ async function openPhoenix(client: VeilClient, flags: PredictFlags): Promise<Ope
   const description = await client.describe(flags.model, { version, plan })
   refuseMissingHead(description, flags)
   let model: PhoenixModel<PhoenixAnswer> | undefined
-  const score: Scorer = async function* (inputs) {
+  const score: Scorer = async function* (inputs, options) {
     // The rows' categories and the output's columns are those of the version that was described.
     const isPinned = flags.output || description.input.columns
     const wanted = { version: isPinned ? description.version : version, plan }
@@ -79,6 +79,7 @@ async function openPhoenix(client: VeilClient, flags: PredictFlags): Promise<Ope
     let shown: Watch | undefined
     const results = model.predictStream(inputs, {
       batchSize,
+      ...options,
       onProgress: (progress) => shown?.onProgress?.(progress),
     })
     // Only the first answer shows its stages. After it, the bar counts answers.

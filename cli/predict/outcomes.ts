@@ -2,6 +2,7 @@
 
 import { VeilError } from '../../common/errors.js'
 import type { Row } from '../../common/models/columns.js'
+import { Queue } from '../../common/queue.js'
 import type { FailedPrediction } from '../../sdk/index.js'
 import type { Answer } from '../answers.js'
 import type { NamedInput } from '../files/inputs.js'
@@ -16,7 +17,10 @@ export interface Outcome {
 }
 
 /** A model's `predictStream`, of either scheme. */
-export type Scorer = (inputs: AsyncIterable<Row>) => AsyncIterable<Answer | Failure>
+export type Scorer = (
+  inputs: AsyncIterable<Row>,
+  options?: { batchSize?: number },
+) => AsyncIterable<Answer | Failure>
 
 export function isFailure(result: Outcome['result']): result is Failure {
   return 'code' in result
@@ -67,13 +71,31 @@ export async function* outcomesOf(
   }
 }
 
-/** Redoes one input in a call of its own. One that is still refused is not sent: its decoy would single it out. */
-export async function outcomeAlone(entry: NamedInput, score: Scorer): Promise<Outcome> {
-  if ('error' in entry) return { entry, result: entry.error }
-  async function* only(): AsyncGenerator<NamedInput> {
-    yield entry
+/**
+ * Redoes inputs, each in a call of its own. They share one stream, since the SDK limits the scores that a stream
+ * decrypts under the stored secret: a server could otherwise fail a whole table, to have it redone under that one.
+ */
+export class Redoer {
+  private readonly entries = new Queue<NamedInput>()
+  private readonly outcomes: AsyncGenerator<Outcome>
+
+  constructor(score: Scorer) {
+    this.outcomes = outcomesOf(this.queued(), (inputs) => score(inputs, { batchSize: 1 }))
   }
-  const outcomes: Outcome[] = []
-  for await (const outcome of outcomesOf(only(), score)) outcomes.push(outcome)
-  return outcomes[0]
+
+  /** An input that is still refused is not sent: its decoy would single it out. Stop at an outcome that ends the run. */
+  async redo(entry: NamedInput): Promise<Outcome> {
+    if ('error' in entry) return { entry, result: entry.error }
+    this.entries.put(entry)
+    return (await this.outcomes.next()).value
+  }
+
+  async close(): Promise<void> {
+    this.entries.end()
+    for await (const _outcome of this.outcomes);
+  }
+
+  private async *queued(): AsyncGenerator<NamedInput> {
+    for (let entry = await this.entries.take(); entry; entry = await this.entries.take()) yield entry
+  }
 }

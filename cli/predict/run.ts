@@ -9,7 +9,7 @@ import { type ProgressBar, progressBar } from '../progress.js'
 import { drained } from '../terminal.js'
 import { checksumOf } from './checksum.js'
 import { Table } from './fields.js'
-import { type Outcome, outcomeAlone, outcomesOf, type Scorer } from './outcomes.js'
+import { type Outcome, outcomesOf, Redoer, type Scorer } from './outcomes.js'
 import type { Output } from './output.js'
 import { Report, type ReportFlags } from './report.js'
 import { matchedRows, redoneLines, storedRows } from './resume.js'
@@ -103,8 +103,12 @@ export class Run {
     // A run that is going to be refused should send nothing first.
     if (await canReread(paths))
       for await (const _row of matchedRows(path, readQuietly(paths, model.description.input, flags), table));
-    const redo = async (entry: NamedInput) => this.show(await outcomeAlone(entry, model.score))
-    await output.rewrite(path, redoneLines(rows, table, { redo, keep: (isFailed) => report.count(isFailed) }))
+    const redoer = new Redoer(model.score)
+    const lines = redoneLines(rows, table, {
+      redo: async (entry) => this.show(await redoer.redo(entry)),
+      keep: (isFailed) => report.count(isFailed),
+    })
+    await output.rewrite(path, lines).finally(() => redoer.close())
     return (await stat(path)).size
   }
 }

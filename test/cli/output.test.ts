@@ -95,6 +95,20 @@ test('--resume redoes failed rows, one to a call, and fails while any is left', 
   expect([0, 3, 5, 6, 7].map((at) => after[at])).toEqual([0, 3, 5, 6, 7].map((at) => before[at]))
 })
 
+test('--resume redoes a long table under keys of its own, and deletes them', async () => {
+  const output = join(folder, 'long.csv')
+  // Three scores each, which is past the 256 that a run decrypts under the stored secret.
+  setInput(Array(90).fill('too,short\n'))
+  await predict(output)
+  const start = server.log.length
+  const calls = (name) => server.log.slice(start).filter(({ method }) => method?.endsWith(name)).length
+
+  setInput(Array(90).fill(ROWS[0]))
+  expect(await predict(output, '--resume')).toMatchObject({ status: 0, stderr: '90 answered.\n' })
+  await eventually(() => calls('DeleteKeySet') > 0)
+  expect(['Predict', 'CommitKeySet', 'DeleteKeySet'].map(calls)).toEqual([90, 1, 1])
+})
+
 test('a mistyped path or --keep leaves a finished output as it was', async () => {
   const output = earlier('kept.csv')
   const mistyped = await runVeil(['predict', input, `${input}x`, ...argsFor(output, ...NOWHERE)], env)
