@@ -5,26 +5,26 @@ import {
   type Column,
   featureCount,
   type InputDescription,
-  type Link,
   MAX_CLASSES,
   MAX_RESULT_VALUES,
   MODEL_NAME,
   type PlanName,
   parseDescription,
 } from '../common/models/description.js'
+import { outputCount } from '../common/models/ending.js'
 import { programsOf } from '../engine/model/model.js'
 import { validateProgram } from '../engine/program/validate.js'
 import { calibrate } from './calibrate/calibration.js'
 import { inputBounds, type StatedRange, stepOf } from './calibrate/input-range.js'
 import { Observer } from './calibrate/observer.js'
+import { type Finding, type OutputOptions, withOutputSettled } from './calibrate/output.js'
 import { performanceOf } from './calibrate/performance.js'
 import { Runner } from './calibrate/runner.js'
-import { type Datum, type Survey, survey } from './calibrate/survey.js'
+import { type Survey, survey } from './calibrate/survey.js'
+import { readingOf } from './fit/fidelity.js'
 import { assertAboveNoise } from './fit/floor.js'
 import { compileActivations, DEFAULT_FIDELITY, type Goal } from './fit/index.js'
-import type { Graph } from './graph/graph.js'
-import { classCount, inputWidth } from './graph/network.js'
-import type { ImportedModel } from './import/import.js'
+import { inputWidth } from './graph/network.js'
 import { withoutIgnored } from './passes/ignore.js'
 import { withViolationCharged } from './plan/cheon.js'
 import { assertFeasible, planModel } from './plan/index.js'
@@ -36,13 +36,11 @@ import type { CompiledModel } from './store/model.js'
 import type { PlanSummary } from './summary/summary.js'
 import { warningsOn } from './summary/warnings.js'
 
-export interface CompileOptions extends Pick<ImportedModel, 'network' | 'within'> {
+export interface CompileOptions extends OutputOptions {
   readonly inputShape: readonly number[]
   /** Of a table whose columns are not all plain numbers. The network takes its rows encoded. */
   readonly columns?: readonly Column[]
-  readonly link?: Link
   readonly name: string
-  readonly calibration: AsyncIterable<Datum> | Iterable<Datum>
   /** None for a regression. */
   readonly labels?: readonly string[]
   readonly features?: readonly string[]
@@ -78,13 +76,18 @@ export async function compile(options: CompileOptions): Promise<Compilation> {
   const settings = settingsOf(options)
   options.onProgress?.('Checking its cost')
   assertFeasible(sketchOf(options.network, settings.certificate), settings.profiles)
-  const runner = await Runner.open(options.network)
-  return calibrateAndPlan(options, settings, runner).finally(() => runner.close())
+  const settled = await withOutputSettled(options, {
+    input: settings.features,
+    isRegression: settings.labels.length === 0,
+    certifies: settings.certificate !== undefined,
+  })
+  const runner = await Runner.open(settled.network)
+  return calibrateAndPlan(settled, settings, runner).finally(() => runner.close())
 }
 
 function settingsOf(options: CompileOptions): Settings {
   const { plans, fidelity = DEFAULT_FIDELITY } = options
-  const labels = options.labels ?? numberedLabels(options.network)
+  const labels = options.labels ?? numberedLabels(options)
   const features = featuresOf(options)
   checkOptions({ ...options, labels, fidelity }, features)
   const certificate =
@@ -95,11 +98,11 @@ function settingsOf(options: CompileOptions): Settings {
 }
 
 async function calibrateAndPlan(
-  options: CompileOptions,
+  options: CompileOptions & Finding,
   settings: Settings,
   runner: Runner,
 ): Promise<Compilation> {
-  const { name, onProgress } = options
+  const { name, ending, link, multiLabel, onProgress } = options
   const { labels, features, fidelity, profiles } = settings
   const isRegression = labels.length === 0
   const first = new Observer(options.network, runner)
@@ -117,7 +120,8 @@ async function calibrateAndPlan(
   onProgress?.('Choosing degrees')
   const goal: Goal = {
     fidelity,
-    answer: isRegression ? 'values' : 'class',
+    answer: isRegression ? 'values' : multiLabel ? 'tags' : 'class',
+    reading: readingOf(options, isRegression),
     certifies: settings.certificate !== undefined,
     mayRefresh: !options.plans?.includes('one-round'),
   }
@@ -125,13 +129,14 @@ async function calibrateAndPlan(
   const { calibration } = observations
   const certificate = settings.certificate && withViolationCharged(settings.certificate, network, calibration)
 
-  const link = certificate || isRegression ? undefined : options.link
   const about = {
     name,
     createdAt: new Date().toISOString(),
     labels: [...labels],
     input,
+    ...(ending && { ending }),
     ...(link && { link }),
+    ...(multiLabel && { multiLabel }),
   }
   const spec = { original, network, calibration, certificate, about }
   const planning = planModel(spec, profiles, {
@@ -153,10 +158,9 @@ async function calibrateAndPlan(
     ...planning,
     ...observations,
     approximation,
-    performance: await performanceOf(first, described, seen.sample, isRegression),
-    performanceIgnoring: ignores
-      ? await performanceOf(observer, input, seen.sample, isRegression)
-      : undefined,
+    isCutAtHalf: options.isCutAtHalf,
+    performance: await performanceOf(first, described, seen.sample, about),
+    performanceIgnoring: ignores ? await performanceOf(observer, input, seen.sample, about) : undefined,
     stepless: [...asked.keys()].filter(
       (feature) => asked[feature] > 0 && hasCategories(columnOf(input, feature)),
     ),
@@ -166,8 +170,9 @@ async function calibrateAndPlan(
   return { model: planning.model, summary: { ...summary, warnings } }
 }
 
-export function numberedLabels(network: Graph): string[] {
-  return Array.from({ length: classCount(network) }, (_, index) => String(index))
+export function numberedLabels({ network, ending }: Pick<OutputOptions, 'network' | 'ending'>): string[] {
+  // A single output means two classes.
+  return Array.from({ length: Math.max(2, outputCount(ending, network.width)) }, (_, index) => String(index))
 }
 
 function featuresOf({ inputShape, features, columns }: CompileOptions): Features {
@@ -182,6 +187,7 @@ function checkOptions(
   {
     name,
     network,
+    ending,
     labels,
     fidelity,
     certificate,
@@ -189,7 +195,7 @@ function checkOptions(
   input: Features,
 ): void {
   const { shape, features } = input
-  const [inputs, classes] = [featureCount(shape), classCount(network)]
+  const [inputs, classes] = [featureCount(shape), numberedLabels({ network, ending }).length]
   demand(
     MODEL_NAME.test(name),
     `The name ${JSON.stringify(name)} must be at most 64 lower-case letters, digits, dots, dashes and underscores.`,

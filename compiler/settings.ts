@@ -15,6 +15,10 @@ export interface CertificateRequest extends Omit<CertificateSettings, 'votesNeed
   readonly any?: readonly number[]
 }
 
+export const TAGS_HAVE_NO_VERDICT =
+  'The model gives several tags, each with a probability of its own, and a certificate is for one class out of all. ' +
+  'Leave out --sigma and --uniform. If just one class is right for each input, export it with a Softmax instead.'
+
 export function demand(condition: boolean, message: string): asserts condition {
   if (!condition) throw new VeilError('INVALID_ARGUMENT', message)
 }

@@ -38,7 +38,7 @@ export async function evaluateCsps(
     const answer = await classifier.classify(inFloat32(input), ensemble, (tensor) =>
       runner.run(model, tensor),
     )
-    return { label, isRight: answer.class === label }
+    return { label: Number(label), isRight: answer.class === label }
   }
 
   const classes = description.labels.map(() => ({ inputs: 0, right: 0 }))

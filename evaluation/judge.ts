@@ -4,8 +4,10 @@ import { VeilError } from '../common/errors.js'
 import type { Row } from '../common/models/columns.js'
 import { encodeRow } from '../common/models/columns.js'
 import { type CertificateSettings, featureCount } from '../common/models/description.js'
+import { applyEnding } from '../common/models/ending.js'
 import { orOutOfRange } from '../common/models/guard.js'
 import { classOf, readScores, readVerdict } from '../common/models/verdict.js'
+import type { Label } from '../compiler/calibrate/survey.js'
 import { exactVote } from '../compiler/graph/exact.js'
 import { PlainNetwork } from '../compiler/graph/network.js'
 import type { Networks } from '../compiler/store/model.js'
@@ -20,13 +22,12 @@ import type { Evaluation, Outcome } from './tally.js'
 export interface Example {
   /** One number for each feature. */
   readonly input: Row
-  /** A class's position, or a regression's target. */
-  readonly label: number
+  readonly label: Label
 }
 
 export interface Finding {
-  readonly label: number
-  /** Of the compiled network, and of the owner's. */
+  readonly label: Label
+  /** Of the compiled network and of the owner's, after any ending. The first are NaN where the guard tripped. */
   readonly logits: Float64Array
   readonly original: Float64Array
   /** Absent under a certificate, and for an input that ended out of range. */
@@ -67,12 +68,14 @@ export class Judge {
 
   /** Of examples that share one call. `first` counts those before them. */
   findings(examples: readonly Example[], first: number): Finding[] {
-    const { input: described, certificate } = this.description
+    const { input: described, certificate, ending } = this.description
+    const ended = (scores: Float64Array): Float64Array =>
+      scores.every(Number.isFinite) ? applyEnding(ending, scores) : scores.map(() => Number.NaN)
     const inputs = examples.map(({ input }) => encodeRow(described, input))
     const plain = inputs.map((input, row) => ({
       label: examples[row].label,
-      logits: this.compiled.logits(input),
-      original: this.original.logits(input),
+      logits: ended(this.compiled.logits(input)),
+      original: ended(this.original.logits(input)),
     }))
     return certificate ? this.withVerdicts(plain, inputs, certificate, first) : this.withScores(plain, inputs)
   }
@@ -108,7 +111,12 @@ export class Judge {
         rows && expected && verdict !== 'outOfRange'
           ? largest(description.result.slots.map((slot) => Math.abs(rows[row][slot] - expected[row][slot])))
           : undefined
-      const outcome: Outcome = { label: finding.label, cleanClass: classOf(finding.logits), exact, verdict }
+      const outcome: Outcome = {
+        label: Number(finding.label),
+        cleanClass: classOf(finding.logits),
+        exact,
+        verdict,
+      }
       return { ...finding, outcome, countDrift }
     })
   }

@@ -3,7 +3,6 @@
 import { availableParallelism } from 'node:os'
 import { inOrder } from '../common/in-order.js'
 import { featureCount, isRegression, type PlanName } from '../common/models/description.js'
-import { classOf } from '../common/models/verdict.js'
 import { packagePath } from '../common/paths.js'
 import { demand } from '../compiler/settings.js'
 import type { CompiledModel } from '../compiler/store/model.js'
@@ -12,7 +11,7 @@ import { type Plan, planOf } from '../engine/model/model.js'
 import { Thread } from '../sdk/threads/thread.js'
 import type { Example, Finding } from './judge.js'
 import type { JudgeOperations } from './judge-thread.js'
-import { ScoreTally } from './scores.js'
+import { answerOf, ScoreTally } from './scores.js'
 import { type Evaluation, VerdictTally } from './tally.js'
 
 export interface EvaluateOptions {
@@ -52,14 +51,14 @@ export async function evaluatePhoenix(
   const { description, range = 0 } = plan
   const { certificate, labels } = description
   const verdicts = certificate && new VerdictTally(certificate, labels.length, range)
-  const scores = new ScoreTally(isRegression(description))
+  const scores = new ScoreTally(description)
   let [inputs, kept, maxCountDrift] = [0, 0, 0]
   for await (const findings of findingsOn(model, plan, data, options)) {
     for (const finding of findings) {
       const { logits, original, outcome, countDrift = 0 } = finding
       if (outcome) verdicts?.add(outcome)
       else scores.add(finding)
-      kept += Number(logits.every(Number.isFinite) && classOf(logits) === classOf(original))
+      kept += Number(answerOf(description, logits) === answerOf(description, original))
       maxCountDrift = Math.max(maxCountDrift, countDrift)
     }
     inputs += findings.length
@@ -118,7 +117,7 @@ async function* sharesOf({ description }: Plan, data: Examples): AsyncGenerator<
       `Input ${count} has ${input.length} values, and the model takes ${features}.`,
     )
     demand(
-      isRegression(description) || (label >= 0 && label < classes),
+      isRegression(description) || [label].flat().every((each) => each >= 0 && each < classes),
       `Input ${count} has label ${label}, and the model has ${classes} classes.`,
     )
     const size = examples.push({ input: input.slice(), label })

@@ -3,8 +3,9 @@ import { messageOf, VeilError } from '../../common/errors.js'
 import type { CertificateSettings, InputDescription, PlanName } from '../../common/models/description.js'
 import { isFlat } from '../../common/models/input.js'
 import type { Datum } from '../../compiler/calibrate/survey.js'
-import { classCount } from '../../compiler/graph/network.js'
+import type { Reveal } from '../../compiler/import/ending/meaning.js'
 import type { ImportedModel } from '../../compiler/import/import.js'
+import { TAGS_HAVE_NO_VERDICT } from '../../compiler/settings.js'
 import { byFeature, parseInputRange } from '../feature-flags.js'
 import { addFileFlags } from '../file-flags.js'
 import { assertPathsExist } from '../files/paths.js'
@@ -16,8 +17,6 @@ import { parsePlans } from '../plan-flags.js'
 import { progressBar } from '../progress.js'
 import { note, print } from '../terminal.js'
 
-type Reveal = 'verdict' | 'scores' | 'values'
-
 interface CompileFlags extends NoiseFlags, ReadOptions {
   readonly name: string
   readonly calibration: string
@@ -27,6 +26,7 @@ interface CompileFlags extends NoiseFlags, ReadOptions {
   readonly preselectSamples: number
   readonly alpha: number
   readonly reveal: Reveal
+  readonly modelOutput?: string
   readonly argmax: CertificateSettings['argmax']
   readonly labels?: string[]
   readonly features?: string[]
@@ -69,7 +69,7 @@ export function compileCommand(): Command {
     .addOption(
       new Option(
         '--reveal <what>',
-        "a certified verdict, the logits with no certificate, or a regression's values",
+        "a certified verdict, scores or tags with no certificate, or a regression's values",
       )
         .choices(['verdict', 'scores', 'values'])
         .default('verdict'),
@@ -79,7 +79,8 @@ export function compileCommand(): Command {
         .choices(['minimax', 'cheon'])
         .default('minimax'),
     )
-    .option('--labels <a,b,c>', 'class names, in the order of the logits', parseNames)
+    .option('--model-output <name>', 'which output to compile, of a file with several')
+    .option('--labels <a,b,c>', 'the names of the classes or tags, in the order of the logits', parseNames)
     .option('--features <a,b,c>', "column names, in the order of the network's input", parseNames)
     .option(
       '--input-range <min,max>',
@@ -113,18 +114,23 @@ async function runCompile(path: string, flags: CompileFlags): Promise<void> {
 
   const { name, plans, bulk, fidelity, tau, alpha, samples, preselectSamples, argmax } = flags
   const reading = progressBar('Importing')
-  const importing = importOnnx(path, { keepsLink: flags.reveal === 'values', onProgress: reading.update })
+  const importing = importOnnx(path, {
+    reveal: flags.reveal,
+    output: flags.modelOutput,
+    onProgress: reading.update,
+  })
   const imported = await importing.finally(reading.stop)
-  const { network, within, inputShape, columns, link } = imported
+  const { inputShape, columns } = imported
   const reveal = revealOf(flags, imported)
   const { all, each } = flags.inputRange ?? {}
   const hints = { ...flags, features: flags.features ?? imported.features, columns, inputRange: all }
   const calibration = await openCalibration(flags.calibration, inputShape, hints)
   const { features, classNames } = calibration
   const named = flags.labels ?? imported.labels
+  const numbered = numberedLabels(imported)
   const folders =
-    !named && reveal !== 'values' && classNames.length === classCount(network) ? classNames : undefined
-  const labels = reveal === 'values' ? [] : (named ?? folders ?? numberedLabels(network))
+    !named && reveal !== 'values' && classNames.length === numbered.length ? classNames : undefined
+  const labels = reveal === 'values' ? [] : (named ?? folders ?? numbered)
   const certificate =
     reveal === 'verdict'
       ? { ...noiseOf(flags, { features, columns }), tau, alpha, samples, preselectSamples, argmax }
@@ -139,11 +145,7 @@ async function runCompile(path: string, flags: CompileFlags): Promise<void> {
   }
   const bar = progressBar('Compiling')
   const { model, summary } = await compile({
-    network,
-    within,
-    inputShape,
-    columns,
-    link,
+    ...imported,
     name,
     calibration: labelled(),
     labels,
@@ -176,11 +178,12 @@ async function runCompile(path: string, flags: CompileFlags): Promise<void> {
   for (const warning of summary.warnings) note(`Warning: ${warning}`)
 }
 
-/** A pipeline's file says whether it is a regression. */
+/** A pipeline's file says whether it is a regression, and any file whether it gives tags. */
 function revealOf({ reveal, sigma, uniform, labels }: CompileFlags, imported: ImportedModel): Reveal {
   const isRegression = reveal === 'values' || imported.labels?.length === 0
-  if (!isRegression) return reveal
-  if (imported.labels?.length)
+  if (imported.multiLabel && (sigma ?? uniform) !== undefined) throw refusal(TAGS_HAVE_NO_VERDICT)
+  if (!isRegression) return imported.multiLabel ? 'scores' : reveal
+  if (imported.labels?.length || imported.multiLabel)
     throw refusal('The model is a classifier, so it has no values to reveal. Give --reveal scores.')
   if (labels || (reveal === 'verdict' && (sigma ?? uniform) !== undefined))
     throw refusal('A regression has no classes, to name or to certify. Give --reveal values alone.')

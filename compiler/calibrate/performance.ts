@@ -1,8 +1,14 @@
 // How the owner's network does on the calibration sample, which shows at once if its columns are misread.
 
 import { encodeRow } from '../../common/models/columns.js'
-import type { InputDescription } from '../../common/models/description.js'
-import { classOf } from '../../common/models/verdict.js'
+import {
+  type InputDescription,
+  isRegression,
+  type OutputTerms,
+  type PhoenixDescription,
+} from '../../common/models/description.js'
+import { applyEnding } from '../../common/models/ending.js'
+import { decisionOf } from '../../common/models/verdict.js'
 import { deviationOf, largest, spaced, sum } from '../../engine/math/vectors.js'
 import type { Observer } from './observer.js'
 import { inTurn } from './runner.js'
@@ -17,27 +23,30 @@ export type Performance = { readonly inputs: number; readonly baseline: number }
   | { readonly rmse: number }
 )
 
-/** Undefined unless every input has a label. */
+/** Undefined unless every input has a label. A multi-label model is right where all of its tags are. */
 export async function performanceOf(
   { network, affordable, runner }: Observer,
   input: InputDescription,
   sample: readonly Datum[],
-  isRegression: boolean,
+  terms: OutputTerms & Pick<PhoenixDescription, 'labels'>,
 ): Promise<Performance | undefined> {
   const data = spaced(sample, affordable * BUDGET_SHARE)
-  const labels = data.flatMap(({ label }) => label ?? [])
   const { length: inputs } = data
-  if (labels.length < inputs || (isRegression && network.graph.width > 1)) return undefined
+  if (data.some(({ label }) => label === undefined)) return undefined
   const outputs = await inTurn(data, (datum) => runner.logits(network, encodeRow(input, datum.input)))
-  if (isRegression) {
-    const rmse = Math.sqrt(sum(outputs.map(([value], at) => (value - labels[at]) ** 2)) / inputs)
-    return { inputs, rmse, baseline: deviationOf(labels) }
+  if (isRegression(terms)) {
+    const values = outputs.map((scores) => applyEnding(terms.ending, scores))
+    if (values[0].length > 1) return undefined
+    const targets = data.map(({ label }) => Number(label))
+    const rmse = Math.sqrt(sum(values.map(([value], at) => (value - targets[at]) ** 2)) / inputs)
+    return { inputs, rmse, baseline: deviationOf(targets) }
   }
-  const shareOf = (holds: (label: number, at: number) => boolean): number =>
+  const labels = data.map(({ label }) => String(label))
+  const shareOf = (holds: (label: string, at: number) => boolean): number =>
     labels.filter(holds).length / inputs
   return {
     inputs,
-    accuracy: shareOf((label, at) => label === classOf(outputs[at])),
+    accuracy: shareOf((label, at) => label === decisionOf(terms, outputs[at])),
     baseline: largest([...new Set(labels)].map((each) => shareOf((label) => label === each))),
   }
 }

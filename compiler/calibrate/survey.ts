@@ -13,11 +13,13 @@ const SAMPLE_SIZE = 4000
 const SAMPLE_VALUES = 2 ** 26
 export const EXTREME_COUNT = 64
 
+/** A class's position, the rising positions of the tags that apply, or a regression's target or targets. */
+export type Label = number | readonly number[]
+
 export interface Datum {
   /** One number for each feature. */
   readonly input: Row
-  /** A class's position, or a regression's target. */
-  readonly label?: number
+  readonly label?: Label
   /** What messages call it. */
   readonly name?: string
 }

@@ -1,6 +1,8 @@
 // How far a compiled network's answers are from the owner's. Fidelity is the share of inputs that keep their answer.
 // A regression has no class, so its fidelity is 1 less its mean error, in standard deviations of its worst target.
 
+import type { OutputTerms } from '../../common/models/description.js'
+import { applyEnding } from '../../common/models/ending.js'
 import { classOf } from '../../common/models/verdict.js'
 import { deviationOf, largest, sum } from '../../engine/math/vectors.js'
 import { inTurn, type Runner } from '../calibrate/runner.js'
@@ -15,6 +17,23 @@ export type AnswerKind = 'class' | 'tags' | 'values'
 export interface Outputs {
   readonly exact: Float64Array
   readonly compiled: Float64Array
+}
+
+/** From a trial's logits to what the answer is read from: the values, or a score for each class or tag. */
+export type Reading = (logits: Float64Array) => Float64Array
+
+/** Undefined where the logits decide a class as they are. A tag applies where what this gives is over 0. */
+export function readingOf(
+  { network, ending, link, multiLabel }: OutputTerms & { readonly network: Graph },
+  isRegression: boolean,
+): Reading | undefined {
+  const { width } = network
+  if (!isRegression && !multiLabel && (!ending || width === 1)) return undefined
+  const boundary = multiLabel && link === 'identity' ? 0.5 : 0
+  return (logits) => {
+    const outputs = applyEnding(ending, logits.slice(-width)).map((output) => output - boundary)
+    return isRegression ? outputs : classLogits(outputs)
+  }
 }
 
 /** A network is surer of its training data than of new inputs, so close calls are taken to be at least this dense. */
@@ -55,11 +74,11 @@ export class FidelityMeter {
     private readonly kind: AnswerKind,
     trials: readonly Trial[],
     leads: readonly number[],
+    private readonly reading?: Reading,
   ) {
-    this.deviations = trials[0].logits.map(
-      (_, at) => deviationOf(trials.map(({ logits }) => logits[at])) || 1,
-    )
-    const own = kind === 'tags' ? trials.map(({ logits }) => this.lead(logits, logits)) : leads
+    const answers = trials.map(({ logits }) => reading?.(logits) ?? logits)
+    this.deviations = answers[0].map((_, at) => deviationOf(answers.map((each) => each[at])) || 1)
+    const own = reading ? answers.map((each) => this.lead(each, each)) : leads
     // An answer changes where its lead is under the error, and the error goes against it.
     this.lossForError = densityAtZero(own) / 2
   }
@@ -69,11 +88,12 @@ export class FidelityMeter {
     const changes = (each: Outputs): boolean =>
       !isAnswered(each) ||
       (this.lead(each.exact, each.exact) > 0 && !(this.lead(each.compiled, each.exact) > 0))
-    return outputs.filter(changes).length / (outputs.length || 1)
+    return this.read(outputs).filter(changes).length / (outputs.length || 1)
   }
 
   /** From the size of the errors, since a few inputs change too few answers to tell two good networks apart. */
-  estimated(outputs: readonly Outputs[]): number {
+  estimated(given: readonly Outputs[]): number {
+    const outputs = this.read(given)
     const meanOf = (error: (each: Outputs) => number): number =>
       sum(outputs.map((each) => (isAnswered(each) ? Math.abs(error(each)) : Number.POSITIVE_INFINITY))) /
       outputs.length
@@ -87,6 +107,15 @@ export class FidelityMeter {
         (deviation, at) => meanOf(({ exact, compiled }) => compiled[at] - exact[at]) / deviation,
       ),
     )
+  }
+
+  private read(outputs: readonly Outputs[]): readonly Outputs[] {
+    const { reading } = this
+    if (!reading) return outputs
+    return outputs.map((each) => {
+      const exact = reading(each.exact)
+      return { exact, compiled: isAnswered(each) ? reading(each.compiled) : exact.map(() => Number.NaN) }
+    })
   }
 
   /** By how much these outputs give the same answer as the exact ones. It is negative if they give another. */

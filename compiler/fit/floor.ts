@@ -4,7 +4,7 @@ import { deviationOf } from '../../engine/math/vectors.js'
 import type { Observations } from '../calibrate/calibration.js'
 import { demand } from '../settings.js'
 import { figure, percent } from '../summary/numbers.js'
-import type { AnswerKind } from './fidelity.js'
+import { type AnswerKind, FidelityMeter } from './fidelity.js'
 import type { Approximation, Goal } from './index.js'
 
 /** For values, that is an error of a tenth of their spread. */
@@ -23,8 +23,8 @@ export function assertFaithful(
   const cause = splitResolution
     ? `Many values lie within 1/${Math.floor(1 / splitResolution)} of their column's range of a threshold. Leave out ` +
       'outliers, or scale long-tailed columns as with a logarithm'
-    : goal.answer === 'values'
-      ? "The values vary too little beside the network's inner ones. Leave out outliers, or retrain with weight decay"
+    : goal.reading
+      ? "The outputs vary too little beside the network's inner values. Leave out outliers, or retrain with weight decay"
       : `The top two scores usually differ by ${figure(median(calibration.drawnLeads))}, and polynomials move them by ` +
         `up to ${figure(logitError)}. Train the network further, or make it shallower`
   demand(
@@ -38,15 +38,17 @@ export function assertAboveNoise(error: number, { calibration, trials }: Observa
   const { drawnLeads: leads } = calibration
   const spread = deviationOf(trials.fitted.map(({ logits }) => logits[logits.length - 1]))
   // Half of the calls that are closer than the error go the other way, and a usual error is half of the largest.
-  const loss =
-    goal.answer === 'values'
-      ? error / 2 / (spread || Number.POSITIVE_INFINITY)
-      : leads.filter((lead) => lead > 0 && lead < error / 2).length / leads.length / 2
+  const moved = trials.fitted.map(({ logits }, row) => ({
+    exact: logits,
+    compiled: logits.map((logit, at) => logit + (Math.sign(Math.sin(1 + row + 7 * at * at)) * error) / 2),
+  }))
+  const loss = goal.reading
+    ? new FidelityMeter(goal.answer, trials.fitted, leads, goal.reading).counted(moved)
+    : leads.filter((lead) => lead > 0 && lead < error / 2).length / leads.length / 2
   const fidelity = Math.max(0, 1 - loss)
-  const usual =
-    goal.answer === 'values'
-      ? `values vary by ${figure(spread)}`
-      : `top two scores usually differ by ${figure(median(leads))}`
+  const usual = goal.reading
+    ? `scores vary by ${figure(spread)}`
+    : `top two scores usually differ by ${figure(median(leads))}`
   demand(
     fidelity >= floorOf(goal),
     `Under encryption, ${shortfall(fidelity, goal)} The ${usual}, and encryption moves them by up to ` +

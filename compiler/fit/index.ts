@@ -12,7 +12,7 @@ import { levelsBeforeRefresh } from '../passes/place-levels.js'
 import { type Allowance, approximantsOf } from './approximants.js'
 import { chooseRungs, finestRungs, type Ladder, type Rungs, type Search } from './degrees.js'
 import { domainOf } from './domain.js'
-import { type AnswerKind, FidelityMeter, largestError, outputsOf } from './fidelity.js'
+import { type AnswerKind, FidelityMeter, largestError, outputsOf, type Reading } from './fidelity.js'
 import { assertFaithful, floorOf } from './floor.js'
 import { Histogram } from './histogram.js'
 import { isProven, PROOF_MARGIN } from './proof.js'
@@ -50,6 +50,7 @@ export interface Compiled {
 export interface Goal {
   readonly fidelity: number
   readonly answer: AnswerKind
+  readonly reading?: Reading
   readonly certifies: boolean
   /** Whether a refresh may be spent on a finer activation. */
   readonly mayRefresh: boolean
@@ -95,7 +96,7 @@ class Fitter {
     private readonly goal: Goal,
   ) {
     const { trials, calibration } = calibrated.typical
-    this.meter = new FidelityMeter(goal.answer, trials.fitted, calibration.drawnLeads)
+    this.meter = new FidelityMeter(goal.answer, trials.fitted, calibration.drawnLeads, goal.reading)
   }
 
   /** Proven ranges, or else a table's furthest corners, or else the data's own: the widest that cost little fidelity. */

@@ -1,47 +1,46 @@
-// A second opinion on the import: ONNX Runtime must give the logits that the network gives.
+// A second opinion on the import: ONNX Runtime must give what the network and its ending give.
 
 import { VeilError } from '../../common/errors.js'
 import { inFloat32, type Row } from '../../common/models/columns.js'
 import { featureCount } from '../../common/models/description.js'
 import { openSession } from '../../common/onnx/runtime.js'
+import { largest } from '../../engine/math/vectors.js'
 import { PlainNetwork } from '../graph/network.js'
 import { gather } from '../graph/shape.js'
+import { gapBetween, TOLERANCE } from './compare.js'
 import { fetching } from './fetching.js'
 import type { ImportedModel, NetworkSource } from './import.js'
 import { checkPipeline } from './pipeline/check.js'
 
-/** As a share of the largest logit: well above float32's rounding, and well below any misreading. */
-const TOLERANCE = 1e-3
-
-/** Returns the largest difference between the two sides' logits, and throws if rounding cannot explain it. */
+/** Returns the largest difference between the two sides' outputs, and throws if rounding cannot explain it. */
 export async function checkAgainstRuntime(model: ImportedModel, rows: readonly Row[]): Promise<number> {
   const { source } = model
   if ('feeds' in source) return checkPipeline(model, source, rows)
   const inputs = rows.map(inFloat32)
-  const expected = await runtimeLogits(source, inputs)
+  const expected = await runtimeOutputs(source, inputs)
   const network = new PlainNetwork(model.network)
-  let [difference, largest] = [0, 0]
-  for (const [row, input] of inputs.entries()) {
-    for (const [k, logit] of network.logits(input).entries()) {
-      difference = Math.max(difference, Math.abs(logit - expected[row][k]))
-      largest = Math.max(largest, Math.abs(logit))
-    }
-  }
-  if (difference <= TOLERANCE * largest) return difference
+  const meaning = source.areLogits ? { ...model, link: undefined } : model
+  const difference = largest(
+    inputs.map((input, row) => gapBetween(meaning, network.logits(input), [...expected[row]])),
+  )
+  const isProbability = meaning.link !== undefined
+  const size = isProbability ? 1 : largest(expected.map((outputs) => largest(outputs.map(Math.abs))))
+  if (difference <= TOLERANCE * size) return difference
+  const cause =
+    featureCount(source.feedShape) > source.features.length ? 'mix the samples of a batch, or ' : ''
   throw new VeilError(
     'INVALID_ARGUMENT',
-    `Veil's reading of the model differs from ONNX Runtime's by ${difference.toPrecision(3)}, on logits of up to ` +
-      `${largest.toPrecision(3)}. The model may mix the samples of a batch, or lose its precision in float32.`,
+    `Veil's reading of the model differs from ONNX Runtime's by ${difference.toPrecision(3)}, on outputs of up to ` +
+      `${size.toPrecision(3)}. The model may ${cause}lose its precision in float32.`,
   )
 }
 
-async function runtimeLogits(
+async function runtimeOutputs(
   source: NetworkSource,
   inputs: readonly Float32Array[],
 ): Promise<Float32Array[]> {
-  const { file, feedShape, features: order, logits } = source
-  // Asking for the logits themselves keeps a saturated softmax from hiding a difference.
-  const session = await openSession(fetching(file, logits))
+  const { file, feedShape, features: order, fetched } = source
+  const session = await openSession(fetching(file, fetched))
 
   const features = order.length
   const batch = featureCount(feedShape) / features
@@ -53,7 +52,7 @@ async function runtimeLogits(
         const input = inputs[(rows.length + i) % inputs.length]
         data.set(gather(input, order), i * features)
       }
-      const output = (await session.run({ data, shape: feedShape }, logits)).data
+      const output = (await session.run({ data, shape: feedShape }, fetched)).data
       const classes = output.length / batch
       for (let i = 0; i < batch; i++) rows.push(output.subarray(i * classes, (i + 1) * classes))
     }

@@ -1,25 +1,28 @@
 // An ONNX file as a graph.
 
 import { messageOf, VeilError } from '../../common/errors.js'
-import { type Column, featureCount, type Link, MAX_INPUT_VALUES } from '../../common/models/description.js'
+import { type Column, featureCount, MAX_INPUT_VALUES } from '../../common/models/description.js'
 import { isFlat } from '../../common/models/input.js'
 import { type OnnxFile, readOnnxFile } from '../../common/onnx/file.js'
-import { DataType, inputsOf, type OnnxModel, type OnnxNode, shapeOf } from '../../common/onnx/protobuf.js'
+import { DataType, inputsOf, type OnnxModel, shapeOf } from '../../common/onnx/protobuf.js'
 import { sum } from '../../engine/math/vectors.js'
 import { type Graph, node, nodesOf } from '../graph/graph.js'
 import { multipliesIn } from '../graph/operators.js'
 import { indices, offsetsOf } from '../graph/shape.js'
 import { fuse, withOneFirstLayer } from '../passes/fuse.js'
+import { lastStepOf, withIdioms } from './ending/idioms.js'
+import { type Meaning, type Reveal, splitEnding } from './ending/meaning.js'
+import { assertNoNormaliser } from './ending/normalisers.js'
 import { inlinedNodes } from './functions.js'
 import { assertWithin, MAX_MULTIPLIES, MAX_TRACED_UNITS } from './limits.js'
-import { RESHAPES } from './operators/shapes.js'
+import { chosenOutput } from './outputs.js'
 import { importPipeline, isPipeline, type PipelineSource } from './pipeline/import.js'
 import { type Bounds, Table } from './pipeline/table.js'
 import { rearrange } from './rearrange.js'
-import { isConstant, sizeOf, type Tensor, variable } from './tensor.js'
+import { isConstant, sizeOf, variable } from './tensor.js'
 import { trace } from './trace.js'
 
-export interface ImportedModel {
+export interface ImportedModel extends Meaning {
   /** As the file has it, and with its linear operators fused. */
   readonly graph: Graph
   readonly network: Graph
@@ -29,8 +32,6 @@ export interface ImportedModel {
   readonly inputShape: number[]
   /** The file takes the channels last. */
   readonly channelsLast: boolean
-  /** What the file ends in, and the network leaves out. */
-  readonly link?: Link
   /** What a pipeline's file says of itself. A regression has no labels. */
   readonly labels?: string[]
   readonly features?: string[]
@@ -38,29 +39,26 @@ export interface ImportedModel {
   readonly source: NetworkSource | PipelineSource
 }
 
-/** How to get the same logits from ONNX Runtime. */
+/** How to get the same answers from ONNX Runtime. */
 export interface NetworkSource {
   readonly file: OnnxFile
   /** The batch included. */
   readonly feedShape: number[]
   /** For each value of one sample in the file's order, the feature that it is. */
   readonly features: Int32Array
-  /** The value to fetch. */
-  readonly logits: string
+  /** The value to fetch: the output, or the logits before its last softmax or sigmoid. */
+  readonly fetched: string
+  readonly areLogits: boolean
 }
 
 export interface ImportOptions {
-  /** A regression's last Sigmoid is part of its value. */
-  readonly keepsLink?: boolean
+  /** It decides which last steps the client can take. By default, `scores`. */
+  readonly reveal?: Reveal
+  /** Which output to compile, of a file with several. */
+  readonly output?: string
   readonly onProgress?: (done: number, total: number) => void
 }
 
-/** These keep the order of the logits, so the class is the same without them. */
-const LINKS = new Map<string, Link>([
-  ['Softmax', 'softmax'],
-  ['LogSoftmax', 'softmax'],
-  ['Sigmoid', 'sigmoid'],
-])
 /** Older operators broadcast by other rules, and ONNX Runtime, which checks the import, cannot run them. */
 const LEAST_OPSET = 7
 
@@ -85,31 +83,37 @@ function importModel(file: OnnxFile, options: ImportOptions): ImportedModel {
   const tracing = { file, nodes, opset, onProgress: options.onProgress }
   if (isPipeline(model)) return importPipeline(tracing, options)
 
+  const outputName = chosenOutput(model, options.output)
   const { name, batch, sampleShape, feedShape } = readInput(model)
   const { inputShape, channelsLast, features } = channelsFirst(sampleShape)
-  const dropped = options.keepsLink ? undefined : droppedNode(nodes, model.graph.output[0].name)
-  const logits = dropped?.input[0] ?? model.graph.output[0].name
 
   // A fixed batch size is baked into the graph's shapes, so the whole batch runs: one unknown sample, then zeros.
   const input = variable(node({ kind: 'input', shape: inputShape }))
   const sources = new Int32Array(sizeOf(feedShape)).fill(-1)
   sources.set(features)
   const feed = rearrange([input], feedShape, sources)
-  const output = trace({ ...tracing, table: new Table() }, [[name, feed]], logits)
+  const output = trace(
+    { ...tracing, nodes: withIdioms(nodes, outputName, false), table: new Table() },
+    [[name, feed]],
+    outputName,
+  )
   if (batch > 1 && output.shape[0] !== batch)
     throw new Error(
       `its input is [${feedShape}] and its output [${output.shape}]. Put the batch first in both`,
     )
   const classes = sizeOf(output.shape) / batch
   const result = rearrange([output], [classes], indices(classes))
-  if (isConstant(result)) throw new Error('its output does not depend on its input')
-  if (dropped?.opType.endsWith('Softmax')) assertOverClasses(dropped, opset, output, classes)
-
-  const graph = result.node
+  const { scores, ...meaning } = splitEnding(result, { reveal: options.reveal ?? 'scores' })
+  if (isConstant(scores)) throw new Error('its output does not depend on its input')
+  const graph = scores.node
   assertAffordable(graph, batch)
-  const network = withOneFirstLayer(fuse(graph))
-  const link = dropped && LINKS.get(dropped.opType)
-  return { graph, network, inputShape, channelsLast, link, source: { file, feedShape, features, logits } }
+  const network = fuse(graph)
+  assertNoNormaliser(network)
+  // Asking for the logits themselves keeps a saturated softmax from hiding a difference.
+  const last = lastStepOf(nodes, outputName)
+  const logits = meaning.link && last && /Softmax|Sigmoid/.test(last.opType) ? last.input[0] : undefined
+  const source = { file, feedShape, features, fetched: logits ?? outputName, areLogits: logits !== undefined }
+  return { ...meaning, graph, network: withOneFirstLayer(network), inputShape, channelsLast, source }
 }
 
 /** From the shapes alone, so that a large model is refused at once. */
@@ -125,11 +129,13 @@ function readInput(model: OnnxModel): {
   sampleShape: number[]
   feedShape: number[]
 } {
-  const [inputs, outputs] = [inputsOf(model), model.graph.output]
-  if (inputs.length !== 1 || outputs.length !== 1)
+  const inputs = inputsOf(model)
+  if (inputs.length !== 1) {
+    const names = inputs.map(({ name }) => JSON.stringify(name)).join(', ')
     throw new Error(
-      `it has ${inputs.length} inputs and ${outputs.length} outputs, and Veil needs one of each`,
+      `it has ${inputs.length} inputs, ${names}, and Veil takes one. Export it with them joined into one`,
     )
+  }
   const [input] = inputs
   if (input.type?.tensorType?.elemType !== DataType.float32)
     throw new Error('its input is not float32. Export model.float() with a float32 example')
@@ -160,30 +166,4 @@ function channelsFirst(
   const [height, width, channels] = shape
   const features = offsetsOf(shape, [width, 1, height * width])
   return { inputShape: [channels, height, width], channelsLast, features }
-}
-
-function droppedNode(nodes: readonly OnnxNode[], output: string): OnnxNode | undefined {
-  let value = output
-  for (const each of nodes.toReversed()) {
-    if (each.output[0] !== value) continue
-    if (LINKS.has(each.opType)) return each
-    const to = each.attribute.find(({ name }) => name === 'to')?.i
-    const isFloatCast = each.opType === 'Cast' && (to === DataType.float32 || to === DataType.float64)
-    // log(softmax(x)) is a LogSoftmax in two steps.
-    if (!Object.hasOwn(RESHAPES, each.opType) && each.opType !== 'Log' && !isFloatCast) return undefined
-    value = each.input[0]
-  }
-  return undefined
-}
-
-/** Before opset 13 the default axis is 1, and all axes from it on are taken together. */
-function assertOverClasses(
-  { opType, attribute }: OnnxNode,
-  opset: number,
-  { shape }: Tensor,
-  classes: number,
-): void {
-  const axis = attribute.find(({ name }) => name === 'axis')?.i ?? (opset < 13 ? 1 : -1)
-  if ((opset < 13 ? featureCount(shape.slice(axis)) : shape.at(axis)) !== classes)
-    throw new Error(`its last ${opType} runs over axis ${axis} of [${shape}], not over the classes`)
 }

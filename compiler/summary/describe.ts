@@ -3,12 +3,12 @@
 import { MAX_MODULUS_BITS } from '../../common/ckks/parameters.js'
 import { type CertificateSettings, isRegression } from '../../common/models/description.js'
 import type { Performance } from '../calibrate/performance.js'
-import type { Approximation } from '../fit/index.js'
 import { activationsOf, type Graph } from '../graph/graph.js'
 import { compositesOf, inputWidth, layersOf, multipliesOf } from '../graph/network.js'
 import type { Planned } from '../plan/plan.js'
 import { figure, formatRadius, percent } from './numbers.js'
 import { degreesOf, figuresOf, type PlanFigures, type PlanSummary } from './summary.js'
+import { describeErrors, valueErrors } from './values.js'
 
 type Row = readonly [heading: string, text: string]
 
@@ -26,6 +26,7 @@ export function describePlans(summary: PlanSummary): string {
     [
       ['model', `${name}, version ${version}`],
       ['network', shapeOf(model.network)],
+      ...outputRows(summary),
       ...performanceRows(summary),
       ...approximationRows(summary),
       ...(certificate ? certificateRows(summary, certificate) : []),
@@ -43,6 +44,24 @@ function shapeOf(network: Graph): string {
   if (layers.length <= MOST_LISTED_LAYERS)
     return [inputWidth(network), ...layers.map(({ width }) => width)].join('-')
   return `${inputWidth(network)} inputs, ${layers.length} linear maps, ${figure(multipliesOf(network) / 1e6)} million multiplies`
+}
+
+function outputRows({ model: { description }, isCutAtHalf }: PlanSummary): Row[] {
+  const { ending, link, multiLabel, labels, result } = description
+  const rows: Row[] = multiLabel ? [['tags', `${labels.length}, of which any number may apply`]] : []
+  if (isCutAtHalf) rows.push(['output', `a probability: the class is ${labels[1]} where it is over ½`])
+  if (!ending) return rows
+  if (ending.formula.length === 0) return [['scales', 'each value is sent and rounded at a scale of its own']]
+  const { length } = result.slots
+  const made = isRegression(description) ? 'values' : link === 'identity' ? 'probabilities' : 'scores'
+  const from = `${length} raw ${length === 1 ? 'score' : 'scores'}`
+  return [...rows, ['ending', `the client turns ${from} into ${made}, by last steps that are public`]]
+}
+
+/** An error in the scores that the server computes: of a regression, in its values' units. */
+function errorIn({ model: { description }, trials }: PlanSummary, error: number): string {
+  if (isRegression(description)) return describeErrors(valueErrors(description, trials.fitted, error))
+  return `${figure(error)}${description.ending ? ' before the ending' : ''}`
 }
 
 function performanceRows({ performance, performanceIgnoring, model }: PlanSummary): Row[] {
@@ -64,7 +83,8 @@ function performanceRows({ performance, performanceIgnoring, model }: PlanSummar
   return rows
 }
 
-function approximationRows({ model, approximation }: PlanSummary): Row[] {
+function approximationRows(summary: PlanSummary): Row[] {
+  const { model, approximation } = summary
   if (!approximation) return []
   const { fidelity, inputs, logitError, errorBound, ranges, splitResolution } = approximation
   const answer = model.description.certificate ? 'A certificate is' : 'Scores are'
@@ -80,12 +100,13 @@ function approximationRows({ model, approximation }: PlanSummary): Row[] {
     ? ['value', `values of ${tried} move by ${percent(1 - fidelity)} of their standard deviation on average`]
     : // Rounded down, so that only all reads as all.
       ['logit', `${Math.floor(fidelity * 1e4) / 100}% of ${tried} keep the original's answer`]
-  const bound = errorBound === undefined ? '' : `. Allow ${figure(errorBound)} for inputs unlike those`
+  const bound =
+    errorBound === undefined ? '' : `. Allow ${errorIn(summary, errorBound)} for inputs unlike those`
   return [
     [heading, `${made}. ${answer} for this compiled network`],
     ...(ranges ? [['inner ranges', RANGES[ranges]] as const] : []),
     ['fidelity', effect],
-    ['error', `a ${output} moved by up to ${figure(logitError)} on calibration inputs${bound}`],
+    ['error', `a ${output} moved by up to ${errorIn(summary, logitError)} on calibration inputs${bound}`],
   ]
 }
 
@@ -96,7 +117,8 @@ function activationsIn({ original, network }: PlanSummary['model']): string {
   return `${activationsOf(original, 'formula').length} as polynomials of degree ${distinct}${composed}`
 }
 
-function planRows(planned: Planned, { servable, approximation }: PlanSummary): Row[] {
+function planRows(planned: Planned, summary: PlanSummary): Row[] {
+  const { servable } = summary
   const figures = figuresOf(planned)
   const { plan, rounds, refreshes } = figures
   const trips =
@@ -115,7 +137,7 @@ function planRows(planned: Planned, { servable, approximation }: PlanSummary): R
     ['keys', `${size(figures.keyBytes)}, uploaded once by each client${sharing}`],
     ['prediction', `${size(figures.bytesSent)} up, ${size(figures.bytesReceived)} down, ${trips}`],
     ...bulkRows(figures),
-    errorRow(planned, approximation),
+    errorRow(planned, summary),
     ...cornerRows(figures),
     [
       'depth',
@@ -146,7 +168,7 @@ function cornerRows({ coversCorners }: PlanFigures): Row[] {
 }
 
 /** The worse of the plan's own and its bulk form's. */
-function errorRow(planned: Planned, approximation: Approximation | undefined): Row {
+function errorRow(planned: Planned, summary: PlanSummary): Row {
   const { cheon, bulk = planned } = planned
   const resolution = Math.max(planned.resolution, bulk.resolution)
   const expectedLoss =
@@ -159,8 +181,8 @@ function errorRow(planned: Planned, approximation: Approximation | undefined): R
   }
   if (!cheon) {
     const what = isRegression(planned.plan.description) ? 'values' : 'scores with no certificate'
-    const unless = approximation?.splitResolution ? ', unless they are a blend' : ''
-    return ['answer', `${what}, which encryption moves by under ${figure(resolution)}${unless}`]
+    const unless = summary.approximation?.splitResolution ? ', unless they are a blend' : ''
+    return ['answer', `${what}, which encryption moves by under ${errorIn(summary, resolution)}${unless}`]
   }
   const { violation = 0 } = planned.plan.description.certificate ?? {}
   return [

@@ -4,13 +4,14 @@ import { modulusBits } from '../../common/ckks/parameters.js'
 import type { PlanName } from '../../common/models/description.js'
 import { type PlanCost, planCost } from '../../common/models/traffic.js'
 import type { Observations } from '../calibrate/calibration.js'
+import type { Finding } from '../calibrate/output.js'
 import type { Performance } from '../calibrate/performance.js'
 import type { Approximation } from '../fit/index.js'
 import { activationsOf, type Graph } from '../graph/graph.js'
 import type { Planning } from '../plan/index.js'
 import type { Planned } from '../plan/plan.js'
 
-export interface PlanSummary extends Planning, Observations {
+export interface PlanSummary extends Planning, Observations, Finding {
   readonly approximation?: Approximation
   /** Of the owner's network, and of the same without its ignored columns. */
   readonly performance?: Performance

@@ -72,7 +72,7 @@ function* precisionWarnings(
   { model, planned, calibration, trials, approximation }: Omit<PlanSummary, 'warnings'>,
   seen: Survey,
 ): Warnings {
-  const { input, certificate } = model.description
+  const { input, certificate, ending, multiLabel } = model.description
   const all = planned.flatMap((each) => [each, each.bulk ?? each])
   const cause = widestRange(input, seen)
   if (certificate) {
@@ -84,9 +84,10 @@ function* precisionWarnings(
     return
   }
   const error = largest(all.map(({ resolution }) => resolution))
-  const usual = isRegression(model.description)
-    ? deviationOf(trials.fitted.map(({ logits }) => logits[logits.length - 1]))
-    : calibration.drawnLeads.toSorted((a, b) => a - b)[calibration.drawnLeads.length >> 1]
+  const usual =
+    isRegression(model.description) || ending || multiLabel
+      ? deviationOf(trials.fitted.map(({ logits }) => logits[logits.length - 1]))
+      : calibration.drawnLeads.toSorted((a, b) => a - b)[calibration.drawnLeads.length >> 1]
   if (!(usual > 0 && error > NOTABLE_ERROR * usual)) return
   const finding = `may move a score by ${figure(error)}, where scores usually differ by ${figure(usual)}.${cause}`
   demand(!cause || error < RUINOUS_ERROR * usual, `The scores would be noise: encryption ${finding}`)

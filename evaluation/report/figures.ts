@@ -31,10 +31,33 @@ export function accuracyRows({ figures, details }: Evaluation): FigureRow[] {
     ['Refused', figures.refused || undefined, count],
     ['Clean accuracy', figures.cleanAccuracy, percent],
     ['Accuracy', figures.accuracy, percent],
+    ['F1 over all tags', figures.f1, percent],
     ['Error (RMS)', figures.rmse, digits(5)],
     ["The original's error", figures.originalRmse, digits(5)],
     ['Certified', details && figures.certified, percent],
     ['Certified accuracy', details && figures.certifiedAccuracy, percent],
+  )
+}
+
+/** A row for each tag, or for each of several targets, under a row of titles. */
+export function outputTable({ figures: { tags, targets } }: Evaluation): string[][] | undefined {
+  const share = (value: number | null): string => (value === null ? 'none' : percent(value))
+  if (tags) {
+    return [
+      ['Tag', 'Inputs', 'Precision', 'Recall'],
+      ...tags.map(({ label, inputs, precision, recall }) => [
+        label,
+        count(inputs),
+        share(precision),
+        share(recall),
+      ]),
+    ]
+  }
+  return (
+    targets && [
+      ['Target', 'Error (RMS)', "The original's error"],
+      ...targets.map(({ rmse, originalRmse }, at) => [String(at), ...[rmse, originalRmse].map(digits(5))]),
+    ]
   )
 }
 

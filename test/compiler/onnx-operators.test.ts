@@ -67,7 +67,7 @@ test.each<[string, Shape, string, Build]>([
   [
     'a residual block',
     ['n', 1, 4, 4],
-    '32f 32f 32f 32',
+    '32f 32f 32',
     (g, x) => {
       const skip = g.op('Relu', [conv(g, x, 1, 2)])
       return g.op('Relu', [g.op('Add', [conv(g, g.op('Relu', [conv(g, skip, 2, 2)]), 2, 2), skip])])
@@ -94,7 +94,7 @@ test.each<[string, Shape, string, Build]>([
   [
     'concatenated branches',
     ['n', 3],
-    '3 2f 4^2 6',
+    '3 4^2 6',
     (g, x) => g.op('Concat', [g.op('Tanh', [g.linear(x, 3, 2)]), g.square(g.linear(x, 3, 4))], { axis: 1 }),
   ],
   [

@@ -1,5 +1,7 @@
 // Which operators compile, and what to tell the model's owner about those that do not.
 
+import { IDIOM_DOMAIN, IDIOMS } from '../ending/idioms.js'
+import { ML_NORMALISERS, NORMALISERS } from '../ending/normalisers.js'
 import { ENCODERS, onCategories } from '../pipeline/encoders.js'
 import { ESTIMATORS } from '../pipeline/estimators.js'
 import { TRANSFORMERS } from '../pipeline/transformers.js'
@@ -15,21 +17,31 @@ import { RESIZING } from './resize.js'
 import { CONSTANTS, RESHAPES } from './shapes.js'
 
 const OPERATORS = new Map(
-  [CONSTANTS, RESHAPES, INDEXING, ELEMENTWISE, PRODUCTS, REDUCTIONS, CONVOLUTIONS, POOLING, RESIZING].flatMap(
-    Object.entries,
-  ),
+  [
+    CONSTANTS,
+    RESHAPES,
+    INDEXING,
+    ELEMENTWISE,
+    PRODUCTS,
+    REDUCTIONS,
+    CONVOLUTIONS,
+    POOLING,
+    RESIZING,
+    NORMALISERS,
+  ].flatMap(Object.entries),
 )
 
 export const ML_DOMAIN = 'ai.onnx.ml'
-const ML_OPERATORS = new Map([ENCODERS, ESTIMATORS, TRANSFORMERS].flatMap(Object.entries))
+const ML_OPERATORS = new Map([ENCODERS, ESTIMATORS, TRANSFORMERS, ML_NORMALISERS].flatMap(Object.entries))
+const DOMAINS = new Map([
+  ['', OPERATORS],
+  ['ai.onnx', OPERATORS],
+  [ML_DOMAIN, ML_OPERATORS],
+  [IDIOM_DOMAIN, new Map(Object.entries(IDIOMS))],
+])
 
 const REFUSALS: [operators: RegExp, reason: string][] = [
   [/^SVM/, 'Veil has no kernel machines. Use LinearSVC, LinearSVR or a perceptron'],
-  [/^Normalizer$/, "it divides by each row's own norm. Scale by column, as StandardScaler does"],
-  [
-    /^(Log)?Softmax$/,
-    'it divides by a sum of its inputs, so Veil takes it only as the last step. Export the model up to its logits',
-  ],
   [
     /Normalization$|^LRN$|LpPool$/,
     "it divides by, or takes a root of, each input's own statistics. Retrain with BatchNorm",
@@ -45,7 +57,7 @@ const REFUSALS: [operators: RegExp, reason: string][] = [
 export function runOperator(call: Call): Tensor[] {
   const { opType, domain } = call.node
   const isStandard = domain === '' || domain === 'ai.onnx'
-  const operator = isStandard ? OPERATORS.get(opType) : domain === ML_DOMAIN && ML_OPERATORS.get(opType)
+  const operator = DOMAINS.get(domain)?.get(opType)
   if (operator) return [onCategories(call) ?? operator(call)].flat()
   const unknown = `Veil does not know this operator${isStandard ? '' : ` of ${domain}`}. The model owner's guide lists those that it does`
   throw new Error(REFUSALS.find(([operators]) => operators.test(opType))?.[1] ?? unknown)

@@ -65,6 +65,9 @@ export class CellAlgebra {
   readonly #forms = new Map<Node, AffineForm>()
   #steps = 0
 
+  /** Cells are sums of the units of the nodes that it does not see through. */
+  constructor(private readonly seesThrough: (node: Node) => boolean = isLinear) {}
+
   cellsOf(tensor: Tensor): Cell[] {
     if (isConstant(tensor)) return Array.from(tensor.values)
     const form = this.#formOf(tensor.node)
@@ -112,7 +115,7 @@ export class CellAlgebra {
   #formOf(node: Node): AffineForm {
     const form =
       this.#forms.get(node) ??
-      (isLinear(node)
+      (this.seesThrough(node)
         ? formThrough(
             node,
             node.operands.map((operand) => this.#formOf(operand)),

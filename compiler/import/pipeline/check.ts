@@ -5,17 +5,14 @@ import { messageOf, VeilError } from '../../../common/errors.js'
 import type { Row } from '../../../common/models/columns.js'
 import { columnOf, encodeRow, OTHER } from '../../../common/models/columns.js'
 import type { Column } from '../../../common/models/description.js'
-import { classOf, probabilitiesOf } from '../../../common/models/verdict.js'
 import { createSession } from '../../../common/onnx/runtime.js'
 import { largest, spaced } from '../../../engine/math/vectors.js'
-import { classLogits, leadOf } from '../../graph/exact.js'
 import { PlainNetwork } from '../../graph/network.js'
+import { answerOf, clearClassOf, gapBetween, TOLERANCE } from '../compare.js'
 import { fetching } from '../fetching.js'
 import type { ImportedModel } from '../import.js'
 import type { FeedType, PipelineSource } from './import.js'
 
-/** As a share of the largest output. */
-const TOLERANCE = 1e-3
 const MOST_RARE_CELLS = 512
 const NO_CATEGORY = '\u0001'
 
@@ -25,7 +22,7 @@ export async function checkPipeline(
   source: PipelineSource,
   given: readonly Row[],
 ): Promise<number> {
-  const { inputShape: shape, columns, link, labels } = model
+  const { inputShape: shape, columns, labels } = model
   const rows = [...given, ...spaced(withRareCells(given[0], columns ?? []), MOST_RARE_CELLS)]
   const answers = await runtimeAnswers(model, source, rows)
   const network = new PlainNetwork(model.network)
@@ -33,27 +30,31 @@ export async function checkPipeline(
   let difference = 0
   for (const [at, { values, label }] of answers.entries()) {
     const scores = network.logits(encodeRow({ shape, columns }, rows[at]))
-    const own = link ? probabilitiesOf(link, [...scores]) : [...scores]
-    // Of two classes, either side may give only the second.
-    const shared = Math.min(own.length, values.length)
-    difference = Math.max(
-      difference,
-      ...own.slice(-shared).map((value, k) => Math.abs(value - values.slice(-shared)[k])),
-    )
-    const winner = classOf(scores)
-    const isClear = leadOf(classLogits(scores), winner) > TOLERANCE
-    if (labels && label !== undefined && isClear && labels[winner] !== label)
-      throw misread('its label is not that of its highest score')
+    const gap = gapBetween(model, scores, values)
+    const row =
+      at < given.length ? `calibration row ${at + 1}` : 'a row with a rare category or a missing cell'
+    if (!(gap <= tolerance)) {
+      throw misread(
+        `its outputs differ by ${gap.toPrecision(3)} on ${row}. Either the pipeline loses its precision in float32, as ` +
+          'when it subtracts large numbers that are nearly equal, or Veil has misread it',
+      )
+    }
+    const winner = clearClassOf(answerOf(model, scores))
+    if (labels && label !== undefined && winner !== undefined && labels[winner] !== label) {
+      throw misread(
+        `on ${row} its label is not the class with its highest score, which is the one that Veil gives. Export it ` +
+          'without a threshold or a rule of its own',
+      )
+    }
+    difference = Math.max(difference, gap)
   }
-  if (difference <= tolerance) return difference
-  throw misread(`its outputs differ by ${difference.toPrecision(3)}`)
+  return difference
 }
 
 function misread(finding: string): VeilError {
   return new VeilError(
     'INVALID_ARGUMENT',
-    `Veil's reading of the pipeline is not ONNX Runtime's: ${finding}. It may end in a step that Veil does not follow, ` +
-      'such as a calibration of its probabilities. Export the estimator without it.',
+    `Veil's reading of the pipeline is not ONNX Runtime's: ${finding}.`,
   )
 }
 
@@ -69,10 +70,11 @@ function withRareCells(row: Row, columns: readonly Column[]): Row[] {
 
 async function runtimeAnswers(
   model: ImportedModel,
-  { file, feeds, output, label }: PipelineSource,
+  { file, feeds, output, parts, label }: PipelineSource,
   rows: readonly Row[],
 ): Promise<{ values: number[]; label?: string }[]> {
-  const { session, Tensor } = await createSession(fetching(file, output))
+  const fetched = parts ?? [output]
+  const { session, Tensor } = await createSession(fetching(file, ...fetched))
   const cellOf = (type: FeedType, value: number, feature: number): string | number | bigint => {
     if (type === 'string') return columnOf(model, feature).categories[value] ?? NO_CATEGORY
     return type === 'int64' ? BigInt(Math.trunc(value)) : value
@@ -85,11 +87,13 @@ async function runtimeAnswers(
         const cells = Array.from({ length: width }, () => cellOf(type, row[next], next++))
         return [name, new Tensor(type as 'string', cells as string[], shape)]
       })
-      const results = await session.run(Object.fromEntries(tensors), label ? [output, label] : [output], {
+      const results = await session.run(Object.fromEntries(tensors), label ? [...fetched, label] : fetched, {
         logSeverityLevel: 4,
       })
       answers.push({
-        values: Array.from(results[output].data as Float32Array),
+        values:
+          parts?.map((part) => Number(results[part].data[1])) ??
+          Array.from(results[output].data as Float32Array),
         label: label && String(results[label].data[0]),
       })
     }

@@ -97,6 +97,13 @@ export function listedTrees(call: Call, prefix: 'class' | 'target', targets: num
   return treeIds.flatMap((tree, node) => (tree === treeIds[node - 1] ? [] : [build(node)]))
 }
 
+/** Of `TreeEnsembleClassifier`. With two classes, the leaves may score only the second. */
+export function classTrees(call: Call): { trees: Tree[]; isBinary: boolean } {
+  const classes = call.values('classlabels_strings', 'classlabels_int64s')?.length ?? 0
+  const isBinary = classes === 2 && new Set(call.values('class_ids')).size === 1
+  return { trees: listedTrees(call, 'class', isBinary ? 1 : classes), isBinary }
+}
+
 /** Of `TreeEnsemble`. */
 export function indexedTrees(call: Call, targets: number): Tree[] {
   const names = [...MODES.keys()]

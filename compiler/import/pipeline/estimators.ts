@@ -1,10 +1,11 @@
 // The operators of `ai.onnx.ml` that end a pipeline: linear models and tree ensembles.
 
 import type { OnnxNode } from '../../../common/onnx/protobuf.js'
+import { normalised } from '../ending/normalisers.js'
 import type { Call, Operators } from '../operators/call.js'
 import type { Tensor } from '../tensor.js'
 import { type Cell, scaled, shifted, tensorOf } from './cells.js'
-import { indexedTrees, listedTrees } from './ensembles.js'
+import { classTrees, indexedTrees, listedTrees } from './ensembles.js'
 import { sumOfTrees, type Tree } from './trees.js'
 
 /** In the order of `TreeEnsemble`'s codes. */
@@ -29,7 +30,8 @@ function transformed(call: Call, scores: readonly Cell[]): Tensor {
   const transform = transformOf(call.node)
   if (transform === 'NONE') return raw
   if (transform === 'LOGISTIC') return call.apply('sigmoid', raw)
-  throw new Error(`it ends in ${transform}, which Veil takes only as the last step of a classifier`)
+  if (transform.startsWith('SOFTMAX')) return normalised(call, 'softmax', raw)
+  throw new Error(`it ends in the transform ${transform}, and Veil has only LOGISTIC and SOFTMAX`)
 }
 
 /** Its first output is the class, which nothing under encryption can read. */
@@ -73,11 +75,9 @@ export function holdsShares({ opType, attribute }: OnnxNode): boolean {
   return opType === 'TreeEnsembleClassifier' && Boolean(weights?.every((weight) => weight >= 0))
 }
 
-/** With two classes, the leaves may score only the second. */
 function treeClassifier(call: Call): Tensor[] {
-  const classes = call.values('classlabels_strings', 'classlabels_int64s')?.length ?? 0
-  const isBinary = classes === 2 && new Set(call.values('class_ids')).size === 1
-  const scores = treeScores(call, listedTrees(call, 'class', isBinary ? 1 : classes))
+  const { trees, isBinary } = classTrees(call)
+  const scores = treeScores(call, trees)
   const isShare =
     isBinary && holdsShares(call.node) && !call.attribute('base_values') && transformOf(call.node) === 'NONE'
   return classifier(call, isShare ? [shifted(scaled(scores[0], -1), 1), scores[0]] : scores)

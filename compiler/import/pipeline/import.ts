@@ -7,13 +7,16 @@ import type { OnnxFile } from '../../../common/onnx/file.js'
 import { DataType, inputsOf, type OnnxModel, shapeOf } from '../../../common/onnx/protobuf.js'
 import { activationsOf, type Graph } from '../../graph/graph.js'
 import { fuse, withOneFirstLayer } from '../../passes/fuse.js'
+import { withIdioms } from '../ending/idioms.js'
+import { splitEnding } from '../ending/meaning.js'
+import { assertNoNormaliser } from '../ending/normalisers.js'
 import type { ImportedModel, ImportOptions } from '../import.js'
 import { ML_DOMAIN } from '../operators/index.js'
 import type { Tensor } from '../tensor.js'
 import { type Tracing, trace } from '../trace.js'
 import { type Cell, type CellAlgebra, isSum, mapOf, tensorOf } from './cells.js'
 import { inDoubles } from './doubles.js'
-import { endingOf } from './ending.js'
+import { outputsOf, type PipelineOutputs } from './outputs.js'
 import { type Bounds, type ColumnKind, Table } from './table.js'
 import { withTransformersJoined } from './transformers.js'
 
@@ -28,11 +31,9 @@ export interface Feed {
 }
 
 /** How to get the same answers from ONNX Runtime. */
-export interface PipelineSource {
+export interface PipelineSource extends Pick<PipelineOutputs, 'output' | 'parts' | 'label'> {
   readonly file: OnnxFile
   readonly feeds: readonly Feed[]
-  readonly output: string
-  readonly label?: string
 }
 
 const TYPES = new Map<number | undefined, [FeedType, ColumnKind]>([
@@ -57,7 +58,7 @@ export function isPipeline(model: OnnxModel): boolean {
 
 export function importPipeline(
   tracing: Omit<Tracing, 'table'>,
-  { keepsLink = false }: ImportOptions,
+  options: ImportOptions,
   bounds?: Bounds,
 ): ImportedModel {
   const { file } = tracing
@@ -82,31 +83,36 @@ export function importPipeline(
     ]
   })
 
-  const { nodes, scores, output, label, link, labels } = endingOf(
-    file.model,
+  const { nodes, output, parts, label, labels, task } = outputsOf(
+    file,
     withTransformersJoined(tracing.nodes, ML_DOMAIN),
-    keepsLink,
+    options,
   )
-  const cells = table.algebra.cellsOf(trace({ ...tracing, nodes, table }, inputs, scores))
+  const traced = trace({ ...tracing, nodes: withIdioms(nodes, output, true), table }, inputs, output)
+  const { scores, ...meaning } = splitEnding(traced, task)
+  const cells = table.algebra.cellsOf(scores)
   if (!cells.some(isSum)) throw new Error('its output does not depend on its input')
-  const isOneLogit = labels?.length === 2 && link !== 'softmax' && areOpposite(table.algebra, cells)
+  const isOneLogit =
+    task.picks === 'class' && !meaning.link && !meaning.ending && areOpposite(table.algebra, cells)
   const graph = mapOf(isOneLogit ? cells.slice(1) : cells)
-  const { network, columns } = table.finish(fuse(graph))
+  const fused = fuse(graph)
+  assertNoNormaliser(fused)
+  const { network, columns } = table.finish(fused)
   const isNamed = feeds.length > 1 && feeds.every(({ width }) => width === 1)
   const splitsMissing = activationsOf(network, 'step').length > 0 && columns.some((each) => each.takesMissing)
   const within = (known: Bounds): Graph =>
-    importPipeline({ ...tracing, onProgress: undefined }, { keepsLink }, known).network
+    importPipeline({ ...tracing, onProgress: undefined }, options, known).network
   return {
     ...(splitsMissing && { within }),
     graph,
     network: withOneFirstLayer(network),
     inputShape: [columns.length],
     channelsLast: false,
-    link,
+    ...meaning,
     labels,
     ...(isNamed && { features: feeds.map(({ name }) => name) }),
     ...(columns.some((column) => column.isText || extraWidth(column) > 0) && { columns }),
-    source: { ...runnable(file, feeds, columns), output, label },
+    source: { ...runnable(file, feeds, columns), output, parts, label },
   }
 }
 

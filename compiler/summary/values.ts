@@ -1,0 +1,39 @@
+// An error in a regression's scores, in the units of its values.
+
+import type { PhoenixDescription } from '../../common/models/description.js'
+import { applyEnding } from '../../common/models/ending.js'
+import { largest, spaced } from '../../engine/math/vectors.js'
+import type { Trial } from '../calibrate/trials.js'
+import { figure } from './numbers.js'
+
+const MOST_TRIALS = 256
+const MOST_LISTED_TARGETS = 6
+
+/** For each target, the most that it moves on these inputs when each score is off by `error`. */
+export function valueErrors(
+  { ending, result }: PhoenixDescription,
+  trials: readonly Trial[],
+  error: number,
+): number[] {
+  if (!ending) return [error]
+  const moves = spaced(trials, MOST_TRIALS).flatMap(({ logits }) => {
+    const scores = logits.slice(-result.slots.length)
+    const exact = applyEnding(ending, scores)
+    // All one way, or by turns, which is what moves a softmax.
+    return [1, -1].flatMap((sign) =>
+      [1, -1].map((turn) =>
+        applyEnding(
+          ending,
+          scores.map((score, at) => score + sign * turn ** at * error),
+        ).map((value, target) => Math.abs(value - exact[target]) || 0),
+      ),
+    )
+  })
+  const errors = Array.from(moves[0], (_, target) => largest(moves.map((each) => each[target])))
+  return errors.length > MOST_LISTED_TARGETS ? [largest(errors)] : errors
+}
+
+export function describeErrors(errors: readonly number[]): string {
+  const listed = errors.map((error) => figure(error)).join(', ')
+  return errors.length > 1 ? `${listed}, target by target` : listed
+}
