@@ -12,11 +12,13 @@ import type { Demand } from '../../passes/routes.js'
 import { type KeyChooser, Workload } from './choice.js'
 
 /** Keys that take the whole budget must be this much faster than none would be. */
-const PRICE_OF_BUDGET = 0.2
+const PRICE_OF_BUDGET = 0.5
 /** Rotations at up to this many primes may have small keys, of one digit. */
 const MOST_LOW_PRIMES = 5
 /** So the 25 primes of a verdict with one hidden layer have under 200 MB of keys. */
 const MOST_LARGE_KEYS = 8
+/** The longest chains have keys of 100 MB each, and get fewer. */
+const MOST_BYTES = 5e8
 
 /** The keys pass the budget only if the least that serve do. */
 export const searchKeys: KeyChooser = (operations, parameters) => {
@@ -24,7 +26,7 @@ export const searchKeys: KeyChooser = (operations, parameters) => {
   const candidates = candidatesFor(workload.demands, chainOf(parameters).length)
   const sizes = new Map(candidates.map((key) => [key, keySetBytes(parameters, [key])]))
   const bytesOf = (keys: readonly KeySpec[]): number => sum(keys.map((key) => sizes.get(key) as number))
-  const budgetBytes = MOST_LARGE_KEYS * Math.max(...sizes.values())
+  const budgetBytes = Math.min(MOST_BYTES, MOST_LARGE_KEYS * Math.max(...sizes.values()))
   const costOf = (keys: readonly KeySpec[]): number =>
     workload.workWith(keys) * (1 + (PRICE_OF_BUDGET * bytesOf(keys)) / budgetBytes)
   const isAffordable = (keys: readonly KeySpec[]): boolean =>
