@@ -1,6 +1,7 @@
 import { Command, Option } from 'commander'
 import { messageOf, VeilError } from '../../common/errors.js'
 import type { CertificateSettings, InputDescription, PlanName } from '../../common/models/description.js'
+import { outputCount } from '../../common/models/ending.js'
 import { isFlat } from '../../common/models/input.js'
 import type { Datum } from '../../compiler/calibrate/survey.js'
 import type { Reveal } from '../../compiler/import/ending/meaning.js'
@@ -105,7 +106,7 @@ async function runCompile(path: string, flags: CompileFlags): Promise<void> {
   const { importOnnx } = await import('../../compiler/import/import.js')
   const { checkAgainstRuntime } = await import('../../compiler/import/check.js')
   const { openCalibration } = await import('../files/calibration.js')
-  const { labelOf } = await import('../files/examples.js')
+  const { labelOf, outputNamesOf } = await import('../files/examples.js')
   const { compile, numberedLabels } = await import('../../compiler/compile.js')
   const { keptVersions, saveModel } = await import('../../compiler/store/save.js')
   const { summaryFigures } = await import('../../compiler/summary/summary.js')
@@ -120,14 +121,22 @@ async function runCompile(path: string, flags: CompileFlags): Promise<void> {
     onProgress: reading.update,
   })
   const imported = await importing.finally(reading.stop)
-  const { inputShape, columns } = imported
+  const { network, ending, multiLabel, inputShape, columns } = imported
   const reveal = revealOf(flags, imported)
   const { all, each } = flags.inputRange ?? {}
-  const hints = { ...flags, features: flags.features ?? imported.features, columns, inputRange: all }
-  const calibration = await openCalibration(flags.calibration, inputShape, hints)
-  const { features, classNames } = calibration
   const named = flags.labels ?? imported.labels
   const numbered = numberedLabels(imported)
+  const terms = { multiLabel, outputs: outputCount(ending, network.width) }
+  const outputNames = outputNamesOf({ ...terms, labels: reveal === 'values' ? [] : [...(named ?? numbered)] })
+  const hints = {
+    ...flags,
+    features: flags.features ?? imported.features,
+    columns,
+    inputRange: all,
+    outputNames,
+  }
+  const calibration = await openCalibration(flags.calibration, inputShape, hints)
+  const { features, classNames } = calibration
   const folders =
     !named && reveal !== 'values' && classNames.length === numbered.length ? classNames : undefined
   const labels = reveal === 'values' ? [] : (named ?? folders ?? numbered)
@@ -139,8 +148,9 @@ async function runCompile(path: string, flags: CompileFlags): Promise<void> {
 
   async function* labelled(): AsyncGenerator<Datum> {
     for await (const sample of calibration.samples) {
-      const label = sample.label === undefined ? undefined : labelOf(sample, labels)
-      yield { name: sample.name, input: sample.input, label: typeof label === 'number' ? label : undefined }
+      const label =
+        (sample.label ?? sample.labelRow) === undefined ? undefined : labelOf(sample, { ...terms, labels })
+      yield { name: sample.name, input: sample.input, label: label instanceof VeilError ? undefined : label }
     }
   }
   const bar = progressBar('Compiling')

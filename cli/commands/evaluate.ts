@@ -5,7 +5,7 @@ import { messageOf, VeilError } from '../../common/errors.js'
 import { DESCRIPTION_FILE, type ModelDescription, parseDescription } from '../../common/models/description.js'
 import type { CompiledModel } from '../../compiler/store/model.js'
 import type { Example } from '../../evaluation/judge.js'
-import { accuracyRows, agreementRows, cspsRows } from '../../evaluation/report/figures.js'
+import { accuracyRows, agreementRows, cspsRows, outputTable } from '../../evaluation/report/figures.js'
 import { assertReportWritable, writeReport } from '../../evaluation/report/file.js'
 import type { Evaluation } from '../../evaluation/tally.js'
 import { addFileFlags } from '../file-flags.js'
@@ -111,10 +111,18 @@ async function evaluatePhoenixModel(model: CompiledModel, flags: EvaluateFlags):
     )
 
   if (flags.json) print(JSON.stringify(evaluation.figures))
-  else printTable([...accuracyRows(evaluation), ...agreementRows(evaluation)])
+  else printFigures(evaluation)
   if (!report) return
   const { renderReport } = await import('../../evaluation/report/report.js')
   await writeReport(report, renderReport(model.description, evaluation, basename(data)))
+}
+
+function printFigures(evaluation: Evaluation): void {
+  printTable([...accuracyRows(evaluation), ...agreementRows(evaluation)])
+  const byOutput = outputTable(evaluation)
+  if (!byOutput) return
+  print()
+  printTable(byOutput)
 }
 
 async function evaluateWithHead(

@@ -1,18 +1,35 @@
 // A dataset as inputs with their true classes or values, for `veil evaluate`.
 
 import { VeilError } from '../../common/errors.js'
-import type { ModelDescription } from '../../common/models/description.js'
+import type { ModelDescription, PhoenixDescription } from '../../common/models/description.js'
+import { outputCount } from '../../common/models/ending.js'
+import type { Label } from '../../compiler/calibrate/survey.js'
 import type { Example } from '../../evaluation/judge.js'
 import { faultIn, readDataset } from './dataset.js'
 import { checkValues } from './pixels.js'
 import { type ReadOptions, refusal, type Sample } from './sample.js'
 import { listed, positionsOf } from './table/names.js'
 import { readNumber } from './table/numbers.js'
+import { tagsIn, targetsIn } from './tags.js'
+
+/** What a model's answers are. */
+export interface Answers extends Pick<PhoenixDescription, 'multiLabel'> {
+  /** None for a regression. */
+  readonly labels: readonly string[]
+  /** How many numbers the model gives. */
+  readonly outputs: number
+}
+
+type Described = Pick<ModelDescription, 'input' | 'labels'> &
+  Partial<Pick<PhoenixDescription, 'ending' | 'multiLabel' | 'result'>>
+
+/** A table has no more columns of labels than this. */
+const MOST_NAMED_TARGETS = 1024
 
 /** An input that a client would refuse goes to `onRefused`. Without that, it is an error like any other. */
 export async function* readExamples(
   path: string,
-  { input, labels }: Pick<ModelDescription, 'input' | 'labels'>,
+  { input, labels, multiLabel, ending, result }: Described,
   limit = Number.POSITIVE_INFINITY,
   options: ReadOptions = {},
   onRefused = (refused: VeilError): void => {
@@ -20,8 +37,9 @@ export async function* readExamples(
   },
 ): AsyncGenerator<Example> {
   let count = 0
-  for await (const sample of readDataset(path, input, options)) {
-    const label = labelOf(sample, labels)
+  const answers = { labels, multiLabel, outputs: outputCount(ending, result?.slots.length ?? 1) }
+  for await (const sample of readDataset(path, input, { ...options, outputNames: outputNamesOf(answers) })) {
+    const label = labelOf(sample, answers)
     if (label instanceof VeilError) throw faultIn(sample.name, label)
     try {
       checkValues(input, sample.input)
@@ -33,12 +51,23 @@ export async function* readExamples(
   }
 }
 
-/** A class's position or, where there are no classes, a regression's target. */
-export function labelOf({ label, target }: Sample, labels: readonly string[]): number | VeilError {
+/** The tags, or a regression's targets by number. None for a model that picks one class. */
+export function outputNamesOf({ labels, multiLabel, outputs }: Answers): readonly string[] {
+  if (labels.length > 0) return multiLabel ? labels : []
+  return outputs > MOST_NAMED_TARGETS ? [] : Array.from({ length: outputs }, (_, target) => String(target))
+}
+
+export function labelOf(sample: Sample, { labels, multiLabel, outputs }: Answers): Label | VeilError {
+  const { label, labelRow, target } = sample
+  if (multiLabel) return tagsIn(sample, labels)
+  if (labelRow) return labels.length === 0 ? targetsIn(labelRow, outputs) : oneHotClass(labelRow, labels)
   if (label === undefined) {
     return refusal(
       'It has no label. Give a table with a "label" column, an IDX file with its label file beside it, ' +
-        'an .npz with labels, a CIFAR batch, or a folder with a subfolder for each class.',
+        'an .npz with labels, a CIFAR batch, or a folder with a subfolder for each class.' +
+        (labels.length === 0 && outputs > 1
+          ? ' For several targets, name the columns "label_0", "label_1" and so on.'
+          : ''),
     )
   }
   if (labels.length === 0) {
@@ -52,6 +81,15 @@ export function labelOf({ label, target }: Sample, labels: readonly string[]): n
   return refusal(
     `Its label ${listed([`${label}`])} is not one of the model's classes, ${listed(labels)}. Compile with --labels to name them, ` +
       'or with --reveal values for a regression.',
+  )
+}
+
+function oneHotClass(row: readonly number[], labels: readonly string[]): number | VeilError {
+  const marked = row.filter((value) => value !== 0)
+  if (row.length === labels.length && marked.length === 1 && marked[0] === 1) return row.indexOf(1)
+  return refusal(
+    `Its ${row.length} labels do not mark one of the model's ${labels.length} classes. If several may apply at once, ` +
+      'export the model with a last Sigmoid.',
   )
 }
 

@@ -11,6 +11,7 @@ import { type Columns, LABEL_COLUMN, namedColumns } from './table/columns.js'
 import { columnKeys, nameKey } from './table/names.js'
 import { cellOf, MARKS } from './table/numbers.js'
 import { readRow } from './table/rows.js'
+import { TAG_SEPARATOR } from './tags.js'
 
 /** A document is parsed whole. JSON Lines stream. */
 const MAX_JSON_BYTES = 2 ** 26
@@ -115,7 +116,7 @@ class JsonReader {
     this.#features ??= columns.names && [...columns.names]
     return this.#row(
       name,
-      fields.map(([, value]) => value),
+      fields.map(([key, value]) => (isTagList(key, value) ? value.join(TAG_SEPARATOR) : value)),
       columns,
     )
   }
@@ -177,6 +178,12 @@ function fieldsOf(record: JsonObject): [key: string, value: unknown][] {
   const fields = Object.entries(record).map(([key, value]): [string, unknown] => [key.trim(), value])
   const isNumbered = fields.every((_, position) => Object.hasOwn(record, ` ${position}`))
   return isNumbered ? fields.sort(([a], [b]) => Number(a) - Number(b)) : fields
+}
+
+function isTagList(key: string, value: unknown): value is string[] {
+  return (
+    nameKey(key) === LABEL_COLUMN && Array.isArray(value) && value.every((tag) => typeof tag === 'string')
+  )
 }
 
 function unlabelled(object: JsonObject): string[] {

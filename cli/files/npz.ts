@@ -15,8 +15,6 @@ interface NamedArray {
   readonly shape?: number[]
 }
 
-const ONE_NUMBER = { shape: [1], min: [0], max: [1] }
-
 export async function* readNpz(
   name: string,
   members: readonly Member[],
@@ -32,12 +30,17 @@ export async function* readNpz(
     arrays.push({ name: member.path.slice(0, -'.npy'.length), member, shape: header?.shape })
   }
   const chosen = choose(arrays, input, options)
-  const labelArray = labelsFor(chosen, arrays, input)
-  const labels = labelArray && readArray(name, labelArray, ONE_NUMBER, {})
+  const found = labelsFor(chosen, arrays, input)
+  const labels = found && readArray(name, found.array, { shape: [found.width], min: [0], max: [1] }, {})
   try {
     for await (const sample of readArray(name, chosen, input, options)) {
       const label = (await labels?.next())?.value
-      yield label && 'input' in label ? { ...sample, label: `${label.input[0]}` } : sample
+      const row = label && 'input' in label ? [...(label.unrounded ?? label.input)] : []
+      yield {
+        ...sample,
+        ...(row.length === 1 && { label: `${row[0]}` }),
+        ...(row.length > 1 && { labelRow: row }),
+      }
     }
   } finally {
     await labels?.return(undefined)
@@ -61,14 +64,17 @@ function labelsFor(
   chosen: NamedArray,
   arrays: readonly NamedArray[],
   input: InputDescription,
-): NamedArray | undefined {
+): { array: NamedArray; width: number } | undefined {
   const count = chosen.shape && arrayLayout(chosen.shape, input)?.count
   const own = chosen.name.toLowerCase()
   const names = [own.replace(/(?<![a-z])x/, 'y'), own.replace('image', 'label'), 'y', 'label', 'labels']
-  const candidates = arrays.filter(
-    (array) => array !== chosen && array.shape && featureCount(array.shape) === count,
-  )
-  return names.flatMap((wanted) => candidates.filter(({ name }) => name.toLowerCase() === wanted))[0]
+  const candidates = arrays.flatMap((array) => {
+    const { shape } = array
+    if (array === chosen || !shape) return []
+    if (featureCount(shape) === count) return { array, width: 1 }
+    return shape.length === 2 && shape[0] === count && shape[1] > 0 ? { array, width: shape[1] } : []
+  })
+  return names.flatMap((wanted) => candidates.filter(({ array }) => array.name.toLowerCase() === wanted))[0]
 }
 
 async function* readArray(

@@ -16,6 +16,8 @@ export interface Sample {
   readonly label?: number | string
   /** The label as a number, where a table's decimal mark settles it. */
   readonly target?: number
+  /** A label for each tag or target, where the data has several. NaN stands for one that is no number. */
+  readonly labelRow?: readonly number[]
   /** The cells that `keep` asks for. */
   readonly kept?: readonly string[]
   /** For a table's row, the column that each value came from. */
@@ -47,6 +49,8 @@ export interface ReadOptions {
   readonly whiteLevel?: number
   /** Columns to pass through, such as an id. */
   readonly keep?: readonly string[]
+  /** No flag: the model's tags or targets, for each of which a table may have a column of labels. */
+  readonly outputNames?: readonly string[]
 }
 
 export type Reader = (

@@ -9,7 +9,7 @@ import { formatRadius } from '../../compiler/summary/numbers.js'
 import { similarityOf } from '../../sdk/phoenix/similar.js'
 import type { Details, Evaluation } from '../tally.js'
 import { accuracyChart, classesChart, OUTCOMES, rangeChart, votesChart } from './charts.js'
-import { accuracyRows, agreementRows, count, percent } from './figures.js'
+import { accuracyRows, agreementRows, count, outputTable, percent } from './figures.js'
 import { Page, type PageNode } from './page.js'
 
 export type ReportedModel = Pick<PhoenixDescription, 'name' | 'version' | 'labels' | 'input' | 'certificate'>
@@ -38,6 +38,13 @@ const WORDING = {
     agreement:
       "Each class and logit is compared with the compiled network's own. This model reveals scores and certifies nothing.",
   },
+  tags: {
+    subject:
+      'Tags are for the compiled network, whose activations are polynomials. Accuracy is the share of inputs that get ' +
+      "exactly their true tags, and fidelity the share that get exactly the original network's.",
+    agreement:
+      "Each tag and logit is compared with the compiled network's own. Tags come with no certificate.",
+  },
   values: {
     subject:
       'Values are for the compiled network, whose activations are polynomials. The errors are root mean squares of ' +
@@ -53,8 +60,9 @@ export function renderReport(model: ReportedModel, evaluation: Evaluation, dataN
   const page = new Page()
   const { backend, details } = evaluation
   const { certificate } = model
+  const { rmse, tags } = evaluation.figures
   const wording =
-    WORDING[certificate ? 'certificates' : evaluation.figures.rmse === undefined ? 'scores' : 'values']
+    WORDING[certificate ? 'certificates' : tags ? 'tags' : rmse === undefined ? 'scores' : 'values']
   const agreement = page.section(
     'Agreement with exact arithmetic',
     wording.agreement,
@@ -67,9 +75,22 @@ export function renderReport(model: ReportedModel, evaluation: Evaluation, dataN
     page.figures(accuracyRows(evaluation)),
     ...alertsOf(evaluation).map((text) => page.element('p', [text], { class: 'alert' })),
     ...(certificate && details ? certificateSections(page, model, certificate, details) : []),
+    ...outputSections(page, evaluation),
     agreement,
     ...(details ? [rangeSection(page, details)] : []),
   ])
+}
+
+function outputSections(page: Page, evaluation: Evaluation): PageNode[] {
+  const [header, ...rows] = outputTable(evaluation) ?? []
+  if (!header) return []
+  const [title, explanation] = evaluation.figures.tags
+    ? [
+        'By tag',
+        'Precision is how often a tag that was given is true, and recall how often a true tag was given.',
+      ]
+    : ['By target', "Each error is in its target's own units."]
+  return [page.section(title, explanation, page.table(header, rows))]
 }
 
 function alertsOf({ figures }: Evaluation): string[] {

@@ -16,13 +16,15 @@ export interface Columns {
   readonly positions: readonly number[]
   readonly names?: readonly string[]
   readonly labelPosition?: number
+  /** Of the label for each tag or target. */
+  readonly labelPositions?: readonly number[]
   readonly keptPositions?: readonly number[]
 }
 
 export function namedColumns(
   header: readonly string[],
   input: InputDescription,
-  { keep = [] }: ReadOptions,
+  { keep = [], outputNames = [] }: ReadOptions,
 ): Columns {
   const keys = header.map(nameKey)
   function find(name: string): number | undefined {
@@ -35,9 +37,18 @@ export function namedColumns(
   const keptPositions = keep.flatMap((name) => find(name) ?? [])
   const isValue = (name: string, position: number): boolean =>
     name !== '' && position !== labelPosition && !keptPositions.includes(position)
-  // pandas writes its index as a column without a name.
-  const names = input.features ?? header.filter(isValue)
   const expected = featureCount(input.shape)
+  // A feature may have a tag's name, as it does when both are numbered.
+  const areSpare = (positions: readonly number[]): boolean =>
+    input.features
+      ? !input.features.some((name) => positions.includes(find(name) ?? -1))
+      : header.filter(isValue).length >= expected + positions.length
+  const labelPositions = [`${LABEL_COLUMN}_`, '']
+    .map((prefix) => outputNames.flatMap((name) => find(prefix + name) ?? []))
+    .find((found) => found.length > 1 && found.length === outputNames.length && areSpare(found))
+  // pandas writes its index as a column without a name.
+  const names =
+    input.features ?? header.filter((name, at) => isValue(name, at) && !labelPositions?.includes(at))
   if (names.length !== expected) {
     throw refusal(
       `The table has ${names.length} columns besides "${LABEL_COLUMN}" (${listed(names)}), and the model takes ` +
@@ -59,7 +70,7 @@ export function namedColumns(
     const missing = [...names, ...keep].filter((name) => find(name) === undefined)
     throw refusal(`The table has no column ${listed(missing)}. Its header has ${listed(header)}.`)
   }
-  return { positions, names, labelPosition, keptPositions }
+  return { positions, names, labelPosition, labelPositions, keptPositions }
 }
 
 /** Of the columns that hold numbers. */

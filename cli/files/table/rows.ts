@@ -59,7 +59,16 @@ export function readRow(
   if (typeof read === 'string') return { name, kept, error: refusal(read), hasShape: true }
   const label = format.labelPosition === undefined ? undefined : `${cells[format.labelPosition] ?? ''}`
   const target = label && readNumber(cells[format.labelPosition as number], format.mark)
-  const sample = { ...numberSample(name, read.values, input, options), label, kept, columns: format.names }
+  const labelRow = format.labelPositions?.map((position) =>
+    Number(readNumber(cells[position] ?? '', format.mark)),
+  )
+  const sample = {
+    ...numberSample(name, read.values, input, options),
+    label,
+    labelRow,
+    kept,
+    columns: format.names,
+  }
   return warned({ ...sample, target: typeof target === 'number' ? target : undefined }, ...read.warnings)
 }
 
