@@ -1,11 +1,12 @@
 // Flags that give a value for each of some features, as FEATURE=VALUE,…
 
 import { InvalidArgumentError } from 'commander'
+import type { PixelRange } from '../common/models/description.js'
 import { exportedName } from '../common/models/names.js'
-import type { Range } from '../compiler/calibrate/input-range.js'
+import type { Range } from '../compiler/calibrate/pixel-range.js'
 import { refusal } from './files/sample.js'
 import { listed, positionsOf } from './files/table/names.js'
-import { parseRange } from './flag-values.js'
+import { parseNumber, parseRange } from './flag-values.js'
 
 export type Pairs<Value> = [feature: string, value: Value][]
 
@@ -30,6 +31,15 @@ export function parseInputRange(text: string): { all?: Range; each?: Pairs<Range
       'Give MIN,MAX, or COLUMN=MIN:MAX for some columns.',
     ),
   }
+}
+
+/** White may be the less, for a network that takes negatives. */
+export function parsePixelRange(text: string): PixelRange {
+  const pairs = text.includes(':') ? text.split(',').map((pair) => pair.split(':')) : [text.split(',')]
+  const ends = pairs.map((pair) => pair.map(parseNumber))
+  if (ends.some(([black, white, more]) => white === undefined || more !== undefined || black === white))
+    throw new InvalidArgumentError('Give BLACK,WHITE, such as -1,1, or BLACK:WHITE,… for each channel.')
+  return { black: ends.map(([black]) => black), white: ends.map(([, white]) => white) }
 }
 
 /** The values by their feature's position. */

@@ -1,3 +1,5 @@
+import { dequal } from 'dequal'
+import { VeilError } from '../common/errors.js'
 import { columnOf, encodedWidth, hasCategories } from '../common/models/columns.js'
 import { assertUsable } from '../common/models/consistency.js'
 import {
@@ -14,8 +16,9 @@ import {
 import { outputCount } from '../common/models/ending.js'
 import { programsOf } from '../engine/model/model.js'
 import { validateProgram } from '../engine/program/validate.js'
+import { ANOMALY_SPANS, detectsAnomalies } from './calibrate/anomalies.js'
 import { calibrate } from './calibrate/calibration.js'
-import { inputBounds, type StatedRange, stepOf } from './calibrate/input-range.js'
+import { type RangeOptions, stepOf, withRanges } from './calibrate/input-range.js'
 import { Observer } from './calibrate/observer.js'
 import { type Finding, type OutputOptions, withOutputSettled } from './calibrate/output.js'
 import { performanceOf } from './calibrate/performance.js'
@@ -25,6 +28,7 @@ import { readingOf } from './fit/fidelity.js'
 import { assertAboveNoise } from './fit/floor.js'
 import { compileActivations, DEFAULT_FIDELITY, type Goal } from './fit/index.js'
 import { inputWidth } from './graph/network.js'
+import { withSmoothedBins } from './import/pipeline/smoothed-bins.js'
 import { withoutIgnored } from './passes/ignore.js'
 import { withViolationCharged } from './plan/cheon.js'
 import { assertFeasible, planModel } from './plan/index.js'
@@ -36,7 +40,7 @@ import type { CompiledModel } from './store/model.js'
 import type { PlanSummary } from './summary/summary.js'
 import { warningsOn } from './summary/warnings.js'
 
-export interface CompileOptions extends OutputOptions {
+export interface CompileOptions extends OutputOptions, RangeOptions {
   readonly inputShape: readonly number[]
   /** Of a table whose columns are not all plain numbers. The network takes its rows encoded. */
   readonly columns?: readonly Column[]
@@ -44,7 +48,6 @@ export interface CompileOptions extends OutputOptions {
   /** None for a regression. */
   readonly labels?: readonly string[]
   readonly features?: readonly string[]
-  readonly inputRange?: StatedRange
   /** Absent for a model that reveals its scores or values. */
   readonly certificate?: CertificateRequest
   /** By default, all that fit. */
@@ -72,7 +75,18 @@ interface Settings {
   readonly profiles: readonly Profile[]
 }
 
-export async function compile(options: CompileOptions): Promise<Compilation> {
+/** The data, and the input ranges to plan for. */
+interface Surveyed {
+  readonly first: Observer
+  readonly seen: Survey
+  readonly described: InputDescription
+  /** Whether the network is an anomaly detector, and how many of the data's spans its ranges were widened by. */
+  readonly detects: boolean
+  readonly spans?: number
+}
+
+export async function compile(given: CompileOptions): Promise<Compilation> {
+  const options = given.certificate ? withSmoothedBins(given, given.certificate.noise) : given
   const settings = settingsOf(options)
   options.onProgress?.('Checking its cost')
   assertFeasible(sketchOf(options.network, settings.certificate), settings.profiles)
@@ -82,7 +96,7 @@ export async function compile(options: CompileOptions): Promise<Compilation> {
     certifies: settings.certificate !== undefined,
   })
   const runner = await Runner.open(settled.network)
-  return calibrateAndPlan(settled, settings, runner).finally(() => runner.close())
+  return compileForData(settled, settings, runner).finally(() => runner.close())
 }
 
 function settingsOf(options: CompileOptions): Settings {
@@ -92,31 +106,55 @@ function settingsOf(options: CompileOptions): Settings {
   checkOptions({ ...options, labels, fidelity }, features)
   const certificate =
     options.certificate &&
-    settleCertificate(options.certificate, featureCount(features.shape), features.columns)
+    settleCertificate(options.certificate, featureCount(features.shape), features.columns, features.features)
   const profiles = Object.values(PROFILES).filter(({ name }) => plans?.includes(name) ?? true)
   return { labels, features, fidelity, certificate, profiles }
+}
+
+/** An anomaly detector gets the widest input range in which it answers every row. */
+async function compileForData(
+  options: CompileOptions & Finding,
+  settings: Settings,
+  runner: Runner,
+): Promise<Compilation> {
+  const { features, labels } = settings
+  const first = new Observer(options.network, runner)
+  const seen = await survey(first, features, options.calibration, (done) =>
+    options.onProgress?.('Reading', done),
+  )
+  const described = withRanges(seen, features, options)
+  const detects = labels.length === 0 && (await detectsAnomalies(first, seen, described))
+  for (const spans of detects ? ANOMALY_SPANS : []) {
+    const wider = withRanges(seen, features, options, spans)
+    if (dequal(wider, described)) break
+    try {
+      return await calibrateAndPlan(options, settings, { first, seen, described: wider, detects, spans })
+    } catch (error) {
+      if (!(error instanceof VeilError && error.code === 'INVALID_ARGUMENT')) throw error
+    }
+  }
+  return calibrateAndPlan(options, settings, { first, seen, described, detects })
 }
 
 async function calibrateAndPlan(
   options: CompileOptions & Finding,
   settings: Settings,
-  runner: Runner,
+  { first, seen, described, detects, spans }: Surveyed,
 ): Promise<Compilation> {
+  const { runner } = first
   const { name, ending, link, multiLabel, onProgress } = options
-  const { labels, features, fidelity, profiles } = settings
+  const { labels, fidelity, profiles } = settings
   const isRegression = labels.length === 0
-  const first = new Observer(options.network, runner)
-  const seen = await survey(first, features, options.calibration, (done) => onProgress?.('Reading', done))
-  const described = { ...features, ...inputBounds(seen, features, options.inputRange) }
   const input = forFairness(described, seen, options.certificate)
   const ignores = input.columns?.some(({ isIgnored }) => isIgnored)
   const bounded = options.within?.(described) ?? options.network
   const original = ignores ? withoutIgnored(bounded, described, input, seen.sample) : bounded
-  const observer = original === options.network ? first : new Observer(original, runner)
+  const observer = original === options.network && !spans ? first : new Observer(original, runner)
   if (observer !== first) await survey(observer, input, [...seen.sample, ...seen.extremes])
-  const observed = await calibrate(observer, seen, input, settings.certificate, (...counts) =>
-    onProgress?.('Calibrating', ...counts),
-  )
+  const observed = await calibrate(observer, seen, input, settings.certificate, {
+    detects,
+    onProgress: (...counts) => onProgress?.('Calibrating', ...counts),
+  })
   onProgress?.('Choosing degrees')
   const goal: Goal = {
     fidelity,
@@ -127,6 +165,10 @@ async function calibrateAndPlan(
   }
   const { network, observations, approximation } = await compileActivations(original, runner, observed, goal)
   const { calibration } = observations
+  demand(
+    !spans || calibration.corner !== undefined,
+    'Its polynomials do not reach the corners of so wide a range.',
+  )
   const certificate = settings.certificate && withViolationCharged(settings.certificate, network, calibration)
 
   const about = {
@@ -158,6 +200,7 @@ async function calibrateAndPlan(
     ...planning,
     ...observations,
     approximation,
+    anomalySpans: detects ? (spans ?? 0) : undefined,
     isCutAtHalf: options.isCutAtHalf,
     performance: await performanceOf(first, described, seen.sample, about),
     performanceIgnoring: ignores ? await performanceOf(observer, input, seen.sample, about) : undefined,

@@ -5,6 +5,7 @@ import { hasCategories } from '../common/models/columns.js'
 import {
   type CertificateSettings,
   type Column,
+  forFeature,
   MAX_SAMPLES,
   type Noise,
 } from '../common/models/description.js'
@@ -27,6 +28,7 @@ export function settleCertificate(
   { any = [], ...request }: CertificateRequest,
   features: number,
   columns: readonly Column[] = [],
+  names?: readonly string[],
 ): CertificateSettings {
   const { noise, tau, alpha, samples, preselectSamples } = request
   demand(tau > 0.5 && tau < 1, `τ must be above 0.5 and under 1, and is ${tau}.`)
@@ -42,6 +44,16 @@ export function settleCertificate(
     noise.guarantee === 'fairness' || !columns.some(hasCategories),
     'The model has columns of categories, between which there is no distance. Give --sigma COLUMN=σ,… instead.',
   )
+  const applied = offCategories(noise, columns)
+  const sizes = [applied.guarantee === 'l1' ? applied.halfWidth : applied.sigma].flat()
+  const transformed = columns.findIndex(
+    ({ transforms }, feature) => transforms?.length && forFeature(sizes, feature) > 0,
+  )
+  demand(
+    transformed < 0,
+    `${names ? `Column ${JSON.stringify(names[transformed])}` : `Input value ${transformed}`} goes through a power transform, which the client ` +
+      "computes before the server adds the certificate's noise. Give it 0 or any in --sigma COLUMN=σ,…, or transform it before the pipeline.",
+  )
   const needed = votesNeeded(samples, tau, alpha)
   demand(
     needed <= samples,
@@ -49,7 +61,7 @@ export function settleCertificate(
   )
   return {
     ...request,
-    noise: offCategories(noise, columns),
+    noise: applied,
     votesNeeded: needed,
     radius: certifiedRadius(noise, tau),
   }

@@ -1,13 +1,20 @@
 import { Command, Option } from 'commander'
 import { messageOf, VeilError } from '../../common/errors.js'
-import type { CertificateSettings, InputDescription, PlanName } from '../../common/models/description.js'
+import type {
+  CertificateSettings,
+  InputDescription,
+  PixelRange,
+  PlanName,
+} from '../../common/models/description.js'
 import { outputCount } from '../../common/models/ending.js'
 import { isFlat } from '../../common/models/input.js'
+import { imageShapeOf, pixelRangeOf } from '../../common/models/pixels.js'
 import type { Datum } from '../../compiler/calibrate/survey.js'
+import { activationsOf } from '../../compiler/graph/graph.js'
 import type { Reveal } from '../../compiler/import/ending/meaning.js'
 import type { ImportedModel } from '../../compiler/import/import.js'
 import { TAGS_HAVE_NO_VERDICT } from '../../compiler/settings.js'
-import { byFeature, parseInputRange } from '../feature-flags.js'
+import { byFeature, parseInputRange, parsePixelRange } from '../feature-flags.js'
 import { addFileFlags } from '../file-flags.js'
 import { assertPathsExist } from '../files/paths.js'
 import { type ReadOptions, refusal } from '../files/sample.js'
@@ -32,6 +39,7 @@ interface CompileFlags extends NoiseFlags, ReadOptions {
   readonly labels?: string[]
   readonly features?: string[]
   readonly inputRange?: ReturnType<typeof parseInputRange>
+  readonly pixelRange?: PixelRange
   readonly bulk: boolean
   readonly plans?: PlanName[]
   readonly fidelity?: number
@@ -85,8 +93,13 @@ export function compileCommand(): Command {
     .option('--features <a,b,c>', "column names, in the order of the network's input", parseNames)
     .option(
       '--input-range <min,max>',
-      'the values that an input may take, or COLUMN=MIN:MAX,…; pixels are scaled to it',
+      'the values that an input may take, or COLUMN=MIN:MAX,…',
       parseInputRange,
+    )
+    .option(
+      '--pixel-range <black,white>',
+      "the network's values for black and white, or BLACK:WHITE,… for each channel",
+      parsePixelRange,
     )
     .option('--plans <names>', 'which of light and one-round to write (default: all that fit)', parsePlans)
     .option(
@@ -105,7 +118,7 @@ async function runCompile(path: string, flags: CompileFlags): Promise<void> {
   await assertPathsExist([path, flags.calibration])
   const { importOnnx } = await import('../../compiler/import/import.js')
   const { checkAgainstRuntime } = await import('../../compiler/import/check.js')
-  const { openCalibration } = await import('../files/calibration.js')
+  const { describeLeftOut, openCalibration } = await import('../files/calibration.js')
   const { labelOf, outputNamesOf } = await import('../files/examples.js')
   const { compile, numberedLabels } = await import('../../compiler/compile.js')
   const { keptVersions, saveModel } = await import('../../compiler/store/save.js')
@@ -134,6 +147,7 @@ async function runCompile(path: string, flags: CompileFlags): Promise<void> {
     columns,
     inputRange: all,
     outputNames,
+    hasTrees: activationsOf(imported.network, 'step').length > 0,
   }
   const calibration = await openCalibration(flags.calibration, inputShape, hints)
   const { features, classNames } = calibration
@@ -161,6 +175,7 @@ async function runCompile(path: string, flags: CompileFlags): Promise<void> {
     labels,
     features,
     inputRange: each ? byFeature('--input-range', each, features) : all,
+    pixels: calibration.pixels,
     certificate,
     plans,
     bulk,
@@ -182,6 +197,7 @@ async function runCompile(path: string, flags: CompileFlags): Promise<void> {
     note(
       `Note: earlier versions are still served from ${kept.join(', ')}. Delete each once no client pins it.`,
     )
+  if (calibration.leftOut.count > 0) note(`Note: ${describeLeftOut(calibration.leftOut)}`)
   if (folders) note(`Note: the classes are taken from the folders, in this order: ${listed(labels)}.`)
   for (const remark of remarksOn({ ...flags, reveal }, imported, model.description.input))
     note(`Note: ${remark}`)
@@ -203,8 +219,9 @@ function revealOf({ reveal, sigma, uniform, labels }: CompileFlags, imported: Im
 function* remarksOn(
   flags: CompileFlags,
   imported: ImportedModel,
-  { shape, min, max }: InputDescription,
+  input: InputDescription,
 ): Generator<string> {
+  const { shape } = input
   if (imported.link && imported.link !== 'identity') {
     const rest =
       flags.reveal === 'scores'
@@ -216,8 +233,8 @@ function* remarksOn(
     yield `the network takes channels last. Give it images as any other: ${shape.join(' × ')}.`
   if (flags.reveal !== 'verdict' && (flags.sigma ?? flags.uniform) !== undefined)
     yield `--reveal ${flags.reveal} adds no noise and gives no certificate, so the noise was ignored.`
-  if (!isFlat(shape) && !flags.inputRange && (min[0] !== 0 || max[0] !== 1)) {
-    yield `the input range, ${min[0]} to ${max[0]}, is the data's with a margin, and image files are scaled to it. ` +
-      'If the model takes images, give the values of black and white with --input-range.'
+  if (!isFlat(shape) && imageShapeOf(input) && !pixelRangeOf(input)) {
+    yield 'the data does not show which values are black and white, so clients will refuse image files and bytes. ' +
+      'If the model takes images, give those values with --pixel-range.'
   }
 }

@@ -1,10 +1,17 @@
 // The calibration data of `veil compile`, and what it tells about the model's input.
 
-import type { Row } from '../../common/models/columns.js'
-import type { Column, InputDescription } from '../../common/models/description.js'
+import { columnOf, type Row } from '../../common/models/columns.js'
+import {
+  type Column,
+  featureCount,
+  type InputDescription,
+  type PixelRange,
+} from '../../common/models/description.js'
 import { isFlat } from '../../common/models/input.js'
+import { checkPixelRange } from '../../compiler/calibrate/pixel-range.js'
 import { classFoldersOf, readDataset } from './dataset.js'
-import type { ReadOptions, Sample } from './sample.js'
+import { type ReadOptions, refusal, type Sample } from './sample.js'
+import { listed } from './table/names.js'
 
 /** Inputs on which the imported model is checked. A wrong import shows on almost any, so a few are enough. */
 const HEAD_SAMPLES = 32
@@ -12,8 +19,17 @@ const HEAD_SAMPLES = 32
 export interface CalibrationHints extends ReadOptions {
   readonly features?: string[]
   readonly columns?: Column[]
-  /** What pixels are scaled to. */
+  /** What pixels are scaled to: the first of these two that is given, or else 0 to 1. */
+  readonly pixelRange?: PixelRange
   readonly inputRange?: readonly [min: number, max: number]
+  /** Trees train on missing numbers, though their export may have no rule for them. */
+  readonly hasTrees?: boolean
+}
+
+/** The rows with a missing number for which the trees have no rule, and the columns that had one. */
+export interface LeftOut {
+  count: number
+  readonly columns: Set<string>
 }
 
 export interface Calibration {
@@ -23,6 +39,10 @@ export interface Calibration {
   readonly samples: AsyncIterable<Sample>
   /** The classes in order, if folders name them. */
   readonly classNames: readonly string[]
+  /** As stated, or as the data's pixels were scaled. */
+  readonly pixels?: PixelRange
+  /** It grows as `samples` is read. */
+  readonly leftOut: LeftOut
 }
 
 export async function openCalibration(
@@ -31,15 +51,12 @@ export async function openCalibration(
   hints: CalibrationHints,
 ): Promise<Calibration> {
   const [min, max] = hints.inputRange ?? [0, 1]
-  const input: InputDescription = {
-    shape,
-    min: [min],
-    max: [max],
-    pixels: { black: [min], white: [max] },
-    features: hints.features,
-    columns: hints.columns,
-  }
-  const all = readDataset(path, input, hints)
+  const pixels = hints.pixelRange ?? { black: [min], white: [max] }
+  checkPixelRange(pixels, { shape })
+  const { features, columns: rules } = hints
+  const input: InputDescription = { shape, min: [min], max: [max], pixels, features, columns: rules }
+  const leftOut: LeftOut = { count: 0, columns: new Set() }
+  const all = hints.hasTrees ? readForTrees(path, input, hints, leftOut) : readDataset(path, input, hints)
   const head: Sample[] = []
   while (head.length < HEAD_SAMPLES) {
     const { done, value } = await all.next()
@@ -52,11 +69,41 @@ export async function openCalibration(
   }
 
   // A path without inputs is an error, so at least one was read.
-  const [{ columns }] = head
+  const [{ columns, unrounded }] = head
   return {
     head: head.map(({ unrounded, input }) => unrounded ?? input),
     samples: samples(),
-    features: hints.features ?? (isFlat(shape) ? columns : undefined),
+    pixels: unrounded ? hints.pixelRange : pixels,
+    leftOut,
+    features: features ?? (isFlat(shape) ? columns : undefined),
     classNames: await classFoldersOf(path),
   }
+}
+
+async function* readForTrees(
+  path: string,
+  input: InputDescription,
+  options: ReadOptions,
+  leftOut: LeftOut,
+): AsyncGenerator<Sample> {
+  const own = Array.from({ length: featureCount(input.shape) }, (_, feature) => columnOf(input, feature))
+  const columns = own.map((column) => ({ ...column, takesMissing: !column.isText }))
+  let isEmpty = true
+  for await (const sample of readDataset(path, { ...input, columns }, options)) {
+    const gaps = [...own.keys()].filter(
+      (feature) => Number.isNaN(sample.input[feature]) && !own[feature].takesMissing,
+    )
+    for (const feature of gaps) leftOut.columns.add(sample.columns?.[feature] ?? `${feature}`)
+    if (gaps.length > 0) leftOut.count++
+    else yield sample
+    isEmpty &&= gaps.length > 0
+  }
+  if (isEmpty) throw refusal(`No calibration row is complete: ${describeLeftOut(leftOut)}`)
+}
+
+export function describeLeftOut({ count, columns }: LeftOut): string {
+  return (
+    `the file does not say which way its trees send a missing ${listed([...columns])}, so a row without one gets an error, ` +
+    `and calibration left out ${count}. To answer such rows, put a SimpleImputer first, or use HistGradientBoosting, XGBoost or LightGBM.`
+  )
 }

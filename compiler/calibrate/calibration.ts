@@ -53,12 +53,13 @@ export interface Calibrated {
   readonly fittedGaps: Ranges['gaps']
 }
 
+/** `detects` is for an anomaly detector, which is planned for its corners as a table is. */
 export async function calibrate(
   observer: Observer,
   seen: Survey,
   input: InputDescription,
   certificate: CertificateSettings | undefined,
-  onProgress?: (done: number, total: number) => void,
+  { detects, onProgress }: { detects?: boolean; onProgress?: (done: number, total: number) => void } = {},
 ): Promise<Calibrated> {
   const { network, affordable, affordableCopies } = observer
   const [sample, extremes] = [seen.sample, seen.extremes].map((data) =>
@@ -67,7 +68,7 @@ export async function calibrate(
   const hasSteps = observer.gaps.size > 0
   const isNarrow = isFlat(input.shape) && featureCount(input.shape) <= WIDEST_UNNAMED_TABLE
   const isTable =
-    hasSteps || input.features || input.columns || (isNarrow && needsApproximation(network.graph))
+    detects || hasSteps || input.features || input.columns || (isNarrow && needsApproximation(network.graph))
   const silence = new Float64Array(0)
   const noise = certificate
     ? [

@@ -39,6 +39,19 @@ export function extremeValues(input: InputDescription): number[][] {
   })
 }
 
+/** `choices` are the input's `extremeValues`. */
+export function randomCorner(
+  input: InputDescription,
+  choices: readonly number[][],
+  random: ReturnType<typeof seededRandom>,
+): Row {
+  const words = random(choices.length)
+  return rowOf(
+    input,
+    choices.map((values, feature) => values[words[feature] % values.length]),
+  )
+}
+
 /**
  * Shows the observer the corners that matter, and gives those with the widest logits, encoded. The first layer's
  * extremes are exact, since each column adds its own part to a unit. Those of later layers are searched for.
@@ -63,10 +76,7 @@ export async function visitCorners(observer: Observer, input: InputDescription):
   const units = spaced([...layers[0][0].keys()], affordable / 8)
   const random = seededRandom('corners')
   const drawn = Array.from({ length: Math.min(RANDOM_CORNERS, affordable / 4) }, () =>
-    rowOf(
-      input,
-      Array.from(random(choices.length), (word, feature) => choices[feature][word % choices[feature].length]),
-    ),
+    randomCorner(input, choices, random),
   )
   const corners = [...units.flatMap((unit) => [furthest(unit, 1), furthest(unit, -1)]), ...drawn]
   const widest = await inTurn(corners, async (row) => ({ row, spread: await spreadAt(row) }))

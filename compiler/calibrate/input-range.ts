@@ -1,15 +1,30 @@
 // The values that a client may send: what calibration saw, and an allowance for what it did not.
 
 import { columnOf, OTHER } from '../../common/models/columns.js'
-import { type InputDescription, MAX_SLOTS } from '../../common/models/description.js'
+import {
+  type Column,
+  type InputDescription,
+  MAX_SLOTS,
+  type PixelRange,
+} from '../../common/models/description.js'
 import { isFlat } from '../../common/models/input.js'
-import { sum } from '../../engine/math/vectors.js'
+import { DERIVED_DIGITS, imageShapeOf } from '../../common/models/pixels.js'
+import { largest, leastBy, sum } from '../../engine/math/vectors.js'
+import type { Graph } from '../graph/graph.js'
 import { demand } from '../settings.js'
+import { type Range, scaleOf, withPixels } from './pixel-range.js'
+import { sensitivitiesOf } from './sensitivity.js'
 import { type Survey, sortedValues } from './survey.js'
 
-export type Range = readonly [min: number, max: number]
 /** One for all features, or some features' own by position. */
 export type StatedRange = Range | ReadonlyMap<number, Range>
+
+export interface RangeOptions {
+  readonly network: Graph
+  readonly inputRange?: StatedRange
+  /** Absent where only the data can tell. */
+  readonly pixels?: PixelRange
+}
 
 type Features = Pick<InputDescription, 'shape' | 'features' | 'columns'>
 
@@ -19,45 +34,128 @@ const LEAST_ALLOWANCE = 0.1
 const REFUSED_SHARE = 0.01
 /** Real tails are heavier than an exponential one, and few values show their scale poorly. */
 const TAIL_SAFETY = 1.5
+/** Features share a range unless that lets them move the first layer this many times as far as their data does. */
+const MOST_WIDENING = 8
+/** A feature that varies under this share of the usual span may be an embedding's dead dimension. */
+const DEAD_SHARE = 1e-5
+/** As a share of the data's own distance from it. */
+const POLE_DISTANCE = 1 / 4
 
-export function inputBounds(
+/** The features with their ranges. `beyond` widens those that come from the data by so many spans at each end. */
+export function withRanges(
   seen: Survey,
   input: Features,
-  stated?: StatedRange,
-): Pick<InputDescription, 'min' | 'max'> {
-  const { least, greatest } = seen
-  const numbers = [...least.values.keys()].filter((feature) => !columnOf(input, feature).isText)
-  const observed: Range = [
-    numbers.reduce((low, feature) => Math.min(low, least.values[feature]), Number.POSITIVE_INFINITY),
-    numbers.reduce((high, feature) => Math.max(high, greatest.values[feature]), Number.NEGATIVE_INFINITY),
-  ]
-  const own = stated && 'get' in stated ? stated : undefined
-  const shared =
-    stated && !('get' in stated)
-      ? holding(stated, observed, 'The input range')
-      : observed[0] >= 0 && observed[1] <= 1
-        ? ([0, 1] as const)
-        : // A pixel that happened to stay dark may take any value that another took.
-          (!isFlat(input.shape) || numbers.length > MAX_SLOTS) && widened(observed, [0, 0])
-  if (shared && !own && !input.columns) return { min: [shared[0]], max: [shared[1]] }
+  { network, inputRange, pixels }: RangeOptions,
+  beyond = 0,
+): InputDescription {
+  const [all, each] = inputRange && 'get' in inputRange ? [undefined, inputRange] : [inputRange, undefined]
+  const spans = spansOf(seen, input)
+  const numbers = [...spans.keys()].filter((feature) => !columnOf(input, feature).isText)
+  const observed = hull(numbers.map((feature) => [seen.least.values[feature], seen.greatest.values[feature]]))
+  const sensitivities = sensitivitiesOf(network, spans.map(widthOf))
+  const reachOf = (ranges: readonly Range[]): number =>
+    sum(numbers.map((feature) => sensitivities[feature] * widthOf(ranges[feature])))
+  const isWide = numbers.length > MAX_SLOTS
+  const mayBeImage = !isFlat(input.shape) || isWide || imageShapeOf(input) !== undefined
+  const scale = mayBeImage ? scaleOf(observed, all) : undefined
+  const shades = pixels && hull([...pixels.black, ...pixels.white].map((value) => [value, value]))
 
-  const ranges = least.values.map((low, feature): Range => {
+  const derived = (): Range[] => {
+    const isUnit = observed[0] >= 0 && observed[1] <= 1
+    const usual = shades ? hull([shades, observed]) : beyond ? undefined : isUnit ? ([0, 1] as const) : scale
+    // A pixel that happened to stay dark may take any value that another took.
+    const shared = usual ?? (isFlat(input.shape) && !isWide ? undefined : widened(observed, [0, 0]))
+    const finest = isFlat(input.shape) ? spans : leastBy(channelSpans(spans, input.shape, isWide), reachOf)
+    const alike = shared && spans.map(() => shared)
+    if (alike && (shades || reachOf(alike) <= MOST_WIDENING * reachOf(finest))) return alike
+    if (!isFlat(input.shape)) return finest.map((span) => widened(span, [0, 0]))
+    if (alike && isWide) return alike
+    return withDeadRevived(spans, sensitivities).map((span, feature) =>
+      widened(span, tailsOf(seen, feature, beyond * widthOf(span))),
+    )
+  }
+  if (all) holding(all, observed, 'The input range')
+  if (all && shades) holding(all, shades, 'The input range', 'the pixel range')
+  const ranges = (all ? spans.map(() => all) : derived()).map((range, feature): Range => {
+    const column = columnOf(input, feature)
+    if (column.isText) return spans[feature]
+    const given = each?.get(feature)
+    const subject = `The range of ${JSON.stringify(input.features?.[feature])}`
+    return inDomain(given ? holding(given, spans[feature], subject) : range, spans[feature], column)
+  })
+  const isOne = !input.columns && ranges.every(([low, high]) => low === ranges[0][0] && high === ranges[0][1])
+  const [min, max] = [0, 1].map((end) => (isOne ? [ranges[0]] : ranges).map((range) => range[end]))
+  const known = pixels ?? (scale && { black: [scale[0]], white: [scale[1]] })
+  const described = { ...input, min, max }
+  return mayBeImage || pixels ? withPixels(described, known) : described
+}
+
+function widthOf([low, high]: Range): number {
+  return high - low
+}
+
+function hull(ranges: readonly Range[]): Range {
+  return [-largest(ranges.map(([low]) => -low)), largest(ranges.map(([, high]) => high))]
+}
+
+/** For each feature, from the least to the greatest of its data and its categories. */
+function spansOf({ least, greatest }: Survey, input: Features): Range[] {
+  return least.values.map((low, feature): Range => {
     const { isText, categories } = columnOf(input, feature)
     if (isText) return [OTHER, Math.max(0, categories.length - 1)]
     const values = [low, greatest.values[feature], ...categories.map(Number)].filter(Number.isFinite)
-    const span: Range = values.length > 0 ? [Math.min(...values), Math.max(...values)] : [0, 0]
-    const given = own?.get(feature)
-    if (given) return holding(given, span, `The range of ${JSON.stringify(input.features?.[feature])}`)
-    return shared || widened(span, tailsOf(seen, feature))
+    return values.length > 0 ? [Math.min(...values), Math.max(...values)] : [0, 0]
   })
-  return { min: ranges.map(([low]) => low), max: ranges.map(([, high]) => high) }
 }
 
-function holding(range: Range, [lowest, highest]: Range, subject: string): Range {
+/**
+ * For each axis that may hold the channels, as of several sensors over time, each feature's span over its channel.
+ * The description of a wide input has room only for ranges that come in long runs.
+ */
+function channelSpans(spans: readonly Range[], shape: readonly number[], isWide: boolean): Range[][] {
+  const sizes = shape.filter((size) => size > 1)
+  const [channels, last] = [sizes[0], sizes[sizes.length - 1]]
+  const firstAxis = (feature: number): number => Math.floor((feature * channels) / spans.length)
+  return (isWide ? [firstAxis] : [firstAxis, (feature: number) => feature % last]).map((channelOf) => {
+    const hulls: Range[] = []
+    for (const [feature, span] of spans.entries())
+      hulls[channelOf(feature)] = hull([hulls[channelOf(feature)] ?? span, span])
+    return spans.map((_, feature) => hulls[channelOf(feature)])
+  })
+}
+
+/**
+ * A dead dimension holds only rounding, which another machine does differently. It gets a share of the usual span, unless
+ * the network magnifies it. The weights are private, so they decide only whether it does.
+ */
+function withDeadRevived(spans: readonly Range[], sensitivities: readonly number[]): Range[] {
+  const widths = spans.map(widthOf)
+  const alive = widths.filter((width) => width > 0).sort((a, b) => a - b)
+  const usual = alive[alive.length >> 1] ?? 0
+  const strongest = largest(widths.map((width, feature) => width * sensitivities[feature]))
+  return spans.map(([low, high], feature) => {
+    const isDead =
+      high - low < DEAD_SHARE * usual && usual * sensitivities[feature] <= MOST_WIDENING * strongest
+    return isDead ? [low - LEAST_ALLOWANCE * usual, high + LEAST_ALLOWANCE * usual] : [low, high]
+  })
+}
+
+/** Box-Cox has no value at or below its pole, so a range that gets there stops well short of it. */
+function inDomain([low, high]: Range, [lowest]: Range, { transforms = [] }: Column): Range {
+  const pole = largest(transforms.flatMap((each) => (each.kind === 'box-cox' ? each.offset : [])))
+  return [low > pole ? low : rounded(pole + POLE_DISTANCE * (lowest - pole), lowest), high]
+}
+
+function holding(
+  range: Range,
+  [lowest, highest]: Range,
+  subject: string,
+  held = 'the calibration data',
+): Range {
   const [low, high] = range
   demand(
-    low < high && Math.fround(low) <= lowest && highest <= Math.fround(high),
-    `${subject} ${low} to ${high} must hold the calibration data, which runs from ${lowest} to ${highest}.`,
+    low < high && Math.fround(low) <= Math.fround(lowest) && Math.fround(highest) <= Math.fround(high),
+    `${subject} ${low} to ${high} must hold ${held}, which runs from ${lowest} to ${highest}.`,
   )
   return range
 }
@@ -66,7 +164,7 @@ function holding(range: Range, [lowest, highest]: Range, subject: string): Range
  * How far past each end later values may go. One in n passes the furthest of n, and under an exponential tail that
  * share falls by e for each further mean excess, which the outermost √n values show.
  */
-function tailsOf(seen: Survey, feature: number): Range {
+function tailsOf(seen: Survey, feature: number, least: number): Range {
   const rising = sortedValues(seen, feature)
   // Two values are a flag, which has no tail.
   if (new Set(rising).size <= 2) return [0, 0]
@@ -75,7 +173,7 @@ function tailsOf(seen: Survey, feature: number): Range {
   const outer = Math.min(rising.length - 1, Math.ceil(Math.sqrt(rising.length)))
   const tailOf = (values: Float32Array): number =>
     TAIL_SAFETY * decays * Math.abs(sum(values.subarray(0, outer)) / outer - values[outer])
-  return [tailOf(rising), tailOf(rising.toReversed())]
+  return [Math.max(least, tailOf(rising)), Math.max(least, tailOf(rising.toReversed()))]
 }
 
 /** What was never negative stays so. */
@@ -87,7 +185,7 @@ function widened([low, high]: Range, [below, above]: Range): Range {
 
 /** Four digits read better in a message, unless they would move the bound back to the data or across it. */
 function rounded(bound: number, observed: number): number {
-  const short = Number(bound.toPrecision(4))
+  const short = Number(bound.toPrecision(DERIVED_DIGITS))
   return Math.sign(short - observed) === Math.sign(bound - observed) ? short : bound
 }
 

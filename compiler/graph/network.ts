@@ -7,7 +7,15 @@ import { multiplyCount, multiplyVector } from '../../engine/math/matrix.js'
 import { sum } from '../../engine/math/vectors.js'
 import { guardedDepth, guardReach } from '../circuits/guard.js'
 import { applySeries } from '../math/chebyshev.js'
-import { type Affine, type Elementwise, type Graph, type Node, type NodeOf, nodesOf } from './graph.js'
+import {
+  type Affine,
+  type Elementwise,
+  type Graph,
+  type Node,
+  type NodeOf,
+  nodesOf,
+  readersOf,
+} from './graph.js'
 
 /** Sees what a linear map gave. */
 export type Watch = (map: Node, values: Float64Array) => void
@@ -15,6 +23,14 @@ export type Watch = (map: Node, values: Float64Array) => void
 /** The one linear map that reads the input. */
 export function firstLayerOf(network: Graph): NodeOf<'linear'> {
   return nodesOf(network)[1] as NodeOf<'linear'>
+}
+
+/** Whether the first layer only hands the input on to several others, as where a skip connection starts at it. */
+export function copiesInput(network: Graph): boolean {
+  const first = firstLayerOf(network)
+  const readers = readersOf(network).get(first) ?? []
+  const isCopy = first.width === inputWidth(network) && multiplyCount(first.map.matrices[0]) === first.width
+  return isCopy && readers.length > 0 && readers.every(({ kind }) => kind === 'linear')
 }
 
 export function layersOf(network: Graph): NodeOf<'linear'>[] {

@@ -3,8 +3,10 @@
 // polynomial's constant and leading terms.
 
 import { forFeature, type Packing } from '../../common/models/description.js'
+import { multiplyVector } from '../../engine/math/matrix.js'
 import { sum, tabulate } from '../../engine/math/vectors.js'
 import { activationsOf, elementwise, type Graph, type Node, nodesOf, type Powers } from '../graph/graph.js'
+import { applyAffine, copiesInput, firstLayerOf } from '../graph/network.js'
 import { inUnits, type Replacement, type Units, uniformUnits } from '../graph/units.js'
 import type { Conditioning, PassConfig } from './config.js'
 
@@ -18,6 +20,7 @@ export function condition(
     [input, packedUnits(input.width, packing)],
     [network, uniformUnits(network.width, 1 / resultGain)],
   ])
+  if (copiesInput(network)) units.set(firstLayerOf(network), copiedUnits(network, packing))
   const replacements = new Map<Node, Replacement>()
   for (const [layer, activation] of activationsOf(network, 'powers').entries()) {
     const { gains } = hidden[layer]
@@ -34,6 +37,16 @@ function packedUnits(width: number, { offset, gain }: Packing): Units {
   return {
     offset: tabulate(width, (feature) => forFeature(offset, feature)),
     factor: tabulate(width, (feature) => 1 / forFeature(gain, feature)),
+  }
+}
+
+/** A copy of the input stays as it is packed. On one scale for all features, the small ones would be lost in the noise. */
+function copiedUnits(network: Graph, packing: Packing): Units {
+  const { map, width } = firstLayerOf(network)
+  const { offset, factor } = packedUnits(width, packing)
+  return {
+    offset: applyAffine(map, [offset]),
+    factor: multiplyVector(map.matrices[0], factor).map((span) => span || 1),
   }
 }
 

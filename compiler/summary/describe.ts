@@ -28,6 +28,7 @@ export function describePlans(summary: PlanSummary): string {
       ['network', shapeOf(model.network)],
       ...outputRows(summary),
       ...performanceRows(summary),
+      ...anomalyRows(summary),
       ...approximationRows(summary),
       ...(certificate ? certificateRows(summary, certificate) : []),
     ],
@@ -81,6 +82,14 @@ function performanceRows({ performance, performanceIgnoring, model }: PlanSummar
     rows.push(['ignores', `${ignored.join(', ')}, which clients never send${cost}`])
   }
   return rows
+}
+
+function anomalyRows({ anomalySpans }: PlanSummary): Row[] {
+  if (anomalySpans === undefined) return []
+  const range = anomalySpans
+    ? `each column may go ${anomalySpans} times its data's span past either end`
+    : 'its input ranges are as usual or as stated, so far outliers are refused'
+  return [['anomalies', `the network acts as an anomaly detector: ${range}`]]
 }
 
 function approximationRows(summary: PlanSummary): Row[] {

@@ -13,6 +13,8 @@ import type { Planned } from '../plan/plan.js'
 
 export interface PlanSummary extends Planning, Observations, Finding {
   readonly approximation?: Approximation
+  /** Of an anomaly detector: how many of its data's spans each range was widened by. */
+  readonly anomalySpans?: number
   /** Of the owner's network, and of the same without its ignored columns. */
   readonly performance?: Performance
   readonly performanceIgnoring?: Performance

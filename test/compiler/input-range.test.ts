@@ -1,7 +1,7 @@
 // The default input range, on data that calibration did not see.
 
 import { expect, test } from 'vitest'
-import { inputBounds } from '../../compiler/calibrate/input-range.js'
+import { withRanges } from '../../compiler/calibrate/input-range.js'
 import { Observer } from '../../compiler/calibrate/observer.js'
 import { Runner } from '../../compiler/calibrate/runner.js'
 import { survey } from '../../compiler/calibrate/survey.js'
@@ -22,7 +22,7 @@ test.each([
     input,
     Array.from({ length: count }, draw),
   )
-  const { min, max } = inputBounds(seen, input)
+  const { min, max } = withRanges(seen, input, { network })
   const isRefused = ({ input: row }) => row.some((value, at) => value < min[at] || value > max[at])
   expect(Array.from({ length: 2000 }, draw).filter(isRefused).length).toBeLessThan(20)
 })

@@ -12,9 +12,9 @@ import { slackAt } from './splits.js'
 /** A missing number passes no edge. It is put this many times the noise's size below each. */
 const MISSING_DISTANCE = 8
 
-type Pipeline = Pick<ImportedModel, 'network' | 'within' | 'columns'>
+type Binned = Pick<ImportedModel, 'network' | 'within'> & { readonly columns?: readonly Column[] }
 
-export function withSmoothedBins(pipeline: Pipeline, noise: Noise): Pipeline {
+export function withSmoothedBins<Pipeline extends Binned>(pipeline: Pipeline, noise: Noise): Pipeline {
   const { columns = [], within } = pipeline
   const sizes = [noise.guarantee === 'l1' ? noise.halfWidth : noise.sigma].flat()
   const isMoved = ({ transforms, categories }: Column, feature: number): boolean =>
@@ -52,6 +52,7 @@ export function withSmoothedBins(pipeline: Pipeline, noise: Noise): Pipeline {
   const moved = (network: Graph): Graph =>
     withOneFirstLayer(fuse(replaced(network, nodesOf(network)[0], row)))
   return {
+    ...pipeline,
     network: moved(pipeline.network),
     within: within && ((bounds) => moved(within(bounds))),
     columns: kept,
