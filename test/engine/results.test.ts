@@ -94,6 +94,20 @@ describe('beside the scores', () => {
   })
 })
 
+test("a verdict's slots are lowered afresh, by far more than the runner-up's 0.025, and never raised", async () => {
+  const written = writtenPlan()
+  const plan = { ...written, description: { ...written.description, certificate: {} } }
+  const { predict } = await serve(plan)
+  const [first, second] = [predict().slots, predict().slots]
+  for (const slots of [first, second, simulated(plan)]) {
+    const drops = Array.from(slots, (value, slot) => plan.expected(slot) - value).sort((a, b) => a - b)
+    expect(drops[0]).toBeGreaterThan(-1e-4)
+    expect(drops.at(-1) - drops[0]).toBeGreaterThan(7 * 0.025)
+    expect(drops.at(-1)).toBeLessThan(0.2 + 1e-4)
+  }
+  expect(rms(first.map((value, slot) => value - second[slot]))).toBeGreaterThan(2 * 0.025)
+})
+
 describe('a result of several ciphertexts', () => {
   const plan = writtenPlan({ parts: 3 })
 
