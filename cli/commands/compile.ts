@@ -140,7 +140,7 @@ async function runCompile(path: string, flags: CompileFlags): Promise<void> {
   const named = flags.labels ?? imported.labels
   const numbered = numberedLabels(imported)
   const terms = { multiLabel, outputs: outputCount(ending, network.width) }
-  const outputNames = outputNamesOf({ ...terms, labels: reveal === 'values' ? [] : [...(named ?? numbered)] })
+  const outputNames = outputNamesOf({ ...terms, labels: reveal === 'values' ? [] : (named ?? numbered) })
   const hints = {
     ...flags,
     features: flags.features ?? imported.features,

@@ -4,8 +4,8 @@ import protobuf from 'protobufjs'
 
 const SCHEMA = `
   syntax = "proto2";
-  message Model { optional int64 ir_version = 1; optional Graph graph = 7; repeated Opset opset_import = 8;
-    repeated Entry metadata_props = 14; repeated Function functions = 25; }
+  message Model { optional int64 ir_version = 1; optional string producer_name = 2; optional Graph graph = 7;
+    repeated Opset opset_import = 8; repeated Entry metadata_props = 14; repeated Function functions = 25; }
   message Function { optional string name = 1; repeated string input = 4; repeated string output = 5;
     repeated string attribute = 6; repeated Node node = 7; repeated Opset opset_import = 9; optional string domain = 10;
     repeated Attribute attribute_proto = 11; optional string overload = 13; }

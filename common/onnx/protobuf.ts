@@ -59,6 +59,7 @@ export interface OnnxValue {
 
 export interface OnnxModel {
   irVersion: number
+  producerName: string
   opsetImport: { domain: string; version: number }[]
   functions: OnnxFunction[]
   graph: { node: OnnxNode[]; initializer: OnnxTensor[]; input: OnnxValue[]; output: OnnxValue[] }

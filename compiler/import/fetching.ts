@@ -1,15 +1,27 @@
 import type { OnnxFile } from '../../common/onnx/file.js'
-import { encodeModel } from '../../common/onnx/protobuf.js'
+import { decodeFields, encodeModel } from '../../common/onnx/protobuf.js'
 import type { SessionSource } from '../../common/onnx/runtime.js'
 
 const CHECKED_IR_VERSION = 10
 
 /** The file for ONNX Runtime, with these values among its outputs. */
-export function fetching({ bytes, model, externalData }: OnnxFile, ...values: string[]): SessionSource {
+export function fetching(file: OnnxFile, ...values: string[]): SessionSource {
+  const { model, externalData } = file
   const output = values
     .filter((value) => !model.graph.output.some(({ name }) => name === value))
     .map((name) => ({ name }))
   // A later IR version only adds to the format, and the import has refused whatever of that it met.
   const irVersion = Math.min(model.irVersion, CHECKED_IR_VERSION)
-  return { bytes: Buffer.concat([bytes, encodeModel({ irVersion, graph: { output } })]), externalData }
+  return {
+    bytes: Buffer.concat([loadable(file), encodeModel({ irVersion, graph: { output } })]),
+    externalData,
+  }
+}
+
+/** skl2onnx states wrong shapes for the outputs of a model with several targets, which ONNX Runtime may refuse. */
+function loadable({ bytes, model }: OnnxFile): Uint8Array {
+  if (model.producerName !== 'skl2onnx') return bytes
+  const fields = decodeFields(bytes)
+  const output = fields.graph.output.map(({ name }) => ({ name }))
+  return encodeModel({ ...fields, graph: { ...fields.graph, output } })
 }

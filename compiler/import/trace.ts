@@ -4,6 +4,7 @@ import { messageOf } from '../../common/errors.js'
 import type { OnnxFile } from '../../common/onnx/file.js'
 import { DataType, type OnnxNode, type OnnxTensor } from '../../common/onnx/protobuf.js'
 import { assertWithin, MAX_CONSTANT_VALUES } from './limits.js'
+import { assertNoObstacle } from './obstacles.js'
 import { Call, labelOf } from './operators/call.js'
 import { runOperator } from './operators/index.js'
 import type { Table } from './pipeline/table.js'
@@ -49,6 +50,7 @@ export function trace(
   }
 
   const needed = nodesBefore(output, nodes)
+  assertNoObstacle(needed, [...values.keys()])
   for (const [done, node] of needed.entries()) {
     try {
       const operands = node.input.map((name) => (name === '' ? undefined : lookUp(name)))

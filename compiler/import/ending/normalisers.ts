@@ -19,7 +19,9 @@ export interface Normaliser {
 
 const ONLY_LAST =
   'it divides by a sum of exponentials, so Veil takes it only as the last step, which the client applies'
-const OWN_NORM = "it divides by each row's own norm. Scale by column, as StandardScaler does"
+const OWN_NORM =
+  "it divides by each row's own norm, which Veil cannot do under encryption. Scale by column, as StandardScaler " +
+  "does, and stack classifiers on their decision_function. If it is the model's last step, export without it"
 
 const standIns = new WeakMap<Node, Normaliser>()
 

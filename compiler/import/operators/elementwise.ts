@@ -62,6 +62,28 @@ function cast(x: Tensor, integer?: boolean): Tensor {
   return { shape: x.shape, values: numbersOf(x, 'argument').map(Math.trunc), integer }
 }
 
+/** A half goes to the even neighbour. */
+function round(x: Tensor, call: Call): Tensor {
+  const { apply } = call
+  const raised = apply('add', x, 0.5)
+  const nearest = apply('floor', raised)
+  const isOdd = apply('subtract', nearest, times(call, apply('floor', times(call, nearest, 0.5)), 2))
+  return apply('subtract', nearest, times(call, apply('equal', nearest, raised), isOdd))
+}
+
+/** Exporters use it on shapes. It has the divisor's sign or, under `fmod`, the dividend's. */
+function modulo(x: Tensor, call: Call): Tensor {
+  if (!call.allInputs().every(isConstant))
+    throw new Error(
+      'it takes the remainder of a value that depends on the input, which no polynomial can follow',
+    )
+  const { apply } = call
+  const divisor = call.input(1)
+  const quotient = apply('divide', cast(x), divisor)
+  const whole = call.int('fmod', 0) ? cast(quotient, true) : apply('floor', quotient)
+  return apply('subtract', x, times(call, cast(whole), divisor))
+}
+
 const ACTIVATIONS: Record<string, Activation> = {
   BatchNormalization: batchNormalization,
   Cast: (x, call) => cast(x, isIntegerType(call.int('to', 0))),
@@ -79,11 +101,13 @@ const ACTIVATIONS: Record<string, Activation> = {
   LessOrEqual: (x, call) => call.apply('equal', call.apply('less', call.input(1), x), 0),
   Mean: (_, call) => call.apply('divide', across(call, 'add'), call.inputs.length),
   Mish: (x, call) => times(call, x, call.apply('tanh', call.apply('softplus', x))),
+  Mod: modulo,
   Neg: (x, call) => times(call, x, -1),
   Not: (x, call) => call.apply('equal', x, 0),
   PRelu: (x, call) => leaky(x, call, call.input(1)),
   Reciprocal: (x, call) => call.apply('divide', 1, x),
   Relu: relu,
+  Round: round,
   Selu: (x, call) =>
     times(
       call,

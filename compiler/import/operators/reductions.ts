@@ -75,4 +75,5 @@ export const REDUCTIONS: Operators = {
   ReduceMean: overAxes(mean),
   ReduceProd: overAxes(product),
   ReduceSum: overAxes(sum),
+  ReduceSumSquare: overAxes((call, x, axes) => sum(call, call.apply('multiply', x, x), axes)),
 }

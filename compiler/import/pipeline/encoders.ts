@@ -5,7 +5,7 @@ import { DataType } from '../../../common/onnx/protobuf.js'
 import type { Call, Operators } from '../operators/call.js'
 import { Pointwise } from '../pointwise.js'
 import { broadcast, concatenate, take } from '../rearrange.js'
-import { broadcastShape, numbersOf, reshape, sizeOf, type Tensor } from '../tensor.js'
+import { broadcastShape, isConstant, numbersOf, reshape, sizeOf, type Tensor } from '../tensor.js'
 import { type Cell, isSum, scaled, shifted, tensorOf } from './cells.js'
 import { indicatorOf } from './splits.js'
 
@@ -89,7 +89,16 @@ const asRow = (x: Tensor): Tensor => reshape(x, [1, sizeOf(x.shape)])
 
 function extractor(call: Call): Tensor {
   const x = call.input(0).shape.length > 1 ? call.input(0) : asRow(call.input(0))
-  return take(x, x.shape.length - 1, numbersOf(call.input(1), 'index'))
+  const index = call.input(1)
+  if (isConstant(index) || !isConstant(x)) return take(x, x.shape.length - 1, numbersOf(index, 'index'))
+  // As `CategoricalNB` looks up each class's likelihood, and fails on a category that its table lacks.
+  const [values, width] = [numbersOf(x, 'table'), x.shape[x.shape.length - 1]]
+  const keys = call.table.algebra.cellsOf(index)
+  const cells = Array.from({ length: values.length / width }, (_, row) => {
+    const entries = new Map(values.slice(row * width, (row + 1) * width).entries())
+    return keys.map((key) => lookUp(call, key, entries, 0, false))
+  })
+  return tensorOf(cells.flat(), [...x.shape.slice(0, -1), keys.length])
 }
 
 export const ENCODERS: Operators = {

@@ -16,7 +16,7 @@ import type { Tensor } from '../tensor.js'
 import { type Tracing, trace } from '../trace.js'
 import { type Cell, type CellAlgebra, isSum, mapOf, tensorOf } from './cells.js'
 import { inDoubles } from './doubles.js'
-import { outputsOf, type PipelineOutputs } from './outputs.js'
+import { isLabel, outputsOf, type PipelineOutputs } from './outputs.js'
 import { type Bounds, type ColumnKind, Table } from './table.js'
 import { withTransformersJoined } from './transformers.js'
 
@@ -53,7 +53,10 @@ export function isPipeline(model: OnnxModel): boolean {
     inputs.length === 1 &&
     inputs[0].type?.tensorType?.elemType === DataType.float64 &&
     shapeOf(inputs[0]).length === 2
-  return isColumns || isDoubles || model.graph.node.some(({ domain }) => domain === ML_DOMAIN)
+  const [first, ...others] = model.graph.output
+  const givesLabel =
+    others.length === 1 && isLabel(first) && inputs.every((input) => shapeOf(input).length === 2)
+  return isColumns || isDoubles || givesLabel || model.graph.node.some(({ domain }) => domain === ML_DOMAIN)
 }
 
 export function importPipeline(

@@ -30,7 +30,7 @@ interface Tail {
 
 const LABEL_TYPES: readonly unknown[] = [DataType.int32, DataType.int64, DataType.text, DataType.bool]
 
-const isLabel = ({ type }: OnnxValue): boolean => LABEL_TYPES.includes(type?.tensorType?.elemType)
+export const isLabel = ({ type }: OnnxValue): boolean => LABEL_TYPES.includes(type?.tensorType?.elemType)
 const isEstimator = ({ opType }: OnnxNode): boolean =>
   Object.hasOwn(ESTIMATORS, opType) || /^(MatMul|Gemm)$/.test(opType)
 const has = ({ estimators, steps }: Tail, pattern: RegExp): boolean =>
