@@ -83,25 +83,20 @@ export async function calibrate(
   const draws = noise.map((draw) => network.perturbation(draw))
 
   const drawsForEach = draws.slice(0, Math.ceil(affordableCopies / 4 / EXTREME_COUNT))
-  for (const extreme of extremes) await observer.copies(extreme, drawsForEach)
+  for (const extreme of certificate ? extremes : []) await observer.copies(extreme, drawsForEach)
   let roughest = { input: extremes[0], spread: 0 }
   for (const row of isTable ? pushedToBounds(seen, input) : []) {
     const spread = spreadOf((await observer.copies(row, draws.slice(0, DRAWS_PER_INPUT / 8)))[0])
     if (spread > roughest.spread) roughest = { input: row, spread }
   }
 
-  const tries = Math.min(certificate?.samples ?? 1, DRAWS_PER_INPUT)
-  const rank = certificate ? Math.ceil((tries * certificate.votesNeeded) / certificate.samples) - 1 : 0
-  const rows = spaced(sample, affordableCopies / tries)
-  const leads = await inTurn(rows, async (row, index) => {
-    const own = Array.from({ length: tries }, (_, draw) => draws[(index * (tries + 1) + draw) % draws.length])
-    const voters = await observer.copies(row, own)
-    const top = classOf(mean(voters))
-    const falling = voters.map((logits) => leadOf(logits, top)).sort((a, b) => b - a)
-    onProgress?.(index + 1, rows.length)
-    return { certifying: falling[rank], drawn: leadOf(voters[0], classOf(voters[0])) }
-  })
   const trials = await trialsOf(observer, sample, input, certificate ? noise : [])
+  const leads = certificate
+    ? await noisyLeads(observer, sample, draws, certificate, onProgress)
+    : [...trials.fitted, ...trials.heldOut].map(({ logits }) => {
+        const lead = leadOf(logits, classOf(logits))
+        return { certifying: lead, drawn: lead }
+      })
   const fitting = new Observer(network.graph, observer.runner)
   for (const row of hasSteps ? fittedRows(sample) : []) await fitting.ofData(row)
   const fittedGaps = fitting.gaps
@@ -148,6 +143,27 @@ export async function calibrate(
       calibration: { ...calibration, logitRange: [observer.lowest, observer.highest], corner },
     },
   }
+}
+
+/** For some inputs: the lead that just enough noisy copies have for a certificate, and that of one copy. */
+function noisyLeads(
+  observer: Observer,
+  sample: readonly Float32Array[],
+  draws: readonly Float64Array[],
+  { samples, votesNeeded }: CertificateSettings,
+  onProgress?: (done: number, total: number) => void,
+): Promise<{ certifying: number; drawn: number }[]> {
+  const tries = Math.min(samples, DRAWS_PER_INPUT)
+  const rank = Math.ceil((tries * votesNeeded) / samples) - 1
+  const rows = spaced(sample, observer.affordableCopies / tries)
+  return inTurn(rows, async (row, index) => {
+    const own = Array.from({ length: tries }, (_, draw) => draws[(index * (tries + 1) + draw) % draws.length])
+    const voters = await observer.copies(row, own)
+    const top = classOf(mean(voters))
+    const falling = voters.map((logits) => leadOf(logits, top)).sort((a, b) => b - a)
+    onProgress?.(index + 1, rows.length)
+    return { certifying: falling[rank], drawn: leadOf(voters[0], classOf(voters[0])) }
+  })
 }
 
 /** A table's rare values are valid too, so some rows are also tried with one feature at a time at each of its extremes. */
