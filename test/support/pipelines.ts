@@ -112,7 +112,7 @@ class Pipeline extends OnnxGraph {
   /** `ending` is a regressor's value, or a classifier's label and probabilities, which go into a map. */
   bytes(ending, mlVersion = 1) {
     const outputs = Array.isArray(ending)
-      ? [typed(ending[0], DataType.text), { name: this.zipped(ending[1]) }]
+      ? [typed(ending[0], DataType.text), { name: this.zipped(ending[1], ending[2]) }]
       : [typed(ending, DataType.float32)]
     return encodeModel({
       irVersion: 9,
@@ -127,11 +127,21 @@ class Pipeline extends OnnxGraph {
     })
   }
 
-  private zipped(probabilities) {
+  /** A classifier's ending, from probabilities that no one estimator gives. */
+  decided(probabilities, classes) {
+    const stringData = classes.map((name) => Buffer.from(name))
+    const names = this.tensor({ dims: [classes.length], dataType: DataType.text, stringData })
+    const picked = this.ml('ArrayFeatureExtractor', [names, this.op('ArgMax', [probabilities], { axis: 1 })])
+    return [this.op('Reshape', [picked, this.ints([-1])]), probabilities, classes]
+  }
+
+  private zipped(probabilities, classes?) {
     const names = this.nodes
       .flatMap(({ attribute }) => attribute)
       .find(({ name }) => name === 'classlabels_strings')
-    return this.ml('ZipMap', [probabilities], { classlabels_strings: { strings: names.strings.map(String) } })
+    return this.ml('ZipMap', [probabilities], {
+      classlabels_strings: { strings: classes ?? names.strings.map(String) },
+    })
   }
 }
 
