@@ -5,6 +5,7 @@ import { readdirSync, readFileSync } from 'node:fs'
 import sharp from 'sharp'
 import { beforeAll, describe, expect, test } from 'vitest'
 import { packagePath } from '../../common/paths.js'
+import { readInput } from '../../sdk/input.js'
 import { OnnxGraph } from '../support/onnx.js'
 import { scratchFolder } from '../support/scratch.js'
 
@@ -147,6 +148,27 @@ describe('an image model', () => {
     expect(stderr).toMatch(
       /== import\n%0 = input : \[2, 2\].*= matmul.*== fuse.*== calibrate.*== light: lay out.*= rotate %\d+ with key/s,
     )
+  })
+
+  test('refuses image files until it knows black and white, and then reads them as the same numbers', () => {
+    write(
+      'normalised.json',
+      JSON.stringify([
+        [-0.5, -0.5, 0, 1],
+        [2.5, 2, 2.5, 1],
+      ]),
+    )
+    const numbers = `${COMPILE} --name normalised --reveal scores --plans light --replace --calibration normalised.json`
+    const evaluate = 'evaluate models/normalised --data shades --backend clear'
+    expect(veil(numbers)).toMatchObject({ status: 0, stderr: expect.stringContaining('--pixel-range') })
+    expect(veil(evaluate)).toMatchObject({ status: 2, stderr: expect.stringContaining('black and white') })
+
+    succeed(`${numbers} --pixel-range -0.5,2.75`)
+    const { input } = describeModel('normalised')
+    const bytes = { data: Uint8Array.of(0, 255, 51, 0), width: 2, height: 2, channels: 1 }
+    expect(readInput(input, bytes)).toEqual(Float32Array.of(-0.5, 2.75, 0.15, -0.5))
+    expect(veil(`${numbers} --pixel-range 0:1,0:1,0:1`).stderr).toContain('3 channels, and the input has 1')
+    expect(veil(`${numbers} --pixel-range 1,1`).stderr).toContain('Give BLACK,WHITE')
   })
 
   test('takes uniform noise, a range and the settings of its test', () => {

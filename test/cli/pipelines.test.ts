@@ -215,3 +215,18 @@ test.each([
   )
   expect(stderr).toMatch(message)
 })
+
+test('a tree with no rule for a missing number is calibrated on the complete rows, and says so', async () => {
+  const split = { feature: 0, mode: 'LEQ', value: 50, yes: [1], no: [2] }
+  const tree = write(
+    'tree.onnx',
+    pipelineBytes((p) => p.trees(p.concat(p.column('area'), p.column('rooms')), [split])),
+  )
+  const gaps = flats.map((flat, at) => ({ ...flat, area: at % 10 ? flat.area : null }))
+  const flags = '--reveal values --plans light --no-bulk --json'
+  const { stdout, stderr } = await compile(tree, 'tree', write('gaps.csv', csvOf(gaps)), flags)
+  expect(JSON.parse(stdout).calibrationInputs).toBe(90)
+  expect(stderr).toMatch(/a missing "area".*left out 10/)
+  const none = await compile(tree, 'tree', write('none.csv', csvOf([gaps[0]])), flags)
+  expect(none.stderr).toContain('No calibration row is complete')
+})

@@ -81,7 +81,7 @@ describe('trees', () => {
     split: fc.record({
       feature: fc.nat(2),
       mode: fc.constantFrom('LEQ', 'LT', 'GTE', 'GT', 'EQ', 'NEQ'),
-      value,
+      value: fc.oneof({ arbitrary: value, weight: 5 }, fc.constantFrom(-Infinity, Infinity)),
       missingIsTrue: fc.boolean(),
       yes: tie('tree'),
       no: tie('tree'),
@@ -128,6 +128,16 @@ describe('trees', () => {
       ),
       { numRuns: 30 },
     )
+  })
+
+  test('a missing number is taken where the file directs it or no tree asks, and refused where it does not say', async () => {
+    const takenBy = async (...trees) => {
+      const { columns } = await read((p) => p.trees(p.column('x', 'float32', 3), trees))
+      return columns.map(({ takesMissing }) => takesMissing)
+    }
+    const onPresence = stump(Infinity, 'LEQ', { feature: 1 })
+    expect(await takenBy(stump(1), onPresence)).toEqual([false, false, true])
+    expect(await takenBy(stump(1, 'LEQ', { missingIsTrue: true }), onPresence)).toEqual([true, true, true])
   })
 
   test('the newer spelling, with a set of categories', async () => {

@@ -6,11 +6,11 @@ import { describe, expect, onTestFinished, test } from 'vitest'
 import { packagePath } from '../../common/paths.js'
 import { veilCommands } from '../support/commands.js'
 import { newFolder } from '../support/server.js'
-import { freePorts } from '../support/tools.js'
+import { freePorts, lacksTool, toolPath } from '../support/tools.js'
 import { pages, readPage } from './markdown.js'
 import { inBackground, isolated, Shell } from './shell.js'
 
-const MARKS = [undefined, 'server', 'not-run', 'excerpt']
+const MARKS = [undefined, 'server', 'run', 'not-run', 'excerpt']
 const SERVE_LINE = /^((?:npx )?veil serve .*?)(?: &)?(?: +#.*)?$/gm
 const STRICT_TSC = 'tsc --strict --module nodenext --types node --skipLibCheck --checkJs'
 
@@ -20,6 +20,7 @@ const { scripts } = JSON.parse(readFileSync(packagePath('package.json'), 'utf8')
 const home = newFolder()
 
 const isProgram = ({ language }) => ['ts', 'js'].includes(language)
+const isPython = ({ language, mark }) => language === 'python' && mark === 'run'
 const joinLines = (script) => script.replaceAll('\\\n', ' ')
 
 /** A folder in which Veil is installed, and which has the paths that the docs name. */
@@ -75,13 +76,14 @@ describe.each(pages.map((page) => [page.path, page]))('%s', (path, { blocks, spa
   })
 
   const checked = blocks.filter(
-    (block) => (isProgram(block) || block.language === 'sh') && block.mark !== 'excerpt',
+    (block) => (isProgram(block) || isPython(block) || block.language === 'sh') && block.mark !== 'excerpt',
   )
   const running = checked.filter(({ mark }) => mark !== 'not-run')
   const programs = checked.filter(isProgram)
   if (running.length + programs.length === 0) return
 
-  test('has programs that type-check, and blocks that run', async () => {
+  const isSkipped = running.some(isPython) && lacksTool('tables-python')
+  test.skipIf(isSkipped)('has programs that type-check, and blocks that run', async () => {
     const { shell, onOwnPort } = await newReader()
     for (const { line, language, code } of programs) {
       writeFileSync(join(shell.folder, `line-${line}.m${language}`), onOwnPort(code))
@@ -90,7 +92,13 @@ describe.each(pages.map((page) => [page.path, page]))('%s', (path, { blocks, spa
     if (running.some(({ mark }) => mark === 'server')) {
       await shell.run(inBackground('veil serve --models examples/models'))
     }
-    for (const block of running) {
+    // A page's Python is one program, and runs before the commands that take its files.
+    const python = running.filter(isPython).map(({ code }) => code)
+    if (python.length > 0) {
+      writeFileSync(join(shell.folder, 'page.py'), python.join('\n'))
+      await shell.run(`${toolPath('tables-python')} page.py`)
+    }
+    for (const block of running.filter((each) => !isPython(each))) {
       const script = joinLines(onOwnPort(block.code)).replace(SERVE_LINE, (_, serve) => inBackground(serve))
       await shell.run(isProgram(block) ? `node out/line-${block.line}.mjs` : script)
     }

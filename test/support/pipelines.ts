@@ -1,8 +1,12 @@
 // Builds pipelines over tables, in the operators and shapes that skl2onnx and onnxmltools write.
 
+import { encodeRow } from '../../common/models/columns.js'
+import { applyEnding } from '../../common/models/ending.js'
+import { readScores } from '../../common/models/verdict.js'
 import { DataType, encodeModel } from '../../common/onnx/protobuf.js'
 import { compile } from '../../compiler/compile.js'
 import { importOnnx } from '../../compiler/import/import.js'
+import { simulatedRunner } from '../../evaluation/runners.js'
 import { OnnxGraph } from './onnx.js'
 import { scratchFolder } from './scratch.js'
 
@@ -186,4 +190,11 @@ export async function loansModel(settings = {}) {
     ),
   }))
   return (await compile({ ...imported, name: 'loans', calibration, ...settings })).model
+}
+
+/** A regression's values for one row, from the circuit of its first plan with the encryption's noise. */
+export function simulatedValues({ plans: [plan] }, row) {
+  const { input, ending } = plan.description
+  const slots = simulatedRunner(plan).slots(encodeRow(input, row))
+  return [...applyEnding(ending, readScores(plan.description, slots).scores)]
 }

@@ -33,11 +33,22 @@ export function marginOf(call: Call, features: readonly Cell[], split: Split): C
   const given = features[feature]
   if (given === undefined) throw new Error(`it splits on feature ${feature} of ${features.length}`)
   if (test === 'among' || table.isCategorical(given)) return ofCategories(call, given, split)
+  if (Math.abs(values[0]) >= LARGEST_FLOAT) return ofPresence(table, given, split)
 
   const margin = marginTo(table, given, test, values[0])
   if (holdsIfMissing === undefined) return margin
   // A missing value goes where a step is sure of it, and leaves the step's range as it is.
   return table.imputed(margin, (signOf(holdsIfMissing) * (table.magnitudeOf(margin) || 1)) / 2)
+}
+
+/** An infinite threshold sends every number one way, and so asks only whether there is one. */
+function ofPresence(table: Table, cell: Cell, { test, values, holdsIfMissing }: Split): Cell {
+  const present = signOf(test === 'atMost' ? values[0] > 0 : values[0] < 0)
+  if (holdsIfMissing === undefined) table.refuseMissing(cell)
+  if (holdsIfMissing === undefined || !table.takesNaN(cell)) return present
+  const jump = signOf(holdsIfMissing) - present
+  const [changed, unchanged] = [jump, 0].map((value) => table.imputed(cell, value))
+  return jump === 0 ? present : table.algebra.dot([present, changed, unchanged], [1, 1, -1])
 }
 
 /** What puts a 32-bit float that lies on this threshold above it. */

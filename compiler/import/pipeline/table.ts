@@ -40,8 +40,8 @@ interface ColumnUnits {
   readonly categories: Map<number, number>
   /** By unit. */
   readonly transforms: Map<number, Transform>
-  /** A missing number reaches a transform, where scikit-learn fails or its export errs. */
-  transformsNaN?: boolean
+  /** A missing number reaches a step that has no rule for it, though no weight reads its NaN. */
+  refusesMissing?: boolean
   /** An encoder fails on a value that it does not know. */
   isStrict: boolean
 }
@@ -128,6 +128,10 @@ export class Table {
   takesNaN(cell: Cell): boolean {
     const cases = this.#casesOf(cell)
     return Boolean(cases?.weights.get(cases.owner.nan))
+  }
+
+  refuseMissing(cell: Cell): void {
+    if (this.takesNaN(cell)) (this.#casesOf(cell) as Cases).owner.refusesMissing = true
   }
 
   /** Gives each of these values an indicator in the cell's column. Under `isStrict`, it takes no other. */
@@ -230,7 +234,7 @@ export class Table {
       const { kind, categories, missing, isStrict } = owner
       if (kind === 'text' && read.has(owner.number))
         throw new Error('it computes with a text column that it has not encoded')
-      const takesMissing = missing !== undefined && !read.has(owner.nan) && !owner.transformsNaN
+      const takesMissing = missing !== undefined && !read.has(owner.nan) && !owner.refusesMissing
       const transforms = [...owner.transforms].filter(([unit]) => read.has(unit))
       order.push(
         ...categories.values(),
@@ -260,7 +264,7 @@ export class Table {
   }
 
   #transform({ owner, weights }: Cases, transform: Transform): Cell {
-    owner.transformsNaN ||= Boolean(weights.get(owner.nan))
+    owner.refusesMissing ||= Boolean(weights.get(owner.nan))
     const [unit] = [...owner.transforms].find(([, other]) => dequal(other, transform)) ?? [this.#allot(owner)]
     if (owner.transforms.set(unit, transform).size > MAX_TRANSFORMS)
       throw new Error(`it cuts a column into more than ${MAX_TRANSFORMS} bins. Use fewer`)
