@@ -12,6 +12,8 @@ import { isShort, quantile, report, seeded, usageOf } from './support/trial.js'
 const DURATION_MS = isShort ? 15_000 : 30 * 60_000
 const STEP_MS = isShort ? 100 : 600
 const STEPS_PER_ROTATION = isShort ? 6 : 150
+/** A busy machine runs past the duration, so that each third still has samples. */
+const MIN_STEPS = 9
 const CALLERS = 50
 /** From the middle third to the last. The first holds the warming up. */
 const MAX_GROWTH = { share: 0.1, files: 3 }
@@ -80,7 +82,7 @@ async function rotateKeys(site) {
 /** The median of each third of the run. */
 function thirds(samples, field) {
   return [0, 1, 2].map((third) => {
-    const part = samples.filter(({ at }) => Math.min(2, Math.floor((3 * at) / DURATION_MS)) === third)
+    const part = samples.filter((_, step) => Math.floor((3 * step) / samples.length) === third)
     const values = part.map((sample) => sample[field])
     return Math.round(quantile(values, 0.5))
   })
@@ -98,16 +100,15 @@ test('memory and open files stay flat under mixed load with key churn', async ()
   const ownSamples = []
   const counts = { 'SDK key rotations': 0 }
   const started = performance.now()
-  for (let step = 1; performance.now() - started < DURATION_MS; step++) {
+  for (let step = 1; step <= MIN_STEPS || performance.now() - started < DURATION_MS; step++) {
     const [name, work] = random.pick(Object.entries(STEPS))
     await Promise.all([work(random.pick(sites)), sleep(STEP_MS)])
     counts[name] = (counts[name] ?? 0) + 1
     if (step % STEPS_PER_ROTATION === 0) await rotateKeys(sites[counts['SDK key rotations']++ % sites.length])
-    const at = performance.now() - started
     for (const { pids, samples } of sites) {
-      for (const role of ['server', 'worker']) samples[role].push({ at, ...usageOf(pids[role]) })
+      for (const role of ['server', 'worker']) samples[role].push(usageOf(pids[role]))
     }
-    ownSamples.push({ at, ...usageOf(process.pid) })
+    ownSamples.push(usageOf(process.pid))
   }
 
   const processes = sites
@@ -118,7 +119,7 @@ test('memory and open files stay flat under mixed load with key churn', async ()
     name,
     `${mb.join(', ')} MB; ${files.join(', ')} files`,
   ])
-  report({ minutes: DURATION_MS / 60_000, ...counts, ...Object.fromEntries(lines) })
+  report({ minutes: (performance.now() - started) / 60_000, ...counts, ...Object.fromEntries(lines) })
 
   for (const { server } of sites) expect(server.log.filter(({ level }) => level >= 50)).toEqual([])
   // The callers' process also keeps the servers' logs, so only its files are judged.
