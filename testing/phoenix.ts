@@ -44,7 +44,7 @@ export function describePhoenix(spec: PhoenixSpec): PhoenixDescription[] {
   const revealed =
     reveal === 'verdict'
       ? { certificate: certificateOf(spec) }
-      : { link, ...(reveal === 'values' && { labels: [] }) }
+      : { link, ...(reveal === 'values' && { labels: [] }), ...(reveal === 'tags' && { multiLabel: true }) }
   // Nothing uses the key. It is asked for so that an app meets key making and upload.
   const keys = [{ kind: 'relinearization', primes: PRIMES.length }]
   const shared = {
@@ -58,7 +58,8 @@ export function describePhoenix(spec: PhoenixSpec): PhoenixDescription[] {
     result: { version: 1, primes: PRIMES.length, scale: SCALE, slots: [...labels.keys()], limit: MAX_SCORE },
   }
   return PLAN_NAMES.map(
-    (plan) => parseDescription({ ...shared, plan, formatVersion: 2 }) as PhoenixDescription,
+    (plan) =>
+      parseDescription({ ...shared, plan, formatVersion: reveal === 'tags' ? 3 : 2 }) as PhoenixDescription,
   )
 }
 
@@ -69,6 +70,7 @@ function slotsOf(description: PhoenixDescription, step: Step): Float64Array {
   if (step.kind === 'scores') slots.set(step.scores)
   if (step.kind === 'out of range') slots[SLOTS - 1] = 2 * MAX_SCORE
   if (step.kind === 'class' && !isRegression(description)) {
+    if (description.multiLabel) slots.fill(-WINNING_SCORE, 0, description.labels.length)
     slots[step.class] = certificate
       ? (step.votes ?? certificate.samples) - certificate.votesNeeded + 1
       : WINNING_SCORE

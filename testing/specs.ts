@@ -22,11 +22,11 @@ interface Spec {
 
 export interface PhoenixSpec extends Spec {
   scheme: 'phoenix'
-  /** A certified class or an abstention, which is the default; or a score for each label; or, as a regression, a value for each. */
-  reveal?: 'verdict' | 'scores' | 'values'
+  /** A certified class or an abstention, which is the default; or for each label a score, a tag's score, or a regression's value. */
+  reveal?: 'verdict' | 'scores' | 'tags' | 'values'
   /** Of a verdict. The defaults are those of `veil compile --sigma 0.5`. */
   certificate?: Partial<Pick<CertificateSettings, 'noise' | 'tau' | 'alpha' | 'samples'>>
-  /** Of scores: gives them `probabilities`. */
+  /** Of scores or tags: gives them `probabilities`. */
   link?: Link
 }
 

@@ -1,5 +1,6 @@
 import { Command } from 'commander'
 import { keySetBytes } from '../../common/ckks/sizes.js'
+import { isRegression } from '../../common/models/description.js'
 import { UNGUARDED } from '../../common/models/guard.js'
 import { formatRadius } from '../../compiler/summary/numbers.js'
 import type { CspsDescription, ModelDescription, PhoenixDescription } from '../../sdk/index.js'
@@ -36,10 +37,11 @@ function rowOf(model: ModelDescription): string[] {
   ]
 }
 
-function phoenixDetails({ certificate, encryption, plan, plans }: PhoenixDescription): string {
+function phoenixDetails(model: PhoenixDescription): string {
+  const { certificate, encryption, plan, plans, multiLabel } = model
   const answer = certificate
     ? `${certificate.noise.guarantee} radius ${formatRadius(certificate.radius)} at α ${certificate.alpha}`
-    : 'scores, no certificate'
+    : `${isRegression(model) ? 'values' : multiLabel ? 'tags' : 'scores'}, no certificate`
   return `${answer}; plans ${plans.join(', ')}; ${formatBytes(keySetBytes(encryption, encryption.keys))} of keys on ${plan}`
 }
 

@@ -8,7 +8,7 @@ import { compositesOf, inputWidth, layersOf, multipliesOf } from '../graph/netwo
 import type { Planned } from '../plan/plan.js'
 import { figure, formatRadius, percent } from './numbers.js'
 import { degreesOf, figuresOf, type PlanFigures, type PlanSummary } from './summary.js'
-import { describeErrors, valueErrors } from './values.js'
+import { describeValueError } from './values.js'
 
 type Row = readonly [heading: string, text: string]
 
@@ -61,7 +61,7 @@ function outputRows({ model: { description }, isCutAtHalf }: PlanSummary): Row[]
 
 /** An error in the scores that the server computes: of a regression, in its values' units. */
 function errorIn({ model: { description }, trials }: PlanSummary, error: number): string {
-  if (isRegression(description)) return describeErrors(valueErrors(description, trials.fitted, error))
+  if (isRegression(description)) return describeValueError(description, trials.fitted, error)
   return `${figure(error)}${description.ending ? ' before the ending' : ''}`
 }
 

@@ -1,5 +1,6 @@
 // An error in a regression's scores, in the units of its values.
 
+import type { Primitive } from '../../common/formula.js'
 import type { PhoenixDescription } from '../../common/models/description.js'
 import { applyEnding } from '../../common/models/ending.js'
 import { largest, spaced } from '../../engine/math/vectors.js'
@@ -8,9 +9,10 @@ import { figure } from './numbers.js'
 
 const MOST_TRIALS = 256
 const MOST_LISTED_TARGETS = 6
+const MAY_JUMP: readonly Primitive[] = ['floor', 'sign', 'less', 'equal']
 
 /** For each target, the most that it moves on these inputs when each score is off by `error`. */
-export function valueErrors(
+function valueErrors(
   { ending, result }: PhoenixDescription,
   trials: readonly Trial[],
   error: number,
@@ -33,7 +35,16 @@ export function valueErrors(
   return errors.length > MOST_LISTED_TARGETS ? [largest(errors)] : errors
 }
 
-export function describeErrors(errors: readonly number[]): string {
-  const listed = errors.map((error) => figure(error)).join(', ')
+export function describeValueError(
+  description: PhoenixDescription,
+  trials: readonly Trial[],
+  error: number,
+): string {
+  const { ending } = description
+  // The least error can cross a jump, on an input that the trials may lack.
+  if (ending?.formula.some(({ primitive }) => MAY_JUMP.includes(primitive)))
+    return `${figure(error * largest(ending.gain.map(Math.abs)))} before the ending`
+  const errors = valueErrors(description, trials, error)
+  const listed = errors.map((each) => figure(each)).join(', ')
   return errors.length > 1 ? `${listed}, target by target` : listed
 }

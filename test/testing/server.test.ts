@@ -119,6 +119,14 @@ test('a regression gives the values that it is told', async () => {
   expect((await model.predict(row)).values).toEqual([12_500.5])
 })
 
+test('a multi-label model gives the tags that it is told', async () => {
+  const { server, client } = await start({ models: [{ ...loans, reveal: 'tags', labels: ['a', 'b', 'c'] }] })
+  const model = await client.phoenix('loans')
+  expect(await model.predict(row)).toMatchObject({ label: null, labels: ['a'] })
+  server.model('loans').answer([-1, 2, 3])
+  expect((await model.predict(row)).labels).toEqual(['b', 'c'])
+})
+
 test('CSPS is `phase` unless told, and gives its last label for any input but a blank one', async () => {
   const labels = Array.from({ length: 2048 }, (_, index) => `${index}`)
   const spec = { scheme: 'csps', labels, input: { shape: [3, 5, 4], max: [255] } }
