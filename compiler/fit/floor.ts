@@ -29,7 +29,7 @@ export function assertFaithful(
         `up to ${figure(logitError)}. Train the network further, or make it shallower`
   demand(
     fidelity >= floorOf(goal),
-    `With ${made} as polynomials, ${shortfall(fidelity, goal)} ${cause}, ${remedy(fidelity)}`,
+    `With ${made} as polynomials, ${shortfall(fidelity, goal)} ${cause}${remedy(fidelity, goal)}`,
   )
 }
 
@@ -52,7 +52,7 @@ export function assertAboveNoise(error: number, { calibration, trials }: Observa
   demand(
     fidelity >= floorOf(goal),
     `Under encryption, ${shortfall(fidelity, goal)} The ${usual}, and encryption moves them by up to ` +
-      `${figure(error)}. Narrow the input range or leave out outliers, ${remedy(fidelity)}`,
+      `${figure(error)}. Narrow the input range or leave out outliers${remedy(fidelity, goal)}`,
   )
 }
 
@@ -64,8 +64,11 @@ function shortfall(fidelity: number, goal: Goal): string {
   return `${finding}: a fidelity of ${figure(fidelity)}, where the least is ${floorOf(goal)}.`
 }
 
-function remedy(fidelity: number): string {
-  return `or accept the loss with --fidelity ${Math.max(0.01, Math.floor(fidelity * 100) / 100)}.`
+/** `--fidelity` must be above 0, so it cannot accept a total loss. */
+function remedy(fidelity: number, { answer }: Goal): string {
+  const least = Math.floor(fidelity * 100) / 100
+  if (least > 0) return `, or accept the loss with --fidelity ${least}.`
+  return answer === 'values' ? '. If one target is all but constant, export the model without it.' : '.'
 }
 
 function median(values: readonly number[]): number {
