@@ -1,7 +1,7 @@
 // The three forms in which an app gives an input, brought to one.
 
 import { VeilError } from '../common/errors.js'
-import { columnOf, OTHER, type Row, rowOf, valueOfText } from '../common/models/columns.js'
+import { columnOf, isMissingUnclear, OTHER, type Row, rowOf, valueOfText } from '../common/models/columns.js'
 import type { Column, InputDescription } from '../common/models/description.js'
 import { checkInput, isFlat } from '../common/models/input.js'
 import { exportedName } from '../common/models/names.js'
@@ -69,7 +69,9 @@ function fromCell(column: Column, cell: unknown): number | string {
   if (cell === undefined) return 'missing'
   if (cell === null) {
     const value = column.isText ? valueOfText(column, null) : Number.NaN
-    const isTaken = column.isText ? value !== OTHER || column.takesOthers : column.takesMissing
+    const isTaken = column.isText
+      ? value !== OTHER || (column.takesOthers && !isMissingUnclear(column))
+      : column.takesMissing
     return isTaken ? value : 'null, and the model has no rule for a missing value there'
   }
   if (column.isText) return typeof cell === 'string' ? valueOfText(column, cell) : 'not text'

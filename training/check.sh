@@ -12,4 +12,7 @@ cd "$(dirname "$0")"
 for folder in . ../bench/peers/python; do
   (cd "$folder" && "$venv/bin/ruff" check . && "$venv/bin/ruff" format --check . && "$venv/bin/mypy")
 done
+tables=(--config pyproject.toml ../examples/tables ../test/release)
+"$venv/bin/ruff" check "${tables[@]}"
+"$venv/bin/ruff" format --check "${tables[@]}"
 "$venv/bin/pytest" --quiet

@@ -59,6 +59,11 @@ export function valueOfText({ categories }: Column, text: string | null): number
   return categories.indexOf(text ?? MISSING_CATEGORIES.find((name) => categories.includes(name)) ?? '')
 }
 
+/** Converters write Python's None as "None", so without a category of its own a missing cell may or may not be that. */
+export function isMissingUnclear(column: Column): boolean {
+  return valueOfText(column, null) === OTHER && column.categories.includes('None')
+}
+
 /** The position of a value among its column's categories, or `OTHER`. */
 export function categoryOf({ isText, isExact, categories }: Column, value: number): number {
   if (isText) return categories[value] === undefined ? OTHER : value

@@ -2,6 +2,7 @@
 
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
+import { readCell } from '../../cli/files/table/cells.js'
 import { encodedBounds, encodeRow, OTHER, rowOf, valueOfText } from '../../common/models/columns.js'
 import { transformed } from '../../common/models/transforms.js'
 import { DataType } from '../../common/onnx/protobuf.js'
@@ -72,6 +73,11 @@ describe('types', () => {
   test('missing text is the category that converters write for it, and never "None"', () => {
     const missingIn = (...categories) => valueOfText({ categories }, null)
     expect([missingIn('None', 'nan'), missingIn('None', ''), missingIn('None', 'a')]).toEqual([1, 1, OTHER])
+    const column = { ...PLAIN, isText: true, categories: ['None', 'a'] }
+    const input = { shape: [1], min: [OTHER], max: [1], columns: [column] }
+    expect(() => readInput(input, [null])).toThrow('no rule for a missing value')
+    expect(readCell('', column, '.')).toEqual({ fault: expect.stringContaining('write None') })
+    expect(readCell('None', column, '.')).toEqual({ value: 0 })
   })
 })
 

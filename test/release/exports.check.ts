@@ -12,20 +12,23 @@ import { importOnnx } from '../../compiler/import/import.js'
 import { collect } from '../support/files.js'
 import { scratchFolder } from '../support/scratch.js'
 import { lacksTool, toolPath } from '../support/tools.js'
-import { readPage } from './markdown.js'
 import { Shell } from './shell.js'
 
-const { path, write } = scratchFolder()
+const { path } = scratchFolder()
 const isSkipped = lacksTool('tables-python')
 if (!isSkipped) {
-  const recipe = readPage('docs/tables.md').blocks.find(({ language }) => language === 'python')
-  write('fit.py', recipe.code + readFileSync(packagePath('test/release/pipelines.py'), 'utf8'))
-  await new Shell(path('')).run(`${toolPath('tables-python')} fit.py`)
+  const shell = new Shell(path(''), { PYTHONPATH: packagePath(''), PYTHONDONTWRITEBYTECODE: '1' })
+  await shell.run(`${toolPath('tables-python')} ${packagePath('test/release/pipelines.py')}`)
 }
 const names = readdirSync(path('')).flatMap((file) => /^(.*)\.onnx$/.exec(file)?.[1] ?? [])
 
 test.skipIf(isSkipped)('every pipeline was exported', () => {
-  expect(names).toHaveLength(18)
+  expect(names).toHaveLength(20)
+})
+
+test.skipIf(isSkipped)('what a converter gets wrong is refused', () => {
+  const refusals = JSON.parse(readFileSync(path('refusals.json'), 'utf8'))
+  expect(refusals).toEqual(new Array(3).fill(expect.stringContaining('agrees with the model on')))
 })
 
 test.each(names)('%s', async (name) => {

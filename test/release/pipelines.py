@@ -1,13 +1,11 @@
-"""Fits pipelines on a made-up table, and writes each with its library's own answers.
-
-It runs after the manual's recipe, which defines `export`.
-"""
+"""Fits pipelines on a made-up table, and writes each with its library's own answers."""
 
 import json
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from examples.tables.export import export
 from lightgbm import LGBMClassifier, LGBMRegressor
 from skl2onnx import to_onnx
 from sklearn import ensemble, preprocessing
@@ -79,6 +77,12 @@ PIPELINES = {
         three,
     ),
     "missing-as-category": (imputed(one_hot()), more_gaps, two),
+    "none-as-missing": (
+        imputed(one_hot()),
+        gaps.assign(job=table.job.astype(object).where(table.job != "None", None)),
+        two,
+    ),
+    "xgboost-scaled": (mixed(StandardScaler(), XGBRegressor(**XGBOOST)), table, merit),
     "scorecard": (chain(scorecard, LogisticRegression()), gaps, two),
     "ordinal": (chain(ordinal, Ridge()), table, merit),
     "perceptron": (mixed(StandardScaler(), MLPClassifier([8], random_state=0)), table, three),
@@ -112,3 +116,20 @@ for name in ["logistic", "perceptron", "forest"]:
     model, features, _ = PIPELINES[name]
     Path(f"{name}-defaults.onnx").write_bytes(to_onnx(model, features[:1]).SerializeToString())
     write_answers(f"{name}-defaults", model, features)
+
+refusals = []
+sparse = by_column((preprocessing.OneHotEncoder(), ["job", "branch", "age (years)"]))
+for model, features, target in [
+    (chain(sparse, XGBClassifier(**XGBOOST)), table, two),
+    (LGBMClassifier(**LIGHTGBM), (table[["branch"]] % 10).astype("category"), two),
+    (
+        LGBMClassifier(zero_as_missing=True, **LIGHTGBM),
+        gaps[["debt"]].fillna(0),
+        ~(gaps.debt < 1500),
+    ),
+]:
+    try:
+        export(model.fit(features, target), features, "refused.onnx")
+    except ValueError as error:
+        refusals.append(str(error))
+Path("refusals.json").write_text(json.dumps(refusals))

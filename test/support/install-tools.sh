@@ -46,7 +46,8 @@ fi
 # Python with the libraries that the manual's export recipe names.
 if lacks tables-python; then
   python3 -m venv build/tables-python
-  build/tables-python/bin/pip install --quiet --disable-pip-version-check pandas packaging skl2onnx onnxmltools xgboost-cpu lightgbm
+  build/tables-python/bin/pip install --quiet --disable-pip-version-check pandas packaging skl2onnx onnxmltools onnxruntime \
+    xgboost-cpu lightgbm
   [[ -d build/tools/conda-meta ]] || micromamba create --yes --quiet --prefix "$PWD/build/tools"
   mkdir -p build/tools/bin
   # Through a link, Python would not find its environment.

@@ -1,6 +1,6 @@
 // One cell as its column's value. Errors and warnings never quote it.
 
-import { OTHER, valueOfText } from '../../../common/models/columns.js'
+import { isMissingUnclear, OTHER, valueOfText } from '../../../common/models/columns.js'
 import type { Column } from '../../../common/models/description.js'
 import { ENCODING_HINT, UNDECODED } from './columns.js'
 import { positionsOf } from './names.js'
@@ -44,6 +44,11 @@ function readCategory(text: string, column: Column): Reading {
   if (matches.length > 1)
     return { fault: 'could be several of its categories, which differ only in case or spacing.' }
   const isMissing = MISSING.test(text)
+  if (isMissing && isMissingUnclear(column))
+    return {
+      fault:
+        'is missing, and the model does not say whether that is its category "None". If it is, write None.',
+    }
   const value = isMissing ? valueOfText(column, null) : OTHER
   if (value !== OTHER || !column.takesOthers || column.categories.length === 0) return { value }
   return {

@@ -41,6 +41,10 @@ const DOMAINS = new Map([
 ])
 
 const REFUSALS: [operators: RegExp, reason: string][] = [
+  [
+    /^IsNaN$/,
+    'it branches on a missing number, as a QuantileTransformer does. Use bins or a PowerTransformer, after an imputer',
+  ],
   [/^SVM/, 'Veil has no kernel machines. Use LinearSVC, LinearSVR or a perceptron'],
   [
     /Normalization$|^LRN$|LpPool$/,
