@@ -118,6 +118,18 @@ describe('the key sets of 0.2.0', { sequential: true }, async () => {
   })
 })
 
+// Its one score is max(x, 0) − ½.
+test('a model of 0.2.0 with no range guard serves, and its owner is told to compile it again', async () => {
+  const { server } = await serveSamples('0.2.0', 'unguarded')
+  const model = await (await newClient(server.address)).phoenix('hinge')
+  expect((await model.predict([0.75])).scores).toEqual([expect.closeTo(0.25, 1)])
+  const advice = /no range guard.*Compile it again/
+  expect(server.log).toContainEqual(expect.objectContaining({ reason: expect.stringMatching(advice) }))
+  expect((await runVeil(['models'], { VEIL_SERVER: server.address })).stderr).toMatch(advice)
+  const other = await runVeil(['models'], { VEIL_SERVER: releases.get('0.2.0').server.address })
+  expect(other.stderr).not.toMatch(advice)
+})
+
 test("the fields of the CLI's JSON", async () => {
   expect([...releases.keys()]).toContain(current)
   const { path, server } = releases.get(current)

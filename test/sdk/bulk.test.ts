@@ -14,26 +14,22 @@ import { filesIn, modelsFolder, newClient, startServer } from '../support/server
 const { write } = scratchFolder()
 const scores = await loansModel()
 
-// Calibrated where its inputs are equal, so an input in range can be far outside the activation's.
-const difference = await importOnnx(
-  write(
-    'difference.onnx',
-    encode([1, 2], (g, x) =>
-      g.linear(g.op('Tanh', [g.op('MatMul', [x, g.floats([2, 1], [50, -50])])]), 1, 2),
-    ),
-  ),
-)
-const { model: fragile } = await compile({
-  ...difference,
-  name: 'fragile',
-  calibration: Array.from({ length: 100 }, (_, at) => ({
-    input: Float32Array.of(at / 100, (at + (at % 3)) / 102),
-  })),
-  plans: ['light'],
-})
+/** Calibrated where its first two inputs are equal, so an input in range can be far outside what the activation saw. */
+async function differenceModel(name, shape) {
+  const bytes = encode([1, ...shape], (g, x) => {
+    const difference = g.op('MatMul', [g.op('Flatten', [x]), g.floats([4, 1], [50, -50, 0, 0])])
+    return g.linear(g.op('Tanh', [difference]), 1, 2)
+  })
+  const calibration = Array.from({ length: 100 }, (_, at) => ({
+    input: Float32Array.of(at / 100, (at + (at % 3)) / 102, 0, 1),
+  }))
+  const imported = await importOnnx(write(`${name}.onnx`, bytes))
+  return (await compile({ ...imported, name, calibration, plans: ['light'] })).model
+}
+const differences = [await differenceModel('image', [2, 2]), await differenceModel('table', [4])]
 const verdicts = await verdictModel({ plans: ['light'], bulk: true })
 
-const server = await startServer(await modelsFolder(scores, fragile, verdicts))
+const server = await startServer(await modelsFolder(scores, ...differences, verdicts))
 const client = await newClient(server.address)
 const model = await client.phoenix('loans', { plan: 'one-round' })
 const { rows } = model.description.bulk.upload
@@ -109,15 +105,21 @@ describe('a stream', () => {
     await stream.return()
   })
 
-  test('a row that leaves an inner range fails its whole call, which is not tried again', async () => {
-    const opened = await client.phoenix('fragile')
-    // Enough that bulk pays for its keys.
-    const size = 128
-    const inputs = Array.from({ length: 2 * size }, (_, at) =>
-      Float32Array.of(at === 3 ? 1 : 0.5, at === 3 ? 0 : 0.5),
-    )
+  // Enough that bulk pays for its keys.
+  const size = 128
+  const inputs = Array.from({ length: 2 * size }, (_, at) =>
+    Float32Array.of(at === 3 ? 1 : 0.5, at === 3 ? 0 : 0.5, 0, 1),
+  )
+
+  test("of a table's rows answers an extreme one with all the others", async () => {
+    const results = await collect((await client.phoenix('table')).predictStream(inputs, { batchSize: size }))
+    expect(results.map(({ status }) => status)).toEqual(inputs.map(() => 'predicted'))
+  })
+
+  test('an image far outside an inner range fails its whole call, which is not tried again', async () => {
+    const opened = await client.phoenix('image')
     const calls = () =>
-      server.log.filter(({ model: name, method }) => name === 'fragile' && method?.endsWith('Predict')).length
+      server.log.filter(({ model: name, method }) => name === 'image' && method?.endsWith('Predict')).length
     const results = await collect(opened.predictStream(inputs, { batchSize: size }))
     expect(results.map(({ code, status }) => code ?? status)).toEqual(
       inputs.map((_, at) => (at < size ? 'OUT_OF_PLANNED_RANGE' : 'predicted')),
