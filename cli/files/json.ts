@@ -80,7 +80,7 @@ class JsonReader {
   #unwrap(object: JsonObject): unknown {
     const { columns, data } = object
     if (Array.isArray(columns) && Array.isArray(data) && data.every(Array.isArray))
-      return data.map((row) => Object.fromEntries(columns.map((column, at) => [` ${column}`, row[at]])))
+      return data.map((row) => recordOf(columns.map((column, at) => [` ${column}`, row[at]])))
     const [keys, values] = [Object.keys(object), Object.values(object)]
     const wanted = new Set(this.input.features?.map(nameKey))
     const isFeature = (key: string): boolean => columnKeys(key.trim()).some((each) => wanted.has(each))
@@ -92,7 +92,7 @@ class JsonReader {
     if (isByRow) return values
     if (!values.every(isNested) || (!namesFeatures && unlabelled(object).length < 2)) return object
     const rows = new Set(values.flatMap((column) => Object.keys(column)))
-    return Array.from(rows, (row) => Object.fromEntries(keys.map((key, at) => [key, values[at][row]])))
+    return Array.from(rows, (row) => recordOf(keys.map((key, at) => [key, values[at][row]])))
   }
 
   *#item(name: string, item: unknown): Entries {
@@ -165,6 +165,11 @@ function* caught(name: string, entries: Entries): Entries {
     if (!(error instanceof VeilError)) throw error
     yield { name, error }
   }
+}
+
+/** A cell that is absent is left out, so that its row gets an error and is not imputed as one with a null is. */
+function recordOf(cells: readonly [key: string, value: unknown][]): JsonObject {
+  return Object.fromEntries(cells.filter(([, value]) => value !== undefined))
 }
 
 function hasShape(value: unknown, shape: readonly number[]): boolean {

@@ -36,7 +36,9 @@ def export(model: Any, features: pd.DataFrame, path: str | Path) -> None:
     # Only a ColumnTransformer takes one input for each column.
     if not any(isinstance(step, ColumnTransformer) for step in steps):
         columns = ColumnTransformer([], remainder="passthrough").fit(features)
-        pipeline = make_pipeline(columns, pipeline)
+        pipeline = make_pipeline(
+            columns, *(pipeline if isinstance(pipeline, Pipeline) else [pipeline])
+        )
     inputs = [(name, type_of(column)([None, 1])) for name, column in features.items()]
     opsets = {"": 18, "ai.onnx.ml": 3}
     # In a pipeline, a LinearSVC with no options of its own is given one that it refuses.

@@ -66,6 +66,14 @@ test("a pipeline's rows may be lists with text, Booleans and missing cells, and 
     [1, 1],
     [3, 2],
   ])
+  for (const ragged of [
+    '{"age":{"0":null,"1":5},"net_pay":{"0":"True"}}',
+    '{"columns":["age","net_pay"],"data":[[null,"True"],[5]]}',
+  ])
+    expect(await read(ragged, input)).toEqual([
+      [Number.NaN, 1],
+      expect.stringContaining('no column "net_pay"'),
+    ])
 })
 
 test('nested lists are one input or many, and may be channels last', async () => {
