@@ -230,14 +230,28 @@ describe('a pipeline', () => {
     )
   })
 
+  function isotonic(p, score) {
+    const nearest = p.op('ArgMin', [p.op('Abs', [p.op('Sub', [score, p.floats([3], [-2, 0, 4])])])], {
+      axis: 1,
+    })
+    const level = p.ml('ArrayFeatureExtractor', [p.floats([3], [0.1, 0.4, 0.9]), nearest])
+    return p.op('Reshape', [level, p.ints([-1, 1])])
+  }
+
   test('with an isotonic calibration gives the level of the nearest knot', async () => {
-    const build = (p) => {
-      const distances = p.op('Abs', [p.op('Sub', [line(p, p.column('x'), 2), p.floats([3], [-2, 0, 4])])])
-      const nearest = p.op('ArgMin', [distances], { axis: 1 })
-      const level = p.ml('ArrayFeatureExtractor', [p.floats([3], [0.1, 0.4, 0.9]), nearest])
-      return paired(p, p.op('Reshape', [level, p.ints([-1, 1])]))
-    }
+    const build = (p) => paired(p, isotonic(p, line(p, p.column('x'), 2)))
     expect(await probabilities(build, [-5, -0.4, 0.9, 1.1])).toEqual(near([0.1, 0.4, 0.4, 0.9]))
+    const model = await read(pipelineBytes(build), { reveal: 'verdict' })
+    const settled = await settle(model, [], { certifies: true })
+    expect([0.99, 1.01].map((x) => Math.sign(scoresOf(settled, [x])[0]))).toEqual([-1, 1])
+  })
+
+  test('with isotonic calibrations of several scores is refused a verdict', async () => {
+    const bytes = pipelineBytes((p) => {
+      const members = ['x', 'y'].map((name) => isotonic(p, line(p, p.column(name), 2)))
+      return paired(p, p.op('Mean', members))
+    })
+    await expect(read(bytes, { reveal: 'verdict' })).rejects.toThrow(/several isotonic.*--reveal scores/)
   })
 
   test("of AdaBoost adds up its trees' weighted votes", async () => {

@@ -227,6 +227,14 @@ function curvesOnServer(expressions: readonly Expression[]): Cell[] {
         'as CalibratedClassifierCV(ensemble=False) has',
     )
   }
+  const isStair = ({ primitive, operands }: Formula[number]): boolean =>
+    primitive === 'choose' && typeof operands[1] === 'number'
+  if (curves[0].formula.filter(isStair).length > 1) {
+    throw new Error(
+      'its class depends on the jumps of several isotonic calibrations, which no polynomial on the server can follow. ' +
+        'Give --reveal scores, or calibrate with method="sigmoid" or, for two classes, ensemble=False',
+    )
+  }
   const origin = first.kind === 'curve' ? first.origin : 'a softmax of two classes'
   const operand = mapOf(onServer(curves.map(({ of }) => of)).map(({ cell }) => cell))
   const activation = elementwise(operand, { kind: 'formula', formula: curves[0].formula, origin })
