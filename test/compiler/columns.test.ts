@@ -53,6 +53,17 @@ describe('types', () => {
     expect(await checkAgainstRuntime(model, [Float32Array.of(51.3, 1)])).toBeLessThan(1e-6)
   })
 
+  test('a classifier of doubles leaves its probabilities to the client', async () => {
+    const model = await read((p) => {
+      const logits = p.op('MatMul', [p.scaled(p.column('x', 'float64'), [1], [2]), p.floats([1, 2], [-1, 1])])
+      const shares = p.op('Sigmoid', [logits])
+      const probabilities = p.op('Div', [shares, p.op('ReduceSum', [p.op('Abs', [shares]), p.ints([1])])])
+      return [p.logistic(logits, [0, 1], 0, ['no', 'yes'])[0], probabilities]
+    })
+    expect(model.link).toBe('sigmoid')
+    expect(valueAt(model, [3])).toBeCloseTo(4, 6)
+  })
+
   test('neighbouring integer codes are told apart at any length, and a rounded one is refused', async () => {
     await fc.assert(
       fc.asyncProperty(fc.integer({ min: 2 ** 24 + 8, max: 2 ** 39 }), async (code) => {

@@ -42,6 +42,8 @@ test.each(names)('%s', async (name) => {
 
   const network = new PlainNetwork(model.network)
   const expected = JSON.parse(readFileSync(path(`${name}.json`), 'utf8'))
+  // Without a link, a classifier's answers would have no probabilities.
+  expect(model.link !== undefined).toBe(expected[0].length > 1)
   expect(rows.map((row) => answerOf(model, network.logits(encodeRow(input, row))))).toEqual(
     expected.map((values) => values.map((value) => expect.closeTo(value, 3))),
   )

@@ -71,7 +71,8 @@ const converted =
 const quotient: Rule = (node, spelling, isPipeline) => {
   const total = isPipeline ? spelling.guardedSum(node.input[1]) : spelling.maker(node.input[1], /^ReduceSum$/)
   if (!total) return undefined
-  const [x] = total.input
+  // For a table of doubles, skl2onnx spells its Normalizer as x ÷ Σ |x|.
+  const [x = total.input[0]] = isPipeline ? spelling.operands(total.input[0], 'Abs') : []
   const [guarded, guard] = isPipeline ? spelling.operands(node.input[0], 'Add') : []
   if (node.input[0] !== x && !(guarded === x && spelling.guardedSum(guard) === total)) return undefined
   const [exponent] = spelling.operands(x, 'Exp')
