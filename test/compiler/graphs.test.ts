@@ -278,10 +278,10 @@ describe('refusals', () => {
   })
 
   test('a function that is not finite on its range', async () => {
-    const imported = await read(['n', 1], (g, x) =>
-      g.linear(g.op('Sqrt', [g.op('Add', [x, g.scalar(0)])]), 1, 2),
+    const imported = await read(['n', 2], (g, x) =>
+      g.linear(g.op('Sqrt', [g.op('Add', [x, g.scalar(0)])]), 2, 2),
     )
-    const calibration = [0, 0.5, 1].map((value) => ({ input: Float32Array.of(value) }))
+    const calibration = [0, 0.5, 1].map((value) => ({ input: Float32Array.of(value, value) }))
     await expect(compileNetwork(imported.network, undefined, { calibration })).rejects.toThrow(
       /"\/1\/Sqrt".*not finite/,
     )

@@ -65,7 +65,7 @@ test('a stride with few channels is repacked, into fewer ciphertexts', async () 
 })
 
 test("a sequence's tokens keep their distance, so that each weight repeats with them", async () => {
-  const { network } = await read(['n', 5, 8], (g, x) => g.op('Relu', [g.op('MatMul', [x, g.floats([8, 6])])]))
+  const { network } = await read(['n', 5, 8], (g, x) => g.op('Gelu', [g.op('MatMul', [x, g.floats([8, 6])])]))
   const positions = [...positionsOf(layersOf(network)[0])]
   expect(positions).toEqual(positions.map((_, unit) => 8 * Math.floor(unit / 6) + (unit % 6)))
 })
