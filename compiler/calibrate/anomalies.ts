@@ -1,12 +1,11 @@
 // An anomaly detector is calibrated on normal rows, and exists to answer the others. It is known by what it does,
 // whatever its layers: it gives the data the most ordinary of all its scores, or gives the data back.
 
-import { encodeRow } from '../../common/models/columns.js'
+import { columnOf, encodeRow, hasCategories, type Row } from '../../common/models/columns.js'
 import type { InputDescription } from '../../common/models/description.js'
 import { isFlat } from '../../common/models/input.js'
 import { seededRandom } from '../../engine/math/random.js'
 import { deviationOf, spaced } from '../../engine/math/vectors.js'
-import { extremeValues, randomCorner } from './corners.js'
 import type { Observer } from './observer.js'
 import { inTurn } from './runner.js'
 import type { Survey } from './survey.js'
@@ -15,42 +14,46 @@ import type { Survey } from './survey.js'
 export const ANOMALY_SPANS = [8, 4, 2, 1]
 
 const TRIALS = 128
-/** Nearly all corners must score beyond this share of the data, and on the same side. */
+/** Nearly all rows that are moved far off must score beyond this share of the data, and on the same side. */
 const NEARLY_ALL = 0.95
 /** A reconstruction follows each of most features at least this well. */
 const LEAST_CORRELATION = 0.5
 
 export async function detectsAnomalies(
   { network, runner, affordable }: Observer,
-  { sample }: Survey,
+  { sample, least, greatest }: Survey,
   input: InputDescription,
 ): Promise<boolean> {
   const { width } = network.graph
-  const choices = isFlat(input.shape) ? extremeValues(input) : []
-  if (choices.length < 2 || (width !== 1 && width !== choices.length)) return false
-  const rows = spaced(sample, Math.min(TRIALS, affordable / 8)).map((datum) => encodeRow(input, datum.input))
-  const outputs = await inTurn(rows, (row) => runner.logits(network, row))
+  const spans = least.values.map((low, feature) =>
+    hasCategories(columnOf(input, feature)) ? 0 : Math.max(0, greatest.values[feature] - low),
+  )
+  if (!isFlat(input.shape) || spans.length < 2 || (width !== 1 && width !== spans.length)) return false
+  const rows = spaced(sample, Math.min(TRIALS, affordable / 8)).map((datum) => datum.input)
+  const outputsOf = (some: readonly Row[]): Promise<Float64Array[]> =>
+    inTurn(some, (row) => runner.logits(network, encodeRow(input, row)))
+  const outputs = await outputsOf(rows)
   if (width > 1) {
-    const followed = choices.filter((_, at) => correlationAt(rows, outputs, at) > LEAST_CORRELATION)
+    const followed = spans.filter((_, at) => correlationAt(rows, outputs, at) > LEAST_CORRELATION)
     return followed.length > width / 2
   }
 
+  // Either way is as likely. At the corners of skewed columns, an ordinary regression would be high too.
   const random = seededRandom('anomalies')
-  const corners = await inTurn(rows, () =>
-    runner.logits(network, encodeRow(input, randomCorner(input, choices, random))),
+  const moved = await outputsOf(
+    rows.map((row) => {
+      const words = random(row.length)
+      return row.map((value, feature) => value + (words[feature] % 2 ? 1 : -1) * spans[feature])
+    }),
   )
   return [1, -1].some((sign) => {
     const rising = outputs.map(([score]) => sign * score).sort((a, b) => a - b)
     const usual = rising[Math.floor(NEARLY_ALL * rising.length)]
-    return corners.filter(([score]) => sign * score > usual).length >= NEARLY_ALL * corners.length
+    return moved.filter(([score]) => sign * score > usual).length >= NEARLY_ALL * moved.length
   })
 }
 
-function correlationAt(
-  inputs: readonly Float32Array[],
-  outputs: readonly Float64Array[],
-  at: number,
-): number {
+function correlationAt(inputs: readonly Row[], outputs: readonly Float64Array[], at: number): number {
   const [xs, ys] = [inputs, outputs].map((rows) => rows.map((row) => row[at]))
   const [x, y] = [xs, ys].map(deviationOf)
   return (x ** 2 + y ** 2 - deviationOf(xs.map((value, row) => value - ys[row])) ** 2) / (2 * x * y)

@@ -40,7 +40,7 @@ export function extremeValues(input: InputDescription): number[][] {
 }
 
 /** `choices` are the input's `extremeValues`. */
-export function randomCorner(
+function randomCorner(
   input: InputDescription,
   choices: readonly number[][],
   random: ReturnType<typeof seededRandom>,

@@ -4,6 +4,7 @@ import { describe, expect, test } from 'vitest'
 import { forFeature } from '../../common/models/description.js'
 import { checkInput } from '../../common/models/input.js'
 import { pixelRangeOf } from '../../common/models/pixels.js'
+import { detectsAnomalies } from '../../compiler/calibrate/anomalies.js'
 import { withRanges } from '../../compiler/calibrate/input-range.js'
 import { Observer } from '../../compiler/calibrate/observer.js'
 import { Runner } from '../../compiler/calibrate/runner.js'
@@ -82,6 +83,20 @@ describe('ranges', () => {
     const rows = [4, 9, 50, 300, 2000].map((value) => Float32Array.of(value))
     expect((await described(rows, [1], { columns })).min).toEqual([1])
   })
+})
+
+test('a regression that rises with many skewed columns is no anomaly detector', async () => {
+  const network = chainOf([
+    { inputs: 20, outputs: 1, weights: new Float64Array(20).fill(1), bias: new Float64Array(1) },
+  ])
+  const observer = new Observer(network, await Runner.open(network))
+  const input = { shape: [20] }
+  const seen = await survey(
+    observer,
+    input,
+    rowsOf(200, 20, (z) => Math.exp(z)).map((row) => ({ input: row })),
+  )
+  expect(await detectsAnomalies(observer, seen, withRanges(seen, input, { network }))).toBe(false)
 })
 
 describe('black and white', () => {
