@@ -6,6 +6,7 @@
 // so a guarded polynomial is fitted that far.
 
 import type { ResultLayout } from '../../common/models/description.js'
+import { REFRESH_PRIMES } from '../../common/models/traffic.js'
 import type { Series } from '../math/chebyshev.js'
 import type { Assembler, Value } from './assembler.js'
 import { chebyshevBasis, polynomialDepth } from './polynomial.js'
@@ -40,16 +41,13 @@ export class Guard {
   private weight = 0
   private period = 1
 
-  /** `primes` are the result's. Every polynomial has a linear map after it, which leaves the guard its one more level. */
-  constructor(
-    private readonly math: Assembler,
-    private readonly primes: number,
-  ) {}
+  constructor(private readonly math: Assembler) {}
 
   /** `x` is what `polynomial` was given, and its slots repeat every `period`. Costs one relinearisation, at a low level. */
   watch(x: Value, series: Series, period: number): void {
-    const { math, primes } = this
-    const half = math.atMost(chebyshevBasis(math, x, 2 ** (guardedDepth(series) - 1)), primes + 2)
+    const { math } = this
+    // A linear map follows every polynomial before a refresh or the result, which leaves the guard its one more level.
+    const half = math.atMost(chebyshevBasis(math, x, 2 ** (guardedDepth(series) - 1)), REFRESH_PRIMES + 2)
     const whole = chebyshevBasis(math, half, 2)
     const square = math.tensor(whole, whole)
     const scale = SCALE_FACTOR * math.productScale(square.primes)

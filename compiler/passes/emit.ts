@@ -30,7 +30,7 @@ class Emitter {
     private readonly levels: Levels,
     private readonly config: PassConfig,
   ) {
-    this.guard = new Guard(math, config.resultPrimes)
+    this.guard = new Guard(math)
   }
 
   /** Of a graph that ends in samples, the first batch. */

@@ -7,8 +7,7 @@ import { type CompiledModel, compiledModel } from '../store/model.js'
 import { Infeasible, unlessInfeasible } from './assemble.js'
 import { assertFits, type Planned, widestPlan, withBulkPlan } from './plan.js'
 import { PAPER_PROFILE, type Profile } from './profiles.js'
-import type { ModelSpec } from './spec.js'
-import { isLarge } from './spec.js'
+import { isLarge, type ModelSpec } from './spec.js'
 
 export interface Planning {
   readonly model: CompiledModel

@@ -22,12 +22,14 @@ import { configFor, placeholderComparison, resultPrimes, scoreLimit } from './co
 import { familyFor, TILES } from './families.js'
 import { outputError } from './measure.js'
 import type { Profile } from './profiles.js'
-import { type ModelSpec, toCorners } from './spec.js'
+import { isLarge, type ModelSpec, toCorners } from './spec.js'
 import { hasSteps, thresholdProbes } from './threshold-probes.js'
 
 /** A deeper comparison costs every caller bytes and time, so one that loses this share of certificates will do. */
 const ACCEPTABLE_LOSS = 0.0075
 const TRIAL_PROBES = 4
+/** A large network's noise is the sum of so many terms that it varies little between inputs. */
+const LARGE_NETWORK_PROBES = 6
 /** Other keys and other inputs have more noise than the worst that was measured. */
 export const SCORE_ERROR_SAFETY = 3
 
@@ -88,7 +90,7 @@ function planFor(spec: ModelSpec, profile: Profile): Planned {
       spec,
       assembled.config,
       () => ({ keys: description.encryption.keys, cost: 0 }),
-      { inputs: spec.calibration.probes },
+      { inputs: spec.calibration.probes.slice(0, isLarge(spec) ? LARGE_NETWORK_PROBES : undefined) },
     )
     if (!(measured < (scoreLimit(spec) ?? Number.POSITIVE_INFINITY)))
       throw new Infeasible(

@@ -12,7 +12,7 @@ import type { Demand } from '../../passes/routes.js'
 import { type KeyChooser, Workload } from './choice.js'
 
 /** Keys that take the whole budget must be this much faster than none would be. */
-const PRICE_OF_BUDGET = 0.5
+const PRICE_OF_BUDGET = 0.7
 /** Rotations at up to this many primes may have small keys, of one digit. */
 const MOST_LOW_PRIMES = 5
 /** So the 25 primes of a verdict with one hidden layer have under 200 MB of keys. */
