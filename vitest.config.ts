@@ -2,20 +2,23 @@ import { defineConfig } from 'vitest/config'
 import { adapters } from './test/support/adapters.js'
 
 /**
- * They plan many or large networks, start many commands, bundle apps, or sit out real timeouts. `npm run test:long`
- * runs them, and so does CI.
+ * They plan many or large networks, make many keys, start many commands, bundle apps, or sit out real timeouts.
+ * `npm run test:long` runs them, and so does CI.
  */
 const LONG = [
   'cli/compile',
   'cli/file-flags',
   'cli/output',
   'cli/pipelines',
+  'cli/playground',
   'compiler/graphs',
   'compiler/large-tensors',
   'compiler/planner',
   'sdk/apps',
+  'sdk/bulk',
   'sdk/csps-live',
   'sdk/links',
+  'sdk/plans',
 ].map((name) => `test/${name}.test.ts`)
 
 export default defineConfig({
