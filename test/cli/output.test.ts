@@ -74,6 +74,32 @@ test.each([
   expect(contentOf(output)).toBe(lines.slice(0, 5).join(''))
 })
 
+test.runIf(process.platform === 'linux')(
+  '--resume cuts off half a row where, as on Windows, a handle that appends cannot truncate',
+  async () => {
+    const preload = join(newFolder(), 'windows.mjs')
+    writeFileSync(
+      preload,
+      `import { constants, readFileSync } from 'node:fs'
+     import { open } from 'node:fs/promises'
+     const handle = await open(process.execPath)
+     const prototype = Object.getPrototypeOf(handle)
+     await handle.close()
+     const { truncate } = prototype
+     prototype.truncate = function (length) {
+       const [, flags] = /flags:\\s+(\\d+)/.exec(readFileSync('/proc/self/fdinfo/' + this.fd, 'utf8'))
+       if (Number.parseInt(flags, 8) & constants.O_APPEND) throw new Error('EPERM')
+       return truncate.call(this, length)
+     }`,
+    )
+    const output = earlier('half.csv', finished.slice(0, -20))
+    const args = ['predict', input, ...argsFor(output, '--resume')]
+    const run = await runVeil(args, { ...env, NODE_OPTIONS: `--import ${preload}` })
+    expect(run).toMatchObject({ status: 0, stderr: '10 answered.\n' })
+    expect(rowsIn(output).map(({ status }) => status)).toEqual(Array(10).fill('predicted'))
+  },
+)
+
 test('--resume redoes failed rows, one to a call, and fails while any is left', async () => {
   const output = join(folder, 'redone.csv')
   const withBad = (...places) => ROWS.map((row, at) => (places.includes(at) ? `r${at},7,0,0,0\n` : row))
