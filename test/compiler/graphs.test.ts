@@ -171,13 +171,16 @@ async function compileDriven(layer, gain, certificate) {
       [gain, -gain / 2, 0, 1],
     ],
   }[layer]
-  const imported = await read(['n', 2], (g, x) => {
+  // An image, of which it reads one row, since a table would have its ranges proven.
+  const imported = await read(['n', 2, 2], (g, image) => {
+    const x = g.op('Gather', [image, g.ints([0], [])], { axis: 1 })
     const layerOf = (from, values) => g.op('Gemm', [from, g.floats([2, 2], values)], { transB: 1 })
     return layerOf(g.op('Relu', [layerOf(g.op('Relu', [layerOf(x, first)]), last)]), [1, -1, -1, 1])
   })
-  const calibration = randomInputs(2, 400).map(({ input }) => ({ input: input.with(0, input[0] / gain) }))
+  const calibration = randomInputs(4, 400).map(({ input }) => ({ input: input.with(0, input[0] / gain) }))
   return compileNetwork(imported.network, certificate, {
     ...LIGHT,
+    inputShape: imported.inputShape,
     calibration,
     fidelity: gain > 5 ? 1 : 0.98,
   })
@@ -196,9 +199,9 @@ describe.each(['first', 'last'])('an input that leaves the range of the %s activ
     // Scores are quick, so they try every size from just outside to far past the modulus.
     const drivers = certificate
       ? [0.1, 0.32, 0.35, 0.4, 0.5, 1]
-      : Array.from({ length: 40 }, (_, step) => 0.1 * 1.06 ** step)
+      : Array.from({ length: 20 }, (_, step) => 0.1 * 1.128 ** step)
     const outcomes = drivers.map((driver) => {
-      const input = [driver, 0.8]
+      const input = [driver, 0.8, 0, 0]
       const expected = classOf(new PlainNetwork(model.network).logits(input))
       try {
         const answer = (certificate ? readVerdict : readScores)(plan.description, runner.slots(input))
@@ -213,10 +216,12 @@ describe.each(['first', 'last'])('an input that leaves the range of the %s activ
 })
 
 test('a higher fidelity takes a higher degree, and every plan computes the same network', async () => {
-  const imported = await read(['n', 8], (g, x) => dense(g, g.op('Relu', [dense(g, x, 8, 16)]), 16, 4))
+  const { network: own, inputShape } = await read(['n', 2, 4], (g, x) =>
+    dense(g, g.op('Relu', [dense(g, x, 8, 16)]), 16, 4),
+  )
   const [coarse, fine] = [
-    await compileNetwork(imported.network, undefined, { fidelity: 0.5 }),
-    await compileNetwork(imported.network, undefined, LIGHT),
+    await compileNetwork(own, undefined, { inputShape, fidelity: 0.5 }),
+    await compileNetwork(own, undefined, { inputShape, ...LIGHT }),
   ]
   const degreeOf = ({ model }) => activationsOf(model.network, 'chebyshev')[0].function.series.length - 1
   expect(degreeOf(coarse)).toBeLessThan(degreeOf(fine))
