@@ -123,9 +123,11 @@ export async function calibrate(
     rows: spaced(sample, ROW_COUNT),
   }
   const usual = marginsOf(network, hasSteps ? calibration.rows : [])
-  // Each of many channels must keep to its range, where the logits have only one.
   const ranges = { extents, gaps, usual, margin: 1.25 + 8 / Math.sqrt(inputs) }
-  if (!isTable) return { typical: { trials, ranges, calibration }, fittedGaps }
+  if (!isTable) {
+    const margin = Math.max(ranges.margin, observer.margin.measured())
+    return { typical: { trials, ranges: { ...ranges, margin }, calibration }, fittedGaps }
+  }
 
   const before = new Map(Array.from(extents, ([map, extent]) => [map, structuredClone(extent)]))
   const corners = await visitCorners(observer, input)

@@ -6,6 +6,7 @@ import type { Extent } from '../graph/bounds.js'
 import { classLogits, spreadOf } from '../graph/exact.js'
 import { activationsOf, type Graph, type Node, nodesOf } from '../graph/graph.js'
 import { firstLayerOf, layersOf, multipliesOf, PlainNetwork, type Watch } from '../graph/network.js'
+import { MarginMeter } from './margin.js'
 import { inTurn, type Runner } from './runner.js'
 
 /** In multiplies, for each part of calibration. */
@@ -17,6 +18,7 @@ export class Observer {
   readonly network: PlainNetwork
   readonly extents: ReadonlyMap<Node, Extent>
   readonly gaps: ReadonlyMap<Node, Gaps>
+  readonly margin: MarginMeter
   /** How many inputs the budget pays for, and how many noisy copies, which share the first layer. */
   readonly affordable: number
   readonly affordableCopies: number
@@ -35,6 +37,7 @@ export class Observer {
       highest: new Float64Array(width).fill(Number.NEGATIVE_INFINITY),
     })
     this.extents = new Map(layersOf(graph).map((map) => [map, unseen(map)]))
+    this.margin = new MarginMeter(graph, this.extents)
     this.gaps = new Map(
       activationsOf(graph, 'step').map((step) => [
         step,
@@ -53,9 +56,11 @@ export class Observer {
     this.affordableCopies = Math.ceil(BUDGET / (cost - multipliesOf(firstLayerOf(graph))))
   }
 
-  /** As `logits`, and it also notes how near the input comes to each split. For real inputs, without noise. */
+  /** As `logits`, and it also notes the margin that the input needs, and how near it comes to each split. For real inputs, without noise. */
   async ofData(input: ArrayLike<number>): Promise<Float64Array> {
+    this.margin.startInput()
     return this.after(await this.runner.firstLayer(this.network, input), (map, values) => {
+      this.margin.add(map, values)
       this.remember(map, values)
       for (const [{ operands }, gaps] of this.gaps) {
         if (operands[0] !== map) continue

@@ -31,10 +31,8 @@ export const TRIAL_POINTS = tabulate(1001, (point) => point / 500 - 1)
 /** The range is `margin` times as wide as the operand's extent. */
 export function domainOf(activation: Activation, extent: Extent, margin: number): Domain {
   const { formula, origin } = activation.function
-  const { map, width } = activation.operands[0] as NodeOf<'linear'>
-  const channels = map.grid?.channels ?? new Int32Array(width).map((_, unit) => unit)
   const isHomogeneous = scalesFreely(formula)
-  const operand = isHomogeneous ? channelUnits(channels, extent, margin) : layerUnits(extent, margin)
+  const operand = operandUnits(activation, extent, margin)
   const [centre, radius] = isHomogeneous ? [0, 1] : [operand.offset[0], operand.factor[0]]
   const unscaled = (x: Float64Array): Float64Array =>
     applyFormula(
@@ -48,10 +46,21 @@ export function domainOf(activation: Activation, extent: Extent, margin: number)
     operand,
     factor: operand.factor.map((gain) => (isHomogeneous ? gain : 1) * size),
     apply: (x) => unscaled(x).map((value) => value / size),
-    channels,
+    channels: channelsOf(activation),
     isHomogeneous,
     hasOneSign: centre !== 0,
   }
+}
+
+export function operandUnits(activation: Activation, extent: Extent, margin: number): Units {
+  return scalesFreely(activation.function.formula)
+    ? channelUnits(channelsOf(activation), extent, margin)
+    : layerUnits(extent, margin)
+}
+
+function channelsOf({ operands }: Activation): Int32Array {
+  const { map, width } = operands[0] as NodeOf<'linear'>
+  return map.grid?.channels ?? new Int32Array(width).map((_, unit) => unit)
 }
 
 export function magnitudesOf({ lowest, highest }: Extent): Float64Array {

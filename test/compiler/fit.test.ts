@@ -103,6 +103,24 @@ describe('a table whose rows keep near the middle of its box', async () => {
   })
 })
 
+test('thousands of units with long tails get a margin that holds nearly all new inputs', async () => {
+  const { network, inputShape } = await read(['n', 2, 1000], (g, x) =>
+    g.linear(g.op('Relu', [g.op('Flatten', [x])]), 2000, 2),
+  )
+  const longTailed = (count, seed) =>
+    randomInputs(2000, count, seed).map(({ input }) => ({ input: input.map((draw) => -Math.log(draw || 1)) }))
+  const { model } = await compileNetwork(network, undefined, {
+    ...LIGHT,
+    inputShape,
+    calibration: longTailed(1000, 'seen'),
+    fidelity: 0.9,
+  })
+  const compiled = new PlainNetwork(model.network)
+  const refused = longTailed(500, 'new').filter(({ input }) => compiled.logits(input).some(Number.isNaN))
+  // The usual margin for 1000 inputs, 1.5, would refuse some 8% of them.
+  expect(refused.length).toBeLessThan(5)
+})
+
 describe('fidelity', async () => {
   /** The second score is the first, give or take a kink far finer than any polynomial's error. */
   const close = await read(['n', 2, 2], (g, x) => {
