@@ -17,8 +17,9 @@ const scores = await loansModel()
 /** Calibrated where its first two inputs are equal, so an input in range can be far outside what the activation saw. */
 async function differenceModel(name, shape) {
   const bytes = encode([1, ...shape], (g, x) => {
-    const difference = g.op('MatMul', [g.op('Flatten', [x]), g.floats([4, 1], [50, -50, 0, 0])])
-    return g.linear(g.op('Tanh', [difference]), 1, 2)
+    // Two units, since the client would apply the activation of one as the model's ending.
+    const weights = g.floats([4, 2], [50, -25, -50, 25, 0, 0, 0, 0])
+    return g.linear(g.op('Tanh', [g.op('MatMul', [g.op('Flatten', [x]), weights])]), 2, 2)
   })
   const calibration = Array.from({ length: 100 }, (_, at) => ({
     input: Float32Array.of(at / 100, (at + (at % 3)) / 102, 0, 1),
