@@ -5,7 +5,7 @@ import type { Observations } from '../calibrate/calibration.js'
 import { demand } from '../settings.js'
 import { figure, percent } from '../summary/numbers.js'
 import { type AnswerKind, FidelityMeter } from './fidelity.js'
-import type { Approximation, Goal } from './index.js'
+import type { Approximation, Goal } from './fitter.js'
 
 /** For values, that is an error of a tenth of their spread. */
 const LEAST_FIDELITY: Record<AnswerKind, number> = { class: 0.95, tags: 0.95, values: 0.9 }

@@ -21,7 +21,7 @@ import { familyFor } from './families.js'
 import type { Profile } from './profiles.js'
 import type { ModelSpec } from './spec.js'
 
-/** The server holds every diagonal encoded. */
+/** Past this, no worker's cache holds a model, and its predictions go to encoding weights again. */
 const MAX_ENCODED_WEIGHT_BYTES = 4e9
 /** A bulk plan is a convenience, and its diagonals do not repeat. */
 const MAX_BULK_WEIGHT_BYTES = 5e8
@@ -200,7 +200,7 @@ export function tooDeep(spec: ModelSpec, { refreshes, mostPrimes }: Profile, pri
   )
 }
 
-/** What a server holds of a circuit's diagonals. Each has two 4-byte residues for each slot of its period, at each prime. */
+/** A circuit's diagonals, ready to multiply by. Each has two 4-byte residues for each slot of its period, at each prime. */
 function encodedBytes({ operations, constants, rows = 1 }: Circuit, slots: number): number {
   const groups = new Map<string, number>()
   for (const operation of operations) {

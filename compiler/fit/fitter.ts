@@ -1,0 +1,230 @@
+// Chooses the ranges and degrees of one compiled network, and measures what it costs in fidelity.
+
+import { VeilError } from '../../common/errors.js'
+import type { Calibrated, Observations } from '../calibrate/calibration.js'
+import type { Runner } from '../calibrate/runner.js'
+import { leadNearSplits, STEP_STAGES, stepResolution } from '../circuits/step.js'
+import { boundsOf, type Extent, isCheapToBound } from '../graph/bounds.js'
+import { activationsOf, type Graph } from '../graph/graph.js'
+import { PlainNetwork } from '../graph/network.js'
+import { approximate, type Ranges } from '../passes/approximate.js'
+import { levelsBeforeRefresh } from '../passes/place-levels.js'
+import { type Allowance, approximantsOf } from './approximants.js'
+import { chooseRungs, finestRungs, type Ladder, type Rungs, type Search } from './degrees.js'
+import { domainOf } from './domain.js'
+import { type AnswerKind, FidelityMeter, largestError, outputsOf, type Reading } from './fidelity.js'
+import { Histogram } from './histogram.js'
+import { isProven, PROOF_MARGIN } from './proof.js'
+
+/** Answering every row of a table is worth this much fidelity on the usual ones. */
+const PRICE_OF_WIDTH = { class: 0.002, tags: 0.002, values: 0.02 }
+/** Other inputs have larger errors than the largest that was measured. */
+const ERROR_SAFETY = 2
+
+export interface Approximation {
+  /** What the owner asked for. */
+  readonly wanted: number
+  /** As measured on `inputs` calibration inputs that were held out. With none to spare, on those that were fitted to. */
+  readonly fidelity: number
+  readonly inputs: number
+  /** The most that a logit moved on calibration's inputs. */
+  readonly logitError: number
+  /** Twice the most that one moved on any input that was answered, distorted ones too. A tree has none. */
+  readonly errorBound?: number
+  /** How the polynomials are kept to their ranges. */
+  readonly ranges?: 'proven' | 'guarded'
+  /** Of trees: the share of a split's range within which a value may get a blend of both branches. */
+  readonly splitResolution?: number
+}
+
+export interface Compiled {
+  readonly network: Graph
+  /** Those that the network was made for. */
+  readonly observations: Observations
+  /** Without one, the compiled network is the original but for its inner units. */
+  readonly approximation?: Approximation
+}
+
+export interface Goal {
+  readonly fidelity: number
+  readonly answer: AnswerKind
+  readonly reading?: Reading
+  readonly certifies: boolean
+  /** Whether a refresh may be spent on a finer activation. */
+  readonly mayRefresh: boolean
+}
+
+/** A compiled network, and the loss of fidelity that is expected of it. */
+interface Candidate extends Pick<Approximation, 'ranges' | 'splitResolution'> {
+  readonly observations: Observations
+  readonly network: Graph
+  readonly loss: number
+  /** The same with thresholds placed by the fitted rows alone, on which to measure fidelity. */
+  readonly twin?: Graph
+}
+
+export class Fitter {
+  private readonly meter: FidelityMeter
+
+  constructor(
+    private readonly original: Graph,
+    private readonly runner: Runner,
+    private readonly calibrated: Calibrated,
+    private readonly goal: Goal,
+  ) {
+    const { trials, calibration } = calibrated.typical
+    this.meter = new FidelityMeter(goal.answer, trials.fitted, calibration.drawnLeads, goal.reading)
+  }
+
+  /** Proven ranges, or else a table's furthest corners, or else the data's own: the widest that cost little fidelity. */
+  async widest(): Promise<Candidate> {
+    const { typical, whole } = this.calibrated
+    const wider: Candidate[] = []
+    for (const attempt of whole ? [() => this.proven(whole), () => this.guarded(whole)] : []) {
+      const candidate = await attempt().catch(unlessUndefinedThere)
+      if (candidate && candidate.loss <= 1 - this.goal.fidelity)
+        return wider.find(this.isNear(candidate)) ?? candidate
+      if (candidate) wider.push(candidate)
+    }
+    const narrow = await this.guarded(typical)
+    return wider.find(this.isNear(narrow)) ?? narrow
+  }
+
+  /** A split has too thin a margin for any range but the whole, and all splits share one number of stages. */
+  async forTrees(observations: Observations): Promise<Candidate> {
+    const { original, runner, meter, goal } = this
+    const { ranges, trials } = observations
+    const ladders = await this.laddersFor(observations, { isGuarded: true, mayCompose: false })
+    let best: { candidate: Candidate; cost: number } | undefined
+    for (const [rung, stages] of STEP_STAGES.entries()) {
+      const rungs = finestRungs(ladders).map((finest) => Math.min(finest, rung))
+      const network = this.networkAt(ranges, ladders, rungs, stages)
+      const outputs = await outputsOf(runner, network, trials.fitted)
+      // Many rows can share a value beside a threshold, which the estimate does not see. Steps have trials enough to count.
+      const counted = meter.counted(outputs.filter((_, at) => !trials.fitted[at].isNoisy))
+      const loss = Math.max(meter.estimated(outputs), counted)
+      const splitResolution = stepResolution(stages)
+      // A finer split keeps more classes, but its noise costs certificates.
+      const noise = goal.certifies
+        ? 2 * meter.lossForError * leadNearSplits(largestError(outputs), splitResolution)
+        : 0
+      if (goal.certifies && best && best.cost < loss + noise) break
+      const twin = this.networkAt({ ...ranges, gaps: this.calibrated.fittedGaps }, ladders, rungs, stages)
+      const hasGuard = activationsOf(original, 'formula').length > 0
+      const candidate = {
+        observations,
+        network,
+        loss,
+        splitResolution,
+        twin,
+        ...(hasGuard && { ranges: 'guarded' as const }),
+      }
+      best = { candidate, cost: loss + noise }
+      if (loss <= 1 - goal.fidelity) break
+    }
+    return (best as { candidate: Candidate }).candidate
+  }
+
+  async measured({
+    observations,
+    network,
+    twin,
+    ranges,
+    splitResolution,
+  }: Candidate): Promise<Required<Compiled>> {
+    const { runner, meter, goal } = this
+    const { fitted, heldOut, distorted } = observations.trials
+    const [own, others, unusual] = [
+      await outputsOf(runner, network, fitted),
+      await outputsOf(runner, twin ?? network, heldOut),
+      await outputsOf(runner, network, distorted),
+    ]
+    const logitError = largestError([...own, ...others])
+    const approximation = {
+      wanted: goal.fidelity,
+      fidelity: 1 - meter.counted(others.length > 0 ? others : own),
+      inputs: others.length,
+      logitError,
+      ranges,
+      ...(splitResolution
+        ? { splitResolution }
+        : { errorBound: ERROR_SAFETY * Math.max(logitError, largestError(unusual)) }),
+    }
+    return { network, observations, approximation }
+  }
+
+  private isNear({ loss }: Candidate): (wider: Candidate) => boolean {
+    const { fidelity, answer } = this.goal
+    return (wider) => wider.loss <= Math.max(1 - fidelity, loss) + PRICE_OF_WIDTH[answer]
+  }
+
+  private async proven(whole: Observations): Promise<Candidate | undefined> {
+    const { original, goal } = this
+    const { box } = this.calibrated
+    if (!box || !isCheapToBound(original)) return undefined
+    const ranges = { ...whole.ranges, extents: boundsOf(original, box), margin: PROOF_MARGIN }
+    const candidate = await this.cheapest(
+      { ...whole, ranges },
+      { isGuarded: false, mayCompose: goal.mayRefresh },
+    )
+    return isProven(original, candidate.network, box) ? { ...candidate, ranges: 'proven' } : undefined
+  }
+
+  private async guarded(observations: Observations): Promise<Candidate> {
+    return {
+      ...(await this.cheapest(observations, { isGuarded: true, mayCompose: false })),
+      ranges: 'guarded',
+    }
+  }
+
+  private async cheapest(
+    observations: Observations,
+    allowance: Omit<Allowance, 'levelsAfter'>,
+  ): Promise<Candidate> {
+    const { runner, meter, goal } = this
+    const ladders = await this.laddersFor(observations, allowance)
+    const networkAt = (rungs: Rungs): Graph => this.networkAt(observations.ranges, ladders, rungs)
+    const search: Search = { ladders, networkAt, runner, meter, trials: observations.trials.fitted }
+    const { rungs, loss } = await chooseRungs(search, 1 - goal.fidelity)
+    return { observations, network: networkAt(rungs), loss }
+  }
+
+  /** One for each activation, in order. */
+  private async laddersFor(
+    { ranges, trials }: Observations,
+    allowance: Omit<Allowance, 'levelsAfter'>,
+  ): Promise<Ladder[]> {
+    const { original, runner } = this
+    const activations = activationsOf(original, 'formula')
+    const maps = activations.map(({ operands }) => operands[0])
+    const domains = activations.map((each, at) =>
+      domainOf(each, ranges.extents.get(maps[at]) as Extent, ranges.margin),
+    )
+    const histograms = domains.map((domain) => new Histogram(domain))
+    const plain = new PlainNetwork(original)
+    for (const { input } of activations.length > 0 ? trials.fitted : []) {
+      const first = await runner.firstLayer(plain, input)
+      await runner.logitsAfter(plain, first, (map, values) => histograms[maps.indexOf(map)]?.add(values))
+    }
+    const levelsAfter = levelsBeforeRefresh(original)
+    return activations.map((each, at) => ({
+      width: each.width,
+      approximants: approximantsOf(domains[at], histograms[at], {
+        ...allowance,
+        levelsAfter: levelsAfter.get(each) as number,
+      }),
+    }))
+  }
+
+  private networkAt(ranges: Ranges, ladders: readonly Ladder[], rungs: Rungs, stages?: number): Graph {
+    const activations = activationsOf(this.original, 'formula')
+    const chosen = new Map(activations.map((each, at) => [each, ladders[at].approximants[rungs[at]]]))
+    return approximate(this.original, ranges, chosen, stages)
+  }
+}
+
+/** A root or a logarithm may be undefined on a wide range and yet fine on the data's. */
+function unlessUndefinedThere(error: unknown): undefined {
+  if (error instanceof VeilError) return undefined
+  throw error
+}
