@@ -158,9 +158,10 @@ async function runCompile(path: string, flags: CompileFlags): Promise<void> {
     reveal === 'verdict'
       ? { ...noiseOf(flags, { features, columns }), tau, alpha, samples, preselectSamples, argmax }
       : undefined
-  await checkAgainstRuntime(imported, calibration.head)
 
   async function* labelled(): AsyncGenerator<Datum> {
+    // This takes seconds, so it waits until the data is asked for. A network past a limit is refused before that.
+    await checkAgainstRuntime(imported, calibration.head)
     for await (const sample of calibration.samples) {
       const label =
         (sample.label ?? sample.labelRow) === undefined ? undefined : labelOf(sample, { ...terms, labels })

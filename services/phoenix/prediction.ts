@@ -3,7 +3,9 @@
 import { keyName } from '../../common/ckks/keys.js'
 import { keyMemoryBytes } from '../../engine/evaluators/key-memory.js'
 import type { EvaluatorName } from '../../engine/evaluators/select.js'
+import { sum } from '../../engine/math/vectors.js'
 import type { Plan } from '../../engine/model/model.js'
+import type { Program } from '../../engine/program/program.js'
 import type { StoredKey } from '../key-exchange/stored-keys.js'
 import { fullName } from '../models/registry.js'
 import type { NamedKey, PlacedPlan, Progress } from './worker/protocol.js'
@@ -35,6 +37,25 @@ export function placePlan({ bulk, ...plan }: Plan, evaluator: EvaluatorName): Pl
   return { ...plan, name, evaluator, runtime: JSON.stringify([evaluator, parameters]) }
 }
 
+/** About what an instruction takes as an object, with what the executor derives from it. */
+const INSTRUCTION_BYTES = 500
+const programSizes = new WeakMap<Program, number>()
+
+/** The memory that a plan takes in a worker before any weight is encoded. */
+export function programBytes({ program }: Pick<Plan, 'program'>): number {
+  if (!programSizes.has(program)) {
+    const arrays = new Set(arraysIn([program.constants, program.noise, program.smoothing]))
+    const bytes = sum(Array.from(arrays, ({ byteLength }) => byteLength))
+    programSizes.set(program, bytes + INSTRUCTION_BYTES * program.instructions.length)
+  }
+  return programSizes.get(program) as number
+}
+
+function arraysIn(data: unknown): ArrayBufferView[] {
+  if (ArrayBuffer.isView(data)) return [data]
+  return typeof data === 'object' && data !== null ? Object.values(data).flatMap(arraysIn) : []
+}
+
 /** Names keys for the workers' cache. A name has no model in it, so a caller's models share each loaded key. */
 export function nameKeys(
   { evaluator, description }: PlacedPlan,
@@ -48,5 +69,5 @@ export function nameKeys(
 }
 
 export function loadedBytesOf(keys: Iterable<{ loadedBytes: number }>): number {
-  return [...keys].reduce((sum, { loadedBytes }) => sum + loadedBytes, 0)
+  return sum(Array.from(keys, ({ loadedBytes }) => loadedBytes))
 }

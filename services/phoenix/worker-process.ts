@@ -8,13 +8,16 @@ import type { Logger } from 'pino'
 import { messageOf, VeilError } from '../../common/errors.js'
 import { packagePath } from '../../common/paths.js'
 import { openRpc } from '../../common/rpc.js'
+import { sum } from '../../engine/math/vectors.js'
 import { workOf } from '../../engine/program/cost.js'
 import { collectBuffers } from '../garbage.js'
 import { fullName } from '../models/registry.js'
-import type { Prediction } from './prediction.js'
+import { type Prediction, programBytes } from './prediction.js'
 import type { PlacedPlan, ServerCalls, WorkerCalls, WorkerSettings } from './worker/protocol.js'
 
 const PING_INTERVAL_MS = 500
+/** A worker's programs may take this much beside its encoded weights, as a share of those. */
+const PROGRAMS_SHARE = 1 / 4
 
 interface Running extends Prediction {
   readonly work: number
@@ -31,9 +34,10 @@ export class WorkerProcess {
   private readonly child: ChildProcess
   private readonly remote: BirpcReturn<WorkerCalls, ServerCalls>
   private readonly jobs = new Map<number, Running>()
-  /** Those that it has been sent, and the runtimes that it may have opened for them. */
+  /** Those that it holds, the least recently used first, and the runtimes that it may have opened for them. */
   private readonly plans = new Map<string, PlacedPlan>()
   private readonly runtimes = new Set<string>()
+  private readonly mostProgramBytes: number
   private isDead = false
 
   constructor(
@@ -41,6 +45,7 @@ export class WorkerProcess {
     private readonly log: Logger,
     private readonly onDeath: (worker: WorkerProcess, cause: object) => void,
   ) {
+    this.mostProgramBytes = PROGRAMS_SHARE * weightCacheBytes
     const settings: WorkerSettings = { threads, nice, weightCacheBytes }
     this.child = fork(packagePath('dist/services/phoenix/worker/process.js'), [JSON.stringify(settings)], {
       // A worker makes few objects, so a larger young generation would only take memory.
@@ -67,7 +72,7 @@ export class WorkerProcess {
 
   /** The work of the predictions that it has. */
   get load(): number {
-    return [...this.jobs.values()].reduce((sum, { work }) => sum + work, 0)
+    return sum(Array.from(this.jobs.values(), ({ work }) => work))
   }
 
   /** Opens the plan, and draws its next prediction's noise if the worker is idle. */
@@ -162,10 +167,25 @@ export class WorkerProcess {
 
   /** Sends the plan once, and gives the name that later calls use. */
   private introduce(plan: PlacedPlan): string {
-    if (!this.plans.has(plan.name)) void this.remote.add.asEvent(plan)
+    if (!this.plans.delete(plan.name)) void this.remote.add.asEvent(plan)
     this.plans.set(plan.name, plan)
     this.runtimes.add(plan.runtime)
+    this.dropOldPlans(plan)
     return plan.name
+  }
+
+  /** Their runtimes stay, with callers' keys. */
+  private dropOldPlans(newest: PlacedPlan): void {
+    const busy = [newest, ...[...this.jobs.values()].map(({ plan }) => plan)].map(({ name }) => name)
+    let excess = sum([...this.plans.values()].map(programBytes)) - this.mostProgramBytes
+    for (const [name, plan] of this.plans) {
+      if (excess <= 0) return
+      if (busy.includes(name)) continue
+      excess -= programBytes(plan)
+      this.plans.delete(name)
+      void this.remote.withdraw.asEvent([name], [])
+      this.log.debug({ model: fullName(plan) }, 'idle model dropped from the worker')
+    }
   }
 
   private die(cause: object): void {
