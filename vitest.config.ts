@@ -12,6 +12,7 @@ const LONG = [
   'cli/pipelines',
   'cli/playground',
   'compiler/graphs',
+  'compiler/guard',
   'compiler/large-tensors',
   'compiler/planner',
   'sdk/apps',

@@ -14,11 +14,11 @@ import { scratchFolder } from '../support/scratch.js'
 
 const { read } = importer(scratchFolder().write)
 
-/** Its one hidden unit reads the contrast of two pixels, which the calibration data keeps under 0.05. */
+/** Its hidden units read the contrast of two pixels, which calibration keeps under 0.05. One alone would be an ending. */
 async function compileContrast(activation, certificate, options = {}) {
   const { network, inputShape } = await read(['n', 2, 2], (g, x) => {
-    const hidden = g.op('MatMul', [g.op('Flatten', [x]), g.floats([4, 1], [20, -20, 0, 0])])
-    return g.op('Gemm', [g.op(activation, [hidden]), g.floats([1, 2], [0, 4]), g.floats([2], [1, 0])])
+    const hidden = g.op('MatMul', [g.op('Flatten', [x]), g.floats([4, 2], [20, 10, -20, -10, 0, 0, 0, 0])])
+    return g.op('Gemm', [g.op(activation, [hidden]), g.floats([2, 2], [0, 3, 0, 2]), g.floats([2], [1, 0])])
   })
   const calibration = Array.from({ length: 300 }, (_, at) => ({ input: withContrast(0.05 * Math.sin(at)) }))
   const settings = { inputShape, calibration, inputRange: [0, 1], ...options }
