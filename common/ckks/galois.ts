@@ -12,6 +12,14 @@ export function galoisElement(ringDegree: number, step: number): number {
   return element
 }
 
+/** The automorphism whose result a rotation key or a conjugation key switches back. */
+export function galoisElementOf(
+  ringDegree: number,
+  key: { readonly kind: 'rotation'; readonly step: number } | { readonly kind: 'conjugation' },
+): number {
+  return key.kind === 'rotation' ? galoisElement(ringDegree, key.step) : 2 * ringDegree - 1
+}
+
 /** For each place in a row in NTT form, the place that the automorphism takes its residue from. */
 export function galoisPermutation(ringDegree: number, element: number): Uint32Array {
   // Place i holds the polynomial's value at ψ^(2·reversed[i] + 1).

@@ -13,9 +13,13 @@ export interface KeyLevel {
   readonly specialPrimes: number
 }
 
-/** Rotations move the slots `step` to the left. */
+/** A rotation moves the slots `step` to the left, and a conjugation negates their imaginary parts. */
 export type SwitchingKeySpec = KeyLevel &
-  ({ readonly kind: 'relinearization' } | { readonly kind: 'rotation'; readonly step: number })
+  (
+    | { readonly kind: 'relinearization' }
+    | { readonly kind: 'conjugation' }
+    | { readonly kind: 'rotation'; readonly step: number }
+  )
 
 /** An `encryption` key is SEAL's public key: one encryption of zero. A server needs it to ask for a refresh. */
 export type KeySpec = SwitchingKeySpec | (KeyLevel & { readonly kind: 'encryption' })
@@ -49,7 +53,8 @@ export function digitCount(key: KeyLevel & { readonly kind?: KeySpec['kind'] }):
 
 /** Equal for equal keys. Release 0.1's keys keep the names that its digests gave them. */
 export function keyName(key: KeySpec): string {
-  const use = key.kind === 'rotation' ? key.step : { relinearization: 0, encryption: 'e' }[key.kind]
+  const use =
+    key.kind === 'rotation' ? key.step : { relinearization: 0, conjugation: 'c', encryption: 'e' }[key.kind]
   return `${use}:${key.primes}${key.specialPrimes === 1 ? '' : `+${key.specialPrimes}`}`
 }
 

@@ -25,10 +25,28 @@ export interface FreshShape {
    * slots that repeat with this period. Short of all the slots, the rest decrypts to noise until a trace removes it.
    */
   readonly period: number
+  /**
+   * Only the first half of those residues travel, each as its mean with its mirror image in the row. That is c₀'s part
+   * in the subring of real slots, and the imaginary parts decrypt to noise until a conjugation removes them.
+   */
+  readonly real?: boolean
+}
+
+/** A refresh: the masked ciphertext that comes down, and the client's answer. */
+export interface RefreshShape extends FreshShape {
+  /** The masked c₀ is cut to this period's subring, which lies within the answer's. */
+  readonly maskedPeriod: number
+  /** The client halves each coefficient this many times, since each step of the server's trace doubles it. */
+  readonly halvings: number
+}
+
+/** The residues in each row that travels. */
+export function rowLength({ period, real }: FreshShape): number {
+  return real ? period : 2 * period
 }
 
 export function freshBytes({ primes }: CkksParameters, shape: FreshShape): number {
-  return SEED_BYTES + rowsBytes(2 * shape.period, primes.slice(0, shape.primes))
+  return SEED_BYTES + rowsBytes(rowLength(shape), primes.slice(0, shape.primes))
 }
 
 /** A computed ciphertext: the rows of c₀, cut as a fresh one's are if its slots repeat, then the whole rows of c₁. */

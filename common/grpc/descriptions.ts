@@ -82,12 +82,13 @@ function columnFromWire({ isExact, transforms, ...column }: Column__Output): obj
   return { ...column, ...(isExact && { isExact }), ...(transforms.length > 0 && { transforms }) }
 }
 
-function protocolToWire({ encryption, upload, refreshes, packing, result }: Protocol): Bulk {
+function protocolToWire({ encryption, upload, refreshes, refreshCuts, packing, result }: Protocol): Bulk {
   const { slotFeatures, offset, gain, ...terms } = packing
   return {
     encryption: { ...encryption, keys: keysToWire(encryption.keys) },
     upload,
     refreshes: refreshes.map((primes) => ({ primes })),
+    refreshCuts,
     packing: {
       ...terms,
       ...listToWire('slotFeatures', slotFeatures, toIndexRuns),
@@ -98,12 +99,14 @@ function protocolToWire({ encryption, upload, refreshes, packing, result }: Prot
   }
 }
 
-function protocolFromWire({ encryption, upload, refreshes, packing, result }: Bulk__Output): object {
+function protocolFromWire(message: Bulk__Output): object {
+  const { encryption, upload, refreshes, refreshCuts, packing, result } = message
   const { limit, period, ciphertexts, guard, ...layout } = result ?? {}
   return {
     encryption: { ...encryption, keys: keysFromWire(encryption?.keys ?? []) },
     upload: { ...upload, rows: upload?.rows || 1, ciphertexts: upload?.ciphertexts || 1 },
     refreshes: refreshes.map(({ primes }) => primes),
+    ...(refreshCuts.length > 0 && { refreshCuts }),
     packing: packing && {
       ...packing,
       ...(packing.slotFeaturesRuns && { slotFeatures: fromRuns(packing.slotFeaturesRuns, MAX_PACKED_SLOTS) }),

@@ -21,6 +21,7 @@ import {
   MAX_RESULT_VALUES,
   type ModelDescription,
   type PhoenixDescription,
+  type RefreshCut,
 } from './description.js'
 import { endingFaults, outputCount } from './ending.js'
 import { formatNeededBy, longListBytes, MAX_LONG_LIST_BYTES } from './format.js'
@@ -32,7 +33,7 @@ const MAX_KEY_SET_BYTES = 2 * 2 ** 30
 const RADIUS_TOLERANCE = 1e-9
 
 /** A packed row fills whole 32-bit words. */
-const LEAST_PERIOD = 16
+export const LEAST_PERIOD = 16
 
 type Faults = Generator<string>
 
@@ -91,7 +92,7 @@ export function* keySetFaults(parameters: CkksParameters, keys: readonly KeySpec
 }
 
 function* protocolFaults(description: PhoenixDescription): Faults {
-  const { plan, encryption, upload, packing } = description
+  const { plan, encryption, upload, refreshCuts, packing } = description
   const slots = slotCount(encryption)
   const { length: primes } = encryption.primes
   const refreshes = description.refreshes.flat()
@@ -114,6 +115,11 @@ function* protocolFaults(description: PhoenixDescription): Faults {
   if (refreshes.some((lifted) => lifted < REFRESH_PRIMES || lifted > primes)) {
     yield `a refresh is not to between ${REFRESH_PRIMES} and ${primes} primes`
   }
+  if (refreshCuts && refreshCuts.length !== refreshes.length)
+    yield `it has ${refreshCuts.length} cuts for ${refreshes.length} refreshes`
+  const fits = ({ maskedPeriod, period }: RefreshCut): boolean =>
+    maskedPeriod >= LEAST_PERIOD && period >= 2 * LEAST_PERIOD && !(period % maskedPeriod || slots % period)
+  if (refreshCuts?.every(fits) === false) yield `a refresh's periods do not fit its ${slots} slots`
 }
 
 function* outputFaults(description: PhoenixDescription): Faults {

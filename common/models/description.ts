@@ -26,6 +26,8 @@ export const MAX_KEYS = 64
 export const MAX_FEATURES = 2 ** 22
 /** In one prediction. At the `light` plan's sizes, some 880 MB. */
 export const MAX_REFRESHES = 1024
+/** Of one refresh. Its trace then takes 32 key switches at the top level. */
+const MAX_HALVINGS = 5
 export const MAX_SAMPLES = 100_000
 /** Of a bulk call's input in format 2. */
 export const MAX_UPLOAD_CIPHERTEXTS = 16
@@ -110,6 +112,7 @@ export const keySpecs = z
   .array(
     z.discriminatedUnion('kind', [
       z.object({ kind: z.literal('relinearization'), ...keyLevel }),
+      z.object({ kind: z.literal('conjugation'), ...keyLevel }),
       z.object({ kind: z.literal('rotation'), step: count, ...keyLevel }),
       z.object({ kind: z.literal('encryption'), ...keyLevel }),
     ]),
@@ -185,6 +188,14 @@ const certificate = z.object({
 
 const planName = z.string().regex(PLAN_NAME)
 
+/** The parts of a refresh's two ciphertexts that travel. `RefreshShape` says what each field means. */
+const refreshCut = z.object({
+  maskedPeriod: count,
+  period: count,
+  real: z.boolean(),
+  halvings: z.int().min(0).max(MAX_HALVINGS),
+})
+
 /** The ciphertexts of one call. */
 const protocol = z.object({
   encryption,
@@ -199,6 +210,8 @@ const protocol = z.object({
   }),
   /** For each further round, the primes to which the client lifts each of its ciphertexts. */
   refreshes: z.array(z.array(primeCount).min(1).max(MAX_REFRESHES)).max(MAX_REFRESHES),
+  /** One for each refresh, in order. Absent when all travel whole. */
+  refreshCuts: z.array(refreshCut).max(MAX_REFRESHES).optional(),
   packing,
   result,
 })
@@ -256,6 +269,7 @@ export type InputDescription = z.infer<typeof input>
 export type Encryption = z.infer<typeof encryption>
 export type Packing = z.infer<typeof packing>
 export type ResultLayout = z.infer<typeof result>
+export type RefreshCut = z.infer<typeof refreshCut>
 export type Protocol = z.infer<typeof protocol>
 export type Noise = z.infer<typeof noise>
 export type CertificateSettings = z.infer<typeof certificate>
@@ -283,12 +297,20 @@ export function byPreference(plans: readonly PlanName[]): PlanName[] {
   return [...new Set([...PLAN_NAMES.filter((plan) => plans.includes(plan)), ...plans])]
 }
 
-export function protocolOf({ encryption, upload, refreshes, packing, result }: Protocol): Protocol {
-  return { encryption, upload, refreshes, packing, result }
+export function protocolOf({
+  encryption,
+  upload,
+  refreshes,
+  refreshCuts,
+  packing,
+  result,
+}: Protocol): Protocol {
+  return { encryption, upload, refreshes, ...(refreshCuts && { refreshCuts }), packing, result }
 }
 
 /** The plan as its bulk calls see it. */
-export function inBulk({ bulk, ...description }: PhoenixDescription): PhoenixDescription | undefined {
+export function inBulk(plan: PhoenixDescription): PhoenixDescription | undefined {
+  const { bulk, refreshCuts: _, ...description } = plan
   return bulk && { ...description, ...bulk }
 }
 

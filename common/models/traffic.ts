@@ -1,7 +1,13 @@
 // The ciphertexts of one prediction. The description fixes their number, order and sizes before the first byte.
 
-import { slotCount } from '../ckks/parameters.js'
-import { ciphertextBytes, type FreshShape, freshBytes, keySetBytes } from '../ckks/sizes.js'
+import { type CkksParameters, slotCount } from '../ckks/parameters.js'
+import {
+  ciphertextBytes,
+  type FreshShape,
+  freshBytes,
+  keySetBytes,
+  type RefreshShape,
+} from '../ckks/sizes.js'
 import type { Protocol } from './description.js'
 
 /** A ciphertext comes down to be refreshed at this many primes: one for its scale, and one of room for the mask. */
@@ -33,10 +39,16 @@ export function inputBytes(terms: Terms): number {
   return terms.upload.ciphertexts * freshBytes(terms.encryption, inputShape(terms))
 }
 
-/** The client's answer to each refresh, in the order in which they are asked for. */
-export function refreshShapes(terms: Terms): FreshShape[] {
-  const whole = { seedPrimes: seedPrimes(terms), period: slotCount(terms.encryption) }
-  return terms.refreshes.flat().map((primes) => ({ ...whole, primes }))
+/** In the order in which they are asked for. */
+export function refreshShapes(terms: Terms): RefreshShape[] {
+  const slots = slotCount(terms.encryption)
+  const whole = { seedPrimes: seedPrimes(terms), maskedPeriod: slots, period: slots, halvings: 0 }
+  return terms.refreshes.flat().map((primes, index) => ({ ...whole, ...terms.refreshCuts?.[index], primes }))
+}
+
+/** Of the ciphertext that the server sends to be refreshed. */
+export function maskedBytes(parameters: CkksParameters, { maskedPeriod }: RefreshShape): number {
+  return ciphertextBytes(parameters, REFRESH_PRIMES, maskedPeriod)
 }
 
 /** Of all the result's ciphertexts, which travel end to end. */
@@ -50,7 +62,7 @@ export function planCost(terms: Terms): PlanCost {
   return {
     keyBytes: keySetBytes(encryption, encryption.keys),
     bytesSent: answers.reduce((sum, shape) => sum + freshBytes(encryption, shape), inputBytes(terms)),
-    bytesReceived: answers.length * ciphertextBytes(encryption, REFRESH_PRIMES) + resultBytes(terms),
+    bytesReceived: answers.reduce((sum, shape) => sum + maskedBytes(encryption, shape), resultBytes(terms)),
     rounds: refreshes.length + 1,
   }
 }

@@ -2,7 +2,6 @@
 // Every check here is of a message's kind, order or size. None can see what a refresh decrypted.
 
 import { dequal } from 'dequal/lite'
-import { ciphertextBytes } from '../../common/ckks/sizes.js'
 import { VeilError } from '../../common/errors.js'
 import type { PredictHeader } from '../../common/generated/veil/v1/PredictHeader.js'
 import type { PredictRequest } from '../../common/generated/veil/v1/PredictRequest.js'
@@ -11,7 +10,7 @@ import { KEY_SET_HEADER, PhoenixInference, REQUEST_ID_HEADER } from '../../commo
 import { certificateFromWire, keysToWire, modelRef } from '../../common/grpc/descriptions.js'
 import { chunksOf, readChunks, takeChunks } from '../../common/grpc/streams.js'
 import type { PhoenixDescription } from '../../common/models/description.js'
-import { REFRESH_PRIMES, refreshShapes, resultBytes } from '../../common/models/traffic.js'
+import { maskedBytes, refreshShapes, resultBytes } from '../../common/models/traffic.js'
 import { Queue } from '../../common/queue.js'
 import type { Connection, Traffic } from '../connection.js'
 import type { Keys } from './keyring.js'
@@ -69,6 +68,7 @@ export async function exchangeCiphertexts(connection: Connection, exchange: Exch
   const { description, keySetId, requestId, traffic, signal, onProgress } = exchange
   const { encryption, refreshes } = description
   const expecting = (what: string, size: number) => ({ what, size, code: 'BAD_RESPONSE' }) as const
+  const shapes = refreshShapes(description)
   // The round that each refresh opens, counting the input's as the first.
   const roundOf = refreshes.flatMap((lifts, earlier) => lifts.map(() => earlier + 2))
   const progress = { fraction: 0, round: 1, rounds: refreshes.length + 1 }
@@ -87,9 +87,7 @@ export async function exchangeCiphertexts(connection: Connection, exchange: Exch
       if (response.progress) {
         progress.fraction = Math.min(1, Math.max(0, response.progress.fraction || 0))
       } else if (asked < roundOf.length && response.refresh?.index === asked) {
-        masked.put(
-          await takeChunks(responses, expecting('refresh', ciphertextBytes(encryption, REFRESH_PRIMES))),
-        )
+        masked.put(await takeChunks(responses, expecting('refresh', maskedBytes(encryption, shapes[asked]))))
         progress.round = roundOf[asked++]
       } else {
         throw badResponse(`The server asked for a refresh out of turn, after ${asked} of ${roundOf.length}.`)

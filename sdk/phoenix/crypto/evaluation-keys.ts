@@ -1,7 +1,7 @@
 // The public keys that common/ckks/keys.ts defines, one digit at a time. SEAL's own calls know only one special
 // prime, and hold a whole key several times over.
 
-import { galoisElement, galoisPermutation } from '../../../common/ckks/galois.js'
+import { galoisElementOf, galoisPermutation } from '../../../common/ckks/galois.js'
 import { digitsOf, type KeySpec, keyPrimes, type SwitchingKeySpec } from '../../../common/ckks/keys.js'
 import { addMod, multiplyMod } from '../../../common/ckks/modular.js'
 import type { CkksParameters } from '../../../common/ckks/parameters.js'
@@ -51,7 +51,7 @@ function* switchingDigits(secret: Secret, key: SwitchingKeySpec): Generator<Seed
 
 function sourceKey(ringDegree: number, key: SwitchingKeySpec): SourceKey {
   if (key.kind === 'relinearization') return (row, place, prime) => multiplyMod(row[place], row[place], prime)
-  const permutation = galoisPermutation(ringDegree, galoisElement(ringDegree, key.step))
+  const permutation = galoisPermutation(ringDegree, galoisElementOf(ringDegree, key))
   return (row, place) => row[permutation[place]]
 }
 
