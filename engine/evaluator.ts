@@ -32,6 +32,8 @@ export interface Evaluator {
    * as its coefficients, which take less memory and are transformed at each use.
    */
   encodeAll?(periods: readonly Float64Array[], scale: number, primes: number, compact: boolean): Plaintext[]
+  /** The monomial X^(N/2), which is i and −i in alternate slots. A product with it is exact, and spends no level. */
+  encodeI(primes: number): Plaintext
 
   /** The sizes may differ. */
   add(left: Ciphertext, right: Ciphertext): Ciphertext
@@ -48,8 +50,8 @@ export interface Evaluator {
   /** The same bytes as the two in turn. An evaluator has it only if that saves work. */
   relinearizeAndRescale?(ciphertext: Ciphertext, key: EvaluationKey): Ciphertext
   /**
-   * Moves the slots of a ciphertext of size 2 to the left, once by each key's step. The keys have the same number of
-   * special primes, so that the rotations can share one decomposition. Each result is as if it had been asked alone.
+   * Moves the slots of a ciphertext of size 2 to the left, once by each key's step, or conjugates them. The keys have
+   * the same number of special primes, so that they can share one decomposition. Each result is as if asked alone.
    */
   rotate(ciphertext: Ciphertext, keys: readonly EvaluationKey[]): Ciphertext[]
   /** Divides by the last prime, rounding, and drops it. */
@@ -81,4 +83,9 @@ export interface EncryptedEvaluator extends Evaluator {
   trim?(): void
   /** Frees all that the evaluator holds, released or not. */
   close(): void
+}
+
+/** What `encodeI` encodes. */
+export function coefficientsOfI({ ringDegree }: CkksParameters): BigInt64Array {
+  return new BigInt64Array(ringDegree).with(ringDegree / 2, 1n)
 }

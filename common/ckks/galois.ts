@@ -1,5 +1,7 @@
 // Rotations as ring automorphisms X → X^element, in SEAL's conventions.
 
+import type { GaloisKeySpec } from './keys.js'
+
 /** SEAL orders the slots by the powers of 3 modulo twice the ring degree. */
 export const SLOT_GENERATOR = 3
 
@@ -13,10 +15,7 @@ export function galoisElement(ringDegree: number, step: number): number {
 }
 
 /** The automorphism whose result a rotation key or a conjugation key switches back. */
-export function galoisElementOf(
-  ringDegree: number,
-  key: { readonly kind: 'rotation'; readonly step: number } | { readonly kind: 'conjugation' },
-): number {
+export function galoisElementOf(ringDegree: number, key: GaloisKeySpec): number {
   return key.kind === 'rotation' ? galoisElement(ringDegree, key.step) : 2 * ringDegree - 1
 }
 

@@ -14,12 +14,10 @@ export interface KeyLevel {
 }
 
 /** A rotation moves the slots `step` to the left, and a conjugation negates their imaginary parts. */
-export type SwitchingKeySpec = KeyLevel &
-  (
-    | { readonly kind: 'relinearization' }
-    | { readonly kind: 'conjugation' }
-    | { readonly kind: 'rotation'; readonly step: number }
-  )
+export type GaloisKeySpec = KeyLevel &
+  ({ readonly kind: 'rotation'; readonly step: number } | { readonly kind: 'conjugation' })
+
+export type SwitchingKeySpec = GaloisKeySpec | (KeyLevel & { readonly kind: 'relinearization' })
 
 /** An `encryption` key is SEAL's public key: one encryption of zero. A server needs it to ask for a refresh. */
 export type KeySpec = SwitchingKeySpec | (KeyLevel & { readonly kind: 'encryption' })

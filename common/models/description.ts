@@ -189,7 +189,7 @@ const certificate = z.object({
 const planName = z.string().regex(PLAN_NAME)
 
 /** The parts of a refresh's two ciphertexts that travel. `RefreshShape` says what each field means. */
-const refreshCut = z.object({
+export const refreshCut = z.object({
   maskedPeriod: count,
   period: count,
   real: z.boolean(),

@@ -21,9 +21,10 @@ type Signature = Pick<Instruction, 'operands' | 'primes' | 'scale' | 'stage'>
 type Without<Each, Fields extends PropertyKey> = Each extends unknown ? Omit<Each, Fields> : never
 
 /** What an operation does. A key switch has no key yet, and a rotation may take several. */
-type Action =
+export type Action =
   | Without<Exclude<Instruction, { key: number }>, keyof Signature>
   | { op: 'relinearize' }
+  | { op: 'conjugate' }
   | { op: 'rotate'; step: number }
 
 /** Operands are ids, so that operations can be moved. */

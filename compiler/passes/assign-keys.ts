@@ -3,7 +3,7 @@
 import type { KeySpec } from '../../common/ckks/keys.js'
 import type { Instruction, Program } from '../../engine/program/program.js'
 import type { Circuit } from '../circuits/assembler.js'
-import { type Demand, demandsOf, routeOf, stepOf } from './routes.js'
+import { type Demand, demandsOf, isKeySwitch, routeOf, stepOf } from './routes.js'
 
 export function assignKeys(
   { operations, guard: _guard, ...data }: Circuit,
@@ -15,13 +15,14 @@ export function assignKeys(
   /** For each value that is switched, the position of its result by step. */
   const switched = new Map<number, Map<number, number>>()
 
-  for (const { id, ...operation } of operations) {
+  for (const operation of operations) {
     const operands = operation.operands.map((operand) => positions.get(operand) as number)
-    if (operation.op !== 'rotate' && operation.op !== 'relinearize') {
-      positions.set(id, instructions.push({ ...operation, operands }) - 1)
+    if (!isKeySwitch(operation)) {
+      const { id, ...instruction } = operation
+      positions.set(id, instructions.push({ ...instruction, operands }) - 1)
       continue
     }
-    const { op, primes, scale, stage } = operation
+    const { id, op, primes, scale, stage } = operation
     const [source] = operation.operands
     if (!switched.has(source)) {
       const demand = demands.get(source) as Demand

@@ -35,6 +35,16 @@ export const conditioningSchema = z.object({
 export type Comparison = z.infer<typeof comparisonSchema>
 export type Conditioning = z.infer<typeof conditioningSchema>
 
+/** What a fixed set of keys allows. Where a tensor would pass a level, the client refreshes it. */
+export interface RefreshLimits {
+  /** The most primes of any ciphertext. */
+  readonly mostPrimes: number
+  /** The most at which slots are rotated. Those keys add so little noise that they serve values at the base scale. */
+  readonly rotationPrimes: number
+  /** An answer to a refresh is cut to its period if it has at most this many primes, but to no shorter a period. */
+  readonly periodicTrace: { readonly mostPrimes: number; readonly leastPeriod: number }
+}
+
 export interface PassConfig {
   readonly parameters: CkksParameters
   readonly packing: Packing
@@ -55,7 +65,7 @@ export interface PassConfig {
   readonly stride: number
   /** Of windows. Tiles choose for each linear map. */
   readonly babySteps: number
-  /** No ciphertext may need more primes than this. Where one would, the client refreshes it. */
-  readonly mostPrimes: number
+  /** Absent where nothing is refreshed. */
+  readonly refresh?: RefreshLimits
   readonly resultPrimes: number
 }

@@ -79,8 +79,12 @@ class Emitter {
       case 'input':
         return this.patternsOf(node).map(() => math.input(primes, config.packing.scale, config.uploadPeriod))
       case 'linear': {
-        // A skip connection comes from higher up, and each prime makes every diagonal larger.
-        const lowered = (part: Value): Value => math.atLevel(part, primes + 1)
+        // A skip connection comes from higher up, and each prime makes every diagonal larger. A fixed set of keys
+        // rotates too low for a product.
+        const lowered = (part: Value): Value => {
+          const value = math.atLevel(part, primes + 1)
+          return config.refresh ? math.rescale(value) : value
+        }
         return emitLinear(
           math,
           node,

@@ -7,6 +7,7 @@ import type { Graph, Node } from '../graph/graph.js'
 import { ciphertextsIn, type Layout } from '../layout/layout.js'
 import { condition } from './condition.js'
 import type { PassConfig } from './config.js'
+import { cutRefreshes } from './cut-refreshes.js'
 import { emit } from './emit.js'
 import { interleave } from './interleave.js'
 import { type Layouts, layOut } from './lay-out.js'
@@ -47,7 +48,16 @@ export function circuitOf(
   config: PassConfig,
   { layouts, levels } = slotsAndLevels(graph, config),
 ): Circuit {
-  return interleave(emit(graph, layouts, levels, config))
+  return scheduled(emit(graph, layouts, levels, config), config)
+}
+
+/** In the order in which it runs, and with its refreshes as they travel. */
+export function scheduled(
+  circuit: Circuit,
+  { parameters, refresh }: Pick<PassConfig, 'parameters' | 'refresh'>,
+): Circuit {
+  const ordered = interleave(circuit)
+  return refresh ? cutRefreshes(ordered, parameters, refresh) : ordered
 }
 
 export function ciphertextsOf(node: Node, { layouts }: LaidOutGraph): number {
@@ -68,6 +78,6 @@ export function ciphertextCounts(laidOut: LaidOutGraph): { refreshes: number; po
 function slotsAndLevels(graph: Graph, config: PassConfig): Pick<LaidOutGraph, 'layouts' | 'levels'> {
   return {
     layouts: layOut(graph, config),
-    levels: placeLevels(graph, config.resultPrimes, config.mostPrimes),
+    levels: placeLevels(graph, config.resultPrimes, config.refresh),
   }
 }

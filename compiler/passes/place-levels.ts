@@ -1,11 +1,12 @@
 // Gives every tensor its level, and places the refreshes. It works back from the result, so each tensor has no more
-// primes than what follows it spends, and a refresh comes only where one more stretch would not fit. That takes the
-// fewest refreshes, and leaves the slack to the first stretch, whose many rotations gain most from few primes.
+// primes than what follows it spends, and a refresh comes only where one more stretch would not fit, or would rotate at a
+// level that the keys do not serve. That takes the fewest refreshes.
 
 import { REFRESH_PRIMES } from '../../common/models/traffic.js'
 import { guardedDepth } from '../circuits/guard.js'
 import { polynomialDepth } from '../circuits/polynomial.js'
 import { type Graph, type Node, readersOf } from '../graph/graph.js'
+import type { RefreshLimits } from './config.js'
 
 export interface Level {
   /** The primes that the tensor must have once it is rescaled. */
@@ -16,21 +17,23 @@ export interface Level {
 
 export type Levels = ReadonlyMap<Node, Level>
 
-/** A stretch that no refresh can cut may still pass `mostPrimes`; `highestLevel` tells. */
-export function placeLevels(graph: Graph, resultPrimes: number, mostPrimes: number): Levels {
+/** A stretch that no refresh can cut may still pass the limits; `highestLevel` tells. */
+export function placeLevels(graph: Graph, resultPrimes: number, limits?: RefreshLimits): Levels {
+  const { mostPrimes = Number.POSITIVE_INFINITY, rotationPrimes = Number.POSITIVE_INFINITY } = limits ?? {}
   const readers = readersOf(graph)
   const readersOfNode = (node: Node): Node[] => readers.get(node) as Node[]
   const mayRefresh = (node: Node): boolean => isRefreshable(node, readersOfNode(node))
   // A refreshed value is at the base scale, and raising it to be rotated takes a prime.
   const surcharge = (node: Node): number => Number(readersOfNode(node).some(rotatesItsOperand))
 
-  /** The levels spent on a tensor since the last place that could be refreshed. */
-  const stretches = new Map<Node, number>()
+  /** The most primes that a tensor can have, if the last place before it that could be refreshed is. */
+  const ceilings = new Map<Node, number>()
   for (const node of readers.keys()) {
     const before = node.operands.map((from) =>
-      mayRefresh(from) ? surcharge(from) : (stretches.get(from) ?? 0),
+      mayRefresh(from) ? mostPrimes - surcharge(from) : (ceilings.get(from) as number),
     )
-    stretches.set(node, depthOf(node) + Math.max(0, ...before))
+    const ceiling = Math.min(mostPrimes, ...before) - depthOf(node)
+    ceilings.set(node, rotatesItsResult(node) ? Math.min(ceiling, rotationPrimes - 1) : ceiling)
   }
 
   const levels = new Map<Node, Level>()
@@ -39,10 +42,15 @@ export function placeLevels(graph: Graph, resultPrimes: number, mostPrimes: numb
       (reader) => (levels.get(reader) as Level).primes + depthOf(reader),
     )
     const primes = Math.max(resultPrimes, ...demands)
-    const isCut = mayRefresh(node) && primes + (stretches.get(node) ?? 0) > mostPrimes
+    const isCut = mayRefresh(node) && primes > Math.max(REFRESH_PRIMES, ceilings.get(node) as number)
     levels.set(node, isCut ? { primes: REFRESH_PRIMES, refreshTo: primes + surcharge(node) } : { primes })
   }
   return levels
+}
+
+/** Whether a node rotates a product, which has one prime more than its result. */
+function rotatesItsResult({ kind }: Node): boolean {
+  return kind === 'linear' || kind === 'mean' || kind === 'count' || kind === 'score'
 }
 
 /** For each node of a network, the levels that linear maps spend on it before a refresh can come, or the result. */
@@ -92,7 +100,7 @@ function isRefreshable(node: Node, readers: readonly Node[]): boolean {
   const isMultiplied = (reader: Node): boolean =>
     rotatesItsOperand(reader) ||
     (reader.kind === 'elementwise' && reader.function.kind !== 'shift') ||
-    (node.kind === 'linear' && ['product', 'add', 'mean'].includes(reader.kind))
+    (node.kind === 'linear' && ['linear', 'product', 'add', 'mean'].includes(reader.kind))
   return readers.some(isMultiplied)
 }
 

@@ -1,15 +1,23 @@
 // How a set of keys serves a circuit's key switches: the cheapest key for each, and for a step that has no key of its
 // own, a path through those that have.
 
-import type { KeySpec } from '../../common/ckks/keys.js'
+import type { KeySpec, SwitchingKeySpec } from '../../common/ckks/keys.js'
 import { leastBy, sum } from '../../engine/math/vectors.js'
 import { switchWork } from '../../engine/program/cost.js'
+import { KEY_KINDS } from '../../engine/program/program.js'
 import type { Operation } from '../circuits/assembler.js'
 
-/** The key switches that read one value: its rotations by these rising steps or, with none, its relinearisation. */
+/** The key switches that read one value, which are all of one kind. Only rotations have steps, which are rising. */
 export interface Demand {
+  readonly kind: SwitchingKeySpec['kind']
   readonly primes: number
   readonly steps: readonly number[]
+}
+
+export type KeySwitch = Operation & { readonly op: keyof typeof KEY_KINDS }
+
+export function isKeySwitch(operation: Operation): operation is KeySwitch {
+  return operation.op in KEY_KINDS
 }
 
 /** Applies a key `times` times over, to the value that is already rotated by `from`. */
@@ -23,13 +31,17 @@ export interface Leg {
 export function demandsOf(operations: readonly Operation[]): Map<number, Demand> {
   const demands = new Map<number, Demand>()
   for (const operation of operations) {
-    if (operation.op !== 'rotate' && operation.op !== 'relinearize') continue
+    if (!isKeySwitch(operation)) continue
     const [source] = operation.operands
     const steps = [
       ...(demands.get(source)?.steps ?? []),
       ...(operation.op === 'rotate' ? [operation.step] : []),
     ]
-    demands.set(source, { primes: operation.primes, steps: steps.sort((a, b) => a - b) })
+    demands.set(source, {
+      kind: KEY_KINDS[operation.op],
+      primes: operation.primes,
+      steps: steps.sort((a, b) => a - b),
+    })
   }
   return demands
 }
@@ -39,17 +51,15 @@ export function stepOf(key: KeySpec): number {
 }
 
 /** Legs from the same value are adjacent, so that they can be hoisted. Undefined if the keys fall short. */
-export function routeOf({ primes, steps }: Demand, keys: readonly KeySpec[]): Leg[] | undefined {
+export function routeOf({ kind, primes, steps }: Demand, keys: readonly KeySpec[]): Leg[] | undefined {
   const workOf = (key: KeySpec): number => {
     const { shared, own } = switchWork(primes, key)
     return shared + own
   }
-  const kind = steps.length > 0 ? 'rotation' : 'relinearization'
   const serving = keys
     .filter((key) => key.kind === kind && key.primes >= primes)
     .sort((a, b) => stepOf(b) - stepOf(a) || workOf(a) - workOf(b))
-  if (kind === 'relinearization')
-    return serving.length > 0 ? [{ from: 0, key: serving[0], times: 1 }] : undefined
+  if (kind !== 'rotation') return serving.length > 0 ? [{ from: 0, key: serving[0], times: 1 }] : undefined
 
   const legs: Leg[] = []
   const reached = [0]

@@ -5,7 +5,7 @@ import { MAX_REFRESHES, type PhoenixDescription } from '../../common/models/desc
 import { formatFor } from '../../common/models/format.js'
 import { leastBy, sum } from '../../engine/math/vectors.js'
 import type { Plan } from '../../engine/model/model.js'
-import { refreshRounds, resultsOf, usedSlots } from '../../engine/program/program.js'
+import { refreshCutsOf, refreshRounds, resultsOf, usedSlots } from '../../engine/program/program.js'
 import { periodOfValues } from '../../engine/program/slots.js'
 import type { Circuit } from '../circuits/assembler.js'
 import { MOST_GUARD_TERMS } from '../circuits/guard.js'
@@ -40,13 +40,12 @@ export interface AssembledPlan {
 
 /** The levels that the whole circuit spends, whatever is refreshed. */
 export function depthWith(spec: ModelSpec, comparison: Comparison | undefined): number {
-  return highestLevel(placeLevels(graphOf(spec, comparison), 0, Number.POSITIVE_INFINITY))
+  return highestLevel(placeLevels(graphOf(spec, comparison), 0))
 }
 
 /** The most primes that a ciphertext has. It may pass what the profile allows. */
 export function primesWith(spec: ModelSpec, profile: Profile, comparison: Comparison | undefined): number {
-  const most = profile.refreshes ? profile.mostPrimes : Number.POSITIVE_INFINITY
-  return highestLevel(placeLevels(graphOf(spec, comparison), resultPrimes(spec), most))
+  return highestLevel(placeLevels(graphOf(spec, comparison), resultPrimes(spec), profile.refreshes))
 }
 
 /** The passes' settings in the smallest ring that serves, unless the network is too wide or too deep for them. */
@@ -140,6 +139,7 @@ export function assemblePlan(
   const { primes, scale } = instructions[resultsOf(program)[0]]
   const ciphertexts = instructions.filter(({ op }) => op === 'input').length
   const limit = config.scoreLimit
+  const refreshCuts = refreshCutsOf(instructions)
   const rowSlots = usedSlots(parameters, rows)
   const period = periodOfValues(program, rowSlots)
   const isCut = period < rowSlots
@@ -156,6 +156,7 @@ export function assemblePlan(
     encryption: { ...parameters, primes: [...parameters.primes], keys },
     upload: { primes: instructions[0].primes, period: uploadPeriod, rows, ciphertexts },
     refreshes: refreshRounds(instructions),
+    ...(refreshCuts && { refreshCuts }),
     packing,
     result: {
       version: 1,

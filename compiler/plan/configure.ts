@@ -60,7 +60,7 @@ export function configFor(
     family,
     stride,
     babySteps: 8,
-    mostPrimes: profile.refreshes ? profile.mostPrimes : Number.POSITIVE_INFINITY,
+    refresh: profile.refreshes,
     resultPrimes: resultPrimes(spec),
   }
 }

@@ -18,7 +18,7 @@ import { scaleSeries } from '../math/chebyshev.js'
 import { assignKeys } from '../passes/assign-keys.js'
 import { condition } from '../passes/condition.js'
 import type { PassConfig } from '../passes/config.js'
-import { circuitOf } from '../passes/index.js'
+import { circuitOf, scheduled } from '../passes/index.js'
 import type { KeyChooser } from './keys/choice.js'
 import type { Profile } from './profiles.js'
 import type { ModelSpec } from './spec.js'
@@ -120,7 +120,11 @@ export function stepError(
       math.raise(input),
     )
   const step = math.rescale(math.addNumber(halfSign, 0.5))
-  const [simulation] = simulationOf(math.finish([step], undefined), parameters, trial.chooseKeys)
+  const [simulation] = simulationOf(
+    scheduled(math.finish([step], undefined), { parameters, refresh: refreshes }),
+    parameters,
+    trial.chooseKeys,
+  )
 
   const random = seededRandom('planner trials')
   let worst = 0

@@ -35,6 +35,9 @@ export function mostPrimes(ringDegree: number): number {
 export function secureChain(ringDegree: number, count: number): CkksParameters {
   const chain = primeChain(ringDegree, count)
   const bottomBits = modulusLimit(ringDegree) - count * MAX_PRIME_BITS
-  if (bottomBits >= MAX_PRIME_BITS) return chain
-  return { ...chain, primes: chain.primes.with(0, nttPrimes(ringDegree, bottomBits, 1)[0]) }
+  return bottomBits < MAX_PRIME_BITS ? withSmallBottom(chain, bottomBits) : chain
+}
+
+export function withSmallBottom(chain: CkksParameters, bits = LEAST_BOTTOM_BITS): CkksParameters {
+  return { ...chain, primes: chain.primes.with(0, nttPrimes(chain.ringDegree, bits, 1)[0]) }
 }

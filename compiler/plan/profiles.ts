@@ -3,8 +3,9 @@
 import type { KeySpec } from '../../common/ckks/keys.js'
 import { type CkksParameters, MAX_MODULUS_BITS } from '../../common/ckks/parameters.js'
 import type { PlanName } from '../../common/models/description.js'
+import type { RefreshLimits } from '../passes/config.js'
 import { demandsOf } from '../passes/routes.js'
-import { catalogueKeys, LIGHT_LEVEL } from './keys/catalogue.js'
+import { catalogueKeys, LIGHT_LIMITS, LIGHT_PARAMETERS } from './keys/catalogue.js'
 import type { KeyChooser } from './keys/choice.js'
 import { searchKeys } from './keys/search.js'
 import { mostPrimes, primeChain, secureChain } from './primes.js'
@@ -13,7 +14,8 @@ export interface Profile {
   readonly name: PlanName
   /** The most primes that a ciphertext may have. */
   readonly mostPrimes: number
-  readonly refreshes: boolean
+  /** Absent for a plan that may not refresh. */
+  readonly refreshes?: RefreshLimits
   /** The least parameters for ciphertexts of this many primes and slots, which are within the limits. */
   parameters(primes: number, slots: number): CkksParameters
   readonly chooseKeys: KeyChooser
@@ -23,11 +25,8 @@ export interface Profile {
 
 const RING_DEGREES = [...MAX_MODULUS_BITS.keys()]
 const LARGEST_RING = Math.max(...RING_DEGREES)
-const LIGHT_RING = 2 ** 14
 /** More than any circuit spends. */
 const TRIAL_PRIMES = 128
-
-const LIGHT_PARAMETERS = secureChain(LIGHT_RING, LIGHT_LEVEL.primes + LIGHT_LEVEL.specialPrimes - 1)
 
 /** A key for every rotation, with one special prime, which is the noisiest kind. */
 const keyForEachStep: KeyChooser = (operations, { primes: { length: primes } }) => {
@@ -47,7 +46,6 @@ function smallestRing(primes: number, slots: number): number {
 const oneRound: Profile = {
   name: 'one-round',
   mostPrimes: mostPrimes(LARGEST_RING),
-  refreshes: false,
   parameters(primes, slots) {
     const ringDegree = smallestRing(primes, slots)
     // Past two digits, further special primes cost more than they save.
@@ -59,8 +57,8 @@ const oneRound: Profile = {
 
 const light: Profile = {
   name: 'light',
-  mostPrimes: LIGHT_LEVEL.primes,
-  refreshes: true,
+  mostPrimes: LIGHT_LIMITS.mostPrimes,
+  refreshes: LIGHT_LIMITS,
   parameters: () => LIGHT_PARAMETERS,
   chooseKeys: catalogueKeys,
   trial: { parameters: LIGHT_PARAMETERS, chooseKeys: catalogueKeys },

@@ -61,7 +61,6 @@ export async function readFormat1(
     packing,
     uploadPeriod: slotCount(encryption),
     smoothing: certificate && comparison && { certificate, comparison },
-    mostPrimes: Number.POSITIVE_INFINITY,
     resultPrimes: result.primes,
   }
   const plan = assemblePlan(

@@ -2,6 +2,7 @@
 // wherever its caller may want to do something else.
 
 import type { KeySpec } from '../../common/ckks/keys.js'
+import type { RefreshCut } from '../../common/models/description.js'
 import type { Ciphertext, EvaluationKey, Evaluator, Plaintext } from '../evaluator.js'
 import { sum } from '../math/vectors.js'
 import { isHoisted, workOfEach } from './cost.js'
@@ -21,12 +22,12 @@ export interface Progress {
 export type Pause =
   | Progress
   | { readonly kind: 'send'; readonly index: number; readonly ciphertext: Ciphertext }
-  | { readonly kind: 'receive'; readonly index: number; readonly primes: number }
+  | { readonly kind: 'receive'; readonly index: number; readonly primes: number; readonly cut?: RefreshCut }
 
 /** It returns the result's ciphertexts. */
 export type Execution = Generator<Pause, Ciphertext[], Ciphertext | undefined>
 
-type Arithmetic = Exclude<Instruction, { op: 'input' | 'relinearize' | 'rotate' | 'send' | 'receive' }>
+type Arithmetic = Exclude<Instruction, { op: 'input' | 'send' | 'receive' } | { key: number }>
 
 /** A program keeps its weights transformed, which is faster, if they then take at most this much of the cache. */
 const TRANSFORMED_SHARE = 1 / 4
@@ -75,7 +76,8 @@ export class Executor {
         const [operand] = operands
         if (instruction.op === 'send') yield { kind: 'send', index: counts.sent++, ciphertext: operand }
         else if (instruction.op === 'receive') {
-          const answer = yield { kind: 'receive', index: counts.received++, primes: instruction.primes }
+          const { primes, cut } = instruction
+          const answer = yield { kind: 'receive', index: counts.received++, primes, cut }
           values.set(position, answer as Ciphertext)
         } else if (!values.has(position)) {
           if ('key' in instruction) {
@@ -115,7 +117,7 @@ export class Executor {
     let end = position + 1
     while (isHoisted(instructions, end, this.keySpecs)) end++
     const keys = instructions.slice(position, end).flatMap((each) => ('key' in each ? keyAt(each.key) : []))
-    if (instructions[position].op === 'rotate')
+    if (instructions[position].op !== 'relinearize')
       return evaluator.rotate(operand, keys).map((value, later) => [position + later, value])
     const isOnlyRescaled = instructions[end]?.op === 'rescale' && this.freedAfter[end].includes(position)
     return isOnlyRescaled && evaluator.relinearizeAndRescale
@@ -138,6 +140,12 @@ export class Executor {
         return evaluator.add(operand, other)
       case 'multiply':
         return evaluator.multiply(operand, other)
+      case 'multiplyI':
+        return this.weights.use(
+          `i at ${primes}`,
+          () => [evaluator.encodeI(primes)],
+          (unit) => evaluator.multiplyPlainSum(operands, unit),
+        )
       case 'rescale':
         return evaluator.rescale(operand)
       case 'drop':

@@ -3,6 +3,7 @@
 
 import { z } from 'zod'
 import { bitLength, type CkksParameters, slotCount } from '../../common/ckks/parameters.js'
+import { type RefreshCut, refreshCut } from '../../common/models/description.js'
 import { integers, matrixSchema, reals } from '../math/matrix.js'
 
 const index = z.int().min(0)
@@ -60,7 +61,7 @@ const value = {
 const instruction = z.discriminatedUnion('op', [
   /** A program starts with one for each ciphertext of its input, in order. */
   z.object({ op: z.literal('input'), period: count, ...value }),
-  z.object({ op: z.literal(['add', 'multiply', 'rescale', 'drop']), ...value }),
+  z.object({ op: z.literal(['add', 'multiply', 'multiplyI', 'rescale', 'drop']), ...value }),
   /** A factor is encoded at the ratio of the result's scale to the operand's, and a term at the operand's. */
   z.object({ op: z.literal(['addNumber', 'multiplyNumber']), number: z.number(), ...value }),
   z.object({ op: z.literal(['addConstant', 'multiplyConstant']), constant: index, ...value }),
@@ -74,9 +75,11 @@ const instruction = z.discriminatedUnion('op', [
   }),
   z.object({ op: z.literal('addNoise'), noise: index, ...value }),
   /** `key` is a position in the description's list. */
-  z.object({ op: z.literal(['relinearize', 'rotate']), key: index, ...value }),
+  z.object({ op: z.literal(['relinearize', 'rotate', 'conjugate']), key: index, ...value }),
   /** A refresh: the operand goes to the client, and `receive`, whose operand is that `send`, is its answer. */
-  z.object({ op: z.literal(['send', 'receive']), ...value }),
+  z.object({ op: z.literal('send'), ...value }),
+  /** Each of a cut's halvings halves the scale. */
+  z.object({ op: z.literal('receive'), cut: refreshCut.optional(), ...value }),
 ])
 
 export const programSchema = z.object({
@@ -99,6 +102,13 @@ export type NoiseSlots = z.infer<typeof noise>
 export type Instruction = z.infer<typeof instruction>
 export type Stage = Instruction['stage']
 export type Program = z.infer<typeof programSchema>
+
+/** The kind of key that each key switch takes. */
+export const KEY_KINDS = {
+  relinearize: 'relinearization',
+  rotate: 'rotation',
+  conjugate: 'conjugation',
+} as const
 
 /** Enough to keep both sides busy. Each holds a ciphertext's worth of the server's memory. */
 export const MAX_OPEN_REFRESHES = 8
@@ -139,4 +149,10 @@ export function refreshRounds(instructions: readonly Instruction[]): number[][] 
     answered = round + 1
   }
   return rounds
+}
+
+/** For each refresh in order, or undefined if they travel whole. */
+export function refreshCutsOf(instructions: readonly Instruction[]): RefreshCut[] | undefined {
+  const cuts = instructions.flatMap((each) => (each.op === 'receive' && each.cut) || [])
+  return cuts.length > 0 ? cuts : undefined
 }

@@ -32,6 +32,11 @@ export function periodOfConstant(constant: Constant, slots: number): number {
   return largest(patterns.map(({ stride }) => (slots % stride === 0 ? stride : slots)))
 }
 
+/** Each sample has noise of its own, so it never repeats. */
+export function periodOfNoise(_noise: NoiseSlots, slots: number): number {
+  return slots
+}
+
 /** Of every value that a program computes, in one row's `slots`. Each sample has noise of its own, which never repeats. */
 export function periodOfValues({ instructions, constants, noise, rows = 1 }: Program, slots: number): number {
   const { period } = instructions[0] as Instruction & { op: 'input' }

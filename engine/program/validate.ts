@@ -7,10 +7,12 @@ import { REFRESH_PRIMES } from '../../common/models/traffic.js'
 import {
   type Constant,
   type Instruction,
+  KEY_KINDS,
   MAX_OPEN_REFRESHES,
   type NoiseSlots,
   type Pattern,
   type Program,
+  refreshCutsOf,
   refreshRounds,
   resultsOf,
   usedSlots,
@@ -133,6 +135,9 @@ function checkInstruction(
     case 'rescale':
       hasScale(from[0].scale / encryption.primes[primes])
       return 2
+    case 'receive':
+      hasScale(from[0].scale / 2 ** (instruction.cut?.halvings ?? 0))
+      return 2
     case 'multiplyNumber':
     case 'multiplyConstant':
     case 'multiplyDiagonals':
@@ -152,12 +157,11 @@ function checkInstruction(
   if ('noise' in instruction) demand(program.noise[instruction.noise], 'names no noise')
   if ('key' in instruction) {
     const key = encryption.keys[instruction.key]
-    const kind = op === 'rotate' ? 'rotation' : 'relinearization'
+    const kind = KEY_KINDS[instruction.op]
     demand(key?.kind === kind && key.primes >= primes, `has no ${kind} key for ${primes} primes`)
     return 2
   }
-  if (op === 'send') return 0
-  return op === 'receive' ? 2 : size
+  return op === 'send' ? 0 : size
 }
 
 /** A factor needs a scale of at least 1, unless it is a number that comes to a whole one. */
@@ -166,7 +170,8 @@ function isEncodable(instruction: Instruction, operandScale: number): boolean {
   return factorScale >= 1 || ('number' in instruction && isSameScale(instruction.number * factorScale, 1))
 }
 
-function checkRefreshes({ instructions }: Program, { encryption, refreshes }: PhoenixDescription): void {
+function checkRefreshes({ instructions }: Program, description: PhoenixDescription): void {
+  const { encryption, refreshes, refreshCuts } = description
   const open: number[] = []
   for (const [position, { op, operands, primes }] of instructions.entries()) {
     if (op === 'receive') demand(open.shift() === operands[0], 'refreshes are not received in the order sent')
@@ -178,7 +183,10 @@ function checkRefreshes({ instructions }: Program, { encryption, refreshes }: Ph
     )
   }
   demand(open.length === 0, 'a refresh is never received')
-  demand(isDeepStrictEqual(refreshRounds(instructions), refreshes), 'its refreshes are not those described')
+  demand(
+    isDeepStrictEqual([refreshRounds(instructions), refreshCutsOf(instructions)], [refreshes, refreshCuts]),
+    'its refreshes are not those described',
+  )
   demand(
     refreshes.length === 0 ||
       encryption.keys.some((key) => key.kind === 'encryption' && key.primes === REFRESH_PRIMES),

@@ -1,10 +1,8 @@
 // One plan under real encryption: from the client's bytes to the bytes that go back.
 
 import { type KeySpec, keyName } from '../../common/ckks/keys.js'
-import { packRows, unpackRows } from '../../common/ckks/residues.js'
-import { runMeans } from '../../common/ckks/subring.js'
 import { VeilError } from '../../common/errors.js'
-import { featureCount, type Protocol } from '../../common/models/description.js'
+import { featureCount } from '../../common/models/description.js'
 import { inputShape, refreshShapes } from '../../common/models/traffic.js'
 import type { Ciphertext, EncryptedEvaluator, EvaluationKey } from '../evaluator.js'
 import { secureRandom } from '../math/random.js'
@@ -13,6 +11,7 @@ import { Executor, type Progress } from '../program/executor.js'
 import { type Perturbations, perturbationsOf } from '../program/slots.js'
 import type { WeightCache } from '../program/weight-cache.js'
 import { type Draws, drawSamples } from '../smoothing.js'
+import { exportCut } from './cut.js'
 import type { EncryptionKey } from './encryption-key.js'
 import { Mask } from './mask.js'
 import { imaginaryNoise, realNoise } from './result-noise.js'
@@ -73,12 +72,12 @@ export class Predictor {
         if (done) return this.exported(value, () => this.resultZero(keys, input))
         if (value.kind === 'progress') yield value
         else if (value.kind === 'send') {
-          const mask = new Mask(evaluator)
+          const mask = new Mask(evaluator, shapes[value.index])
           masks.push(mask)
           yield { kind: 'send', index: value.index, bytes: mask.hide(value.ciphertext, encryptionKey) }
         } else {
           const bytes = yield { kind: 'receive', index: value.index }
-          answer = masks.shift()?.remove(bytes as Uint8Array, shapes[value.index])
+          answer = masks.shift()?.remove(bytes as Uint8Array)
         }
       }
     } finally {
@@ -111,7 +110,7 @@ export class Predictor {
   private exported(parts: readonly Ciphertext[], encryptZero: () => Ciphertext): Uint8Array {
     const { evaluator } = this
     const { description } = this.plan
-    const { primes, scale } = description.result
+    const { primes, scale, period } = description.result
     return withTemporaries(evaluator, (keep) => {
       const concealed = parts.map(keep).map((ciphertext, part) => {
         const real = keep(evaluator.encode(realNoise(description, part, secureRandom), scale, primes))
@@ -121,7 +120,7 @@ export class Predictor {
         const fresh = keep(evaluator.add(ciphertext, keep(encryptZero())))
         return keep(evaluator.addPlain(keep(evaluator.addPlain(fresh, real)), imaginary))
       })
-      return Buffer.concat(concealed.map((each) => cut(evaluator.exportCiphertext(each), description)))
+      return Buffer.concat(concealed.map((each) => exportCut(evaluator, each, period)))
     })
   }
 
@@ -148,22 +147,6 @@ export class Predictor {
     const noise = draws ?? Array.from({ length: upload.rows }, fresh)
     return noise.map((each) => perturbationsOf(this.plan.program, packing, each))
   }
-}
-
-/** Of a result whose slots repeat, c₀'s part in their subring is enough. */
-function cut(whole: Uint8Array, { encryption, result }: Protocol): Uint8Array {
-  if (!result.period) return whole
-  const { ringDegree } = encryption
-  const [primes, runs] = [encryption.primes.slice(0, result.primes), 2 * result.period]
-  const half = whole.length / 2
-  const first = unpackRows(whole.subarray(0, half), ringDegree, primes, {
-    subject: 'The result',
-    code: 'INTERNAL',
-  })
-  return Buffer.concat([
-    packRows(runMeans(first, ringDegree, primes, runs), runs, primes),
-    whole.subarray(half),
-  ])
 }
 
 function keyOf(spec: KeySpec, loaded: readonly LoadedKey[]): LoadedKey['key'] {

@@ -113,7 +113,7 @@ export class Simulation {
       if (value.kind === 'send') sent.push(evaluator.dropTo(value.ciphertext, value.ciphertext.primes))
       if (value.kind === 'receive') {
         const kept = sent.shift() as Ciphertext
-        answer = evaluator.refresh(kept, value.primes)
+        answer = evaluator.refresh(kept, value.primes, value.cut)
         evaluator.release(kept)
       }
     }

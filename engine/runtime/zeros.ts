@@ -54,9 +54,9 @@ export class Zeros {
       const unit = this.unit(Math.min(key.spec.primes, primes + 1))
       const ternary = keep(this.timesTernary(unit, keep))
       const switched =
-        key.spec.kind === 'rotation'
-          ? evaluator.rotate(ternary, [key])[0]
-          : evaluator.relinearize(keep(evaluator.multiply(ternary, unit)), key)
+        key.spec.kind === 'relinearization'
+          ? evaluator.relinearize(keep(evaluator.multiply(ternary, unit)), key)
+          : evaluator.rotate(ternary, [key])[0]
       return this.finish(keep(switched), primes, keep)
     })
   }

@@ -26,7 +26,8 @@ std::vector<Bytes> transcript(size_t degree, const std::vector<uint32_t>& chain,
     return key;
   };
   const Key relinearization = filled(Key(context, top, special));
-  const Key left = filled(Key(context, top, special, 1)), right = filled(Key(context, top, special, -3));
+  const Key left = filled(Key(context, top, special, GaloisElement::rotation(context, 1)));
+  const Key right = filled(Key(context, top, special, GaloisElement::rotation(context, -3)));
 
   const FreshShape shape{top, chain.size() - 1, degree / 4};
   Ciphertext x = record(importFresh(context, seededRows(random, degree / 2, {chain.data(), top}), shape));

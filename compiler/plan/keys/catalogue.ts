@@ -1,28 +1,52 @@
-// The keys of `light`. Every model draws on the same short list, so a client's keys for all of them stay under 40 MB.
+// The ring and keys of `light`. Every model draws on the same short list, so a client's keys for all of them stay under
+// 10 MB. A key's size grows with the square of its level, so rotations happen low, just before a refresh.
 
-import type { KeyLevel, KeySpec } from '../../../common/ckks/keys.js'
-import { type CkksParameters, slotCount } from '../../../common/ckks/parameters.js'
+import type { KeySpec } from '../../../common/ckks/keys.js'
 import { REFRESH_PRIMES } from '../../../common/models/traffic.js'
+import type { RefreshLimits } from '../../passes/config.js'
+import { primeChain, withSmallBottom } from '../primes.js'
 import { type KeyChooser, Workload } from './choice.js'
 
-/** Ten primes leave eight levels between refreshes, which is two stages of the step. */
-export const LIGHT_LEVEL: KeyLevel = { primes: 10, specialPrimes: 4 }
+const CHAIN_LENGTH = 14
 
-const ENCRYPTION_KEY: KeySpec = { kind: 'encryption', primes: REFRESH_PRIMES, specialPrimes: 1 }
+/** The small bottom prime keeps a key's first digit under its special primes' product, which cuts the noise of a switch. */
+export const LIGHT_PARAMETERS = withSmallBottom(primeChain(2 ** 14, CHAIN_LENGTH - 1))
 
-/** Any rotation is a sum of powers of two. */
-export function catalogue(parameters: CkksParameters): KeySpec[] {
-  const steps = Array.from({ length: Math.log2(slotCount(parameters)) }, (_, power) => 2 ** power)
-  return [
-    { kind: 'relinearization', ...LIGHT_LEVEL },
-    ...steps.map((step): KeySpec => ({ kind: 'rotation', step, ...LIGHT_LEVEL })),
-    ENCRYPTION_KEY,
-  ]
+/** Ten primes leave eight levels between refreshes: a polynomial of degree 126, and a linear map. */
+export const LIGHT_LIMITS: RefreshLimits = {
+  mostPrimes: 10,
+  rotationPrimes: REFRESH_PRIMES + 1,
+  periodicTrace: { mostPrimes: 9, leastPeriod: 2048 },
 }
 
-export const catalogueKeys: KeyChooser = (operations, parameters) => {
+/** With the trace's step, any power of two takes at most two of these. */
+const LOW_STEPS = [1, 2, 8, 32, 64, 256, 512, 1024]
+
+const { mostPrimes, rotationPrimes, periodicTrace } = LIGHT_LIMITS
+/** A high key has the fewest digits if it takes all that the chain has above it for special primes. */
+const high = (primes: number) => ({ primes, specialPrimes: CHAIN_LENGTH - primes })
+const ENCRYPTION_KEY: KeySpec = { kind: 'encryption', primes: REFRESH_PRIMES, specialPrimes: 1 }
+
+export const CATALOGUE: readonly KeySpec[] = [
+  ...LOW_STEPS.map(
+    (step): KeySpec => ({ kind: 'rotation', step, primes: rotationPrimes, specialPrimes: rotationPrimes }),
+  ),
+  { kind: 'rotation', step: periodicTrace.leastPeriod, ...high(periodicTrace.mostPrimes) },
+  { kind: 'conjugation', ...high(mostPrimes) },
+  { kind: 'relinearization', ...high(mostPrimes) },
+  ENCRYPTION_KEY,
+]
+
+/** Until verdicts stop rotating high. */
+const HIGH = Array.from(
+  { length: 13 },
+  (_, power): KeySpec => ({ kind: 'rotation', step: 2 ** power, ...high(10) }),
+)
+
+export const catalogueKeys: KeyChooser = (operations) => {
   const workload = new Workload(operations)
-  const keys = workload.usedOf(catalogue(parameters))
+  const isServed = Number.isFinite(workload.workWith(CATALOGUE))
+  const keys = workload.usedOf(isServed ? CATALOGUE : [...CATALOGUE, ...HIGH])
   const refreshes = operations.some(({ op }) => op === 'send')
   return { keys: refreshes ? [...keys, ENCRYPTION_KEY] : keys, cost: workload.workWith(keys) }
 }

@@ -3,7 +3,7 @@ import type { CkksParameters } from '../../../common/ckks/parameters.js'
 import { sum } from '../../../engine/math/vectors.js'
 import { arithmeticWork } from '../../../engine/program/cost.js'
 import type { Operation } from '../../circuits/assembler.js'
-import { type Demand, demandsOf, routeOf, routeWork } from '../../passes/routes.js'
+import { type Demand, demandsOf, isKeySwitch, routeOf, routeWork } from '../../passes/routes.js'
 
 export interface KeyChoice {
   readonly keys: KeySpec[]
@@ -25,9 +25,7 @@ export class Workload {
       counted.set(name, { ...demand, count: (counted.get(name)?.count ?? 0) + 1 })
     }
     this.demands = [...counted.values()]
-    this.arithmetic = sum(
-      operations.filter(({ op }) => op !== 'rotate' && op !== 'relinearize').map(arithmeticWork),
-    )
+    this.arithmetic = sum(operations.filter((operation) => !isKeySwitch(operation)).map(arithmeticWork))
   }
 
   /** In transforms. Infinite if the keys fall short. */

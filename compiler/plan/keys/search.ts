@@ -53,7 +53,7 @@ function candidatesFor(demands: readonly Demand[], chainLength: number): KeySpec
     const own = demands.filter((demand) => demand.primes === primes)
     const steps = own.flatMap((demand) => demand.steps)
     const rising = [...new Set(steps.length > 0 ? [1, ...steps] : [])].sort((a, b) => a - b)
-    const relinearizes = own.some((demand) => demand.steps.length === 0)
+    const relinearizes = own.some((demand) => demand.kind === 'relinearization')
     return [
       ...(relinearizes ? [{ kind: 'relinearization', ...levelFor(primes) } as const] : []),
       ...rising.map((step): KeySpec => ({ kind: 'rotation', step, ...levelFor(primes) })),

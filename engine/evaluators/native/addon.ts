@@ -31,10 +31,11 @@ export interface AddonEvaluator {
   rotate(ciphertext: Handle, keys: Float64Array): Float64Array
   rescale(ciphertext: Handle): Handle
   dropTo(ciphertext: Handle, primes: number): Handle
-  importFresh(bytes: Uint8Array, primes: number, seedPrimes: number, period: number): Handle
+  importFresh(bytes: Uint8Array, primes: number, seedPrimes: number, period: number, real: 0 | 1): Handle
   importCiphertext(bytes: Uint8Array, primes: number): Handle
   emptyRelinearizationKey(primes: number, specialPrimes: number): Handle
   emptyRotationKey(primes: number, specialPrimes: number, step: number): Handle
+  emptyConjugationKey(primes: number, specialPrimes: number): Handle
   importDigit(key: Handle, bytes: Uint8Array): void
   exportCiphertext(ciphertext: Handle, into: Uint8Array): void
   trim(): void

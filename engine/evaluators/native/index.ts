@@ -3,7 +3,13 @@ import { digitCount, type SwitchingKeySpec } from '../../../common/ckks/keys.js'
 import { type CkksParameters, chainOf } from '../../../common/ckks/parameters.js'
 import { ciphertextBytes, type FreshShape } from '../../../common/ckks/sizes.js'
 import { type ErrorCode, messageOf, VeilError } from '../../../common/errors.js'
-import type { Ciphertext, EncryptedEvaluator, EvaluationKey, Plaintext } from '../../evaluator.js'
+import {
+  type Ciphertext,
+  coefficientsOfI,
+  type EncryptedEvaluator,
+  type EvaluationKey,
+  type Plaintext,
+} from '../../evaluator.js'
 import { sum } from '../../math/vectors.js'
 import { type AddonEvaluator, type Handle, type InstructionSet, loadAddon } from './addon.js'
 
@@ -79,6 +85,10 @@ class NativeEvaluator implements EncryptedEvaluator {
     return this.#encoded(joined.subarray(0, total), lengths, scale, primes, compact)
   }
 
+  encodeI(primes: number): Plaintext {
+    return this.encodeCoefficients(coefficientsOfI(this.parameters), primes)
+  }
+
   encodeCoefficients(coefficients: BigInt64Array, primes: number): Plaintext {
     return this.#plaintext(
       primes,
@@ -150,11 +160,7 @@ class NativeEvaluator implements EncryptedEvaluator {
   }
 
   importKey(spec: SwitchingKeySpec, digits: Iterable<Uint8Array>): EvaluationKey {
-    const key = this.#make({ spec }, () =>
-      spec.kind === 'rotation'
-        ? this.#addon.emptyRotationKey(spec.primes, spec.specialPrimes, spec.step)
-        : this.#addon.emptyRelinearizationKey(spec.primes, spec.specialPrimes),
-    )
+    const key = this.#make({ spec }, () => this.#emptyKey(spec))
     try {
       let count = 0
       for (const digit of digits) {
@@ -171,8 +177,10 @@ class NativeEvaluator implements EncryptedEvaluator {
     }
   }
 
-  importFresh(bytes: Uint8Array, { primes, seedPrimes, period }: FreshShape): Ciphertext {
-    return this.#make({ primes, size: 2 }, () => this.#addon.importFresh(bytes, primes, seedPrimes, period))
+  importFresh(bytes: Uint8Array, { primes, seedPrimes, period, real }: FreshShape): Ciphertext {
+    return this.#make({ primes, size: 2 }, () =>
+      this.#addon.importFresh(bytes, primes, seedPrimes, period, real ? 1 : 0),
+    )
   }
 
   importCiphertext(bytes: Uint8Array, primes: number): Ciphertext {
@@ -196,6 +204,13 @@ class NativeEvaluator implements EncryptedEvaluator {
 
   close(): void {
     this.#addon.close()
+  }
+
+  #emptyKey(spec: SwitchingKeySpec): Handle {
+    const { primes, specialPrimes } = spec
+    if (spec.kind === 'rotation') return this.#addon.emptyRotationKey(primes, specialPrimes, spec.step)
+    if (spec.kind === 'conjugation') return this.#addon.emptyConjugationKey(primes, specialPrimes)
+    return this.#addon.emptyRelinearizationKey(primes, specialPrimes)
   }
 
   #encoded(

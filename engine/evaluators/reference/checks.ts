@@ -32,7 +32,7 @@ export function checkSize(size: number, ...ciphertexts: Ciphertext[]): void {
 
 export function checkKeys(
   ciphertext: Ciphertext,
-  kind: EvaluationKey['spec']['kind'],
+  kind: 'rotation' | 'relinearization',
   keys: readonly EvaluationKey[],
 ): void {
   const rotating = kind === 'rotation'
@@ -40,7 +40,7 @@ export function checkKeys(
   for (const { spec } of keys) {
     const { specialPrimes } = keys[0].spec
     check(
-      spec.kind === kind,
+      (spec.kind !== 'relinearization') === rotating,
       rotating ? 'A relinearisation key cannot rotate.' : 'A rotation key cannot relinearise.',
     )
     check(

@@ -1,14 +1,20 @@
 // The Evaluator in plain TypeScript: the definition that `native` matches bit for bit, and the fallback without it.
 
 import { encodePeriod } from '../../../common/ckks/encoder.js'
-import { galoisElement, galoisPermutation } from '../../../common/ckks/galois.js'
-import { keyPrimes, type SwitchingKeySpec } from '../../../common/ckks/keys.js'
+import { galoisElementOf, galoisPermutation } from '../../../common/ckks/galois.js'
+import { type GaloisKeySpec, keyPrimes, type SwitchingKeySpec } from '../../../common/ckks/keys.js'
 import { Ntt } from '../../../common/ckks/ntt.js'
 import { type CkksParameters, chainOf } from '../../../common/ckks/parameters.js'
 import { packRows } from '../../../common/ckks/residues.js'
 import type { FreshShape } from '../../../common/ckks/sizes.js'
 import { scaledPeriod } from '../../../common/ckks/slots.js'
-import type { Ciphertext, EncryptedEvaluator, EvaluationKey, Plaintext } from '../../evaluator.js'
+import {
+  type Ciphertext,
+  coefficientsOfI,
+  type EncryptedEvaluator,
+  type EvaluationKey,
+  type Plaintext,
+} from '../../evaluator.js'
 import {
   check,
   checkCoefficients,
@@ -72,6 +78,10 @@ export class ReferenceEvaluator implements EncryptedEvaluator {
     const residues = new Uint32Array(primes * 2 * period.length)
     encodePeriod(period, basis, residues)
     return this.plaintexts.put({ primes, bytes: residues.byteLength }, splitRows(residues, 2 * period.length))
+  }
+
+  encodeI(primes: number): Plaintext {
+    return this.encodeCoefficients(coefficientsOfI(this.parameters), primes)
   }
 
   encodeCoefficients(coefficients: BigInt64Array, primes: number): Plaintext {
@@ -141,13 +151,10 @@ export class ReferenceEvaluator implements EncryptedEvaluator {
     const polynomials = this.ciphertexts.get(ciphertext)
     if (keys.length === 0) return []
     const { ringDegree } = this.parameters
-    const rotations = keys.map((key) => {
-      const { step } = key.spec as { step: number }
-      return {
-        key: this.keys.get(key),
-        sources: galoisPermutation(ringDegree, galoisElement(ringDegree, step)),
-      }
-    })
+    const rotations = keys.map((key) => ({
+      key: this.keys.get(key),
+      sources: galoisPermutation(ringDegree, galoisElementOf(ringDegree, key.spec as GaloisKeySpec)),
+    }))
     return this.keySwitch(ciphertext, keys[0])
       .rotate(polynomials, rotations)
       .map((rotated) => this.keep(rotated))

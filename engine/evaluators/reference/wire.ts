@@ -3,14 +3,14 @@
 import { digitCount, keyFault, keyPrimes, type SwitchingKeySpec } from '../../../common/ckks/keys.js'
 import { type CkksParameters, slotCount } from '../../../common/ckks/parameters.js'
 import { rowOf, type SeededCiphertext, unpackRows, unpackSeeded } from '../../../common/ckks/residues.js'
-import type { FreshShape } from '../../../common/ckks/sizes.js'
+import { type FreshShape, rowLength } from '../../../common/ckks/sizes.js'
 import { check, checkPrimeCount } from './checks.js'
 import { stretch } from './polynomial.js'
 
 const CIPHERTEXT = { subject: 'The ciphertext', code: 'INVALID_ARGUMENT' } as const
 
-/** Twice this many residues fill whole words at any bit length. */
-const SHORTEST_PERIOD = 16
+/** The fewest residues that fill whole words at any bit length. */
+const SHORTEST_ROW = 32
 
 /** The rows of c₀ come at full length. */
 export function readFresh(
@@ -19,17 +19,22 @@ export function readFresh(
   shape: FreshShape,
 ): SeededCiphertext {
   const { ringDegree } = parameters
-  const { primes, seedPrimes, period } = shape
+  const { primes, seedPrimes, period, real } = shape
   const slots = slotCount(parameters)
   checkPrimeCount(parameters, primes)
   checkPrimeCount(parameters, seedPrimes)
   check(primes <= seedPrimes, `A seed for ${seedPrimes} primes cannot fill ${primes}.`)
+  const shortest = SHORTEST_ROW / (real ? 1 : 2)
   check(
-    period >= SHORTEST_PERIOD && Number.isInteger(period) && slots % period === 0,
-    `The period ${period} is not a power of two from ${SHORTEST_PERIOD} to ${slots}.`,
+    period >= shortest && Number.isInteger(period) && slots % period === 0,
+    `The period ${period} is not a power of two from ${shortest} to ${slots}.`,
   )
-  const { seed, residues } = unpackSeeded(bytes, 2 * period, parameters.primes.slice(0, primes), CIPHERTEXT)
-  return { seed, residues: stretch(residues, primes * ringDegree) }
+  const length = rowLength(shape)
+  const { seed, residues } = unpackSeeded(bytes, length, parameters.primes.slice(0, primes), CIPHERTEXT)
+  const whole = real
+    ? joinRows(splitRows(residues, length).flatMap((half) => [half, half.toReversed()]))
+    : residues
+  return { seed, residues: stretch(whole, primes * ringDegree) }
 }
 
 /** The rows of c₀, then those of c₁. */

@@ -2,17 +2,21 @@
 // The imaginary parts matter, since a steep polynomial turns their noise into real error.
 
 import type { CkksParameters } from '../../../common/ckks/parameters.js'
+import type { RefreshCut } from '../../../common/models/description.js'
 import type { Ciphertext, EvaluationKey, Evaluator, Plaintext } from '../../evaluator.js'
 import type { RandomSource } from '../../math/random.js'
 import { tabulate } from '../../math/vectors.js'
-import { usedSlots } from '../../program/program.js'
+import { baseScale, usedSlots } from '../../program/program.js'
 import { NoiseModel } from './noise.js'
+import { addUnsent, conjugate, keepPeriodicPart, multiplyByI } from './refresh.js'
 import { addRepeating, type Loops, norm, plainLoops, type SlotNoise, type Slots } from './slots.js'
 
 interface Simulated extends Ciphertext, Slots {}
 
 interface Encoded extends Plaintext {
   readonly period: Float64Array
+  /** It is i times its period. */
+  readonly isImaginary?: boolean
 }
 
 interface Upload {
@@ -62,11 +66,19 @@ export class SimulatedEvaluator implements Evaluator {
     return tabulate(this.slots, (slot) => (parts[2 * slot] * factor + offset) / scale)
   }
 
-  /** The mask comes off exactly. The server's encryption of zero leaves the noise of a rescale. */
-  refresh(ciphertext: Ciphertext, primes: number): Ciphertext {
+  /**
+   * The mask comes off exactly, and the server's encryption of zero leaves the noise of a rescale. A cut refresh keeps
+   * only the part that repeats, and leaves in the rest what only a whole trace cancels.
+   */
+  refresh(ciphertext: Ciphertext, primes: number, cut?: RefreshCut): Ciphertext {
     const source = this.decrypted(ciphertext)
     const noise = this.freshNoise({ deviations: this.noise.rescaling, gain: 1 })
-    return this.compute(primes, 2, (target) => this.loops.moveWithNoise(target, source, 0, noise))
+    return this.compute(primes, 2, (target) => {
+      this.loops.moveWithNoise(target, source, 0, noise)
+      if (!cut) return
+      keepPeriodicPart(target, cut.maskedPeriod, 2 ** -cut.halvings)
+      addUnsent(target, cut, this.noise.draw(2 * this.slots), UNSENT_SIZE * baseScale(this.parameters))
+    })
   }
 
   encode(values: Float64Array, scale: number, primes: number): Encoded {
@@ -75,6 +87,10 @@ export class SimulatedEvaluator implements Evaluator {
     const period = new Float64Array(values.length)
     for (let i = 0; i < period.length; i++) period[i] = values[i] * scale + rounding[i] * deviation
     return { primes, period, bytes: period.byteLength }
+  }
+
+  encodeI(primes: number): Encoded {
+    return { primes, period: Float64Array.of(1, -1), bytes: 16, isImaginary: true }
   }
 
   add(left: Ciphertext, right: Ciphertext): Ciphertext {
@@ -110,7 +126,10 @@ export class SimulatedEvaluator implements Evaluator {
     const [{ primes }] = ciphertexts
     const terms = plaintexts.map((plaintext, term) => this.checked(ciphertexts[term], plaintext.primes, 2))
     const periods = plaintexts.map(({ period }) => period)
-    return this.compute(primes, 2, (target) => this.loops.sumProducts(target, terms, periods))
+    return this.compute(primes, 2, (target) => {
+      this.loops.sumProducts(target, terms, periods)
+      if (plaintexts[0].isImaginary) multiplyByI(target)
+    })
   }
 
   multiply(left: Ciphertext, right: Ciphertext): Ciphertext {
@@ -126,12 +145,13 @@ export class SimulatedEvaluator implements Evaluator {
   rotate(ciphertext: Ciphertext, keys: readonly EvaluationKey[]): Ciphertext[] {
     const source = this.checked(ciphertext, ciphertext.primes, 2)
     return keys.map(({ spec }) => {
-      if (spec.kind !== 'rotation' || spec.primes < source.primes)
+      if (spec.kind === 'relinearization' || spec.primes < source.primes)
         throw new Error('The key cannot rotate this.')
       const noise = this.freshNoise(this.noise.keySwitching(source.primes, spec))
-      return this.compute(source.primes, 2, (target) =>
-        this.loops.moveWithNoise(target, source, spec.step, noise),
-      )
+      return this.compute(source.primes, 2, (target) => {
+        this.loops.moveWithNoise(target, source, spec.kind === 'rotation' ? spec.step : 0, noise)
+        if (spec.kind === 'conjugation') conjugate(target)
+      })
     })
   }
 

@@ -16,7 +16,7 @@ interface WasmCiphertext extends Ciphertext {
   readonly handle: CipherText
 }
 
-export class WasmEvaluator implements Omit<EncryptedEvaluator, 'name'> {
+export class WasmEvaluator implements Omit<EncryptedEvaluator, 'name' | 'encodeI'> {
   private readonly keys: WasmKeyStore
   private readonly plaintexts: PlaintextStore
   private readonly context: Chain['context']

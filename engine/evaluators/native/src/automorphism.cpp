@@ -4,10 +4,26 @@
 
 namespace veil {
 
-Automorphism::Automorphism(const Context& context, int64_t step) : context_(context) {
+GaloisElement GaloisElement::rotation(const Context& context, int64_t step) {
+  const size_t slots = context.ring.degree() / 2;
+  require(step != 0 && std::abs(step) < int64_t(slots), "A rotation moves by 1 to ", slots - 1,
+          " slots, either way.");
+  return {powerMod(3, uint64_t(step) % slots, uint32_t(4 * slots))};
+}
+
+GaloisElement GaloisElement::conjugation(const Context& context) {
+  return {uint32_t(2 * context.ring.degree() - 1)};
+}
+
+GaloisElement GaloisElement::inverse(const Context& context) const {
+  // The elements form a group whose order is the ring degree.
+  const size_t degree = context.ring.degree();
+  return {powerMod(value, degree - 1, uint32_t(2 * degree))};
+}
+
+Automorphism::Automorphism(const Context& context, GaloisElement galois) : context_(context) {
   const Ring& ring = context.ring;
-  const size_t degree = ring.degree(), lanes = context.kernels.lanes;
-  const size_t element = powerMod(3, uint64_t(step) % (degree / 2), uint32_t(2 * degree));
+  const size_t degree = ring.degree(), lanes = context.kernels.lanes, element = galois.value;
   // Position i holds the value at the root to the power 2 · reversed(i) + 1, which is multiplied by the
   // element. A lane's number is that power's top bits, so a vector stays whole, and where its first lane
   // comes from decides the rest.

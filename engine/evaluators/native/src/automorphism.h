@@ -4,10 +4,20 @@
 
 namespace veil {
 
-/** The map X → X^(3^step) on rows in NTT form, which moves the slots `step` to the left. */
+/** The exponent of an automorphism X → X^element: an odd number modulo twice the ring degree. */
+struct GaloisElement {
+  uint32_t value;
+
+  /** Moves the slots `step` to the left. A step may be negative. */
+  static GaloisElement rotation(const Context&, int64_t step);
+  static GaloisElement conjugation(const Context&);
+  GaloisElement inverse(const Context&) const;
+};
+
+/** An automorphism on rows in NTT form. */
 class Automorphism {
  public:
-  Automorphism(const Context&, int64_t step);
+  Automorphism(const Context&, GaloisElement);
 
   /** `out` is another row than `in`. */
   void apply(const uint32_t* in, uint32_t* out) const;

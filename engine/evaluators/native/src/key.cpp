@@ -1,6 +1,5 @@
 #include "key.h"
 
-#include "automorphism.h"
 #include "wire.h"
 
 namespace veil {
@@ -13,19 +12,12 @@ size_t checkedPrimes(const Context& context, size_t primes, size_t specialPrimes
   return primes;
 }
 
-std::optional<int64_t> checkedStep(const Context& context, std::optional<int64_t> step) {
-  const size_t slots = context.ring.degree() / 2;
-  require(!step || (*step != 0 && std::abs(*step) < int64_t(slots)), "A rotation moves by 1 to ", slots - 1,
-          " slots, either way.");
-  return step;
-}
-
 }  // namespace
 
-Key::Key(const Context& context, size_t primeCount, size_t specialCount, std::optional<int64_t> rotationStep)
+Key::Key(const Context& context, size_t primeCount, size_t specialCount, std::optional<GaloisElement> galois)
     : primes(checkedPrimes(context, primeCount, specialCount)),
       specialPrimes(specialCount),
-      step(checkedStep(context, rotationStep)),
+      element(galois),
       rowLength_(2 * context.ring.degree() * digitsAt(primes)),
       residues_((primes + specialPrimes) * rowLength_) {}
 
@@ -35,7 +27,7 @@ void Key::importDigit(Context& context, std::span<const uint8_t> bytes) {
   const std::vector<const Prime*> rowPrimes = context.ring.keyPrimes(primes, specialPrimes);
   const Ciphertext digit = importDigitRows(context, bytes, rowPrimes);
   std::optional<Automorphism> backwards;
-  if (step && centresDigits()) backwards.emplace(context, -*step);
+  if (element && centresDigits()) backwards.emplace(context, element->inverse(context));
   context.threads.forEach(rowPrimes.size(), [&](size_t i, size_t thread) {
     const uint32_t* rows[] = {digit.row(0, i), digit.row(1, i)};
     for (size_t p = 0; backwards && p < 2; p++) {

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "automorphism.h"
 #include "values.h"
 
 namespace veil {
@@ -9,8 +10,8 @@ namespace veil {
 /** A switching key, as `common/ckks/keys.ts` describes it. It serves once it has every digit. */
 class Key {
  public:
-  /** Without a step, it relinearises. A step may be negative. */
-  Key(const Context&, size_t primeCount, size_t specialCount, std::optional<int64_t> rotationStep = {});
+  /** Without an element, it relinearises. */
+  Key(const Context&, size_t primeCount, size_t specialCount, std::optional<GaloisElement> = {});
 
   /** Takes the next digit's bytes. A refused digit leaves the key as it was. */
   void importDigit(Context&, std::span<const uint8_t> bytes);
@@ -28,7 +29,7 @@ class Key {
   bool centresDigits() const { return specialPrimes > 1; }
 
   const size_t primes, specialPrimes;
-  const std::optional<int64_t> step;
+  const std::optional<GaloisElement> element;
 
  private:
   size_t digitsRead_ = 0, rowLength_;

@@ -20,13 +20,13 @@ class KeySwitch {
         primes_(ciphertext.primes),
         width_(keys[0]->specialPrimes),
         special_{context.ring.chain().last(width_)},
-        rotatesFirst_(keys[0]->step && !keys[0]->centresDigits()),
+        rotatesFirst_(keys[0]->element && !keys[0]->centresDigits()),
         rotated_(context.rows.take(rotatesFirst_ ? primes_ : 0)),
         digits_(context.rows.take(primes_)),
         remainders_(context.rows.take(keys.size() * 2 * width_)) {
     for (const Key* key : keys) {
       results_.push_back(Ciphertext::allocate(context, 2, primes_));
-      if (key->step) rotations_.emplace_back(context, *key->step);
+      if (key->element) rotations_.emplace_back(context, *key->element);
     }
     for (size_t row = 0; row < primes_ + width_; row++) {
       for (size_t k = 0; k < keys.size(); k++) {
@@ -144,7 +144,7 @@ Ciphertext switchKey(Context& context, const Ciphertext& ciphertext, const Key* 
 
 void requireRelinearizes(const Key& key, const Ciphertext& ciphertext) {
   requireSize(ciphertext, 3);
-  require(!key.step, "A rotation key cannot relinearise.");
+  require(!key.element, "A rotation key cannot relinearise.");
   key.requireServes(ciphertext);
 }
 
@@ -166,7 +166,7 @@ std::vector<Ciphertext> rotate(Context& context, const Ciphertext& ciphertext,
                                std::span<const Key* const> keys) {
   requireSize(ciphertext, 2);
   for (const Key* key : keys) {
-    require(key->step.has_value(), "A relinearisation key cannot rotate.");
+    require(key->element.has_value(), "A relinearisation key cannot rotate.");
     require(key->specialPrimes == keys[0]->specialPrimes, "One key has ", keys[0]->specialPrimes,
             " special primes and another ", key->specialPrimes, ".");
     key->requireServes(ciphertext);

@@ -55,18 +55,21 @@ struct PackedRows {
   size_t skipped;
   std::span<const Prime* const> primes;
   size_t length;
+  /** Whether the residues fill only the first half of a row, and the second is its mirror image. */
+  bool mirrored = false;
 
   void unpack(Context& context, const Row* rows) const {
     std::vector<size_t> offsets{skipped};
     for (const Prime* prime : primes) offsets.push_back(offsets.back() + rowBytes(*prime, length));
     require(bytes.size() == offsets.back(), what, " has ", bytes.size(), " bytes, not ", offsets.back(), ".");
 
-    const size_t run = context.ring.degree() / length;
+    const size_t filled = context.ring.degree() / (mirrored ? 2 : 1), run = filled / length;
     bool inRange[2 * Ring::kMaxPrimes];
     context.threads.forEach(primes.size(), [&](size_t i, size_t thread) {
       uint32_t* const residues = run == 1 ? rows[i].data() : context.scratch(thread);
       inRange[i] = unpackRow(*primes[i], &bytes[offsets[i]], length, residues);
       for (size_t j = 0; run > 1 && j < length; j++) std::fill_n(rows[i].data() + j * run, run, residues[j]);
+      if (mirrored) std::reverse_copy(rows[i].data(), rows[i].data() + filled, rows[i].data() + filled);
     });
     for (size_t i = 0; i < primes.size(); i++) {
       require(inRange[i], what, " has a residue that is not under its prime ", primes[i]->value, ".");
@@ -76,9 +79,10 @@ struct PackedRows {
 
 /** A seed that expands over `seedRows` rows, of which c₁ keeps the first, and then the rows of c₀. */
 Ciphertext importSeeded(Context& context, std::string_view what, std::span<const uint8_t> bytes,
-                        std::span<const Prime* const> primes, size_t seedRows, size_t length) {
+                        std::span<const Prime* const> primes, size_t seedRows, size_t length,
+                        bool mirrored = false) {
   Ciphertext result = Ciphertext::allocate(context, 2, primes.size());
-  PackedRows{what, bytes, kSeedBytes, primes, length}.unpack(context, &result.rows[0]);
+  PackedRows{what, bytes, kSeedBytes, primes, length, mirrored}.unpack(context, &result.rows[0]);
   expandSeed(context, bytes.first<kSeedBytes>(), primes, seedRows, &result.rows[primes.size()]);
   return result;
 }
@@ -86,15 +90,16 @@ Ciphertext importSeeded(Context& context, std::string_view what, std::span<const
 }  // namespace
 
 Ciphertext importFresh(Context& context, std::span<const uint8_t> bytes, FreshShape shape) {
-  const size_t degree = context.ring.degree(), length = 2 * shape.period;
+  const size_t degree = context.ring.degree(), periodsInRow = shape.real ? 1 : 2;
+  const size_t length = periodsInRow * shape.period;
   context.requirePrimeCount(shape.primes);
   context.requirePrimeCount(shape.seedPrimes);
   require(shape.primes <= shape.seedPrimes, "A seed for ", shape.seedPrimes, " primes cannot fill ",
           shape.primes, ".");
-  require(std::has_single_bit(length) && length >= kShortestRow && length <= degree, "The period ",
-          shape.period, " is not a power of two from ", kShortestRow / 2, " to ", degree / 2, ".");
+  require(std::has_single_bit(length) && length >= kShortestRow && shape.period <= degree / 2,
+          "The period ", shape.period, " is not a power of two from ", kShortestRow / periodsInRow, " to ", degree / 2, ".");
   return importSeeded(context, "The ciphertext", bytes, context.ring.keyPrimes(shape.primes, 0),
-                      shape.seedPrimes, length);
+                      shape.seedPrimes, length, shape.real);
 }
 
 Ciphertext importCiphertext(Context& context, std::span<const uint8_t> bytes, size_t primes) {

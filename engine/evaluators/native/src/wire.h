@@ -7,6 +7,7 @@ namespace veil {
 
 struct FreshShape {
   size_t primes, seedPrimes, period;
+  bool real = false;
 };
 
 Ciphertext importFresh(Context&, std::span<const uint8_t> bytes, FreshShape);

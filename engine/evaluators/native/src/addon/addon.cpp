@@ -169,10 +169,17 @@ napi_value defineEvaluator(napi_env env) {
       making("rescale", [](M m) { return rescale(m.context, m.ciphertext(0)); }),
       making("dropTo", [](M m) { return dropTo(m.ciphertext(0), m.count(1)); }),
       making("importFresh",
-             [](M m) { return importFresh(m.context, m.bytes(0), {m.count(1), m.count(2), m.count(3)}); }),
+             [](M m) {
+               return importFresh(m.context, m.bytes(0), {m.count(1), m.count(2), m.count(3), m.count(4) != 0});
+             }),
       making("importCiphertext", [](M m) { return importCiphertext(m.context, m.bytes(0), m.count(1)); }),
       making("emptyRelinearizationKey", [](M m) { return Key(m.context, m.count(0), m.count(1)); }),
-      making("emptyRotationKey", [](M m) { return Key(m.context, m.count(0), m.count(1), m.integer(2)); }),
+      making("emptyRotationKey",
+             [](M m) {
+               return Key(m.context, m.count(0), m.count(1), GaloisElement::rotation(m.context, m.integer(2)));
+             }),
+      making("emptyConjugationKey",
+             [](M m) { return Key(m.context, m.count(0), m.count(1), GaloisElement::conjugation(m.context)); }),
       property("importDigit", guarded<readDigit>),
       property("exportCiphertext", guarded<writeCiphertext>),
       property("plaintextBytes", guarded<plaintextBytes>),

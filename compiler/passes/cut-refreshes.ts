@@ -1,0 +1,131 @@
+// Makes refreshes smaller on the wire. Slots are real, so two ciphertexts a and b can travel as a + i·b, and one alone
+// needs only half of its c₀. Slots that repeat need only their subring's part of c₀. What the client leaves out
+// decrypts to noise, which the server cancels with a trace: a sum of rotations, and then of conjugates.
+
+import { type CkksParameters, slotCount } from '../../common/ckks/parameters.js'
+import { freshBytes } from '../../common/ckks/sizes.js'
+import { LEAST_PERIOD } from '../../common/models/consistency.js'
+import type { RefreshCut } from '../../common/models/description.js'
+import { maskedBytes } from '../../common/models/traffic.js'
+import { isSameScale } from '../../engine/program/validate.js'
+import type { Action, Circuit, Operation } from '../circuits/assembler.js'
+import type { RefreshLimits } from './config.js'
+import { periodsOf } from './periods.js'
+
+interface Refresh {
+  readonly send: Operation
+  readonly receive: Operation
+  readonly period: number
+  readonly round: number
+}
+
+/** One refresh, or two that travel as a pair. */
+type Group = readonly [Refresh] | readonly [Refresh, Refresh]
+
+/** The circuit is interleaved already, and keeps its order. */
+export function cutRefreshes(circuit: Circuit, parameters: CkksParameters, limits: RefreshLimits): Circuit {
+  const cutOf = (group: Group): RefreshCut => {
+    const slots = slotCount(parameters)
+    const maskedPeriod = Math.max(LEAST_PERIOD, ...group.map(({ period }) => period))
+    const { mostPrimes, leastPeriod } = limits.periodicTrace
+    const period = primesOf(group) > mostPrimes ? slots : Math.min(slots, Math.max(maskedPeriod, leastPeriod))
+    return { maskedPeriod, period, real: group.length === 1, halvings: Math.log2((2 * slots) / period) }
+  }
+  const bytesOf = (group: Group): number => {
+    const shape = { ...cutOf(group), primes: primesOf(group), seedPrimes: 0 }
+    return maskedBytes(parameters, shape) + freshBytes(parameters, shape)
+  }
+  const mayPair = (first: Refresh, second: Refresh): boolean =>
+    first.round === second.round &&
+    isSameScale(first.send.scale, second.send.scale) &&
+    bytesOf([first, second]) < bytesOf([first]) + bytesOf([second])
+
+  const writer = new Writer(circuit, parameters)
+  const replacements = new Map<Operation, () => void>()
+  const refreshes = refreshesOf(circuit, parameters)
+  while (refreshes.length > 0) {
+    const isPair = refreshes.length > 1 && mayPair(refreshes[0], refreshes[1])
+    const group = refreshes.splice(0, isPair ? 2 : 1) as unknown as Group
+    for (const { send, receive } of group) replacements.set(send, () => {}).set(receive, () => {})
+    // A pair goes when its second is ready, and comes back when its first is wanted.
+    replacements.set(group[group.length - 1].send, () => writer.send(group))
+    replacements.set(group[0].receive, () => writer.receive(group, cutOf(group)))
+  }
+  for (const operation of circuit.operations) {
+    const replace = replacements.get(operation)
+    if (replace) replace()
+    else writer.operations.push(operation)
+  }
+  return { ...circuit, operations: writer.operations }
+}
+
+function primesOf(group: Group): number {
+  return Math.max(...group.map(({ receive }) => receive.primes))
+}
+
+/** In the order in which they are sent. Two of one round are both sent before either is received. */
+function refreshesOf(circuit: Circuit, parameters: CkksParameters): Refresh[] {
+  const periods = periodsOf(circuit, parameters)
+  const sent = new Map<number, { send: Operation; round: number }>()
+  const refreshes: Refresh[] = []
+  for (const operation of circuit.operations) {
+    if (operation.op === 'send')
+      sent.set(operation.id, { send: operation, round: (refreshes.at(-1)?.round ?? 0) + 1 })
+    const asked = operation.op === 'receive' && sent.get(operation.operands[0])
+    if (asked) refreshes.push({ ...asked, receive: operation, period: periods.get(operation.id) as number })
+  }
+  return refreshes
+}
+
+class Writer {
+  readonly operations: Operation[] = []
+  private nextId: number
+
+  constructor(
+    { operations }: Circuit,
+    private readonly parameters: CkksParameters,
+  ) {
+    this.nextId = operations.reduce((most, { id }) => Math.max(most, id), 0) + 1
+  }
+
+  /** It keeps the id of the first one's `send`. */
+  send([{ send }, second]: Group): void {
+    let [operand] = send.operands
+    if (second) {
+      const imaginary = this.write(send, { op: 'multiplyI' }, second.send.operands)
+      operand = this.write(send, { op: 'add' }, [operand, imaginary])
+    }
+    this.operations.push({ ...send, operands: [operand] })
+  }
+
+  /** Each value keeps the id of its `receive`. */
+  receive(group: Group, cut: RefreshCut): void {
+    const [{ send, receive }, second] = group
+    const gain = 2 ** cut.halvings
+    const like = { ...receive, primes: primesOf(group), scale: receive.scale / gain }
+    const write = (action: Action, ...operands: number[]): number => this.write(like, action, operands)
+
+    const answer = write({ op: 'receive', cut }, send.id)
+    let sum = answer
+    for (let covered = cut.period; covered < slotCount(this.parameters); covered += cut.period)
+      sum = write({ op: 'add' }, answer, write({ op: 'rotate', step: cut.period }, sum))
+    const conjugate = write({ op: 'conjugate' }, sum)
+    const parts = [write({ op: 'add' }, sum, conjugate)]
+    // With z = a + i·b, z + z̄ is 2a, and i·(z̄ − z) is 2b.
+    if (second) {
+      const negated = write({ op: 'multiplyNumber', number: -1 }, sum)
+      parts.push(write({ op: 'multiplyI' }, write({ op: 'add' }, conjugate, negated)))
+    }
+    for (const [index, { receive: wanted }] of group.entries()) {
+      const lowered = this.write({ ...like, primes: wanted.primes }, { op: 'drop' }, [parts[index]])
+      // A product with the integer 1, which only changes the scale.
+      this.operations.push({ ...wanted, op: 'multiplyNumber', number: 1 / gain, operands: [lowered] })
+    }
+  }
+
+  private write({ primes, scale, stage }: Operation, action: Action, operands: readonly number[]): number {
+    const id = this.nextId++
+    this.operations.push({ ...action, operands: [...operands], primes, scale, stage, id })
+    return id
+  }
+}
