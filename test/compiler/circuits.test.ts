@@ -11,7 +11,6 @@ import {
 import { denseSchedule } from '../../compiler/layout/schedule.js'
 import { evaluateSeries } from '../../compiler/math/chebyshev.js'
 import { assignKeys } from '../../compiler/passes/assign-keys.js'
-import { catalogueKeys } from '../../compiler/plan/keys/catalogue.js'
 import { PROFILES } from '../../compiler/plan/profiles.js'
 import { denseMatrix, multiplyVector } from '../../engine/math/matrix.js'
 import { seededRandom, uniforms } from '../../engine/math/random.js'
@@ -27,7 +26,7 @@ function run(values, write) {
   const math = new Assembler(insecureRing)
   const result = math.rescale(write(math, math.input(10, 2 ** 30, SLOTS)))
   const circuit = math.finish([result], undefined)
-  const { keys } = catalogueKeys(circuit.operations, insecureRing)
+  const { keys } = PROFILES['one-round'].chooseKeys(circuit.operations, insecureRing)
   const simulation = new Simulation(assignKeys(circuit, keys), insecureRing, keys, random)
   const slots = simulation.slots([values])
   expect(simulation.evaluator.liveCiphertexts).toBe(0)

@@ -6,7 +6,7 @@ import { keySetBytes } from '../../common/ckks/sizes.js'
 import { packInput } from '../../common/models/packing.js'
 import { certify } from '../../compiler/circuits/phoenix.js'
 import { chainOf } from '../../compiler/graph/chain.js'
-import { nodesOf, readersOf } from '../../compiler/graph/graph.js'
+import { readersOf } from '../../compiler/graph/graph.js'
 import { PlainNetwork } from '../../compiler/graph/network.js'
 import { printGraph } from '../../compiler/graph/print.js'
 import { batchesOf } from '../../compiler/layout/samples.js'
@@ -16,7 +16,7 @@ import { lower } from '../../compiler/passes/index.js'
 import { depthOf, highestLevel, placeLevels } from '../../compiler/passes/place-levels.js'
 import { routeOf, stepOf } from '../../compiler/passes/routes.js'
 import { WINDOWS } from '../../compiler/plan/families.js'
-import { catalogue } from '../../compiler/plan/keys/catalogue.js'
+import { CATALOGUE, LIGHT_LIMITS } from '../../compiler/plan/keys/catalogue.js'
 import { PROFILES } from '../../compiler/plan/profiles.js'
 import { seededRandom, uniforms } from '../../engine/math/random.js'
 import { sum } from '../../engine/math/vectors.js'
@@ -131,10 +131,11 @@ describe('place levels', () => {
         fc.constantFrom(1, 2),
         (widths, stages, squareMask, resultPrimes) => {
           const graph = certified(widths, comparisonOf(stages, { squareMask }))
-          const levels = placeLevels(graph, resultPrimes, 10)
+          const levels = placeLevels(graph, resultPrimes, LIGHT_LIMITS)
           expect(highestLevel(levels)).toBeLessThanOrEqual(10)
           for (const [node, readers] of readersOf(graph)) {
             const { primes, refreshTo = primes } = levels.get(node)
+            if (node.kind === 'linear') expect(primes).toBeLessThan(LIGHT_LIMITS.rotationPrimes)
             for (const reader of readers)
               expect(refreshTo).toBeGreaterThanOrEqual(levels.get(reader).primes + depthOf(reader))
           }
@@ -143,13 +144,13 @@ describe('place levels', () => {
     )
   })
 
-  test('a verdict of depth 24 is refreshed twice, and not at all where 25 primes are allowed', () => {
-    const graph = certified([784, 32, 10], comparisonOf([13, 13, 13, 13], { preselection: 'virtual' }))
-    const refreshesAt = (most) =>
-      [...placeLevels(graph, 1, most).values()].flatMap(({ refreshTo }) => refreshTo ?? [])
-    expect(refreshesAt(10)).toEqual([10, 10])
-    expect(placeLevels(graph, 1, 10).get(nodesOf(graph)[0]).primes).toBe(9)
-    expect(refreshesAt(25)).toEqual([])
+  test('a refresh follows each inner linear map, and nothing is refreshed without limits', () => {
+    const { network, ...config } = conditioned([784, 32, 16, 10])
+    const graph = condition(network, config)
+    const refreshesUnder = (limits) =>
+      [...placeLevels(graph, 2, limits).values()].flatMap(({ refreshTo }) => refreshTo ?? [])
+    expect(refreshesUnder(LIGHT_LIMITS)).toEqual([4, 4])
+    expect(refreshesUnder(undefined)).toEqual([])
   })
 })
 
@@ -164,7 +165,7 @@ test('interleave: the server waits only when it has sent all that it may', () =>
     uploadPeriod: 1024,
     stride: 128,
     babySteps: 4,
-    mostPrimes: 10,
+    refresh: LIGHT_LIMITS,
     resultPrimes: 1,
   }
   const { circuit } = lower(network, {
@@ -178,16 +179,16 @@ test('interleave: the server waits only when it has sent all that it may', () =>
   const open = traffic.map((_, end) =>
     sum(traffic.slice(0, end + 1).map(({ op }) => (op === 'send' ? 1 : -1))),
   )
-  expect(open.slice(0, MAX_OPEN_REFRESHES).at(-1)).toBe(MAX_OPEN_REFRESHES)
-  expect([Math.max(...open), open.at(-1)]).toEqual([MAX_OPEN_REFRESHES, 0])
+  // They travel in pairs.
+  expect([Math.max(...open), open.at(-1)]).toEqual([MAX_OPEN_REFRESHES / 2, 0])
 })
 
 describe('keys', () => {
   const parameters = PROFILES.light.parameters()
-  const keys = catalogue(parameters)
+  const keys = CATALOGUE
 
-  test("all of light's take at most 40 MB", () => {
-    expect(keySetBytes(parameters, keys)).toBeLessThanOrEqual(40e6)
+  test("all of light's take at most 10 MB", () => {
+    expect(keySetBytes(parameters, keys)).toBeLessThanOrEqual(10e6)
   })
 
   test('a route reaches every step, from values that it has already reached', () => {
@@ -197,7 +198,7 @@ describe('keys', () => {
         (steps) => {
           const reached = new Set([0])
           for (const { from, key, times } of routeOf(
-            { primes: 7, steps: steps.sort((a, b) => a - b) },
+            { kind: 'rotation', primes: 3, steps: steps.sort((a, b) => a - b) },
             keys,
           )) {
             expect(reached).toContain(from)
@@ -210,17 +211,17 @@ describe('keys', () => {
   })
 
   test('baby steps start from the operand where a key allows, so that they are hoisted', () => {
-    const legs = routeOf({ primes: 7, steps: [1, 2, 3, 4] }, keys)
+    const legs = routeOf({ kind: 'rotation', primes: 3, steps: [1, 2, 3, 8] }, keys)
     expect(legs.map(({ from, key }) => [from, stepOf(key)])).toEqual([
       [0, 1],
       [0, 2],
-      [0, 4],
+      [0, 8],
       [1, 2],
     ])
   })
 
   test('a key below the level does not serve', () => {
-    expect(routeOf({ primes: 11, steps: [1] }, keys)).toBeUndefined()
-    expect(routeOf({ primes: 11, steps: [] }, keys)).toBeUndefined()
+    expect(routeOf({ kind: 'rotation', primes: 4, steps: [1] }, keys)).toBeUndefined()
+    expect(routeOf({ kind: 'relinearization', primes: 11, steps: [] }, keys)).toBeUndefined()
   })
 })

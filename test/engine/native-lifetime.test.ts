@@ -107,7 +107,7 @@ describe('memory', () => {
   const openInChild = `
     const { Evaluator, instructionSets } = require(data.addonPath)
     globalThis.evaluator = new Evaluator(2 ** 14, Uint32Array.from(data.chain), instructionSets[0], 2)
-    const input = evaluator.importFresh(new Uint8Array(data.inputBytes), 8, 8, 2 ** 13)`
+    const input = evaluator.importFresh(new Uint8Array(data.inputBytes), 8, 8, 2 ** 13, 0)`
 
   test('workers compute side by side, and one that is terminated at work frees its memory', async () => {
     const source = `

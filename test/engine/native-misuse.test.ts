@@ -182,7 +182,7 @@ describe('the add-on', () => {
     fc.assert(
       fc.property(fc.array(call, { minLength: 40, maxLength: 60 }), (calls) => {
         const addon = new Evaluator(ringDegree, chain, instructionSets[0], 1)
-        addon.multiply(addon.dropTo(addon.importFresh(input, 4, 4, shape.period), 2), 2)
+        addon.multiply(addon.dropTo(addon.importFresh(input, 4, 4, shape.period, 0), 2), 2)
         addon.encode(one, Uint32Array.of(one.length), 1, 2, 0)
         addon.emptyRotationKey(3, 2, 1)
         const key = addon.emptyRotationKey(3, 2, 1)

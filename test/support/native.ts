@@ -100,6 +100,12 @@ export function arithmeticScript(parameters: CkksParameters): Script {
         'importFresh',
         evaluator.importFresh(seededRows('c', 2 * shape.period, primes.slice(0, level)), shape),
       )
+      const real = { ...shape, period: 2 * Math.max(16, slots >> (level + 1)), real: true }
+      record(
+        'a real importFresh',
+        evaluator.importFresh(seededRows('d', real.period, primes.slice(0, level)), real),
+      )
+      record('a product with i', evaluator.multiplyPlainSum([a], [evaluator.encodeI(level)]))
       record('importCiphertext', evaluator.importCiphertext(evaluator.exportCiphertext(b), level))
       record('encodeCoefficients', evaluator.addPlain(a, evaluator.encodeCoefficients(coefficients, level)))
       const product = record('multiply', evaluator.multiply(a, b))
@@ -150,6 +156,7 @@ export function keySwitchScript(
   const specs: SwitchingKeySpec[] = [
     { kind: 'relinearization', ...top },
     ...rotations.map((rotation) => ({ kind: 'rotation', ...top, ...rotation }) as const),
+    { kind: 'conjugation', ...top },
   ]
   const digits = specs.map((spec) => seededDigits(parameters, spec))
   const input = seededRows('input', parameters.ringDegree, parameters.primes)

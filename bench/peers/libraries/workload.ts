@@ -7,6 +7,7 @@ import type { Instruction, Program } from '../../../engine/program/program.js'
 import { SlotMaker } from '../../../engine/program/slots.js'
 import { scalesOn } from './scales.js'
 import { type Tasks, VERDICT } from './tasks.js'
+import { withWholeRefreshes } from './whole-refreshes.js'
 
 export interface Chain {
   /** Bottom first. No rescale divides by the bottom one, so its value is not read. */
@@ -59,7 +60,11 @@ export interface Workload {
   readonly resultScale: number
 }
 
-export function workloadOf(tasks: Tasks, chain: Chain, hoists: boolean): Workload {
+export function workloadOf(own: Tasks, chain: Chain, hoists: boolean): Workload {
+  const tasks = {
+    ...own,
+    programs: { ...own.programs, [VERDICT]: withWholeRefreshes(own.programs[VERDICT]) },
+  }
   const translator = new Translator(tasks, chain)
   const translated = Object.entries(tasks.programs).map(([name, program]): [string, Task] => {
     const { instructions } = program
@@ -137,6 +142,9 @@ class Translator {
       case 'input':
       case 'send':
         return undefined
+      case 'conjugate':
+      case 'multiplyI':
+        throw new Error('A peer is given whole refreshes.')
       case 'receive':
         return { op: 'refresh' }
       case 'rescale':

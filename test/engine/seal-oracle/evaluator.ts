@@ -6,7 +6,7 @@ import { packRows } from '../../../common/ckks/residues.js'
 import type { FreshShape } from '../../../common/ckks/sizes.js'
 import { readCiphertext, UNIT_SCALE, writeCiphertext } from '../../../common/seal/format.js'
 import type { CipherText, Pool, SealEvaluator, SealInstance } from '../../../common/seal/instance.js'
-import type { Ciphertext, EncryptedEvaluator } from '../../../engine/evaluator.js'
+import { type Ciphertext, coefficientsOfI, type EncryptedEvaluator } from '../../../engine/evaluator.js'
 import { checkKeys } from '../../../engine/evaluators/reference/checks.js'
 import { readComputed, readFresh, rowPrimes } from '../../../engine/evaluators/reference/wire.js'
 import { type Chain, type WasmKey, WasmKeyStore } from './keys.js'
@@ -16,7 +16,7 @@ interface WasmCiphertext extends Ciphertext {
   readonly handle: CipherText
 }
 
-export class WasmEvaluator implements Omit<EncryptedEvaluator, 'name' | 'encodeI'> {
+export class WasmEvaluator implements Omit<EncryptedEvaluator, 'name'> {
   private readonly keys: WasmKeyStore
   private readonly plaintexts: PlaintextStore
   private readonly context: Chain['context']
@@ -65,6 +65,10 @@ export class WasmEvaluator implements Omit<EncryptedEvaluator, 'name' | 'encodeI
 
   encodeCoefficients(coefficients: BigInt64Array, primes: number): WasmPlaintext {
     return this.plaintexts.encodeCoefficients(coefficients, primes)
+  }
+
+  encodeI(primes: number): WasmPlaintext {
+    return this.encodeCoefficients(coefficientsOfI(this.parameters), primes)
   }
 
   encode(values: Float64Array, scale: number, primes: number): WasmPlaintext {

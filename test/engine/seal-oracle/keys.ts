@@ -1,4 +1,4 @@
-import { galoisElement } from '../../../common/ckks/galois.js'
+import { galoisElementOf } from '../../../common/ckks/galois.js'
 import type { SwitchingKeySpec } from '../../../common/ckks/keys.js'
 import type { CkksParameters } from '../../../common/ckks/parameters.js'
 import { SealContext } from '../../../common/seal/context.js'
@@ -69,7 +69,7 @@ export class WasmKeyStore {
         apply: (source, target, pool) => evaluator.relinearize(source, handle, target, pool),
       }
     } else {
-      const element = galoisElement(this.parameters.ringDegree, spec.step)
+      const element = galoisElementOf(this.parameters.ringDegree, spec)
       const handle = load(seal.library.GaloisKeys, (element - 1) / 2)
       key = {
         spec,
