@@ -24,7 +24,7 @@ const MAX_PRIMES = 128
 export const MAX_KEYS = 64
 /** Bounds what a client allocates for one input. A 3 × 1024 × 1024 image fits. */
 export const MAX_FEATURES = 2 ** 22
-/** In one prediction. At the `light` plan's sizes, some 880 MB. */
+/** In one prediction. At the `light` plan's sizes, at most 880 MB. */
 export const MAX_REFRESHES = 1024
 /** Of one refresh. Its trace then takes 32 key switches at the top level. */
 const MAX_HALVINGS = 5

@@ -7,6 +7,7 @@ import { inputShape, refreshShapes } from '../../../common/models/traffic.js'
 import type { Ciphertext, EncryptedEvaluator, EvaluationKey } from '../../../engine/evaluator.js'
 import { type NativeOptions, openNativeEvaluator } from '../../../engine/evaluators/native/index.js'
 import { type Execution, Executor } from '../../../engine/program/executor.js'
+import { exportCut } from '../../../engine/runtime/cut.js'
 import { Cipher, generateKeyDigits, generateSecretKey } from '../../../sdk/phoenix/crypto/index.js'
 import { probeKernels } from '../../native/probe.js'
 import type { Contender } from './contender.js'
@@ -103,7 +104,10 @@ export class Veil implements Contender {
 
   private refreshed(ciphertext: Ciphertext, index: number): Ciphertext {
     const shape = refreshShapes(this.tasks.description)[index]
-    const answer = this.client.cipher.refresh(this.evaluator.exportCiphertext(ciphertext), shape)
+    const answer = this.client.cipher.refresh(
+      exportCut(this.evaluator, ciphertext, shape.maskedPeriod),
+      shape,
+    )
     return this.evaluator.importFresh(answer, shape)
   }
 }

@@ -51,7 +51,7 @@ settings:
   key-cache-mb: 2000
   # Encoded weights, in each worker. Raise the memory with it too.
   weight-cache-mb: 300
-  # 40 MB for each caller on the light plan that the bucket is to hold.
+  # 10 MB for each caller on the light plan that the bucket is to hold.
   key-store-mb: 400000
 # More environment variables, by name.
 env: {}
