@@ -9,7 +9,7 @@ import type { Ntt } from './ntt.js'
 /** `period` is already scaled. Fills `target` with a row in NTT form for each transform's prime. */
 export function encodePeriod(period: Float64Array, transforms: readonly Ntt[], target: Uint32Array): void {
   const ringDegree = target.length / transforms.length
-  const coefficients = interpolate(period)
+  const coefficients = interpolate(period).map(Math.round)
   const gapBits = Math.log2(ringDegree / coefficients.length) | 0
   const row = new Uint32Array(coefficients.length)
   for (const [index, transform] of transforms.entries()) {
@@ -23,8 +23,8 @@ export function encodePeriod(period: Float64Array, transforms: readonly Ntt[], t
   row.fill(0)
 }
 
-/** The 2n rounded coefficients of the polynomial whose value at ζ^(±3ʲ) is slot j, where ζ has order 4n. */
-function interpolate(period: Float64Array): Float64Array {
+/** The 2n coefficients of the polynomial whose value at ζ^(±3ʲ) is slot j, where ζ has order 4n. */
+export function interpolate(period: Float64Array): Float64Array {
   const order = 4 * period.length
   const values = new Float64Array(order)
   for (let slot = 0, exponent = 1; slot < period.length; slot++) {
@@ -35,7 +35,7 @@ function interpolate(period: Float64Array): Float64Array {
   const spectrum = new Float64Array(2 * order)
   new FFT(order).realTransform(spectrum, values)
   const terms = order / 2
-  const coefficients = new Float64Array(terms).map((_, term) => Math.round(spectrum[2 * term] / terms))
+  const coefficients = new Float64Array(terms).map((_, term) => spectrum[2 * term] / terms)
   values.fill(0)
   spectrum.fill(0)
   return coefficients

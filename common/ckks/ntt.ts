@@ -1,9 +1,9 @@
 // The negacyclic number-theoretic transform, with SEAL's roots and in SEAL's order. It is most of a client's time in a
 // refresh, so each pass does two layers, on signed values that are reduced only where they would pass twice the prime.
 
-import { VeilError } from '../errors.js'
 import { bitReversal } from './galois.js'
 import { centredProduct, inverseMod, multiplyMod, powerMod, raised } from './modular.js'
+import { leastPrimitiveRoot } from './roots.js'
 
 /**
  * Both directions work in place, and branch on no residue. A row shorter than the ring degree stands for a polynomial
@@ -130,23 +130,4 @@ function multiplyAll(values: Int32Array, factor: number, prime: number): void {
 
 function raiseAll(values: Int32Array, prime: number): void {
   for (let i = 0; i < values.length; i++) values[i] = raised(values[i], prime)
-}
-
-/** Every prime of 30 bits has a quadratic non-residue far below this. */
-const MAX_BASE = 1000
-
-/** Of the roots of order twice the ring degree, SEAL takes the least. They are the odd powers of any one. */
-function leastPrimitiveRoot(ringDegree: number, prime: number): number {
-  for (let base = 2; base < MAX_BASE; base++) {
-    let root = powerMod(base, Math.floor(prime / (2 * ringDegree)), prime)
-    if (powerMod(root, ringDegree, prime) !== prime - 1) continue
-    const square = multiplyMod(root, root, prime)
-    let least = root
-    for (let count = 1; count < ringDegree; count++) {
-      root = multiplyMod(root, square, prime)
-      least = Math.min(least, root)
-    }
-    return least
-  }
-  throw new VeilError('INVALID_ARGUMENT', `${prime} is not an NTT prime for ring degree ${ringDegree}.`)
 }

@@ -94,7 +94,7 @@ function unpack(bytes: Uint8Array, ringDegree: number, primes: readonly number[]
   return { residues, badRow: areReduced.indexOf(false) }
 }
 
-function assertLength(bytes: Uint8Array, expected: number, { subject, code }: Refusal): void {
+export function assertLength(bytes: Uint8Array, expected: number, { subject, code }: Refusal): void {
   if (bytes.length !== expected) {
     throw new VeilError(code, `${subject} has ${bytes.length} bytes, where its parameters give ${expected}.`)
   }

@@ -5,31 +5,31 @@ import fc from 'fast-check'
 import { describe, expect, it } from 'vitest'
 import { encodePeriod } from '../../common/ckks/encoder.js'
 import { Ntt } from '../../common/ckks/ntt.js'
-import { packRows, rowOf, unpackSeeded } from '../../common/ckks/residues.js'
+import { packRows, unpackSeeded } from '../../common/ckks/residues.js'
 import { ciphertextBytes, digitBytes, freshBytes, SEED_BYTES } from '../../common/ckks/sizes.js'
 import { packagePath } from '../../common/paths.js'
 import { SealContext } from '../../common/seal/context.js'
 import { readCiphertext, readPlaintext, writeCiphertext } from '../../common/seal/format.js'
 import { SealInstance } from '../../common/seal/instance.js'
 import { Cipher, generateSecretKey } from '../../sdk/phoenix/crypto/index.js'
-import { lift } from '../../sdk/phoenix/crypto/lift.js'
 import { insecureParameters, largestError, makeKeyDigits, wholeShape } from '../support/ckks.js'
 
 const parameters = insecureParameters(1024, 3)
-const whole = wholeShape(parameters)
+const whole = { ...wholeShape(parameters), maskedPeriod: 512, halvings: 0 }
 const secretKey = await generateSecretKey(parameters)
 const cipher = await Cipher.open(parameters, secretKey)
 const code = (code) => expect.objectContaining({ name: 'VeilError', code })
 const seedOf = (bytes) => Buffer.from(bytes.subarray(0, SEED_BYTES)).toString('hex')
 
-/** Digests of a secret key, a key's digit and an input, made in a worker whose node:crypto may be replayed. */
+/** Digests of a secret key, a key's digit and an input, made in a worker whose randomness may be replayed. */
 async function madeInWorker(replay) {
   const url = pathToFileURL(packagePath('dist/sdk/phoenix/crypto/index.js')).href
   const worker = new Worker(
     `const crypto = require('node:crypto')
      const { parentPort, workerData: { url, parameters, secretKey, whole, replay } } = require('node:worker_threads')
      const stream = crypto.createCipheriv('aes-128-ctr', Buffer.alloc(16), Buffer.alloc(16))
-     if (replay) crypto.randomFillSync = (bytes) => bytes.set(stream.update(Buffer.alloc(bytes.length)))
+     const replayed = (bytes) => (bytes.set(stream.update(Buffer.alloc(bytes.length))), bytes)
+     if (replay) crypto.randomFillSync = globalThis.crypto.getRandomValues = replayed
      import(url).then(async ({ Cipher, generateKeyDigits, generateSecretKey }) => {
        const made = [await generateSecretKey(parameters)]
        for await (const digit of generateKeyDigits(parameters, secretKey, [{ kind: 'relinearization', primes: 1, specialPrimes: 1 }])) {
@@ -45,7 +45,7 @@ async function madeInWorker(replay) {
 }
 
 describe('randomness', () => {
-  it('comes from node:crypto and from nowhere else, in a worker thread too', async () => {
+  it('comes from the platform and from nowhere else, in a worker thread too', async () => {
     const [replayed, replayedAgain, first, second] = await Promise.all(
       [true, true, false, false].map(madeInWorker),
     )
@@ -113,30 +113,6 @@ it("encodes any period to the residues that node-seal's encoder gives", async ()
       const residues = new Uint32Array(expected.length)
       encodePeriod(period, transforms, residues)
       expect(residues.join()).toBe(expected.join())
-    }),
-  )
-})
-
-it('lifts each coefficient from (−Q/2, Q/2], whatever the sizes of the primes', () => {
-  const degree = 32
-  const chains = fc.shuffledSubarray([193, 12289, 786433, ...parameters.primes], { minLength: 2 })
-  const cases = chains.chain((primes) => {
-    const edge = (BigInt(primes[0]) * BigInt(primes[1])) / 2n
-    const coefficient = fc.oneof(fc.bigInt(-edge, edge), fc.constantFrom(-edge, -1n, 0n, edge))
-    return fc.tuple(fc.constant(primes), fc.array(coefficient, { minLength: degree, maxLength: degree }))
-  })
-  fc.assert(
-    fc.property(cases, ([primes, coefficients]) => {
-      const transforms = primes.map((prime) => new Ntt(degree, prime))
-      const expected = Uint32Array.from(
-        primes
-          .map(BigInt)
-          .flatMap((prime) => coefficients.map((each) => Number(((each % prime) + prime) % prime))),
-      )
-      for (const [index, transform] of transforms.entries()) transform.forward(rowOf(expected, degree, index))
-      const rows = expected.slice().fill(0, 2 * degree)
-      lift(rows, transforms)
-      expect(rows).toEqual(expected)
     }),
   )
 })

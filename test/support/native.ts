@@ -182,9 +182,12 @@ export function keySwitchScript(
   }
 }
 
+/** The first word of a seed whose other bytes are zero. */
+export const REJECTING_SEED = 14627895
+
 /** Found by search: about one word in 2³⁵ lies past the last whole multiple of a prime, and must be drawn again. */
 export function rejectingSeedCase(): { parameters: CkksParameters; script: Script } {
-  const [seed, index, word] = [14627895, 415, 0xffffffffdb18d167n]
+  const [seed, index, word] = [REJECTING_SEED, 415, 0xffffffffdb18d167n]
   const { ringDegree, primes: candidates, specialPrime } = insecureParameters(2 ** 9, 40)
   const primes = candidates.filter((prime) => 2n ** 64n % BigInt(prime) > 2n ** 64n - word).slice(0, 2)
   const parameters = { ringDegree, primes, specialPrime }

@@ -1,16 +1,11 @@
-// The public keys that common/ckks/keys.ts defines, one digit at a time. SEAL's own calls know only one special
-// prime, and hold a whole key several times over.
+// The public keys that common/ckks/keys.ts defines, one digit at a time.
 
 import { galoisElementOf, galoisPermutation } from '../../../common/ckks/galois.js'
 import { digitsOf, type KeySpec, keyPrimes, type SwitchingKeySpec } from '../../../common/ckks/keys.js'
-import { addMod, multiplyMod } from '../../../common/ckks/modular.js'
+import { multiplyMod } from '../../../common/ckks/modular.js'
 import type { CkksParameters } from '../../../common/ckks/parameters.js'
-import { packSeeded, rowOf, type SeededCiphertext } from '../../../common/ckks/residues.js'
-import { free } from '../../../common/memory.js'
-import { Secret } from './secret.js'
-
-/** Gives one residue of s′ from the same prime's row of s. */
-type SourceKey = (secretRow: Uint32Array, place: number, prime: number) => number
+import type { Row } from './ring.js'
+import { type Message, Secret } from './secret.js'
 
 /** Yields the digits in the key set's order, as they travel. Stopping early wipes the secret too. */
 export async function* generateKeyDigits(
@@ -18,51 +13,41 @@ export async function* generateKeyDigits(
   secretKey: Uint8Array,
   keys: readonly KeySpec[],
 ): AsyncIterable<Uint8Array> {
-  const secret = await Secret.open(parameters, secretKey)
+  const secret = new Secret(parameters, secretKey)
   try {
     for (const key of keys) {
       const primes = keyPrimes(parameters, key)
-      const digits = key.kind === 'encryption' ? [secret.encryptZero(primes)] : switchingDigits(secret, key)
-      for (const digit of digits) {
-        yield packSeeded(digit, parameters.ringDegree, primes)
-        free(digit.residues)
+      for (const message of messagesOf(secret, key)) {
+        yield secret.send(secret.encryptZero(primes, primes.length, parameters.ringDegree), primes, message)
       }
     }
   } finally {
-    secret.wipe()
+    secret.ring.wipe()
   }
 }
 
-function* switchingDigits(secret: Secret, key: SwitchingKeySpec): Generator<SeededCiphertext> {
-  const { ringDegree } = secret.parameters
-  const primes = keyPrimes(secret.parameters, key)
-  const specialPrimes = primes.slice(key.primes)
-  const source = sourceKey(ringDegree, key)
-  for (const { start, end } of digitsOf(key)) {
-    const digit = secret.encryptZero(primes)
-    for (let index = start; index < end; index++) {
-      const prime = primes[index]
-      const factor = specialPrimes.reduce((product, special) => multiplyMod(special, product, prime), 1)
-      addKeyTerm(rowOf(digit.residues, ringDegree, index), secret.row(prime), source, factor, prime)
+/** What each digit encrypts. */
+function messagesOf(secret: Secret, key: KeySpec): Message[] {
+  if (key.kind === 'encryption') return [(row) => row.fill(0)]
+  const specialPrimes = keyPrimes(secret.parameters, key).slice(key.primes)
+  const writeSource = sourceKey(secret, key)
+  return digitsOf(key).map(({ start, end }) => (row, prime, index) => {
+    if (index < start || index >= end) return row.fill(0)
+    writeSource(row, prime)
+    const factor = specialPrimes.reduce((product, special) => multiplyMod(special, product, prime), 1)
+    secret.ring.scale(row, factor, prime)
+  })
+}
+
+/** Fills a row with s′, the secret that the key switches from. */
+function sourceKey(secret: Secret, key: SwitchingKeySpec): (row: Row, prime: number) => void {
+  const { ring } = secret
+  if (key.kind === 'relinearization') {
+    return (row, prime) => {
+      row.set(secret.row(prime))
+      ring.multiply(row, row, prime)
     }
-    yield digit
   }
-}
-
-function sourceKey(ringDegree: number, key: SwitchingKeySpec): SourceKey {
-  if (key.kind === 'relinearization') return (row, place, prime) => multiplyMod(row[place], row[place], prime)
-  const permutation = galoisPermutation(ringDegree, galoisElementOf(ringDegree, key))
-  return (row, place) => row[permutation[place]]
-}
-
-function addKeyTerm(
-  target: Uint32Array,
-  secretRow: Uint32Array,
-  source: SourceKey,
-  factor: number,
-  prime: number,
-): void {
-  for (let place = 0; place < target.length; place++) {
-    target[place] = addMod(target[place], multiplyMod(source(secretRow, place, prime), factor, prime), prime)
-  }
+  const permutation = galoisPermutation(ring.ringDegree, galoisElementOf(ring.ringDegree, key))
+  return (row, prime) => ring.gather(row, secret.row(prime), permutation)
 }

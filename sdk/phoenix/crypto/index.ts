@@ -1,5 +1,5 @@
-// The trusted side of CKKS. Secrets, errors, encryption and decryption are node-seal's. Every call is heavy and
-// blocks its thread once node-seal has loaded, so the client makes them in a worker.
+// The trusted side of CKKS. node-seal makes every secret and decrypts every result. Encryption, evaluation keys and
+// refreshes are Veil's own, on the kernels in assembly/. Calls block their thread, so the client makes them in a worker.
 
 export { Cipher, type Upcoming } from './cipher.js'
 export { generateKeyDigits } from './evaluation-keys.js'

@@ -3,42 +3,52 @@
 
 import { sha256Bytes } from '#platform/digests'
 import { hex, utf8 } from '../../../common/bytes.js'
-import { Ntt } from '../../../common/ckks/ntt.js'
 import type { CkksParameters } from '../../../common/ckks/parameters.js'
 import { VeilError } from '../../../common/errors.js'
 import { SealContext } from '../../../common/seal/context.js'
 import { readPlaintext } from '../../../common/seal/format.js'
 import { SealInstance } from '../../../common/seal/instance.js'
+import { Ring } from './ring.js'
 
 const MAGIC = utf8('veil-sk')
 const FORMAT_VERSION = 1
 const DIGEST_START = MAGIC.length + 1
 const KEY_START = DIGEST_START + 32
 
+/**
+ * A key's coefficients are independent, and depend on no prime. So a few of node-seal's keys for this small ring, end
+ * to end, are one for a large ring, whose context would take many times longer to build.
+ */
+const PIECE_DEGREE = 1024
+
 export async function generateSecretKey(parameters: CkksParameters): Promise<Uint8Array> {
-  const { ringDegree } = parameters
+  const degree = Math.min(parameters.ringDegree, PIECE_DEGREE)
   const [prime] = parameters.primes
+  const stored = new Uint8Array(KEY_START + parameters.ringDegree)
+  const ring = new Ring(degree, 1)
+  const [piece] = ring.scratch
   const seal = await SealInstance.load()
   try {
-    // A key's coefficients depend on no prime, so the smallest context serves.
-    const { handle } = SealContext.over(seal, ringDegree, [prime])
-    const residues = seal.run(() =>
-      seal.save(seal.own(seal.own(seal.library.KeyGenerator(handle)).secretKey()), readPlaintext),
-    )
-    new Ntt(ringDegree, prime).inverse(residues)
-    const stored = new Uint8Array(KEY_START + ringDegree)
-    for (let term = 0; term < ringDegree; term++) {
-      stored[KEY_START + term] = residues[term] - (((1 - residues[term]) >> 31) & prime)
+    const { handle } = SealContext.over(seal, degree, [prime])
+    for (let start = KEY_START; start < stored.length; start += degree) {
+      seal.run(() => {
+        const key = seal.own(seal.own(seal.library.KeyGenerator(handle)).secretKey())
+        seal.save(key, (saved) => readPlaintext(saved, piece))
+      })
+      ring.inverse(piece, prime)
+      for (let term = 0; term < degree; term++) {
+        stored[start + term] = piece[term] - (((1 - piece[term]) >> 31) & prime)
+      }
     }
-    residues.fill(0)
     stored.set([...MAGIC, FORMAT_VERSION, ...digest(parameters, stored.subarray(KEY_START))])
     return stored
   } finally {
+    ring.wipe()
     seal.wipe()
   }
 }
 
-/** Gives a copy of the coefficients. */
+/** Gives a view of the coefficients. */
 export function parseSecretKey(parameters: CkksParameters, stored: Uint8Array): Int8Array {
   if (stored.length < KEY_START || hex(stored.subarray(0, MAGIC.length)) !== hex(MAGIC)) {
     throw new VeilError('DATA_LOSS', 'The stored secret key is not a Veil secret key.')
@@ -60,7 +70,7 @@ export function parseSecretKey(parameters: CkksParameters, stored: Uint8Array): 
       'The stored secret key is damaged, or was made for other encryption parameters.',
     )
   }
-  return new Int8Array(key)
+  return new Int8Array(key.buffer, key.byteOffset, key.length)
 }
 
 function digest({ ringDegree, primes, specialPrime }: CkksParameters, key: Uint8Array): Uint8Array {

@@ -1,90 +1,88 @@
-import { raised } from '../../../common/ckks/modular.js'
-import type { Ntt } from '../../../common/ckks/ntt.js'
-import type { CkksParameters } from '../../../common/ckks/parameters.js'
-import type { SeededCiphertext } from '../../../common/ckks/residues.js'
+import { type CkksParameters, chainOf } from '../../../common/ckks/parameters.js'
+import { rowOf, type SeededCiphertext } from '../../../common/ckks/residues.js'
+import { rowsBytes, SEED_BYTES } from '../../../common/ckks/sizes.js'
 import { free } from '../../../common/memory.js'
-import type { SealContext } from '../../../common/seal/context.js'
-import { readSeeded, writePlaintext } from '../../../common/seal/format.js'
-import type { KeyGenerator, SealInstance, SecretKey } from '../../../common/seal/instance.js'
+import { Ring, type Row } from './ring.js'
 import { parseSecretKey } from './secret-key.js'
-import { cached, Tables } from './tables.js'
 
-/** A stored key, opened in a node-seal instance. Its forms are slow to build, so each waits until needed. */
+/** Fills a row with a message's residues for one prime, in NTT form. */
+export type Message = (row: Row, prime: number, index: number) => void
+
+/** A stored key, opened in a ring of its own, and encryption under it: c₀ = error + message − c₁·s. */
 export class Secret {
-  readonly seal: SealInstance
-  private readonly rows = new Map<number, Uint32Array>()
-  private readonly generators = new Map<string, KeyGenerator>()
-  private readonly coefficients: Int8Array
+  readonly ring: Ring
+  /** The key's residues for each prime of the chain, in NTT form. */
+  private readonly rows = new Map<number, Row>()
 
   constructor(
-    readonly tables: Tables,
     readonly parameters: CkksParameters,
     stored: Uint8Array,
   ) {
-    this.seal = tables.seal
-    this.coefficients = parseSecretKey(parameters, stored)
-  }
-
-  /** In an instance of its own. */
-  static async open(parameters: CkksParameters, stored: Uint8Array): Promise<Secret> {
-    return new Secret(await Tables.load(), parameters, stored)
-  }
-
-  transform(prime: number): Ntt {
-    return this.tables.transform(this.parameters.ringDegree, prime)
-  }
-
-  /** The key's residues, in NTT form. */
-  row(prime: number): Uint32Array {
-    return cached(this.rows, prime, () => {
-      const { coefficients } = this
-      const row = new Uint32Array(coefficients.length)
-      for (let term = 0; term < row.length; term++) row[term] = raised(coefficients[term], prime)
-      this.transform(prime).forward(row)
-      return row
-    })
-  }
-
-  /** A fresh encryption of zero with a row for each of these primes. A seeded public key is just that. */
-  encryptZero(primes: readonly number[]): SeededCiphertext {
-    const { seal } = this
-    return seal.run(() => {
-      const generator = cached(this.generators, primes.join(), () =>
-        this.withKey(primes, ({ handle }, key) => seal.own(seal.library.KeyGenerator(handle, key))),
-      )
-      return seal.borrow(generator.createPublicKeySerializable(), (zero) => seal.save(zero, readSeeded))
-    })
-  }
-
-  /** Lends the key in the form that has these primes, with their context. */
-  withKey<Result>(primes: readonly number[], use: (context: SealContext, key: SecretKey) => Result): Result {
-    const { seal } = this
-    const { ringDegree } = this.parameters
-    const context = this.tables.context(ringDegree, primes)
-    const residues = new Uint32Array(primes.length * ringDegree)
-    for (const [index, prime] of primes.entries()) residues.set(this.row(prime), index * ringDegree)
-    const bytes = writePlaintext(context.keyLevel, residues)
-    try {
-      return seal.borrow(seal.library.SecretKey(), (key) => {
-        key.loadArray(context.handle, bytes)
-        return use(context, key)
-      })
-    } finally {
-      residues.fill(0)
-      bytes.fill(0)
+    const coefficients = parseSecretKey(parameters, stored)
+    const chain = chainOf(parameters)
+    this.ring = new Ring(parameters.ringDegree, chain.length)
+    this.ring.setTernary(coefficients)
+    for (const prime of chain) {
+      this.rows.set(prime, this.ring.newRow())
+      this.ring.transform(this.row(prime), prime)
     }
   }
 
-  /** Makes room for another key in the same instance, whose freed memory may still hold copies of this one. */
-  release(): void {
-    for (const copy of [this.coefficients, ...this.rows.values()]) if (copy.length > 0) free(copy.fill(0))
-    this.rows.clear()
-    for (const generator of this.generators.values()) this.seal.free(generator)
+  row(prime: number): Row {
+    return this.rows.get(prime) as Row
   }
 
-  /** Wipes the whole instance. */
-  wipe(): void {
-    this.seal.wipe()
-    this.release()
+  /** The part of a whole row's product with the key that lies in a subring. The row is spent. */
+  timesKey(row: Row, runs: number, prime: number): Row {
+    this.ring.multiply(row, this.row(prime), prime)
+    return this.ring.runMeans(row, runs, prime)
+  }
+
+  /**
+   * A fresh encryption of zero at these primes, whose seed expands over `seedRows`. Its c₀ is cut to the subring of
+   * so many runs, and the error's other terms, which would be cut away, are never drawn.
+   */
+  encryptZero(primes: readonly number[], seedRows: number, runs: number): SeededCiphertext {
+    const { ring } = this
+    const [uniform, whole] = ring.scratch
+    const row = ring.cut(whole, runs)
+    const seed = crypto.getRandomValues(new Uint8Array(SEED_BYTES))
+    const residues = new Uint32Array(primes.length * runs)
+    ring.startUniform(seed, seedRows)
+    ring.setErrors(runs)
+    for (const [index, prime] of primes.entries()) {
+      ring.nextUniform(uniform, prime)
+      ring.transform(row, prime)
+      ring.subtract(row, this.timesKey(uniform, runs, prime), prime)
+      residues.set(row, index * runs)
+    }
+    ring.clearScratch()
+    return { seed, residues }
+  }
+
+  /** Adds a message to an encryption of zero, which is spent, and gives the bytes that travel. */
+  send(
+    { seed, residues }: SeededCiphertext,
+    primes: readonly number[],
+    message: Message,
+    real = false,
+  ): Uint8Array {
+    const { ring } = this
+    const runs = residues.length / primes.length
+    const [sum, term] = ring.scratch.map((whole) => ring.cut(whole, runs))
+    const bytes = new Uint8Array(SEED_BYTES + rowsBytes(real ? runs / 2 : runs, primes))
+    bytes.set(seed)
+    let offset = SEED_BYTES
+    for (const [index, prime] of primes.entries()) {
+      message(term, prime, index)
+      sum.set(rowOf(residues, runs, index))
+      ring.add(sum, term, prime)
+      const packed = ring.pack(real ? ring.fold(sum, prime) : sum, prime)
+      bytes.set(packed, offset)
+      offset += packed.length
+    }
+    ring.clearScratch()
+    free(residues.fill(0))
+    return bytes
   }
 }

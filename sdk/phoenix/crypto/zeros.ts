@@ -1,6 +1,5 @@
 import type { SeededCiphertext } from '../../../common/ckks/residues.js'
 import type { FreshShape } from '../../../common/ckks/sizes.js'
-import { runMeans } from '../../../common/ckks/subring.js'
 import { free } from '../../../common/memory.js'
 import type { Secret } from './secret.js'
 
@@ -42,11 +41,7 @@ export class Zeros {
     for (const { zero } of this.stock.splice(0)) free(zero.residues.fill(0))
   }
 
-  private make({ primes: primeCount, seedPrimes, period }: FreshShape): SeededCiphertext {
-    const { ringDegree, primes } = this.secret.parameters
-    const { seed, residues } = this.secret.encryptZero(primes.slice(0, seedPrimes))
-    const means = runMeans(residues, ringDegree, primes.slice(0, primeCount), 2 * period)
-    free(residues.fill(0))
-    return { seed, residues: means }
+  private make({ primes, seedPrimes, period }: FreshShape): SeededCiphertext {
+    return this.secret.encryptZero(this.secret.parameters.primes.slice(0, primes), seedPrimes, 2 * period)
   }
 }

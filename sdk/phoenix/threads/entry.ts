@@ -2,7 +2,7 @@
 // for encryption, and a client that makes no Phoenix call never loads it.
 
 import type { CkksParameters } from '../../../common/ckks/parameters.js'
-import type { FreshShape } from '../../../common/ckks/sizes.js'
+import type { FreshShape, RefreshShape } from '../../../common/ckks/sizes.js'
 import { cutIntoParts, type KeyPart } from '../../../common/key-sets.js'
 import { free } from '../../../common/memory.js'
 import type { Encryption } from '../../../common/models/description.js'
@@ -47,7 +47,7 @@ const operations = {
   prepare: async (id: number, upcoming: Upcoming) => (await ciphers()).prepare(id, upcoming),
   encrypt: async (id: number, values: Float64Array, scale: number, shape: FreshShape) =>
     (await ciphers()).get(id).encrypt(values, scale, shape),
-  refresh: async (id: number, bytes: Uint8Array, shape: FreshShape) =>
+  refresh: async (id: number, bytes: Uint8Array, shape: RefreshShape) =>
     (await ciphers()).get(id).refresh(bytes, shape),
   decrypt: async (
     id: number,

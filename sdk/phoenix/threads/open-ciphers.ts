@@ -2,7 +2,6 @@ import { nextTurn } from '#platform/event-loop'
 import type { CkksParameters } from '../../../common/ckks/parameters.js'
 import { VeilError } from '../../../common/errors.js'
 import { Cipher, type Upcoming } from '../crypto/index.js'
-import { Secret } from '../crypto/secret.js'
 import type { Tables } from '../crypto/tables.js'
 
 /** The keys that are open in a thread's one node-seal instance, each under a number. */
@@ -16,7 +15,7 @@ export class OpenCiphers {
 
   open(id: number, parameters: CkksParameters, secretKey: Uint8Array): void {
     try {
-      this.ciphers.set(id, new Cipher(new Secret(this.tables, parameters, secretKey)))
+      this.ciphers.set(id, new Cipher(this.tables, parameters, secretKey))
     } finally {
       secretKey.fill(0)
     }

@@ -1,8 +1,8 @@
 import type { CkksParameters } from '../../../common/ckks/parameters.js'
-import type { FreshShape } from '../../../common/ckks/sizes.js'
+import type { FreshShape, RefreshShape } from '../../../common/ckks/sizes.js'
 import { VeilError } from '../../../common/errors.js'
 import type { PhoenixDescription, ResultLayout } from '../../../common/models/description.js'
-import { inputShape, REFRESH_PRIMES, refreshShapes } from '../../../common/models/traffic.js'
+import { inputShape, refreshShapes } from '../../../common/models/traffic.js'
 import { forget, type Key, type Use, withKey } from './pool.js'
 
 /** Encryptions of zero to have ready. At the `light` plan's sizes they take 5 MB. */
@@ -23,7 +23,7 @@ export class ThreadedCipher {
     return this.use((thread, id) => thread.call('encrypt', id, values, scale, shape))
   }
 
-  refresh(bytes: Uint8Array, shape: FreshShape): Promise<Uint8Array> {
+  refresh(bytes: Uint8Array, shape: RefreshShape): Promise<Uint8Array> {
     return this.use((thread, id) => thread.call('refresh', id, bytes, shape))
   }
 
@@ -38,7 +38,7 @@ export class ThreadedCipher {
     const shapes = answered === undefined ? [input, ...answers] : [...answers.slice(answered), input]
     const upcoming = {
       shapes: shapes.slice(0, LOOK_AHEAD),
-      levels: [...(answers.length > 0 ? [REFRESH_PRIMES] : []), description.result.primes],
+      levels: [description.result.primes],
     }
     // A fault shows again in the call that needs this work.
     this.use((thread, id) => thread.call('prepare', id, upcoming)).catch(() => {})
