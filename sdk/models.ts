@@ -21,7 +21,7 @@ const MAX_LISTING_BYTES = 16 * 2 ** 20
 export interface DescribeOptions {
   /** The newest when absent. */
   version?: string
-  /** Of a Phoenix model. When absent, `light` if it has that, and then `one-round`. */
+  /** Of a Phoenix model. When absent, the first that the model lists. */
   plan?: PlanName
   signal?: AbortSignal
 }

@@ -42,7 +42,8 @@ function phoenixDetails(model: PhoenixDescription): string {
   const answer = certificate
     ? `${certificate.noise.guarantee} radius ${formatRadius(certificate.radius)} at α ${certificate.alpha}`
     : `${isRegression(model) ? 'values' : multiLabel ? 'tags' : 'scores'}, no certificate`
-  return `${answer}; plans ${plans.join(', ')}; ${formatBytes(keySetBytes(encryption, encryption.keys))} of keys on ${plan}`
+  const keys = `${formatBytes(keySetBytes(encryption, encryption.keys))} of keys on ${plan}`
+  return `${answer}; plans ${plans.join(', ')}; ${keys}, with ${plan === 'light' ? 'one' : 'no'} further assumption`
 }
 
 function cspsDetails({ binding, audit }: CspsDescription): string {

@@ -6,7 +6,7 @@ import { formulaStep } from '../formula.js'
 
 /** The formats of description that this Veil reads. Format 1 is a CSPS model's; `formatFor` gives a Phoenix model's. */
 export const DESCRIPTION_FORMATS = [1, 2, 3] as const
-/** The plans that the compiler writes, in the order in which a client prefers them. */
+/** The plans that the compiler writes. */
 export const PLAN_NAMES: readonly PlanName[] = ['light', 'one-round']
 /** A plan's name is data. Only `light` means anything to a client: no other plan may ask for refreshes. */
 export const PLAN_NAME = /^[a-z0-9-]{1,32}$/
@@ -223,7 +223,7 @@ const phoenix = model.extend({
   /** None for a regression, which reveals its values. */
   labels: z.array(text).max(MAX_CLASSES),
   plan: planName,
-  /** All that the model has. */
+  /** All that the model has, the default first. */
   plans: z.array(planName).min(1).max(MAX_PLANS),
   ...protocol.shape,
   /** The same plan for many inputs in one call, where that pays. */
@@ -290,11 +290,6 @@ export function parseDescription(value: unknown): ModelDescription {
     'INVALID_ARGUMENT',
     `The model's description is invalid at ${path.join('.')}: ${message}${hint}.`,
   )
-}
-
-/** Plans in the order in which a client prefers them: `light`, `one-round`, then any others as given. */
-export function byPreference(plans: readonly PlanName[]): PlanName[] {
-  return [...new Set([...PLAN_NAMES.filter((plan) => plans.includes(plan)), ...plans])]
 }
 
 export function protocolOf({

@@ -6,6 +6,7 @@ import { versioned } from '../store/encode.js'
 import { type CompiledModel, compiledModel } from '../store/model.js'
 import { Infeasible, unlessInfeasible } from './assemble.js'
 import { assertFits, type Planned, widestPlan, withBulkPlan } from './plan.js'
+import { SMALLEST_RING } from './primes.js'
 import { PAPER_PROFILE, type Profile } from './profiles.js'
 import { isLarge, type ModelSpec } from './spec.js'
 
@@ -18,7 +19,7 @@ export interface Planning {
   readonly servable: boolean
 }
 
-/** `profiles` are in the order in which clients prefer them. */
+/** `profiles` are in the order in which clients prefer them, but for a model that needs no refresh. */
 export function planModel(
   spec: ModelSpec,
   profiles: readonly Profile[],
@@ -38,6 +39,7 @@ export function planModel(
   if (!servable && spec.certificate?.argmax === 'cheon') attempt(PAPER_PROFILE)
   if (planned.length === 0) throw new VeilError('INVALID_ARGUMENT', whyNoneFits(misfits))
 
+  planned.sort((a, b) => Number(isPreferred(b, planned)) - Number(isPreferred(a, planned)))
   const model = versioned(
     compiledModel(
       spec,
@@ -67,15 +69,29 @@ function misfitOf({ name }: Profile, { message }: Infeasible): Planning['misfits
   return { plan: name, reason: `The network is ${message}.` }
 }
 
+/**
+ * Where refreshes would save nothing, `one-round` is the default. Its secret never answers one, so it needs none of
+ * `light`'s further assumption.
+ */
+function isPreferred({ plan: { description } }: Planned, all: readonly Planned[]): boolean {
+  return (
+    description.plan === 'one-round' &&
+    (description.encryption.ringDegree === SMALLEST_RING || !all.some(refreshes))
+  )
+}
+
+function refreshes({ plan: { description } }: Planned): boolean {
+  return description.refreshes.length + (description.bulk?.refreshes.length ?? 0) > 0
+}
+
 /** A `light` plan with no refresh serves as `one-round` too, unless `one-round` has found a smaller ring. */
 function sharedWithLight(own: Planned, first: Planned | undefined): Planned | undefined {
   const [description, light] = [own.plan.description, first?.plan.description]
   const isShared =
     description.plan === 'one-round' &&
     light?.plan === 'light' &&
-    light.refreshes.length + (light.bulk?.refreshes.length ?? 0) === 0 &&
     light.encryption.ringDegree <= description.encryption.ringDegree
-  return first && isShared
+  return first && isShared && !refreshes(first)
     ? { ...first, plan: { ...first.plan, description: { ...light, plan: 'one-round' } } }
     : undefined
 }

@@ -21,6 +21,7 @@ import { type Candidate, expectedLoss, minimaxCandidates } from './comparison.js
 import { configFor, placeholderComparison, resultPrimes, scoreLimit } from './configure.js'
 import { familyFor, TILES } from './families.js'
 import { outputError } from './measure.js'
+import { SMALLEST_RING } from './primes.js'
 import type { Profile } from './profiles.js'
 import { isLarge, type ModelSpec, toCorners } from './spec.js'
 import { hasSteps, thresholdProbes } from './threshold-probes.js'
@@ -123,6 +124,10 @@ function chooseInputScale(spec: ModelSpec, profile: Profile): { inputScale: numb
   const scales = family.inputScales(spec)
   // Only a comparison needs the error, so scores with one scale need no trial.
   if (scales.length === 1 && !comparison) return { inputScale: scales[0], error: 0 }
+  const probes =
+    comparison && hasSteps(spec)
+      ? thresholdProbes(spec)
+      : { inputs: spec.calibration.probes.slice(0, TRIAL_PROBES), noise: spec.certificate?.noise }
   // The outputs end as high as the network leaves room for, since a key switch is noisiest at the top. But high in the
   // trial's long chain the primes are well under the base scale, and a polynomial of high degree compounds that.
   const top = Math.min(
@@ -130,11 +135,11 @@ function chooseInputScale(spec: ModelSpec, profile: Profile): { inputScale: numb
     family === TILES ? profile.mostPrimes : Number.POSITIVE_INFINITY,
   )
   const room = top - primes + resultPrimes(spec)
-  const probes =
-    comparison && hasSteps(spec)
-      ? thresholdProbes(spec)
-      : { inputs: spec.calibration.probes.slice(0, TRIAL_PROBES), noise: spec.certificate?.noise }
   const trials = scales.map((inputScale) => {
+    // Scores in the smallest ring are quick to try as they will be served, with far less noise than the trial's keys have.
+    const own = comparison ? undefined : baseConfig(spec, profile, { inputScale })
+    if (own?.parameters.ringDegree === SMALLEST_RING)
+      return { inputScale, error: outputError(spec, own, profile.chooseKeys, probes) }
     const config = configFor(spec, profile, { inputScale, comparison }, parameters)
     const raised = { ...config, resultPrimes: Math.max(room, REFRESH_PRIMES) }
     return { inputScale, error: outputError(spec, raised, chooseKeys, probes) }

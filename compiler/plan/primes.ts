@@ -1,6 +1,8 @@
 import { checkPrimeSync } from 'node:crypto'
 import { type CkksParameters, MAX_MODULUS_BITS, MAX_PRIME_BITS } from '../../common/ckks/parameters.js'
 
+export const SMALLEST_RING = Math.min(...MAX_MODULUS_BITS.keys())
+
 /** The bottom prime only carries the result, so it may give up a few bits to fit the limit. */
 const LEAST_BOTTOM_BITS = 28
 

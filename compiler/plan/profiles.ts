@@ -8,7 +8,7 @@ import { demandsOf } from '../passes/routes.js'
 import { catalogueKeys, LIGHT_LIMITS, LIGHT_PARAMETERS } from './keys/catalogue.js'
 import type { KeyChooser } from './keys/choice.js'
 import { searchKeys } from './keys/search.js'
-import { mostPrimes, primeChain, secureChain } from './primes.js'
+import { mostPrimes, primeChain, SMALLEST_RING, secureChain } from './primes.js'
 
 export interface Profile {
   readonly name: PlanName
@@ -48,6 +48,8 @@ const oneRound: Profile = {
   mostPrimes: mostPrimes(LARGEST_RING),
   parameters(primes, slots) {
     const ringDegree = smallestRing(primes, slots)
+    // All models of the smallest ring take its whole chain, so that they share a secret and its keys.
+    if (ringDegree === SMALLEST_RING) return secureChain(ringDegree, mostPrimes(ringDegree))
     // Past two digits, further special primes cost more than they save.
     return secureChain(ringDegree, Math.min(mostPrimes(ringDegree), primes + Math.ceil(primes / 2) - 1))
   },

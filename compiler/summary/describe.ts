@@ -17,6 +17,10 @@ const RANGES = {
   proven: 'proven for every row in the input range',
   guarded: 'guarded: an input that leaves one gets OUT_OF_PLANNED_RANGE, and no answer',
 }
+const ASSUMPTIONS = {
+  usual: 'only what CKKS usually does: its secret never answers a refresh',
+  further: 'also that refreshes leak nothing: its secret answers those of any light model',
+}
 const MOST_LISTED_LAYERS = 6
 
 export function describePlans(summary: PlanSummary): string {
@@ -142,7 +146,7 @@ function planRows(planned: Planned, summary: PlanSummary): Row[] {
       `${limit} bits. Evaluate it on the simulated back end, or compile with --argmax minimax.`,
   ]
   return [
-    ['plan', plan],
+    ['plan', plan === summary.model.description.plan ? `${plan}, the default` : plan],
     ['keys', `${size(figures.keyBytes)}, uploaded once by each client${sharing}`],
     ['prediction', `${size(figures.bytesSent)} up, ${size(figures.bytesReceived)} down, ${trips}`],
     ...bulkRows(figures),
@@ -156,6 +160,7 @@ function planRows(planned: Planned, summary: PlanSummary): Row[] {
       'parameters',
       `ring degree ${figures.ringDegree}, ${figures.modulusBits}-bit modulus${servable ? ', 128-bit security' : ''}`,
     ],
+    ['assumes', plan === 'light' ? ASSUMPTIONS.further : ASSUMPTIONS.usual],
     ...(servable ? [] : [unservable]),
   ]
 }

@@ -9,7 +9,6 @@ import { createHash, type Hash } from 'node:crypto'
 import { z } from 'zod'
 import { sha256 } from '../../common/key-sets.js'
 import {
-  byPreference,
   DESCRIPTION_FILE,
   inBulk,
   type PhoenixDescription,
@@ -46,7 +45,8 @@ export async function readFormat2(
   const { programs, original, checksRanges } = await folder.json(PROGRAMS_FILE, storedPrograms, revive)
   if (programs.length !== planTerms.length)
     throw new Error(`${PROGRAMS_FILE} does not have a program for each plan`)
-  const names = byPreference([...new Set(planTerms.flatMap((each) => each.names))])
+  // They are stored in the order in which clients prefer them.
+  const names = [...new Set(planTerms.flatMap((each) => each.names))]
 
   const isUnguarded = !checksRanges && original.some((node) => node.function?.kind === 'formula')
 

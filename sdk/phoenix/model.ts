@@ -11,7 +11,7 @@ import type { Watch } from './progress.js'
 export interface PhoenixOptions extends Watch, Floor {
   /** Pins one version. Without it, the model follows the newest that is served. */
   version?: string
-  /** Insists on one plan. Without it, `light` if the model has it, and then `one-round`. */
+  /** Insists on one plan. Without it, the first that the model lists. */
   plan?: PlanName
   /** Calls that are in flight at once. Further ones wait their turn. */
   concurrency?: number

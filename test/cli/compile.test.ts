@@ -142,9 +142,9 @@ describe('an image model', () => {
     const { stdout, stderr } = veil(`${COMPILE} --name printed --reveal scores --json --print-passes`)
     const { version, plans, misfits } = JSON.parse(stdout)
     expect([version, misfits]).toEqual([describeModel('printed').version, []])
-    expect(plans).toMatchObject(['light', 'one-round'].map((plan) => ({ plan, rounds: 1, depth: 1 })))
+    expect(plans).toMatchObject(['one-round', 'light'].map((plan) => ({ plan, rounds: 1, depth: 1 })))
     // At two 30-bit primes: the whole of c₁, and the part of c₀ that scores with a period of 1024 need.
-    expect(plans[0].bytesReceived).toBe((2 * (2 ** 14 + 2 * 1024) * 30) / 8)
+    expect(plans[0].bytesReceived).toBe((2 * (2 ** 13 + 2 * 1024) * 30) / 8)
     expect(stderr).toMatch(
       /== import\n%0 = input : \[2, 2\].*= matmul.*== fuse.*== calibrate.*== light: lay out.*= rotate %\d+ with key/s,
     )

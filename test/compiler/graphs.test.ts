@@ -225,7 +225,7 @@ test('a higher fidelity takes a higher degree, and every plan computes the same 
   ]
   const degreeOf = ({ model }) => activationsOf(model.network, 'chebyshev')[0].function.series.length - 1
   expect(degreeOf(coarse)).toBeLessThan(degreeOf(fine))
-  expect(coarse.model.description.plans).toEqual(['light', 'one-round'])
+  expect(coarse.model.description.plans).toEqual(['one-round', 'light'])
   for (const { plan, resolution } of coarse.summary.planned) {
     const { figures } = await evaluatePhoenix(coarse.model, randomInputs(8, 3), {
       backend: 'encrypted',

@@ -1,5 +1,6 @@
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
+import { missingKeys } from '../../common/ckks/keys.js'
 import { assertUsable } from '../../common/models/consistency.js'
 import { planCost } from '../../common/models/traffic.js'
 import { votesNeeded } from '../../common/statistics.js'
@@ -146,6 +147,28 @@ describe('plans', () => {
     expect([light.rounds > 1, oneRound.rounds]).toEqual([true, 1])
     expect(oneRound.bytesSent).toBeLessThan(light.bytesSent / 2)
     expect(light.keyBytes).toBeLessThan(oneRound.keyBytes / 2)
+  })
+
+  test('linear heads default to the smallest ring, and share its few keys', async () => {
+    const compiled = await Promise.all(
+      [
+        [384, 77],
+        [30, 1],
+      ].map((sizes) => compileNetwork(randomNetwork(sizes), undefined, { bulk: true })),
+    )
+    const [head, logistic] = compiled.map(({ model }) => model.description)
+    for (const { plans, encryption, bulk } of [head, logistic]) {
+      expect(plans).toEqual(['one-round', 'light'])
+      for (const each of [encryption, bulk.encryption])
+        expect(each).toMatchObject({ ringDegree: 2 ** 13, primes: head.encryption.primes })
+    }
+    const { keyBytes, bytesSent, bytesReceived } = planCost(head)
+    expect(keyBytes).toBeLessThan(1.2e6)
+    expect(bytesSent + bytesReceived).toBeLessThan(120e3)
+    expect(missingKeys(logistic.encryption.keys, head.encryption.keys).length).toBeLessThan(2)
+    expect(describePlans(compiled[0].summary)).toMatch(
+      /one-round, the default[\s\S]*never answers a refresh[\s\S]*plan +light\n[\s\S]*refreshes leak nothing/,
+    )
   })
 
   test('a network too deep for one round gets light alone, and a line on why', async () => {

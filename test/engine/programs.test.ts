@@ -73,7 +73,7 @@ describe('on disk', () => {
     const { model: deep } = await compileNetwork(randomNetwork([3, 3, 3, 3, 2]), undefined)
     const directory = await saveModel(deep, newFolder())
     const { plans } = JSON.parse(await readFile(join(directory, 'model.json'), 'utf8'))
-    expect(plans.map(({ names }) => names)).toEqual([['light', 'one-round']])
+    expect(plans.map(({ names }) => names)).toEqual([['one-round', 'light']])
     expect(await loadCompiledModel(directory)).toEqual(deep)
   })
 

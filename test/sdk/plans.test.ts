@@ -5,6 +5,7 @@ import { describe, expect, test } from 'vitest'
 import { missingKeys } from '../../common/ckks/keys.js'
 import { keySetBytes } from '../../common/ckks/sizes.js'
 import { planCost } from '../../common/models/traffic.js'
+import { planOf } from '../../engine/model/model.js'
 import { scoresModel, verdictModel } from '../support/models.js'
 import { filesIn, modelsFolder, newClient, newFolder, startServer } from '../support/server.js'
 
@@ -30,13 +31,17 @@ function expectCost(answer, description) {
   expectBytes(answer.bytesReceived, bytesReceived)
 }
 
-test('one-round is used when asked for, at the cost that it states', async () => {
-  const plan = 'one-round'
-  const model = await (await newClient(server.address)).phoenix('scores', { plan })
+test('a model that needs no refresh is served in the smallest ring, under a secret that light does not use', async () => {
+  const client = await newClient(server.address)
+  const model = await client.phoenix('scores')
   const answer = await model.predict(INPUT)
-  expect(answer).toMatchObject({ plan, rounds: 1, scores: SCORES })
+  expect(model.description.encryption.ringDegree).toBe(2 ** 13)
+  expect(answer).toMatchObject({ plan: 'one-round', rounds: 1, scores: SCORES })
   expectCost(answer, model.description)
   expectBytes(answer.keyBytesSent, planCost(model.description).keyBytes)
+
+  await (await client.phoenix('retrained')).predict(INPUT)
+  expect((await client.listKeys()).map(({ plan }) => plan).sort()).toEqual(['light', 'one-round'])
 })
 
 test('a plan that the model lacks, or a name that no plan can have, is refused', async () => {
@@ -51,15 +56,13 @@ describe('light models', { sequential: true }, async () => {
   const keyDir = newFolder()
   const client = await newClient(server.address, { keyDir })
   const { encryption } = verdict.description
-  const firstBytes = planCost(scores.description).keyBytes
-  const lackingBytes = keySetBytes(
-    encryption,
-    missingKeys(encryption.keys, scores.description.encryption.keys),
-  )
+  const { description: lightScores } = planOf(scores, 'light')
+  const firstBytes = planCost(lightScores).keyBytes
+  const lackingBytes = keySetBytes(encryption, missingKeys(encryption.keys, lightScores.encryption.keys))
   const secrets = () => filesIn(keyDir).filter((path) => path.endsWith('.secret'))
 
-  test('are the default, and a retrained one uploads nothing', async () => {
-    const answer = await (await client.phoenix('scores')).predict(INPUT)
+  test('serve a client that names them, and a retrained one uploads nothing', async () => {
+    const answer = await (await client.phoenix('scores', { plan: 'light' })).predict(INPUT)
     expect(answer).toMatchObject({ plan: 'light', scores: SCORES })
     expectBytes(answer.keyBytesSent, firstBytes)
     expect(await (await client.phoenix('retrained')).predict(INPUT)).toMatchObject({

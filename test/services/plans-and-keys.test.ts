@@ -30,7 +30,7 @@ describe('versions', () => {
       { name: 'fast' },
       { name: 'modern' },
       { version: newerVersion, phoenix: { plan: 'light', plans: ['light'] } },
-      { version: olderVersion, phoenix: { plan: 'light', plans: ['light', 'one-round'] } },
+      { version: olderVersion, phoenix: { plan: 'one-round', plans: ['one-round', 'light'] } },
     ])
   })
 

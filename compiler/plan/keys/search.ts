@@ -4,11 +4,12 @@
 // digits. That way every large key has the whole chain's rows, and the client needs one node-seal context for them all.
 
 import { type KeyLevel, type KeySpec, keyName } from '../../../common/ckks/keys.js'
-import { chainOf } from '../../../common/ckks/parameters.js'
+import { type CkksParameters, chainOf } from '../../../common/ckks/parameters.js'
 import { keySetBytes } from '../../../common/ckks/sizes.js'
 import { MAX_KEYS } from '../../../common/models/description.js'
 import { leastBy, sum } from '../../../engine/math/vectors.js'
 import type { Demand } from '../../passes/routes.js'
+import { SMALLEST_RING } from '../primes.js'
 import { type KeyChooser, Workload } from './choice.js'
 
 /** Keys that take the whole budget must be this much faster than none would be. */
@@ -23,7 +24,7 @@ const MOST_BYTES = 5e8
 /** The keys pass the budget only if the least that serve do. */
 export const searchKeys: KeyChooser = (operations, parameters) => {
   const workload = new Workload(operations)
-  const candidates = candidatesFor(workload.demands, chainOf(parameters).length)
+  const candidates = candidatesFor(workload.demands, parameters)
   const sizes = new Map(candidates.map((key) => [key, keySetBytes(parameters, [key])]))
   const bytesOf = (keys: readonly KeySpec[]): number => sum(keys.map((key) => sizes.get(key) as number))
   const budgetBytes = Math.min(MOST_BYTES, MOST_LARGE_KEYS * Math.max(...sizes.values()))
@@ -43,7 +44,9 @@ export const searchKeys: KeyChooser = (operations, parameters) => {
   }
 }
 
-function candidatesFor(demands: readonly Demand[], chainLength: number): KeySpec[] {
+function candidatesFor(demands: readonly Demand[], parameters: CkksParameters): KeySpec[] {
+  const chainLength = chainOf(parameters).length
+  const keyStep = parameters.ringDegree === SMALLEST_RING ? sharedStep : (step: number) => step
   const levels = [...new Set(demands.map(({ primes }) => primes))].sort((a, b) => b - a)
   const low = levels.find((primes) => primes <= MOST_LOW_PRIMES && 2 * primes <= chainLength) ?? 0
   const levelFor = (primes: number): KeyLevel =>
@@ -51,7 +54,7 @@ function candidatesFor(demands: readonly Demand[], chainLength: number): KeySpec
 
   const candidates = levels.flatMap((primes) => {
     const own = demands.filter((demand) => demand.primes === primes)
-    const steps = own.flatMap((demand) => demand.steps)
+    const steps = own.flatMap((demand) => demand.steps.map(keyStep))
     const rising = [...new Set(steps.length > 0 ? [1, ...steps] : [])].sort((a, b) => a - b)
     const relinearizes = own.some((demand) => demand.kind === 'relinearization')
     return [
@@ -60,6 +63,11 @@ function candidatesFor(demands: readonly Demand[], chainLength: number): KeySpec
     ]
   })
   return [...new Map(candidates.map((key) => [keyName(key), key])).values()]
+}
+
+/** In the smallest ring a rotation is cheap, so its models draw on one short list of steps: the powers of four. */
+function sharedStep(step: number): number {
+  return 4 ** Math.floor(Math.log2(step) / 2)
 }
 
 /** With one key added, one taken away, or one in the place of another. */
