@@ -3,7 +3,7 @@
 // - It is built without C++ unwinding. After it runs out of memory, a pool's lock may stay held for ever, so the
 //   instance is never entered again, not even to delete.
 // - Its heap never shrinks. Each owner has an instance of its own, and the memory goes back when that is closed.
-// - Its randomness is the platform's (`randomFillSync`, or `getRandomValues` in a bundle), which seeds a new Blake2xb generator for each key and encryption.
+// - Its randomness is the platform's (`getRandomValues`), which seeds a new Blake2xb generator for each key and encryption.
 
 import type { SEALLibrary } from 'node-seal/implementation/seal.js'
 import { type Heap, loadLibrary } from '#platform/seal'

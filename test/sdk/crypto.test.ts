@@ -29,7 +29,7 @@ async function madeInWorker(replay) {
      const { parentPort, workerData: { url, parameters, secretKey, whole, replay } } = require('node:worker_threads')
      const stream = crypto.createCipheriv('aes-128-ctr', Buffer.alloc(16), Buffer.alloc(16))
      const replayed = (bytes) => (bytes.set(stream.update(Buffer.alloc(bytes.length))), bytes)
-     if (replay) crypto.randomFillSync = globalThis.crypto.getRandomValues = replayed
+     if (replay) globalThis.crypto.getRandomValues = replayed
      import(url).then(async ({ Cipher, generateKeyDigits, generateSecretKey }) => {
        const made = [await generateSecretKey(parameters)]
        for await (const digit of generateKeyDigits(parameters, secretKey, [{ kind: 'relinearization', primes: 1, specialPrimes: 1 }])) {
@@ -45,7 +45,7 @@ async function madeInWorker(replay) {
 }
 
 describe('randomness', () => {
-  it('comes from the platform and from nowhere else, in a worker thread too', async () => {
+  it('comes from Web Crypto and from nowhere else, in a worker thread too', async () => {
     const [replayed, replayedAgain, first, second] = await Promise.all(
       [true, true, false, false].map(madeInWorker),
     )
@@ -61,7 +61,7 @@ describe('randomness', () => {
     ] as const
     const keys = await makeKeyDigits(parameters, secretKey, [...specs])
     // Two of the three come from encryptions of zero that were made ahead.
-    while (cipher.prepareStep({ shapes: [whole, whole], levels: [] }));
+    while (cipher.prepareStep({ shapes: [whole, whole] }));
     const inputs = [1, 2, 3].map(() => cipher.encrypt(Float64Array.of(1), 2 ** 30, whole))
     expect(keys.map((digits) => digits.map(({ length }) => length))).toEqual(
       specs.map((spec, index) => Array([3, 1, 1][index]).fill(digitBytes(parameters, spec))),

@@ -186,9 +186,9 @@ const KEYS: KeySpec[] = [
 
 const keyDigits = (await Promise.all(KEYS.map(digits))).flat()
 // The first of each shape then comes from an encryption of zero that was made ahead.
-while (cipher.prepareStep({ shapes: [WHOLE, CUT], levels: [] }));
+while (cipher.prepareStep({ shapes: [WHOLE, CUT] }));
 const inputs = [input(WHOLE, N / 2), input(WHOLE, 1), input(WHOLE), input(CUT), input(CUT)]
-while (cipher.prepareStep({ shapes: [WHOLE, CUT], levels: [] }));
+while (cipher.prepareStep({ shapes: [WHOLE, CUT] }));
 const refreshes = [WHOLE, WHOLE, { ...WHOLE, maskedPeriod: 64, halvings: 1 }, CUT, CUT].map(refresh)
 const realOnes = [WHOLE, CUT].flatMap((shape) =>
   [input, refresh].map((make) => make({ ...shape, real: true })),

@@ -4,7 +4,8 @@ import { assertLength, type SeededCiphertext } from '../../../common/ckks/residu
 import { type FreshShape, type RefreshShape, rowsBytes } from '../../../common/ckks/sizes.js'
 import { scaledPeriod } from '../../../common/ckks/slots.js'
 import { maskedBytes, REFRESH_PRIMES } from '../../../common/models/traffic.js'
-import { Results } from './results.js'
+import { cached } from './cached.js'
+import { ResultReader } from './result-reader.js'
 import { Secret } from './secret.js'
 import { Tables } from './tables.js'
 import { Zeros } from './zeros.js'
@@ -15,15 +16,15 @@ const BAD_REFRESH = { subject: "The server's refresh", code: 'BAD_RESPONSE' } as
 export interface Upcoming {
   /** To encrypt, in order. */
   readonly shapes: readonly FreshShape[]
-  /** The numbers of primes at which to decrypt results. */
-  readonly levels: readonly number[]
+  /** To decrypt. */
+  readonly result?: { readonly primes: number; readonly period?: number }
 }
 
 /** Encrypts inputs, refreshes masked ciphertexts and decrypts results, under one secret key. */
 export class Cipher {
   private readonly secret: Secret
   private readonly zeros: Zeros
-  private readonly results: Results
+  private readonly readers = new Map<string, ResultReader>()
 
   constructor(
     private readonly tables: Tables,
@@ -32,7 +33,6 @@ export class Cipher {
   ) {
     this.secret = new Secret(parameters, secretKey)
     this.zeros = new Zeros(this.secret)
-    this.results = new Results(tables, this.secret)
   }
 
   /** With a node-seal instance of its own. */
@@ -86,35 +86,42 @@ export class Cipher {
   ): Float64Array {
     const count = slotCount(this.secret.parameters)
     const size = bytes.length / ciphertexts
+    const reader = this.readerOf(primeCount, period)
     const slots = new Float64Array(ciphertexts * count)
     for (let part = 0; part < ciphertexts; part++) {
-      const decoded = this.results.decrypt(bytes.subarray(part * size, (part + 1) * size), primeCount, period)
-      for (let slot = 0; slot < count; slot++) slots[part * count + slot] = decoded[slot] / scale
+      const decoded = reader.read(bytes.subarray(part * size, (part + 1) * size))
+      for (let slot = 0; slot < count; slot++)
+        slots[part * count + slot] = decoded[slot % decoded.length] / scale
       decoded.fill(0)
     }
     return slots
   }
 
   /** Does the most urgent piece of the work that needs no message. False when none is left. */
-  prepareStep({ shapes, levels }: Upcoming): boolean {
+  prepareStep({ shapes, result }: Upcoming): boolean {
     if (this.zeros.stockOne(shapes.slice(0, 1))) return true
-    const level = levels.find((primeCount) => !this.results.isReadyAt(primeCount))
-    if (level === undefined) return this.zeros.stockOne(shapes)
-    this.results.decoderAt(level)
-    return true
+    const readers = this.readers.size
+    if (result) this.readerOf(result.primes, result.period)
+    return this.readers.size > readers || this.zeros.stockOne(shapes)
   }
 
   /** Makes room for another key in the same node-seal instance, whose freed memory may still hold this one. */
   release(): void {
     this.zeros.wipe()
     this.secret.ring.wipe()
-    this.results.release()
+    for (const reader of this.readers.values()) reader.release()
+    this.readers.clear()
   }
 
   /** Wipes every copy of the secret key but the caller's, and with them the whole node-seal instance. */
   close(): void {
     this.tables.seal.wipe()
     this.release()
+  }
+
+  private readerOf(primeCount: number, period = slotCount(this.secret.parameters)): ResultReader {
+    const make = () => new ResultReader(this.tables, this.secret, primeCount, period)
+    return cached(this.readers, `${primeCount}/${period}`, make)
   }
 
   /** Adds the ring's polynomial, which has so many terms, to an encryption of zero. */

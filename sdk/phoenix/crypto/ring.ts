@@ -95,6 +95,11 @@ export class Ring {
     return row.subarray(0, row.length / 2)
   }
 
+  /** Into NTT form. */
+  forward(row: Row, prime: number): void {
+    this.kernels.forward(row.byteOffset, this.twiddlesOf(prime), row.length, prime)
+  }
+
   /** Out of NTT form. */
   inverse(row: Row, prime: number): void {
     this.kernels.inverse(row.byteOffset, this.twiddlesOf(prime), row.length, prime)
@@ -165,7 +170,7 @@ export class Ring {
   /** The polynomial's residues, in NTT form. It has as many terms as the row is long. */
   transform(row: Row, prime: number): void {
     this.kernels.reduce(row.byteOffset, this.polynomial.byteOffset, 1, row.length, prime)
-    this.kernels.forward(row.byteOffset, this.twiddlesOf(prime), row.length, prime)
+    this.forward(row, prime)
   }
 
   /** Zeroes what inputs, errors and decryptions passed through. */

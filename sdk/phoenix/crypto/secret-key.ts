@@ -19,7 +19,7 @@ const KEY_START = DIGEST_START + 32
  * A key's coefficients are independent, and depend on no prime. So a few of node-seal's keys for this small ring, end
  * to end, are one for a large ring, whose context would take many times longer to build.
  */
-const PIECE_DEGREE = 1024
+export const PIECE_DEGREE = 1024
 
 export async function generateSecretKey(parameters: CkksParameters): Promise<Uint8Array> {
   const degree = Math.min(parameters.ringDegree, PIECE_DEGREE)

@@ -36,10 +36,7 @@ export class ThreadedCipher {
     const input = inputShape(description)
     const answers = refreshShapes(description)
     const shapes = answered === undefined ? [input, ...answers] : [...answers.slice(answered), input]
-    const upcoming = {
-      shapes: shapes.slice(0, LOOK_AHEAD),
-      levels: [description.result.primes],
-    }
+    const upcoming = { shapes: shapes.slice(0, LOOK_AHEAD), result: description.result }
     // A fault shows again in the call that needs this work.
     this.use((thread, id) => thread.call('prepare', id, upcoming)).catch(() => {})
   }

@@ -1,0 +1,144 @@
+// node-seal decrypts and decodes every result. Its context for a large ring takes a quarter of a second to build, so it
+// works in the smallest ring that holds the result's period. In NTT form decryption goes residue by residue, so each
+// piece of a ciphertext's rows is a ciphertext of that ring, under the same piece of the key's.
+
+import { rowOf, unpackRows } from '../../../common/ckks/residues.js'
+import { rowsBytes } from '../../../common/ckks/sizes.js'
+import { spreadRuns } from '../../../common/ckks/subring.js'
+import { free } from '../../../common/memory.js'
+import type { SealContext } from '../../../common/seal/context.js'
+import { type Level, readPlaintext, writeCiphertext, writePlaintext } from '../../../common/seal/format.js'
+import type { CKKSEncoder, Decryptor, Pool, SealInstance } from '../../../common/seal/instance.js'
+import { Ring } from './ring.js'
+import type { Secret } from './secret.js'
+import { PIECE_DEGREE } from './secret-key.js'
+import type { Tables } from './tables.js'
+
+const BAD_RESULT = { subject: "The server's result", code: 'BAD_RESPONSE' } as const
+
+/** Decrypts results of one level and one period, under one secret key. */
+export class ResultReader {
+  private readonly seal: SealInstance
+  private readonly primes: readonly number[]
+  private readonly smallRing: Ring
+  private readonly context: SealContext
+  private readonly level: Level
+  private readonly decoder: CKKSEncoder
+  /** One for each piece. */
+  private readonly decryptors: Decryptor[]
+
+  constructor(
+    tables: Tables,
+    private readonly secret: Secret,
+    primeCount: number,
+    private readonly period: number,
+  ) {
+    const { ringDegree, primes, specialPrime } = secret.parameters
+    const degree = Math.min(ringDegree, Math.max(2 * period, PIECE_DEGREE))
+    this.seal = tables.seal
+    this.primes = primes.slice(0, primeCount)
+    this.smallRing = new Ring(degree, primeCount)
+    this.context = tables.context(degree, [...this.primes, specialPrime])
+    this.level = this.context.level(primeCount)
+    this.decoder = tables.decoder(this.context)
+    const keyRows = this.context.keyPrimes.map((prime) => secret.row(prime))
+    this.decryptors = Array.from({ length: ringDegree / degree }, (_, piece) =>
+      this.decryptorOf(this.pieceOf(keyRows, piece)),
+    )
+  }
+
+  /** Gives a whole number of periods of the slots, still scaled. */
+  read(bytes: Uint8Array): Float64Array {
+    const { seal, primes } = this
+    const { ringDegree } = this.secret.parameters
+    const cut = rowsBytes(2 * this.period, primes)
+    const means = unpackRows(bytes.subarray(0, cut), 2 * this.period, primes, BAD_RESULT)
+    const second = unpackRows(bytes.subarray(cut), ringDegree, primes, BAD_RESULT)
+    const first = new Uint32Array(second.length)
+    spreadRuns(means, first)
+    const rows = [first, second].flatMap((each) => primes.map((_, index) => rowOf(each, ringDegree, index)))
+    try {
+      return seal.withPool((pool) => {
+        for (const piece of this.decryptors.keys()) this.decryptPiece(rows, piece, pool)
+        const encoded = this.inSmallRing(rows)
+        return seal.borrow(seal.library.PlainText({ pool }), (plaintext) => {
+          plaintext.loadArray(this.context.handle, encoded)
+          free(encoded.fill(0))
+          return this.decoder.decode(plaintext, pool)
+        })
+      })
+    } finally {
+      for (const residues of [means, first, second]) free(residues.fill(0))
+    }
+  }
+
+  /** node-seal's freed memory may still hold copies of the key. */
+  release(): void {
+    this.smallRing.wipe()
+    for (const decryptor of this.decryptors) this.seal.free(decryptor)
+  }
+
+  private pieceOf(rows: readonly Uint32Array[], piece: number): Uint32Array {
+    const degree = this.smallRing.ringDegree
+    const residues = new Uint32Array(rows.length * degree)
+    for (const [index, row] of rows.entries()) residues.set(rowOf(row, degree, piece), index * degree)
+    return residues
+  }
+
+  /** The key's residues are spent. */
+  private decryptorOf(residues: Uint32Array): Decryptor {
+    const { seal, context } = this
+    const bytes = writePlaintext(context.keyLevel, residues)
+    try {
+      return seal.run(() =>
+        seal.borrow(seal.library.SecretKey(), (key) => {
+          key.loadArray(context.handle, bytes)
+          return seal.own(seal.library.Decryptor(context.handle, key))
+        }),
+      )
+    } finally {
+      for (const copy of [residues, bytes]) free(copy.fill(0))
+    }
+  }
+
+  /** Leaves the plaintext's piece in place of c₀'s. */
+  private decryptPiece(rows: readonly Uint32Array[], piece: number, pool: Pool): void {
+    const { seal } = this
+    const degree = this.smallRing.ringDegree
+    const residues = this.pieceOf(rows, piece)
+    const bytes = writeCiphertext(this.level, residues)
+    seal.borrow(seal.library.CipherText({ pool }), (ciphertext) =>
+      seal.borrow(seal.library.PlainText({ pool }), (plaintext) => {
+        ciphertext.loadArray(this.context.handle, bytes)
+        this.decryptors[piece].decrypt(ciphertext, plaintext)
+        seal.save(plaintext, (saved) => readPlaintext(saved, residues))
+      }),
+    )
+    for (const index of this.primes.keys()) rows[index].set(rowOf(residues, degree, index), piece * degree)
+    for (const copy of [residues, bytes]) free(copy.fill(0))
+  }
+
+  /**
+   * Outside its subring a cut result decrypts to noise. This gives the rest as a plaintext of the small ring, whose
+   * transform has other roots.
+   */
+  private inSmallRing(rows: readonly Uint32Array[]): Uint8Array {
+    const { smallRing, primes } = this
+    const { ring } = this.secret
+    const degree = smallRing.ringDegree
+    const [whole, part, small] = [ring.scratch[0], ring.cut(ring.scratch[1], degree), smallRing.scratch[0]]
+    const residues = new Uint32Array(primes.length * degree)
+    for (const [index, prime] of primes.entries()) {
+      whole.set(rows[index])
+      spreadRuns(ring.runMeans(whole, 2 * this.period, prime), part)
+      ring.inverse(part, prime)
+      small.set(part)
+      smallRing.forward(small, prime)
+      residues.set(small, index * degree)
+    }
+    const bytes = writePlaintext(this.level, residues)
+    for (const each of [ring, smallRing]) each.clearScratch()
+    free(residues.fill(0))
+    return bytes
+  }
+}
