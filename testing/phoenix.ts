@@ -1,8 +1,6 @@
 // Phoenix without a circuit. The parameters are the smallest of 128 bits, so the SDK's checks stay as they are. The
 // result is (m, 0), which decrypts to m under any key: the answer is dictated, and nothing is computed.
 
-import { encodePeriod } from '../common/ckks/encoder.js'
-import { Ntt } from '../common/ckks/ntt.js'
 import { packRows } from '../common/ckks/residues.js'
 import {
   type CertificateSettings,
@@ -12,6 +10,8 @@ import {
   parseDescription,
 } from '../common/models/description.js'
 import { certifiedRadius, votesNeeded } from '../common/statistics.js'
+import { encodePeriod } from '../engine/evaluators/reference/encoder.js'
+import { Ntt } from '../engine/evaluators/reference/ntt.js'
 import type { Step } from './model.js'
 import { type PhoenixSpec, termsOf } from './specs.js'
 

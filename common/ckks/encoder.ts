@@ -3,25 +3,6 @@
 
 import FFT from 'fft.js'
 import { SLOT_GENERATOR } from './galois.js'
-import { raised } from './modular.js'
-import type { Ntt } from './ntt.js'
-
-/** `period` is already scaled. Fills `target` with a row in NTT form for each transform's prime. */
-export function encodePeriod(period: Float64Array, transforms: readonly Ntt[], target: Uint32Array): void {
-  const ringDegree = target.length / transforms.length
-  const coefficients = interpolate(period).map(Math.round)
-  const gapBits = Math.log2(ringDegree / coefficients.length) | 0
-  const row = new Uint32Array(coefficients.length)
-  for (const [index, transform] of transforms.entries()) {
-    const { prime } = transform
-    for (let term = 0; term < row.length; term++) row[term] = raised(coefficients[term] % prime, prime)
-    transform.forward(row)
-    for (let place = 0; place < ringDegree; place++)
-      target[index * ringDegree + place] = row[place >> gapBits]
-  }
-  coefficients.fill(0)
-  row.fill(0)
-}
 
 /** The 2n coefficients of the polynomial whose value at ζ^(±3ʲ) is slot j, where ζ has order 4n. */
 export function interpolate(period: Float64Array): Float64Array {

@@ -2,7 +2,6 @@
 // Uint32Array that holds a row of `ringDegree` residues for each prime in turn.
 
 import { type ErrorCode, VeilError } from '../errors.js'
-import { addMod } from './modular.js'
 import { bitLength } from './parameters.js'
 import { rowBytes, rowsBytes, SEED_BYTES } from './sizes.js'
 
@@ -28,15 +27,13 @@ export function rowOf(residues: Uint32Array, ringDegree: number, index: number):
 
 /** `primes` has one entry for each row. */
 export function packRows(residues: Uint32Array, ringDegree: number, primes: readonly number[]): Uint8Array {
-  return packAfter(new Uint8Array(0), residues, ringDegree, primes)
-}
-
-export function packSeeded(
-  { seed, residues }: SeededCiphertext,
-  ringDegree: number,
-  primes: readonly number[],
-): Uint8Array {
-  return packAfter(seed, residues, ringDegree, primes)
+  const bytes = new Uint8Array(rowsBytes(ringDegree, primes))
+  let offset = 0
+  for (const [index, prime] of primes.entries()) {
+    packRow(rowOf(residues, ringDegree, index), bitLength(prime), viewOf(bytes.subarray(offset)))
+    offset += rowBytes(ringDegree, prime)
+  }
+  return bytes
 }
 
 /** Refuses any other length than the primes give, and any residue that is not under its prime. */
@@ -46,26 +43,15 @@ export function unpackRows(
   primes: readonly number[],
   refusal: Refusal,
 ): Uint32Array {
-  const { residues, badRow } = unpack(bytes, ringDegree, primes, refusal)
-  if (badRow < 0) return residues
-  throw new VeilError(
-    refusal.code,
-    `${refusal.subject} is malformed: row ${badRow} has a residue that is not under its prime, ${primes[badRow]}.`,
-  )
-}
-
-/** Takes any bytes of the right length by the same steps: a residue that is not under its prime is reduced. */
-export function unpackAnyRows(
-  bytes: Uint8Array,
-  ringDegree: number,
-  primes: readonly number[],
-  refusal: Refusal,
-): Uint32Array {
-  const { residues } = unpack(bytes, ringDegree, primes, refusal)
+  assertLength(bytes, rowsBytes(ringDegree, primes), refusal)
+  const residues = new Uint32Array(primes.length * ringDegree)
   for (const [index, prime] of primes.entries()) {
-    const row = rowOf(residues, ringDegree, index)
-    // It has the prime's bit length, so it is under twice the prime.
-    for (let place = 0; place < ringDegree; place++) row[place] = addMod(row[place], 0, prime)
+    const source = viewOf(bytes.subarray(rowsBytes(ringDegree, primes.slice(0, index))))
+    if (unpackRow(source, prime, rowOf(residues, ringDegree, index))) continue
+    throw new VeilError(
+      refusal.code,
+      `${refusal.subject} is malformed: row ${index} has a residue that is not under its prime, ${prime}.`,
+    )
   }
   return residues
 }
@@ -83,37 +69,10 @@ export function unpackSeeded(
   }
 }
 
-/** `badRow` is the first with a residue that is not under its prime, or −1. */
-function unpack(bytes: Uint8Array, ringDegree: number, primes: readonly number[], refusal: Refusal) {
-  assertLength(bytes, rowsBytes(ringDegree, primes), refusal)
-  const residues = new Uint32Array(primes.length * ringDegree)
-  const areReduced = primes.map((prime, index) => {
-    const source = viewOf(bytes.subarray(rowsBytes(ringDegree, primes.slice(0, index))))
-    return unpackRow(source, prime, rowOf(residues, ringDegree, index))
-  })
-  return { residues, badRow: areReduced.indexOf(false) }
-}
-
 export function assertLength(bytes: Uint8Array, expected: number, { subject, code }: Refusal): void {
   if (bytes.length !== expected) {
     throw new VeilError(code, `${subject} has ${bytes.length} bytes, where its parameters give ${expected}.`)
   }
-}
-
-function packAfter(
-  prefix: Uint8Array,
-  residues: Uint32Array,
-  ringDegree: number,
-  primes: readonly number[],
-): Uint8Array {
-  const bytes = new Uint8Array(prefix.length + rowsBytes(ringDegree, primes))
-  bytes.set(prefix)
-  let offset = prefix.length
-  for (const [index, prime] of primes.entries()) {
-    packRow(rowOf(residues, ringDegree, index), bitLength(prime), viewOf(bytes.subarray(offset)))
-    offset += rowBytes(ringDegree, prime)
-  }
-  return bytes
 }
 
 // Both loops move whole 32-bit words, which a row always fills: ring degrees are multiples of 32.

@@ -70,29 +70,18 @@ export function writeSwitchingKey(
 // The readers take what node-seal itself has just saved, and check only that it has the layout expected.
 
 export function readPlaintext(bytes: Uint8Array, target?: Uint32Array): Uint32Array {
-  return readArray(bytes, PLAINTEXT_PREFIX_BYTES, 0, target)
+  return readArray(bytes, PLAINTEXT_PREFIX_BYTES, target)
 }
 
 export function readCiphertext(bytes: Uint8Array): Uint32Array {
-  return readArray(bytes, CIPHERTEXT_PREFIX_BYTES, 0)
+  return readArray(bytes, CIPHERTEXT_PREFIX_BYTES)
 }
 
-export function readSeeded(bytes: Uint8Array, target?: Uint32Array): SeededCiphertext {
-  const residues = readArray(bytes, CIPHERTEXT_PREFIX_BYTES, SEED_RECORD_BYTES, target)
-  if (bytes.at(-SEED_BYTES - 1) !== BLAKE2XB) throw unknownLayout()
-  return { seed: bytes.slice(-SEED_BYTES), residues }
-}
-
-function readArray(
-  bytes: Uint8Array,
-  start: number,
-  trailingBytes: number,
-  target?: Uint32Array,
-): Uint32Array {
+function readArray(bytes: Uint8Array, start: number, target?: Uint32Array): Uint32Array {
   const view = viewOf(bytes)
   if (!HEADER_START.every((byte, index) => bytes[start + index] === byte)) throw unknownLayout()
   const length = view.getUint32(start + HEADER_BYTES, true)
-  if (start + arrayBytes(length) + trailingBytes !== bytes.length) throw unknownLayout()
+  if (start + arrayBytes(length) !== bytes.length) throw unknownLayout()
   const residues = target ?? new Uint32Array(length)
   for (let index = 0, offset = start + ARRAY_PREFIX_BYTES; index < length; index++, offset += WORD_BYTES) {
     residues[index] = view.getUint32(offset, true)

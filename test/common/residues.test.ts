@@ -2,7 +2,7 @@ import fc from 'fast-check'
 import { describe, expect, it } from 'vitest'
 import { addMod, multiplyMod } from '../../common/ckks/modular.js'
 import { bitLength } from '../../common/ckks/parameters.js'
-import { packRows, packSeeded, unpackAnyRows, unpackRows, unpackSeeded } from '../../common/ckks/residues.js'
+import { packRows, unpackRows, unpackSeeded } from '../../common/ckks/residues.js'
 
 const DEGREE = 32
 const refusal = { subject: 'The test row', code: 'INVALID_ARGUMENT' } as const
@@ -37,20 +37,8 @@ describe('packed residues', () => {
     const seed = fc.uint8Array({ minLength: 64, maxLength: 64 })
     fc.assert(
       fc.property(polynomial, seed, under(4), ({ primes, residues }, seed, shift) => {
-        const shifted = Uint8Array.of(...Array(shift), ...packSeeded({ seed, residues }, DEGREE, primes))
+        const shifted = Uint8Array.of(...Array(shift), ...seed, ...packRows(residues, DEGREE, primes))
         expect(unpackSeeded(shifted.subarray(shift), DEGREE, primes, refusal)).toEqual({ seed, residues })
-      }),
-    )
-  })
-
-  it('can instead be reduced, from any bytes of their size', () => {
-    fc.assert(
-      fc.property(polynomial, ({ primes, residues }) => {
-        const primeAt = (index) => primes[Math.floor(index / DEGREE)]
-        const wide = residues.map((residue, index) => 2 ** bitLength(primeAt(index)) - 1 - residue)
-        expect(unpackAnyRows(packRows(wide, DEGREE, primes), DEGREE, primes, refusal)).toEqual(
-          wide.map((residue, index) => residue % primeAt(index)),
-        )
       }),
     )
   })

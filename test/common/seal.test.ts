@@ -1,13 +1,7 @@
 import fc from 'fast-check'
 import { describe, expect, it } from 'vitest'
 import { SealContext } from '../../common/seal/context.js'
-import {
-  readCiphertext,
-  readPlaintext,
-  readSeeded,
-  writeCiphertext,
-  writePlaintext,
-} from '../../common/seal/format.js'
+import { readCiphertext, readPlaintext, writeCiphertext, writePlaintext } from '../../common/seal/format.js'
 import { SealInstance } from '../../common/seal/instance.js'
 import { insecureParameters } from '../support/ckks.js'
 
@@ -39,14 +33,11 @@ describe("SEAL's byte format", async () => {
     )
   })
 
-  it('rebuilds a seeded encryption, and reads no other layout as one', () => {
+  it('reads no other layout', () => {
     const saved = seal.save(
       seal.library.KeyGenerator(context.handle).createPublicKeySerializable(),
       (bytes) => bytes.slice(),
     )
-    const { residues, seed } = readSeeded(saved)
-    expect(writeCiphertext(context.keyLevel, residues, seed)).toEqual(saved)
-    expect(() => readSeeded(saved.subarray(0, -1))).toThrow(failure('INTERNAL'))
     expect(() => readCiphertext(saved)).toThrow(failure('INTERNAL'))
   })
 })

@@ -1,10 +1,10 @@
 // What a client is sent as a result, read with its own secret key.
 
 import { describe, expect, test } from 'vitest'
-import { Ntt } from '../../common/ckks/ntt.js'
 import { unpackRows } from '../../common/ckks/residues.js'
 import { readScores } from '../../common/models/verdict.js'
 import { ReferenceEvaluator } from '../../engine/evaluators/reference/index.js'
+import { Ntt } from '../../engine/evaluators/reference/ntt.js'
 import { seededRandom } from '../../engine/math/random.js'
 import { validateProgram } from '../../engine/program/validate.js'
 import { realNoise } from '../../engine/runtime/result-noise.js'

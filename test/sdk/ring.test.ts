@@ -2,10 +2,10 @@
 
 import fc from 'fast-check'
 import { expect, it } from 'vitest'
-import { Ntt } from '../../common/ckks/ntt.js'
 import { bitLength } from '../../common/ckks/parameters.js'
 import { packRows } from '../../common/ckks/residues.js'
 import { SEED_BYTES } from '../../common/ckks/sizes.js'
+import { Ntt } from '../../engine/evaluators/reference/ntt.js'
 import { expandSeed } from '../../engine/evaluators/reference/seed.js'
 import { Ring } from '../../sdk/phoenix/crypto/ring.js'
 import { insecureParameters } from '../support/ckks.js'

@@ -8,7 +8,7 @@ import {
   type SwitchingKeySpec,
 } from '../../common/ckks/keys.js'
 import { bitLength, type CkksParameters, isPrime } from '../../common/ckks/parameters.js'
-import { packSeeded, unpackRows } from '../../common/ckks/residues.js'
+import { packRows, unpackRows } from '../../common/ckks/residues.js'
 import { SEED_BYTES } from '../../common/ckks/sizes.js'
 import type { Ciphertext, EncryptedEvaluator } from '../../engine/evaluator.js'
 import { insecureParameters, wholeShape } from './ckks.js'
@@ -49,7 +49,7 @@ export function seededRows(label: string, length: number, primes: readonly numbe
   const residues = new Uint32Array(length * primes.length).map(
     (_, index) => words.readUInt32LE(4 * index) % primes[Math.floor(index / length)],
   )
-  return Buffer.from(packSeeded({ seed: seededBytes(`seed ${label}`, SEED_BYTES), residues }, length, primes))
+  return Buffer.concat([seededBytes(`seed ${label}`, SEED_BYTES), packRows(residues, length, primes)])
 }
 
 export function seededDigits(parameters: CkksParameters, spec: KeySpec): Buffer[] {

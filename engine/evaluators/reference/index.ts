@@ -1,9 +1,7 @@
 // The Evaluator in plain TypeScript: the definition that `native` matches bit for bit, and the fallback without it.
 
-import { encodePeriod } from '../../../common/ckks/encoder.js'
 import { galoisElementOf, galoisPermutation } from '../../../common/ckks/galois.js'
 import { type GaloisKeySpec, keyPrimes, type SwitchingKeySpec } from '../../../common/ckks/keys.js'
-import { Ntt } from '../../../common/ckks/ntt.js'
 import { type CkksParameters, chainOf } from '../../../common/ckks/parameters.js'
 import { packRows } from '../../../common/ckks/residues.js'
 import type { FreshShape } from '../../../common/ckks/sizes.js'
@@ -25,7 +23,9 @@ import {
   checkSize,
 } from './checks.js'
 import { divide } from './conversion.js'
+import { encodePeriod } from './encoder.js'
 import { KeySwitch, type SwitchingKey } from './key-switch.js'
+import { Ntt } from './ntt.js'
 import { type Basis, constant, fromCoefficients, type Polynomial, sum, sumOfProducts } from './polynomial.js'
 import { expandSeed } from './seed.js'
 import { checkKeySpec, joinRows, readComputed, readDigits, readFresh, rowPrimes, splitRows } from './wire.js'

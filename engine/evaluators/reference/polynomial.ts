@@ -2,7 +2,7 @@
 // they are made, so results share them freely.
 
 import { addMod, multiplyMod } from '../../../common/ckks/modular.js'
-import type { Ntt } from '../../../common/ckks/ntt.js'
+import type { Ntt } from './ntt.js'
 
 /** Some primes, each with its transform. */
 export type Basis = readonly Ntt[]

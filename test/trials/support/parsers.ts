@@ -10,7 +10,7 @@ import { readCifar } from '../../../cli/files/cifar.js'
 import { readIdx } from '../../../cli/files/idx.js'
 import { readNpy } from '../../../cli/files/npy.js'
 import { readText } from '../../../cli/files/text.js'
-import { packSeeded, unpackSeeded } from '../../../common/ckks/residues.js'
+import { packRows, unpackRows } from '../../../common/ckks/residues.js'
 import { fromFloat16, toFloat16 } from '../../../common/csps/float16.js'
 import { tensorFault } from '../../../common/csps/frames.js'
 import { KeyExchange, Models } from '../../../common/grpc/contract.js'
@@ -163,13 +163,11 @@ export const PARSERS = [
   {
     name: 'wire residues',
     count: 150_000,
-    make: bytesLike(
-      packSeeded({ seed: counting(64), residues: new Uint32Array(96).fill(9) }, 32, tinyPrimes),
-    ),
+    make: bytesLike(Buffer.concat([counting(64), packRows(new Uint32Array(96).fill(9), 32, tinyPrimes)])),
     parse(bytes) {
-      const ciphertext = unpackSeeded(bytes, 32, tinyPrimes, { subject: 'It', code: 'BAD_RESPONSE' })
+      const ciphertext = unpackRows(bytes, 32, tinyPrimes, { subject: 'It', code: 'BAD_RESPONSE' })
       assert(ciphertext.residues.every((residue, at) => residue < tinyPrimes[at >> 5]))
-      assert(bytes.equals(packSeeded(ciphertext, 32, tinyPrimes)))
+      assert(bytes.equals(Buffer.concat([ciphertext.seed, packRows(ciphertext.residues, 32, tinyPrimes)])))
       return true
     },
   },

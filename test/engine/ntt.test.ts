@@ -1,6 +1,6 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { Ntt } from '../../common/ckks/ntt.js'
+import { Ntt } from '../../engine/evaluators/reference/ntt.js'
 
 const RING_DEGREE = 64
 /** The last is the largest under 2³⁰ for this ring, which leaves signed sums the least room. */

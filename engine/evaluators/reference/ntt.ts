@@ -1,13 +1,13 @@
-// The negacyclic number-theoretic transform, with SEAL's roots and in SEAL's order. It is most of a client's time in a
-// refresh, so each pass does two layers, on signed values that are reduced only where they would pass twice the prime.
+// The negacyclic number-theoretic transform, with SEAL's roots and in SEAL's order. Each pass does two layers,
+// on signed values that are reduced only where they would pass twice the prime.
 
-import { bitReversal } from './galois.js'
-import { centredProduct, inverseMod, multiplyMod, powerMod, raised } from './modular.js'
-import { leastPrimitiveRoot } from './roots.js'
+import { bitReversal } from '../../../common/ckks/galois.js'
+import { inverseMod, multiplyMod, powerMod, raised } from '../../../common/ckks/modular.js'
+import { leastPrimitiveRoot } from '../../../common/ckks/roots.js'
 
 /**
- * Both directions work in place, and branch on no residue. A row shorter than the ring degree stands for a polynomial
- * in X^gap, where gap is their ratio. Its full transform is the short one, with each residue repeated gap times.
+ * Both directions work in place. A row shorter than the ring degree stands for a polynomial in X^gap, where gap is
+ * their ratio. Its full transform is the short one, with each residue repeated gap times.
  */
 export class Ntt {
   private readonly root: number
@@ -54,6 +54,17 @@ export class Ntt {
     }
     return this.twiddles
   }
+}
+
+/** The half rounds a quotient whose fraction is cut off. 2³² keeps it positive, and changes none of its low 32 bits. */
+const ROUNDING = 2 ** 32 + 0.5
+
+/**
+ * A product that is congruent to the true one, and within half the prime of 0, or at worst 2⁻¹⁸ of it more. `value` is
+ * between ±2³², and `ratio` is the factor over the prime.
+ */
+function centredProduct(value: number, factor: number, ratio: number, prime: number): number {
+  return (Math.imul(value, factor) - Math.imul((value * ratio + ROUNDING) | 0, prime)) | 0
 }
 
 /** Of an odd number of layers, the one that has a single block is done alone. */
