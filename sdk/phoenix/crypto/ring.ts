@@ -25,7 +25,7 @@ export class Ring {
   readonly scratch: readonly Row[]
   private readonly twiddles = new Map<number, Row>()
   private readonly instance: Kernels
-  private readonly polynomial: Uint8Array
+  private readonly polynomial: Uint8Array<ArrayBuffer>
   private readonly packed: Uint8Array
   private end: number
   private isWiped = false
@@ -189,7 +189,7 @@ export class Ring {
     return this.instance
   }
 
-  private allocate(bytes: number): Uint8Array {
+  private allocate(bytes: number): Uint8Array<ArrayBuffer> {
     const memory = new Uint8Array(this.kernels.memory.buffer, this.end, bytes)
     this.end += bytes
     return memory
