@@ -11,6 +11,7 @@ const LONG = [
   'cli/output',
   'cli/pipelines',
   'cli/playground',
+  'compiler/cheon',
   'compiler/graphs',
   'compiler/guard',
   'compiler/large-tensors',

@@ -31,7 +31,6 @@ import { compileActivations, DEFAULT_FIDELITY } from './fit/index.js'
 import { inputWidth } from './graph/network.js'
 import { withSmoothedBins } from './import/pipeline/smoothed-bins.js'
 import { withoutIgnored } from './passes/ignore.js'
-import { withViolationCharged } from './plan/cheon.js'
 import { assertFeasible, planModel } from './plan/index.js'
 import { SCORE_ERROR_SAFETY } from './plan/plan.js'
 import { PROFILES, type Profile } from './plan/profiles.js'
@@ -144,7 +143,7 @@ async function calibrateAndPlan(
 ): Promise<Compilation> {
   const { runner } = first
   const { name, ending, link, multiLabel, onProgress } = options
-  const { labels, fidelity, profiles } = settings
+  const { labels, fidelity, certificate, profiles } = settings
   const isRegression = labels.length === 0
   const input = forFairness(described, seen, options.certificate)
   const ignores = input.columns?.some(({ isIgnored }) => isIgnored)
@@ -152,7 +151,7 @@ async function calibrateAndPlan(
   const original = ignores ? withoutIgnored(bounded, described, input, seen.sample) : bounded
   const observer = original === options.network && !spans ? first : new Observer(original, runner)
   if (observer !== first) await survey(observer, input, [...seen.sample, ...seen.extremes])
-  const observed = await calibrate(observer, seen, input, settings.certificate, {
+  const observed = await calibrate(observer, seen, input, certificate, {
     detects,
     onProgress: (...counts) => onProgress?.('Calibrating', ...counts),
   })
@@ -161,7 +160,7 @@ async function calibrateAndPlan(
     fidelity,
     answer: isRegression ? 'values' : multiLabel ? 'tags' : 'class',
     reading: readingOf(options, isRegression),
-    certifies: settings.certificate !== undefined,
+    certifies: certificate !== undefined,
     mayRefresh: !options.plans?.includes('one-round'),
   }
   const { network, observations, approximation } = await compileActivations(original, runner, observed, goal)
@@ -170,7 +169,6 @@ async function calibrateAndPlan(
     !spans || calibration.corner !== undefined,
     'Its polynomials do not reach the corners of so wide a range.',
   )
-  const certificate = settings.certificate && withViolationCharged(settings.certificate, network, calibration)
 
   const about = {
     name,
@@ -191,9 +189,7 @@ async function calibrateAndPlan(
     parseDescription(description)
     validateProgram(program, description)
   }
-
-  if (planning.servable)
-    for (const { description } of planning.model.plans) assertUsable(description, 'INTERNAL')
+  for (const { description } of planning.model.plans) assertUsable(description, 'INTERNAL')
 
   const { noise } = options.certificate ?? {}
   const asked = noise?.guarantee === 'fairness' ? noise.sigma : []

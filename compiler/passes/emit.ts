@@ -106,7 +106,7 @@ class Emitter {
       case 'score':
         return [rotateAndSum(math, read()[0], from.width / node.width, 1)]
       case 'count':
-        return [this.sumOverSamples(from, (among) => read(from, among)[0])]
+        return [this.sumOverSamples(from, (among) => math.atLevel(read(from, among)[0], primes))]
       case 'mean': {
         const share = 1 / (from.samples as Samples).count
         return [this.sumOverSamples(from, (among) => math.multiplyNumber(read(from, among)[0], share))]

@@ -5,9 +5,10 @@ import type { PlanName } from '../../common/models/description.js'
 import { versioned } from '../store/encode.js'
 import { type CompiledModel, compiledModel } from '../store/model.js'
 import { Infeasible, unlessInfeasible } from './assemble.js'
+import { withCheon } from './cheon.js'
 import { assertFits, type Planned, widestPlan, withBulkPlan } from './plan.js'
 import { SMALLEST_RING } from './primes.js'
-import { PAPER_PROFILE, type Profile } from './profiles.js'
+import type { Profile } from './profiles.js'
 import { isLarge, type ModelSpec } from './spec.js'
 
 export interface Planning {
@@ -15,28 +16,24 @@ export interface Planning {
   /** For each of the model's plans. */
   readonly planned: readonly Planned[]
   readonly misfits: readonly { readonly plan: PlanName; readonly reason: string }[]
-  /** False when no 128-bit ring holds the circuit, and only `simulated` runs it. */
-  readonly servable: boolean
 }
 
 /** `profiles` are in the order in which clients prefer them, but for a model that needs no refresh. */
 export function planModel(
-  spec: ModelSpec,
+  given: ModelSpec,
   profiles: readonly Profile[],
   { bulk = true, onPlan }: { bulk?: boolean; onPlan?: (plan: PlanName) => void } = {},
 ): Planning {
+  const spec = given.certificate?.argmax === 'cheon' ? withCheon(given, given.certificate, profiles) : given
   const planned: Planned[] = []
   const misfits: Planning['misfits'][number][] = []
-  const attempt = (profile: Profile): void => {
+  const packs = bulk && !isLarge(spec) && !spec.cheon
+  for (const profile of profiles) {
     onPlan?.(profile.name)
     const made = unlessInfeasible(() => widestPlan(spec, profile))
-    if (made instanceof Infeasible) return void misfits.push(misfitOf(profile, made))
-    const packs = bulk && !isLarge(spec) && spec.certificate?.argmax !== 'cheon'
-    planned.push(sharedWithLight(made, planned[0]) ?? (packs ? withBulkPlan(made, spec, profile) : made))
+    if (made instanceof Infeasible) misfits.push(misfitOf(profile, made))
+    else planned.push(sharedWithLight(made, planned[0]) ?? (packs ? withBulkPlan(made, spec, profile) : made))
   }
-  profiles.forEach(attempt)
-  const servable = planned.length > 0
-  if (!servable && spec.certificate?.argmax === 'cheon') attempt(PAPER_PROFILE)
   if (planned.length === 0) throw new VeilError('INVALID_ARGUMENT', whyNoneFits(misfits))
 
   planned.sort((a, b) => Number(isPreferred(b, planned)) - Number(isPreferred(a, planned)))
@@ -49,15 +46,14 @@ export function planModel(
   return {
     model,
     planned: planned.map((each, index) => ({ ...each, plan: model.plans[index] })),
-    misfits: servable ? misfits : [],
-    servable,
+    misfits,
   }
 }
 
 /** Refuses a network that no profile could hold whatever its calibration. `spec` need be true only to its shape. */
 export function assertFeasible(spec: ModelSpec, profiles: readonly Profile[]): void {
   const misfits: Planning['misfits'][number][] = []
-  for (const profile of spec.certificate?.argmax === 'cheon' ? [...profiles, PAPER_PROFILE] : profiles) {
+  for (const profile of profiles) {
     const made = unlessInfeasible(() => assertFits(spec, profile))
     if (!(made instanceof Infeasible)) return
     misfits.push(misfitOf(profile, made))
@@ -101,5 +97,5 @@ function whyNoneFits(misfits: Planning['misfits']): string {
   if (reasons.length === 1) return reasons[0]
   const plansWith = (reason: string): string[] =>
     misfits.filter((each) => each.reason === reason).map(({ plan }) => plan)
-  return reasons.map((reason) => `For ${[...new Set(plansWith(reason))].join(' and ')}: ${reason}`).join(' ')
+  return reasons.map((reason) => `For ${plansWith(reason).join(' and ')}: ${reason}`).join(' ')
 }

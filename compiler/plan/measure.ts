@@ -42,7 +42,7 @@ export interface Probes {
   readonly tail?: number
 }
 
-function simulationOf(
+export function simulationOf(
   circuit: Circuit,
   parameters: PassConfig['parameters'],
   chooseKeys: KeyChooser,

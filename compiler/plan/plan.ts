@@ -3,7 +3,6 @@ import { REFRESH_PRIMES } from '../../common/models/traffic.js'
 import { scoreStep } from '../../common/models/verdict.js'
 import { leastBy } from '../../engine/math/vectors.js'
 import { withBulk } from '../../engine/model/model.js'
-import { classCount } from '../graph/network.js'
 import {
   type AssembledPlan,
   baseConfig,
@@ -16,14 +15,13 @@ import {
   unlessInfeasible,
 } from './assemble.js'
 import { bulkSpecs } from './bulk.js'
-import { type CheonConditions, cheonCandidate } from './cheon.js'
 import { type Candidate, expectedLoss, minimaxCandidates } from './comparison.js'
 import { configFor, placeholderComparison, resultPrimes, scoreLimit } from './configure.js'
 import { familyFor, TILES } from './families.js'
 import { outputError } from './measure.js'
 import { SMALLEST_RING } from './primes.js'
 import type { Profile } from './profiles.js'
-import { isLarge, type ModelSpec, toCorners } from './spec.js'
+import { type CheonArgmax, isLarge, type ModelSpec, toCorners } from './spec.js'
 import { hasSteps, thresholdProbes } from './threshold-probes.js'
 
 /** A deeper comparison costs every caller bytes and time, so one that loses this share of certificates will do. */
@@ -41,7 +39,7 @@ export interface Planned extends AssembledPlan {
   readonly resolution: number
   /** The share of inputs that are expected to lose their certificate to approximation. */
   readonly expectedLoss?: number
-  readonly cheon?: CheonConditions
+  readonly cheon?: CheonArgmax
   /** Whether it is planned for the corners of a table's input range too. */
   readonly coversCorners: boolean
   readonly bulk?: Planned
@@ -49,13 +47,13 @@ export interface Planned extends AssembledPlan {
 
 /** Throws `Infeasible` if even the cheapest comparison would not fit, before any slow search. */
 export function assertFits(spec: ModelSpec, profile: Profile): void {
-  const comparison = spec.certificate && placeholderComparison(spec)
+  const comparison = spec.cheon?.comparison ?? (spec.certificate && placeholderComparison(spec))
   lowerWithinLimits(spec, baseConfig(spec, profile, { inputScale: 1, comparison }))
 }
 
 /** Plans for the corners of a table's input range too, unless that would cost too many certificates. */
 export function widestPlan(spec: ModelSpec, profile: Profile): Planned {
-  const whole = spec.certificate?.argmax !== 'cheon' && toCorners(spec)
+  const whole = !spec.cheon && toCorners(spec)
   if (whole && hasSteps(spec)) return { ...planFor(whole, profile), coversCorners: true }
   const made = whole && unlessInfeasible(() => planFor(whole, profile))
   const isAffordable = made && !(made instanceof Infeasible) && (made.expectedLoss ?? 0) <= ACCEPTABLE_LOSS
@@ -76,9 +74,9 @@ export function withBulkPlan(single: Planned, spec: ModelSpec, profile: Profile)
 
 function planFor(spec: ModelSpec, profile: Profile): Planned {
   assertFits(spec, profile)
-  const { certificate } = spec
+  const { certificate, cheon } = spec
   const { inputScale, error } = chooseInputScale(spec, profile)
-  const finish = (candidate?: Candidate): Omit<Planned, 'resolution'> => ({
+  const finish = (candidate?: Pick<Candidate, 'comparison'>): Omit<Planned, 'resolution'> => ({
     ...bestPlanWith(spec, profile, { inputScale, comparison: candidate?.comparison }),
     depth: depthWith(spec, candidate?.comparison),
     coversCorners: false,
@@ -99,15 +97,7 @@ function planFor(spec: ModelSpec, profile: Profile): Planned {
       )
     return { ...assembled, resolution: SCORE_ERROR_SAFETY * measured + scoreStep(description) / 2 }
   }
-  if (certificate.argmax === 'cheon') {
-    if (profile.refreshes && classCount(spec.network) > 2) {
-      throw new Infeasible(
-        "too fine for 30-bit primes: the paper's argmax for more than two classes needs 50",
-      )
-    }
-    const candidate = cheonCandidate(spec)
-    return { ...finish(candidate), resolution: candidate.resolution, cheon: candidate.conditions }
-  }
+  if (cheon) return { ...finish(cheon), resolution: cheon.gap, cheon }
   const candidate = chooseMinimax(spec, certificate, profile, error)
   return {
     ...finish(candidate),
@@ -116,7 +106,8 @@ function planFor(spec: ModelSpec, profile: Profile): Planned {
   }
 }
 
-function chooseInputScale(spec: ModelSpec, profile: Profile): { inputScale: number; error: number } {
+/** With the worst noise that the network then gives, in logits. */
+export function chooseInputScale(spec: ModelSpec, profile: Profile): { inputScale: number; error: number } {
   const { parameters, chooseKeys } = profile.trial
   const comparison = spec.certificate && placeholderComparison(spec)
   const primes = primesWith(spec, profile, undefined)

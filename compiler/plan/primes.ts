@@ -19,8 +19,8 @@ function nttPrimes(ringDegree: number, bits: number, count: number): number[] {
  * Takes no account of security. The special prime is the largest, for the least key-switching noise. The next
  * largest are at the bottom, where the votes are multiplied and nothing corrects a drifting scale.
  */
-export function primeChain(ringDegree: number, count: number, bits = MAX_PRIME_BITS): CkksParameters {
-  const [specialPrime, ...primes] = nttPrimes(ringDegree, bits, count + 1)
+export function primeChain(ringDegree: number, count: number): CkksParameters {
+  const [specialPrime, ...primes] = nttPrimes(ringDegree, MAX_PRIME_BITS, count + 1)
   return { ringDegree, primes, specialPrime }
 }
 

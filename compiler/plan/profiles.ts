@@ -68,10 +68,3 @@ const light: Profile = {
 
 /** In the order in which clients prefer them. */
 export const PROFILES = { light, 'one-round': oneRound }
-
-/** The paper's ring and precision, at which only `simulated` runs its argmax for many classes. */
-export const PAPER_PROFILE: Profile = {
-  ...oneRound,
-  mostPrimes: TRIAL_PRIMES,
-  parameters: (primes) => primeChain(2 ** 17, primes, 50),
-}

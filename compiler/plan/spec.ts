@@ -2,6 +2,7 @@ import type { CertificateSettings, PhoenixDescription } from '../../common/model
 import { activationsOf, type Elementwise, elementwise, type Graph, type Node } from '../graph/graph.js'
 import { inputWidth, multipliesOf } from '../graph/network.js'
 import { inUnits } from '../graph/units.js'
+import type { Comparison } from '../passes/config.js'
 import type { Networks } from '../store/model.js'
 
 /** What was seen of the network on calibration inputs, with the certificate's noise. */
@@ -25,6 +26,14 @@ export interface Calibration {
   readonly corner?: { readonly input: Float32Array; readonly spread: number }
 }
 
+/** The paper's argmax, and the conditions under which it is right. */
+export interface CheonArgmax {
+  readonly comparison: Comparison
+  readonly logitRange: readonly [number, number]
+  /** The least lead of the top logit. */
+  readonly gap: number
+}
+
 /** Everything that the planner plans from. */
 export interface ModelSpec extends Networks {
   readonly calibration: Calibration
@@ -34,6 +43,8 @@ export interface ModelSpec extends Networks {
   >
   /** Absent for a model that reveals its scores. */
   readonly certificate?: CertificateSettings
+  /** Settled for all plans at once, since they share the certificate that allows for it. */
+  readonly cheon?: CheonArgmax
   /** Only for a bulk plan: the slots that each input has. */
   readonly rowSlots?: number
 }

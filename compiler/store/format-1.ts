@@ -6,6 +6,7 @@ import { z } from 'zod'
 import { slotCount } from '../../common/ckks/parameters.js'
 import { type PhoenixDescription, parseDescription } from '../../common/models/description.js'
 import { type ModelFolder, sortedJson } from '../../engine/model/folder.js'
+import { assertRunnable } from '../../engine/model/model.js'
 import { chainOf } from '../graph/chain.js'
 import type { Graph } from '../graph/graph.js'
 import { comparisonSchema, conditioningSchema, type PassConfig } from '../passes/config.js'
@@ -41,6 +42,7 @@ export async function readFormat1(
   // Format 1 leaves these out. The upload is only a stand-in, until the program gives the real one.
   const implied = { plan: PLAN.name, plans: [PLAN.name], upload: { primes: 1, period: 1 }, refreshes: [] }
   const description = parseDescription({ ...stored, ...implied, formatVersion: 2 }) as PhoenixDescription
+  assertRunnable(description)
   const { layers, ...choices } = await folder.json(PLAN_FILE, storedPlan)
   const weights = await folder.bytes(WEIGHTS_FILE)
   const network = decodeWeights(layers, weights)

@@ -1,6 +1,5 @@
 // The plans in words, for a model owner who knows nothing about CKKS.
 
-import { MAX_MODULUS_BITS } from '../../common/ckks/parameters.js'
 import { type CertificateSettings, isRegression } from '../../common/models/description.js'
 import type { Performance } from '../calibrate/performance.js'
 import { activationsOf, type Graph } from '../graph/graph.js'
@@ -131,7 +130,6 @@ function activationsIn({ original, network }: PlanSummary['model']): string {
 }
 
 function planRows(planned: Planned, summary: PlanSummary): Row[] {
-  const { servable } = summary
   const figures = figuresOf(planned)
   const { plan, rounds, refreshes } = figures
   const trips =
@@ -139,12 +137,6 @@ function planRows(planned: Planned, summary: PlanSummary): Row[] {
       ? 'in one round'
       : `in ${rounds} rounds, with ${refreshes} ${refreshes === 1 ? 'refresh' : 'refreshes'} by the client`
   const sharing = plan === 'light' ? ', and shared by all light models' : ''
-  const [largestRing, limit] = [...MAX_MODULUS_BITS].at(-1) ?? []
-  const unservable: Row = [
-    'not servable',
-    `it would need the parameters and keys above, and a server runs at most ring degree ${largestRing} with ` +
-      `${limit} bits. Evaluate it on the simulated back end, or compile with --argmax minimax.`,
-  ]
   return [
     ['plan', plan === summary.model.description.plan ? `${plan}, the default` : plan],
     ['keys', `${size(figures.keyBytes)}, uploaded once by each client${sharing}`],
@@ -156,12 +148,8 @@ function planRows(planned: Planned, summary: PlanSummary): Row[] {
       'depth',
       `${figures.depth} ${figures.depth === 1 ? 'level' : 'levels'}, ${figures.keySwitches} key switches`,
     ],
-    [
-      'parameters',
-      `ring degree ${figures.ringDegree}, ${figures.modulusBits}-bit modulus${servable ? ', 128-bit security' : ''}`,
-    ],
+    ['parameters', `ring degree ${figures.ringDegree}, ${figures.modulusBits}-bit modulus, 128-bit security`],
     ['assumes', plan === 'light' ? ASSUMPTIONS.further : ASSUMPTIONS.usual],
-    ...(servable ? [] : [unservable]),
   ]
 }
 

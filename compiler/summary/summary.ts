@@ -45,7 +45,6 @@ export function summaryFigures({
   model,
   planned,
   misfits,
-  servable,
   calibration,
   approximation,
   performance,
@@ -57,7 +56,6 @@ export function summaryFigures({
   return {
     name,
     version,
-    servable,
     certificate,
     calibrationInputs: calibration.inputs,
     performance: performanceIgnoring ?? performance ?? null,

@@ -4,7 +4,7 @@ import { DESCRIPTION_FILE } from '../../common/models/description.js'
 import { validateProgram } from '../program/validate.js'
 import { ModelFolder } from './folder.js'
 import { readFormat2 } from './format-2.js'
-import { programsOf, type StoredModel } from './model.js'
+import { assertRunnable, programsOf, type StoredModel } from './model.js'
 
 /** Refuses a model that is damaged, or whose programs do not fit their descriptions. */
 export async function loadStoredModel(
@@ -20,6 +20,7 @@ export async function loadStoredModel(
       throw new Error(`it has format ${JSON.stringify(stored.formatVersion)}, and needs a newer Veil`)
     const model = await readFormat2(folder, stored)
     for (const { description, program } of programsOf(model.plans)) {
+      assertRunnable(description)
       try {
         validateProgram(program, description)
       } catch (cause) {

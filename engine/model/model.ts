@@ -1,3 +1,4 @@
+import { MAX_MODULUS_BITS } from '../../common/ckks/parameters.js'
 import { VeilError } from '../../common/errors.js'
 import {
   inBulk,
@@ -45,4 +46,13 @@ export function withBulk(plan: Plan, bulk: Plan | undefined): Plan {
 /** Every program that a server may be asked to run. */
 export function programsOf(plans: readonly Plan[]): Plan[] {
   return plans.flatMap((plan) => (plan.bulk ? [plan, plan.bulk] : [plan]))
+}
+
+/** Releases 0.1 and 0.2 wrote the paper's argmax for a ring that only their `simulated` ran. */
+export function assertRunnable({ encryption: { ringDegree } }: PhoenixDescription): void {
+  if (ringDegree > Math.max(...MAX_MODULUS_BITS.keys())) {
+    throw new Error(
+      `it is planned for ring degree ${ringDegree}, which no server runs. Compile it again: --argmax cheon now fits the light plan`,
+    )
+  }
 }

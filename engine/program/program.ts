@@ -118,9 +118,9 @@ export function baseScale({ specialPrime }: CkksParameters): number {
   return 2 ** bitLength(specialPrime)
 }
 
-/** Those of each of `rows` inputs. A larger ring, which only `simulated` runs, repeats these. */
+/** Those of each of `rows` inputs. */
 export function usedSlots(parameters: CkksParameters, rows = 1): number {
-  return Math.min(slotCount(parameters), 2 ** 14) / rows
+  return slotCount(parameters) / rows
 }
 
 /** The positions of the result's ciphertexts. */

@@ -13,7 +13,7 @@ import { planOf } from '../../engine/model/model.js'
 import { Runtime } from '../../engine/runtime/runtime.js'
 import { simulatedRunner } from '../../evaluation/runners.js'
 import { Cipher } from '../../sdk/phoenix/crypto/index.js'
-import { casesIn, circuitsOf, openSample, SAMPLES } from './circuits.js'
+import { casesIn, circuitsOf, openSample, SAMPLES, WITHDRAWN } from './circuits.js'
 
 describe.each(readdirSync(SAMPLES))('a model of %s gives its answers on simulated', (release) => {
   test.each(circuitsOf(release))('$name', async ({ folder }) => {
@@ -33,6 +33,15 @@ describe.each(readdirSync(SAMPLES))('a model of %s gives its answers on simulate
     }
   })
 })
+
+test.each(['0.1.0', '0.2.0'])(
+  "a model of %s in the paper's ring is refused, with the remedy",
+  async (release) => {
+    await expect(openSample(join(SAMPLES, release, 'circuits', WITHDRAWN))).rejects.toThrow(
+      /ring degree 131072, which no server runs\. Compile it again/,
+    )
+  },
+)
 
 describe('a verdict that release 0.1 encrypted, on an insecure ring', async () => {
   const folder = join(SAMPLES, '0.1.0', 'insecure-tiny-ring')

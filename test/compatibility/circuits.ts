@@ -11,9 +11,14 @@ import { newFolder } from '../support/server.js'
 export const SAMPLES = packagePath('test/compatibility/samples')
 export const ANSWERS_FILE = 'answers.json'
 
+/** Planned for ring degree 2¹⁷, which nothing runs now. */
+export const WITHDRAWN = 'cheon-three-classes'
+
 export function circuitsOf(release) {
   const folder = join(SAMPLES, release, 'circuits')
-  return readdirSync(folder).map((name) => ({ name, folder: join(folder, name) }))
+  return readdirSync(folder)
+    .filter((name) => name !== WITHDRAWN)
+    .map((name) => ({ name, folder: join(folder, name) }))
 }
 
 /** A sample's model. One of format 1 is migrated, in a copy. */

@@ -3,7 +3,6 @@ import { describe, expect, test } from 'vitest'
 import { missingKeys } from '../../common/ckks/keys.js'
 import { assertUsable } from '../../common/models/consistency.js'
 import { planCost } from '../../common/models/traffic.js'
-import { votesNeeded } from '../../common/statistics.js'
 import { describePlans } from '../../compiler/summary/describe.js'
 import { evaluatePhoenix } from '../../evaluation/phoenix.js'
 import { certificateOf, compileNetwork, randomInputs, randomNetwork } from '../support/networks.js'
@@ -79,44 +78,6 @@ describe('random networks', () => {
     expect(figures).toMatchObject({ unsound: 0, overcounted: 0, agreement: 1 })
     expect(figures.certified).toBeGreaterThan(0)
     expect(figures.maxCountDrift).toBeLessThan(0.5)
-  })
-})
-
-describe("the paper's argmax", () => {
-  test('fits a secure ring for two classes', async () => {
-    const { model, summary } = await compileNetwork(
-      randomNetwork([6, 8, 1]),
-      certificateOf({ argmax: 'cheon' }),
-    )
-    assertUsable(model.description, 'INTERNAL')
-    expect(summary.planned.map(({ depth }) => depth)).toEqual(new Array(2).fill(3 + 20 + 2))
-    expect((await figuresOf(model, 'simulated', 10)).agreement).toBe(1)
-  })
-
-  test('charges its violations to τ, and their bound to α', async () => {
-    const { model } = await compileNetwork(randomNetwork([6, 1]), certificateOf({ argmax: 'cheon' }), {
-      plans: ['light'],
-    })
-    const { violation, votesNeeded: needed, samples, tau, alpha } = model.description.certificate
-    // 151 trials without a violation still leave this much at confidence 1 − α/2.
-    expect(violation).toBeGreaterThanOrEqual(1 - (alpha / 2) ** (1 / 151))
-    expect(needed).toBe(votesNeeded(samples, tau + violation, alpha / 2))
-    expect(needed).toBeGreaterThan(votesNeeded(samples, tau, alpha))
-    await expect(
-      compileNetwork(randomNetwork([6, 1]), certificateOf({ argmax: 'cheon', samples: 26 })),
-    ).rejects.toThrow(/may vote wrongly.*26 samples cannot certify/)
-  })
-
-  test('is only simulated for more, and the plan says what it would need', async () => {
-    const { model, summary } = await compileNetwork(
-      randomNetwork([6, 8, 4]),
-      certificateOf({ argmax: 'cheon' }),
-    )
-    expect(describePlans(summary)).toMatch(
-      /probability at most [\d.]+%[\s\S]*ring degree 131072[\s\S]*not servable/,
-    )
-    expect((await figuresOf(model, 'simulated', 10)).agreement).toBe(1)
-    await expect(figuresOf(model, 'encrypted', 1)).rejects.toMatchObject({ code: 'INSECURE_PARAMETERS' })
   })
 })
 
