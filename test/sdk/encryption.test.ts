@@ -13,7 +13,7 @@ import { readCiphertext, readPlaintext, writeCiphertext, writePlaintext } from '
 import { SealInstance } from '../../common/seal/instance.js'
 import { Ntt } from '../../engine/evaluators/reference/ntt.js'
 import { Cipher, generateSecretKey } from '../../sdk/phoenix/crypto/index.js'
-import { insecureParameters, makeKeyDigits } from '../support/ckks.js'
+import { insecureParameters, largestError, makeKeyDigits } from '../support/ckks.js'
 
 const N = 2048
 const TOSSES = 21
@@ -118,6 +118,13 @@ function input(shape, valueCount = 8) {
   return { bytes, error: errorOf(bytes, chain.slice(0, shape.primes), () => message, optionsOf(shape)) }
 }
 
+/** A ciphertext of two primes, as a server sends it. */
+function cutTo(residues: Uint32Array, period: number) {
+  const low = chain.slice(0, 2)
+  const first = runMeans(residues, N, low, 2 * period)
+  return Buffer.concat([packRows(first, 2 * period, low), packRows(residues.subarray(2 * N), N, low)])
+}
+
 /** Of a polynomial that is uniform over the whole modulus, as a masked one is. */
 function refresh(shape) {
   const low = chain.slice(0, 2)
@@ -135,11 +142,7 @@ function refresh(shape) {
     lifted.map((each) => each >> BigInt(shape.halvings)),
     2 * shape.period,
   )
-  const request = Buffer.concat([
-    packRows(runMeans(masked, N, low, runs), runs, low),
-    packRows(masked.subarray(2 * N), N, low),
-  ])
-  const bytes = cipher.refresh(request, shape)
+  const bytes = cipher.refresh(cutTo(masked, shape.maskedPeriod), shape)
   return { bytes, error: errorOf(bytes, chain.slice(0, shape.primes), () => message, optionsOf(shape)) }
 }
 
@@ -263,6 +266,23 @@ it("draws errors from the centred binomial that node-seal's own encryptions have
     expect(chiSquared(Array.from({ length: 80 }, draw).flat())).toBeLessThan(85)
   }
 })
+
+it.each([16, N / 4, N / 2])(
+  'reads a result of period %i that node-seal encrypted in the whole ring',
+  (period) => {
+    const primes = chain.slice(0, 2)
+    const values = Float64Array.from({ length: period }, (_, slot) => Math.sin(slot))
+    const encoded = Array.from(interpolate(values), (each) => BigInt(Math.round(each * 2 ** 40)))
+    const slots = cipher.decrypt(
+      cutTo(judgeAt(primes).encrypt(spread(encoded, N)), period),
+      2,
+      2 ** 40,
+      period,
+    )
+    expect(slots).toHaveLength(N / 2)
+    expect(largestError(slots, (slot) => values[slot % period])).toBeLessThan(1e-8)
+  },
+)
 
 it('makes a secret whose pieces all differ', () => {
   const stretches = Array.from({ length: N / 64 }, (_, index) =>

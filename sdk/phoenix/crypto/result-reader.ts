@@ -8,7 +8,13 @@ import { spreadRuns } from '../../../common/ckks/subring.js'
 import { free } from '../../../common/memory.js'
 import type { SealContext } from '../../../common/seal/context.js'
 import { type Level, readPlaintext, writeCiphertext, writePlaintext } from '../../../common/seal/format.js'
-import type { CKKSEncoder, Decryptor, Pool, SealInstance } from '../../../common/seal/instance.js'
+import type {
+  CipherText,
+  CKKSEncoder,
+  Decryptor,
+  PlainText,
+  SealInstance,
+} from '../../../common/seal/instance.js'
 import { Ring } from './ring.js'
 import type { Secret } from './secret.js'
 import { PIECE_DEGREE } from './secret-key.js'
@@ -58,15 +64,17 @@ export class ResultReader {
     spreadRuns(means, first)
     const rows = [first, second].flatMap((each) => primes.map((_, index) => rowOf(each, ringDegree, index)))
     try {
-      return seal.withPool((pool) => {
-        for (const piece of this.decryptors.keys()) this.decryptPiece(rows, piece, pool)
-        const encoded = this.inSmallRing(rows)
-        return seal.borrow(seal.library.PlainText({ pool }), (plaintext) => {
+      return seal.withPool((pool) =>
+        seal.borrow(seal.library.PlainText({ pool }), (plaintext) => {
+          seal.borrow(seal.library.CipherText({ pool }), (ciphertext) =>
+            this.decrypt(rows, ciphertext, plaintext),
+          )
+          const encoded = this.inSmallRing(rows)
           plaintext.loadArray(this.context.handle, encoded)
           free(encoded.fill(0))
           return this.decoder.decode(plaintext, pool)
-        })
-      })
+        }),
+      )
     } finally {
       for (const residues of [means, first, second]) free(residues.fill(0))
     }
@@ -101,21 +109,18 @@ export class ResultReader {
     }
   }
 
-  /** Leaves the plaintext's piece in place of c₀'s. */
-  private decryptPiece(rows: readonly Uint32Array[], piece: number, pool: Pool): void {
-    const { seal } = this
+  /** Leaves the plaintext's rows in place of c₀'s. Each piece passes through node-seal's two objects. */
+  private decrypt(rows: readonly Uint32Array[], ciphertext: CipherText, plaintext: PlainText): void {
     const degree = this.smallRing.ringDegree
-    const residues = this.pieceOf(rows, piece)
-    const bytes = writeCiphertext(this.level, residues)
-    seal.borrow(seal.library.CipherText({ pool }), (ciphertext) =>
-      seal.borrow(seal.library.PlainText({ pool }), (plaintext) => {
-        ciphertext.loadArray(this.context.handle, bytes)
-        this.decryptors[piece].decrypt(ciphertext, plaintext)
-        seal.save(plaintext, (saved) => readPlaintext(saved, residues))
-      }),
-    )
-    for (const index of this.primes.keys()) rows[index].set(rowOf(residues, degree, index), piece * degree)
-    for (const copy of [residues, bytes]) free(copy.fill(0))
+    for (const [piece, decryptor] of this.decryptors.entries()) {
+      const residues = this.pieceOf(rows, piece)
+      const bytes = writeCiphertext(this.level, residues)
+      ciphertext.loadArray(this.context.handle, bytes)
+      decryptor.decrypt(ciphertext, plaintext)
+      this.seal.save(plaintext, (saved) => readPlaintext(saved, residues))
+      for (const index of this.primes.keys()) rows[index].set(rowOf(residues, degree, index), piece * degree)
+      for (const copy of [residues, bytes]) free(copy.fill(0))
+    }
   }
 
   /**
