@@ -12,6 +12,7 @@ import {
   status,
 } from '@grpc/grpc-js'
 import type { Logger } from 'pino'
+import { KEY_SET_HEADER } from '../common/grpc/contract.js'
 import { toStatus } from '../common/node/status.js'
 import { FaultStreaks } from './faults.js'
 import type { Identify } from './identity/identify.js'
@@ -24,6 +25,8 @@ import { ResponseHeaders } from './response-headers.js'
 
 export interface CallContext {
   readonly caller: string
+  /** Equal for a client's calls about one secret's keys: the start of its `veil-key-set` header. */
+  readonly route: string
   /** Aborts, with a VeilError, when the caller cancels, disconnects, stops reading or passes its deadline. */
   readonly signal: AbortSignal
   /** Carries the request id and the method. Never give it a payload. */
@@ -55,6 +58,8 @@ interface Serving {
 
 /** Checking a signature for every message would cost more than a small network does. */
 const CONFIRM_INTERVAL_MS = 1000
+/** That of a key set's id. */
+const ROUTE_LENGTH = 64
 
 export class Calls {
   readonly faults = new FaultStreaks()
@@ -145,7 +150,8 @@ export class Calls {
       log.setBindings({ caller })
       note({ caller })
       release = admission.admit(caller, method)
-      const context = { caller, signal, log, note, stage, confirmCaller: this.confirmer(call) }
+      const route = String(call.metadata.get(KEY_SET_HEADER)[0] ?? '').slice(0, ROUTE_LENGTH)
+      const context = { caller, route, signal, log, note, stage, confirmCaller: this.confirmer(call) }
       await work({ context, paced, headers })
       end(status.OK)
     } catch (thrown) {

@@ -20,6 +20,7 @@ import { drain } from './operations/drain.js'
 import type { Observer } from './operations/observer.js'
 import { Reloader } from './operations/reloader.js'
 import { WorkerPool } from './phoenix/pool.js'
+import { Preloader } from './phoenix/preloader.js'
 import { PredictionQueue } from './phoenix/queue.js'
 import { phoenixService } from './phoenix/service.js'
 import { Ports } from './ports.js'
@@ -75,7 +76,8 @@ export async function startServer(settings: ServerSettings, log: Logger): Promis
   const ports = new Ports(settings, tls, calls.faults, log)
   const { health } = ports
   ports.addService(Models, modelsService(calls, registry))
-  ports.addService(KeyExchange, keyExchangeService(calls, registry, keySets, workers))
+  const preloader = new Preloader(workers, keySets, phoenix.keyCacheBytes)
+  ports.addService(KeyExchange, keyExchangeService(calls, registry, keySets, preloader))
   ports.addService(
     PhoenixInference,
     phoenixService(calls, registry, keySets, queue, settings.pausedSeconds * 1000),

@@ -128,7 +128,7 @@ export async function startTestServer(options: TestServerOptions = {}): Promise<
 
   const ports = new Ports(settings, undefined, calls.faults, log)
   ports.addService(Models, modelsService(calls, catalog))
-  ports.addService(KeyExchange, keyExchangeService(calls, catalog, keySets, { prepare() {} }))
+  ports.addService(KeyExchange, keyExchangeService(calls, catalog, keySets))
   ports.addService(
     PhoenixInference,
     phoenixService(calls, catalog, keySets, scriptedPredictor(nextStep), settings.pausedSeconds * 1000),

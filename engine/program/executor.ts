@@ -102,6 +102,20 @@ export class Executor {
     }
   }
 
+  /** Encodes the weights ahead of a run, for as long as the cache keeps them. It pauses before each group. */
+  *encodeWeights(): Generator<void, void> {
+    for (const group of this.groups) {
+      if (!group || this.weights.has(group.name)) continue
+      yield
+      this.weights.use(
+        group.name,
+        () => this.encoder.encode(group),
+        () => {},
+      )
+      if (!this.weights.has(group.name)) return
+    }
+  }
+
   close(): void {
     this.weights.close()
   }

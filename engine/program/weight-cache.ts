@@ -77,6 +77,10 @@ export class CacheShare {
     this.runs--
   }
 
+  has(name: string): boolean {
+    return this.kept.has(name)
+  }
+
   /** Lends the plaintexts of this name to `use`, and encodes them first if they are not kept. */
   use<Result>(
     name: string,

@@ -51,6 +51,10 @@ export class Predictor {
     this.prepared ??= this.perturbations()
   }
 
+  encodeWeights(): Generator<void, void> {
+    return this.executor.encodeWeights()
+  }
+
   /** `draws` has each row's, for comparing evaluators on the same noise. Nothing in a request reaches it. */
   *predict(input: Uint8Array, loaded: readonly LoadedKey[], draws?: readonly Draws[]): Prediction {
     const { evaluator } = this

@@ -1,12 +1,14 @@
+import { keyName } from '../../common/ckks/keys.js'
 import type { KeyExchangeHandlers } from '../../common/generated/veil/v1/KeyExchange.js'
 import type { KeySpec__Output } from '../../common/generated/veil/v1/KeySpec.js'
 import { readChunks } from '../../common/grpc/streams.js'
 import { DIGEST, UPLOAD_ID } from '../../common/key-sets.js'
 import type { Encryption } from '../../common/models/description.js'
-import type { Calls } from '../calls.js'
+import type { CallContext, Calls } from '../calls.js'
 import type { ModelCatalog, ServedPlan } from '../models/catalog.js'
 import { checkId, checkKeys, readHeader } from '../requests.js'
 import type { KeySets } from './key-sets.js'
+import { type StoredKey, takeKeys } from './stored-keys.js'
 
 const checkKeySetId = (id: string) => checkId('key_set_id', id, DIGEST)
 const checkUploadId = (id: string) => checkId('upload_id', id, UPLOAD_ID)
@@ -20,7 +22,7 @@ export function keyExchangeService<Plan extends ServedPlan>(
   calls: Calls,
   catalog: Pick<ModelCatalog<Plan>, 'requirePlan'>,
   keySets: KeySets,
-  workers: { prepare(plan: Plan): void },
+  preloader?: { preload(context: CallContext, plan: Plan, keys: readonly StoredKey[]): void },
 ): KeyExchangeHandlers {
   return {
     GetKeySetStatus: calls.unary(async ({ keySetId, uploadId }, { caller }) => {
@@ -37,33 +39,36 @@ export function keyExchangeService<Plan extends ServedPlan>(
       }
     }),
 
-    UploadKeyPart: calls.clientStream(async (requests, { caller }) => {
+    UploadKeyPart: calls.clientStream(async (requests, context) => {
       const header = await readHeader(requests)
       const { index } = header
       const uploadId = checkUploadId(header.uploadId)
       const digest = checkId('digest', header.digest, DIGEST)
       const plan = catalog.requirePlan(header.model)
-      await keySets.addPart(caller, uploadId, {
+      await keySets.addPart(context.caller, uploadId, {
         index,
         digest,
         encryption: layoutOf(plan, header.keys),
         receive(size) {
-          // A prediction will follow, and its evaluator can open while the keys arrive.
-          if (index === 0) workers.prepare(plan)
+          // A prediction will follow, and its weights can be encoded while the keys arrive.
+          if (index === 0) preloader?.preload(context, plan, [])
           return readChunks(requests, { size, what: 'key part', code: 'INVALID_ARGUMENT' })
         },
       })
       return {}
     }),
 
-    CommitKeySet: calls.unary(async ({ model, uploadId, keySetId, keys }, { caller }) => {
-      const encryption = layoutOf(catalog.requirePlan(model), keys)
+    CommitKeySet: calls.unary(async ({ model, uploadId, keySetId, keys }, context) => {
+      const plan = catalog.requirePlan(model)
+      const encryption = layoutOf(plan, keys)
       const keySet = await keySets.commit(
-        caller,
+        context.caller,
         checkUploadId(uploadId),
         checkKeySetId(keySetId),
         encryption,
       )
+      const unfound = new Set(plan.description.encryption.keys.map(keyName))
+      preloader?.preload(context, plan, takeKeys(unfound, keySet, encryption))
       return { expiresAt: keySet.expiresAt.toISOString() }
     }),
 

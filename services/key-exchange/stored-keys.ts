@@ -46,16 +46,23 @@ export async function findKeys(
     if (!keySet) {
       throw new VeilError('FAILED_PRECONDITION', `The server does not have the key set ${id}; upload it.`)
     }
-    if (keySet.layout !== layoutDigest({ ...encryption, keys: [...keys] })) {
+    const layout = { ...encryption, keys: [...keys] }
+    if (keySet.layout !== layoutDigest(layout)) {
       throw new VeilError(
         'INVALID_ARGUMENT',
         `The key set ${id} was made for other parameters than ${name}'s, or holds other keys than stated.`,
       )
     }
-    return keys
-      .map((spec, position) => ({ spec, keySet, offset: keySetBytes(encryption, keys.slice(0, position)) }))
-      .filter(({ spec }) => unfound.delete(keyName(spec)))
+    return takeKeys(unfound, keySet, layout)
   })
+}
+
+/** Those of a set's keys whose names are in `unfound`, from which they are removed. */
+export function takeKeys(unfound: Set<string>, keySet: KeySet, layout: Encryption): StoredKey[] {
+  const { keys } = layout
+  return keys
+    .map((spec, position) => ({ spec, keySet, offset: keySetBytes(layout, keys.slice(0, position)) }))
+    .filter(({ spec }) => unfound.delete(keyName(spec)))
 }
 
 /** The keys' digits in order. It holds one part of a set, and reads the next meanwhile. */

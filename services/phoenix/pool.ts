@@ -1,13 +1,14 @@
 // The worker processes, and which of them runs a prediction. The first starts with the server, and each of the others
 // when it is first chosen. One that dies fails its predictions as UNAVAILABLE, and another takes its place.
 
+import { LRUCache } from 'lru-cache'
 import type { Logger } from 'pino'
 import { VeilError } from '../../common/errors.js'
 import type { EvaluatorName } from '../../engine/evaluators/select.js'
 import { type Plan, programsOf, type StoredModel } from '../../engine/model/model.js'
 import { workOf } from '../../engine/program/cost.js'
 import { KeyCache } from './key-cache.js'
-import { loadedBytesOf, type Prediction, type PredictionKey, placePlan } from './prediction.js'
+import { loadedBytesOf, type Prediction, type PredictionKey, type Preload, placePlan } from './prediction.js'
 import type { PlacedPlan, WorkerSettings } from './worker/protocol.js'
 import { WorkerProcess } from './worker-process.js'
 
@@ -15,6 +16,8 @@ import { WorkerProcess } from './worker-process.js'
 const RESTART_DELAY_MS = 1000
 /** Keys are copied to a second worker when the first is busier by this many predictions of the same size. */
 const SPILL_PREDICTIONS = 2
+/** Far more than the uploads that can be under way. */
+const MAX_ROUTES = 1024
 
 export interface PoolSettings extends WorkerSettings {
   readonly workers: number
@@ -28,6 +31,7 @@ export class WorkerPool {
   deaths = 0
   readonly keys: KeyCache
   private readonly seats: (WorkerProcess | undefined)[]
+  private readonly homes = new LRUCache<string, number>({ max: MAX_ROUTES })
   private served: readonly PlacedPlan[] = []
   private isClosed = false
 
@@ -49,9 +53,18 @@ export class WorkerPool {
     return placePlan(plan, this.settings.evaluator)
   }
 
-  /** Gets the plan ready for a new caller's first prediction. */
-  prepare(plan: Plan): void {
-    if (!this.isClosed) this.workerAt(this.seatFor([], 0)).prepare(this.place(plan))
+  /** All that comes under one `route` goes to one worker, where the prediction then finds it. */
+  async preload(preload: Preload, route: string): Promise<void> {
+    const seat = this.homes.get(route) ?? this.seatFor([], 0)
+    this.homes.set(route, seat)
+    const worker = this.workerAt(seat)
+    const unpin = this.keys.pin(worker, preload.plan.runtime, preload.keys)
+    try {
+      await worker.preload(preload)
+    } finally {
+      unpin()
+      this.unloadWithdrawn(worker)
+    }
   }
 
   /** Frees what the workers hold for any other model, as soon as no prediction uses it. */

@@ -23,10 +23,15 @@ export interface PredictionClient {
   report(progress: Progress): void
 }
 
-export interface Prediction {
+/** Some of a plan's keys, to be loaded before a prediction asks for them. */
+export interface Preload {
   readonly caller: string
   readonly plan: PlacedPlan
   readonly keys: readonly PredictionKey[]
+  readonly client: Pick<PredictionClient, 'readDigits'> & Partial<PredictionClient>
+}
+
+export interface Prediction extends Preload {
   readonly input: Uint8Array
   readonly client: PredictionClient
 }

@@ -12,14 +12,14 @@ import { sum } from '../../engine/math/vectors.js'
 import { workOf } from '../../engine/program/cost.js'
 import { collectBuffers } from '../garbage.js'
 import { fullName } from '../models/registry.js'
-import { type Prediction, programBytes } from './prediction.js'
-import type { PlacedPlan, ServerCalls, WorkerCalls, WorkerSettings } from './worker/protocol.js'
+import { type Prediction, type PredictionClient, type Preload, programBytes } from './prediction.js'
+import type { Job, PlacedPlan, ServerCalls, WorkerCalls, WorkerSettings } from './worker/protocol.js'
 
 const PING_INTERVAL_MS = 500
 /** A worker's programs may take this much beside its encoded weights, as a share of those. */
 const PROGRAMS_SHARE = 1 / 4
 
-interface Running extends Prediction {
+interface Running extends Preload {
   readonly work: number
   digits?: AsyncIterator<Uint8Array, void>
   /** The first thing to go wrong on this side. It is the cause of whatever the worker then reports. */
@@ -83,26 +83,24 @@ export class WorkerProcess {
     })
   }
 
-  async predict(prediction: Prediction, signal: AbortSignal): Promise<Uint8Array> {
-    const { caller, plan, input } = prediction
-    const id = ++serial
-    const job: Running = { ...prediction, work: workOf(plan) }
-    const keys = prediction.keys.map(({ name, spec }) => ({ name, spec }))
-    const cancel = () => void this.remote.cancel.asEvent(id)
-    let finished = false
-    this.jobs.set(id, job)
-    signal.addEventListener('abort', cancel)
-    try {
-      const result = await this.remote.predict({ id, caller, plan: this.introduce(plan), keys, input })
-      finished = true
-      return result
-    } catch (error) {
-      throw job.failure ?? error
-    } finally {
-      this.jobs.delete(id)
-      signal.removeEventListener('abort', cancel)
-      if (signal.aborted) this.log.debug({ finished }, 'cancelled work ended')
-    }
+  preload(preload: Preload): Promise<void> {
+    return this.run({ ...preload, work: 0 }, (job) => this.remote.preload(job))
+  }
+
+  predict(prediction: Prediction, signal: AbortSignal): Promise<Uint8Array> {
+    return this.run({ ...prediction, work: workOf(prediction.plan) }, async (job) => {
+      const cancel = () => void this.remote.cancel.asEvent(job.id)
+      let finished = false
+      signal.addEventListener('abort', cancel)
+      try {
+        const result = await this.remote.predict(job, prediction.input)
+        finished = true
+        return result
+      } finally {
+        signal.removeEventListener('abort', cancel)
+        if (signal.aborted) this.log.debug({ finished }, 'cancelled work ended')
+      }
+    })
   }
 
   dropKey(name: string): void {
@@ -127,6 +125,19 @@ export class WorkerProcess {
     if (this.child.kill('SIGKILL')) await once(this.child, 'exit')
   }
 
+  private async run<Result>(running: Running, send: (job: Job) => Promise<Result>): Promise<Result> {
+    const id = ++serial
+    const keys = running.keys.map(({ name, spec }) => ({ name, spec }))
+    this.jobs.set(id, running)
+    try {
+      return await send({ id, caller: running.caller, plan: this.introduce(running.plan), keys })
+    } catch (error) {
+      throw running.failure ?? error
+    } finally {
+      this.jobs.delete(id)
+    }
+  }
+
   private serve(): ServerCalls {
     const forJob = async <T>(id: number, work: (job: Running) => Promise<T> | T): Promise<T> => {
       const job = this.jobs.get(id)
@@ -145,8 +156,9 @@ export class WorkerProcess {
           job.digits = job.client.readDigits(job.keys.filter(({ name }) => names.includes(name)))
         }),
       nextDigit: (id) => forJob(id, async ({ digits }) => (await digits?.next())?.value ?? undefined),
-      refresh: (id, index, masked) => forJob(id, ({ client }) => client.refresh(index, masked)),
-      report: (id, progress) => this.jobs.get(id)?.client.report(progress),
+      refresh: (id, index, masked) =>
+        forJob(id, ({ client }) => (client as PredictionClient).refresh(index, masked)),
+      report: (id, progress) => this.jobs.get(id)?.client.report?.(progress),
     }
   }
 

@@ -31,7 +31,6 @@ export interface Job {
   readonly caller: string
   readonly plan: string
   readonly keys: readonly NamedKey[]
-  readonly input: Uint8Array
 }
 
 export interface Progress {
@@ -45,7 +44,9 @@ export interface WorkerCalls {
   withdraw(plans: string[], runtimes: string[]): Promise<void>
   dropKey(name: string): void
   prepare(plan: string): Promise<void>
-  predict(job: Job): Promise<Uint8Array>
+  /** Loads the job's keys and encodes its plan's weights, so that a prediction will find both. */
+  preload(job: Job): Promise<void>
+  predict(job: Job, input: Uint8Array): Promise<Uint8Array>
   cancel(job: number): void
   ping(): void
 }

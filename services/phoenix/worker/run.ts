@@ -49,9 +49,13 @@ export class Run {
     }
   }
 
-  async predict(predictor: Predictor, keys: LoadedKey[]): Promise<Uint8Array> {
+  async encodeWeights(predictor: Predictor): Promise<void> {
+    for (const _ of predictor.encodeWeights()) await this.turn()
+  }
+
+  async predict(predictor: Predictor, keys: LoadedKey[], input: Uint8Array): Promise<Uint8Array> {
     const { server, job, signal } = this
-    const steps = predictor.predict(job.input, keys)
+    const steps = predictor.predict(input, keys)
     const answers = new Map<number, Promise<Uint8Array>>()
     let answer: Uint8Array | undefined
     try {

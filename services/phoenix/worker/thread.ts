@@ -2,6 +2,7 @@
 
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads'
 import { openRpc } from '../../../common/rpc.js'
+import type { LoadedKey, Predictor } from '../../../engine/runtime/runtime.js'
 import { collectBuffers } from '../../garbage.js'
 import { LoadedKeys } from './loaded-keys.js'
 import { Plans } from './plans.js'
@@ -15,7 +16,10 @@ const keys = new LoadedKeys()
 const slicer = new TimeSlicer()
 const cancellations = new Map<number, AbortController>()
 
-async function predict(job: Job): Promise<Uint8Array> {
+async function withKeys<Result>(
+  job: Job,
+  use: (run: Run, predictor: Predictor, loaded: LoadedKey[]) => Promise<Result>,
+): Promise<Result> {
   const cancellation = new AbortController()
   const { signal } = cancellation
   cancellations.set(job.id, cancellation)
@@ -23,7 +27,7 @@ async function predict(job: Job): Promise<Uint8Array> {
     const { plan, runtime, predictor } = await plans.open(job.plan)
     const run = new Run(job, server, slicer, signal)
     const loaded = await keys.get(job.keys, plan.runtime, (lacking) => run.loadKeys(runtime, lacking), signal)
-    return await run.predict(predictor, loaded)
+    return await use(run, predictor, loaded)
   } finally {
     cancellations.delete(job.id)
   }
@@ -44,7 +48,12 @@ const server = openRpc<ServerCalls, WorkerCalls>(
       const { predictor } = await plans.open(name)
       if (slicer.isIdle) predictor.prepare()
     },
-    predict,
+    preload: (job) =>
+      withKeys(job, async (run, predictor) => {
+        await run.encodeWeights(predictor)
+        if (slicer.isIdle) predictor.prepare()
+      }),
+    predict: (job, input) => withKeys(job, (run, predictor, loaded) => run.predict(predictor, loaded, input)),
     cancel: (job) => cancellations.get(job)?.abort(),
     ping() {},
   },
