@@ -85,7 +85,7 @@ export async function withClient(
   flags: ClientFlags,
   use: (client: VeilClient) => Promise<void>,
 ): Promise<void> {
-  const { connect } = await import('../sdk/index.js')
+  const { connect } = await import('veil-inference/sdk')
   const client = await connect(flags.server, await connectOptionsOf(flags))
   try {
     await use(client)

@@ -19,7 +19,7 @@ function build() {
   const options = { cwd: root, stdio: ['ignore', 2, 2] }
   try {
     // npm gives the flags to the script's last command, which is tsc.
-    execFileSync('npm', ['run', '--silent', 'compile', '--', ...flags], options)
+    execFileSync('npm', ['run', '--silent', 'transpile', '--', ...flags], options)
     execFileSync(process.execPath, [join(output, 'sdk/bundler/main.js')], options)
     renameSync(output, dist)
   } finally {

@@ -3,35 +3,27 @@ import { readFileSync } from 'node:fs'
 import { Command, CommanderError } from 'commander'
 import { messageOf } from '../common/errors.js'
 import { packagePath } from '../common/paths.js'
-import { compileCommand } from './commands/compile.js'
-import { demoCommand } from './commands/demo.js'
-import { doctorCommand } from './commands/doctor.js'
-import { evaluateCommand } from './commands/evaluate.js'
-import { keysCommand } from './commands/keys.js'
-import { migrateCommand } from './commands/migrate.js'
-import { modelsCommand } from './commands/models.js'
-import { playgroundCommand } from './commands/playground.js'
-import { predictCommand } from './commands/predict.js'
-import { serveCommand } from './commands/serve.js'
 import { BAD_USAGE, exitStatusOf } from './exit-status.js'
 import { exitOnOutputError, note } from './terminal.js'
 
+const COMMANDS = new Map<string, () => Promise<Command>>([
+  ['compile', async () => (await import('./commands/compile.js')).compileCommand()],
+  ['serve', async () => (await import('./commands/serve.js')).serveCommand()],
+  ['predict', async () => (await import('./commands/predict.js')).predictCommand()],
+  ['evaluate', async () => (await import('./commands/evaluate.js')).evaluateCommand()],
+  ['migrate', async () => (await import('./commands/migrate.js')).migrateCommand()],
+  ['models', async () => (await import('./commands/models.js')).modelsCommand()],
+  ['keys', async () => (await import('./commands/keys.js')).keysCommand()],
+  ['demo', async () => (await import('./commands/demo.js')).demoCommand()],
+  ['playground', async () => (await import('./commands/playground.js')).playgroundCommand()],
+  ['doctor', async () => (await import('./commands/doctor.js')).doctorCommand()],
+])
+
 const { version, description } = JSON.parse(readFileSync(packagePath('package.json'), 'utf8'))
 const program = new Command('veil').description(description).version(version)
-for (const command of [
-  compileCommand,
-  serveCommand,
-  predictCommand,
-  evaluateCommand,
-  migrateCommand,
-  modelsCommand,
-  keysCommand,
-  demoCommand,
-  playgroundCommand,
-  doctorCommand,
-]) {
-  program.addCommand(command())
-}
+// Loading every command would delay the one that was named.
+const named = COMMANDS.get(process.argv[2])
+for (const load of named ? [named] : COMMANDS.values()) program.addCommand(await load())
 
 /** Commander would exit with status 1 on bad usage. */
 function throwOnBadUsage(command: Command): void {

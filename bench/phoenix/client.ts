@@ -2,7 +2,7 @@
 
 import type { PlanName } from '../../common/models/description.js'
 import { openRpc } from '../../common/rpc.js'
-import { connect, type PhoenixModel, type Scores, type Verdict } from '../../sdk/index.js'
+import { connect, type PhoenixModel, type Scores, type Verdict } from 'veil-inference/sdk'
 
 export interface ClientSettings {
   readonly address: string

@@ -1,6 +1,12 @@
 // Writes the SDK for apps' bundlers, to dist/bundles/: once for browsers, and once for Node. Bundlers do not agree on
 // how to emit a worker, a .wasm or a .proto file, so these builds hold theirs inside plain modules. Each scheme's are
 // in a chunk of its own, which loads when that scheme is first used.
+//
+// It also writes dist/linked/, which Node imports when there is no bundler. That is the same SDK and its libraries in a
+// few modules, since finding and compiling some hundreds would take a third of a new client's first verdict. It uses
+// the package's own files for its thread and for ONNX Runtime.
+//
+// The arguments name the targets to write, by default all.
 
 import { existsSync, rmSync, writeFileSync } from 'node:fs'
 import { isBuiltin } from 'node:module'
@@ -12,19 +18,25 @@ import { packedFiles, scripts } from './embed.js'
 import { messages } from './messages.js'
 import { notices } from './notices.js'
 
-type Platform = 'browser' | 'node'
+interface Target {
+  readonly platform: 'browser' | 'node'
+  readonly entry: string
+  /** Within dist/. */
+  readonly folder: string
+  /** The adapters that it takes from `bundled`, where there is one, instead of the platform's. */
+  readonly bundled: RegExp
+  readonly plugins: Plugin[]
+}
 
-const ENTRIES = { browser: 'sdk/core.ts', node: 'sdk/index.ts' }
 const ADAPTER_HOMES: Record<string, string> = { '#device': 'sdk', '#platform': 'common' }
 
-/** An adapter is the one for bundles, if there is one, or else the platform's. */
-function adapters(platform: Platform): Plugin {
+function adapters({ platform, bundled }: Target): Plugin {
   return {
     name: 'adapters',
     setup({ onResolve }) {
       onResolve({ filter: /^#(device|platform)\// }, ({ path }) => {
         const [prefix, name] = path.split('/')
-        const files = ['bundled', platform].map((kind) =>
+        const files = [...(bundled.test(name) ? ['bundled'] : []), platform].map((kind) =>
           packagePath(ADAPTER_HOMES[prefix], kind, `${name}.ts`),
         )
         return { path: files.find(existsSync) }
@@ -48,8 +60,29 @@ const builtinsByImport: Plugin = {
   },
 }
 
-async function bundle(platform: Platform): Promise<void> {
-  const outdir = fileURLToPath(new URL(`../../bundles/${platform}`, import.meta.url))
+/** The command and `veil-inference/testing` must know the SDK's errors by their class. */
+const packageFiles: Plugin = {
+  name: 'package files',
+  setup({ onResolve }) {
+    onResolve({ filter: /^onnxruntime-web$/ }, () => ({ external: true }))
+    onResolve({ filter: /\/errors\.js$/ }, ({ path, resolveDir }) =>
+      join(resolveDir, path) === packagePath('common/errors.js')
+        ? { path: '../common/errors.js', external: true }
+        : null,
+    )
+  },
+}
+
+const NODE = { platform: 'node', entry: 'sdk/index.ts' } as const
+const TARGETS: Record<string, Target> = {
+  browser: { platform: 'browser', entry: 'sdk/core.ts', folder: 'bundles/browser', bundled: /./, plugins: [] },
+  node: { ...NODE, folder: 'bundles/node', bundled: /./, plugins: [builtinsByImport] },
+  linked: { ...NODE, folder: 'linked', bundled: /^(protos|onnx-schema)$/, plugins: [builtinsByImport, packageFiles] },
+}
+
+async function bundle(target: Target): Promise<void> {
+  const { platform } = target
+  const outdir = fileURLToPath(new URL(`../../${target.folder}`, import.meta.url))
   const inputs: string[] = []
   async function run(options: BuildOptions): Promise<string> {
     const { metafile, outputFiles } = await build({
@@ -68,7 +101,7 @@ async function bundle(platform: Platform): Promise<void> {
         ...options.alias,
       },
       define: { 'globalThis.__zod_globalConfig': '{ "jitless": true }', ...options.define },
-      plugins: [messages, adapters(platform), packedFiles, scripts(script), ...(options.plugins ?? [])],
+      plugins: [messages, adapters(target), packedFiles, scripts(script), ...(options.plugins ?? [])],
     })
     inputs.push(...Object.keys(metafile?.inputs ?? {}))
     return outputFiles?.[0].text ?? ''
@@ -87,16 +120,17 @@ async function bundle(platform: Platform): Promise<void> {
 
   rmSync(outdir, { recursive: true, force: true })
   await run({
-    entryPoints: { index: ENTRIES[platform] },
+    entryPoints: { index: target.entry },
     outdir,
     format: 'esm',
     splitting: true,
     // Node prints the whole source line of an uncaught error.
     lineLimit: 200,
     inject: ['common/bundled/async-dispose.ts'],
-    plugins: platform === 'node' ? [builtinsByImport] : [],
+    plugins: target.plugins,
   })
   writeFileSync(join(outdir, 'NOTICES.txt'), notices(inputs))
 }
 
-await Promise.all([bundle('browser'), bundle('node')])
+const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(TARGETS)
+await Promise.all(names.map((name) => bundle(TARGETS[name])))
