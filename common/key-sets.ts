@@ -29,11 +29,13 @@ export async function sha256InBackground(bytes: Uint8Array): Promise<string> {
   return hex(new Uint8Array(await crypto.subtle.digest('SHA-256', bytes as Uint8Array<ArrayBuffer>)))
 }
 
+export function partSize(setBytes: number, index: number): number {
+  return Math.min(PART_BYTES, setBytes - index * PART_BYTES)
+}
+
 export function partSizes(encryption: Encryption): number[] {
   const total = keySetBytes(encryption, encryption.keys)
-  return Array.from({ length: Math.ceil(total / PART_BYTES) }, (_, index) =>
-    Math.min(PART_BYTES, total - index * PART_BYTES),
-  )
+  return Array.from({ length: Math.ceil(total / PART_BYTES) }, (_, index) => partSize(total, index))
 }
 
 /** Names the parameters alone, which all keys under one secret share. */
@@ -50,23 +52,25 @@ export function keySetId(layout: string, partDigests: readonly string[]): string
   return sha256(layout + partDigests.join(''))
 }
 
-/** Regroups a key set's digits into parts, holding one part at a time. */
-export async function* cutIntoParts(digits: AsyncIterable<Uint8Array>): AsyncGenerator<KeyPart, undefined> {
+/** Regroups the digits of a key set of so many bytes into parts, holding one part at a time. */
+export async function* cutIntoParts(
+  digits: AsyncIterable<Uint8Array>,
+  setBytes: number,
+): AsyncGenerator<KeyPart, undefined> {
   let index = 0
-  let part = new Uint8Array(PART_BYTES)
+  let part: Uint8Array | undefined
   let filled = 0
-  const finish = (bytes: Uint8Array): KeyPart => ({ index: index++, bytes, digest: sha256(bytes) })
   for await (let rest of digits) {
     while (rest.length > 0) {
-      const taken = rest.subarray(0, PART_BYTES - filled)
+      part ??= new Uint8Array(partSize(setBytes, index))
+      const taken = rest.subarray(0, part.length - filled)
       part.set(taken, filled)
       filled += taken.length
       rest = rest.subarray(taken.length)
-      if (filled < PART_BYTES) continue
-      yield finish(part)
-      part = new Uint8Array(PART_BYTES)
+      if (filled < part.length) continue
+      yield { index: index++, bytes: part, digest: await sha256InBackground(part) }
+      part = undefined
       filled = 0
     }
   }
-  if (filled > 0) yield finish(part.slice(0, filled))
 }

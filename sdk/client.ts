@@ -10,6 +10,7 @@ import type { PhoenixAnswer, Scores, Verdict } from './phoenix/answers.js'
 import type { Floor } from './phoenix/floor.js'
 import { Keyring, type KeySetInfo } from './phoenix/keyring.js'
 import type { PhoenixModel, PhoenixOptions } from './phoenix/model.js'
+import { startThread } from './phoenix/threads/pool.js'
 import type { KeyVault, OwnVault } from './vault.js'
 
 /** Its `Floor` holds for every Phoenix model that does not set its own. */
@@ -49,6 +50,7 @@ export class VeilClient {
     name: string,
     options: PhoenixOptions = {},
   ): Promise<PhoenixModel<Answer>> {
+    startThread()
     const { RemotePhoenixModel } = await lazily(import('./phoenix/remote-model.js'))
     const { maxAlpha = this.floor.maxAlpha, minRadius = this.floor.minRadius } = options
     return RemotePhoenixModel.open<Answer>(this.connection, this.keyring, name, {

@@ -1,85 +1,79 @@
+// Keys are made a few at a time. Each increment is a key set of its own, which is saved, uploaded and loaded by the
+// server while the next is made, and which stays when the rest are cut off.
+
 import { hex } from '../../common/bytes.js'
 import type { KeySpec } from '../../common/ckks/keys.js'
+import type { CkksParameters } from '../../common/ckks/parameters.js'
 import { keySetBytes } from '../../common/ckks/sizes.js'
-import { keySetId, layoutDigest, PART_BYTES, sha256 } from '../../common/key-sets.js'
+import { cutIntoParts, keySetId, layoutDigest, sha256 } from '../../common/key-sets.js'
 import { free } from '../../common/memory.js'
 import type { PhoenixDescription } from '../../common/models/description.js'
-import { abortable } from '../../common/waiting.js'
-import type { KeyUpload } from './key-upload.js'
+import { throwIfAborted } from '../../common/waiting.js'
 import type { Watch } from './progress.js'
-import type { Owner, SavedKeys, SavedSet } from './saved-keys.js'
-import { cryptoThread } from './threads/crypto-thread.js'
+import type { Increment, Owner, SavedKeys, SavedSet } from './saved-keys.js'
+import type { ThreadedCipher } from './threads/threaded-cipher.js'
+
+/** Smaller ones would overlap more, but every prediction costs the server a look in its store for each. */
+export const INCREMENT_BYTES = 2 * 2 ** 20
 
 export interface KeyOrder extends Watch {
   readonly description: PhoenixDescription
-  /** What the vault has for this owner. With no increment, a secret is made too. */
+  /** What the vault has for this owner. With no increment, the cipher's secret is saved too. */
   readonly set: SavedSet
   readonly owner: Owner
+  readonly cipher: ThreadedCipher
   readonly keys: KeySpec[]
 }
 
-/**
- * Makes an increment in a thread that then exits, and sends each part to the vault and the server while the next
- * is made. Afterwards its place in the vault is filled: by these keys, or those of a process that finished first.
- */
-export async function makeKeys(order: KeyOrder, saved: SavedKeys, upload: KeyUpload): Promise<void> {
-  const { description, set, owner, keys, signal, onProgress } = order
-  const { name: model, plan } = description
-  const encryption = { ...description.encryption, keys }
-  const first = set.held.at(0)
-  const draft = {
-    place: set.next,
-    uploadId: hex(crypto.getRandomValues(new Uint8Array(16))),
-    plan,
-    keys,
+/** The keys to make next: as many as fit in an increment, or one that does not. The smallest start the upload soonest. */
+export function nextKeys(parameters: CkksParameters, missing: readonly KeySpec[]): KeySpec[] {
+  const bytesOf = (...keys: KeySpec[]) => keySetBytes(parameters, keys)
+  const bySize = missing.toSorted((a, b) => bytesOf(a) - bytesOf(b))
+  return bySize.filter((_, index) => index === 0 || bytesOf(...bySize.slice(0, index + 1)) <= INCREMENT_BYTES)
+}
+
+/** Fills the set's next place in the vault. Gives nothing if another process filled it first. */
+export async function makeIncrement(order: KeyOrder, saved: SavedKeys): Promise<Increment | undefined> {
+  const { description, set, owner, cipher, keys, signal, onProgress } = order
+  const { name: model, plan, encryption } = description
+  const draft = { place: set.next, uploadId: hex(crypto.getRandomValues(new Uint8Array(16))) }
+  const bytes = keySetBytes(encryption, keys)
+  async function* digits(): AsyncGenerator<Uint8Array> {
+    let made = 0
+    for await (const digit of cipher.keyDigits(keys)) {
+      throwIfAborted(signal)
+      made += digit.length
+      onProgress?.({ stage: 'making keys', fraction: made / bytes })
+      yield digit
+      free(digit)
+    }
   }
-  const total = keySetBytes(encryption, keys)
-  const partDigests: string[] = []
-  const thread = cryptoThread()
-  let secretKey: Uint8Array | undefined
-  let uploadError: unknown
+
   let isKept = false
   try {
-    onProgress?.({ stage: 'making keys', fraction: 0 })
-    secretKey = await abortable(
-      first ? saved.readSecret(first) : thread.call('makeSecret', encryption),
-      signal,
-    )
-    await abortable(thread.call('startKeys', encryption, secretKey), signal)
-    let part = await abortable(thread.call('nextPart'), signal)
-    while (part) {
+    const partDigests: string[] = []
+    for await (const part of cutIntoParts(digits(), bytes)) {
       partDigests.push(part.digest)
-      const { index, bytes } = part
-      const before = index * PART_BYTES
-      // From the first part on it is the upload that takes the time, unless it has failed.
-      if (index === 0 || uploadError)
-        onProgress?.({ stage: 'making keys', fraction: (before + bytes.length) / total })
-      const report = (arrived: number) => upload.report((before + arrived) / total)
-      const saving = saved.addPart(draft, part)
-      // Keys are worth finishing when the server is not there to take them: the next attempt resumes.
-      const sending =
-        uploadError ?? upload.sendPart(draft, part, report).catch((error) => (uploadError = error))
-      const next = thread.call('nextPart')
-      const delivered = Promise.all([saving, sending]).then(() => free(bytes))
-      ;[part] = await Promise.all([abortable(next, signal), delivered]).finally(() => saving)
+      await saved.addPart(draft, part)
+      free(part.bytes)
     }
-    if (!first) await saved.addSecret(draft, secretKey, owner)
-    const layout = layoutDigest(encryption)
-    isKept = await saved.complete({
+    if (set.held.length === 0) await saved.addSecret(draft, cipher.secretKey, owner)
+    const layout = layoutDigest({ ...encryption, keys })
+    const increment = {
       ...draft,
       id: keySetId(layout, partDigests),
       layout,
       model,
+      plan,
+      keys,
       createdAt: new Date().toISOString(),
-      bytes: total,
+      bytes,
       partDigests,
-      secretDigest: sha256(secretKey),
-    })
+      secretDigest: sha256(cipher.secretKey),
+    }
+    isKept = await saved.complete(increment)
+    return isKept ? increment : undefined
   } finally {
-    secretKey?.fill(0)
-    await thread.close()
     if (!isKept) await saved.delete(draft)
   }
-  if (uploadError) throw uploadError
-  if (!isKept) await upload.remove(draft)
 }

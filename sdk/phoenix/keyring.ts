@@ -2,23 +2,26 @@
 
 import { Mutex } from 'async-mutex'
 import { type KeySpec, missingKeys } from '../../common/ckks/keys.js'
+import { keySetBytes } from '../../common/ckks/sizes.js'
 import { messageOf, VeilError } from '../../common/errors.js'
 import { hasCode } from '../../common/grpc/status.js'
 import type { PhoenixDescription, PlanName } from '../../common/models/description.js'
 import { abortable, inTurn } from '../../common/waiting.js'
 import type { Connection, Traffic } from '../connection.js'
 import { type KeyVault, MemoryVault } from '../vault.js'
-import { makeKeys } from './key-maker.js'
+import { makeIncrement, nextKeys } from './key-maker.js'
 import { deleteFromServer, KeyUpload } from './key-upload.js'
-import type { Watch } from './progress.js'
+import type { Progress, Watch } from './progress.js'
 import {
   DamagedKeysError,
   type Increment,
   type Owner,
   ownerFor,
   SavedKeys,
+  type SavedSet,
   secretName,
 } from './saved-keys.js'
+import { makeSecret } from './threads/pool.js'
 import { ThreadedCipher } from './threads/threaded-cipher.js'
 
 /** Keys that a vault loses this many times in a row are not going to stay. */
@@ -45,6 +48,17 @@ export interface Keys {
   /** Those that hold the plan's keys. */
   readonly increments: readonly Increment[]
   readonly cipher: ThreadedCipher
+}
+
+interface KeyRequest extends Watch {
+  readonly owner: Owner
+  readonly description: PhoenixDescription
+  readonly traffic: Traffic
+}
+
+interface GrowingSet extends SavedSet {
+  /** The increment that this client has just added, if any. */
+  readonly made?: Increment
 }
 
 /** A vault is the app's own code or its disk, so what it throws is put in Veil's terms. */
@@ -103,7 +117,7 @@ export class Keyring {
       this.ended.signal,
       ...(watch.signal ? [watch.signal] : []),
     ])
-    return inTurn(mutex, () => this.gather(owner, description, traffic, { ...watch, signal }), signal)
+    return inTurn(mutex, () => this.gather({ ...watch, signal, owner, description, traffic }), signal)
   }
 
   async list(): Promise<KeySetInfo[]> {
@@ -155,50 +169,78 @@ export class Keyring {
       await this.discard(held, AbortSignal.timeout(DELETE_TIMEOUT_MS)).catch(() => {})
   }
 
-  /** Reads the vault again after each change, since another process may have made one too. */
-  private async gather(
-    owner: Owner,
-    description: PhoenixDescription,
-    traffic: Traffic,
-    watch: Watch,
-  ): Promise<Keys> {
-    for (let losses = 0, mostHeld = -1; losses < MAX_LOSSES; ) {
-      const set = await this.saved.find(owner, description)
-      const { held } = set
-      if (held.length <= mostHeld) losses++
-      mostHeld = Math.max(mostHeld, held.length)
-      const first = held.at(0)
-      const { used, missing } = cover(description.encryption.keys, held)
-      const upload = new KeyUpload(this.connection, description, first, traffic, watch)
-      try {
-        if (first && missing.length === 0) {
-          const cipher = await this.cipherFor(first, description)
-          await abortable(Promise.all([cipher.start(), upload.finish(used, this.saved)]), watch.signal)
-          return { keySetId: first.id, increments: used, cipher }
-        }
-        await makeKeys({ ...watch, description, set, owner, keys: missing }, this.saved, upload)
-      } catch (error) {
-        if (!(error instanceof DamagedKeysError)) throw error
-        await this.discard(held, watch.signal)
-      }
+  private async gather(request: KeyRequest): Promise<Keys> {
+    for (let losses = 0; losses < MAX_LOSSES; losses++) {
+      const found = await this.saved.find(request.owner, request.description)
+      const keys = await this.complete(found.held.length > 0 ? found : await this.begin(request, found), request)
+      if (keys) return keys
     }
     throw new DamagedKeysError()
   }
 
-  private async discard(held: readonly Increment[], signal: AbortSignal | undefined): Promise<void> {
-    const [first] = held
-    await this.saved.delete(first)
-    for (const increment of held) await deleteFromServer(this.connection, increment, first, signal)
+  /** Makes a secret and its first increment. Gives what the vault then has, which may be another process's. */
+  private async begin(request: KeyRequest, empty: SavedSet): Promise<GrowingSet> {
+    const { owner, description, signal, onProgress } = request
+    const { encryption } = description
+    onProgress?.({ stage: 'making keys', fraction: 0 })
+    const cipher = new ThreadedCipher(encryption, await abortable(makeSecret(encryption), signal))
+    let first: Increment | undefined
+    try {
+      const keys = nextKeys(encryption, encryption.keys)
+      first = await makeIncrement({ ...request, set: empty, cipher, keys }, this.saved)
+    } finally {
+      if (first) this.ciphers.set(first.uploadId, cipher)
+      else await cipher.close()
+    }
+    const set = await this.saved.find(owner, description)
+    return { ...set, made: first }
   }
 
-  private async cipherFor(first: Increment, description: PhoenixDescription): Promise<ThreadedCipher> {
-    const known = this.ciphers.get(first.uploadId)
-    known?.prepare(description)
-    if (known) return known
-    const secretKey = await this.saved.readSecret(first)
-    const cipher = new ThreadedCipher(description.encryption, secretKey)
+  /**
+   * Makes the keys that a set lacks, while those that it has go to the server. It reads the vault again after each
+   * increment, since another process may have added one too. Gives nothing if the vault loses or damages the set.
+   */
+  private async complete(found: GrowingSet, request: KeyRequest): Promise<Keys | undefined> {
+    const { owner, description, traffic, signal } = request
+    const { encryption } = description
+    const first = found.held.at(0)
+    if (!first) return undefined
+    const upload = new KeyUpload(this.connection, description, first, this.saved, traffic, request)
+    let set = found
+    try {
+      const cipher = await this.cipherFor(first, description)
+      while (true) {
+        const { used, missing } = cover(encryption.keys, set.held)
+        upload.add(used, set.made, keySetBytes(encryption, missing))
+        if (missing.length === 0) {
+          cipher.prepare(description)
+          await abortable(Promise.all([cipher.start(), upload.finish()]), signal)
+          return { keySetId: first.id, increments: used, cipher }
+        }
+        const onProgress = (progress: Progress) => upload.hasReported || request.onProgress?.(progress)
+        const keys = nextKeys(encryption, missing)
+        const made = await makeIncrement({ ...request, onProgress, set, cipher, keys }, this.saved)
+        const grown = await this.saved.find(owner, description)
+        if (grown.held.length <= set.held.length || grown.held[0].id !== first.id) return undefined
+        set = { ...grown, made }
+      }
+    } catch (error) {
+      if (!(error instanceof DamagedKeysError)) throw error
+    } finally {
+      await upload.stop()
+    }
+    await this.discard(set.held, signal)
+  }
+
+  private async discard(held: readonly Increment[], signal: AbortSignal | undefined): Promise<void> {
+    await this.saved.delete(held[0])
+    await deleteFromServer(this.connection, held, signal)
+  }
+
+  private async cipherFor(first: Increment, { encryption }: PhoenixDescription): Promise<ThreadedCipher> {
+    const cipher =
+      this.ciphers.get(first.uploadId) ?? new ThreadedCipher(encryption, await this.saved.readSecret(first))
     this.ciphers.set(first.uploadId, cipher)
-    cipher.prepare(description)
     return cipher
   }
 }

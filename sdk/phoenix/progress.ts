@@ -1,5 +1,5 @@
 export interface Progress {
-  /** New keys go up as they are made, so `uploading keys` takes over from `making keys` after their first 8 MiB. */
+  /** New keys go up as they are made, so `uploading keys` takes over from `making keys` after the first few. */
   stage: 'making keys' | 'uploading keys' | 'encrypting' | 'sending' | 'queued' | 'computing' | 'decrypting'
   /** Of this stage, from 0 to 1. */
   fraction: number

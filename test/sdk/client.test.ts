@@ -2,19 +2,20 @@
 
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { readFileSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs'
+import { existsSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import { keySetBytes } from '../../common/ckks/sizes.js'
-import { PART_BYTES } from '../../common/key-sets.js'
+import { sha256 } from '../../common/key-sets.js'
 import { planCost } from '../../common/models/traffic.js'
 import { packagePath } from '../../common/paths.js'
 import { saveModel } from '../../compiler/store/save.js'
+import { INCREMENT_BYTES } from '../../sdk/phoenix/key-maker.js'
 import { MemoryVault } from '../../sdk/vault.js'
 import { collect } from '../support/files.js'
 import { FEATURES, scoresModel, withThreeParts } from '../support/models.js'
 import { startRelay } from '../support/relay.js'
-import { filesIn, modelsFolder, newClient, newFolder, runNode, startServer } from '../support/server.js'
+import { eventually, filesIn, modelsFolder, newClient, newFolder, runNode, startServer } from '../support/server.js'
 
 // Its keys are the quickest to make.
 const ONE_ROUND = { plans: ['one-round'] }
@@ -25,7 +26,7 @@ const SCORES = scoresNear(0.04, 0.64, 0.36)
 const program = (address, keyDir, body) => [
   '--input-type=module',
   '--eval',
-  `import { connect } from 'veil-inference/sdk'
+  `import { connect, FolderVault } from 'veil-inference/sdk'
    const client = await connect('${address}', { keyDir: ${JSON.stringify(keyDir)} })
    ${body}`,
 ]
@@ -36,6 +37,7 @@ function flipLastByte(path) {
   writeFileSync(path, bytes)
 }
 
+const SETS = join('key-sets', sha256('anonymous'), 'sets')
 const storedFiles = ({ dataDir }, { id }) => filesIn(dataDir).filter((path) => path.includes(id))
 
 const small = await scoresModel(ONE_ROUND)
@@ -121,21 +123,48 @@ describe('a model', async () => {
 })
 
 describe('keys', () => {
+  const records = (keyDir) => filesIn(keyDir).filter((path) => path.endsWith('.keys'))
+  const secrets = (keyDir) =>
+    filesIn(keyDir).flatMap((path) => (path.endsWith('.secret') ? readFileSync(path, 'hex') : []))
+  const preloads = () => server.log.filter(({ msg, keys }) => msg === 'preloaded' && keys > 0).length
+
+  test('go up, and are loaded by the worker, before the last ones are made', async () => {
+    const vault = new MemoryVault()
+    const add = vault.add.bind(vault)
+    const before = preloads()
+    vault.add = async (name, bytes) => {
+      if (name.includes('instalment')) await eventually(() => preloads() > before)
+      return add(name, bytes)
+    }
+    const fractions = []
+    const onProgress = ({ stage, fraction }) => stage === 'uploading keys' && fractions.push(fraction)
+    const model = await (await newClient(server.address, { vault })).phoenix('large', { onProgress })
+    expect([fractions, fractions.at(-1)]).toEqual([fractions.toSorted((a, b) => a - b), 1])
+    const { scores, requestId } = await model.predict(INPUT)
+    expect(scores).toEqual(SCORES)
+    const line = await eventually(() => server.log.find((line) => line.requestId === requestId))
+    expect(line).not.toHaveProperty('loadedKeys')
+  })
+
   test('resume after a broken connection, resending at most one part', async () => {
-    const relay = await startRelay(server.address, { cutAt: 1.9 * PART_BYTES })
+    const relay = await startRelay(server.address, { cutAt: 0.8 * largeKeyBytes })
     const model = await (await newClient(relay.address)).phoenix('large')
     expect(relay.cuts).toBe(1)
-    expect(relay.bytesUp).toBeLessThan(largeKeyBytes + PART_BYTES)
+    expect(relay.bytesUp).toBeLessThan(largeKeyBytes + INCREMENT_BYTES)
     expect((await model.predict(INPUT)).scores).toEqual(SCORES)
   })
 
   test('that were damaged on the server are dropped and uploaded again', async () => {
-    const client = await newClient(server.address)
-    const model = await client.phoenix('large')
-    flipLastByte(storedFiles(server, (await client.listKeys())[0]).find((path) => path.endsWith('/1')))
+    const own = await startServer(await modelsFolder(large))
+    const keyDir = newFolder()
+    const model = await (await newClient(own.address, { keyDir })).phoenix('large')
+    const { id, bytes } = JSON.parse(readFileSync(records(keyDir).toSorted().at(-1), 'utf8'))
+    flipLastByte(storedFiles(own, { id }).find((path) => path.endsWith('/0')))
+    // Its worker has loaded the keys as they came.
+    await own.restart()
     const answer = await model.predict(INPUT)
     expect(answer.scores).toEqual(SCORES)
-    expect(answer.keyBytesSent / largeKeyBytes).toBeCloseTo(2, 2)
+    expect(answer.keyBytesSent / (largeKeyBytes + bytes)).toBeCloseTo(1, 2)
   })
 
   test('are made again when the secret is damaged, and refused when their format is newer', async () => {
@@ -154,7 +183,7 @@ describe('keys', () => {
     expect(named('.keys')).toHaveLength(1)
   })
 
-  test('leave nothing behind when their making is cancelled', async () => {
+  test('leave nothing behind when they are cancelled before any is saved', async () => {
     const keyDir = newFolder()
     const client = await newClient(server.address, { keyDir })
     const stop = new AbortController()
@@ -166,22 +195,67 @@ describe('keys', () => {
     expect(filesIn(keyDir)).toEqual([])
   })
 
-  test('end as one set when a process is killed midway and two more share its folder', async () => {
-    const keyDir = newFolder()
-    const dying = `await client.phoenix('large', {
-      onProgress: ({ fraction }) => fraction > 0.5 && process.kill(process.pid, 'SIGKILL') })`
-    await once(
-      spawn(process.execPath, program(server.address, keyDir, dying), { cwd: packagePath() }),
-      'exit',
-    )
-    expect(filesIn(keyDir)).not.toEqual([])
+  /** Kills a process when the vault has so many increments, each on the server, and a part of the next. */
+  async function killAfter(increments, keyDir) {
+    const dying = `const vault = new FolderVault(${JSON.stringify(keyDir)})
+      const add = vault.add.bind(vault)
+      let records = 0
+      vault.add = async (name, bytes) => {
+        if (name.endsWith('.keys') && records++ === ${increments}) await new Promise(() => console.log('Held'))
+        return add(name, bytes)
+      }
+      setInterval(() => {}, 1000)
+      await (await connect('${server.address}', { vault })).phoenix('large')`
+    const child = spawn(process.execPath, program(server.address, keyDir, dying), { cwd: packagePath() })
+    await once(child.stdout, 'data')
+    const kept = records(keyDir).map((path) => JSON.parse(readFileSync(path, 'utf8')))
+    const isCommitted = ({ id }) => existsSync(join(server.dataDir, SETS, id))
+    await eventually(() => kept.every(isCommitted))
+    child.kill('SIGKILL')
+    await once(child, 'exit')
+    expect(kept).toHaveLength(increments)
+    return kept
+  }
 
-    // Neither closes its client, and both must exit.
-    const asking = `console.log((await (await client.phoenix('large')).predict([0, 1, 0, 0])).label)`
-    const outcomes = await Promise.all([1, 2].map(() => runNode(program(server.address, keyDir, asking))))
-    expect(outcomes).toEqual(Array(2).fill({ status: 0, stdout: 'second\n', stderr: '' }))
-    // Three parts, the secret, its owner and the record.
-    expect(filesIn(keyDir)).toHaveLength(6)
+  test('go on from where a killed process was, under its secret', async () => {
+    const keyDir = newFolder()
+    const kept = await killAfter(4, keyDir)
+    const [before, paths] = [secrets(keyDir), records(keyDir)]
+    const answer = await (await (await newClient(server.address, { keyDir })).phoenix('large')).predict(INPUT)
+    expect(answer.scores).toEqual(SCORES)
+    const unsent = kept.reduce((left, { bytes }) => left - bytes, largeKeyBytes)
+    expect(answer.keyBytesSent / unsent).toBeCloseTo(1, 2)
+    expect(secrets(keyDir)).toEqual(before)
+    expect(paths.map((path) => JSON.parse(readFileSync(path, 'utf8')))).toEqual(kept)
+  })
+
+  test.each([0, 2])(
+    'end as one set when a process is killed after %d increments and two more share its folder',
+    async (increments) => {
+      const keyDir = newFolder()
+      await killAfter(increments, keyDir)
+      // Neither closes its client, and both must exit.
+      const asking = `console.log((await (await client.phoenix('large')).predict([0, 1, 0, 0])).label)`
+      const outcomes = await Promise.all([1, 2].map(() => runNode(program(server.address, keyDir, asking))))
+      expect(outcomes).toEqual(Array(2).fill({ status: 0, stdout: 'second\n', stderr: '' }))
+      const client = await newClient(server.address, { keyDir })
+      expect(await client.listKeys()).toEqual([expect.objectContaining({ bytes: largeKeyBytes })])
+      // Each record has one part, and the first the secret and its owner.
+      expect(filesIn(keyDir)).toHaveLength(2 * records(keyDir).length + 2)
+    },
+  )
+
+  test('that pass the quota midway go on once there is room', async () => {
+    const own = await startServer(await modelsFolder(large), {
+      flags: ['--key-quota-mb', String(Math.ceil((1.5 * largeKeyBytes) / 1e6))],
+    })
+    const [earlier, client] = [await newClient(own.address), await newClient(own.address)]
+    await earlier.phoenix('large')
+    await expect(client.phoenix('large')).rejects.toMatchObject({ code: 'RESOURCE_EXHAUSTED' })
+    await earlier.deleteKeys((await earlier.listKeys())[0].id)
+    const answer = await (await client.phoenix('large')).predict(INPUT)
+    expect(answer.scores).toEqual(SCORES)
+    expect(answer.keyBytesSent).toBeLessThan(0.7 * largeKeyBytes)
   })
 })
 

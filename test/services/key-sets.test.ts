@@ -20,7 +20,7 @@ test('parts are full but for the last, and hold the digits in order', async () =
   const property = fc.asyncProperty(fc.array(size, { maxLength: 3 }), async (sizes) => {
     const digits = sizes.map((length, index) => new Uint8Array(length).fill(index + 1))
     const parts = []
-    for await (const { bytes } of cutIntoParts(digits)) parts.push(bytes)
+    for await (const { bytes } of cutIntoParts(digits, Buffer.concat(digits).length)) parts.push(bytes)
     expect(Buffer.concat(parts).equals(Buffer.concat(digits))).toBe(true)
     expect(
       parts.every(({ length }, index) => (index < parts.length - 1 ? length === PART_BYTES : length > 0)),

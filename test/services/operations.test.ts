@@ -66,7 +66,7 @@ test("counts calls, stages and key loads, with no caller's text in a label", asy
       'veil_calls_total{method="/veil.v1.PhoenixInference/Predict",code="OK"} 2',
       'veil_calls_total{method="/veil.v1.PhoenixInference/Predict",code="NOT_FOUND"} 1',
       'veil_stage_seconds_count{model="scores",stage="compute"} 2',
-      'veil_key_loads_total 1',
+      'veil_key_loads_total 0',
       'veil_queue_depth 0',
       'veil_ready 1',
       'veil_worker_deaths_total 0',

@@ -1,4 +1,5 @@
 import { interpolate } from '../../../common/ckks/encoder.js'
+import type { KeySpec } from '../../../common/ckks/keys.js'
 import { type CkksParameters, slotCount } from '../../../common/ckks/parameters.js'
 import { assertLength, type SeededCiphertext } from '../../../common/ckks/residues.js'
 import { type FreshShape, type RefreshShape, rowsBytes } from '../../../common/ckks/sizes.js'
@@ -6,6 +7,7 @@ import { scaledPeriod } from '../../../common/ckks/slots.js'
 import { maskedBytes, REFRESH_PRIMES } from '../../../common/models/traffic.js'
 import { cached } from './cached.js'
 import { ResultReader } from './result-reader.js'
+import { keyDigit } from './evaluation-keys.js'
 import { Secret } from './secret.js'
 import { Tables } from './tables.js'
 import { Zeros } from './zeros.js'
@@ -38,6 +40,10 @@ export class Cipher {
   /** With a node-seal instance of its own. */
   static async open(parameters: CkksParameters, secretKey: Uint8Array): Promise<Cipher> {
     return new Cipher(await Tables.load(), parameters, secretKey)
+  }
+
+  keyDigit(key: KeySpec, digit: number): Uint8Array {
+    return keyDigit(this.secret, key, digit)
   }
 
   /** `values` repeats to fill the shape's period. */

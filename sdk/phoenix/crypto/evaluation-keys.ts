@@ -1,7 +1,7 @@
 // The public keys that common/ckks/keys.ts defines, one digit at a time.
 
 import { galoisElementOf, galoisPermutation } from '../../../common/ckks/galois.js'
-import { digitsOf, type KeySpec, keyPrimes, type SwitchingKeySpec } from '../../../common/ckks/keys.js'
+import { digitCount, digitsOf, type KeySpec, keyPrimes, type SwitchingKeySpec } from '../../../common/ckks/keys.js'
 import { multiplyMod } from '../../../common/ckks/modular.js'
 import type { CkksParameters } from '../../../common/ckks/parameters.js'
 import type { Row } from './ring.js'
@@ -16,14 +16,18 @@ export async function* generateKeyDigits(
   const secret = new Secret(parameters, secretKey)
   try {
     for (const key of keys) {
-      const primes = keyPrimes(parameters, key)
-      for (const message of messagesOf(secret, key)) {
-        yield secret.send(secret.encryptZero(primes, primes.length, parameters.ringDegree), primes, message)
-      }
+      for (let digit = 0; digit < digitCount(key); digit++) yield keyDigit(secret, key, digit)
     }
   } finally {
     secret.ring.wipe()
   }
+}
+
+export function keyDigit(secret: Secret, key: KeySpec, digit: number): Uint8Array {
+  const { parameters } = secret
+  const primes = keyPrimes(parameters, key)
+  const zero = secret.encryptZero(primes, primes.length, parameters.ringDegree)
+  return secret.send(zero, primes, messagesOf(secret, key)[digit])
 }
 
 /** What each digit encrypts. */

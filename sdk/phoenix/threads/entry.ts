@@ -1,33 +1,15 @@
 // The thread in which node-seal runs. Nothing else in the SDK imports it, so the caller's event loop never waits
 // for encryption, and a client that makes no Phoenix call never loads it.
 
+import type { KeySpec } from '../../../common/ckks/keys.js'
 import type { CkksParameters } from '../../../common/ckks/parameters.js'
 import type { FreshShape, RefreshShape } from '../../../common/ckks/sizes.js'
-import { cutIntoParts, type KeyPart } from '../../../common/key-sets.js'
-import { free } from '../../../common/memory.js'
-import type { Encryption } from '../../../common/models/description.js'
 import { serve } from '../../threads/serve.js'
-import { generateKeyDigits, generateSecretKey, type Upcoming } from '../crypto/index.js'
+import { generateSecretKey, type Upcoming } from '../crypto/index.js'
 import { Tables } from '../crypto/tables.js'
 import { OpenCiphers } from './open-ciphers.js'
 
-let parts: AsyncIterator<KeyPart, undefined>
 let loading: Promise<OpenCiphers> | undefined
-
-async function* freedAfterUse(digits: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
-  for await (const digit of digits) {
-    yield digit
-    free(digit)
-  }
-}
-
-async function* partsOf(encryption: Encryption, secretKey: Uint8Array): AsyncGenerator<KeyPart, undefined> {
-  try {
-    yield* cutIntoParts(freedAfterUse(generateKeyDigits(encryption, secretKey, encryption.keys)))
-  } finally {
-    secretKey.fill(0)
-  }
-}
 
 /** Every operation waits on the same promise, so they run in the order in which they came. */
 function ciphers(): Promise<OpenCiphers> {
@@ -37,14 +19,10 @@ function ciphers(): Promise<OpenCiphers> {
 
 const operations = {
   makeSecret: generateSecretKey,
-  startKeys(encryption: Encryption, secretKey: Uint8Array): void {
-    parts = partsOf(encryption, secretKey)
-  },
-  nextPart: async () => (await parts.next()).value,
-
   open: async (id: number, parameters: CkksParameters, secretKey: Uint8Array) =>
     (await ciphers()).open(id, parameters, secretKey),
   prepare: async (id: number, upcoming: Upcoming) => (await ciphers()).prepare(id, upcoming),
+  keyDigit: async (id: number, key: KeySpec, digit: number) => (await ciphers()).get(id).keyDigit(key, digit),
   encrypt: async (id: number, values: Float64Array, scale: number, shape: FreshShape) =>
     (await ciphers()).get(id).encrypt(values, scale, shape),
   refresh: async (id: number, bytes: Uint8Array, shape: RefreshShape) =>

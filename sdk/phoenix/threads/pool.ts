@@ -2,10 +2,12 @@
 // used there, so an idle client holds no more than its secret's own bytes.
 
 import { LRUCache } from 'lru-cache'
+import { cryptoScript } from '#device/crypto-script'
 import { CORES } from '#device/workers'
 import { every } from '#platform/event-loop'
 import type { CkksParameters } from '../../../common/ckks/parameters.js'
-import { type CryptoThread, cryptoThread } from './crypto-thread.js'
+import { Thread } from '../../threads/thread.js'
+import type { Operations } from './entry.js'
 
 const MAX_THREADS = Math.min(CORES, 4)
 /** In each thread. Enough for a model under each plan. */
@@ -19,10 +21,10 @@ export interface Key {
   readonly secretKey: Uint8Array
 }
 
-export type Use<Result> = (thread: CryptoThread, id: number) => Promise<Result>
+export type Use<Result> = (thread: Thread<Operations>, id: number) => Promise<Result>
 
 class Host {
-  readonly thread = cryptoThread()
+  readonly thread = new Thread<Operations>('encryption', cryptoScript())
   /** The keys that have been here. Freed memory may hold copies of any of them. */
   readonly visitors = new Set<number>()
   readonly open = new LRUCache<number, Promise<void>>({
@@ -53,15 +55,16 @@ const endings = new Set<Promise<unknown>>()
 let lastUsed: Host | undefined
 let stopClock: (() => void) | undefined
 
-function hostFor({ id }: Key): Host {
+/** The one that has the key open, or else an idle one, a new one or the least busy. */
+function hostFor(key?: Key): Host {
   for (const host of hosts) if (host.thread.hasEnded) hosts.delete(host)
   const byLoad = [...hosts].sort((a, b) => a.thread.load - b.thread.load)
-  const home = byLoad.find(({ open }) => open.has(id))
+  const home = byLoad.find(({ open }) => key && open.has(key.id))
   if (home) return home
   if (byLoad[0]?.thread.load === 0 || hosts.size >= MAX_THREADS) return byLoad[0]
   const host = new Host()
   hosts.add(host)
-  if (hosts.size > 1) stopClock ??= every(IDLE_MS, retireIdle)
+  stopClock ??= every(IDLE_MS, retireIdle)
   return host
 }
 
@@ -77,9 +80,18 @@ function retireIdle(): void {
     if (!host.wasUsed && host.thread.load === 0 && host !== lastUsed) retire(host)
     host.wasUsed = false
   }
-  if (hosts.size > 1) return
+  if ([...hosts].some((host) => host !== lastUsed)) return
   stopClock?.()
   stopClock = undefined
+}
+
+/** A thread takes about as long to start as a model does to be described, so the two can overlap. */
+export function startThread(): void {
+  if (hosts.size === 0) hostFor()
+}
+
+export function makeSecret(parameters: CkksParameters): Promise<Uint8Array> {
+  return hostFor().thread.call('makeSecret', parameters)
 }
 
 export function withKey<Result>(key: Key, use: Use<Result>): Promise<Result> {

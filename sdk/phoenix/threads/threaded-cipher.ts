@@ -1,6 +1,8 @@
+import { digitCount, type KeySpec } from '../../../common/ckks/keys.js'
 import type { CkksParameters } from '../../../common/ckks/parameters.js'
 import type { FreshShape, RefreshShape } from '../../../common/ckks/sizes.js'
 import { VeilError } from '../../../common/errors.js'
+import { inOrder } from '../../../common/in-order.js'
 import type { PhoenixDescription, ResultLayout } from '../../../common/models/description.js'
 import { inputShape, refreshShapes } from '../../../common/models/traffic.js'
 import { forget, type Key, type Use, withKey } from './pool.js'
@@ -15,8 +17,18 @@ export class ThreadedCipher {
   private readonly key: Key
   private isClosed = false
 
-  constructor(parameters: CkksParameters, secretKey: Uint8Array) {
+  constructor(parameters: CkksParameters, readonly secretKey: Uint8Array) {
     this.key = { id: ++lastId, parameters, secretKey }
+  }
+
+  /** The keys' digits in order, as they travel. The thread makes each while the one before is being used. */
+  keyDigits(keys: readonly KeySpec[]): AsyncIterable<Uint8Array> {
+    const digits = keys.flatMap((key) => Array.from({ length: digitCount(key) }, (_, digit) => ({ key, digit })))
+    return inOrder(
+      digits,
+      ({ key, digit }) => this.use((thread, id) => thread.call('keyDigit', id, key, digit)),
+      { window: 2 },
+    )
   }
 
   encrypt(values: Float64Array, scale: number, shape: FreshShape): Promise<Uint8Array> {
