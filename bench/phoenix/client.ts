@@ -1,8 +1,8 @@
 // An app, in a process of its own so that its memory and its start are the SDK's alone.
 
+import { connect, type PhoenixModel, type Scores, type Verdict } from 'veil-inference/sdk'
 import type { PlanName } from '../../common/models/description.js'
 import { openRpc } from '../../common/rpc.js'
-import { connect, type PhoenixModel, type Scores, type Verdict } from 'veil-inference/sdk'
 
 export interface ClientSettings {
   readonly address: string

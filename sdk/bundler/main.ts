@@ -75,9 +75,20 @@ const packageFiles: Plugin = {
 
 const NODE = { platform: 'node', entry: 'sdk/index.ts' } as const
 const TARGETS: Record<string, Target> = {
-  browser: { platform: 'browser', entry: 'sdk/core.ts', folder: 'bundles/browser', bundled: /./, plugins: [] },
+  browser: {
+    platform: 'browser',
+    entry: 'sdk/core.ts',
+    folder: 'bundles/browser',
+    bundled: /./,
+    plugins: [],
+  },
   node: { ...NODE, folder: 'bundles/node', bundled: /./, plugins: [builtinsByImport] },
-  linked: { ...NODE, folder: 'linked', bundled: /^(protos|onnx-schema)$/, plugins: [builtinsByImport, packageFiles] },
+  linked: {
+    ...NODE,
+    folder: 'linked',
+    bundled: /^(protos|onnx-schema)$/,
+    plugins: [builtinsByImport, packageFiles],
+  },
 }
 
 async function bundle(target: Target): Promise<void> {

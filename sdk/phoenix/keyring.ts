@@ -172,7 +172,10 @@ export class Keyring {
   private async gather(request: KeyRequest): Promise<Keys> {
     for (let losses = 0; losses < MAX_LOSSES; losses++) {
       const found = await this.saved.find(request.owner, request.description)
-      const keys = await this.complete(found.held.length > 0 ? found : await this.begin(request, found), request)
+      const keys = await this.complete(
+        found.held.length > 0 ? found : await this.begin(request, found),
+        request,
+      )
       if (keys) return keys
     }
     throw new DamagedKeysError()

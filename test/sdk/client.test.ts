@@ -15,7 +15,15 @@ import { MemoryVault } from '../../sdk/vault.js'
 import { collect } from '../support/files.js'
 import { FEATURES, scoresModel, withThreeParts } from '../support/models.js'
 import { startRelay } from '../support/relay.js'
-import { eventually, filesIn, modelsFolder, newClient, newFolder, runNode, startServer } from '../support/server.js'
+import {
+  eventually,
+  filesIn,
+  modelsFolder,
+  newClient,
+  newFolder,
+  runNode,
+  startServer,
+} from '../support/server.js'
 
 // Its keys are the quickest to make.
 const ONE_ROUND = { plans: ['one-round'] }

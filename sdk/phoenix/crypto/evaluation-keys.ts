@@ -1,7 +1,13 @@
 // The public keys that common/ckks/keys.ts defines, one digit at a time.
 
 import { galoisElementOf, galoisPermutation } from '../../../common/ckks/galois.js'
-import { digitCount, digitsOf, type KeySpec, keyPrimes, type SwitchingKeySpec } from '../../../common/ckks/keys.js'
+import {
+  digitCount,
+  digitsOf,
+  type KeySpec,
+  keyPrimes,
+  type SwitchingKeySpec,
+} from '../../../common/ckks/keys.js'
 import { multiplyMod } from '../../../common/ckks/modular.js'
 import type { CkksParameters } from '../../../common/ckks/parameters.js'
 import type { Row } from './ring.js'

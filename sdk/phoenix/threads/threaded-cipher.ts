@@ -17,13 +17,18 @@ export class ThreadedCipher {
   private readonly key: Key
   private isClosed = false
 
-  constructor(parameters: CkksParameters, readonly secretKey: Uint8Array) {
+  constructor(
+    parameters: CkksParameters,
+    readonly secretKey: Uint8Array,
+  ) {
     this.key = { id: ++lastId, parameters, secretKey }
   }
 
   /** The keys' digits in order, as they travel. The thread makes each while the one before is being used. */
   keyDigits(keys: readonly KeySpec[]): AsyncIterable<Uint8Array> {
-    const digits = keys.flatMap((key) => Array.from({ length: digitCount(key) }, (_, digit) => ({ key, digit })))
+    const digits = keys.flatMap((key) =>
+      Array.from({ length: digitCount(key) }, (_, digit) => ({ key, digit })),
+    )
     return inOrder(
       digits,
       ({ key, digit }) => this.use((thread, id) => thread.call('keyDigit', id, key, digit)),
