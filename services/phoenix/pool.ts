@@ -46,7 +46,7 @@ export class WorkerPool {
 
   /** Whether a further prediction would have to share a worker. */
   get isFull(): boolean {
-    return this.seats.every((worker) => worker && !worker.isIdle)
+    return this.seats.every((worker) => worker && worker.load > 0)
   }
 
   place(plan: Plan): PlacedPlan {

@@ -66,10 +66,6 @@ export class WorkerProcess {
     void this.watch(timeoutMs)
   }
 
-  get isIdle(): boolean {
-    return this.jobs.size === 0
-  }
-
   /** The work of the predictions that it has. */
   get load(): number {
     return sum(Array.from(this.jobs.values(), ({ work }) => work))
@@ -167,7 +163,7 @@ export class WorkerProcess {
     while (true) {
       await sleep(PING_INTERVAL_MS, undefined, { ref: false })
       if (this.isDead) return
-      if (this.isIdle) continue
+      if (this.jobs.size === 0) continue
       const watchdog = setTimeout(() => {
         this.log.error({ workerPid: this.child.pid }, 'worker hung')
         this.child.kill('SIGKILL')

@@ -123,7 +123,7 @@ describe('a model', async () => {
 
   test('uploads again by itself when the server loses the keys', async () => {
     const [keys] = await client.listKeys()
-    rmSync(dirname(storedFiles(server, keys)[0]), { recursive: true })
+    rmSync(join(server.dataDir, SETS), { recursive: true })
     const answer = await model.predict(INPUT)
     expect(answer.scores).toEqual(SCORES)
     expect(answer.keyBytesSent).toBeGreaterThan(keys.bytes)
@@ -186,9 +186,10 @@ describe('keys', () => {
     expect((await (await open()).predict(INPUT)).scores).toEqual(SCORES)
     expect(named('.secret')).toEqual([expect.not.stringMatching(secret)])
 
-    entries.set(named('.keys')[0], new TextEncoder().encode('{"formatVersion":3}'))
+    const kept = named('.keys')
+    entries.set(kept[0], new TextEncoder().encode('{"formatVersion":3}'))
     await expect(open()).rejects.toThrow(/needs a newer Veil/)
-    expect(named('.keys')).toHaveLength(1)
+    expect(named('.keys')).toEqual(kept)
   })
 
   test('leave nothing behind when they are cancelled before any is saved', async () => {

@@ -149,6 +149,7 @@ export async function startMock(offered, credentials = undefined) {
   )
   server.addService(KeyExchange, {
     GetKeySetStatus: (_, answer) => answer(null, { state: 'KEY_SET_STATE_READY' }),
+    CommitKeySet: (_, answer) => answer(null, {}),
     DeleteKeySet({ request }, answer) {
       mock.deleted.push(request.keySetId)
       answer(null, {})

@@ -4,6 +4,8 @@ import { readFileSync, writeFileSync } from 'node:fs'
 import { describe, expect, test } from 'vitest'
 import { missingKeys } from '../../common/ckks/keys.js'
 import { keySetBytes } from '../../common/ckks/sizes.js'
+import { KeyExchange } from '../../common/grpc/contract.js'
+import { PART_BYTES } from '../../common/key-sets.js'
 import { planCost } from '../../common/models/traffic.js'
 import { planOf } from '../../engine/model/model.js'
 import { scoresModel, verdictModel } from '../support/models.js'
@@ -17,7 +19,8 @@ const OVERHEAD_BYTES = 8192
 const scores = await scoresModel({ plans: ['light', 'one-round'] })
 const retrained = await scoresModel({ name: 'retrained', gain: 1.25, plans: ['light'] })
 const verdict = await verdictModel({ plans: ['light'] })
-const server = await startServer(await modelsFolder(scores, retrained, verdict))
+const deep = await verdictModel({ name: 'deep', plans: ['one-round'] })
+const server = await startServer(await modelsFolder(scores, retrained, verdict, deep))
 
 function expectBytes(measured, planned) {
   expect(measured).toBeGreaterThanOrEqual(planned)
@@ -44,6 +47,30 @@ test('a model that needs no refresh is served in the smallest ring, under a secr
   expect((await client.listKeys()).map(({ plan }) => plan).sort()).toEqual(['light', 'one-round'])
 })
 
+test('a key of several parts goes on from the part at which its client was stopped', async () => {
+  const keyDir = newFolder()
+  const { encryption } = deep.description
+  const largest = Math.max(...encryption.keys.map((key) => keySetBytes(encryption, [key])))
+  expect(largest).toBeGreaterThan(PART_BYTES)
+  const stop = new AbortController()
+  function onSend({ path, bytes }) {
+    if (path !== KeyExchange.UploadKeyPart.path) return
+    const { header } = KeyExchange.UploadKeyPart.requestDeserialize(bytes)
+    if (header?.index === 1) stop.abort()
+  }
+  const first = await newClient(server.address, { keyDir, onSend })
+  await expect(first.phoenix('deep', { signal: stop.signal })).rejects.toMatchObject({ code: 'CANCELLED' })
+  const sent = []
+  const second = await newClient(server.address, {
+    keyDir,
+    onSend: ({ path, bytes }) =>
+      path === KeyExchange.UploadKeyPart.path &&
+      sent.push(KeyExchange.UploadKeyPart.requestDeserialize(bytes).header ?? []),
+  })
+  expect(await (await second.phoenix('deep')).certify(INPUT)).toMatchObject({ label: 'yes' })
+  expect(sent.flat()[0].index).toBe(1)
+})
+
 test('a plan that the model lacks, or a name that no plan can have, is refused', async () => {
   const client = await newClient(server.address)
   await expect(client.phoenix('verdict', { plan: 'one-round' })).rejects.toMatchObject({ code: 'NOT_FOUND' })
@@ -60,6 +87,10 @@ describe('light models', { sequential: true }, async () => {
   const firstBytes = planCost(lightScores).keyBytes
   const lackingBytes = keySetBytes(encryption, missingKeys(encryption.keys, lightScores.encryption.keys))
   const secrets = () => filesIn(keyDir).filter((path) => path.endsWith('.secret'))
+  /** The one that is damaged. */
+  let record
+  const records = () => filesIn(keyDir).filter((path) => path.endsWith('.keys'))
+  const recordAt = (path) => JSON.parse(readFileSync(path, 'utf8'))
 
   test('serve a client that names them, and a retrained one uploads nothing', async () => {
     const answer = await (await client.phoenix('scores', { plan: 'light' })).predict(INPUT)
@@ -95,21 +126,23 @@ describe('light models', { sequential: true }, async () => {
   })
 
   test('make again, under the same secret, just the increment whose record is damaged, and keep that record', async () => {
-    const record = filesIn(keyDir).find((path) => path.endsWith('instalment-1.keys'))
+    record = records().find((path) => recordAt(path).model === 'verdict')
+    const { bytes } = recordAt(record)
     const kept = secrets()
     writeFileSync(record, readFileSync(record, 'utf8').replace(/"primes":\d/, '"primes":7'))
     const answer = await (await client.phoenix('verdict')).certify(INPUT)
     expect(answer.status).toBe('certified')
-    expectBytes(answer.keyBytesSent, lackingBytes)
+    expectBytes(answer.keyBytesSent, bytes)
     expect(secrets()).toEqual(kept)
     expect(filesIn(keyDir)).toContain(record)
   })
 
   test('lose every increment, here and on the server, when their set is deleted', async () => {
-    const records = filesIn(keyDir).filter((path) => /(?<!instalment-1)\.keys$/.test(path))
-    const ids = records.map((path) => JSON.parse(readFileSync(path, 'utf8')).id)
+    const ids = records()
+      .filter((path) => path !== record)
+      .map((path) => recordAt(path).id)
     const stored = () => ids.filter((id) => filesIn(server.dataDir).some((path) => path.includes(id)))
-    expect(stored()).toHaveLength(2)
+    expect([stored(), ids.length > 1]).toEqual([ids, true])
     await client.deleteKeys((await client.listKeys())[0].id)
     expect([filesIn(keyDir), stored()]).toEqual([[], []])
   })

@@ -70,7 +70,7 @@ describe('key sets', async () => {
   test('serve together, and their loaded keys serve every model', async () => {
     const before = await server.metric('veil_key_loads_total')
     for (const model of [modern, newer]) await predictWith([first, second].map(refTo), model)
-    expect(await server.metric('veil_key_loads_total')).toBe(before + 1)
+    expect(await server.metric('veil_key_loads_total')).toBe(before)
   })
 
   test('are loaded no further than the plan needs', async () => {

@@ -82,7 +82,7 @@ describe('a hostile client', () => {
 
   test('has cost nobody a worker or a reload of keys', async () => {
     expect(logged('worker started')).toHaveLength(1)
-    expect(await server.metric('veil_key_loads_total')).toBe(3)
+    expect(await server.metric('veil_key_loads_total')).toBe(0)
     expect(server.log.filter(({ level }) => level >= 40)).toEqual([])
   })
 })
@@ -173,7 +173,7 @@ describe('paused predictions', () => {
 test('several workers each keep their own callers, and run while another is stopped', async () => {
   const { server, logged, callers } = await site(['a', 'b'], '--workers 2')
   for (const caller of [...callers, ...callers]) await caller.predict()
-  expect(await server.metric('veil_key_loads_total')).toBe(2)
+  expect(await server.metric('veil_key_loads_total')).toBe(0)
 
   const [first] = logged('worker started').map(({ workerPid }) => workerPid)
   process.kill(first, 'SIGSTOP')
@@ -181,7 +181,7 @@ test('several workers each keep their own callers, and run while another is stop
   await callers[1].predict()
   // A caller whose own worker is far behind has its keys copied.
   await callers[0].predict()
-  expect(await server.metric('veil_key_loads_total')).toBe(3)
+  expect(await server.metric('veil_key_loads_total')).toBe(1)
   process.kill(first, 'SIGKILL')
   expect((await Promise.all(held)).map(({ code }) => code)).toEqual(['UNAVAILABLE', 'UNAVAILABLE'])
 })

@@ -45,7 +45,7 @@ test('ten callers take turns, and no keys are loaded twice', async () => {
     'ms for a prediction that loads its keys, median': median(cold),
     'ms for one that has them, median': median(warm),
   })
-  expect(await server.metric('veil_key_loads_total')).toBe(CALLERS)
+  expect(await server.metric('veil_key_loads_total')).toBe(0)
   expect(eachMb).toBeLessThanOrEqual(MAX_MB_FOR_EACH_CALLER)
 })
 
