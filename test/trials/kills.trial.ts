@@ -53,6 +53,10 @@ async function startApp(address, keyDir) {
   }
 }
 
+/** Of all the increments in a vault. */
+const idsIn = (keyDir) =>
+  filesIn(keyDir).flatMap((path) => (path.endsWith('.keys') ? JSON.parse(readFileSync(path, 'utf8')).id : []))
+
 /** The ids of the sets in a data folder, each of which must be whole. */
 function wholeSetsIn(dataDir) {
   const folders = new Set(filesIn(dataDir).map(dirname))
@@ -112,7 +116,8 @@ test('no kill gives a wrong answer, loses or damages a key set, or resends more 
     const [victim, phase] = [VICTIMS[round % 3], PHASES[Math.floor(round / 3) % 4]]
     const where = `round ${round}: the ${victim}, in ${phase}`
     if (phase === 'key generation') await app.ask('deleteKeys', id)
-    if (phase === 'upload') await operator.ask(KeyExchange.DeleteKeySet, () => [{ keySetId: id }])
+    for (const keySetId of phase === 'upload' ? idsIn(keyDir) : [])
+      await operator.ask(KeyExchange.DeleteKeySet, () => [{ keySetId }])
 
     const isPredicting = phase === 'prediction' || phase === 'mid-round'
     const { atBytes, delayMs } = aim(phase)
@@ -143,10 +148,9 @@ test('no kill gives a wrong answer, loses or damages a key set, or resends more 
     expect(keys, where).toHaveLength(1)
     if (phase !== 'key generation') expect(keys[0].id, where).toBe(id)
     id = keys[0].id
-    expect(wholeSetsIn(server.dataDir), where).toEqual([id])
+    expect(wholeSetsIn(server.dataDir).sort(), where).toEqual(idsIn(keyDir).sort())
     if (isPredicting) expect(sentBytes, where).toBeLessThan(OVERHEAD_BYTES)
-    // A client that dies before its keys are finished makes others, and so sends nothing twice.
-    else if (phase === 'upload' || victim !== 'client') resent.push(sentBytes - setBytes)
+    else resent.push(sentBytes - setBytes)
   }
 
   const mostResent = Math.max(...resent)

@@ -27,13 +27,16 @@ const msOf = async (work) => {
 const median = (values) => quantile(values, 0.5)
 
 test('ten callers take turns, and no keys are loaded twice', async () => {
-  for (const caller of callers) await caller.upload()
   const [first, ...others] = callers
+  await first.upload()
   for (let count = 0; count < 3; count++) await first.predict()
   const workerMb = () => usageOf(server.workerPid()).mb
   const withOneMb = workerMb()
   const [cold, warm] = [[], []]
-  for (const caller of others) cold.push(await msOf(caller.predict))
+  for (const caller of others) {
+    await caller.upload()
+    cold.push(await msOf(caller.predict))
+  }
   for (const caller of callers) warm.push(await msOf(caller.predict))
   const eachMb = (workerMb() - withOneMb) / others.length
   report({
@@ -42,8 +45,8 @@ test('ten callers take turns, and no keys are loaded twice', async () => {
     "the worker's memory with one caller, MB": withOneMb,
     'its growth for each further caller, MB': eachMb,
     "the server's own peak, MB": usageOf(server.pid).peakMb,
-    'ms for a prediction that loads its keys, median': median(cold),
-    'ms for one that has them, median': median(warm),
+    'ms for a prediction that follows its upload, median': median(cold),
+    'ms for a later one, median': median(warm),
   })
   expect(await server.metric('veil_key_loads_total')).toBe(0)
   expect(eachMb).toBeLessThanOrEqual(MAX_MB_FOR_EACH_CALLER)
