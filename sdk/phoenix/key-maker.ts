@@ -29,7 +29,10 @@ export interface KeyOrder extends Watch {
 export function nextKeys(parameters: CkksParameters, missing: readonly KeySpec[]): KeySpec[] {
   const bytesOf = (...keys: KeySpec[]) => keySetBytes(parameters, keys)
   const bySize = missing.toSorted((a, b) => bytesOf(a) - bytesOf(b))
-  return bySize.filter((_, index) => index === 0 || bytesOf(...bySize.slice(0, index + 1)) <= INCREMENT_BYTES)
+  const chosen = bySize.filter(
+    (_, index) => index === 0 || bytesOf(...bySize.slice(0, index + 1)) <= INCREMENT_BYTES,
+  )
+  return missing.filter((key) => chosen.includes(key))
 }
 
 /** Fills the set's next place in the vault. Gives nothing if another process filled it first. */

@@ -56,7 +56,8 @@ export class WorkerPool {
   /** All that comes under one `route` goes to one worker, where the prediction then finds it. */
   async preload(preload: Preload, route: string): Promise<void> {
     const seat = this.homes.get(route) ?? this.seatFor([], 0)
-    this.homes.set(route, seat)
+    // Only keys tell `seatFor` that a worker is taken, so callers that come together spread by those.
+    if (preload.keys.length > 0) this.homes.set(route, seat)
     const worker = this.workerAt(seat)
     const unpin = this.keys.pin(worker, preload.plan.runtime, preload.keys)
     try {

@@ -8,7 +8,7 @@ import { KeyExchange } from '../../common/grpc/contract.js'
 import { PART_BYTES } from '../../common/key-sets.js'
 import { planCost } from '../../common/models/traffic.js'
 import { planOf } from '../../engine/model/model.js'
-import { scoresModel, verdictModel } from '../support/models.js'
+import { scoresModel, verdictModel, withSpareKeys } from '../support/models.js'
 import { filesIn, modelsFolder, newClient, newFolder, startServer } from '../support/server.js'
 
 const INPUT = [0.9, 0.1, 0.2, 0.4]
@@ -19,7 +19,7 @@ const OVERHEAD_BYTES = 8192
 const scores = await scoresModel({ plans: ['light', 'one-round'] })
 const retrained = await scoresModel({ name: 'retrained', gain: 1.25, plans: ['light'] })
 const verdict = await verdictModel({ plans: ['light'] })
-const deep = await verdictModel({ name: 'deep', plans: ['one-round'] })
+const deep = withSpareKeys(scores, 'deep', 'light', [verdict.description.encryption.primes.length])
 const server = await startServer(await modelsFolder(scores, retrained, verdict, deep))
 
 function expectBytes(measured, planned) {
@@ -67,7 +67,7 @@ test('a key of several parts goes on from the part at which its client was stopp
       path === KeyExchange.UploadKeyPart.path &&
       sent.push(KeyExchange.UploadKeyPart.requestDeserialize(bytes).header ?? []),
   })
-  expect(await (await second.phoenix('deep')).certify(INPUT)).toMatchObject({ label: 'yes' })
+  expect(await (await second.phoenix('deep')).predict(INPUT)).toMatchObject({ scores: SCORES })
   expect(sent.flat()[0].index).toBe(1)
 })
 

@@ -54,17 +54,20 @@ export function verdictModel({ name = 'verdict', noise = { guarantee: 'l2', sigm
   })
 }
 
-/** The `one-round` plan alone, with keys that it never uses, so that its key set has three parts and is quick to make. */
-export function withThreeParts(model, name) {
-  const plan = planOf(model, 'one-round')
+/** One plan alone, with rotation keys of these many primes that it never uses. */
+export function withSpareKeys(model, name, planName, levels) {
+  const plan = planOf(model, planName)
   const { encryption } = plan.description
-  const spare = Array.from({ length: 20 }, (_, index) => ({
+  const spare = levels.map((primes, index) => ({
     kind: 'rotation',
     step: 101 + 2 * index,
-    primes: 5,
+    primes,
     specialPrimes: 1,
   }))
   const keys = [...encryption.keys, ...spare]
   const description = { ...plan.description, name, encryption: { ...encryption, keys } }
   return versioned(compiledModel(model, [{ ...plan, description }]))
 }
+
+/** Its keys are quick to make, and have three parts if they go as one set. */
+export const withThreeParts = (model, name) => withSpareKeys(model, name, 'one-round', Array(20).fill(5))
