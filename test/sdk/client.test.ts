@@ -269,9 +269,8 @@ describe('keys', () => {
 })
 
 test('node-seal never loads on the thread of the caller', async () => {
-  const body = `const { instantiate } = WebAssembly
-    let loads = 0
-    WebAssembly.instantiate = (...operands) => (loads++, instantiate(...operands))
+  const body = `let loads = 0
+    WebAssembly.Module = new Proxy(WebAssembly.Module, { construct: (Module, [binary]) => (loads++, new Module(binary)) })
     await (await client.phoenix('scores')).predict([0, 1, 0, 0])
     console.log(loads)
     await (await import('./dist/common/seal/instance.js')).SealInstance.load()

@@ -20,17 +20,19 @@ async function site(names, flags = '') {
   const models = await modelsFolder(model)
   const own = [...tokensFor('sdk', ...names), '--threads', '1', '--metrics-listen', '127.0.0.1:0']
   const server = await startServer(models, { flags: [...own, ...flags.split(' ').filter(Boolean)] })
-  const callers = names.map(async (token) => {
+  const callers = []
+  // In order, since a caller's keys go to a worker as they arrive.
+  for (const token of names) {
     const wire = wireClient(server.address, { token })
     const keys = await wire.upload(keysFor(model))
-    return {
+    callers.push({
       keys,
       predict: (options?) => wire.predict(keys, options),
       pause: (options?) => wire.pause(keys, options),
-    }
-  })
+    })
+  }
   const logged = (message) => server.log.filter(({ msg }) => msg === message)
-  return { server, models, logged, callers: await Promise.all(callers) }
+  return { server, models, logged, callers }
 }
 
 const { server, models, logged, callers } = await site(
