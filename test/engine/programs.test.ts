@@ -70,11 +70,11 @@ describe('on disk', () => {
   })
 
   test('plans that come out the same are stored once', async () => {
-    const { model: deep } = await compileNetwork(randomNetwork([3, 3, 3, 3, 2]), undefined)
-    const directory = await saveModel(deep, newFolder())
+    const { model: wide } = await compileNetwork(randomNetwork([5000, 2]), undefined)
+    const directory = await saveModel(wide, newFolder())
     const { plans } = JSON.parse(await readFile(join(directory, 'model.json'), 'utf8'))
     expect(plans.map(({ names }) => names)).toEqual([['one-round', 'light']])
-    expect(await loadCompiledModel(directory)).toEqual(deep)
+    expect(await loadCompiledModel(directory)).toEqual(wide)
   })
 
   test.each([
