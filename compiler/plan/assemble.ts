@@ -117,7 +117,7 @@ export function bestPlanWith(spec: ModelSpec, profile: Profile, precision: Preci
       return {
         config,
         lowered,
-        ...profile.chooseKeys(lowered.circuit.operations, config.parameters),
+        ...profile.chooseKeys(lowered.circuit.operations, config.parameters, config.rows),
       }
     })
   const { config, lowered, keys } = leastBy(options, ({ cost }) => cost)

@@ -11,7 +11,12 @@ export interface KeyChoice {
   readonly cost: number
 }
 
-export type KeyChooser = (operations: readonly Operation[], parameters: CkksParameters) => KeyChoice
+/** `rows` are the inputs that a ciphertext holds side by side. */
+export type KeyChooser = (
+  operations: readonly Operation[],
+  parameters: CkksParameters,
+  rows?: number,
+) => KeyChoice
 
 /** A circuit's work under any set of keys. Equal demands are routed once, since a search tries thousands of sets. */
 export class Workload {

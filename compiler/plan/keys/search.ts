@@ -4,7 +4,7 @@
 // digits. That way every large key has the whole chain's rows, and the client needs one node-seal context for them all.
 
 import { type KeyLevel, type KeySpec, keyName } from '../../../common/ckks/keys.js'
-import { type CkksParameters, chainOf } from '../../../common/ckks/parameters.js'
+import { chainOf } from '../../../common/ckks/parameters.js'
 import { keySetBytes } from '../../../common/ckks/sizes.js'
 import { MAX_KEYS } from '../../../common/models/description.js'
 import { leastBy, sum } from '../../../engine/math/vectors.js'
@@ -22,9 +22,11 @@ const MOST_LARGE_KEYS = 8
 const MOST_BYTES = 5e8
 
 /** The keys pass the budget only if the least that serve do. */
-export const searchKeys: KeyChooser = (operations, parameters) => {
+export const searchKeys: KeyChooser = (operations, parameters, rows = 1) => {
   const workload = new Workload(operations)
-  const candidates = candidatesFor(workload.demands, parameters)
+  // Scores in bulk go under a secret of their own, so their keys could not be shared.
+  const isShared = parameters.ringDegree === SMALLEST_RING && rows === 1
+  const candidates = candidatesFor(workload.demands, chainOf(parameters).length, isShared)
   const sizes = new Map(candidates.map((key) => [key, keySetBytes(parameters, [key])]))
   const bytesOf = (keys: readonly KeySpec[]): number => sum(keys.map((key) => sizes.get(key) as number))
   const budgetBytes = Math.min(MOST_BYTES, MOST_LARGE_KEYS * Math.max(...sizes.values()))
@@ -44,9 +46,7 @@ export const searchKeys: KeyChooser = (operations, parameters) => {
   }
 }
 
-function candidatesFor(demands: readonly Demand[], parameters: CkksParameters): KeySpec[] {
-  const chainLength = chainOf(parameters).length
-  const keyStep = parameters.ringDegree === SMALLEST_RING ? sharedStep : (step: number) => step
+function candidatesFor(demands: readonly Demand[], chainLength: number, isShared: boolean): KeySpec[] {
   const levels = [...new Set(demands.map(({ primes }) => primes))].sort((a, b) => b - a)
   const low = levels.find((primes) => primes <= MOST_LOW_PRIMES && 2 * primes <= chainLength) ?? 0
   const levelFor = (primes: number): KeyLevel =>
@@ -54,7 +54,7 @@ function candidatesFor(demands: readonly Demand[], parameters: CkksParameters): 
 
   const candidates = levels.flatMap((primes) => {
     const own = demands.filter((demand) => demand.primes === primes)
-    const steps = own.flatMap((demand) => demand.steps.map(keyStep))
+    const steps = own.flatMap((demand) => (isShared ? demand.steps.map(sharedStep) : demand.steps))
     const rising = [...new Set(steps.length > 0 ? [1, ...steps] : [])].sort((a, b) => a - b)
     const relinearizes = own.some((demand) => demand.kind === 'relinearization')
     return [
