@@ -9,6 +9,7 @@ import type { ResultHeader__Output } from '../../common/generated/veil/v1/Result
 import { KEY_SET_HEADER, PhoenixInference, REQUEST_ID_HEADER } from '../../common/grpc/contract.js'
 import { certificateFromWire, keysToWire, modelRef } from '../../common/grpc/descriptions.js'
 import { chunksOf, readChunks, takeChunks } from '../../common/grpc/streams.js'
+import { free } from '../../common/memory.js'
 import type { PhoenixDescription } from '../../common/models/description.js'
 import { maskedBytes, refreshShapes, resultBytes } from '../../common/models/traffic.js'
 import { Queue } from '../../common/queue.js'
@@ -45,6 +46,7 @@ async function* requestsOf(exchange: Exchange, masked: Queue<Uint8Array>): Async
       const value = await masked.take()
       if (!value) return
       const answer = await cipher.refresh(value, shapes[index])
+      free(value)
       yield { refresh: { index } }
       yield* chunksOf(answer)
     }

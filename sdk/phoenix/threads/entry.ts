@@ -4,6 +4,7 @@
 import type { KeySpec } from '../../../common/ckks/keys.js'
 import type { CkksParameters } from '../../../common/ckks/parameters.js'
 import type { FreshShape, RefreshShape } from '../../../common/ckks/sizes.js'
+import { free } from '../../../common/memory.js'
 import { serve } from '../../threads/serve.js'
 import { generateSecretKey, type Upcoming } from '../crypto/index.js'
 import { Tables } from '../crypto/tables.js'
@@ -25,8 +26,11 @@ const operations = {
   keyDigit: async (id: number, key: KeySpec, digit: number) => (await ciphers()).get(id).keyDigit(key, digit),
   encrypt: async (id: number, values: Float64Array, scale: number, shape: FreshShape) =>
     (await ciphers()).get(id).encrypt(values, scale, shape),
-  refresh: async (id: number, bytes: Uint8Array, shape: RefreshShape) =>
-    (await ciphers()).get(id).refresh(bytes, shape),
+  async refresh(id: number, bytes: Uint8Array, shape: RefreshShape) {
+    const answer = (await ciphers()).get(id).refresh(bytes, shape)
+    free(bytes)
+    return answer
+  },
   decrypt: async (
     id: number,
     bytes: Uint8Array,
