@@ -137,7 +137,8 @@ const packing = z.object({
 
 /** `slots[c]` holds class c's mask × (votes − k + 1) and every other slot is 0; or it holds logit c. */
 const result = z.object({
-  version: z.literal(1),
+  /** Under 2, the preselected class's slot holds its votes themselves. */
+  version: z.literal([1, 2]),
   primes: primeCount,
   scale: z.number().positive(),
   /** Slot s of ciphertext p is p · (slots ÷ rows) + s. */

@@ -30,18 +30,19 @@ export function scoreStep(description: Pick<PhoenixDescription, 'result' | 'labe
 
 /** The certified class, or undefined for an abstention. */
 export function readVerdict(
-  { certificate, result }: PhoenixDescription,
+  { certificate, result, upload }: PhoenixDescription,
   decrypted: Float64Array,
 ): Certified | undefined {
   if (!certificate) throw new VeilError('FAILED_PRECONDITION', 'This model reveals scores, not a verdict.')
-  const slots = withinGuard(result, decrypted)
+  const slots = withinGuard(result, decrypted).subarray(0, result.period && result.period / upload.rows)
   const { samples, votesNeeded, argmax } = certificate
+  const subtracted = result.version === 2 ? 0 : votesNeeded - 1
   const values = result.slots.map((slot) => Math.round(slots[slot]))
   const nonzero = values.filter((value) => value !== 0).length
   // A logit outside the range blows up and ruins every slot, so any of these checks notices it.
   const intact =
     slots.reduce((count, slot) => count + Number(Math.round(slot) !== 0), 0) === nonzero &&
-    values.every((value) => value >= 1 - votesNeeded && value <= samples - votesNeeded + 1) &&
+    values.every((value) => value >= -subtracted && value <= samples - subtracted) &&
     // The paper's two-sided sign shares the mask between tied classes.
     (nonzero <= 1 || argmax === 'cheon')
   if (!intact) {
@@ -52,7 +53,8 @@ export function readVerdict(
     )
   }
   const best = Math.max(...values)
-  return best >= 1 ? { class: values.indexOf(best), votes: best + votesNeeded - 1 } : undefined
+  const votes = best + subtracted
+  return votes >= votesNeeded ? { class: values.indexOf(best), votes } : undefined
 }
 
 /** The model's outputs: its rounded scores, through its ending. */

@@ -95,7 +95,7 @@ export async function calibrate(
     ? await noisyLeads(observer, sample, draws, certificate, onProgress)
     : [...trials.fitted, ...trials.heldOut].map(({ logits }) => {
         const lead = leadOf(logits, classOf(logits))
-        return { certifying: lead, drawn: lead }
+        return { certifying: lead, drawn: lead, means: logits }
       })
   const fitting = new Observer(network.graph, observer.runner)
   for (const row of hasSteps ? fittedRows(sample) : []) await fitting.ofData(row)
@@ -115,6 +115,7 @@ export async function calibrate(
     spread,
     logitRange: [observer.lowest, observer.highest],
     certifyingLeads: leads.map(({ certifying }) => certifying),
+    meanLogits: leads.map(({ means }) => means),
     drawnLeads: leads.map(({ drawn }) => drawn),
     probes: [extremes[0], ...sample.slice(0, PROBE_COUNT / 2), roughest.input, ...extremes.slice(1)].slice(
       0,
@@ -154,17 +155,18 @@ function noisyLeads(
   draws: readonly Float64Array[],
   { samples, votesNeeded }: CertificateSettings,
   onProgress?: (done: number, total: number) => void,
-): Promise<{ certifying: number; drawn: number }[]> {
+): Promise<{ certifying: number; drawn: number; means: Float64Array }[]> {
   const tries = Math.min(samples, DRAWS_PER_INPUT)
   const rank = Math.ceil((tries * votesNeeded) / samples) - 1
   const rows = spaced(sample, observer.affordableCopies / tries)
   return inTurn(rows, async (row, index) => {
     const own = Array.from({ length: tries }, (_, draw) => draws[(index * (tries + 1) + draw) % draws.length])
     const voters = await observer.copies(row, own)
-    const top = classOf(mean(voters))
+    const means = mean(voters)
+    const top = classOf(means)
     const falling = voters.map((logits) => leadOf(logits, top)).sort((a, b) => b - a)
     onProgress?.(index + 1, rows.length)
-    return { certifying: falling[rank], drawn: leadOf(voters[0], classOf(voters[0])) }
+    return { certifying: falling[rank], drawn: leadOf(voters[0], classOf(voters[0])), means }
   })
 }
 

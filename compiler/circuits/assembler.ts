@@ -14,7 +14,9 @@ import {
   type NoiseSlots,
   type Program,
   type Stage,
+  usedSlots,
 } from '../../engine/program/program.js'
+import { periodOfValues } from '../../engine/program/slots.js'
 import { isSameScale } from '../../engine/program/validate.js'
 
 type Signature = Pick<Instruction, 'operands' | 'primes' | 'scale' | 'stage'>
@@ -85,6 +87,13 @@ export class Assembler {
       noise: this.noise.items,
       operations: operations.filter(({ id, op }) => needed.has(id) || op === 'input'),
     }
+  }
+
+  /** Of all that is written so far, in one row's slots. */
+  period(): number {
+    const { operations, constants, noise, rows } = this
+    const written = { instructions: operations.items, constants: constants.items, noise: noise.items, rows }
+    return periodOfValues(written, usedSlots(this.parameters, rows))
   }
 
   /** The prime by which a value at this many primes is rescaled. */

@@ -18,7 +18,7 @@ import { classCount, firstLayerOf } from '../graph/network.js'
 import { type Series, scaleSeries } from '../math/chebyshev.js'
 import type { Comparison } from '../passes/config.js'
 
-/** The result is mask × (votes − k + 1), with one value for each class. */
+/** Every sample compares all pairs of classes. The result is mask × (votes − k + 1), with one value for each class. */
 export function certify(network: Graph, certificate: CertificateSettings, comparison: Comparison): Graph {
   const { samples, preselectSamples, votesNeeded } = certificate
   const width = classCount(network)
@@ -44,7 +44,10 @@ export function certify(network: Graph, certificate: CertificateSettings, compar
 }
 
 /** In place of the logits, each class in turn against each of the others, as the first stage takes them. */
-export function pairDifferences(network: Graph, { gain, shift }: Comparison): Graph {
+export function pairDifferences(
+  network: Graph,
+  { gain, shift }: Pick<Comparison, 'gain' | 'shift'>,
+): NodeOf<'linear'> {
   const { map, operands } = network as NodeOf<'linear'>
   const paired = (logits: Float64Array): Float64Array => {
     const values = classLogits(logits)
@@ -90,13 +93,13 @@ function step(x: Node, stages: readonly Series[]): Node {
   return shifted(sign(x, stages, 0.5), 0.5)
 }
 
-function sign(x: Node, stages: readonly Series[], gain: number): Node {
+export function sign(x: Node, stages: readonly Series[], gain: number): Node {
   return stages
     .with(-1, scaleSeries(stages[stages.length - 1], gain))
     .reduce((value, series) => elementwise(value, { kind: 'chebyshev', series, compares: true }), x)
 }
 
-function shifted(x: Node, by: number): Node {
+export function shifted(x: Node, by: number): Node {
   return elementwise(x, { kind: 'shift', by })
 }
 

@@ -28,9 +28,10 @@ const DIP_ROOM = 0.02
 /** The first stage's value at the edge. */
 const EDGE_VALUE = 0.996
 
-/** The finest sign of these degrees whose error is at most `tolerance`. It takes four stages or more. */
+/** The finest sign of these degrees whose error is at most `tolerance`. */
 export function designSign(degrees: readonly number[], tolerance: number): Sign {
   let coarse = 0.05
+  while (compose(degrees, coarse).error > tolerance) coarse *= 2
   for (let fine = 1e-7; coarse / fine > 1.005; ) {
     const middle = Math.sqrt(coarse * fine)
     if (compose(degrees, middle).error <= tolerance) coarse = middle

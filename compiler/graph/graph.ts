@@ -93,7 +93,13 @@ type Operator =
   | TensorOperator
   | { readonly kind: 'input' }
   /** `padding` is the value of slots that hold no output, for what follows to work on harmlessly. */
-  | { readonly kind: 'linear'; readonly map: Affine; readonly padding: number }
+  | {
+      readonly kind: 'linear'
+      readonly map: Affine
+      readonly padding: number
+      /** Only if its units are the ordered pairs of this many classes, which lie in cells. */
+      readonly classes?: number
+    }
   | { readonly kind: 'elementwise'; readonly function: Elementwise }
   | { readonly kind: 'add' }
   | { readonly kind: 'product' }
@@ -107,6 +113,29 @@ type Operator =
   | { readonly kind: 'mask'; readonly gain: number }
   /** The sum over the samples, or their mean. */
   | { readonly kind: 'count' | 'mean' }
+  | CellOperator
+
+/** What a verdict against rivals does with cells, each of which has one value for each class. */
+type CellOperator =
+  /** The samples' logits, from their blocks into fewer ciphertexts. */
+  | { readonly kind: 'gather' }
+  /** The even cells in one ciphertext, and the odd ones in another. */
+  | { readonly kind: 'alternate' }
+  /** The samples' mean, in every cell. */
+  | { readonly kind: 'cellMean' }
+  /** How far the class in its second operand, a mask, leads each rival in its first. */
+  | { readonly kind: 'leads' }
+  /** `offset` plus a class's terms. One loss adds `oneLoss`, and a slot without a pair has the term `padding`. */
+  | {
+      readonly kind: 'pairLosses' | 'leadLosses'
+      readonly offset: number
+      readonly oneLoss: number
+      readonly padding: number
+    }
+  /** The first cell, with 0 in every other slot. */
+  | { readonly kind: 'pick' }
+
+export type CellKind = CellOperator['kind']
 
 export type Node = Operator & {
   readonly operands: readonly Node[]
@@ -123,7 +152,7 @@ export type NodeOf<Kind extends Node['kind']> = Node & { readonly kind: Kind }
 /** A graph is known by its output. */
 export type Graph = Node
 
-const ONE_ROW: readonly Node['kind'][] = ['mask', 'count', 'mean']
+const ONE_ROW: readonly Node['kind'][] = ['mask', 'count', 'mean', 'cellMean', 'pairLosses']
 
 /** Unless the operator says otherwise, a node has the shape and the samples of its operands. */
 export function node<const Made extends Operator>(

@@ -20,6 +20,8 @@ export interface Batch {
   readonly count: number
   /** The mean's row takes block 0, and the samples follow it. */
   readonly afterMean: boolean
+  /** The slots after which its blocks repeat. Absent if they do not. */
+  readonly period?: number
 }
 
 export const ONE_BATCH: readonly Batch[] = [{ first: 0, count: 1, afterMean: false }]

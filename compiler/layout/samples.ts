@@ -11,15 +11,17 @@ export class SampleLayout implements Layout {
 
   constructor(
     private readonly one: Layout,
-    samples: Samples,
+    private readonly samples: Samples,
     private readonly blocks: Blocks,
+    period?: number,
   ) {
     this.parts = one.parts
-    this.batches = batchesOf(samples, blocks)
+    this.batches = batchesOf(samples, blocks, period)
   }
 
   productFrom(operand: Layout, matrix: Matrix): DiagonalProduct {
-    return this.one.productFrom(operand, matrix, this.blocks.slots)
+    // The mean's row, when it is alone, is in every block.
+    return this.one.productFrom(operand, matrix, this.samples.count > 0 ? this.blocks.slots : undefined)
   }
 
   describe(): string {
@@ -28,8 +30,12 @@ export class SampleLayout implements Layout {
 }
 
 /** As few ciphertexts as hold the samples, filled alike, so that they can be added up before they are counted. */
-export function batchesOf({ count, afterMean }: Samples, { slots, stride }: Blocks): Batch[] {
-  const capacity = Math.floor(slots / stride)
+export function batchesOf(
+  { count, afterMean }: Samples,
+  { slots, stride }: Blocks,
+  period?: number,
+): Batch[] {
+  const capacity = Math.floor((period ?? slots) / stride)
   const size = Math.ceil(count / Math.ceil((count + Number(afterMean)) / capacity))
   const leading = Math.min(size, capacity - Number(afterMean))
   return [
@@ -39,5 +45,5 @@ export function batchesOf({ count, afterMean }: Samples, { slots, stride }: Bloc
       count: length,
       afterMean: false,
     })),
-  ]
+  ].map((batch) => (period ? { ...batch, period } : batch))
 }

@@ -21,7 +21,10 @@ export class TileLayout implements Layout {
   }
 
   productFrom(operand: Layout, matrix: Matrix, slots?: number): DiagonalProduct {
-    const columns = operand.parts as readonly Tile[]
+    // A window that repeats is a tile with its units in order.
+    const columns = operand.parts.map((part) =>
+      'cycle' in part ? { positions: inOrder(part.units), stride: part.cycle, part: 0 } : part,
+    )
     // A sample reads only its own block, so nothing repeats.
     const cycle = slots ?? Math.min(this.parts[0].stride, columns[0].stride)
     return {
@@ -47,12 +50,14 @@ const dense = new Map<number, Int32Array>()
 /** Of a linear map's units, or the input's: multiplexed if they lie on a grid, and otherwise in order. */
 export function positionsOf(node: Node): Int32Array {
   const grid = node.kind === 'linear' ? node.map.grid : undefined
-  const positions = grid
-    ? (multiplexed.get(grid) ?? multiplex(grid))
-    : (dense.get(node.width) ?? indices(node.width))
-  if (grid) multiplexed.set(grid, positions)
-  else dense.set(node.width, positions)
-  return positions
+  if (!grid) return inOrder(node.width)
+  if (!multiplexed.has(grid)) multiplexed.set(grid, multiplex(grid))
+  return multiplexed.get(grid) as Int32Array
+}
+
+function inOrder(width: number): Int32Array {
+  if (!dense.has(width)) dense.set(width, indices(width))
+  return dense.get(width) as Int32Array
 }
 
 /** The slots from a linear map's first unit to its last. */

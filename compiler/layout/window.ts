@@ -71,9 +71,10 @@ function reachesOf(graph: Graph): Map<Node, number> {
   const reaches = new Map<Node, number>()
   for (const [node, readers] of [...readersOf(graph)].reverse()) {
     const cycle = cycleOf(node)
-    const demands = readers.map(
-      (reader) => (reaches.get(reader) as number) + (reader.kind === 'linear' ? cycle - 1 : 0),
-    )
+    // Pairs in cells read a tensor that repeats, so they ask for no room.
+    const demands = readers
+      .filter((reader) => !('classes' in reader))
+      .map((reader) => (reaches.get(reader) as number) + (reader.kind === 'linear' ? cycle - 1 : 0))
     reaches.set(node, Math.max(cycle, ...demands))
   }
   return reaches

@@ -3,7 +3,9 @@
 import { z } from 'zod'
 import type { CkksParameters } from '../../common/ckks/parameters.js'
 import type { CertificateSettings, Packing } from '../../common/models/description.js'
+import type { Threshold } from '../circuits/threshold.js'
 import type { LayoutFamily } from '../layout/layout.js'
+import type { Series } from '../math/chebyshev.js'
 
 const stages = z.array(z.array(z.number()))
 
@@ -32,7 +34,19 @@ export const conditioningSchema = z.object({
   monic: z.boolean(),
 })
 
-export type Comparison = z.infer<typeof comparisonSchema>
+/** What a verdict against the preselected class's rivals needs besides. Its `stages` and `gain` are the votes'. */
+export interface Rivalry {
+  /** A difference d of mean logits enters preselection's first stage as d · pairGain − pairShift. */
+  readonly pairGain: number
+  readonly pairShift: number
+  readonly pairStages: readonly Series[]
+  /** Of a class's losses in preselection. The mask is its square. */
+  readonly mask: Threshold
+  /** Of the preselected class's losses in one sample. */
+  readonly vote: Threshold
+}
+
+export type Comparison = z.infer<typeof comparisonSchema> & { readonly rivalry?: Rivalry }
 export type Conditioning = z.infer<typeof conditioningSchema>
 
 /** What a fixed set of keys allows. Where a tensor would pass a level, the client refreshes it. */

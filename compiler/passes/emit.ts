@@ -8,9 +8,11 @@ import { Guard } from '../circuits/guard.js'
 import { classSlots } from '../circuits/phoenix.js'
 import { horner, polynomial } from '../circuits/polynomial.js'
 import { rotateAndMultiply, rotateAndSum, selectorOffset } from '../circuits/rotate-and-combine.js'
-import { type Graph, type Node, type NodeOf, nodesOf, type Samples } from '../graph/graph.js'
+import { type CellKind, type Graph, type Node, type NodeOf, nodesOf, type Samples } from '../graph/graph.js'
+import { cellSize } from '../layout/cells.js'
 import { type Batch, type Layout, ONE_BATCH } from '../layout/layout.js'
 import type { PassConfig } from './config.js'
+import { emitCells } from './emit-cells.js'
 import { emitLinear } from './emit-linear.js'
 import type { Layouts } from './lay-out.js'
 import { depthOf, type Level, type Levels } from './place-levels.js'
@@ -94,7 +96,7 @@ class Emitter {
         )
       }
       case 'elementwise':
-        return read().map((value, part) => this.elementwise(node, value, part))
+        return read().map((value, part) => this.elementwise(node, value, part, batch))
       case 'add':
         return read().map((value, part) =>
           this.addNoise(value, node.operands[1], batch, this.patternsOf(node)[part]),
@@ -116,12 +118,21 @@ class Emitter {
         return node.operands
           .map((factor) => read(factor).map((part) => math.rescale(part)))
           .reduce((product, factor) => product.map((value, part) => math.multiply(value, factor[part])))
-      default:
+      case 'noise':
+      case 'variance':
         throw new Error(`A ${node.kind} node is in the clear, and can only be added.`)
+      default:
+        return emitCells(node as NodeOf<CellKind>, batch, {
+          math,
+          config,
+          primes,
+          read,
+          layoutOf: (each) => this.layouts.get(each) as Layout,
+        })
     }
   }
 
-  private elementwise(node: NodeOf<'elementwise'>, operand: Value, part: number): Value {
+  private elementwise(node: NodeOf<'elementwise'>, operand: Value, part: number, batch: Batch): Value {
     const { math } = this
     const applied = node.function
     if (applied.kind === 'formula' || applied.kind === 'step')
@@ -133,7 +144,7 @@ class Emitter {
       const result = polynomial(math, lowered, applied.series)
       if (applied.isGuarded) {
         // Each sample has noise of its own, so nothing repeats among them.
-        const slots = usedSlots(this.config.parameters, this.config.rows)
+        const slots = batch.period ?? usedSlots(this.config.parameters, this.config.rows)
         this.guard.watch(lowered, applied.series, node.samples ? slots : this.patternsOf(node)[part].stride)
       }
       return result
@@ -147,7 +158,12 @@ class Emitter {
     const { math } = this
     if (noise.kind === 'variance') {
       return batch.afterMean
-        ? math.addNoise(operand, { kind: 'variance', matrix: noise.through, pattern })
+        ? math.addNoise(operand, {
+            kind: 'variance',
+            matrix: noise.through,
+            pattern,
+            ...(batch.period && { period: pattern.stride }),
+          })
         : operand
     }
     const { draws } = noise.samples as Samples
@@ -171,7 +187,7 @@ class Emitter {
   /** Into block 0. Ciphertexts with equally many samples are added first, and share one sum by rotations. */
   private sumOverSamples(node: Node, ofBatch: (batch: Batch) => Value): Value {
     const { math } = this
-    const { stride } = this.config
+    const stride = this.config.smoothing?.comparison.rivalry ? cellSize(node.width) : this.config.stride
     const totals = new Map<number, Value>()
     for (const batch of this.batchesOf(node).filter(({ count }) => count > 0)) {
       const value = math.rotate(ofBatch(batch), batch.afterMean ? stride : 0)

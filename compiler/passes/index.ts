@@ -3,6 +3,7 @@
 import { sum } from '../../engine/math/vectors.js'
 import type { Circuit } from '../circuits/assembler.js'
 import { certify } from '../circuits/phoenix.js'
+import { certifyAgainstRivals } from '../circuits/rivals.js'
 import type { Graph, Node } from '../graph/graph.js'
 import { ciphertextsIn, type Layout } from '../layout/layout.js'
 import { condition } from './condition.js'
@@ -37,10 +38,18 @@ export function lower(
 export function layOutAndLevel(network: Graph, config: PassConfig): LaidOutGraph {
   const { smoothing } = config
   const conditioned = condition(network, config)
-  const certified = smoothing
-    ? certify(conditioned, smoothing.certificate, smoothing.comparison)
-    : conditioned
+  const certified = smoothing ? verdictOf(conditioned, smoothing) : conditioned
   return { conditioned, certified, ...slotsAndLevels(certified, config) }
+}
+
+export function verdictOf(
+  network: Graph,
+  { certificate, comparison }: NonNullable<PassConfig['smoothing']>,
+): Graph {
+  const { rivalry } = comparison
+  return rivalry
+    ? certifyAgainstRivals(network, certificate, comparison, rivalry)
+    : certify(network, certificate, comparison)
 }
 
 export function circuitOf(

@@ -50,7 +50,7 @@ export function placeLevels(graph: Graph, resultPrimes: number, limits?: Refresh
 
 /** Whether a node rotates a product, which has one prime more than its result. */
 function rotatesItsResult({ kind }: Node): boolean {
-  return kind === 'linear' || kind === 'mean' || kind === 'count' || kind === 'score'
+  return ['linear', 'mean', 'count', 'score', 'leads', 'pairLosses', 'leadLosses'].includes(kind)
 }
 
 /** For each node of a network, the levels that linear maps spend on it before a refresh can come, or the result. */
@@ -73,6 +73,10 @@ export function depthOf(node: Node): number {
   switch (node.kind) {
     case 'linear':
     case 'mean':
+    case 'alternate':
+    case 'cellMean':
+    case 'leads':
+    case 'pick':
       return 1
     case 'product':
       return node.operands.length - 1
@@ -99,6 +103,10 @@ function isRefreshable(node: Node, readers: readonly Node[]): boolean {
   if (node.kind === 'input') return false
   const isMultiplied = (reader: Node): boolean =>
     rotatesItsOperand(reader) ||
+    ['alternate', 'cellMean', 'pick'].includes(reader.kind) ||
+    // A square, or the test of two classes' votes, which the keys cannot count at a higher level.
+    (reader.kind === 'product' &&
+      (reader.operands[1] === reader.operands[0] || node.operands[0]?.kind === 'count')) ||
     (reader.kind === 'elementwise' && reader.function.kind !== 'shift') ||
     (node.kind === 'linear' && ['linear', 'product', 'add', 'mean'].includes(reader.kind))
   return readers.some(isMultiplied)

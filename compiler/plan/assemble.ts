@@ -12,6 +12,7 @@ import { MOST_GUARD_TERMS } from '../circuits/guard.js'
 import { classSlots } from '../circuits/phoenix.js'
 import { activationsOf } from '../graph/graph.js'
 import { classCount, compositesOf } from '../graph/network.js'
+import { voteSlots } from '../layout/cells.js'
 import { assignKeys } from '../passes/assign-keys.js'
 import type { Comparison, PassConfig } from '../passes/config.js'
 import { ciphertextCounts, type LoweredGraph, layOutAndLevel, lower } from '../passes/index.js'
@@ -143,8 +144,9 @@ export function assemblePlan(
   const rowSlots = usedSlots(parameters, rows)
   const period = periodOfValues(program, rowSlots)
   const isCut = period < rowSlots
+  const holdsVotes = smoothing?.comparison.rivalry !== undefined
   const slots = certificate
-    ? classSlots(classCount(network))
+    ? (holdsVotes ? voteSlots : classSlots)(classCount(network))
     : Array.from({ length: network.width }, (_, slot) => slot)
   const description: PhoenixDescription = {
     formatVersion: 2,
@@ -159,7 +161,7 @@ export function assemblePlan(
     ...(refreshCuts && { refreshCuts }),
     packing,
     result: {
-      version: 1,
+      version: holdsVotes ? 2 : 1,
       primes,
       scale,
       slots,

@@ -1,4 +1,4 @@
-// Plans the one-sided comparison: a tie or a loss gives 0, so approximation can lose a vote but not invent one.
+// Plans the one-sided comparison of all pairs: a tie or a loss gives 0, so approximation can lose a vote but not invent one.
 
 import type { CertificateSettings } from '../../common/models/description.js'
 import { designSign } from '../circuits/sign.js'
@@ -22,7 +22,7 @@ const COUNT_ERROR = 0.3
 /** A losing mask times a loser's 1 − k must round to 0. */
 const MASK_ERROR = 0.25
 /** Noise has long tails, so the worst that was measured is multiplied by these, at a tie and in a mask. */
-const TIE_SAFETY = 1.5
+export const TIE_SAFETY = 1.5
 const MASK_SAFETY = 4
 /** The worst noise among some 10⁵ slots, in standard deviations. */
 const WORST_IN_DEVIATIONS = 4.5
@@ -36,6 +36,8 @@ export interface Candidate {
   readonly comparison: Comparison
   /** Leads smaller than this, in logits, may lose their vote. */
   readonly resolution: number
+  /** The share of inputs that are expected to lose their certificate to that. */
+  readonly expectedLoss?: number
 }
 
 /** Sound comparisons, from the shallowest to the finest. `differenceError` is the noise on a difference, in logits. */
@@ -69,15 +71,16 @@ export function* minimaxCandidates(
     yield {
       comparison: { ...bare, gain, shift, stages, squareMask, maskGain },
       resolution: (shift + sign.resolution) / gain,
+      // A vote is half lost at the shift.
+      expectedLoss: shareUnder(spec, shift / gain),
     }
   }
 }
 
-/** The share of calibration inputs whose certificate is expected to be lost. A vote is half lost at the shift. */
-export function expectedLoss({ calibration }: ModelSpec, { shift, gain }: Comparison): number {
+/** The share of calibration inputs that certify by a lead under this, in logits. */
+export function shareUnder({ calibration }: ModelSpec, halfLost: number): number {
   const { certifyingLeads: leads } = calibration
-  const within = (band: number): number =>
-    leads.filter((lead) => lead > 0 && lead < (band * shift) / gain).length
+  const within = (band: number): number => leads.filter((lead) => lead > 0 && lead < band * halfLost).length
   // Where too few are that close to be counted, their density is taken from a wider band.
   const band = [1, 2, 4].find((width) => within(width) >= ENOUGH_CLOSE_CALLS) ?? 8
   return within(band) / band / leads.length

@@ -5,12 +5,12 @@ import { encodedBounds } from '../../common/models/columns.js'
 import { isRegression, type Packing } from '../../common/models/description.js'
 import { largest, nextPowerOfTwo } from '../../engine/math/vectors.js'
 import { baseScale, usedSlots } from '../../engine/program/program.js'
-import { certify } from '../circuits/phoenix.js'
 import { isChain } from '../graph/chain.js'
 import { activationsOf, type Graph } from '../graph/graph.js'
 import { inputWidth } from '../graph/network.js'
 import { condition } from '../passes/condition.js'
 import type { Comparison, Conditioning, PassConfig } from '../passes/config.js'
+import { verdictOf } from '../passes/index.js'
 import { conditioningFor } from './conditioning.js'
 import { familyFor } from './families.js'
 import type { Profile } from './profiles.js'
@@ -68,7 +68,9 @@ export function configFor(
 /** The whole graph, whose shape does not depend on the ring. */
 export function graphOf(spec: ModelSpec, comparison: Comparison | undefined): Graph {
   const graph = condition(spec.network, { packing: packingOf(spec, 1, 1), hidden: conditioningOf(spec) })
-  return spec.certificate && comparison ? certify(graph, spec.certificate, comparison) : graph
+  return spec.certificate && comparison
+    ? verdictOf(graph, { certificate: spec.certificate, comparison })
+    : graph
 }
 
 /** A comparison with the right range and preselection, and the identity in place of a sign. */
@@ -80,7 +82,19 @@ export function placeholderComparison(
   const meanIsQuadratic =
     !first || (!second && first.function.coefficients.length === 3 && conditioningOf(spec)[0].monic)
   const preselection = isChain(spec.network) && meanIsQuadratic ? 'virtual' : 'drawn'
-  return { range, gain: 1 / range, shift: 0, stages: [[0, 1]], preselection, squareMask: false, maskGain: 1 }
+  const [gain, stages] = [1 / range, [[0, 1]]]
+  const threshold = { offset: 0, gain: 1, folds: [], series: stages[0] }
+  const rivalry = { pairGain: gain, pairShift: 0, pairStages: stages, mask: threshold, vote: threshold }
+  return {
+    range,
+    gain,
+    shift: 0,
+    stages,
+    preselection,
+    squareMask: false,
+    maskGain: 1,
+    ...(spec.facesRivals && { rivalry }),
+  }
 }
 
 /** The slots that one sample and the input need. */
@@ -90,8 +104,10 @@ export function slotsNeeded(spec: ModelSpec, profile: Profile): number {
 }
 
 /** A verdict is one small number among zeros, so its coefficients fit one prime. Scores, bulk rows and a guard fill the slots. */
-export function resultPrimes({ network, certificate, rowSlots }: ModelSpec): number {
+export function resultPrimes({ network, certificate, rowSlots, facesRivals }: ModelSpec): number {
   const isGuarded = activationsOf(network, 'chebyshev').some((each) => each.function.isGuarded)
+  // Votes against rivals are scaled to fit.
+  if (facesRivals && !isGuarded) return 1
   return certificate && !rowSlots && !isGuarded && certificate.samples <= MOST_VOTES_IN_ONE_PRIME ? 1 : 2
 }
 

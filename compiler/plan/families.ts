@@ -6,6 +6,7 @@ import { usedSlots } from '../../engine/program/program.js'
 import { isChain } from '../graph/chain.js'
 import { activationsOf, type Graph, type Node, nodesOf, type Samples } from '../graph/graph.js'
 import { classCount, firstLayerOf, inputWidth, layersOf } from '../graph/network.js'
+import { cellSize } from '../layout/cells.js'
 import type { LayoutFamily } from '../layout/layout.js'
 import { planeOf } from '../layout/multiplex.js'
 import { batchesOf } from '../layout/samples.js'
@@ -36,11 +37,13 @@ export interface PlannedFamily extends LayoutFamily {
 
 export const WINDOWS: PlannedFamily = {
   layoutsOf: (graph, { stride }, babySteps) => windowsOf(graph, stride, babySteps),
-  slotsNeeded: ({ network }, graph) => Math.max(leastStride(graph()), nextPowerOfTwo(inputWidth(network))),
+  slotsNeeded: (spec, graph) =>
+    Math.max(leastStride(graph()), nextPowerOfTwo(inputWidth(spec.network)), leastForCells(spec)),
   /** A power of two makes the weights' plaintexts small, so it is taken whenever it costs no more ciphertexts. */
   strideOf(spec, graph, slots) {
     const least = leastStride(graph)
     const round = nextPowerOfTwo(least)
+    if (spec.facesRivals) return round
     const groups = nodesOf(graph).flatMap(({ kind, samples }) => (kind === 'noise' && samples ? samples : []))
     const ciphertexts = (stride: number): number =>
       sum(groups.map((samples) => batchesOf(samples, { slots, stride }).length))
@@ -70,7 +73,10 @@ export const TILES: PlannedFamily = {
   },
   /** A sample's comparisons lie in one ciphertext, and so does a result in bulk. Other tensors may span several. */
   slotsNeeded(spec, _graph, most) {
-    const [input, output] = [inputWidth(spec.network), loweredWidths(spec).at(-1) as number]
+    const [input, output] = [
+      inputWidth(spec.network),
+      Math.max(loweredWidths(spec).at(-1) as number, leastForCells(spec)),
+    ]
     if (spec.rowSlots)
       return nextPowerOfTwo(Math.max(spec.certificate ? input : input / MAX_UPLOAD_CIPHERTEXTS, output))
     return nextPowerOfTwo(Math.max(Math.min(input, most), spec.certificate ? output : Math.min(output, most)))
@@ -79,12 +85,18 @@ export const TILES: PlannedFamily = {
   strideOf(spec, graph, slots) {
     if (!spec.certificate) return slots
     const widths = loweredWidths(spec)
+    // The noisy logits of a first layer must lie in cells as they are.
+    if (spec.facesRivals && widths.length === 1) return cellSize(widths[0])
     const planes = layersOf(graph).map(({ map }) => (map.grid ? planeOf(map.grid) : 1))
     const least = Math.max(widths.at(-1) as number, ...planes, Math.min(LEAST_TILE, Math.max(...widths)))
     const strides = [slots]
     while (strides[0] / 2 >= least) strides.unshift(strides[0] / 2)
 
-    const polynomials = nodesOf(graph).filter(({ kind, samples }) => kind === 'elementwise' && samples)
+    // Comparisons in cells cost the same whatever the stride.
+    const inBlocks = spec.facesRivals ? nodesOf(graph).filter(({ kind }) => kind === 'gather') : [graph]
+    const polynomials = inBlocks
+      .flatMap(nodesOf)
+      .filter(({ kind, samples }) => kind === 'elementwise' && samples)
     const mapBefore = (node: Node): Node => (node.kind === 'linear' ? node : mapBefore(node.operands[0]))
     const workOf = (node: Node, stride: number): number =>
       depthOf(node) *
@@ -113,9 +125,14 @@ export function familyFor(spec: ModelSpec, { trial }: Profile): PlannedFamily {
   return isChain(network) && isNarrow && suits ? WINDOWS : TILES
 }
 
-/** The outputs of each layer once it is lowered: a certificate compares every ordered pair of classes. */
-function loweredWidths({ network, certificate }: ModelSpec): number[] {
+/** The outputs of each layer once it is lowered: a certificate may compare every ordered pair of classes. */
+function loweredWidths({ network, certificate, facesRivals }: ModelSpec): number[] {
   const widths = layersOf(network).map(({ width }) => width)
   const classes = classCount(network)
-  return certificate ? widths.with(-1, classes * (classes - 1)) : widths
+  return certificate && !facesRivals ? widths.with(-1, classes * (classes - 1)) : widths
+}
+
+/** A verdict against rivals tells even cells from odd ones. */
+function leastForCells({ network, facesRivals }: ModelSpec): number {
+  return facesRivals ? 2 * cellSize(network.width) : 0
 }

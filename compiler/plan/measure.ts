@@ -4,20 +4,23 @@ import { featureCount, type Noise } from '../../common/models/description.js'
 import { packInput, packRows } from '../../common/models/packing.js'
 import { encryptionNoise } from '../../engine/evaluators/simulated/noise.js'
 import { seededRandom, uniforms } from '../../engine/math/random.js'
-import { tabulate } from '../../engine/math/vectors.js'
+import { largest, tabulate } from '../../engine/math/vectors.js'
 import { baseScale, type Program, usedSlots } from '../../engine/program/program.js'
 import { perturbationsOf } from '../../engine/program/slots.js'
 import { Simulation } from '../../engine/runtime/simulation.js'
 import { drawNoise } from '../../engine/smoothing.js'
 import { Assembler, type Circuit } from '../circuits/assembler.js'
+import { leadsOver } from '../circuits/leads.js'
 import { pairDifferences, smooth } from '../circuits/phoenix.js'
 import { polynomial } from '../circuits/polynomial.js'
+import { centredLogits, LOGIT_GAIN } from '../circuits/rivals.js'
 import type { Sign } from '../circuits/sign.js'
 import { PlainNetwork } from '../graph/network.js'
+import { cellSize } from '../layout/cells.js'
 import { scaleSeries } from '../math/chebyshev.js'
 import { assignKeys } from '../passes/assign-keys.js'
 import { condition } from '../passes/condition.js'
-import type { PassConfig } from '../passes/config.js'
+import type { PassConfig, RefreshLimits } from '../passes/config.js'
 import { circuitOf, scheduled } from '../passes/index.js'
 import type { KeyChooser } from './keys/choice.js'
 import type { Profile } from './profiles.js'
@@ -25,6 +28,8 @@ import type { ModelSpec } from './spec.js'
 
 /** Trial values of a step, in all. */
 const STEP_TRIALS = 2 ** 19
+/** Trial slots of leads, in all. */
+const LEAD_TRIALS = 2 ** 17
 /**
  * A step is noisier in the last 1% of the range. A mask goes wrong there only beside a winner that leads by nearly
  * the whole range, so two slots are not 0, and the client refuses the result.
@@ -62,7 +67,9 @@ export function outputError(
   const { network, about } = spec
   const { parameters, packing, stride, smoothing, resultGain = 1, rows = 1 } = config
   const conditioned = condition(network, config)
-  const outputs = smoothing ? pairDifferences(conditioned, smoothing.comparison) : conditioned
+  const { comparison } = smoothing ?? {}
+  const compared = comparison?.rivalry ? centredLogits : pairDifferences
+  const outputs = comparison ? compared(conditioned, comparison) : conditioned
   const count = Math.min(
     Math.floor(usedSlots(parameters, rows) / stride),
     smoothing?.certificate.samples ?? 1,
@@ -94,7 +101,9 @@ export function outputError(
       }
     }
   }
-  return (tail * worst) / (smoothing?.comparison.gain ?? 1)
+  // A difference has the noise of two centred logits.
+  const share = comparison?.rivalry ? Math.SQRT2 / LOGIT_GAIN : 1
+  return (tail * worst * share) / (comparison?.gain ?? 1)
 }
 
 /**
@@ -132,5 +141,34 @@ export function stepError(
     const losses = uniforms(random, slots).map((share) => -shift - share ** 2 * WIDEST_TRIAL * (1 - shift))
     for (const value of simulation.slots([losses])) worst = Math.max(worst, Math.abs(value))
   }
+  return worst
+}
+
+/**
+ * The largest error that choosing one class's leads under encryption and refreshing them adds, as a share of the range.
+ * All classes are tied, half the range from their mean, which multiplies the mask's noise.
+ */
+export function leadError({ trial, refreshes }: Profile, classes: number): number {
+  const { parameters } = trial
+  const { rotationPrimes, periodicTrace } = refreshes as RefreshLimits
+  const cell = cellSize(classes)
+  const period = Math.max(periodicTrace.leastPeriod, 2 * cell)
+  const math = new Assembler(parameters)
+  const [even, odd, mask] = [0, 1, 2]
+    .map(() => math.input(rotationPrimes + 1, baseScale(parameters), period))
+    .map((input) => math.rescale(math.raise(input)))
+  const leads = math.refresh(leadsOver(math, [even, odd], mask, classes), periodicTrace.mostPrimes)
+  const circuit = scheduled(math.finish([leads], undefined), { parameters, refresh: refreshes })
+  // The refresh is cut to the period, but the inputs stand for computed values, which need no trace.
+  const operations = circuit.operations.map((each) =>
+    each.op === 'input' ? { ...each, period: usedSlots(parameters) } : each,
+  )
+  const [simulation] = simulationOf({ ...circuit, operations }, parameters, trial.chooseKeys)
+
+  const logits = [0, cell].map((start) => new Float64Array(2 * cell).fill(0.5, start, start + classes))
+  const packed = [...logits, new Float64Array(2 * cell).with(0, 1)]
+  let worst = 0
+  for (let tried = 0; tried < LEAD_TRIALS; tried += period)
+    worst = Math.max(worst, largest(simulation.slots(packed).map(Math.abs)))
   return worst
 }

@@ -15,12 +15,13 @@ import {
   unlessInfeasible,
 } from './assemble.js'
 import { bulkSpecs } from './bulk.js'
-import { type Candidate, expectedLoss, minimaxCandidates } from './comparison.js'
+import { type Candidate, minimaxCandidates } from './comparison.js'
 import { configFor, placeholderComparison, resultPrimes, scoreLimit } from './configure.js'
 import { familyFor, TILES } from './families.js'
 import { outputError } from './measure.js'
 import { SMALLEST_RING } from './primes.js'
 import type { Profile } from './profiles.js'
+import { rivalryCandidates } from './rivalry.js'
 import { type CheonArgmax, isLarge, type ModelSpec, toCorners } from './spec.js'
 import { hasSteps, thresholdProbes } from './threshold-probes.js'
 
@@ -46,13 +47,15 @@ export interface Planned extends AssembledPlan {
 }
 
 /** Throws `Infeasible` if even the cheapest comparison would not fit, before any slow search. */
-export function assertFits(spec: ModelSpec, profile: Profile): void {
+export function assertFits(given: ModelSpec, profile: Profile): void {
+  const spec = specOn(given, profile)
   const comparison = spec.cheon?.comparison ?? (spec.certificate && placeholderComparison(spec))
   lowerWithinLimits(spec, baseConfig(spec, profile, { inputScale: 1, comparison }))
 }
 
 /** Plans for the corners of a table's input range too, unless that would cost too many certificates. */
-export function widestPlan(spec: ModelSpec, profile: Profile): Planned {
+export function widestPlan(given: ModelSpec, profile: Profile): Planned {
+  const spec = specOn(given, profile)
   const whole = !spec.cheon && toCorners(spec)
   if (whole && hasSteps(spec)) return { ...planFor(whole, profile), coversCorners: true }
   const made = whole && unlessInfeasible(() => planFor(whole, profile))
@@ -60,7 +63,8 @@ export function widestPlan(spec: ModelSpec, profile: Profile): Planned {
   return isAffordable ? { ...made, coversCorners: true } : planFor(spec, profile)
 }
 
-export function withBulkPlan(single: Planned, spec: ModelSpec, profile: Profile): Planned {
+export function withBulkPlan(single: Planned, given: ModelSpec, profile: Profile): Planned {
+  const spec = specOn(given, profile)
   const basis = single.coversCorners ? (toCorners(spec) as ModelSpec) : spec
   for (const candidate of bulkSpecs(basis, profile, single.config)) {
     const bulk = unlessInfeasible(() => planFor(candidate, profile))
@@ -70,6 +74,12 @@ export function withBulkPlan(single: Planned, spec: ModelSpec, profile: Profile)
     return { ...single, bulk, plan: withBulk(single.plan, bulk.plan) }
   }
   return single
+}
+
+/** Preselecting first doubles the depth, which only refreshes make cheap. Two classes have only one rival anyway. */
+function specOn(spec: ModelSpec, { refreshes }: Profile): ModelSpec {
+  const facesRivals = refreshes && spec.certificate?.argmax === 'minimax' && spec.network.width > 2
+  return facesRivals ? { ...spec, facesRivals } : spec
 }
 
 function planFor(spec: ModelSpec, profile: Profile): Planned {
@@ -102,7 +112,7 @@ function planFor(spec: ModelSpec, profile: Profile): Planned {
   return {
     ...finish(candidate),
     resolution: candidate.resolution,
-    expectedLoss: expectedLoss(spec, candidate.comparison),
+    expectedLoss: candidate.expectedLoss,
   }
 }
 
@@ -121,10 +131,7 @@ export function chooseInputScale(spec: ModelSpec, profile: Profile): { inputScal
       : { inputs: spec.calibration.probes.slice(0, TRIAL_PROBES), noise: spec.certificate?.noise }
   // The outputs end as high as the network leaves room for, since a key switch is noisiest at the top. But high in the
   // trial's long chain the primes are well under the base scale, and a polynomial of high degree compounds that.
-  const top = Math.min(
-    profile.refreshes ? profile.mostPrimes : parameters.primes.length,
-    family === TILES ? profile.mostPrimes : Number.POSITIVE_INFINITY,
-  )
+  const top = family === TILES ? profile.mostPrimes : parameters.primes.length
   const room = top - primes + resultPrimes(spec)
   const trials = scales.map((inputScale) => {
     // Scores in the smallest ring are quick to try as they will be served, with far less noise than the trial's keys have.
@@ -132,7 +139,7 @@ export function chooseInputScale(spec: ModelSpec, profile: Profile): { inputScal
     if (own?.parameters.ringDegree === SMALLEST_RING)
       return { inputScale, error: outputError(spec, own, profile.chooseKeys, probes) }
     const config = configFor(spec, profile, { inputScale, comparison }, parameters)
-    const raised = { ...config, resultPrimes: Math.max(room, REFRESH_PRIMES) }
+    const raised = { ...config, resultPrimes: Math.max(profile.refreshes ? 0 : room, REFRESH_PRIMES) }
     return { inputScale, error: outputError(spec, raised, chooseKeys, probes) }
   })
   return leastBy(trials, ({ error }) => error)
@@ -146,14 +153,15 @@ function chooseMinimax(
   error: number,
 ): Candidate {
   let best: Candidate | undefined
-  for (const candidate of minimaxCandidates(spec, certificate, profile, error)) {
+  const candidates = spec.facesRivals ? rivalryCandidates : minimaxCandidates
+  for (const candidate of candidates(spec, certificate, profile, error)) {
     const primes = primesWith(spec, profile, candidate.comparison)
     if (primes > profile.mostPrimes) {
       if (best) return best
       throw tooDeep(spec, profile, primes)
     }
     best = candidate
-    if (expectedLoss(spec, candidate.comparison) <= ACCEPTABLE_LOSS) break
+    if ((candidate.expectedLoss as number) <= ACCEPTABLE_LOSS) break
   }
   if (best) return best
   throw new Infeasible(

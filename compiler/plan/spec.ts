@@ -16,6 +16,8 @@ export interface Calibration {
   readonly logitRange: readonly [number, number]
   /** For a fair sample of inputs: the lead that the top class has in k of n votes. Positive where it certifies. */
   readonly certifyingLeads: readonly number[]
+  /** For each of those, its noisy copies' mean logits. */
+  readonly meanLogits: readonly Float64Array[]
   /** For a fair sample of inputs, one noisy draw each: the top logit's lead. */
   readonly drawnLeads: readonly number[]
   /** A few inputs, the most extreme first. */
@@ -47,6 +49,8 @@ export interface ModelSpec extends Networks {
   readonly cheon?: CheonArgmax
   /** Only for a bulk plan: the slots that each input has. */
   readonly rowSlots?: number
+  /** Whether each vote compares only the preselected class with its rivals, and not all pairs. */
+  readonly facesRivals?: boolean
 }
 
 /** Past this many multiplies, trying each input scale or a bulk plan takes longer than it is worth. */
@@ -87,6 +91,7 @@ export function sketchOf(original: Graph, certificate: CertificateSettings | und
       spread: 1,
       logitRange: [0, 1],
       certifyingLeads: [],
+      meanLogits: [],
       drawnLeads: [],
       probes: [],
       rows: [],

@@ -33,6 +33,9 @@ const constant = z.discriminatedUnion('kind', [
   }),
 ])
 
+/** The slots after which noise repeats. Absent if it does not. */
+const period = count.optional()
+
 /** Slots that are drawn afresh for each prediction. */
 const noise = z.discriminatedUnion('kind', [
   /** A block for each of `count` draws from `first` on, after one for preselection's mean draw if `afterMean`. */
@@ -44,9 +47,10 @@ const noise = z.discriminatedUnion('kind', [
     afterMean: z.boolean(),
     pattern,
     stride: count,
+    period,
   }),
   /** In block 0: the variance of each unit's preselection draws, through a matrix. */
-  z.object({ kind: z.literal('variance'), matrix: matrixSchema, pattern }),
+  z.object({ kind: z.literal('variance'), matrix: matrixSchema, pattern, period }),
 ])
 
 const value = {

@@ -32,17 +32,27 @@ export function periodOfConstant(constant: Constant, slots: number): number {
   return largest(patterns.map(({ stride }) => (slots % stride === 0 ? stride : slots)))
 }
 
-/** Each sample has noise of its own, so it never repeats. */
-export function periodOfNoise(_noise: NoiseSlots, slots: number): number {
-  return slots
+/** Each sample has noise of its own, so it repeats only if the program says so. */
+export function periodOfNoise({ period }: NoiseSlots, slots: number): number {
+  return period ?? slots
 }
 
-/** Of every value that a program computes, in one row's `slots`. Each sample has noise of its own, which never repeats. */
-export function periodOfValues({ instructions, constants, noise, rows = 1 }: Program, slots: number): number {
+/** Of every value that a program computes, in one row's `slots`. */
+export function periodOfValues(
+  {
+    instructions,
+    constants,
+    noise,
+    rows = 1,
+  }: Omit<Program, 'instructions'> & { instructions: readonly object[] },
+  slots: number,
+): number {
   const { period } = instructions[0] as Instruction & { op: 'input' }
-  return noise.length > 0
-    ? slots
-    : Math.max(period / rows, largest(constants.map((each) => periodOfConstant(each, slots))))
+  return largest([
+    period / rows,
+    ...constants.map((each) => periodOfConstant(each, slots)),
+    ...noise.map((each) => periodOfNoise(each, slots)),
+  ])
 }
 
 /** The shortest start of these values that repeats to give them all. A short period makes a small plaintext. */
@@ -134,17 +144,21 @@ export class SlotMaker {
     if (noise.kind === 'draws') {
       const own = perturbations[noise.draws].slice(noise.first, noise.first + noise.count)
       if (own.length < noise.count) throw new Error(`The ${noise.draws} draws are too few.`)
-      return this.blocks(noise.pattern, noise.stride, noise.afterMean ? [mean(preselection), ...own] : own)
+      return this.blocks(noise, noise.stride, noise.afterMean ? [mean(preselection), ...own] : own)
     }
     const centre = mean(preselection)
     const variance = centre.map(
       (middle, unit) =>
         preselection.reduce((total, draw) => total + (draw[unit] - middle) ** 2, 0) / preselection.length,
     )
-    return this.blocks(noise.pattern, noise.pattern.stride, [multiplyVector(noise.matrix, variance)])
+    return this.blocks(noise, noise.pattern.stride, [multiplyVector(noise.matrix, variance)])
   }
 
-  private blocks(pattern: Pattern, stride: number, rows: readonly Float64Array[]): Float64Array {
+  private blocks(
+    { pattern, period = this.slots }: NoiseSlots,
+    stride: number,
+    rows: readonly Float64Array[],
+  ): Float64Array {
     const units = this.noiseUnits.get(pattern) ?? unitsOf(pattern, this.slots)
     this.noiseUnits.set(pattern, units)
     const slots = new Float64Array(this.slots)
@@ -152,6 +166,7 @@ export class SlotMaker {
       for (let slot = block * stride; slot < (block + 1) * stride; slot++)
         if (units[slot] >= 0) slots[slot] = row[units[slot]]
     }
+    for (let filled = period; filled < slots.length; filled *= 2) slots.copyWithin(filled, 0, filled)
     return slots
   }
 }

@@ -75,13 +75,14 @@ function checkConstants({ constants, noise, smoothing }: Program, description: P
   )
   const units = smoothing?.rowGains.length
   for (const slotted of noise) {
+    const { period = slots } = slotted
     const isFitting =
       slotted.kind === 'draws'
         ? holds(slotted.pattern, units) &&
-          (slotted.count + Number(slotted.afterMean)) * slotted.stride <= slots
+          (slotted.count + Number(slotted.afterMean)) * slotted.stride <= period
         : holds(slotted.pattern, slotted.matrix.rowGains.length) &&
           slotted.matrix.columnGains.length === units
-    demand(isFitting, 'noise does not fit its array or the slots')
+    demand(isFitting && slots % period === 0, 'noise does not fit its array or the slots')
   }
 }
 

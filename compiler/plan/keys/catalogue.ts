@@ -37,16 +37,9 @@ export const CATALOGUE: readonly KeySpec[] = [
   ENCRYPTION_KEY,
 ]
 
-/** Until verdicts stop rotating high. */
-const HIGH = Array.from(
-  { length: 13 },
-  (_, power): KeySpec => ({ kind: 'rotation', step: 2 ** power, ...high(10) }),
-)
-
 export const catalogueKeys: KeyChooser = (operations) => {
   const workload = new Workload(operations)
-  const isServed = Number.isFinite(workload.workWith(CATALOGUE))
-  const keys = workload.usedOf(isServed ? CATALOGUE : [...CATALOGUE, ...HIGH])
+  const keys = workload.usedOf(CATALOGUE)
   const refreshes = operations.some(({ op }) => op === 'send')
   return { keys: refreshes ? [...keys, ENCRYPTION_KEY] : keys, cost: workload.workWith(keys) }
 }

@@ -1,0 +1,154 @@
+// Plans the verdict against the preselected class's rivals. It is one-sided: a tie or a loss counts as half a loss or
+// more, where the threshold is 0, so approximation can lose a vote but not invent one.
+
+import type { CertificateSettings } from '../../common/models/description.js'
+import { classOf } from '../../common/models/verdict.js'
+import { sum } from '../../engine/math/vectors.js'
+import { designSign, type Sign } from '../circuits/sign.js'
+import {
+  applyThreshold,
+  designThreshold,
+  type Threshold,
+  type ThresholdLimits,
+  type ThresholdShape,
+} from '../circuits/threshold.js'
+import { evaluateComposite, type Series } from '../math/chebyshev.js'
+import type { Rivalry } from '../passes/config.js'
+import { cellsOf } from '../passes/lay-out.js'
+import { baseConfig } from './assemble.js'
+import { type Candidate, shareUnder, TIE_SAFETY } from './comparison.js'
+import { placeholderComparison } from './configure.js'
+import { leadError } from './measure.js'
+import type { Profile } from './profiles.js'
+import type { ModelSpec } from './spec.js'
+
+/** By rising cost. The seven levels between two small refreshes hold degrees 13 and 5, or 125. */
+const PAIR_DEGREES = [[13, 5], [125], [13, 5, 13, 5], [13, 13, 13, 13]]
+const LEAD_DEGREES = PAIR_DEGREES.slice(2)
+/** By rising cost, each with the losses that must leave it above ½ for it to be taken. */
+type Shapes = readonly (ThresholdShape & { readonly bearing: number })[]
+const DEEP_SHAPES: Shapes = [2, 3, 4, 5, 6].map((folds) => ({ folds, degree: 31, bearing: 0.15 }))
+const MASK_SHAPES: Shapes = [{ folds: 1, degree: 15, bearing: 0.15 }, ...DEEP_SHAPES]
+const VOTE_SHAPES: Shapes = [{ folds: 2, degree: 15, bearing: 0.38 }, ...DEEP_SHAPES]
+
+/** The most that the signs' errors add to a class's losses, or take from them. */
+const LOSS_ERROR = 0.015
+/** What noise adds to that, and more for each class, since the losses go through a refresh as a share of their range. */
+const LOSS_NOISE = { fixed: 0.002, forEachClass: 1e-4 }
+/** All the votes' errors together, either way. With the result's own noise, it still rounds to nothing. */
+const COUNT_ERROR = 0.2
+/** The most that what the mask leaks to other classes moves a lead, as a share of the range. */
+const LEAK_ERROR = 6e-5
+/** A mask under 1 only shortens the leads, so its root may droop this far. */
+const MASK_DROOP = 0.03
+/** The share of inputs that may lose their certificate to preselection, before a finer one is taken. */
+const ACCEPTABLE_PRESELECTION_LOSS = 0.002
+
+/** Sound comparisons, from the cheapest to the finest. `differenceError` is the noise on a difference, in logits. */
+export function* rivalryCandidates(
+  spec: ModelSpec,
+  { samples }: CertificateSettings,
+  profile: Profile,
+  differenceError: number,
+): Generator<Candidate> {
+  const classes = spec.network.width
+  const bare = placeholderComparison(spec)
+  const { range } = bare
+  const voters = { width: classes, samples: { draws: 'voting', count: samples, afterMean: false } } as const
+  const { batches } = cellsOf(voters, baseConfig(spec, profile, { inputScale: 1, comparison: bare }))
+  // Empty cells are counted too.
+  const cells = sum(batches.map(({ count }) => count))
+  const droop = COUNT_ERROR / samples
+  const vote = thresholdFor(classes, VOTE_SHAPES, { leak: COUNT_ERROR / cells, droop })
+  // A lead adds up the mask's slots over two cells, and the mask is this threshold's square.
+  const leak = Math.sqrt(LEAK_ERROR / (2 * classes))
+  const mask = thresholdFor(classes, MASK_SHAPES, { leak, droop: MASK_DROOP })
+  if (!vote || !mask) return
+  const shift = LEAK_ERROR + TIE_SAFETY * Math.hypot(differenceError / range, leadError(profile, classes))
+  const gainOf = ({ edge }: Sign, own: number): number => (edge - own) / range
+  if (2 * shift >= 1) return
+
+  for (const degrees of LEAD_DEGREES) {
+    const sign = signFor(classes, degrees)
+    const gain = gainOf(sign, shift)
+    const leadFor = (share: number): number =>
+      (shift + firstWhere((lead) => applyThreshold(vote, lossAt(sign.stages, lead)) >= share)) / gain
+    const halfLost = leadFor(0.5)
+
+    let preselection: { rivalry: Rivalry; loss: number } | undefined
+    for (const pairDegrees of PAIR_DEGREES) {
+      const pairSign = signFor(classes, pairDegrees)
+      // Drawn preselection adds the noise of its mean.
+      const pairShift = 2 * shift
+      const pairGain = gainOf(pairSign, pairShift)
+      const rivalry = { pairStages: pairSign.stages, pairGain, pairShift, mask, vote }
+      preselection = { rivalry, loss: preselectionLoss(spec, rivalry, halfLost) }
+      if (preselection.loss <= ACCEPTABLE_PRESELECTION_LOSS) break
+    }
+    const { rivalry, loss } = preselection as NonNullable<typeof preselection>
+    yield {
+      comparison: { ...bare, gain, shift, stages: sign.stages.map((stage) => [...stage]), rivalry },
+      resolution: leadFor(1 - 2 * droop),
+      expectedLoss: shareUnder(spec, halfLost) + loss,
+    }
+  }
+}
+
+/** The share of calibration inputs that would certify under a whole mask, and do not under their own. */
+function preselectionLoss(
+  { calibration: { certifyingLeads, meanLogits } }: ModelSpec,
+  { pairStages: stages, pairGain, pairShift, mask }: Rivalry,
+  halfLost: number,
+): number {
+  const isLost = (logits: Float64Array, input: number): boolean => {
+    if (certifyingLeads[input] < halfLost) return false
+    const top = classOf(logits)
+    const losses = logits.map((logit, rival) =>
+      rival === top ? 0 : lossAt(stages, (logits[top] - logit) * pairGain - pairShift),
+    )
+    return applyThreshold(mask, sum(losses)) ** 2 * certifyingLeads[input] < halfLost
+  }
+  return meanLogits.filter(isLost).length / meanLogits.length
+}
+
+function lossAt(stages: readonly Series[], lead: number): number {
+  return (1 - evaluateComposite(stages, lead)) / 2
+}
+
+/** The least x that passes, to within 1%, or else 1. */
+function firstWhere(passes: (x: number) => boolean): number {
+  let x = 1e-6
+  while (x < 1 && !passes(x)) x *= 1.01
+  return x
+}
+
+/** A model is planned several times over, and a design takes up to a second. */
+const designs = new Map<string, unknown>()
+
+function remembered<Design>(terms: unknown, design: () => Design): Design {
+  const name = JSON.stringify(terms)
+  if (!designs.has(name)) designs.set(name, design())
+  return designs.get(name) as Design
+}
+
+function signFor(classes: number, degrees: readonly number[]): Sign {
+  // A loss is half a sign.
+  return remembered([classes, degrees], () => designSign(degrees, (2 * LOSS_ERROR) / (classes - 1)))
+}
+
+function thresholdFor(
+  classes: number,
+  shapes: Shapes,
+  errors: Pick<ThresholdLimits, 'leak' | 'droop'>,
+): Threshold | undefined {
+  const room = LOSS_ERROR + LOSS_NOISE.fixed + LOSS_NOISE.forEachClass * classes
+  // The mask's odd cells have one loss more than there are rivals.
+  const limits = { ...errors, least: -room, stop: 0.5 - room, most: classes + 2 * room }
+  return remembered(limits, () => {
+    for (const { bearing, ...shape } of shapes) {
+      const threshold = designThreshold(shape, limits)
+      if (threshold && applyThreshold(threshold, bearing) > 0.5) return threshold
+    }
+    return undefined
+  })
+}
