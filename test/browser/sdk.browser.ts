@@ -8,8 +8,10 @@ import { build as vite } from 'vite'
 import { afterEach, beforeAll, describe, expect, test } from 'vitest'
 import { BROWSERS, launch } from '../../bench/browser/browsers.js'
 import { startSite } from '../../bench/browser/site.js'
+import { planCost } from '../../common/models/traffic.js'
 import { packagePath } from '../../common/paths.js'
-import { scoresModel } from '../support/models.js'
+import { INCREMENT_BYTES } from '../../sdk/phoenix/key-maker.js'
+import { scoresModel, withThreeParts } from '../support/models.js'
 import { applicants, loanLogit, loansModel } from '../support/pipelines.js'
 import { startRelay } from '../support/relay.js'
 import { atEnd, filesIn, modelsFolder, newFolder, startServer, webFor } from '../support/server.js'
@@ -18,10 +20,9 @@ const folder = newFolder()
 const site = await startSite(folder)
 atEnd(site.close)
 
-const models = await modelsFolder(
-  await scoresModel({ plans: ['one-round'] }),
-  await loansModel({ plans: ['one-round'] }),
-)
+const scores = await scoresModel({ plans: ['one-round'] })
+const large = withThreeParts(scores, 'large')
+const models = await modelsFolder(scores, large, await loansModel({ plans: ['one-round'] }))
 for (const name of ['mnist-phoenix', 'mnist-csps-phase']) {
   cpSync(packagePath('examples/models', name), join(models, name), { recursive: true })
 }
@@ -61,9 +62,9 @@ const pixelsOf = async (digit) => [
 const sum = (numbers) => [...numbers].reduce((total, number) => total + number, 0)
 
 /** Runs in the page. */
-async function predict([address, keyDir]) {
+async function predict([address, keyDir, model = 'scores']) {
   const client = await veil.connect(address, { keyDir })
-  const { label, keyBytesSent } = await (await client.phoenix('scores')).predict([0, 1, 0, 0])
+  const { label, keyBytesSent } = await (await client.phoenix(model)).predict([0, 1, 0, 0])
   const keys = (await client.listKeys()).map(({ id }) => id)
   await client.close()
   return { label, keyBytesSent, keys }
@@ -158,6 +159,27 @@ describe.each(BROWSERS)('%s', (name) => {
     await tabs[0].reload()
     expect(await tabs[0].evaluate(predict, [address, 'shared'])).toEqual({ ...first, keyBytesSent: 0 })
     for (const tab of tabs) await tab.close()
+  })
+
+  test('goes on with its secret and its keys after a reload in mid-upload', async () => {
+    const { keyBytes } = planCost(large.description)
+    const relay = await startRelay(server.webAddress, { bytesPerSecond: keyBytes / 4, roundTripMs: 10 })
+    const slow = `ws://${relay.address}`
+    const page = await open()
+    const id = await page.evaluate(async (address) => {
+      const client = await veil.connect(address, { keyDir: 'reloaded' })
+      await new Promise((resolve) => {
+        const onProgress = ({ stage, fraction }) => stage === 'uploading keys' && fraction > 0.5 && resolve(0)
+        client.phoenix('large', { onProgress }).catch(() => {})
+      })
+      return (await client.listKeys())[0].id
+    }, slow)
+    await page.reload()
+    const answer = await page.evaluate(predict, [slow, 'reloaded', 'large'])
+    expect(answer).toMatchObject({ label: 'second', keys: [id] })
+    expect(answer.keyBytesSent).toBeGreaterThan(0)
+    expect(answer.keyBytesSent).toBeLessThan(keyBytes / 2 + 2 * INCREMENT_BYTES)
+    await page.close()
   })
 
   test('answers under a full quota, and keeps the keys that it had', async () => {
