@@ -10,6 +10,7 @@
 import { randomUUID } from 'node:crypto'
 import { mkdir, open, readdir, readFile, rename, rm, stat, utimes, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
+import { LRUCache } from 'lru-cache'
 import { VeilError } from '../../common/errors.js'
 import { isSystemError, unlessMissing } from '../../common/files.js'
 import { BusyError } from '../../common/grpc/status.js'
@@ -26,6 +27,8 @@ import {
 const MANIFEST = 'manifest.json'
 const SCRATCH = 'scratch'
 const DIGEST_LENGTH = 64
+/** Several callers' default quotas, in the SDK's small sets. */
+const KNOWN_SETS = 20_000
 /** Only an operator or an expiry frees disk space, so this hint is long enough to make a client give up. */
 const FULL_DISK_RETRY_MS = 60_000
 
@@ -67,7 +70,15 @@ async function describePart(folder: string, index: number): Promise<StoredPart> 
   }
 }
 
+async function bytesIn(folder: string): Promise<number> {
+  const files = await Promise.all((await indicesIn(folder)).map((index) => stat(join(folder, `${index}`))))
+  return files.reduce((sum, { size }) => sum + sizeOfPart(size), 0)
+}
+
 export class DiskKeyStore implements KeyStore {
+  /** By folder. A set's size follows from its id, and a caller's sets are counted for every part that it sends. */
+  private readonly setBytes = new LRUCache<string, number>({ max: KNOWN_SETS })
+
   private constructor(private readonly root: string) {}
 
   static async open(root: string): Promise<DiskKeyStore> {
@@ -126,12 +137,11 @@ export class DiskKeyStore implements KeyStore {
     const entries: StoreEntry[] = []
     for (const owner of owners) {
       for (const kind of ENTRY_KINDS) {
-        for (const id of await namesIn(join(this.root, owner, kind))) {
+        const measuring = (await namesIn(join(this.root, owner, kind)))
           // Whatever else lies here is not the store's to count or to expire.
-          if (!DIGEST.test(id) && !UPLOAD_ID.test(id)) continue
-          const entry = await unlessMissing(this.measure({ owner, kind, id }))
-          if (entry) entries.push(entry)
-        }
+          .filter((id) => DIGEST.test(id) || UPLOAD_ID.test(id))
+          .map((id) => unlessMissing(this.measure({ owner, kind, id })))
+        for (const entry of await Promise.all(measuring)) if (entry) entries.push(entry)
       }
     }
     return entries
@@ -147,9 +157,10 @@ export class DiskKeyStore implements KeyStore {
 
   private async measure(ref: EntryRef): Promise<StoreEntry> {
     const folder = join(this.root, ref.owner, ref.kind, ref.id)
-    const files = await Promise.all((await indicesIn(folder)).map((index) => stat(join(folder, `${index}`))))
-    const bytes = files.reduce((sum, { size }) => sum + sizeOfPart(size), 0)
-    return { ...ref, bytes, touched: (await stat(folder)).mtime, isCommitted: ref.kind === 'sets' }
+    const isCommitted = ref.kind === 'sets'
+    const bytes = this.setBytes.get(folder) ?? (await bytesIn(folder))
+    if (isCommitted && bytes > 0) this.setBytes.set(folder, bytes)
+    return { ...ref, bytes, touched: (await stat(folder)).mtime, isCommitted }
   }
 
   private async scratchPath(): Promise<string> {
