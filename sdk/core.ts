@@ -1,6 +1,7 @@
 // The SDK on every platform. Nothing that this reaches imports Node but through an adapter: `#platform/…` or `#device/…`.
 
 export { type ErrorCode, VeilError } from '../common/errors.js'
+export { BudgetError } from '../common/grpc/status.js'
 export type {
   Column,
   CspsDescription,

@@ -1,4 +1,4 @@
-import { BusyError, hasCode } from '../common/grpc/status.js'
+import { BusyError, FinalError, hasCode } from '../common/grpc/status.js'
 import { abortable } from '../common/waiting.js'
 
 const FIRST_DELAY_MS = 50
@@ -13,6 +13,7 @@ export function patienceMs(retrySeconds: number | undefined, hasAnswered: boolea
 }
 
 export function isTransient(error: unknown): boolean {
+  if (error instanceof FinalError) return false
   return error instanceof BusyError || hasCode(error, 'UNAVAILABLE', 'ABORTED')
 }
 

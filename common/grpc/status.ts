@@ -4,6 +4,8 @@ import { type ErrorCode, VeilError } from '../errors.js'
 
 /** gRPC's own trailer for a server's advice on when to try again. */
 export const RETRY_HINT_TRAILER = 'grpc-retry-pushback-ms'
+/** Whole seconds until a spent budget is renewed. */
+export const BUDGET_RESET_TRAILER = 'veil-budget-reset-seconds'
 /** A peer's words end up in logs and terminals. */
 const MAX_DETAILS_LENGTH = 500
 
@@ -12,6 +14,20 @@ export class BusyError extends VeilError {
   constructor(
     message: string,
     readonly retryAfterMs: number,
+  ) {
+    super('RESOURCE_EXHAUSTED', message)
+  }
+}
+
+/** A failure that the server has asked its clients not to retry, whatever its code. */
+export class FinalError extends VeilError {}
+
+/** The caller's budget of inputs does not cover the call, which was neither answered nor charged. */
+export class BudgetError extends FinalError {
+  constructor(
+    message: string,
+    /** Until the budget is renewed. */
+    readonly resetSeconds: number,
   ) {
     super('RESOURCE_EXHAUSTED', message)
   }
@@ -52,6 +68,9 @@ export function fromStatus({ code: number, details, metadata }: Status): VeilErr
   const message = details.slice(0, MAX_DETAILS_LENGTH)
   const code = CODES[number] ?? 'INTERNAL'
   const hint = Number(metadata?.[RETRY_HINT_TRAILER])
+  const resetSeconds = Number(metadata?.[BUDGET_RESET_TRAILER])
+  if (code === 'RESOURCE_EXHAUSTED' && resetSeconds >= 0) return new BudgetError(message, resetSeconds)
+  if (hint < 0) return new FinalError(code, message)
   return code === 'RESOURCE_EXHAUSTED' && hint >= 0
     ? new BusyError(message, hint)
     : new VeilError(code, message)

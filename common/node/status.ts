@@ -1,6 +1,12 @@
 import { Metadata, type StatusObject, status } from '@grpc/grpc-js'
 import { VeilError } from '../errors.js'
-import { BusyError, RETRY_HINT_TRAILER } from '../grpc/status.js'
+import {
+  BUDGET_RESET_TRAILER,
+  BudgetError,
+  BusyError,
+  FinalError,
+  RETRY_HINT_TRAILER,
+} from '../grpc/status.js'
 
 /** Only a VeilError is worded for the caller. Any other may name paths or internals, and stays in the log. */
 export function toStatus(error: unknown): StatusObject {
@@ -9,6 +15,8 @@ export function toStatus(error: unknown): StatusObject {
     return { code: status.INTERNAL, details: 'The server failed; its log has the cause.', metadata }
   }
   if (error instanceof BusyError) metadata.set(RETRY_HINT_TRAILER, String(Math.ceil(error.retryAfterMs)))
+  if (error instanceof FinalError) metadata.set(RETRY_HINT_TRAILER, '-1')
+  if (error instanceof BudgetError) metadata.set(BUDGET_RESET_TRAILER, String(error.resetSeconds))
   const code = error.code in status ? status[error.code as keyof typeof status] : status.INTERNAL
   return { code, details: error.message, metadata }
 }

@@ -6,6 +6,7 @@
 
 import { allowManyListeners } from '#platform/event-loop'
 import { messageOf, VeilError } from '../../common/errors.js'
+import { FinalError } from '../../common/grpc/status.js'
 import type { CspsDescription } from '../../common/models/description.js'
 import { abortError, throwIfAborted } from '../../common/waiting.js'
 import type { Connection } from '../connection.js'
@@ -88,6 +89,7 @@ export class FrameStream {
     const failure: unknown = await call.run(this.connection).catch((error) => error)
     this.call = undefined
     if (call.hasAnswered) this.outage = undefined
+    if (failure instanceof FinalError) throw failure
     // A call that worked for a while may have met a proxy's time limit or outlived its token, so any end will do.
     if (!failure || call.hasAnswered || this.unanswered.size === 0) return
     if (!isTransient(failure)) throw failure

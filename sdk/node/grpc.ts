@@ -1,7 +1,7 @@
 import { Metadata, type StatusObject, status } from '@grpc/grpc-js'
 import type { VeilError } from '../../common/errors.js'
 import { REQUEST_ID_HEADER } from '../../common/grpc/contract.js'
-import { fromStatus } from '../../common/grpc/status.js'
+import { FinalError, fromStatus } from '../../common/grpc/status.js'
 import { Receipts } from '../transport/receipts.js'
 import { silent } from '../transport/silence.js'
 import {
@@ -23,6 +23,7 @@ const asIs = (bytes: Buffer) => bytes
 
 function errorOf({ code, details, metadata }: StatusObject, address: string): VeilError {
   const error = fromStatus({ code, details, metadata: metadata.getMap() })
+  if (error instanceof FinalError) return error
   // A server or proxy that goes away in mid-call, or gives up on a slow reader, shows as a cancellation or a reset.
   const wasCut =
     code === status.CANCELLED ||

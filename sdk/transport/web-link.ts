@@ -3,7 +3,7 @@
 import { nextTurn } from '#platform/event-loop'
 import { VeilError } from '../../common/errors.js'
 import { MAX_MESSAGE_BYTES } from '../../common/grpc/contract.js'
-import { fromStatus } from '../../common/grpc/status.js'
+import { FinalError, fromStatus } from '../../common/grpc/status.js'
 import { abortable } from '../../common/waiting.js'
 import { Flow } from '../../common/web/flow.js'
 import {
@@ -148,6 +148,7 @@ export class WebLink {
   /** A server that gives up on a call, as it does at the end of a drain, cancels it. */
   private errorOf(ending: Ending): VeilError {
     const error = fromStatus(ending)
+    if (error instanceof FinalError) return error
     const wasCut = error.code === 'CANCELLED' || error.code === 'UNAVAILABLE'
     return wasCut ? new LinkError(this.address, error.message) : error
   }
