@@ -31,7 +31,9 @@ export function chebyshevBasis(math: Assembler, x: Value, k: number): Value {
   const a = 2 ** (Math.ceil(Math.log2(k)) - 1)
   const high = chebyshevBasis(math, x, a)
   const product = math.tensor(high, k === 2 * a ? high : chebyshevBasis(math, x, k - a))
-  const twice = math.multiplyNumber(product, 2, product.scale)
+  // An x at twice the base scale would square that at each step. Halving the scale doubles the value just as well.
+  const isFine = product.scale > 3 * math.productScale(product.primes)
+  const twice = math.multiplyNumber(product, 2, isFine ? product.scale / 2 : product.scale)
   if (k === 2 * a) return math.rescale(math.addNumber(twice, -1))
   const low = math.atMost(chebyshevBasis(math, x, 2 * a - k), twice.primes)
   return math.rescale(math.add(twice, math.multiplyNumber(low, -1, twice.scale)))

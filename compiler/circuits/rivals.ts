@@ -6,8 +6,9 @@ import { denseMatrix, mapColumns } from '../../engine/math/matrix.js'
 import { sum, tabulate } from '../../engine/math/vectors.js'
 import { elementwise, type Graph, linear, type Node, type NodeOf, node } from '../graph/graph.js'
 import { firstLayerOf } from '../graph/network.js'
-import { evaluateComposite, type Series } from '../math/chebyshev.js'
+import { evaluateComposite, type Series, scaleSeries } from '../math/chebyshev.js'
 import type { Comparison, Rivalry } from '../passes/config.js'
+import { MASK_GAIN } from './leads.js'
 import { pairDifferences, shifted, sign, smooth } from './phoenix.js'
 import type { Threshold } from './threshold.js'
 
@@ -28,7 +29,8 @@ export function certifyAgainstRivals(
 
   // 2. Preselect. The square keeps the mask from being negative, and squares what leaks to the other classes.
   const pairs = meanDifferences(network, logits, certificate, comparison, rivalry)
-  const root = hasNoLoss(pairs, 'pairLosses', network.width, rivalry.pairStages, rivalry.mask)
+  const series = scaleSeries(rivalry.mask.series, Math.sqrt(MASK_GAIN))
+  const root = hasNoLoss(pairs, 'pairLosses', network.width, rivalry.pairStages, { ...rivalry.mask, series })
   const mask = squared(root)
 
   // 1. Smooth, and 3. compare each sample's preselected class with its rivals.

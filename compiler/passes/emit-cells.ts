@@ -78,7 +78,7 @@ export function emitCells(node: NodeOf<CellKind>, batch: Batch, context: CellCon
       for (const slot of voteSlots(classes)) selector[slot] = gain
       const picked = math.rescale(math.multiplyConstant(votes, repeating(selector)))
       // A product with the integer 1, which only changes the scale.
-      return [math.multiplyNumber(picked, 1 / gain, picked.scale * gain)]
+      return [gain === 1 ? picked : math.multiplyNumber(picked, 1 / gain, picked.scale * gain)]
     }
   }
 }

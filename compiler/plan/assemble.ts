@@ -29,6 +29,8 @@ const MAX_BULK_WEIGHT_BYTES = 5e8
 export const LEAST_BULK_ROWS = 4
 /** Each comes with hundreds of diagonals, so past this a program has millions of instructions. The guard takes no more. */
 const MAX_POLYNOMIALS = MOST_GUARD_TERMS
+/** Preselection still compares all pairs, whose weights grow with the square of the classes. */
+const MAX_CERTIFIED_CLASSES = 128
 
 /** Why a plan does not fit: the end of a sentence that starts "The network is". */
 export class Infeasible extends Error {}
@@ -51,6 +53,11 @@ export function primesWith(spec: ModelSpec, profile: Profile, comparison: Compar
 
 /** The passes' settings in the smallest ring that serves, unless the network is too wide or too deep for them. */
 export function baseConfig(spec: ModelSpec, profile: Profile, precision: Precision): PassConfig {
+  if (spec.facesRivals && spec.network.width > MAX_CERTIFIED_CLASSES) {
+    throw new Infeasible(
+      `too wide: a verdict among ${spec.network.width} classes passes the limit of ${MAX_CERTIFIED_CLASSES}. Use fewer classes or --reveal scores`,
+    )
+  }
   const [slots, limit] = [slotsNeeded(spec, profile), spec.rowSlots ?? usedSlots(profile.trial.parameters)]
   if (slots > limit) {
     const remedy = spec.certificate ? 'a smaller input, fewer classes or --reveal scores' : 'a smaller input'

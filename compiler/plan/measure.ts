@@ -10,7 +10,7 @@ import { perturbationsOf } from '../../engine/program/slots.js'
 import { Simulation } from '../../engine/runtime/simulation.js'
 import { drawNoise } from '../../engine/smoothing.js'
 import { Assembler, type Circuit } from '../circuits/assembler.js'
-import { leadsOver } from '../circuits/leads.js'
+import { leadsOver, MASK_GAIN } from '../circuits/leads.js'
 import { pairDifferences, smooth } from '../circuits/phoenix.js'
 import { polynomial } from '../circuits/polynomial.js'
 import { centredLogits, LOGIT_GAIN } from '../circuits/rivals.js'
@@ -166,7 +166,7 @@ export function leadError({ trial, refreshes }: Profile, classes: number): numbe
   const [simulation] = simulationOf({ ...circuit, operations }, parameters, trial.chooseKeys)
 
   const logits = [0, cell].map((start) => new Float64Array(2 * cell).fill(0.5, start, start + classes))
-  const packed = [...logits, new Float64Array(2 * cell).with(0, 1)]
+  const packed = [...logits, new Float64Array(2 * cell).with(0, MASK_GAIN)]
   let worst = 0
   for (let tried = 0; tried < LEAD_TRIALS; tried += period)
     worst = Math.max(worst, largest(simulation.slots(packed).map(Math.abs)))

@@ -4,6 +4,7 @@
 import type { CertificateSettings } from '../../common/models/description.js'
 import { classOf } from '../../common/models/verdict.js'
 import { sum } from '../../engine/math/vectors.js'
+import { LOGIT_GAIN } from '../circuits/rivals.js'
 import { designSign, type Sign } from '../circuits/sign.js'
 import {
   applyThreshold,
@@ -22,17 +23,20 @@ import { leadError } from './measure.js'
 import type { Profile } from './profiles.js'
 import type { ModelSpec } from './spec.js'
 
-/** By rising cost. The seven levels between two small refreshes hold degrees 13 and 5, or 125. */
-const PAIR_DEGREES = [[13, 5], [125], [13, 5, 13, 5], [13, 13, 13, 13]]
-const LEAD_DEGREES = PAIR_DEGREES.slice(2)
+/**
+ * By rising cost. The seven levels between two small refreshes hold degrees 13 and 5, or 125. Under that, a difference
+ * just outside the range would distort the mask and not ruin the result.
+ */
+const PAIR_DEGREES = [[125], [13, 5, 13, 5], [13, 13, 13, 13]]
+const LEAD_DEGREES = [[13, 5, 13, 5], [125, 13, 5], [13, 13, 13, 13]]
 /** By rising cost, each with the losses that must leave it above ½ for it to be taken. */
 type Shapes = readonly (ThresholdShape & { readonly bearing: number })[]
 const DEEP_SHAPES: Shapes = [2, 3, 4, 5, 6].map((folds) => ({ folds, degree: 31, bearing: 0.15 }))
 const MASK_SHAPES: Shapes = [{ folds: 1, degree: 15, bearing: 0.15 }, ...DEEP_SHAPES]
 const VOTE_SHAPES: Shapes = [{ folds: 2, degree: 15, bearing: 0.38 }, ...DEEP_SHAPES]
 
-/** The most that the signs' errors add to a class's losses, or take from them. */
-const LOSS_ERROR = 0.015
+/** The most that the signs' errors add to a class's losses, or take from them. A coarse sign gains more from room. */
+const LOSS_ERROR = { pairs: 0.03, leads: 0.015 }
 /** What noise adds to that, and more for each class, since the losses go through a refresh as a share of their range. */
 const LOSS_NOISE = { fixed: 0.002, forEachClass: 1e-4 }
 /** All the votes' errors together, either way. With the result's own noise, it still rounds to nothing. */
@@ -59,17 +63,21 @@ export function* rivalryCandidates(
   // Empty cells are counted too.
   const cells = sum(batches.map(({ count }) => count))
   const droop = COUNT_ERROR / samples
-  const vote = thresholdFor(classes, VOTE_SHAPES, { leak: COUNT_ERROR / cells, droop })
+  const vote = thresholdFor(classes, VOTE_SHAPES, LOSS_ERROR.leads, { leak: COUNT_ERROR / cells, droop })
   // A lead adds up the mask's slots over two cells, and the mask is this threshold's square.
   const leak = Math.sqrt(LEAK_ERROR / (2 * classes))
-  const mask = thresholdFor(classes, MASK_SHAPES, { leak, droop: MASK_DROOP })
+  const mask = thresholdFor(classes, MASK_SHAPES, LOSS_ERROR.pairs, { leak, droop: MASK_DROOP })
   if (!vote || !mask) return
-  const shift = LEAK_ERROR + TIE_SAFETY * Math.hypot(differenceError / range, leadError(profile, classes))
+  // Two ciphertexts that are refreshed as a pair each get the other's imaginary noise, which is as large as the real.
+  const noise = (Math.SQRT2 * differenceError) / range
+  const shift = LEAK_ERROR + TIE_SAFETY * Math.hypot(noise, leadError(profile, classes))
+  // Preselection's partner may be the enlarged logits, and its draws add the noise of their mean.
+  const pairShift = 2 * shift + (TIE_SAFETY * LOGIT_GAIN * noise) / 2
   const gainOf = ({ edge }: Sign, own: number): number => (edge - own) / range
   if (2 * shift >= 1) return
 
   for (const degrees of LEAD_DEGREES) {
-    const sign = signFor(classes, degrees)
+    const sign = signFor(classes, degrees, LOSS_ERROR.leads)
     const gain = gainOf(sign, shift)
     const leadFor = (share: number): number =>
       (shift + firstWhere((lead) => applyThreshold(vote, lossAt(sign.stages, lead)) >= share)) / gain
@@ -77,9 +85,7 @@ export function* rivalryCandidates(
 
     let preselection: { rivalry: Rivalry; loss: number } | undefined
     for (const pairDegrees of PAIR_DEGREES) {
-      const pairSign = signFor(classes, pairDegrees)
-      // Drawn preselection adds the noise of its mean.
-      const pairShift = 2 * shift
+      const pairSign = signFor(classes, pairDegrees, LOSS_ERROR.pairs)
       const pairGain = gainOf(pairSign, pairShift)
       const rivalry = { pairStages: pairSign.stages, pairGain, pairShift, mask, vote }
       preselection = { rivalry, loss: preselectionLoss(spec, rivalry, halfLost) }
@@ -131,17 +137,18 @@ function remembered<Design>(terms: unknown, design: () => Design): Design {
   return designs.get(name) as Design
 }
 
-function signFor(classes: number, degrees: readonly number[]): Sign {
+function signFor(classes: number, degrees: readonly number[], lossError: number): Sign {
   // A loss is half a sign.
-  return remembered([classes, degrees], () => designSign(degrees, (2 * LOSS_ERROR) / (classes - 1)))
+  return remembered([classes, degrees, lossError], () => designSign(degrees, (2 * lossError) / (classes - 1)))
 }
 
 function thresholdFor(
   classes: number,
   shapes: Shapes,
+  lossError: number,
   errors: Pick<ThresholdLimits, 'leak' | 'droop'>,
 ): Threshold | undefined {
-  const room = LOSS_ERROR + LOSS_NOISE.fixed + LOSS_NOISE.forEachClass * classes
+  const room = lossError + LOSS_NOISE.fixed + LOSS_NOISE.forEachClass * classes
   // The mask's odd cells have one loss more than there are rivals.
   const limits = { ...errors, least: -room, stop: 0.5 - room, most: classes + 2 * room }
   return remembered(limits, () => {

@@ -2,6 +2,7 @@ import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import { certifiedRadius, leastSamples, probabilityAtLeast, votesNeeded } from '../../common/statistics.js'
 import { designSign } from '../../compiler/circuits/sign.js'
+import { applyThreshold, designThreshold } from '../../compiler/circuits/threshold.js'
 import {
   divideSeries,
   evaluateComposite,
@@ -139,18 +140,42 @@ describe('polynomials', () => {
     )
   })
 
-  test.each([[[13, 13, 5, 13]], [[13, 13, 13, 13]], [[13, 13, 13, 13, 5]], [[13, 13, 13, 13, 13]]])(
-    'the composite %j is a sign inside its edge, and blows up without turning just outside',
-    (degrees) => {
-      const { stages, resolution, edge } = designSign(degrees, 5e-4)
+  test.each([
+    [[13, 5, 13, 5], 2e-4],
+    [[125, 13, 5], 1e-4],
+    [[13, 13, 5, 13], 1e-4],
+    [[13, 13, 13, 13], 1e-4],
+    [[13, 13, 13, 13, 5], 1e-4],
+    [[13, 13, 13, 13, 13], 1e-4],
+  ])('the composite %j is a sign inside its edge, and blows up without turning from %f outside', (degrees, outside) => {
+    const { stages, resolution, edge } = designSign(degrees, 5e-4)
+    fc.assert(
+      fc.property(between(0, 1), (share) => {
+        const x = resolution * (edge / resolution) ** share
+        expect(Math.abs(evaluateComposite(stages, x) - 1)).toBeLessThan(5.01e-4)
+        const inTransition = evaluateComposite(stages, share * resolution)
+        expect(inTransition >= 0 && inTransition < 1 + 5.01e-4).toBe(true)
+        // NaN is an overflow, which is a blow-up too.
+        expect(evaluateComposite(stages, edge * (1 + outside * 100 ** share)) < 1e6).toBe(false)
+      }),
+      { numRuns: 1000 },
+    )
+  })
+
+  test.each([
+    [10, { folds: 1, degree: 15 }, 2e-3, 0.03],
+    [10, { folds: 2, degree: 31 }, 1e-3, 1e-3],
+    [100, { folds: 3, degree: 31 }, 1e-4, 1e-3],
+  ])(
+    'a threshold for %i classes is near 1 without losses, 0 from half of one, and never over 1',
+    (most, shape, leak, droop) => {
+      const threshold = designThreshold(shape, { least: -0.02, stop: 0.48, most, leak, droop })
       fc.assert(
         fc.property(between(0, 1), (share) => {
-          const x = resolution * (edge / resolution) ** share
-          expect(Math.abs(evaluateComposite(stages, x) - 1)).toBeLessThan(5.01e-4)
-          const inTransition = evaluateComposite(stages, share * resolution)
-          expect(inTransition >= 0 && inTransition < 1 + 5.01e-4).toBe(true)
-          // NaN is an overflow, which is a blow-up too.
-          expect(evaluateComposite(stages, edge * (1 + 1e-4 * 100 ** share)) < 1e6).toBe(false)
+          const at = (from, to) => applyThreshold(threshold, from + share * (to - from))
+          expect(at(-0.02, 0.02)).toBeGreaterThan(1 - 1.1 * droop)
+          expect(at(-0.02, 0.48)).toBeLessThan(1 + 1e-6)
+          expect(Math.max(Math.abs(at(0.48, 1)), Math.abs(at(1, most)))).toBeLessThan(1.05 * leak)
         }),
         { numRuns: 1000 },
       )

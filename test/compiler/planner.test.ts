@@ -79,6 +79,21 @@ describe('random networks', () => {
     expect(figures.certified).toBeGreaterThan(0)
     expect(figures.maxCountDrift).toBeLessThan(0.5)
   })
+
+  test.each([
+    ['a cell with no spare slot, and empty cells', [6, 8, 16], { samples: 100 }, 2.5e6],
+    ['several ciphertexts of votes', [6, 20, 5], { samples: 1100 }, 7e6],
+    ['a head of 77 classes', [384, 77], { samples: 128 }, 6e6],
+    ['100 classes after a hidden layer', [20, 32, 100], { samples: 128 }, 6e6],
+  ])('a verdict against rivals, with %s, counts no vote too many', async (_, sizes, settings, mostBytes) => {
+    const certificate = certificateOf({ noise: { guarantee: 'l2', sigma: 0.02 }, ...settings })
+    const { model } = await compileNetwork(randomNetwork(sizes), certificate, { plans: ['light'] })
+    const { bytesSent, bytesReceived } = planCost(model.description)
+    expect(bytesSent + bytesReceived).toBeLessThan(mostBytes)
+    const figures = await figuresOf(model, 'simulated', 6)
+    expect(figures).toMatchObject({ unsound: 0, overcounted: 0, outOfRange: 0 })
+    expect(figures.certified).toBeGreaterThan(0.4)
+  })
 })
 
 test.each([
@@ -133,7 +148,7 @@ describe('plans', () => {
   })
 
   test('a network too deep for one round gets light alone, and a line on why', async () => {
-    const { model, summary } = await compileNetwork(randomNetwork([4, 3, 3, 3, 3, 10]), certificateOf())
+    const { model, summary } = await compileNetwork(randomNetwork([4, 3, 3, 3, 3, 10], 'deep'), certificateOf())
     expect(model.description.plans).toEqual(['light'])
     expect(describePlans(summary)).toMatch(/no one-round +The network is too deep/)
     const figures = await figuresOf(model, 'simulated', 4)
