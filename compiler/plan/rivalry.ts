@@ -28,7 +28,11 @@ import type { ModelSpec } from './spec.js'
  * just outside the range would distort the mask and not ruin the result.
  */
 const PAIR_DEGREES = [[125], [13, 5, 13, 5], [13, 13, 13, 13]]
-const LEAD_DEGREES = [[13, 5, 13, 5], [125, 13, 5], [13, 13, 13, 13]]
+const LEAD_DEGREES = [
+  [13, 5, 13, 5],
+  [125, 13, 5],
+  [13, 13, 13, 13],
+]
 /** By rising cost, each with the losses that must leave it above ½ for it to be taken. */
 type Shapes = readonly (ThresholdShape & { readonly bearing: number })[]
 const DEEP_SHAPES: Shapes = [2, 3, 4, 5, 6].map((folds) => ({ folds, degree: 31, bearing: 0.15 }))

@@ -147,20 +147,23 @@ describe('polynomials', () => {
     [[13, 13, 13, 13], 1e-4],
     [[13, 13, 13, 13, 5], 1e-4],
     [[13, 13, 13, 13, 13], 1e-4],
-  ])('the composite %j is a sign inside its edge, and blows up without turning from %f outside', (degrees, outside) => {
-    const { stages, resolution, edge } = designSign(degrees, 5e-4)
-    fc.assert(
-      fc.property(between(0, 1), (share) => {
-        const x = resolution * (edge / resolution) ** share
-        expect(Math.abs(evaluateComposite(stages, x) - 1)).toBeLessThan(5.01e-4)
-        const inTransition = evaluateComposite(stages, share * resolution)
-        expect(inTransition >= 0 && inTransition < 1 + 5.01e-4).toBe(true)
-        // NaN is an overflow, which is a blow-up too.
-        expect(evaluateComposite(stages, edge * (1 + outside * 100 ** share)) < 1e6).toBe(false)
-      }),
-      { numRuns: 1000 },
-    )
-  })
+  ])(
+    'the composite %j is a sign inside its edge, and blows up without turning from %f outside',
+    (degrees, outside) => {
+      const { stages, resolution, edge } = designSign(degrees, 5e-4)
+      fc.assert(
+        fc.property(between(0, 1), (share) => {
+          const x = resolution * (edge / resolution) ** share
+          expect(Math.abs(evaluateComposite(stages, x) - 1)).toBeLessThan(5.01e-4)
+          const inTransition = evaluateComposite(stages, share * resolution)
+          expect(inTransition >= 0 && inTransition < 1 + 5.01e-4).toBe(true)
+          // NaN is an overflow, which is a blow-up too.
+          expect(evaluateComposite(stages, edge * (1 + outside * 100 ** share)) < 1e6).toBe(false)
+        }),
+        { numRuns: 1000 },
+      )
+    },
+  )
 
   test.each([
     [10, { folds: 1, degree: 15 }, 2e-3, 0.03],

@@ -148,7 +148,10 @@ describe('plans', () => {
   })
 
   test('a network too deep for one round gets light alone, and a line on why', async () => {
-    const { model, summary } = await compileNetwork(randomNetwork([4, 3, 3, 3, 3, 10], 'deep'), certificateOf())
+    const { model, summary } = await compileNetwork(
+      randomNetwork([4, 3, 3, 3, 3, 10], 'deep'),
+      certificateOf(),
+    )
     expect(model.description.plans).toEqual(['light'])
     expect(describePlans(summary)).toMatch(/no one-round +The network is too deep/)
     const figures = await figuresOf(model, 'simulated', 4)
