@@ -28,3 +28,8 @@ export function parseRange(text: string): [min: number, max: number] {
     throw new InvalidArgumentError('Give the least and the greatest value, such as 0,1.')
   return [bounds[0], bounds[1]]
 }
+
+export function hostAndPort(text: string): string {
+  if (Number(/^.+:(\d+)$/.exec(text)?.[1]) < 2 ** 16) return text
+  throw new InvalidArgumentError('Give HOST:PORT.')
+}

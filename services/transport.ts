@@ -6,8 +6,8 @@ import type { Http2Server } from 'node:http2'
 import type { Socket } from 'node:net'
 import { promisify } from 'node:util'
 import { Server, ServerCredentials } from '@grpc/grpc-js'
+import { cannotListen, withPort } from '../common/addresses.js'
 import { FLOW_WINDOW_BYTES, TRANSPORT_OPTIONS } from '../common/grpc/contract.js'
-import { cannotListen, withPort } from './addresses.js'
 import type { Tls } from './identity/tls.js'
 import {
   CONNECTION_IDLE_MS,

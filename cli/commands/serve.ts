@@ -1,6 +1,8 @@
 import { Command, InvalidArgumentError, Option } from 'commander'
 import { DEFAULT_SETTINGS, type ServerSettings } from '../../services/settings.js'
 import { integerFrom, numberFrom } from '../flag-ranges.js'
+import { hostAndPort } from '../flag-values.js'
+import { LOG_LEVELS, openLog, untilStopped } from '../listening.js'
 
 const DEFAULTS: Record<string, unknown> = { ...DEFAULT_SETTINGS, logLevel: 'info' }
 
@@ -26,11 +28,6 @@ function toggle(flag: string, description: string): Option {
 function httpUrl(text: string): string {
   if (/^https?:\/\//i.test(text) && URL.canParse(text)) return text
   throw new InvalidArgumentError('Give an http:// or https:// URL.')
-}
-
-function hostAndPort(text: string): string {
-  if (Number(/^.+:(\d+)$/.exec(text)?.[1]) < 2 ** 16) return text
-  throw new InvalidArgumentError('Give HOST:PORT.')
 }
 
 /** As browsers write them, since they are compared as text. The flag may be repeated. */
@@ -110,27 +107,17 @@ export function serveCommand(): Command {
     ),
     setting('--metrics-listen <host:port>', 'serve /metrics, /livez and /readyz').argParser(hostAndPort),
     setting('--otlp-endpoint <url>', 'send traces to this OTLP/HTTP collector').argParser(httpUrl),
-    setting('--log-level <level>', 'of the JSON log').choices(['debug', 'info', 'warn', 'error', 'silent']),
+    setting('--log-level <level>', 'of the JSON log').choices(LOG_LEVELS),
   ]
   for (const option of options) command.addOption(option)
   return command
 }
 
 async function serve({ logLevel, ...settings }: ServerSettings & { logLevel: string }): Promise<void> {
-  const { destination, pino } = await import('pino')
   const { startServer } = await import('../../services/server.js')
-  const log = pino({ level: logLevel }, destination(process.stderr.fd))
+  const log = await openLog(logLevel)
   const server = await startServer(settings, log)
   process.on('SIGHUP', () => server.reload())
-
-  // A parent that forked this process learns the address, and takes the server with it when it goes.
-  const stopped = new Promise<string>((resolve) => {
-    for (const event of ['SIGINT', 'SIGTERM', 'disconnect']) process.once(event, () => resolve(event))
-    if (process.connected === false) resolve('disconnect')
-  })
-  process.send?.({ address: server.address, webAddress: server.webAddress }, undefined, {}, () => {})
-  process.channel?.unref()
-
-  log.info({ cause: await stopped }, 'stopping')
+  await untilStopped({ address: server.address, webAddress: server.webAddress }, log)
   await server.close()
 }

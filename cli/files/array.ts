@@ -1,7 +1,7 @@
 // Where a model's inputs lie in an array of any shape.
 
 import { featureCount, type InputDescription } from '../../common/models/description.js'
-import { fitsShape } from './sample.js'
+import { fitsShape } from '../../common/models/shapes.js'
 
 export interface ArrayLayout {
   /** False when the array is one input, and has no axis that counts them. */

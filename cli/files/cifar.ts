@@ -1,9 +1,10 @@
 // CIFAR-10's binary batches: for each image, a label byte and then its red, green and blue planes.
 
 import { featureCount, type InputDescription } from '../../common/models/description.js'
+import { fitsShape } from '../../common/models/shapes.js'
 import type { ByteReader } from './bytes.js'
 import { byteSample } from './pixels.js'
-import { fitsShape, type ReadOptions, type Samples, wrongShape } from './sample.js'
+import { type ReadOptions, type Samples, wrongShape } from './sample.js'
 
 const SHAPE = [3, 32, 32]
 

@@ -2,6 +2,7 @@
 
 import { VeilError } from '../../common/errors.js'
 import type { InputDescription } from '../../common/models/description.js'
+import { fitsShape } from '../../common/models/shapes.js'
 import { readArchive } from './archive.js'
 import { type ByteReader, openBytes } from './bytes.js'
 import { readCifar } from './cifar.js'
@@ -9,7 +10,7 @@ import { readIdx } from './idx.js'
 import { readImage, readImageAs } from './image.js'
 import { readNpy } from './npy.js'
 import { reasonOf } from './paths.js'
-import { type BadSample, fitsShape, type Reader, type ReadOptions, refusal, type Samples } from './sample.js'
+import { type BadSample, type Reader, type ReadOptions, refusal, type Samples } from './sample.js'
 import { readText } from './text.js'
 
 /** Matched against the first bytes in hexadecimal. */

@@ -4,9 +4,10 @@ import { existsSync } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
 import { messageOf } from '../../common/errors.js'
 import { featureCount, type InputDescription } from '../../common/models/description.js'
+import { fitsShape } from '../../common/models/shapes.js'
 import { type ByteReader, openBytes } from './bytes.js'
 import { byteSample } from './pixels.js'
-import { fitsShape, type ReadOptions, refusal, type Samples, wrongShape } from './sample.js'
+import { type ReadOptions, refusal, type Samples, wrongShape } from './sample.js'
 
 export async function* readIdx(
   name: string,

@@ -2,8 +2,7 @@
 
 import { VeilError } from '../../common/errors.js'
 import type { Row } from '../../common/models/columns.js'
-import { featureCount, type InputDescription } from '../../common/models/description.js'
-import { imageShapeOf } from '../../common/models/pixels.js'
+import type { InputDescription } from '../../common/models/description.js'
 import type { ByteReader } from './bytes.js'
 
 export interface Sample {
@@ -67,15 +66,6 @@ export function warned(sample: Sample | BadSample, ...warnings: (string | undefi
 
 export function refusal(message: string, options?: ErrorOptions): VeilError {
   return new VeilError('INVALID_ARGUMENT', message, options)
-}
-
-/** Whether an array of this shape is one input. Axes of size 1 do not count, and either side may be flat. */
-export function fitsShape(given: readonly number[], input: InputDescription): boolean {
-  const image = imageShapeOf(input)
-  const forms = [input.shape, [featureCount(input.shape)]]
-  if (image) forms.push([image.channels, image.height, image.width])
-  const key = (shape: readonly number[]): string => shape.filter((size) => size !== 1).join()
-  return forms.some((form) => key(form) === key(given))
 }
 
 export function wrongShape(what: string, given: readonly number[], { shape }: InputDescription): VeilError {

@@ -1,7 +1,8 @@
 // How to read a table's rows, decided from the first of them.
 
 import { featureCount, type InputDescription } from '../../../common/models/description.js'
-import { fitsShape, type ReadOptions, refusal } from '../sample.js'
+import { fitsShape } from '../../../common/models/shapes.js'
+import { type ReadOptions, refusal } from '../sample.js'
 import { type Columns, namedColumns, numberPositions } from './columns.js'
 import { listed } from './names.js'
 import { type DecimalMark, decimalMarksIn, MARKS, readNumber } from './numbers.js'

@@ -1,4 +1,4 @@
-import { messageOf, VeilError } from '../common/errors.js'
+import { messageOf, VeilError } from './errors.js'
 
 export function portOf(address: string): number {
   return Number(address.split(':').at(-1))
