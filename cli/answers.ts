@@ -7,7 +7,8 @@ import { formatBytes, formatNumber } from './terminal.js'
 export type Answer = PhoenixAnswer | Prediction
 
 export function describeAnswer(answer: Answer): string {
-  if (answer.status === 'abstained') return 'abstained: no class has enough votes for a certificate'
+  if (answer.status === 'abstained')
+    return `abstained: ${'votes' in answer ? 'no class has enough votes for a certificate' : 'too close to tell'}`
   if ('values' in answer) return `predicted ${answer.values.join(' ')}`
   if ('labels' in answer) {
     const { labels, scores, probabilities } = answer
@@ -15,7 +16,7 @@ export function describeAnswer(answer: Answer): string {
     return `predicted ${labels.join(', ') || 'no tag'}; ${figures}`
   }
   if (answer.status === 'predicted') {
-    const { probabilities } = answer
+    const probabilities = 'probabilities' in answer && answer.probabilities
     return [
       `predicted ${answer.label}`,
       ...(probabilities ? [`probability ${formatNumber(probabilities[answer.class])}`] : []),

@@ -31,6 +31,7 @@ import { compileActivations, DEFAULT_FIDELITY } from './fit/index.js'
 import { inputWidth } from './graph/network.js'
 import { withSmoothedBins } from './import/pipeline/smoothed-bins.js'
 import { withoutIgnored } from './passes/ignore.js'
+import { MAX_ARGMAX_CLASSES } from './plan/argmax.js'
 import { assertFeasible, planModel } from './plan/index.js'
 import { SCORE_ERROR_SAFETY } from './plan/plan.js'
 import { PROFILES, type Profile } from './plan/profiles.js'
@@ -50,6 +51,8 @@ export interface CompileOptions extends OutputOptions, RangeOptions {
   readonly features?: readonly string[]
   /** Absent for a model that reveals its scores or values. */
   readonly certificate?: CertificateRequest
+  /** With no certificate: whether the server reveals only the top class. */
+  readonly revealsClass?: boolean
   /** By default, all that fit. */
   readonly plans?: readonly PlanName[]
   /** Whether plans also take many inputs in one call, where that pays. */
@@ -93,7 +96,7 @@ export async function compile(given: CompileOptions): Promise<Compilation> {
   const settled = await withOutputSettled(options, {
     input: settings.features,
     isRegression: settings.labels.length === 0,
-    certifies: settings.certificate !== undefined,
+    certifies: settings.certificate !== undefined || options.revealsClass === true,
   })
   const runner = await Runner.open(settled.network)
   return compileForData(settled, settings, runner).finally(() => runner.close())
@@ -142,7 +145,7 @@ async function calibrateAndPlan(
   { first, seen, described, detects, spans }: Surveyed,
 ): Promise<Compilation> {
   const { runner } = first
-  const { name, ending, link, multiLabel, onProgress } = options
+  const { name, ending, link, multiLabel, revealsClass, onProgress } = options
   const { labels, fidelity, certificate, profiles } = settings
   const isRegression = labels.length === 0
   const input = forFairness(described, seen, options.certificate)
@@ -178,6 +181,7 @@ async function calibrateAndPlan(
     ...(ending && { ending }),
     ...(link && { link }),
     ...(multiLabel && { multiLabel }),
+    ...(revealsClass && { revealsClass }),
   }
   const spec = { original, network, calibration, certificate, about }
   const planning = planModel(spec, profiles, {
@@ -206,7 +210,8 @@ async function calibrateAndPlan(
     ),
   }
   const warnings = warningsOn(summary, seen)
-  if (!certificate) assertAboveNoise(planning.planned[0].resolution / SCORE_ERROR_SAFETY, observations, goal)
+  if (!certificate && !revealsClass)
+    assertAboveNoise(planning.planned[0].resolution / SCORE_ERROR_SAFETY, observations, goal)
   return { model: planning.model, summary: { ...summary, warnings } }
 }
 
@@ -231,6 +236,7 @@ function checkOptions(
     labels,
     fidelity,
     certificate,
+    revealsClass,
   }: CompileOptions & Required<Pick<CompileOptions, 'labels' | 'fidelity'>>,
   input: Features,
 ): void {
@@ -256,6 +262,10 @@ function checkOptions(
   demand(
     network.width <= mostOutputs,
     `The network has ${network.width} outputs, and the limit is ${mostOutputs}.`,
+  )
+  demand(
+    !revealsClass || classes <= MAX_ARGMAX_CLASSES,
+    `The network has ${classes} classes, and --reveal class takes at most ${MAX_ARGMAX_CLASSES}. Use --reveal scores.`,
   )
   demand(fidelity > 0 && fidelity <= 1, `The fidelity must be above 0 and at most 1, and is ${fidelity}.`)
 }

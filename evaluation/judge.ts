@@ -6,7 +6,7 @@ import { encodeRow } from '../common/models/columns.js'
 import { type CertificateSettings, featureCount } from '../common/models/description.js'
 import { applyEnding } from '../common/models/ending.js'
 import { orOutOfRange } from '../common/models/guard.js'
-import { classOf, readScores, readVerdict } from '../common/models/verdict.js'
+import { classOf, readClass, readScores, readVerdict } from '../common/models/verdict.js'
 import type { Label } from '../compiler/calibrate/survey.js'
 import { exactVote } from '../compiler/graph/exact.js'
 import { PlainNetwork } from '../compiler/graph/network.js'
@@ -32,6 +32,8 @@ export interface Finding {
   readonly original: Float64Array
   /** Absent under a certificate, and for an input that ended out of range. */
   readonly scores?: ArrayLike<number>
+  /** Of a model that reveals only its class. */
+  readonly decision?: number | 'abstained' | 'outOfRange'
   readonly outcome?: Outcome
   /** Under encryption: the largest gap between a decrypted count and `simulated`'s. */
   readonly countDrift?: number
@@ -77,6 +79,7 @@ export class Judge {
       logits: ended(this.compiled.logits(input)),
       original: ended(this.original.logits(input)),
     }))
+    if (this.description.revealsClass) return this.withDecisions(plain, inputs)
     return certificate ? this.withVerdicts(plain, inputs, certificate, first) : this.withScores(plain, inputs)
   }
 
@@ -86,6 +89,16 @@ export class Judge {
       ? runner.rows(inputs).map((slots) => unlessOutOfRange(() => readScores(description, slots).scores))
       : plain.map(({ logits }) => (logits.every(Number.isFinite) ? logits : undefined))
     return plain.map((finding, row) => ({ ...finding, scores: scores[row] }))
+  }
+
+  private withDecisions(plain: readonly Finding[], inputs: readonly Float32Array[]): Finding[] {
+    const { runner, description } = this
+    const decisions = runner
+      ? runner
+          .rows(inputs)
+          .map((slots) => unlessOutOfRange(() => readClass(description, slots) ?? 'abstained'))
+      : plain.map(({ logits }) => (logits.every(Number.isFinite) ? classOf(logits) : undefined))
+    return plain.map((finding, row) => ({ ...finding, decision: decisions[row] ?? 'outOfRange' }))
   }
 
   private withVerdicts(

@@ -9,6 +9,7 @@ import type { CompiledModel } from '../compiler/store/model.js'
 import { resolveEvaluator } from '../engine/evaluators/select.js'
 import { type Plan, planOf } from '../engine/model/model.js'
 import { Thread } from '../sdk/threads/thread.js'
+import { DecisionTally } from './decisions.js'
 import type { Example, Finding } from './judge.js'
 import type { JudgeOperations } from './judge-thread.js'
 import { answerOf, ScoreTally } from './scores.js'
@@ -51,7 +52,7 @@ export async function evaluatePhoenix(
   const { description, range = 0 } = plan
   const { certificate, labels } = description
   const verdicts = certificate && new VerdictTally(certificate, labels.length, range)
-  const scores = new ScoreTally(description)
+  const scores = description.revealsClass ? new DecisionTally() : new ScoreTally(description)
   let [inputs, kept, maxCountDrift] = [0, 0, 0]
   for await (const findings of findingsOn(model, plan, data, options)) {
     for (const finding of findings) {

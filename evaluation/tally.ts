@@ -20,7 +20,9 @@ export interface Figures {
   readonly certifiedAccuracy: number
   /** The share of verdicts equal to exact arithmetic's on the same noise. */
   readonly agreement?: number
-  /** Certificates that exact arithmetic would not give. */
+  /** For a model that reveals only its class: the inputs that were too close to tell. */
+  readonly abstained?: number
+  /** Certificates, or such a model's classes, that exact arithmetic would not give. */
   readonly unsound: number
   /** Certificates that claim more votes than exact arithmetic counts. */
   readonly overcounted: number

@@ -26,7 +26,16 @@ export type {
 } from './csps/model.js'
 export type { ImageBytes, Input } from './input.js'
 export type { DescribeOptions } from './models.js'
-export type { Abstained, Certified, PhoenixAnswer, Scores, Tags, Values, Verdict } from './phoenix/answers.js'
+export type {
+  Abstained,
+  Certified,
+  Decision,
+  PhoenixAnswer,
+  Scores,
+  Tags,
+  Values,
+  Verdict,
+} from './phoenix/answers.js'
 export type { Floor } from './phoenix/floor.js'
 export type { KeySetInfo } from './phoenix/keyring.js'
 export type { BulkOptions, FailedInput, PhoenixModel, PhoenixOptions } from './phoenix/model.js'

@@ -33,7 +33,7 @@ interface CompileFlags extends NoiseFlags, ReadOptions {
   readonly samples: number
   readonly preselectSamples: number
   readonly alpha: number
-  readonly reveal: Reveal
+  readonly reveal: Reveal | 'class'
   readonly modelOutput?: string
   readonly argmax: CertificateSettings['argmax']
   readonly labels?: string[]
@@ -78,9 +78,9 @@ export function compileCommand(): Command {
     .addOption(
       new Option(
         '--reveal <what>',
-        "a certified verdict, scores or tags with no certificate, or a regression's values",
+        "a certified verdict, the class alone, scores or tags, or a regression's values",
       )
-        .choices(['verdict', 'scores', 'values'])
+        .choices(['verdict', 'class', 'scores', 'values'])
         .default('verdict'),
     )
     .addOption(
@@ -129,7 +129,8 @@ async function runCompile(path: string, flags: CompileFlags): Promise<void> {
   const { name, plans, bulk, fidelity, tau, alpha, samples, preselectSamples, argmax } = flags
   const reading = progressBar('Importing')
   const importing = importOnnx(path, {
-    reveal: flags.reveal,
+    // A class, like a verdict, is of the logits that the server computes, with no ending left to the client.
+    reveal: flags.reveal === 'class' ? 'verdict' : flags.reveal,
     output: flags.modelOutput,
     onProgress: reading.update,
   })
@@ -178,6 +179,7 @@ async function runCompile(path: string, flags: CompileFlags): Promise<void> {
     inputRange: each ? byFeature('--input-range', each, features) : all,
     pixels: calibration.pixels,
     certificate,
+    revealsClass: reveal === 'class',
     plans,
     bulk,
     fidelity,
@@ -206,9 +208,16 @@ async function runCompile(path: string, flags: CompileFlags): Promise<void> {
 }
 
 /** A pipeline's file says whether it is a regression, and any file whether it gives tags. */
-function revealOf({ reveal, sigma, uniform, labels }: CompileFlags, imported: ImportedModel): Reveal {
+function revealOf(
+  { reveal, sigma, uniform, labels }: CompileFlags,
+  imported: ImportedModel,
+): CompileFlags['reveal'] {
   const isRegression = reveal === 'values' || imported.labels?.length === 0
   if (imported.multiLabel && (sigma ?? uniform) !== undefined) throw refusal(TAGS_HAVE_NO_VERDICT)
+  if (reveal === 'class' && (imported.multiLabel || isRegression)) {
+    const [kind, instead] = isRegression ? ['is a regression', 'values'] : ['gives several tags', 'scores']
+    throw refusal(`The model ${kind}, so it has no one class to reveal. Give --reveal ${instead}.`)
+  }
   if (!isRegression) return imported.multiLabel ? 'scores' : reveal
   if (imported.labels?.length || imported.multiLabel)
     throw refusal('The model is a classifier, so it has no values to reveal. Give --reveal scores.')

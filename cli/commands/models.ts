@@ -41,7 +41,7 @@ function phoenixDetails(model: PhoenixDescription): string {
   const { certificate, encryption, plan, plans, multiLabel } = model
   const answer = certificate
     ? `${certificate.noise.guarantee} radius ${formatRadius(certificate.radius)} at α ${certificate.alpha}`
-    : `${isRegression(model) ? 'values' : multiLabel ? 'tags' : 'scores'}, no certificate`
+    : `${isRegression(model) ? 'values' : multiLabel ? 'tags' : model.revealsClass ? 'class' : 'scores'}, no certificate`
   const keys = `${formatBytes(keySetBytes(encryption, encryption.keys))} of keys on ${plan}`
   return `${answer}; plans ${plans.join(', ')}; ${keys}, with ${plan === 'light' ? 'one' : 'no'} further assumption`
 }

@@ -99,7 +99,8 @@ function answerFields(description: ModelDescription): Field[] {
   )
   if (description.scheme === 'csps') return [...decision, ...probabilities]
 
-  const { certificate, ending, link, multiLabel, result } = description
+  const { certificate, ending, link, multiLabel, revealsClass, result } = description
+  if (revealsClass) return decision
   const outputs = outputCount(ending, result.slots.length)
   const named = (noun: string, suffixes: readonly unknown[]): string[] =>
     outputs === 1 ? [noun] : suffixes.map((suffix) => `${noun} ${suffix}`)

@@ -148,7 +148,7 @@ export function descriptionToWire(description: ModelDescription): DescriptionMes
     const { binding, outputShape, audit } = description
     return { ...shared, csps: { binding: toEnum('BINDING', binding), outputShape, audit } }
   }
-  const { plan, plans, bulk, certificate, ending, link, multiLabel, isUnguarded } = description
+  const { plan, plans, bulk, certificate, ending, link, multiLabel, revealsClass, isUnguarded } = description
   return {
     ...shared,
     phoenix: {
@@ -160,6 +160,7 @@ export function descriptionToWire(description: ModelDescription): DescriptionMes
       ending: ending && endingToWire(ending),
       link,
       multiLabel,
+      revealsClass,
       isUnguarded,
     },
   }
@@ -197,6 +198,7 @@ export function descriptionFromWire(message: ModelDescription__Output | null): M
         ...(phoenix.bulk && { bulk: protocolFromWire(phoenix.bulk) }),
         ...(phoenix.ending && { ending: endingFromWire(phoenix.ending) }),
         ...(phoenix.multiLabel && { multiLabel: true }),
+        ...(phoenix.revealsClass && { revealsClass: true }),
         ...(LINKS.some((known) => known === phoenix.link) && { link: phoenix.link }),
         ...(phoenix.isUnguarded && { isUnguarded: true }),
         ...(phoenix.certificate && { certificate: certificateFromWire(phoenix.certificate) }),

@@ -12,6 +12,7 @@ import {
   type CertificateSettings,
   featureCount,
   forFeature,
+  hidesScores,
   type InputDescription,
   inBulk,
   isRegression,
@@ -123,12 +124,14 @@ function* protocolFaults(description: PhoenixDescription): Faults {
 }
 
 function* outputFaults(description: PhoenixDescription): Faults {
-  const { result, certificate, labels, ending, link, multiLabel } = description
-  if (certificate && (ending || multiLabel)) yield 'it has a verdict, and also an ending or tags'
+  const { result, certificate, revealsClass, labels, ending, link, multiLabel } = description
+  const givesScores = !hidesScores(description)
+  if (certificate && revealsClass) yield 'it reveals only its class, and also has a certificate'
+  if (!givesScores && (ending || multiLabel)) yield 'it has a verdict, and also an ending or tags'
   if (ending) yield* endingFaults(ending, result.slots.length)
   const outputs = outputCount(ending, result.slots.length)
-  const isOneLogit = !certificate && !multiLabel && outputs === 1 && labels.length === 2
-  const isValues = !certificate && !multiLabel && isRegression(description) && outputs <= MAX_RESULT_VALUES
+  const isOneLogit = givesScores && !multiLabel && outputs === 1 && labels.length === 2
+  const isValues = givesScores && !multiLabel && isRegression(description) && outputs <= MAX_RESULT_VALUES
   if (labels.length === 1 || (outputs !== labels.length && !isOneLogit && !isValues))
     yield `its result has ${outputs} ${ending ? 'outputs' : 'slots'} for ${labels.length} labels`
   if (multiLabel && (link === 'softmax' || link === 'one-vs-rest')) yield 'its tags share one probability'

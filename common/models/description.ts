@@ -237,6 +237,8 @@ const phoenix = model.extend({
   link: z.enum(LINKS).optional(),
   /** Each label is a tag of its own, which applies when its probability is over ½ or, with no link, its score over 0. */
   multiLabel: z.literal(true).optional(),
+  /** The result has 1 in the slot of the top class, or is all 0 where that is too close to tell. */
+  revealsClass: z.literal(true).optional(),
   /** Compiled by release 0.2, with polynomials whose ranges nothing checks. */
   isUnguarded: z.boolean().optional(),
 })
@@ -312,6 +314,14 @@ export function inBulk(plan: PhoenixDescription): PhoenixDescription | undefined
 
 export function isRegression({ labels }: Pick<PhoenixDescription, 'labels'>): boolean {
   return labels.length === 0
+}
+
+/** Whether the server compares the logits under encryption, so that the client sees none of them. */
+export function hidesScores({
+  certificate,
+  revealsClass,
+}: Pick<PhoenixDescription, 'certificate' | 'revealsClass'>): boolean {
+  return Boolean(certificate ?? revealsClass)
 }
 
 export function featureCount(shape: readonly number[]): number {

@@ -19,7 +19,8 @@ const [INDEX_BYTES, VALUE_BYTES] = [3, 8]
 /** The same for a step of an ending, with its name and three constants. */
 const STEP_BYTES = 45
 
-type Terms = Protocol & Pick<PhoenixDescription, 'input' | 'bulk' | 'certificate' | 'ending' | 'multiLabel'>
+type Terms = Protocol &
+  Pick<PhoenixDescription, 'input' | 'bulk' | 'certificate' | 'ending' | 'multiLabel' | 'revealsClass'>
 
 /** Whether the list travels as runs. */
 export function isLong(list: readonly number[]): boolean {
@@ -60,7 +61,8 @@ export function formatNeededBy(terms: Terms): 2 | 3 {
     protocolsOf(terms).some((each) => isLarge(each) || each.refreshCuts) ||
     terms.certificate?.violation ||
     terms.ending ||
-    terms.multiLabel
+    terms.multiLabel ||
+    terms.revealsClass
   return needs3 ? 3 : 2
 }
 

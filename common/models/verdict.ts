@@ -29,32 +29,49 @@ export function scoreStep(description: Pick<PhoenixDescription, 'result' | 'labe
 }
 
 /** The certified class, or undefined for an abstention. */
-export function readVerdict(
-  { certificate, result, upload }: PhoenixDescription,
-  decrypted: Float64Array,
-): Certified | undefined {
+export function readVerdict(description: PhoenixDescription, decrypted: Float64Array): Certified | undefined {
+  const { certificate, result } = description
   if (!certificate) throw new VeilError('FAILED_PRECONDITION', 'This model reveals scores, not a verdict.')
-  const slots = withinGuard(result, decrypted).subarray(0, result.period && result.period / upload.rows)
   const { samples, votesNeeded, argmax } = certificate
   const subtracted = result.version === 2 ? 0 : votesNeeded - 1
-  const values = result.slots.map((slot) => Math.round(slots[slot]))
-  const nonzero = values.filter((value) => value !== 0).length
+  // The paper's two-sided sign shares the mask between tied classes.
+  const mostNonzero = argmax === 'cheon' ? result.slots.length : 1
+  const counts = readCounts(description, decrypted, {
+    least: -subtracted,
+    most: samples - subtracted,
+    mostNonzero,
+  })
+  const best = Math.max(...counts)
+  const votes = best + subtracted
+  return votes >= votesNeeded ? { class: counts.indexOf(best), votes } : undefined
+}
+
+/** Of a model that reveals only its class: that, or undefined where it was too close to tell. */
+export function readClass(description: PhoenixDescription, decrypted: Float64Array): number | undefined {
+  const winner = readCounts(description, decrypted, { least: 0, most: 1, mostNonzero: 1 }).indexOf(1)
+  return winner < 0 ? undefined : winner
+}
+
+/** Each class's whole number. Every other slot must round to 0. */
+function readCounts(
+  { result, upload }: PhoenixDescription,
+  decrypted: Float64Array,
+  { least, most, mostNonzero }: { least: number; most: number; mostNonzero: number },
+): number[] {
+  const slots = withinGuard(result, decrypted).subarray(0, result.period && result.period / upload.rows)
+  const counts = result.slots.map((slot) => Math.round(slots[slot]))
+  const nonzero = counts.filter((count) => count !== 0).length
   // A logit outside the range blows up and ruins every slot, so any of these checks notices it.
   const intact =
     slots.reduce((count, slot) => count + Number(Math.round(slot) !== 0), 0) === nonzero &&
-    values.every((value) => value >= -subtracted && value <= samples - subtracted) &&
-    // The paper's two-sided sign shares the mask between tied classes.
-    (nonzero <= 1 || argmax === 'cheon')
-  if (!intact) {
-    throw new VeilError(
-      'OUT_OF_PLANNED_RANGE',
-      'There is no verdict: a value left the range that the model was compiled for, or the server ' +
-        'did not run the circuit. The input may be unlike the calibration data.',
-    )
-  }
-  const best = Math.max(...values)
-  const votes = best + subtracted
-  return votes >= votesNeeded ? { class: values.indexOf(best), votes } : undefined
+    counts.every((count) => count >= least && count <= most) &&
+    nonzero <= mostNonzero
+  if (intact) return counts
+  throw new VeilError(
+    'OUT_OF_PLANNED_RANGE',
+    'There is no verdict: a value left the range that the model was compiled for, or the server ' +
+      'did not run the circuit. The input may be unlike the calibration data.',
+  )
 }
 
 /** The model's outputs: its rounded scores, through its ending. */

@@ -4,9 +4,11 @@
 import type { CertificateSettings } from '../../common/models/description.js'
 import { denseMatrix, mapColumns } from '../../engine/math/matrix.js'
 import { sum, tabulate } from '../../engine/math/vectors.js'
+import { classLogits } from '../graph/exact.js'
 import { elementwise, type Graph, linear, type Node, type NodeOf, node } from '../graph/graph.js'
 import { firstLayerOf } from '../graph/network.js'
 import { evaluateComposite, type Series, scaleSeries } from '../math/chebyshev.js'
+import { voteSlots } from '../layout/cells.js'
 import type { Comparison, Rivalry } from '../passes/config.js'
 import { MASK_GAIN } from './leads.js'
 import { pairDifferences, shifted, sign, smooth } from './phoenix.js'
@@ -15,7 +17,7 @@ import type { Threshold } from './threshold.js'
 /** Logits go through their refresh this many times as large as they are compared, which makes its noise count less. */
 export const LOGIT_GAIN = 8
 /** What a slot without a pair holds: a clear loss, where the sign is flat and magnifies no noise. */
-const PADDING = -0.5
+export const PADDING = -0.5
 
 /** The result has the preselected class's votes in its slot, and 0 in every other. */
 export function certifyAgainstRivals(
@@ -39,13 +41,14 @@ export function certifyAgainstRivals(
   const votes = hasNoLoss(leads, 'leadLosses', network.width, stages, rivalry.vote)
 
   // 4. Count. The client does 5, the test.
-  return node({ kind: 'pick' }, node({ kind: 'count' }, votes))
+  return node({ kind: 'pick', slots: voteSlots(network.width) }, node({ kind: 'count' }, votes))
 }
 
 /** Less their mean, so that each is within the range of their differences. */
-export function centredLogits(network: Graph, { gain }: Comparison): Graph {
+export function centredLogits(network: Graph, { gain }: Pick<Comparison, 'gain'>): Graph {
   const { map, operands } = network as NodeOf<'linear'>
-  const centred = (logits: Float64Array): Float64Array => {
+  const centred = (outputs: Float64Array): Float64Array => {
+    const logits = Float64Array.from(classLogits(outputs))
     const mean = sum(logits) / logits.length
     return logits.map((logit) => (logit - mean) * gain * LOGIT_GAIN)
   }
@@ -89,7 +92,7 @@ function identityOn(operand: Node): Graph {
 }
 
 /** For each class, near 1 if all its differences are clearly positive, and near 0 if one is not positive. */
-function hasNoLoss(
+export function hasNoLoss(
   differences: Node,
   kind: 'pairLosses' | 'leadLosses',
   classes: number,

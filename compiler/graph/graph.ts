@@ -132,8 +132,8 @@ type CellOperator =
       readonly oneLoss: number
       readonly padding: number
     }
-  /** The first cell, with 0 in every other slot. */
-  | { readonly kind: 'pick' }
+  /** These slots of the first cell, with 0 in every other. */
+  | { readonly kind: 'pick'; readonly slots: readonly number[] }
 
 export type CellKind = CellOperator['kind']
 

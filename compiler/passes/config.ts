@@ -46,6 +46,15 @@ export interface Rivalry {
   readonly vote: Threshold
 }
 
+/** For a model that reveals only its class. A difference d of logits enters the first stage as d · gain − shift. */
+export interface Argmax {
+  readonly gain: number
+  readonly shift: number
+  readonly stages: readonly Series[]
+  /** Of a class's losses. */
+  readonly threshold: Threshold
+}
+
 export type Comparison = z.infer<typeof comparisonSchema> & { readonly rivalry?: Rivalry }
 export type Conditioning = z.infer<typeof conditioningSchema>
 
@@ -70,6 +79,7 @@ export interface PassConfig {
   readonly hidden: readonly Conditioning[]
   /** Absent when the model reveals its scores. */
   readonly smoothing?: { readonly certificate: CertificateSettings; readonly comparison: Comparison }
+  readonly argmax?: Argmax
   /** Scores are computed this many times as large, and read at a scale that much finer. */
   readonly resultGain?: number
   /** A score this large means that an activation has left its range. */

@@ -7,7 +7,7 @@ import { leadsOver } from '../circuits/leads.js'
 import { LOGIT_GAIN } from '../circuits/rivals.js'
 import { rotateAndSum } from '../circuits/rotate-and-combine.js'
 import type { CellKind, Node, NodeOf, Samples } from '../graph/graph.js'
-import { cellSize, voteSlots } from '../layout/cells.js'
+import { cellSize } from '../layout/cells.js'
 import type { Batch, Layout } from '../layout/layout.js'
 import type { PassConfig } from './config.js'
 import { cellsOf } from './lay-out.js'
@@ -72,10 +72,10 @@ export function emitCells(node: NodeOf<CellKind>, batch: Batch, context: CellCon
       const votes = lowered(read(from, batch)[0])
       // Once in each period of the result, or a client could average away the noise that conceals it.
       const period = math.period()
-      const most = nextPowerOfTwo((from.operands[0].samples as Samples).count)
+      const most = nextPowerOfTwo(from.operands[0].samples?.count ?? 1)
       const gain = Math.min(1, period / (SLOTS_FOR_EACH_VOTE * most))
       const selector = new Float64Array(period)
-      for (const slot of voteSlots(classes)) selector[slot] = gain
+      for (const slot of node.slots) selector[slot] = gain
       const picked = math.rescale(math.multiplyConstant(votes, repeating(selector)))
       // A product with the integer 1, which only changes the scale.
       return [gain === 1 ? picked : math.multiplyNumber(picked, 1 / gain, picked.scale * gain)]

@@ -1,6 +1,7 @@
 // The passes in their order, from a compiled network and a config to a circuit. `assignKeys` makes that a program.
 
 import { sum } from '../../engine/math/vectors.js'
+import { argmaxOf } from '../circuits/argmax.js'
 import type { Circuit } from '../circuits/assembler.js'
 import { certify } from '../circuits/phoenix.js'
 import { certifyAgainstRivals } from '../circuits/rivals.js'
@@ -36,16 +37,18 @@ export function lower(
 }
 
 export function layOutAndLevel(network: Graph, config: PassConfig): LaidOutGraph {
-  const { smoothing } = config
   const conditioned = condition(network, config)
-  const certified = smoothing ? verdictOf(conditioned, smoothing) : conditioned
+  const certified = answerOf(conditioned, config)
   return { conditioned, certified, ...slotsAndLevels(certified, config) }
 }
 
-export function verdictOf(
+/** The network with what the server makes of its logits: a verdict, a class, or nothing more. */
+export function answerOf(
   network: Graph,
-  { certificate, comparison }: NonNullable<PassConfig['smoothing']>,
+  { smoothing, argmax }: Pick<PassConfig, 'smoothing' | 'argmax'>,
 ): Graph {
+  if (!smoothing) return argmax ? argmaxOf(network, argmax) : network
+  const { certificate, comparison } = smoothing
   const { rivalry } = comparison
   return rivalry
     ? certifyAgainstRivals(network, certificate, comparison, rivalry)

@@ -154,7 +154,7 @@ export function assemblePlan(
   const holdsVotes = smoothing?.comparison.rivalry !== undefined
   const slots = certificate
     ? (holdsVotes ? voteSlots : classSlots)(classCount(network))
-    : Array.from({ length: network.width }, (_, slot) => slot)
+    : Array.from({ length: config.argmax ? classCount(network) : network.width }, (_, slot) => slot)
   const description: PhoenixDescription = {
     formatVersion: 2,
     scheme: 'phoenix',

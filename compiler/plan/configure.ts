@@ -10,7 +10,7 @@ import { activationsOf, type Graph } from '../graph/graph.js'
 import { inputWidth } from '../graph/network.js'
 import { condition } from '../passes/condition.js'
 import type { Comparison, Conditioning, PassConfig } from '../passes/config.js'
-import { verdictOf } from '../passes/index.js'
+import { answerOf } from '../passes/index.js'
 import { conditioningFor } from './conditioning.js'
 import { familyFor } from './families.js'
 import type { Profile } from './profiles.js'
@@ -40,7 +40,7 @@ export function configFor(
   precision: Precision,
   parameters: CkksParameters,
 ): PassConfig {
-  const { certificate } = spec
+  const { certificate, argmax } = spec
   const { inputScale, comparison } = precision
   const family = familyFor(spec, profile)
   const graph = graphOf(spec, comparison)
@@ -55,8 +55,9 @@ export function configFor(
     uploadPeriod: Math.min(slotCount(parameters), spec.rowSlots ? Number.POSITIVE_INFINITY : sharedPeriod),
     hidden: conditioningOf(spec),
     smoothing: certificate && comparison && { certificate, comparison },
+    argmax,
     scoreLimit: scoreLimit(spec),
-    resultGain: certificate ? 1 : scoreGain(spec),
+    resultGain: certificate || argmax ? 1 : scoreGain(spec),
     family,
     stride,
     babySteps: 8,
@@ -68,9 +69,8 @@ export function configFor(
 /** The whole graph, whose shape does not depend on the ring. */
 export function graphOf(spec: ModelSpec, comparison: Comparison | undefined): Graph {
   const graph = condition(spec.network, { packing: packingOf(spec, 1, 1), hidden: conditioningOf(spec) })
-  return spec.certificate && comparison
-    ? verdictOf(graph, { certificate: spec.certificate, comparison })
-    : graph
+  const { certificate, argmax } = spec
+  return answerOf(graph, { smoothing: certificate && comparison && { certificate, comparison }, argmax })
 }
 
 /** A comparison with the right range and preselection, and the identity in place of a sign. */
@@ -104,10 +104,10 @@ export function slotsNeeded(spec: ModelSpec, profile: Profile): number {
 }
 
 /** A verdict is one small number among zeros, so its coefficients fit one prime. Scores, bulk rows and a guard fill the slots. */
-export function resultPrimes({ network, certificate, rowSlots, facesRivals }: ModelSpec): number {
+export function resultPrimes({ network, certificate, rowSlots, facesRivals, argmax }: ModelSpec): number {
   const isGuarded = activationsOf(network, 'chebyshev').some((each) => each.function.isGuarded)
   // Votes against rivals are scaled to fit.
-  if (facesRivals && !isGuarded) return 1
+  if ((facesRivals || argmax) && !isGuarded) return 1
   return certificate && !rowSlots && !isGuarded && certificate.samples <= MOST_VOTES_IN_ONE_PRIME ? 1 : 2
 }
 
@@ -116,7 +116,8 @@ export function resultPrimes({ network, certificate, rowSlots, facesRivals }: Mo
  * look small beside it, though not beside this. A verdict needs none, since its comparisons blow up.
  */
 export function scoreLimit(spec: ModelSpec): number | undefined {
-  if (spec.certificate || activationsOf(spec.network, 'chebyshev').length === 0) return undefined
+  if (spec.certificate || spec.argmax || activationsOf(spec.network, 'chebyshev').length === 0)
+    return undefined
   return 2 ** Math.ceil(Math.log2(SCORE_HEADROOM * rangeMargin(spec.calibration) * largestScore(spec)))
 }
 

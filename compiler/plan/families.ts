@@ -121,7 +121,7 @@ export function familyFor(spec: ModelSpec, { trial }: Profile): PlannedFamily {
   const isNarrow =
     sum(loweredWidths(spec)) <= WIDEST_WINDOW && inputWidth(network) <= usedSlots(trial.parameters)
   // Scores in bulk have too few slots for a window.
-  const suits = certificate || !(rowSlots || layersOf(network).some(({ map }) => map.grid))
+  const suits = certificate || !(rowSlots || spec.argmax || layersOf(network).some(({ map }) => map.grid))
   return isChain(network) && isNarrow && suits ? WINDOWS : TILES
 }
 
@@ -133,6 +133,6 @@ function loweredWidths({ network, certificate, facesRivals }: ModelSpec): number
 }
 
 /** A verdict against rivals tells even cells from odd ones. */
-function leastForCells({ network, facesRivals }: ModelSpec): number {
-  return facesRivals ? 2 * cellSize(network.width) : 0
+function leastForCells({ network, facesRivals, argmax }: ModelSpec): number {
+  return facesRivals || argmax ? 2 * cellSize(classCount(network)) : 0
 }

@@ -65,10 +65,11 @@ export function outputError(
   { inputs, noise, leastSamples = 1, tail = 1 }: Probes,
 ): number {
   const { network, about } = spec
-  const { parameters, packing, stride, smoothing, resultGain = 1, rows = 1 } = config
+  const { parameters, packing, stride, smoothing, argmax, resultGain = 1, rows = 1 } = config
   const conditioned = condition(network, config)
-  const { comparison } = smoothing ?? {}
-  const compared = comparison?.rivalry ? centredLogits : pairDifferences
+  const comparison = smoothing?.comparison ?? argmax
+  const isCentred = argmax || smoothing?.comparison.rivalry
+  const compared = isCentred ? centredLogits : pairDifferences
   const outputs = comparison ? compared(conditioned, comparison) : conditioned
   const count = Math.min(
     Math.floor(usedSlots(parameters, rows) / stride),
@@ -102,7 +103,7 @@ export function outputError(
     }
   }
   // A difference has the noise of two centred logits.
-  const share = comparison?.rivalry ? Math.SQRT2 / LOGIT_GAIN : 1
+  const share = isCentred ? Math.SQRT2 / LOGIT_GAIN : 1
   return (tail * worst * share) / (comparison?.gain ?? 1)
 }
 

@@ -3,6 +3,7 @@ import { REFRESH_PRIMES } from '../../common/models/traffic.js'
 import { scoreStep } from '../../common/models/verdict.js'
 import { leastBy } from '../../engine/math/vectors.js'
 import { withBulk } from '../../engine/model/model.js'
+import { chooseArgmax } from './argmax.js'
 import {
   type AssembledPlan,
   baseConfig,
@@ -66,7 +67,7 @@ export function widestPlan(given: ModelSpec, profile: Profile): Planned {
 export function withBulkPlan(single: Planned, given: ModelSpec, profile: Profile): Planned {
   const spec = specOn(given, profile)
   const basis = single.coversCorners ? (toCorners(spec) as ModelSpec) : spec
-  for (const candidate of bulkSpecs(basis, profile, single.config)) {
+  for (const candidate of bulkSpecs({ ...basis, argmax: single.config.argmax }, profile, single.config)) {
     const bulk = unlessInfeasible(() => planFor(candidate, profile))
     if (bulk instanceof Infeasible) continue
     // Skip a bulk form that would lose many more certificates than single calls do.
@@ -84,6 +85,7 @@ function specOn(spec: ModelSpec, { refreshes }: Profile): ModelSpec {
 
 function planFor(spec: ModelSpec, profile: Profile): Planned {
   assertFits(spec, profile)
+  if (spec.about.revealsClass) return classPlanFor(spec, profile)
   const { certificate, cheon } = spec
   const { inputScale, error } = chooseInputScale(spec, profile)
   const finish = (candidate?: Pick<Candidate, 'comparison'>): Omit<Planned, 'resolution'> => ({
@@ -113,6 +115,17 @@ function planFor(spec: ModelSpec, profile: Profile): Planned {
     ...finish(candidate),
     resolution: candidate.resolution,
     expectedLoss: candidate.expectedLoss,
+  }
+}
+
+function classPlanFor(given: ModelSpec, profile: Profile): Planned {
+  const { argmax, inputScale, ...figures } = chooseArgmax(given, profile)
+  const spec = { ...given, argmax }
+  return {
+    ...bestPlanWith(spec, profile, { inputScale }),
+    ...figures,
+    depth: depthWith(spec, undefined),
+    coversCorners: false,
   }
 }
 

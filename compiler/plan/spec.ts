@@ -2,7 +2,7 @@ import type { CertificateSettings, PhoenixDescription } from '../../common/model
 import { activationsOf, type Elementwise, elementwise, type Graph, type Node } from '../graph/graph.js'
 import { inputWidth, multipliesOf } from '../graph/network.js'
 import { inUnits } from '../graph/units.js'
-import type { Comparison } from '../passes/config.js'
+import type { Argmax, Comparison } from '../passes/config.js'
 import type { Networks } from '../store/model.js'
 
 /** What was seen of the network on calibration inputs, with the certificate's noise. */
@@ -41,12 +41,14 @@ export interface ModelSpec extends Networks {
   readonly calibration: Calibration
   readonly about: Pick<
     PhoenixDescription,
-    'name' | 'createdAt' | 'labels' | 'input' | 'ending' | 'link' | 'multiLabel'
+    'name' | 'createdAt' | 'labels' | 'input' | 'ending' | 'link' | 'multiLabel' | 'revealsClass'
   >
   /** Absent for a model that reveals its scores. */
   readonly certificate?: CertificateSettings
   /** Settled for all plans at once, since they share the certificate that allows for it. */
   readonly cheon?: CheonArgmax
+  /** Of a model that reveals only its class, once the planner has chosen it. */
+  readonly argmax?: Argmax
   /** Only for a bulk plan: the slots that each input has. */
   readonly rowSlots?: number
   /** Whether each vote compares only the preselected class with its rivals, and not all pairs. */

@@ -71,7 +71,7 @@ function contentsOf({ description, plans, original, network }: CompiledModel): {
     programs: distinct.map(({ plan }) => programOf(plan)),
     ...(activationsOf(original, 'formula').length > 0 && !description.isUnguarded && { checksRanges: true }),
   })
-  const { scheme, labels, input, certificate, ending, link, multiLabel } = description
+  const { scheme, labels, input, certificate, ending, link, multiLabel, revealsClass } = description
   return {
     terms: {
       formatVersion: formatOf(plans),
@@ -82,6 +82,7 @@ function contentsOf({ description, plans, original, network }: CompiledModel): {
       ending,
       link,
       multiLabel,
+      revealsClass,
       plans: distinct.map(({ names, terms }) => ({ names, ...terms })),
     },
     files: new Map<string, string | Uint8Array>([

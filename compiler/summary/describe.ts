@@ -99,7 +99,8 @@ function approximationRows(summary: PlanSummary): Row[] {
   const { model, approximation } = summary
   if (!approximation) return []
   const { fidelity, inputs, logitError, errorBound, ranges, splitResolution } = approximation
-  const answer = model.description.certificate ? 'A certificate is' : 'Scores are'
+  const { certificate, revealsClass } = model.description
+  const answer = certificate ? 'A certificate is' : revealsClass ? 'The class is' : 'Scores are'
   const [heading, made] = splitResolution
     ? [
         'splits',
@@ -175,6 +176,10 @@ function errorRow(planned: Planned, summary: PlanSummary): Row {
   const resolution = Math.max(planned.resolution, bulk.resolution)
   const expectedLoss =
     planned.expectedLoss === undefined ? undefined : Math.max(planned.expectedLoss, bulk.expectedLoss ?? 0)
+  if (planned.plan.description.revealsClass) {
+    const close = `about ${percent(expectedLoss ?? 0)} of inputs abstain, at leads under ${figure(resolution)}`
+    return ['answer', `the class alone, with no certificate; ${close}`]
+  }
   if (expectedLoss !== undefined) {
     return [
       'approximation',

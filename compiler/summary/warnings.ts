@@ -1,7 +1,12 @@
 // What a model's owner should know before trusting a plan. Each warning names its likely cause.
 
 import { columnOf } from '../../common/models/columns.js'
-import { forFeature, type InputDescription, isRegression } from '../../common/models/description.js'
+import {
+  forFeature,
+  hidesScores,
+  type InputDescription,
+  isRegression,
+} from '../../common/models/description.js'
 import { deviationOf, largest, leastBy } from '../../engine/math/vectors.js'
 import { type Survey, sortedValues } from '../calibrate/survey.js'
 import { demand } from '../settings.js'
@@ -75,12 +80,13 @@ function* precisionWarnings(
   const { input, certificate, ending, multiLabel } = model.description
   const all = planned.flatMap((each) => [each, each.bulk ?? each])
   const cause = widestRange(input, seen)
-  if (certificate) {
+  if (hidesScores(model.description)) {
     const loss = largest(all.map(({ expectedLoss = 0 }) => expectedLoss))
     const to = approximation?.splitResolution
       ? 'the noise that a fine split magnifies. A lower --fidelity may lose fewer'
       : 'the width of the planned range'
-    if (loss > NOTABLE_LOSS) yield `about ${percent(loss)} of inputs lose their certificate to ${to}.${cause}`
+    if (loss > NOTABLE_LOSS)
+      yield `about ${percent(loss)} of inputs lose their ${certificate ? 'certificate' : 'class'} to ${to}.${cause}`
     return
   }
   const error = largest(all.map(({ resolution }) => resolution))

@@ -1,7 +1,7 @@
 // Noise that a server adds to a result, to cover what its slots would tell a client beyond the answer: the circuit's
 // small errors, which depend on the weights and on inner values. None of it changes what the client's checks accept.
 
-import type { PhoenixDescription } from '../../common/models/description.js'
+import { hidesScores, type PhoenixDescription } from '../../common/models/description.js'
 import { scoreStep } from '../../common/models/verdict.js'
 import { type RandomSource, uniforms } from '../math/random.js'
 import { usedSlots } from '../program/program.js'
@@ -30,7 +30,8 @@ function resultModulus({ encryption, result }: PhoenixDescription): number {
 
 /** One period of what is added to the real parts of the result's ciphertext number `part`. */
 export function realNoise(description: PhoenixDescription, part: number, random: RandomSource): Float64Array {
-  const { certificate, encryption, result, upload } = description
+  const { encryption, result, upload } = description
+  const isVerdict = hidesScores(description)
   if (result.guard && part + 1 === result.ciphertexts) {
     const { limit, period } = result.guard
     // It repeats as the guard does, or a client could average it away.
@@ -40,9 +41,9 @@ export function realNoise(description: PhoenixDescription, part: number, random:
   const noise = uniforms(random, result.period ?? slots)
   const { limit = resultModulus(description) / result.scale } = result
   const size = Math.min(PADDING_NOISE_STEPS * scoreStep(description), PADDING_SHARE_OF_LIMIT * limit)
-  const [lowest, width] = certificate ? [-VERDICT_NOISE, VERDICT_NOISE] : [-size, 2 * size]
+  const [lowest, width] = isVerdict ? [-VERDICT_NOISE, VERDICT_NOISE] : [-size, 2 * size]
   for (let slot = 0; slot < noise.length; slot++) noise[slot] = lowest + width * noise[slot]
-  if (certificate) return noise
+  if (isVerdict) return noise
   for (const answer of result.slots) {
     const start = answer * upload.rows - part * slots
     if (start >= 0 && start < slots) noise.fill(0, start % noise.length, (start % noise.length) + upload.rows)

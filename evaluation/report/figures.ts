@@ -69,6 +69,8 @@ export function agreementRows({ figures, details }: Evaluation): FigureRow[] {
     ['Lost certificates', details?.lost, count],
     ['Unsound certificates', details && figures.unsound, count],
     ['Overcounted certificates', details && figures.overcounted, count],
+    ['Abstained', figures.abstained, count],
+    ['Wrong classes', figures.abstained === undefined ? undefined : figures.unsound, count],
     ['Out of range', figures.outOfRange, count],
     ['Largest count drift', figures.maxCountDrift, digits(2)],
     ['Largest logit error', figures.rmse === undefined ? figures.maxScoreError : undefined, digits(2)],

@@ -38,6 +38,13 @@ const WORDING = {
     agreement:
       "Each class and logit is compared with the compiled network's own. This model reveals scores and certifies nothing.",
   },
+  classes: {
+    subject:
+      'Classes are for the compiled network, whose activations are polynomials. ' +
+      "Fidelity is the share of inputs to which it gives the original network's class.",
+    agreement:
+      "Each class is compared with the compiled network's own. The model abstains where its top class is too close to tell.",
+  },
   tags: {
     subject:
       'Tags are for the compiled network, whose activations are polynomials. Accuracy is the share of inputs that get ' +
@@ -60,9 +67,10 @@ export function renderReport(model: ReportedModel, evaluation: Evaluation, dataN
   const page = new Page()
   const { backend, details } = evaluation
   const { certificate } = model
-  const { rmse, tags } = evaluation.figures
+  const { rmse, tags, abstained } = evaluation.figures
+  const uncertified = abstained === undefined ? 'scores' : 'classes'
   const wording =
-    WORDING[certificate ? 'certificates' : tags ? 'tags' : rmse === undefined ? 'scores' : 'values']
+    WORDING[certificate ? 'certificates' : tags ? 'tags' : rmse === undefined ? uncertified : 'values']
   const agreement = page.section(
     'Agreement with exact arithmetic',
     wording.agreement,

@@ -9,7 +9,7 @@ import {
 } from '../../common/models/description.js'
 import { orOutOfRange } from '../../common/models/guard.js'
 import { resultRows } from '../../common/models/packing.js'
-import { probabilitiesOf, readScores, readVerdict, tagsOf } from '../../common/models/verdict.js'
+import { probabilitiesOf, readClass, readScores, readVerdict, tagsOf } from '../../common/models/verdict.js'
 import { certifiedRadius, probabilityFor } from '../../common/statistics.js'
 import type { Receipt } from '../answer.js'
 import { type Similarity, similarityOf } from './similar.js'
@@ -76,7 +76,11 @@ interface Estimates {
   values: number[]
 }
 
-type Reading = Logits | Tagging | Estimates | ((Certification | typeof ABSTENTION) & Guarantee)
+/** It abstains where the top class is too close to tell. */
+type TopClass =
+  Pick<Logits, 'status' | 'class' | 'label'> | Pick<typeof ABSTENTION, 'status' | 'class' | 'label'>
+
+type Reading = TopClass | Logits | Tagging | Estimates | ((Certification | typeof ABSTENTION) & Guarantee)
 
 export type Certified = Certification & Guarantee & PhoenixReceipt
 export type Abstained = typeof ABSTENTION & Guarantee & PhoenixReceipt
@@ -84,7 +88,8 @@ export type Verdict = Certified | Abstained
 export type Scores = Logits & PhoenixReceipt
 export type Tags = Tagging & PhoenixReceipt
 export type Values = Estimates & PhoenixReceipt
-export type PhoenixAnswer = Scores | Verdict | Tags | Values
+export type Decision = TopClass & PhoenixReceipt
+export type PhoenixAnswer = Scores | Verdict | Tags | Values | Decision
 
 function guaranteeOf(
   { noise, alpha, samples }: CertificateSettings,
@@ -111,7 +116,13 @@ export function readAnswers(
 }
 
 function readAnswer(description: PhoenixDescription, slots: Float64Array): Reading {
-  const { certificate, labels, link, multiLabel } = description
+  const { certificate, labels, link, multiLabel, revealsClass } = description
+  if (revealsClass) {
+    const winner = readClass(description, slots)
+    return winner === undefined
+      ? { status: 'abstained', class: null, label: null }
+      : { status: 'predicted', class: winner, label: labels[winner] }
+  }
   if (!certificate) {
     const { class: winner, scores } = readScores(description, slots)
     if (isRegression(description)) return { status: 'predicted', class: null, label: null, values: scores }

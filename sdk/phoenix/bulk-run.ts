@@ -6,7 +6,7 @@
 
 import { missingKeys } from '../../common/ckks/keys.js'
 import { keySetBytes } from '../../common/ckks/sizes.js'
-import { inBulk, type PhoenixDescription } from '../../common/models/description.js'
+import { hidesScores, inBulk, type PhoenixDescription } from '../../common/models/description.js'
 import { planCost } from '../../common/models/traffic.js'
 import type { Keyring } from './keyring.js'
 import type { Watch } from './progress.js'
@@ -44,7 +44,7 @@ export class BulkRun {
 
   private async forOne(single: Session, watch: Watch): Promise<Session> {
     const { description } = single
-    if (description.certificate) return single
+    if (hidesScores(description)) return single
     if (this.scores >= MAX_STORED_SECRET_SCORES) return this.open('single', single, description, watch)
     this.scores += description.result.slots.length
     return single
@@ -57,10 +57,11 @@ export class BulkRun {
     const saving = count * bytesOf(single.description) - bytesOf(description)
     if (saving <= 0) return single
     this.saving += saving
-    const { certificate, encryption, upload } = description
-    const unsent = missingKeys(encryption.keys, certificate ? single.description.encryption.keys : [])
+    const { encryption, upload } = description
+    const isStored = hidesScores(description)
+    const unsent = missingKeys(encryption.keys, isStored ? single.description.encryption.keys : [])
     // Stored keys serve later runs too, so one full batch is reason enough to add to them.
-    const isWorthStoring = certificate && (count >= upload.rows || this.sessions.hasKeysFor(description))
+    const isWorthStoring = isStored && (count >= upload.rows || this.sessions.hasKeysFor(description))
     const pays = isWorthStoring || this.saving > keySetBytes(encryption, unsent)
     return pays ? this.open('bulk', single, description, watch) : single
   }
@@ -71,7 +72,7 @@ export class BulkRun {
     description: PhoenixDescription,
     watch: Watch,
   ): Promise<Session> {
-    const keyring = description.certificate ? this.stored : this.temporary
+    const keyring = hidesScores(description) ? this.stored : this.temporary
     const opening = this.opened[kind].get(single) ?? this.sessions.open(description, watch, keyring)
     this.opened[kind].set(single, opening)
     return opening

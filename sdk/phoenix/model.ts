@@ -34,7 +34,7 @@ export interface FailedInput extends Omit<Receipt, 'requestId'> {
   message: string
 }
 
-/** `Answer` is `Values` for a regression, and `Tags` for a multi-label model. */
+/** `Answer` is `Values` for a regression, `Tags` for a multi-label model, and `Decision` where only the class is revealed. */
 export interface PhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict> {
   /** Of the version in use. */
   readonly description: PhoenixDescription
@@ -42,7 +42,7 @@ export interface PhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict> {
   /** A class with its certificate, or an abstention. */
   certify(input: Input, watch?: Watch): Promise<Verdict>
 
-  /** Whatever the model reveals: its scores, tags or values, or the same verdict as `certify`. */
+  /** Whatever the model reveals: its class, scores, tags or values, or the same verdict as `certify`. */
   predict(input: Input, watch?: Watch): Promise<Answer>
 
   /**

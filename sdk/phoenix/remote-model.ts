@@ -79,8 +79,8 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
   async certify(input: Input, watch: Watch = {}): Promise<Verdict> {
     const answer: PhoenixAnswer | undefined =
       this.description.certificate && (await this.predict(input, watch))
-    if (answer && answer.status !== 'predicted') return answer
-    const message = `${this.description.name} reveals scores and gives no certificate; call predict.`
+    if (answer && 'guarantee' in answer) return answer
+    const message = `${this.description.name} gives no certificate; call predict.`
     throw new VeilError('INVALID_ARGUMENT', message)
   }
 
