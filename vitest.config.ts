@@ -16,6 +16,7 @@ const LONG = [
   'compiler/guard',
   'compiler/large-tensors',
   'compiler/planner',
+  'compiler/reveal-class',
   'sdk/apps',
   'sdk/bulk',
   'sdk/csps-live',

@@ -30,7 +30,8 @@ const EDGE_VALUE = 0.996
 
 /** The finest sign of these degrees whose error is at most `tolerance`. */
 export function designSign(degrees: readonly number[], tolerance: number): Sign {
-  let coarse = 0.05
+  // The search starts low: across a wide gap, a high degree's error is under the rounding of doubles.
+  let coarse = Math.min(0.05, 8 / degrees.reduce((product, degree) => product * degree))
   while (compose(degrees, coarse).error > tolerance) coarse *= 2
   for (let fine = 1e-7; coarse / fine > 1.005; ) {
     const middle = Math.sqrt(coarse * fine)
