@@ -8,9 +8,9 @@ import { Infeasible } from './assemble.js'
 import { shareUnder } from './comparison.js'
 import { configFor } from './configure.js'
 import { TILES } from './families.js'
+import { firstWhere, LOSS_ERROR, lossAt, MASK_SHAPES, signFor, thresholdFor } from './losses.js'
 import { outputError } from './measure.js'
 import type { Profile } from './profiles.js'
-import { firstWhere, LOSS_ERROR, lossAt, MASK_SHAPES, signFor, thresholdFor } from './losses.js'
 import { type ModelSpec, rangeMargin } from './spec.js'
 import { hasSteps, thresholdProbes } from './threshold-probes.js'
 
@@ -45,7 +45,7 @@ export interface ArgmaxChoice {
 /** The cheapest that abstains seldom or, failing that, the finest. */
 export function chooseArgmax(spec: ModelSpec, profile: Profile): ArgmaxChoice {
   if (!profile.refreshes)
-    throw new Infeasible('to reveal only its class, which takes refreshes. Use the light plan')
+    throw new Infeasible('too deep for one round with --reveal class. Use the light plan')
   const classes = classCount(spec.network)
   const range = spec.calibration.spread * rangeMargin(spec.calibration)
   const threshold = thresholdFor(classes, MASK_SHAPES, LOSS_ERROR.pairs, ERRORS)

@@ -1,7 +1,13 @@
 // Designs the signs that count a class's losses, and the thresholds that test for none.
 
 import { designSign, type Sign } from '../circuits/sign.js'
-import { applyThreshold, designThreshold, type Threshold, type ThresholdLimits, type ThresholdShape } from '../circuits/threshold.js'
+import {
+  applyThreshold,
+  designThreshold,
+  type Threshold,
+  type ThresholdLimits,
+  type ThresholdShape,
+} from '../circuits/threshold.js'
 import { evaluateComposite, type Series } from '../math/chebyshev.js'
 
 /** By rising cost, each with the losses that must leave it above ½ for it to be taken. */

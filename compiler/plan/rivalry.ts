@@ -105,4 +105,3 @@ function preselectionLoss(
   }
   return meanLogits.filter(isLost).length / meanLogits.length
 }
-
