@@ -1,7 +1,7 @@
 // How a key set is cut into parts and named. The name commits to the parameters and to every byte, yet it follows
 // from the parts' digests alone, so any replica can finish an upload without reading it again.
 
-import { sha256Bytes } from '#platform/digests'
+import { sha256Bytes, sha256Large } from '#platform/digests'
 import { hex, utf8 } from './bytes.js'
 import { keyName } from './ckks/keys.js'
 import type { CkksParameters } from './ckks/parameters.js'
@@ -26,7 +26,7 @@ export function sha256(content: Uint8Array | string): string {
 
 /** For a part, which would hold a page's thread for a tenth of a second. */
 export async function sha256InBackground(bytes: Uint8Array): Promise<string> {
-  return hex(new Uint8Array(await crypto.subtle.digest('SHA-256', bytes as Uint8Array<ArrayBuffer>)))
+  return hex(await sha256Large(bytes))
 }
 
 export function partSize(setBytes: number, index: number): number {

@@ -4,7 +4,7 @@
 //
 // It also writes dist/linked/, which Node imports when there is no bundler. That is the same SDK and its libraries in a
 // few modules, since finding and compiling some hundreds would take a third of a new client's first verdict. It uses
-// the package's own files for its thread and for ONNX Runtime.
+// the package's own node-seal and ONNX Runtime.
 //
 // The arguments name the targets to write, by default all.
 
@@ -20,7 +20,7 @@ import { notices } from './notices.js'
 
 interface Target {
   readonly platform: 'browser' | 'node'
-  readonly entry: string
+  readonly entries: Record<string, string>
   /** Within dist/. */
   readonly folder: string
   /** The adapters that it takes from `bundled`, where there is one, instead of the platform's. */
@@ -73,11 +73,11 @@ const packageFiles: Plugin = {
   },
 }
 
-const NODE = { platform: 'node', entry: 'sdk/index.ts' } as const
+const NODE = { platform: 'node', entries: { index: 'sdk/index.ts' } } as const
 const TARGETS: Record<string, Target> = {
   browser: {
     platform: 'browser',
-    entry: 'sdk/core.ts',
+    entries: { index: 'sdk/core.ts' },
     folder: 'bundles/browser',
     bundled: /./,
     plugins: [],
@@ -85,6 +85,7 @@ const TARGETS: Record<string, Target> = {
   node: { ...NODE, folder: 'bundles/node', bundled: /./, plugins: [builtinsByImport] },
   linked: {
     ...NODE,
+    entries: { ...NODE.entries, thread: 'sdk/phoenix/threads/entry.ts' },
     folder: 'linked',
     bundled: /^(protos|onnx-schema)$/,
     plugins: [builtinsByImport, packageFiles],
@@ -131,7 +132,7 @@ async function bundle(target: Target): Promise<void> {
 
   rmSync(outdir, { recursive: true, force: true })
   await run({
-    entryPoints: { index: target.entry },
+    entryPoints: target.entries,
     outdir,
     format: 'esm',
     splitting: true,

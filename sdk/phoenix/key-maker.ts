@@ -5,12 +5,12 @@ import { hex } from '../../common/bytes.js'
 import type { KeySpec } from '../../common/ckks/keys.js'
 import type { CkksParameters } from '../../common/ckks/parameters.js'
 import { keySetBytes } from '../../common/ckks/sizes.js'
-import { cutIntoParts, keySetId, layoutDigest, sha256 } from '../../common/key-sets.js'
+import { cutIntoParts, type KeyPart, keySetId, layoutDigest, sha256 } from '../../common/key-sets.js'
 import { free } from '../../common/memory.js'
 import type { PhoenixDescription } from '../../common/models/description.js'
-import { throwIfAborted } from '../../common/waiting.js'
+import { abortable } from '../../common/waiting.js'
 import type { Watch } from './progress.js'
-import type { Increment, Owner, SavedKeys, SavedSet } from './saved-keys.js'
+import { type Increment, type Owner, type SavedKeys, type SavedSet, withIncrement } from './saved-keys.js'
 import type { ThreadedCipher } from './threads/threaded-cipher.js'
 
 /** Smaller ones would overlap more, but every prediction costs the server a look in its store for each. */
@@ -18,47 +18,87 @@ export const INCREMENT_BYTES = 2 * 2 ** 20
 
 export interface KeyOrder extends Watch {
   readonly description: PhoenixDescription
-  /** What the vault has for this owner. With no increment, the cipher's secret is saved too. */
-  readonly set: SavedSet
   readonly owner: Owner
   readonly cipher: ThreadedCipher
-  readonly keys: KeySpec[]
 }
 
-/** The keys to make next: as many as fit in an increment, or one that does not. The smallest start the upload soonest. */
-export function nextKeys(parameters: CkksParameters, missing: readonly KeySpec[]): KeySpec[] {
-  const bytesOf = (...keys: KeySpec[]) => keySetBytes(parameters, keys)
-  const bySize = missing.toSorted((a, b) => bytesOf(a) - bytesOf(b))
-  const chosen = bySize.filter(
-    (_, index) => index === 0 || bytesOf(...bySize.slice(0, index + 1)) <= INCREMENT_BYTES,
-  )
-  return missing.filter((key) => chosen.includes(key))
+export interface Made {
+  readonly increment: Increment
+  /** The bytes of an increment that has one part, which then need not be read back. */
+  readonly onlyPart?: KeyPart
 }
 
-/** Fills the set's next place in the vault. Gives nothing if another process filled it first. */
-export async function makeIncrement(order: KeyOrder, saved: SavedKeys): Promise<Increment | undefined> {
-  const { description, set, owner, cipher, keys, signal, onProgress } = order
-  const { name: model, plan, encryption } = description
-  const draft = { place: set.next, uploadId: hex(crypto.getRandomValues(new Uint8Array(16))) }
-  const bytes = keySetBytes(encryption, keys)
-  async function* digits(): AsyncGenerator<Uint8Array> {
-    let made = 0
-    for await (const digit of cipher.keyDigits(keys)) {
-      throwIfAborted(signal)
-      made += digit.length
-      onProgress?.({ stage: 'making keys', fraction: made / bytes })
+/** Each has as many keys as fit, or one that does not. The smallest come first, which starts the upload soonest. */
+function divide(parameters: CkksParameters, keys: readonly KeySpec[]): KeySpec[][] {
+  const bytesOf = (...some: KeySpec[]) => keySetBytes(parameters, some)
+  // A plan without keys still has to name a set.
+  const groups: KeySpec[][] = [[]]
+  for (const key of keys.toSorted((a, b) => bytesOf(a) - bytesOf(b))) {
+    const last = groups[groups.length - 1]
+    if (last.length === 0 || bytesOf(...last, key) <= INCREMENT_BYTES) last.push(key)
+    else groups.push([key])
+  }
+  return groups.map((group) => keys.filter((key) => group.includes(key)))
+}
+
+/**
+ * Adds these keys to a set in the vault, and the cipher's secret too if the set is empty. It ends early if another
+ * process fills a place first.
+ */
+export async function* makeIncrements(
+  order: KeyOrder,
+  saved: SavedKeys,
+  set: SavedSet,
+  keys: readonly KeySpec[],
+): AsyncGenerator<Made, void> {
+  const { description, cipher, signal, onProgress } = order
+  const groups = divide(description.encryption, keys)
+  const total = keySetBytes(description.encryption, keys)
+  // One stream for all, so that the thread goes on while an increment is being saved.
+  const digits = cipher.keyDigits(groups.flat())
+  let madeBytes = 0
+  async function* digitsOf(group: KeySpec[]): AsyncGenerator<Uint8Array> {
+    for (const end = madeBytes + keySetBytes(description.encryption, group); madeBytes < end; ) {
+      const digit = (await abortable(digits.next(), signal)).value as Uint8Array
+      madeBytes += digit.length
+      onProgress?.({ stage: 'making keys', fraction: madeBytes / total })
       yield digit
       free(digit)
     }
   }
 
+  try {
+    for (const group of groups) {
+      const made = await saveIncrement(order, saved, set, group, digitsOf(group))
+      if (!made) return
+      set = withIncrement(set, made.increment)
+      yield made
+    }
+  } finally {
+    void digits.return().catch(() => {})
+  }
+}
+
+/** Fills the set's next place. Gives nothing if another process filled it first. */
+async function saveIncrement(
+  { description, owner, cipher }: KeyOrder,
+  saved: SavedKeys,
+  set: SavedSet,
+  keys: KeySpec[],
+  digits: AsyncIterable<Uint8Array>,
+): Promise<Made | undefined> {
+  const { name: model, plan, encryption } = description
+  const draft = { place: set.next, uploadId: hex(crypto.getRandomValues(new Uint8Array(16))) }
+  const bytes = keySetBytes(encryption, keys)
+  const partDigests: string[] = []
+  let onlyPart: KeyPart | undefined
   let isKept = false
   try {
-    const partDigests: string[] = []
-    for await (const part of cutIntoParts(digits(), bytes)) {
+    for await (const part of cutIntoParts(digits, bytes)) {
       partDigests.push(part.digest)
       await saved.addPart(draft, part)
-      free(part.bytes)
+      if (part.bytes.length === bytes) onlyPart = part
+      else free(part.bytes)
     }
     if (set.held.length === 0) await saved.addSecret(draft, cipher.secretKey, owner)
     const layout = layoutDigest({ ...encryption, keys })
@@ -75,7 +115,7 @@ export async function makeIncrement(order: KeyOrder, saved: SavedKeys): Promise<
       secretDigest: sha256(cipher.secretKey),
     }
     isKept = await saved.complete(increment)
-    return isKept ? increment : undefined
+    return isKept ? { increment, onlyPart } : undefined
   } finally {
     if (!isKept) await saved.delete(draft)
   }

@@ -6,10 +6,13 @@ import { KEY_SET_HEADER, KeyExchange } from '../../common/grpc/contract.js'
 import { keysToWire, modelRef } from '../../common/grpc/descriptions.js'
 import { hasCode } from '../../common/grpc/status.js'
 import { chunksOf } from '../../common/grpc/streams.js'
-import { PART_BYTES, partSize } from '../../common/key-sets.js'
+import { type KeyPart, PART_BYTES, partSize } from '../../common/key-sets.js'
+import { free } from '../../common/memory.js'
 import type { PhoenixDescription } from '../../common/models/description.js'
+import { throwIfAborted } from '../../common/waiting.js'
 import { type CallOptions, type Connection, QUICK_CALL_TIMEOUT_MS, type Traffic } from '../connection.js'
 import { SLOWEST_BYTES_PER_MS } from '../transport/transport.js'
+import type { Made } from './key-maker.js'
 import type { Watch } from './progress.js'
 import type { Increment, SavedKeys } from './saved-keys.js'
 
@@ -44,44 +47,47 @@ export async function deleteFromServer(
 /** Brings increments of one secret from the vault to the server, in the background. The first failure ends them all. */
 export class KeyUpload {
   private readonly stopping = new AbortController()
-  private readonly options: CallOptions
+  private readonly signal: AbortSignal
   private readonly places = new Semaphore(PARALLEL_CALLS)
   /** One part travels at a time, so that a break loses no more than that. */
   private readonly link = new Mutex()
   private readonly begun = new Map<Increment['id'], Promise<void>>()
+  /** New parts that wait in memory, by digest. Past `PART_BYTES` in all, they are read from the vault instead. */
+  private readonly waiting = new Map<string, KeyPart>()
   private failure?: { error: unknown }
-  /** Of the increments that the server lacks, those still to be made included, and of their parts that it has. */
+  /** Of the increments that the server lacks, of the keys still to be made, and of the parts that have arrived. */
   private readonly bytes = { lacking: 0, unmade: 0, arrived: 0 }
   hasReported = false
 
   constructor(
     private readonly connection: Connection,
     private readonly description: PhoenixDescription,
-    first: Increment,
     private readonly saved: SavedKeys,
     private readonly traffic: Traffic,
     private readonly watch: Watch,
   ) {
-    const signal = AbortSignal.any([this.stopping.signal, ...(watch.signal ? [watch.signal] : [])])
-    allowManyListeners(signal)
-    this.options = routedBy(first, signal)
+    this.signal = AbortSignal.any([this.stopping.signal, ...(watch.signal ? [watch.signal] : [])])
+    allowManyListeners(this.signal)
   }
 
-  /** Starts on those that it has not seen. The server is not asked about `made`, which is new. */
-  add(increments: readonly Increment[], made: Increment | undefined, unmadeBytes: number): void {
-    if (this.failure) throw this.failure.error
+  /** Makes progress count keys that are still to be made. */
+  expect(unmadeBytes: number): void {
     this.bytes.unmade = unmadeBytes
-    for (const increment of increments.filter(({ id }) => !this.begun.has(id))) {
-      this.bytes.lacking += increment.bytes
-      const delivery = this.places.runExclusive(() => this.deliver(increment, increment.id === made?.id))
-      this.begun.set(
-        increment.id,
-        delivery.catch((error) => {
-          this.failure ??= { error }
-          this.stopping.abort()
-        }),
-      )
+  }
+
+  /** For one that the server may have, whole or in part. `first` is the secret's first increment. */
+  addSaved(increment: Increment, first: Increment): void {
+    if (!this.begun.has(increment.id)) this.begin(increment, first, false)
+  }
+
+  addMade({ increment, onlyPart }: Made, first: Increment): void {
+    this.bytes.unmade -= increment.bytes
+    if (onlyPart) {
+      const held = [...this.waiting.values()].reduce((sum, { bytes }) => sum + bytes.length, increment.bytes)
+      if (held <= PART_BYTES) this.waiting.set(onlyPart.digest, onlyPart)
+      else free(onlyPart.bytes)
     }
+    this.begin(increment, first, true)
   }
 
   async finish(): Promise<void> {
@@ -95,9 +101,21 @@ export class KeyUpload {
     await Promise.all(this.begun.values())
   }
 
+  private begin(increment: Increment, first: Increment, isNew: boolean): void {
+    if (this.failure) throw this.failure.error
+    this.bytes.lacking += increment.bytes
+    const delivery = this.places
+      .runExclusive(() => this.deliver(increment, isNew, routedBy(first, this.signal)))
+      .catch((error) => {
+        this.failure ??= { error }
+        this.stopping.abort()
+      })
+    this.begun.set(increment.id, delivery)
+  }
+
   /** Sends whichever parts the server lacks, and commits them. */
-  private async deliver(increment: Increment, isNew: boolean): Promise<void> {
-    const { connection, options, bytes } = this
+  private async deliver(increment: Increment, isNew: boolean, options: CallOptions): Promise<void> {
+    const { connection, bytes } = this
     const request = { ...this.termsOf(increment), keySetId: increment.id }
     for (let round = 1; ; round++) {
       const status =
@@ -110,7 +128,7 @@ export class KeyUpload {
       }
       await this.link.runExclusive(async () => {
         for (const index of increment.partDigests.keys()) {
-          if (!status?.partsReceived.includes(index)) await this.sendPart(increment, index)
+          if (!status?.partsReceived.includes(index)) await this.sendPart(increment, index, options)
           bytes.arrived += partSize(increment.bytes, index)
         }
       })
@@ -124,10 +142,11 @@ export class KeyUpload {
     }
   }
 
-  private async sendPart(increment: Increment, index: number): Promise<void> {
-    this.options.signal?.throwIfAborted()
+  private async sendPart(increment: Increment, index: number, options: CallOptions): Promise<void> {
+    throwIfAborted(this.signal)
     this.report(0)
-    const { digest, bytes } = await this.saved.readPart(increment, index)
+    const waiting = this.waiting.get(increment.partDigests[index])
+    const { digest, bytes } = waiting ?? (await this.saved.readPart(increment, index))
     const header = { ...this.termsOf(increment), index, digest }
     let arrived = 0
     await this.connection.ask(KeyExchange.UploadKeyPart, () => [{ header }, ...chunksOf(bytes)], {
@@ -136,10 +155,12 @@ export class KeyUpload {
         arrived = chunk ? arrived + chunk.length : 0
         this.report(arrived)
       },
-      ...this.options,
+      ...options,
       traffic: this.traffic,
       timeoutMs: PART_TIMEOUT_MS,
     })
+    // What a vault gave may be a view of memory that is not the SDK's to free.
+    if (this.waiting.delete(digest)) free(bytes)
   }
 
   private report(ofPart: number): void {

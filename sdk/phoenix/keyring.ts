@@ -9,7 +9,7 @@ import type { PhoenixDescription, PlanName } from '../../common/models/descripti
 import { abortable, inTurn } from '../../common/waiting.js'
 import type { Connection, Traffic } from '../connection.js'
 import { type KeyVault, MemoryVault } from '../vault.js'
-import { makeIncrement, nextKeys } from './key-maker.js'
+import { type Made, makeIncrements } from './key-maker.js'
 import { deleteFromServer, KeyUpload } from './key-upload.js'
 import type { Progress, Watch } from './progress.js'
 import {
@@ -54,11 +54,6 @@ interface KeyRequest extends Watch {
   readonly owner: Owner
   readonly description: PhoenixDescription
   readonly traffic: Traffic
-}
-
-interface GrowingSet extends SavedSet {
-  /** The increment that this client has just added, if any. */
-  readonly made?: Increment
 }
 
 /** A vault is the app's own code or its disk, so what it throws is put in Veil's terms. */
@@ -171,68 +166,74 @@ export class Keyring {
 
   private async gather(request: KeyRequest): Promise<Keys> {
     for (let losses = 0; losses < MAX_LOSSES; losses++) {
-      const found = await this.saved.find(request.owner, request.description)
-      const keys = await this.complete(
-        found.held.length > 0 ? found : await this.begin(request, found),
-        request,
-      )
+      const keys = await this.complete(request)
       if (keys) return keys
     }
     throw new DamagedKeysError()
   }
 
-  /** Makes a secret and its first increment. Gives what the vault then has, which may be another process's. */
-  private async begin(request: KeyRequest, empty: SavedSet): Promise<GrowingSet> {
-    const { owner, description, signal, onProgress } = request
-    const { encryption } = description
-    onProgress?.({ stage: 'making keys', fraction: 0 })
-    const cipher = new ThreadedCipher(encryption, await abortable(makeSecret(encryption), signal))
-    let first: Increment | undefined
-    try {
-      const keys = nextKeys(encryption, encryption.keys)
-      first = await makeIncrement({ ...request, set: empty, cipher, keys }, this.saved)
-    } finally {
-      if (first) this.ciphers.set(first.uploadId, cipher)
-      else await cipher.close()
-    }
-    const set = await this.saved.find(owner, description)
-    return { ...set, made: first }
-  }
-
   /**
-   * Makes the keys that a set lacks, while those that it has go to the server. It reads the vault again after each
-   * increment, since another process may have added one too. Gives nothing if the vault loses or damages the set.
+   * Makes the keys that the vault lacks, while those that it has go to the server. It then reads the vault again, since
+   * another process may have added some first. Gives nothing if the vault loses or damages the set.
    */
-  private async complete(found: GrowingSet, request: KeyRequest): Promise<Keys | undefined> {
+  private async complete(request: KeyRequest): Promise<Keys | undefined> {
     const { owner, description, traffic, signal } = request
     const { encryption } = description
-    const first = found.held.at(0)
-    if (!first) return undefined
-    const upload = new KeyUpload(this.connection, description, first, this.saved, traffic, request)
-    let set = found
+    const upload = new KeyUpload(this.connection, description, this.saved, traffic, request)
+    const onProgress = (progress: Progress) => upload.hasReported || request.onProgress?.(progress)
+    let set = await this.saved.find(owner, description)
+    let { held } = set
     try {
-      const cipher = await this.cipherFor(first, description)
       while (true) {
-        const { used, missing } = cover(encryption.keys, set.held)
-        upload.add(used, set.made, keySetBytes(encryption, missing))
-        if (missing.length === 0) {
+        const { used, missing } = cover(encryption.keys, held)
+        const first = held.at(0)
+        const cipher = first && (await this.cipherFor(first, description))
+        upload.expect(keySetBytes(encryption, missing))
+        for (const increment of used) upload.addSaved(increment, held[0])
+        if (cipher && missing.length === 0) {
           cipher.prepare(description)
           await abortable(Promise.all([cipher.start(), upload.finish()]), signal)
           return { keySetId: first.id, increments: used, cipher }
         }
-        const onProgress = (progress: Progress) => upload.hasReported || request.onProgress?.(progress)
-        const keys = nextKeys(encryption, missing)
-        const made = await makeIncrement({ ...request, onProgress, set, cipher, keys }, this.saved)
-        const grown = await this.saved.find(owner, description)
-        if (grown.held.length <= set.held.length || grown.held[0].id !== first.id) return undefined
-        set = { ...grown, made }
+        for await (const made of this.grow({ ...request, onProgress }, set, missing, cipher)) {
+          held = [...held, made.increment]
+          upload.addMade(made, held[0])
+        }
+        const found = await this.saved.find(owner, description)
+        const isSameSecret = held.length === 0 || held[0].id === found.held[0]?.id
+        if (!isSameSecret || found.held.length <= set.held.length) return undefined
+        set = found
+        held = found.held
       }
     } catch (error) {
       if (!(error instanceof DamagedKeysError)) throw error
     } finally {
       await upload.stop()
     }
-    await this.discard(set.held, signal)
+    await this.discard(held, signal)
+  }
+
+  /** An empty set has no cipher, and gets a new secret. That is wiped unless the set takes its first increment. */
+  private async *grow(
+    request: KeyRequest,
+    set: SavedSet,
+    keys: KeySpec[],
+    known: ThreadedCipher | undefined,
+  ): AsyncGenerator<Made, void> {
+    const { encryption } = request.description
+    request.onProgress?.({ stage: 'making keys', fraction: 0 })
+    const cipher =
+      known ?? new ThreadedCipher(encryption, await abortable(makeSecret(encryption), request.signal))
+    let isKept = Boolean(known)
+    try {
+      for await (const made of makeIncrements({ ...request, cipher }, this.saved, set, keys)) {
+        if (!isKept) this.ciphers.set(made.increment.uploadId, cipher)
+        isKept = true
+        yield made
+      }
+    } finally {
+      if (!isKept) await cipher.close()
+    }
   }
 
   private async discard(held: readonly Increment[], signal: AbortSignal | undefined): Promise<void> {

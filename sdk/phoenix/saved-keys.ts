@@ -86,6 +86,8 @@ export interface SavedSet {
   readonly held: Increment[]
   /** Where another goes. */
   readonly next: Place
+  /** Of that place, from 0. Unreadable records count too. */
+  readonly position: number
 }
 
 const UNREADABLE = Symbol()
@@ -110,6 +112,14 @@ export function ownerFor(server: string, { plan }: PhoenixDescription): Owner {
 /** Names the secret that serves this owner under these parameters. */
 export function secretName({ server, mayRefresh }: Owner, { encryption }: PhoenixDescription): string {
   return sha256(JSON.stringify(['veil-secret-1', server, mayRefresh, parametersDigest(encryption)]))
+}
+
+/** The set once its next place is filled: by this increment, or by a record that cannot be read. */
+export function withIncrement(set: SavedSet, increment: Increment | undefined): SavedSet {
+  const held = increment ? [...set.held, increment] : set.held
+  const position = set.position + 1
+  // Vaults hold this word, so it cannot change.
+  return { held, position, next: { name: entryName(held[0], `instalment-${position}`), format: 2 } }
 }
 
 export class SavedKeys {
@@ -211,15 +221,15 @@ export class SavedKeys {
   private async setAt(place: Place): Promise<SavedSet | typeof UNREADABLE> {
     const first = await this.read(place)
     if (first === UNREADABLE) return first
-    if (!first) return { held: [], next: place }
-    const held = [first]
-    for (let position = 1; ; position++) {
-      // Vaults hold this word, so it cannot change.
-      const next: Place = { name: entryName(first, `instalment-${position}`), format: 2 }
-      const increment = await this.read(next)
-      if (!increment) return { held, next }
-      if (increment !== UNREADABLE) held.push(increment)
+    let set: SavedSet = { held: [], next: place, position: 0 }
+    for (
+      let increment: Increment | typeof UNREADABLE | undefined = first;
+      increment;
+      increment = await this.read(set.next)
+    ) {
+      set = withIncrement(set, increment === UNREADABLE ? undefined : increment)
     }
+    return set
   }
 
   private async read(place: Place): Promise<Increment | typeof UNREADABLE | undefined> {

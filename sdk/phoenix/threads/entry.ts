@@ -10,24 +10,21 @@ import { generateSecretKey, type Upcoming } from '../crypto/index.js'
 import { Tables } from '../crypto/tables.js'
 import { OpenCiphers } from './open-ciphers.js'
 
-let loading: Promise<OpenCiphers> | undefined
-
-/** Every operation waits on the same promise, so they run in the order in which they came. */
-function ciphers(): Promise<OpenCiphers> {
-  loading ??= Tables.load().then((tables) => new OpenCiphers(tables))
-  return loading
-}
+/** Every operation waits on this, so they run in the order in which they came. It loads before the first comes. */
+const ciphers = Tables.load().then((tables) => new OpenCiphers(tables))
+// Each operation reports a failure.
+ciphers.catch(() => {})
 
 const operations = {
   makeSecret: generateSecretKey,
   open: async (id: number, parameters: CkksParameters, secretKey: Uint8Array) =>
-    (await ciphers()).open(id, parameters, secretKey),
-  prepare: async (id: number, upcoming: Upcoming) => (await ciphers()).prepare(id, upcoming),
-  keyDigit: async (id: number, key: KeySpec, digit: number) => (await ciphers()).get(id).keyDigit(key, digit),
+    (await ciphers).open(id, parameters, secretKey),
+  prepare: async (id: number, upcoming: Upcoming) => (await ciphers).prepare(id, upcoming),
+  keyDigit: async (id: number, key: KeySpec, digit: number) => (await ciphers).get(id).keyDigit(key, digit),
   encrypt: async (id: number, values: Float64Array, scale: number, shape: FreshShape) =>
-    (await ciphers()).get(id).encrypt(values, scale, shape),
+    (await ciphers).get(id).encrypt(values, scale, shape),
   async refresh(id: number, bytes: Uint8Array, shape: RefreshShape) {
-    const answer = (await ciphers()).get(id).refresh(bytes, shape)
+    const answer = (await ciphers).get(id).refresh(bytes, shape)
     free(bytes)
     return answer
   },
@@ -38,9 +35,9 @@ const operations = {
     scale: number,
     period?: number,
     ciphertexts?: number,
-  ) => (await ciphers()).get(id).decrypt(bytes, primes, scale, period, ciphertexts),
-  release: async (id: number) => (await ciphers()).release(id),
-  wipe: async () => (await ciphers()).wipe(),
+  ) => (await ciphers).get(id).decrypt(bytes, primes, scale, period, ciphertexts),
+  release: async (id: number) => (await ciphers).release(id),
+  wipe: async () => (await ciphers).wipe(),
 }
 
 export type Operations = typeof operations

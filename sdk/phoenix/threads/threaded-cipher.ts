@@ -10,6 +10,9 @@ import { forget, type Key, type Use, withKey } from './pool.js'
 /** Encryptions of zero to have ready. At the `light` plan's sizes they take 5 MB. */
 const LOOK_AHEAD = 8
 
+/** Enough work for the time that a vault takes to save an increment. */
+const DIGITS_AHEAD = 4
+
 let lastId = 0
 
 /** Encrypts and decrypts under one secret key, in the process's shared threads. */
@@ -24,15 +27,15 @@ export class ThreadedCipher {
     this.key = { id: ++lastId, parameters, secretKey }
   }
 
-  /** The keys' digits in order, as they travel. The thread makes each while the one before is being used. */
-  keyDigits(keys: readonly KeySpec[]): AsyncIterable<Uint8Array> {
+  /** The keys' digits in order, as they travel. The thread works a few ahead. */
+  keyDigits(keys: readonly KeySpec[]): AsyncGenerator<Uint8Array, void> {
     const digits = keys.flatMap((key) =>
       Array.from({ length: digitCount(key) }, (_, digit) => ({ key, digit })),
     )
     return inOrder(
       digits,
       ({ key, digit }) => this.use((thread, id) => thread.call('keyDigit', id, key, digit)),
-      { window: 2 },
+      { window: DIGITS_AHEAD },
     )
   }
 
