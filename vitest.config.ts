@@ -11,6 +11,7 @@ const LONG = [
   'cli/output',
   'cli/pipelines',
   'cli/playground',
+  'cli/transcript',
   'compiler/cheon',
   'compiler/graphs',
   'compiler/guard',
@@ -22,6 +23,8 @@ const LONG = [
   'sdk/csps-live',
   'sdk/links',
   'sdk/plans',
+  'services/budgets',
+  'services/model-access',
 ].map((name) => `test/${name}.test.ts`)
 
 export default defineConfig({

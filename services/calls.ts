@@ -13,9 +13,12 @@ import {
 } from '@grpc/grpc-js'
 import type { Logger } from 'pino'
 import { KEY_SET_HEADER } from '../common/grpc/contract.js'
+import { BudgetError } from '../common/grpc/status.js'
 import { toStatus } from '../common/node/status.js'
+import { type Budget, NO_BUDGET } from './budgets/budget.js'
 import { FaultStreaks } from './faults.js'
 import type { Identify } from './identity/identify.js'
+import type { Caller } from './identity/model-access.js'
 import type { Admission } from './limits/admission.js'
 import { LimitError } from './limits/limit-error.js'
 import { type IncomingCall, PacedCall } from './limits/paced-call.js'
@@ -25,6 +28,9 @@ import { ResponseHeaders } from './response-headers.js'
 
 export interface CallContext {
   readonly caller: string
+  /** Those that the caller may use, or absent for all. */
+  readonly models?: Caller['models']
+  readonly budget: Budget
   /** Equal for a client's calls about one secret's keys: the start of its `veil-key-set` header. */
   readonly route: string
   /** Aborts, with a VeilError, when the caller cancels, disconnects, stops reading or passes its deadline. */
@@ -35,8 +41,8 @@ export interface CallContext {
   note(facts: CallFacts): void
   /** Starts timing a stage, and gives the function that ends it. */
   stage(name: string): () => void
-  /** For a stream without an end: throws if its token has expired or been withdrawn since it began. */
-  confirmCaller(): Promise<void>
+  /** For a stream without an end: gives the caller as it is now, or throws if its token has expired or been withdrawn. */
+  confirmCaller(): Promise<Caller>
 }
 
 /** Resolves when the stream can take more. */
@@ -45,6 +51,7 @@ export type Send<Response> = (response: Response) => Promise<void>
 export interface CallRules {
   readonly identify: Identify
   readonly admission: Admission
+  readonly budget?: Budget
   readonly idleMs: number
   readonly observers: readonly Observer[]
 }
@@ -137,7 +144,7 @@ export class Calls {
     work: (serving: Serving) => Promise<void>,
     fail: (failure: StatusObject, paced: PacedCall) => void,
   ): Promise<void> {
-    const { identify, admission, idleMs } = this.rules
+    const { identify, admission, budget = NO_BUDGET, idleMs } = this.rules
     const paced = new PacedCall(call, idleMs)
     const { signal } = paced
     const method = call.getPath()
@@ -146,18 +153,21 @@ export class Calls {
     const { log, note, stage, end } = this.begin(call, ids)
     let release: (() => void) | undefined
     try {
-      const caller = await identify(call)
+      const identified = await identify(call)
+      const { name: caller, models } = identified
       log.setBindings({ caller })
       note({ caller })
       release = admission.admit(caller, method)
       const route = String(call.metadata.get(KEY_SET_HEADER)[0] ?? '').slice(0, ROUTE_LENGTH)
-      const context = { caller, route, signal, log, note, stage, confirmCaller: this.confirmer(call) }
+      const confirmCaller = this.confirmer(call, identified)
+      const context = { caller, models, budget, route, signal, log, note, stage, confirmCaller }
       await work({ context, paced, headers })
       end(status.OK)
     } catch (thrown) {
       const error: unknown = signal.aborted ? signal.reason : thrown
       const failure = toStatus(error)
       if (error instanceof LimitError) note({ limit: error.limit })
+      if (error instanceof BudgetError) note({ limit: 'caller-budget' })
       end(failure.code, failure.code === status.INTERNAL ? { err: error } : { reason: failure.details })
       if (!paced.isClosed) fail(headers.before(failure), paced)
     }
@@ -196,12 +206,14 @@ export class Calls {
     }
   }
 
-  private confirmer(call: IncomingCall): () => Promise<void> {
+  private confirmer(call: IncomingCall, identified: Caller): () => Promise<Caller> {
+    let caller = identified
     let confirmedAt = performance.now()
     return async () => {
-      if (performance.now() - confirmedAt < CONFIRM_INTERVAL_MS) return
+      if (performance.now() - confirmedAt < CONFIRM_INTERVAL_MS) return caller
       confirmedAt = performance.now()
-      await this.rules.identify(call)
+      caller = await this.rules.identify(call)
+      return caller
     }
   }
 }

@@ -5,6 +5,7 @@ import type { Logger } from 'pino'
 import { VeilError } from '../common/errors.js'
 import { CspsInference, KeyExchange, Models, PhoenixInference } from '../common/grpc/contract.js'
 import { resolveEvaluator } from '../engine/evaluators/select.js'
+import { openBudget } from './budgets/open.js'
 import { Calls } from './calls.js'
 import { NetworkRunner } from './csps/runner.js'
 import { cspsService } from './csps/service.js'
@@ -52,7 +53,9 @@ export async function startServer(settings: ServerSettings, log: Logger): Promis
   if (fallbackReason)
     log.warn({ reason: fallbackReason }, 'no native evaluator; using the slower reference one')
 
-  const keySets = new KeySets(await openKeyStore(settings, log), keyLimitsOf(settings), log)
+  const keyStore = await openKeyStore(settings, log)
+  const budget = await openBudget(settings, log)
+  const keySets = new KeySets(keyStore, keyLimitsOf(settings), log)
   const phoenix = {
     ...settings,
     evaluator: evaluator.name,
@@ -72,7 +75,13 @@ export async function startServer(settings: ServerSettings, log: Logger): Promis
 
   const admission = new Admission(settings)
   const observers: Observer[] = []
-  const calls = new Calls(log, { identify, admission, observers, idleMs: settings.idleSeconds * 1000 })
+  const calls = new Calls(log, {
+    identify,
+    admission,
+    budget,
+    observers,
+    idleMs: settings.idleSeconds * 1000,
+  })
   const ports = new Ports(settings, tls, calls.faults, log)
   const { health } = ports
   ports.addService(Models, modelsService(calls, registry))
@@ -104,6 +113,7 @@ export async function startServer(settings: ServerSettings, log: Logger): Promis
     stopping.abort(new VeilError('UNAVAILABLE', 'The server is stopping.'))
     await drained
     keySets.close()
+    budget.close()
     await Promise.all([workers, networks, ...observers].map((part) => part.close()))
   }
 

@@ -1,8 +1,9 @@
 import { availableParallelism, homedir } from 'node:os'
 import { join } from 'node:path'
 import { VeilError } from '../common/errors.js'
-import { crossesNetworkInClear, isLoopback } from '../common/hosts.js'
+import { crossesNetworkInClear, hostOf, isLoopback, isThisMachine } from '../common/hosts.js'
 import type { EvaluatorName } from '../engine/evaluators/select.js'
+import type { Allowance } from './budgets/allowance.js'
 
 export interface ServerSettings {
   /** A folder with one subfolder for each served model version. */
@@ -62,6 +63,11 @@ export interface ServerSettings {
   /** A mesh or proxy encrypts what this server sends and receives without TLS. */
   readonly trustMeshTls?: boolean
   readonly allowAnonymous?: boolean
+  /** The path of a file that says which models each caller may use. */
+  readonly modelAccess?: string
+  readonly callerBudget?: Allowance
+  /** The URL of a Redis or Valkey that replicas share. Without it, budgets are counted in memory. */
+  readonly budgetStore?: string
 
   /** On each port. */
   readonly connections: number
@@ -128,6 +134,7 @@ export function exposedAddress({ listen, webListen }: ServerSettings): string | 
 
 export function checkSettings(settings: ServerSettings): void {
   checkPairs(settings)
+  checkBudgetStore(settings)
   const exposure = !settings.trustMeshTls && plainExposure(settings)
   if (exposure) {
     throw new VeilError(
@@ -137,9 +144,18 @@ export function checkSettings(settings: ServerSettings): void {
   }
 }
 
+/** The URL may hold a password, so it is not quoted. */
+function checkBudgetStore({ budgetStore: url }: ServerSettings): void {
+  if (!url || (/^(redis|valkey)s?:\/\/[^/]+(\/\d*)?$/.test(url) && URL.canParse(url))) return
+  throw new VeilError(
+    'INVALID_ARGUMENT',
+    '--budget-store must be redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE], or rediss:// for TLS.',
+  )
+}
+
 /** What the network could read or replace for lack of TLS, and the cure. */
 function plainExposure(settings: ServerSettings): string | undefined {
-  const { tokensFile, jwks, tlsCert, s3Endpoint } = settings
+  const { tokensFile, jwks, tlsCert, s3Endpoint, budgetStore } = settings
   const isPlain = (url?: string) => url && URL.canParse(url) && crossesNetworkInClear(new URL(url))
   const exposed = exposedAddress(settings)
   if (exposed && (tokensFile || jwks) && !tlsCert) {
@@ -148,6 +164,10 @@ function plainExposure(settings: ServerSettings): string | undefined {
   if (isPlain(jwks)) return 'Without TLS, the network could replace the keys of --jwks. Give an https:// URL'
   if (isPlain(s3Endpoint)) {
     return 'Without TLS, the network could replace the key sets of --s3-endpoint. Give an https:// URL'
+  }
+  const store = budgetStore && new URL(budgetStore)
+  if (store && /^(redis|valkey):$/.test(store.protocol) && !isThisMachine(hostOf(store.host))) {
+    return 'Without TLS, the network could read and change the counts in --budget-store. Give a rediss:// URL'
   }
   return undefined
 }
@@ -159,6 +179,7 @@ function checkPairs(settings: ServerSettings): void {
     ['tlsKey', 'tlsCert'],
     ['tlsClientCa', 'tlsCert'],
     ['webOrigin', 'webListen'],
+    ['budgetStore', 'callerBudget'],
     ['jwks', 'jwtIssuer'],
     ['jwks', 'jwtAudience'],
     ['jwtIssuer', 'jwks'],

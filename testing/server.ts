@@ -111,17 +111,17 @@ export async function startTestServer(options: TestServerOptions = {}): Promise<
     identified.add(call)
     const token = bearerOf(call.metadata) ?? ''
     if (tokens && !tokens.includes(token)) throw new VeilError('UNAUTHENTICATED', 'The token is not known.')
-    return `token:${token}`
+    return { name: `token:${token}` }
   }
   const seen: TestCall[] = []
   const rules = { identify, admission: new Admission(settings), observers: [recorder(seen)] }
   const calls = new Calls(log, { ...rules, idleMs: settings.idleSeconds * 1000 })
 
   // The service looks up the model of each message, so an outage reaches a stream that is already open.
-  const cspsModels: Pick<ModelCatalog, 'require'> = {
-    require(scheme, ref) {
+  const cspsModels: Pick<ModelCatalog, 'visibleTo'> = {
+    visibleTo() {
       checkOutage()
-      return catalog.require(scheme, ref)
+      return catalog
     },
   }
   const neverStopping = new AbortController().signal

@@ -1,4 +1,5 @@
 import { Command, InvalidArgumentError, Option } from 'commander'
+import { type Allowance, PERIOD_SECONDS, parseAllowance } from '../../services/budgets/allowance.js'
 import { DEFAULT_SETTINGS, type ServerSettings } from '../../services/settings.js'
 import { integerFrom, numberFrom } from '../flag-ranges.js'
 import { hostAndPort } from '../flag-values.js'
@@ -28,6 +29,16 @@ function toggle(flag: string, description: string): Option {
 function httpUrl(text: string): string {
   if (/^https?:\/\//i.test(text) && URL.canParse(text)) return text
   throw new InvalidArgumentError('Give an http:// or https:// URL.')
+}
+
+/** An empty variable means no budget. */
+function allowance(text: string): Allowance | undefined {
+  const parsed = parseAllowance(text)
+  if (parsed || !text) return parsed
+  const periods = Object.keys(PERIOD_SECONDS).join(', ')
+  throw new InvalidArgumentError(
+    `Give a whole number of inputs and a period, as in 1000/day. The periods are ${periods}.`,
+  )
 }
 
 /** As browsers write them, since they are compared as text. The flag may be repeated. */
@@ -83,13 +94,22 @@ export function serveCommand(): Command {
     setting('--tls-cert <file>', "the server's PEM certificate chain"),
     setting('--tls-key <file>', 'its PEM key'),
     setting('--tls-client-ca <file>', 'demand client certificates from these PEM authorities'),
-    setting('--tokens-file <file>', 'bearer tokens, as lines of `caller token`'),
+    setting('--tokens-file <file>', 'bearer tokens, as lines of `caller token [models=A,B]`'),
     setting('--jwks <url-or-file>', 'accept JWTs signed by these keys'),
     setting('--jwt-issuer <iss>', 'the issuer that a JWT must have'),
     setting('--jwt-audience <aud>', 'the audience that a JWT must have'),
     toggle('--trust-mesh-identity', "name callers by a proxy's x-forwarded-client-cert"),
-    toggle('--trust-mesh-tls', 'a mesh or proxy protects tokens, the JWKS and S3, so they need no TLS'),
+    toggle(
+      '--trust-mesh-tls',
+      'a mesh or proxy protects tokens, the JWKS and the stores, so they need no TLS',
+    ),
     toggle('--allow-anonymous', 'listen beyond loopback with no authentication'),
+    setting('--model-access <file>', 'who may use what, as lines of `CALLER models=A,B`'),
+    setting(
+      '--caller-budget <inputs/period>',
+      'the inputs that each caller gets answered, as 1000/day',
+    ).argParser(allowance),
+    setting('--budget-store <url>', 'a Redis or Valkey in which replicas count budgets, as rediss://HOST'),
     setting('--connections <count>', 'open connections, on each port').argParser(integerFrom(1)),
     setting('--streams <count>', 'calls in progress').argParser(integerFrom(1)),
     setting('--caller-streams <count>', "one caller's calls in progress").argParser(integerFrom(1)),

@@ -106,8 +106,8 @@ export function slotsNeeded(spec: ModelSpec, profile: Profile): number {
 /** A verdict is one small number among zeros, so its coefficients fit one prime. Scores, bulk rows and a guard fill the slots. */
 export function resultPrimes({ network, certificate, rowSlots, facesRivals, argmax }: ModelSpec): number {
   const isGuarded = activationsOf(network, 'chebyshev').some((each) => each.function.isGuarded)
-  // Votes against rivals are scaled to fit.
-  if ((facesRivals || argmax) && !isGuarded) return 1
+  // Votes against rivals are scaled to fit. In bulk that would leave no room for the noise that spoils unused rows.
+  if ((facesRivals || argmax) && !isGuarded && !rowSlots) return 1
   return certificate && !rowSlots && !isGuarded && certificate.samples <= MOST_VOTES_IN_ONE_PRIME ? 1 : 2
 }
 

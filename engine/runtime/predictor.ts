@@ -14,7 +14,7 @@ import { type Draws, drawSamples } from '../smoothing.js'
 import { exportCut } from './cut.js'
 import type { EncryptionKey } from './encryption-key.js'
 import { Mask } from './mask.js'
-import { imaginaryNoise, realNoise } from './result-noise.js'
+import { imaginaryNoise, realNoise, spoilingNoise } from './result-noise.js'
 import { withTemporaries } from './temporaries.js'
 import { type Zeros, zeroKeyIndex } from './zeros.js'
 
@@ -55,8 +55,16 @@ export class Predictor {
     return this.executor.encodeWeights()
   }
 
-  /** `draws` has each row's, for comparing evaluators on the same noise. Nothing in a request reaches it. */
-  *predict(input: Uint8Array, loaded: readonly LoadedKey[], draws?: readonly Draws[]): Prediction {
+  /**
+   * `draws` has each row's, for comparing evaluators on the same noise. Nothing in a request reaches it. Only the first
+   * `inputs` rows of the result can be read.
+   */
+  *predict(
+    input: Uint8Array,
+    loaded: readonly LoadedKey[],
+    draws?: readonly Draws[],
+    inputs = this.plan.description.upload.rows,
+  ): Prediction {
     const { evaluator } = this
     const { description } = this.plan
     const { keys: specs } = description.encryption
@@ -73,7 +81,7 @@ export class Predictor {
       for (let answer: Ciphertext | undefined; ; ) {
         const { done, value } = run.next(answer)
         answer = undefined
-        if (done) return this.exported(value, () => this.resultZero(keys, input))
+        if (done) return this.exported(value, inputs, () => this.resultZero(keys, input))
         if (value.kind === 'progress') yield value
         else if (value.kind === 'send') {
           const mask = new Mask(evaluator, shapes[value.index])
@@ -111,7 +119,7 @@ export class Predictor {
   }
 
   /** Takes over the result's ciphertexts. Each gets a fresh encryption of zero, and noise over all but the answer. */
-  private exported(parts: readonly Ciphertext[], encryptZero: () => Ciphertext): Uint8Array {
+  private exported(parts: readonly Ciphertext[], inputs: number, encryptZero: () => Ciphertext): Uint8Array {
     const { evaluator } = this
     const { description } = this.plan
     const { primes, scale, period } = description.result
@@ -122,7 +130,10 @@ export class Predictor {
           evaluator.encodeCoefficients(imaginaryNoise(description, secureRandom), primes),
         )
         const fresh = keep(evaluator.add(ciphertext, keep(encryptZero())))
-        return keep(evaluator.addPlain(keep(evaluator.addPlain(fresh, real)), imaginary))
+        const noisy = keep(evaluator.addPlain(keep(evaluator.addPlain(fresh, real)), imaginary))
+        if (inputs === description.upload.rows) return noisy
+        const spoiling = spoilingNoise(description, inputs, secureRandom)
+        return keep(evaluator.addPlain(noisy, keep(evaluator.encodeCoefficients(spoiling, primes))))
       })
       return Buffer.concat(concealed.map((each) => exportCut(evaluator, each, period)))
     })

@@ -1,9 +1,10 @@
 // Noise that a server adds to a result, to cover what its slots would tell a client beyond the answer: the circuit's
 // small errors, which depend on the weights and on inner values. None of it changes what the client's checks accept.
 
+import { interpolate } from '../../common/ckks/encoder.js'
 import { hidesScores, type PhoenixDescription } from '../../common/models/description.js'
 import { scoreStep } from '../../common/models/verdict.js'
-import { type RandomSource, uniforms } from '../math/random.js'
+import { gaussians, type RandomSource, uniforms } from '../math/random.js'
 import { usedSlots } from '../program/program.js'
 
 /**
@@ -23,6 +24,11 @@ const GUARD_NOISE = 0.1
 const IMAGINARY_NOISE_SCALES = 2 ** 12
 /** They also stay well inside the modulus, so that the result's own coefficients do not wrap. */
 const IMAGINARY_SHARE_OF_MODULUS = 2 ** -6
+
+/** Of the largest coefficient of the noise that spoils rows. The rest of the modulus is left to the other rows. */
+const SPOILING_SHARE_OF_MODULUS = 2 ** -4
+/** Past this, a double's rounding would add more to the other rows than a rescale does. */
+const MOST_SPOILING = 2 ** 56
 
 function resultModulus({ encryption, result }: PhoenixDescription): number {
   return encryption.primes.slice(0, result.primes).reduce((product, prime) => product * prime)
@@ -70,5 +76,35 @@ export function imaginaryNoise(description: PhoenixDescription, random: RandomSo
     coefficients[j * gap] = coefficient
     coefficients[ringDegree - j * gap] = coefficient
   }
+  return coefficients
+}
+
+/**
+ * Whether noise can hide a row. It must fit the modulus, and in one prime that leaves it smaller than a count of votes.
+ * In two it is about 2³⁰ times the scale.
+ */
+export function canSpoilRows({ result }: PhoenixDescription): boolean {
+  return result.primes > 1
+}
+
+/**
+ * The coefficients of a polynomial whose slots are 0 in a bulk result's first `inputs` rows, and in the others are
+ * Gaussian, and as large as the modulus allows. A coefficient that wrapped would ruin the first rows too.
+ */
+export function spoilingNoise(
+  description: PhoenixDescription,
+  inputs: number,
+  random: RandomSource,
+): BigInt64Array {
+  const { encryption, result, upload } = description
+  const slots = gaussians(random, result.period ?? usedSlots(encryption))
+  for (let start = 0; start < slots.length; start += upload.rows) slots.fill(0, start, start + inputs)
+  const terms = interpolate(slots)
+  const most = Math.min(SPOILING_SHARE_OF_MODULUS * resultModulus(description), MOST_SPOILING)
+  const gain = most / terms.reduce((largest, term) => Math.max(largest, Math.abs(term)), 0)
+  const coefficients = new BigInt64Array(encryption.ringDegree)
+  const gap = coefficients.length / terms.length
+  for (let term = 0; term < terms.length; term++)
+    coefficients[term * gap] = BigInt(Math.round(gain * terms[term]))
   return coefficients
 }

@@ -6,6 +6,7 @@
 
 import { missingKeys } from '../../common/ckks/keys.js'
 import { keySetBytes } from '../../common/ckks/sizes.js'
+import type { FinalError } from '../../common/grpc/status.js'
 import { hidesScores, inBulk, type PhoenixDescription } from '../../common/models/description.js'
 import { planCost } from '../../common/models/traffic.js'
 import type { Keyring } from './keyring.js'
@@ -16,6 +17,8 @@ import type { Session, Sessions } from './sessions.js'
 const MAX_STORED_SECRET_SCORES = 256
 
 export class BulkRun {
+  /** Once the server has refused a call for good, the run sends no more. */
+  refusal?: FinalError
   private readonly temporary: Keyring
   /** By the stored single session of the same renewal, so that the next renewal checks these keys too. */
   private readonly opened = {

@@ -21,15 +21,17 @@ export interface Exchange extends Watch, Keys {
   description: PhoenixDescription
   requireNewest: boolean
   ciphertext: Uint8Array
+  /** The rows that hold inputs. Decoys count, or the number would depend on the values. */
+  inputs: number
   requestId: string
   traffic: Traffic
 }
 
 const badResponse = (message: string) => new VeilError('BAD_RESPONSE', message)
 
-function headerOf({ description, requireNewest, increments }: Exchange): PredictHeader {
+function headerOf({ description, requireNewest, increments, inputs }: Exchange): PredictHeader {
   const keySets = increments.map(({ id, keys = [] }) => ({ id, keys: keysToWire(keys) }))
-  return { model: modelRef(description), requireNewest, keySets }
+  return { model: modelRef(description), requireNewest, keySets, inputs }
 }
 
 /** A refresh is answered when the stream has room, so answers do not pile up for a server that does not read. */

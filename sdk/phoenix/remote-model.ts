@@ -3,7 +3,7 @@
 
 import { Semaphore } from 'async-mutex'
 import { VeilError, withRequestId } from '../../common/errors.js'
-import { hasCode } from '../../common/grpc/status.js'
+import { FinalError, hasCode } from '../../common/grpc/status.js'
 import { inOrder } from '../../common/in-order.js'
 import type { PhoenixDescription } from '../../common/models/description.js'
 import { packRows } from '../../common/models/packing.js'
@@ -36,6 +36,11 @@ interface CallRecord {
 interface Sent extends CallRecord, Pick<Rows, 'faults'> {
   readonly session: Session
   readonly result: Uint8Array
+}
+
+/** A call of a run that the server would not answer, as when the budget is spent. */
+interface Refused {
+  readonly failures: FailedInput[]
 }
 
 export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
@@ -85,7 +90,7 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
   }
 
   async predict(input: Input, watch: Watch = {}): Promise<Answer> {
-    const [sent] = await this.send([this.copyOf(input)], watch)
+    const [sent] = (await this.send([this.copyOf(input)], watch)) as Sent[]
     const [outcome] = await this.read(sent, watch)
     if (outcome instanceof VeilError) throw withRequestId(outcome, sent.requestId)
     return outcome
@@ -98,17 +103,32 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
     checkCount('batchSize', batchSize)
     const size = (): number => Math.min(batchSize, this.description.bulk?.upload.rows ?? 1)
     const run = new BulkRun(this.sessions, this.keyring)
+    // After a refusal no batch starts. Those under way may have been paid for, so the run gives their answers first.
+    let underWay = 0
+    const refused: FailedInput[][] = []
     try {
       const sending = inOrder(
         batchesOf(this.copiesOf(inputs), size),
-        (batch, signal) => this.send(batch, { ...watch, signal }, run),
+        async (batch, signal) => {
+          if (run.refusal) return []
+          underWay++
+          return this.send(batch, { ...watch, signal }, run)
+        },
         { window: checkCount('window', window), signals: [watch.signal, this.connection.closed] },
       )
       for await (const calls of sending) {
         for (const sent of calls) {
+          if ('failures' in sent) {
+            refused.push(sent.failures)
+            continue
+          }
+          yield* refused.splice(0).flat()
           const outcomes = await this.read(sent, watch)
-          yield* outcomes.map((outcome) => (outcome instanceof VeilError ? failure(outcome, sent) : outcome))
+          yield* outcomes.map((outcome) =>
+            outcome instanceof VeilError ? failure(outcome, receiptOf(sent, outcomes.length)) : outcome,
+          )
         }
+        if (--underWay === 0 && run.refusal) throw run.refusal
       }
     } finally {
       await run.end()
@@ -130,17 +150,23 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
     run?: BulkRun,
     call = newCall(),
     renewals = 0,
-  ): Promise<Sent[]> {
+  ): Promise<(Sent | Refused)[]> {
     const { single } = this.sessions
     let rows: number
     try {
       const session = run ? await run.sessionFor(inputs.length, single, watch) : single
       rows = session.description.upload.rows
       if (inputs.length <= rows) {
-        const attempt = (): Promise<Sent> => this.attempt(session, inputs, call, watch)
+        const attempt = (): Promise<Sent> =>
+          run?.refusal ? Promise.reject(run.refusal) : this.attempt(session, inputs, call, watch)
         return [await inTurn(this.turns, () => this.connection.retry(attempt, watch.signal), watch.signal)]
       }
     } catch (error) {
+      if (run && error instanceof FinalError) {
+        run.refusal ??= error
+        const receipt = receiptOf({ ...call, session: single }, inputs.length)
+        return [{ failures: inputs.map(() => failure(error, receipt)) }]
+      }
       // The version is gone or superseded, or the server has lost the keys.
       const isStale = hasCode(error, 'NOT_FOUND', 'FAILED_PRECONDITION', 'DATA_LOSS')
       if (!isStale || renewals === MAX_RENEWALS) throw error
@@ -169,7 +195,14 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
       const bytes = await abortable(encrypting, watch.signal)
       ciphertext.set(bytes, part * bytes.length)
     }
-    const exchange = { ...watch, ...call, ...session, ciphertext, requireNewest: !this.options.version }
+    const exchange = {
+      ...watch,
+      ...call,
+      ...session,
+      ciphertext,
+      inputs: inputs.length,
+      requireNewest: !this.options.version,
+    }
     return { ...call, session, faults, result: await exchangeCiphertexts(this.connection, exchange) }
   }
 
@@ -189,7 +222,7 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
         if (faults[row]) return faults[row]
         if (reading instanceof VeilError) return isRuined ? sharedFault(readings.length) : reading
         return {
-          ...receiptOf(sent),
+          ...receiptOf(sent, faults.length),
           plan: description.plan,
           rounds: description.refreshes.length + 1,
           ...reading,
@@ -211,9 +244,11 @@ function newCall(): CallRecord {
 }
 
 /** Each of a call's inputs reports its share of the bytes. */
-function receiptOf({ session, faults, requestId, traffic, started }: Sent): Receipt {
+function receiptOf(
+  { session, requestId, traffic, started }: CallRecord & Pick<Sent, 'session'>,
+  count: number,
+): Receipt {
   const { name, version } = session.description
-  const count = faults.length
   return {
     model: name,
     version,
@@ -224,8 +259,8 @@ function receiptOf({ session, faults, requestId, traffic, started }: Sent): Rece
   }
 }
 
-function failure({ code, message }: VeilError, sent: Sent): FailedInput {
-  return { ...receiptOf(sent), status: 'error', class: null, label: null, code, message }
+function failure({ code, message }: VeilError, receipt: Receipt): FailedInput {
+  return { ...receipt, status: 'error', class: null, label: null, code, message }
 }
 
 function sharedFault(count: number): VeilError {

@@ -1,5 +1,4 @@
 import type { FrameReply } from '../../common/generated/veil/v1/FrameReply.js'
-import type { InferResponse } from '../../common/generated/veil/v1/InferResponse.js'
 import type { Send } from '../calls.js'
 
 /**
@@ -11,15 +10,12 @@ export class ReplyQueue {
   private owed = 0
 
   /** `capacity` is in batches, of which a message may be a fraction. */
-  constructor(
-    private readonly send: Send<InferResponse>,
-    private readonly capacity: number,
-  ) {}
+  constructor(private readonly capacity: number) {}
 
   /** Resolves when there is room for more. */
-  async add(replies: Promise<FrameReply>[], batches: number): Promise<void> {
-    const sent = Promise.all([Promise.all(replies), this.flush()]).then(([replies]) => this.send({ replies }))
-    // A send fails only when the call is over, and the next wait throws that.
+  async add(replies: Promise<FrameReply>[], batches: number, send: Send<FrameReply[]>): Promise<void> {
+    const sent = Promise.all([Promise.all(replies), this.flush()]).then(([replies]) => send(replies))
+    // A send fails only when the call is over or its budget refuses it, and the next wait throws that.
     sent.catch(() => {})
     this.messages.push({ batches, sent })
     this.owed += batches

@@ -8,6 +8,7 @@ import { toStatus } from '../../common/node/status.js'
 import { abortable } from '../../common/waiting.js'
 import type { Calls } from '../calls.js'
 import type { ModelCatalog } from '../models/catalog.js'
+import { Meter } from './meter.js'
 import type { MainNetwork } from './model.js'
 import { ReplyQueue } from './reply-queue.js'
 
@@ -23,44 +24,45 @@ const SPARE_BATCHES_PER_STREAM = 2
 /** When `stopping` aborts, each stream answers what it has read and ends with the signal's reason. */
 export function cspsService(
   calls: Calls,
-  catalog: Pick<ModelCatalog, 'require'>,
+  catalog: Pick<ModelCatalog, 'visibleTo'>,
   runner: FrameRunner,
   stopping: AbortSignal,
 ): CspsInferenceHandlers {
   setMaxListeners(0, stopping)
   return {
-    Infer: calls.duplex(async (requests, send, { signal, log, note, confirmCaller }) => {
-      const replies = new ReplyQueue(send, runner.workers + SPARE_BATCHES_PER_STREAM)
-      const totals = { model: '', version: '', frames: 0, failedFrames: 0 }
+    Infer: calls.duplex(async (requests, send, context) => {
+      const { caller, budget, signal, log, note, confirmCaller } = context
+      const meter = new Meter(context, send)
+      const replies = new ReplyQueue(runner.workers + SPARE_BATCHES_PER_STREAM)
 
       async function answer(model: MainNetwork, { id, tensor }: Frame__Output): Promise<FrameReply> {
-        totals.frames++
         try {
           return { id, tensor: await runner.run(model, tensor, signal) }
         } catch (error) {
           const { code, details: message } = toStatus(error)
-          totals.failedFrames++
           log.debug({ frame: id, reason: message }, 'frame failed')
           return { id, failure: { code, message } }
         }
       }
 
       try {
-        while (true) {
-          const { done, value: request } = await abortable(requests.next(), stopping)
+        for (let isFirst = true; ; isFirst = false) {
+          const { done, value: request } = await abortable(
+            abortable(requests.next(), meter.refused),
+            stopping,
+          )
           if (done) return
-          await confirmCaller()
-          const model = catalog.require('csps', request.model)
-          totals.model = model.description.name
-          totals.version = model.description.version
+          const model = catalog.visibleTo(await confirmCaller()).require('csps', request.model)
+          meter.receive(model, request.frames)
+          if (isFirst) await budget.check(caller, 1)
           const size = batchSize(model.description)
           for (const batch of batchesOf(request.frames, size)) {
             const answers = batch.map((frame) => answer(model, frame))
-            await replies.add(answers, batch.length / size)
+            await replies.add(answers, batch.length / size, (ready) => meter.send(model, ready))
           }
         }
       } finally {
-        await replies.flush().finally(() => note(totals))
+        await replies.flush().finally(() => note(meter.facts))
       }
     }),
   }

@@ -7,12 +7,13 @@ import { VeilError } from '../../common/errors.js'
 import type { Reloader } from '../operations/reloader.js'
 import { exposedAddress, type ServerSettings } from '../settings.js'
 import { certificateName, FORWARDED_HEADER, forwardedName } from './certificates.js'
+import { type Caller, openModelAccess } from './model-access.js'
 import { openTokensFile } from './tokens.js'
 
 export type Credentials = Pick<ServerUnaryCall<unknown, unknown>, 'metadata' | 'getAuthContext'>
 
-/** Names the caller, to whom key sets belong, or throws UNAUTHENTICATED. */
-export type Identify = (call: Credentials) => string | Promise<string>
+/** Gives the caller, or throws UNAUTHENTICATED. */
+export type Identify = (call: Credentials) => Caller | Promise<Caller>
 
 function refuse(message: string): never {
   throw new VeilError('UNAUTHENTICATED', message)
@@ -32,29 +33,43 @@ async function byToken(settings: ServerSettings, reloader: Reloader, log: Logger
     const token = bearerOf(metadata)
     if (!token) refuse('The call needs a bearer token.')
     const owner = ownerOf?.(token)
-    if (owner) return `token:${owner}`
-    return subjectOf ? `jwt:${jwtIssuer}#${await subjectOf(token)}` : refuse('The token is not known.')
+    if (owner) return { ...owner, name: `token:${owner.name}` }
+    if (!subjectOf) refuse('The token is not known.')
+    const subject = await subjectOf(token)
+    return { ...subject, name: `jwt:${jwtIssuer}#${subject.name}` }
   }
 }
 
 const byMesh: Identify = ({ metadata }) => {
   const name = forwardedName(metadata.get(FORWARDED_HEADER).join())
   return name
-    ? `mesh:${name}`
+    ? { name: `mesh:${name}` }
     : refuse(`The call needs a well-formed ${FORWARDED_HEADER} that names a caller.`)
 }
 
 const byCertificate: Identify = (call) => {
   const certificate = call.getAuthContext().sslPeerCertificate
   const name = certificate && certificateName(certificate.raw)
-  return name ? `cert:${name}` : refuse('The call needs a client certificate that names a caller.')
+  return name ? { name: `cert:${name}` } : refuse('The call needs a client certificate that names a caller.')
+}
+
+interface Identity {
+  readonly source: string
+  readonly identify: Identify
 }
 
 export async function openIdentity(
   settings: ServerSettings,
   reloader: Reloader,
   log: Logger,
-): Promise<{ source: string; identify: Identify }> {
+): Promise<Identity> {
+  const { source, identify } = await openSource(settings, reloader, log)
+  if (!settings.modelAccess) return { source, identify }
+  const narrowed = await openModelAccess(settings.modelAccess, reloader)
+  return { source, identify: async (call) => narrowed(await identify(call)) }
+}
+
+async function openSource(settings: ServerSettings, reloader: Reloader, log: Logger): Promise<Identity> {
   if (settings.tokensFile || settings.jwks) {
     return { source: 'token', identify: await byToken(settings, reloader, log) }
   }
@@ -68,5 +83,5 @@ export async function openIdentity(
         '--jwks, --tls-client-ca or --trust-mesh-identity, or else --allow-anonymous.',
     )
   }
-  return { source: 'anonymous', identify: () => 'anonymous' }
+  return { source: 'anonymous', identify: () => ({ name: 'anonymous' }) }
 }

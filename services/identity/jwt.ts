@@ -3,6 +3,7 @@ import type { Logger } from 'pino'
 import { VeilError } from '../../common/errors.js'
 import type { Reloader } from '../operations/reloader.js'
 import { type IssuerKeys, openIssuerKeys } from './jwks.js'
+import { type Caller, modelsInScope } from './model-access.js'
 
 /** Public-key signatures only, so that nothing in a key set can sign. */
 const ALGORITHMS = ['RS', 'PS', 'ES']
@@ -48,14 +49,14 @@ function refusalOf(error: unknown): VeilError {
   return new VeilError('UNAUTHENTICATED', message)
 }
 
-/** Gives a function from a token to its subject. `jwks` is a URL or a file. */
+/** Gives a function from a token to its subject and the models in its scope. `jwks` is a URL or a file. */
 export async function openJwtVerifier(
   jwks: string,
   issuer: string,
   audience: string,
   reloader: Reloader,
   log: Logger,
-): Promise<(token: string) => Promise<string>> {
+): Promise<(token: string) => Promise<Caller>> {
   const keys = await openIssuerKeys(jwks, reloader, log)
   const rules = {
     issuer,
@@ -65,11 +66,12 @@ export async function openJwtVerifier(
     clockTolerance: CLOCK_SKEW_SECONDS,
   }
   return async (token) => {
-    const { sub } = await verify(token, keys, rules).catch((error) => {
+    const { sub, ...claims } = await verify(token, keys, rules).catch((error) => {
       throw refusalOf(error)
     })
     // A lone surrogate would share its UTF-8, and so its keys' folder, with other subjects.
-    if (typeof sub === 'string' && /^\P{Cs}+$/u.test(sub) && sub.length <= MAX_SUBJECT_LENGTH) return sub
+    if (typeof sub === 'string' && /^\P{Cs}+$/u.test(sub) && sub.length <= MAX_SUBJECT_LENGTH)
+      return { name: sub, models: modelsInScope(claims) }
     throw new VeilError(
       'UNAUTHENTICATED',
       `The token's sub must be text of 1 to ${MAX_SUBJECT_LENGTH} characters.`,

@@ -1,25 +1,28 @@
 // Static bearer tokens. They are looked up by digest, so the time that a lookup takes says nothing about them.
 
+import { isDeepStrictEqual } from 'node:util'
 import { sha256 } from '../../common/key-sets.js'
 import type { Reloader } from '../operations/reloader.js'
+import { accessLines, type Caller } from './model-access.js'
 
 /** What gRPC metadata can carry. */
 const TOKEN = /^[!-~]+$/
 
-/** Lines of `caller token`, to callers by their tokens' digests. Errors give a line's number, never its text. */
-export function parseTokens(text: string): Map<string, string> {
-  const owners = new Map<string, string>()
-  for (const [index, line] of text.split(/\r\n?|\n/).entries()) {
-    const [caller, token = '', ...rest] = line.trim().split(/\s+/)
-    if (!caller || caller.startsWith('#')) continue
+/** Lines of `caller token`, which may end in `models=A,B`, to callers by their tokens' digests. */
+export function parseTokens(text: string): Map<string, Caller> {
+  const owners = new Map<string, Caller>()
+  for (const { number, subject, models } of accessLines(text)) {
+    const [name, token = '', ...rest] = subject.split(/\s+/)
     if (!TOKEN.test(token) || rest.length > 0) {
-      throw new Error(`Line ${index + 1} is not a caller, a space and a token of printable ASCII, in UTF-8.`)
+      throw new Error(
+        `Line ${number} is not a caller, a space and a token of printable ASCII, in UTF-8. Only models=A,B may follow.`,
+      )
     }
-    const digest = sha256(token)
-    if ((owners.get(digest) ?? caller) !== caller) {
-      throw new Error(`Line ${index + 1} repeats another caller's token.`)
+    const [digest, owner] = [sha256(token), { name, models }]
+    if (!isDeepStrictEqual(owners.get(digest) ?? owner, owner)) {
+      throw new Error(`Line ${number} repeats a token, for another caller or other models.`)
     }
-    owners.set(digest, caller)
+    owners.set(digest, owner)
   }
   return owners
 }
@@ -27,8 +30,8 @@ export function parseTokens(text: string): Map<string, string> {
 export async function openTokensFile(
   path: string,
   reloader: Reloader,
-): Promise<(token: string) => string | undefined> {
-  let owners: Map<string, string>
+): Promise<(token: string) => Caller | undefined> {
+  let owners: Map<string, Caller>
   await reloader.follow('tokens', [path], ([content]) => {
     owners = parseTokens(content.toString())
   })

@@ -20,7 +20,7 @@ function layoutOf({ description: { encryption } }: ServedPlan, keys: readonly Ke
 
 export function keyExchangeService<Plan extends ServedPlan>(
   calls: Calls,
-  catalog: Pick<ModelCatalog<Plan>, 'requirePlan'>,
+  catalog: Pick<ModelCatalog<Plan>, 'visibleTo'>,
   keySets: KeySets,
   preloader?: { preload(context: CallContext, plan: Plan, keys: readonly StoredKey[]): void },
 ): KeyExchangeHandlers {
@@ -44,7 +44,7 @@ export function keyExchangeService<Plan extends ServedPlan>(
       const { index } = header
       const uploadId = checkUploadId(header.uploadId)
       const digest = checkId('digest', header.digest, DIGEST)
-      const plan = catalog.requirePlan(header.model)
+      const plan = catalog.visibleTo(context).requirePlan(header.model)
       await keySets.addPart(context.caller, uploadId, {
         index,
         digest,
@@ -59,7 +59,7 @@ export function keyExchangeService<Plan extends ServedPlan>(
     }),
 
     CommitKeySet: calls.unary(async ({ model, uploadId, keySetId, keys }, context) => {
-      const plan = catalog.requirePlan(model)
+      const plan = catalog.visibleTo(context).requirePlan(model)
       const encryption = layoutOf(plan, keys)
       const keySet = await keySets.commit(
         context.caller,

@@ -8,6 +8,7 @@ import {
   PLAN_NAME,
 } from '../../common/models/description.js'
 import type { MainNetwork } from '../csps/model.js'
+import type { Caller } from '../identity/model-access.js'
 import { checkId } from '../requests.js'
 
 /** What the services need of a plan. Only what runs the prediction knows the rest. */
@@ -42,6 +43,14 @@ export class ModelCatalog<Plan extends ServedPlan = ServedPlan> {
   /** Replaces the served set at once. Calls in progress keep the models that they have. */
   serve(models: readonly ServedModel<Plan>[]): void {
     this.models = models.toSorted((a, b) => byNameThenNewest(a.description, b.description))
+  }
+
+  /** What a caller may use. Every lookup in it treats the other models exactly as ones that are not served. */
+  visibleTo({ models: names }: Pick<Caller, 'models'>): ModelCatalog<Plan> {
+    if (!names) return this
+    const visible = new ModelCatalog<Plan>()
+    visible.models = this.models.filter(({ description }) => names.has(description.name))
+    return visible
   }
 
   /** By name, then newest first. */

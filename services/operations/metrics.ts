@@ -78,6 +78,7 @@ function measureCalls(metrics: Registry): Observer['begin'] {
   const refusals = counter('veil_refusals_total', 'Calls that a limit refused.', 'limit')
   const keyLoads = counter('veil_key_loads_total', 'Predictions whose keys were not in the cache.')
   const frames = counter('veil_csps_frames_total', 'Frames of CSPS streams that have ended.', 'model')
+  const inputs = counter('veil_inputs_total', 'Inputs that calls have had answered.', 'model')
   const callSeconds = histogram('veil_call_seconds', 'The length of successful calls.', 'method')
   const stageSeconds = histogram('veil_stage_seconds', 'The stages of Phoenix predictions.', 'model', 'stage')
   return ({ method }) =>
@@ -87,6 +88,7 @@ function measureCalls(metrics: Registry): Observer['begin'] {
       if (code === 'OK') callSeconds.observe({ method }, ms / 1000)
       if (code === 'RESOURCE_EXHAUSTED') refusals.inc({ limit })
       if (facts.loadedKeys) keyLoads.inc()
+      if (facts.inputs) inputs.inc({ model }, facts.inputs)
       if (facts.frames) frames.inc({ model }, facts.frames)
       for (const { name, start, end } of stages)
         stageSeconds.observe({ model, stage: name }, (end - start) / 1000)

@@ -9,6 +9,13 @@ export interface CallFacts {
   model?: string
   version?: string
   plan?: string
+  /** Those that were answered, which is what a budget is charged. */
+  inputs?: number
+  /** The same by NAME@VERSION, for a CSPS stream that named several. */
+  inputsByModel?: Record<string, number>
+  /** Of the ciphertexts or tensors that were received and sent. */
+  bytesIn?: number
+  bytesOut?: number
   frames?: number
   failedFrames?: number
   /** Whether the caller's keys had to be read from the store. */

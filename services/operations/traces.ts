@@ -61,7 +61,7 @@ export function exportTraces(endpoint: string | undefined, serverLog: Logger): O
             .end(new Date(wallOffset + end))
         }
         for (const [fact, value] of Object.entries({ requestId, ...facts }))
-          span.setAttribute(`veil.${fact}`, value)
+          span.setAttribute(`veil.${fact}`, typeof value === 'object' ? JSON.stringify(value) : value)
         span.setAttribute('rpc.grpc.status_code', status[code as keyof typeof status])
         if (SERVER_FAULTS.includes(code)) span.setStatus({ code: SpanStatusCode.ERROR })
         span.end()

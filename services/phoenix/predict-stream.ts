@@ -21,6 +21,8 @@ const RETRY_HINT_MS = 100
 const CANCELLATION_LAG_MS = 50
 
 export class PredictStream {
+  /** Of the ciphertexts so far. One that arrives counts when it is whole. */
+  readonly traffic = { bytesIn: 0, bytesOut: 0 }
   private readonly outgoing = new Mutex()
   private readonly incoming = new Mutex()
   private readonly answers: readonly FreshShape[]
@@ -92,14 +94,21 @@ export class PredictStream {
     return this.receive(`answer to refresh ${index}`, size, index === this.answers.length - 1)
   }
 
-  private receive(what: string, size: number, isLast: boolean): Promise<Uint8Array> {
-    return (isLast ? readChunks : takeChunks)(this.requests, { size, what, code: 'INVALID_ARGUMENT' })
+  private async receive(what: string, size: number, isLast: boolean): Promise<Uint8Array> {
+    const bytes = await (isLast ? readChunks : takeChunks)(this.requests, {
+      size,
+      what,
+      code: 'INVALID_ARGUMENT',
+    })
+    this.traffic.bytesIn += size
+    return bytes
   }
 
   private sendAll(responses: readonly PredictResponse[]): Promise<void> {
     return this.outgoing.runExclusive(async () => {
       for (const response of responses) {
         this.assertOpen()
+        this.traffic.bytesOut += response.chunk?.length ?? 0
         await this.send(response)
       }
     })

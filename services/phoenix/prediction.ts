@@ -33,6 +33,8 @@ export interface Preload {
 
 export interface Prediction extends Preload {
   readonly input: Uint8Array
+  /** The rows of it that are to be answered. */
+  readonly inputs: number
   readonly client: PredictionClient
 }
 

@@ -30,6 +30,7 @@ export interface QueueLimits {
 
 export interface PredictionRequest<RequestedPlan = Plan> {
   readonly plan: RequestedPlan
+  readonly inputs: number
   readonly keys: readonly StoredKey[]
   readonly stream: Pick<PredictStream, 'isPaused' | 'receiveInput'>
   readonly client: PredictionClient
@@ -94,7 +95,7 @@ export class PredictionQueue {
 
   /** Capacity is reserved before the ciphertext is read, so a refusal is quick and memory is bounded. */
   run({ caller, signal, stage }: CallContext, request: PredictionRequest): Promise<Uint8Array> {
-    const { stream, client } = request
+    const { inputs, stream, client } = request
     const plan = this.pool.place(request.plan)
     const keys = nameKeys(plan, request.keys)
     const canPause = plan.description.refreshes.length > 0
@@ -112,7 +113,7 @@ export class PredictionQueue {
         waited()
         const computed = stage('compute')
         const started = performance.now()
-        const result = await this.pool.predict({ caller, plan, keys, input, client }, lost)
+        const result = await this.pool.predict({ caller, plan, keys, input, inputs, client }, lost)
         const sharedMs = (performance.now() - started) / Math.max(1, this.capacity.claims.length)
         this.retryHintMs = Math.min(sharedMs, MAX_RETRY_HINT_MS)
         computed()

@@ -2,7 +2,8 @@ import { VeilError } from '../../common/errors.js'
 import type { PhoenixInferenceHandlers } from '../../common/generated/veil/v1/PhoenixInference.js'
 import type { PredictHeader__Output } from '../../common/generated/veil/v1/PredictHeader.js'
 import { DIGEST } from '../../common/key-sets.js'
-import { type Encryption, MAX_KEYS } from '../../common/models/description.js'
+import { type Encryption, MAX_KEYS, type PhoenixDescription } from '../../common/models/description.js'
+import { canSpoilRows } from '../../engine/runtime/result-noise.js'
 import type { CallContext, Calls } from '../calls.js'
 import type { KeySets } from '../key-exchange/key-sets.js'
 import { findKeys, type KeySetRef, readDigits } from '../key-exchange/stored-keys.js'
@@ -28,6 +29,16 @@ function keySetRefs({ keySets }: PredictHeader__Output, encryption: Encryption):
   }))
 }
 
+/** The rows that the caller gets answers for, and pays for. */
+function inputsOf({ inputs }: PredictHeader__Output, description: PhoenixDescription): number {
+  const { rows } = description.upload
+  if (inputs <= rows) return inputs > 0 && canSpoilRows(description) ? inputs : rows
+  throw new VeilError(
+    'INVALID_ARGUMENT',
+    `The header states ${inputs} inputs, and the call has room for ${rows}.`,
+  )
+}
+
 export function phoenixService<Plan extends ServedPlan>(
   calls: Calls,
   catalog: ModelCatalog<Plan>,
@@ -37,15 +48,18 @@ export function phoenixService<Plan extends ServedPlan>(
 ): PhoenixInferenceHandlers {
   return {
     Predict: calls.duplex(async (requests, send, context) => {
-      const { caller, note, stage } = context
+      const { caller, budget, signal, note, stage } = context
+      note({ inputs: 0, bytesIn: 0, bytesOut: 0 })
       const header = await readHeader(requests)
-      const plan = catalog.requirePlan(header.model)
+      const plan = catalog.visibleTo(context).requirePlan(header.model)
       const { description } = plan
       const { name, version, encryption } = description
       note({ model: name, version, plan: description.plan })
       if (header.requireNewest && !catalog.isNewest(description)) {
         throw new VeilError('NOT_FOUND', `A newer version of ${name} is served.`)
       }
+      const inputs = inputsOf(header, description)
+      await budget.check(caller, inputs)
       const keys = await findKeys(keySets, caller, description, keySetRefs(header, encryption))
 
       const stream = new PredictStream(description, requests, send, answerMs)
@@ -58,9 +72,14 @@ export function phoenixService<Plan extends ServedPlan>(
         report: (progress) => stream.report(progress),
       }
       try {
-        await stream.sendResult(await predictor.run(context, { plan, keys, stream, client }))
+        const result = await predictor.run(context, { plan, inputs, keys, stream, client })
+        signal.throwIfAborted()
+        await budget.charge(caller, inputs)
+        note({ inputs })
+        await stream.sendResult(result)
       } finally {
         stream.close()
+        note(stream.traffic)
       }
     }),
   }

@@ -89,7 +89,7 @@ export class WorkerProcess {
       let finished = false
       signal.addEventListener('abort', cancel)
       try {
-        const result = await this.remote.predict(job, prediction.input)
+        const result = await this.remote.predict(job, prediction.input, prediction.inputs)
         finished = true
         return result
       } finally {

@@ -138,7 +138,7 @@ describe('a call', () => {
   /** The real transport and call handling, around one handler. */
   async function serve(handler, idleSeconds = 30) {
     const settings = { ...DEFAULT_SETTINGS, idleSeconds }
-    const rules = { identify: () => 'caller', admission: new Admission(settings), observers: [] }
+    const rules = { identify: () => ({ name: 'caller' }), admission: new Admission(settings), observers: [] }
     const calls = new Calls(pino({ level: 'silent' }), { ...rules, idleMs: idleSeconds * 1000 })
     const transport = createTransport(settings)
     new Health(transport, calls.faults).setReady(true)

@@ -188,7 +188,7 @@ describe('bearer tokens', async () => {
     const url = `http://127.0.0.1:${issuer.address().port}/jwks`
     const subjectOf = await openJwtVerifier(url, ISSUER, 'veil', new Reloader(silent), silent)
     await expect(subjectOf(await sign())).rejects.toMatchObject({ code: 'UNAVAILABLE' })
-    expect(await subjectOf(await sign())).toBe('first')
+    expect(await subjectOf(await sign())).toEqual({ name: 'first' })
     const stranger = await generateKeyPair('ES384')
     await expect(subjectOf(await sign({}, stranger.privateKey, 'ES384'))).rejects.toMatchObject({
       code: 'UNAUTHENTICATED',
@@ -219,14 +219,14 @@ describe('bearer tokens', async () => {
     const routes = { '/jwks': [first.jwk, second.jwk] }
     const url = `http://${await startIssuer(routes)}/jwks`
     const subjectOf = await openJwtVerifier(url, ISSUER, 'veil', new Reloader(silent), silent)
-    for (const key of [first, second]) expect(await subjectOf(await key.signed())).toBe('first')
+    for (const key of [first, second]) expect(await subjectOf(await key.signed())).toEqual({ name: 'first' })
     await expect(subjectOf(await second.signed({ exp: now - 60 }))).rejects.toThrow(/expired/)
 
     routes['/jwks'].push(added.jwk)
     await expect(subjectOf(await added.signed())).rejects.toThrow(/not signed/)
     vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 31_000 })
     onTestFinished(() => vi.useRealTimers())
-    expect(await subjectOf(await added.signed())).toBe('first')
+    expect(await subjectOf(await added.signed())).toEqual({ name: 'first' })
   })
 
   test("follow a JWKS URL's redirects, though not out of TLS, and the log says why one failed", async () => {

@@ -46,7 +46,8 @@ export interface WorkerCalls {
   prepare(plan: string): Promise<void>
   /** Loads the job's keys and encodes its plan's weights, so that a prediction will find both. */
   preload(job: Job): Promise<void>
-  predict(job: Job, input: Uint8Array): Promise<Uint8Array>
+  /** Answers the first `inputs` rows of the ciphertext. */
+  predict(job: Job, input: Uint8Array, inputs: number): Promise<Uint8Array>
   cancel(job: number): void
   ping(): void
 }

@@ -53,9 +53,14 @@ export class Run {
     for (const _ of predictor.encodeWeights()) await this.turn()
   }
 
-  async predict(predictor: Predictor, keys: LoadedKey[], input: Uint8Array): Promise<Uint8Array> {
+  async predict(
+    predictor: Predictor,
+    keys: LoadedKey[],
+    input: Uint8Array,
+    inputs: number,
+  ): Promise<Uint8Array> {
     const { server, job, signal } = this
-    const steps = predictor.predict(input, keys)
+    const steps = predictor.predict(input, keys, undefined, inputs)
     const answers = new Map<number, Promise<Uint8Array>>()
     let answer: Uint8Array | undefined
     try {

@@ -53,7 +53,8 @@ const server = openRpc<ServerCalls, WorkerCalls>(
         await run.encodeWeights(predictor)
         if (slicer.isIdle) predictor.prepare()
       }),
-    predict: (job, input) => withKeys(job, (run, predictor, loaded) => run.predict(predictor, loaded, input)),
+    predict: (job, input, inputs) =>
+      withKeys(job, (run, predictor, loaded) => run.predict(predictor, loaded, input, inputs)),
     cancel: (job) => cancellations.get(job)?.abort(),
     ping() {},
   },

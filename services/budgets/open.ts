@@ -1,0 +1,67 @@
+// The limiter and the Redis client are loaded only when they are asked for.
+
+import type { Redis } from 'ioredis'
+import type { Logger } from 'pino'
+import { messageOf, VeilError } from '../../common/errors.js'
+import type { ServerSettings } from '../settings.js'
+import { PERIOD_SECONDS } from './allowance.js'
+import { type Budget, CountedBudget, NO_BUDGET, STORE_TIMEOUT_MS } from './budget.js'
+
+const RECONNECT_MS = 250
+/** A connection that owes replies and is this silent is replaced. */
+const SILENCE_MS = 10_000
+
+export async function openBudget(
+  { callerBudget, budgetStore }: Pick<ServerSettings, 'callerBudget' | 'budgetStore'>,
+  log: Logger,
+): Promise<Budget> {
+  if (!callerBudget) return NO_BUDGET
+  const { RateLimiterMemory, RateLimiterRedis } = await import('rate-limiter-flexible')
+  const { inputs: points, period } = callerBudget
+  const terms = { points, duration: PERIOD_SECONDS[period], keyPrefix: `veil:budget:${period}` }
+  if (!budgetStore) return new CountedBudget(callerBudget, new RateLimiterMemory(terms), log)
+  const storeClient = await connectStore(new URL(budgetStore), log)
+  const limiter = new RateLimiterRedis({ ...terms, storeClient })
+  return new CountedBudget(callerBudget, limiter, log, () => storeClient.disconnect())
+}
+
+/** The URL may hold a password, so messages give only its host. */
+async function connectStore({ href, host }: URL, log: Logger): Promise<Redis> {
+  const { Redis } = await import('ioredis')
+  const client = new Redis(href.replace(/^valkey/, 'redis'), {
+    lazyConnect: true,
+    // A command fails at once without a connection, and is never sent again, which could count it twice.
+    enableOfflineQueue: false,
+    maxRetriesPerRequest: 0,
+    autoResendUnfulfilledCommands: false,
+    connectTimeout: STORE_TIMEOUT_MS,
+    socketTimeout: SILENCE_MS,
+    retryStrategy: () => RECONNECT_MS,
+    // After a failover, the old primary is a replica.
+    reconnectOnError: ({ message }) => message.startsWith('READONLY'),
+  })
+  let reason: string | undefined
+  let isUp = false
+  client.on('error', (error) => {
+    reason = messageOf(error)
+  })
+  client.on('ready', () => {
+    log.info({ host }, 'budget store connected')
+    isUp = true
+    reason = undefined
+  })
+  client.on('reconnecting', () => {
+    if (isUp) log.error({ host, reason }, 'budget store lost')
+    isUp = false
+  })
+  try {
+    await client.connect()
+    return client
+  } catch (error) {
+    client.disconnect()
+    throw new VeilError(
+      'UNAVAILABLE',
+      `The budget store at ${host} cannot be used: ${reason ?? messageOf(error)}`,
+    )
+  }
+}
