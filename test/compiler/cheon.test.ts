@@ -29,7 +29,7 @@ test('noise between its stages does not blow the sign up', () => {
   const stages = cheonSign(5, 1)
   const from = settledFrom(stages, 0.01)
   const signs = tabulate(20_000, (step) =>
-    stages.reduce((x, stage) => evaluateComposite([stage], x) * 1.0005, from ** (step / 20_000)),
+    stages.reduce((x, stage) => evaluateComposite([stage], x) * 1.002, from ** (step / 20_000)),
   )
   expect(signs.every((sign) => Math.abs(sign - 1) < 0.011)).toBe(true)
 })
