@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { readFileSync } from 'node:fs'
 import { Command, CommanderError } from 'commander'
-import { messageOf } from '../common/errors.js'
+import { ListingError, messageOf } from '../common/errors.js'
 import { packagePath } from '../common/paths.js'
 import { BAD_USAGE, exitStatusOf } from './exit-status.js'
 import { exitOnOutputError, note } from './terminal.js'
@@ -40,6 +40,7 @@ try {
     process.exitCode = error.exitCode === 0 ? 0 : BAD_USAGE
   } else {
     note(`veil: ${messageOf(error)}`)
+    if (error instanceof ListingError) for (const item of error.items) note(`  ${item}`)
     process.exitCode = exitStatusOf(error)
   }
 }

@@ -47,3 +47,13 @@ export function withRequestId<Thrown>(error: Thrown, requestId: string): Thrown 
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error)
 }
+
+/** A refusal whose message leads into a list, which the command prints one item to a line. */
+export class ListingError extends VeilError {
+  constructor(
+    message: string,
+    readonly items: readonly string[],
+  ) {
+    super('INVALID_ARGUMENT', message)
+  }
+}

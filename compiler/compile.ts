@@ -5,6 +5,7 @@ import { assertUsable } from '../common/models/consistency.js'
 import {
   type CertificateSettings,
   type Column,
+  type EncoderRef,
   featureCount,
   type InputDescription,
   MAX_CLASSES,
@@ -45,6 +46,8 @@ export interface CompileOptions extends OutputOptions, RangeOptions {
   readonly inputShape: readonly number[]
   /** Of a table whose columns are not all plain numbers. The network takes its rows encoded. */
   readonly columns?: readonly Column[]
+  /** What made the calibration data, and will make the clients' inputs. */
+  readonly encoder?: EncoderRef
   readonly name: string
   /** None for a regression. */
   readonly labels?: readonly string[]
@@ -62,7 +65,7 @@ export interface CompileOptions extends OutputOptions, RangeOptions {
   readonly onProgress?: (stage: string, done?: number, total?: number) => void
 }
 
-type Features = Pick<InputDescription, 'shape' | 'features' | 'columns'>
+type Features = Pick<InputDescription, 'shape' | 'features' | 'columns' | 'encoder'>
 
 interface Compilation {
   readonly model: CompiledModel
@@ -220,11 +223,12 @@ export function numberedLabels({ network, ending }: Pick<OutputOptions, 'network
   return Array.from({ length: Math.max(2, outputCount(ending, network.width)) }, (_, index) => String(index))
 }
 
-function featuresOf({ inputShape, features, columns }: CompileOptions): Features {
+function featuresOf({ inputShape, features, columns, encoder }: CompileOptions): Features {
   return {
     shape: [...inputShape],
     ...(features && { features: [...features] }),
     ...(columns && { columns: [...columns] }),
+    ...(encoder && { encoder }),
   }
 }
 

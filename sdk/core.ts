@@ -1,5 +1,6 @@
 // The SDK on every platform. Nothing that this reaches imports Node but through an adapter: `#platform/…` or `#device/…`.
 
+export type { Photograph } from '../common/encoder/photograph.js'
 export { type ErrorCode, VeilError } from '../common/errors.js'
 export { BudgetError } from '../common/grpc/status.js'
 export type {

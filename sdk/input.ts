@@ -1,4 +1,4 @@
-// The three forms in which an app gives an input, brought to one.
+// The forms in which an app gives an input, brought to one.
 
 import { VeilError } from '../common/errors.js'
 import { columnOf, isMissingUnclear, OTHER, type Row, rowOf, valueOfText } from '../common/models/columns.js'
@@ -17,9 +17,10 @@ export interface ImageBytes {
 
 /**
  * Values channels first, an image's bytes, or a record by feature name. A record holds numbers, text, Booleans, and
- * null for a missing cell. Fields that are not features may hold anything.
+ * null for a missing cell. Fields that are not features may hold anything. A model with an encoder takes a text, or an
+ * image of any size.
  */
-export type Input = Float32Array | Float64Array | readonly number[] | ImageBytes | object
+export type Input = Float32Array | Float64Array | readonly number[] | ImageBytes | string | object
 
 function refuse(message: string): never {
   throw new VeilError('INVALID_ARGUMENT', message)
@@ -81,7 +82,8 @@ function fromCell(column: Column, cell: unknown): number | string {
 const isObject = (input: unknown): input is Readonly<Record<string, unknown>> =>
   typeof input === 'object' && input !== null && !Array.isArray(input) && !ArrayBuffer.isView(input)
 
-const isImage = (input: Input): input is ImageBytes => isObject(input) && ArrayBuffer.isView(input.data)
+export const isImage = (input: Input): input is ImageBytes =>
+  isObject(input) && ArrayBuffer.isView(input.data)
 
 /** Whether the input names its values. Every other form gives them by position. */
 export function isRecord(input: Input): boolean {

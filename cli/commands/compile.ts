@@ -1,4 +1,6 @@
+import { join } from 'node:path'
 import { Command, Option } from 'commander'
+import { ENCODER_FILE } from '../../common/encoder/file.js'
 import { messageOf, VeilError } from '../../common/errors.js'
 import type {
   CertificateSettings,
@@ -10,10 +12,12 @@ import { outputCount } from '../../common/models/ending.js'
 import { isFlat } from '../../common/models/input.js'
 import { imageShapeOf, pixelRangeOf } from '../../common/models/pixels.js'
 import type { Datum } from '../../compiler/calibrate/survey.js'
+import type { Split } from '../../compiler/encoder/split.js'
 import { activationsOf } from '../../compiler/graph/graph.js'
 import type { Reveal } from '../../compiler/import/ending/meaning.js'
 import type { ImportedModel } from '../../compiler/import/import.js'
 import { TAGS_HAVE_NO_VERDICT } from '../../compiler/settings.js'
+import { addEncoderFlags, type EncoderFlags, refuseNoise, wantsEncoder } from '../encoder-flags.js'
 import { byFeature, parseInputRange, parsePixelRange } from '../feature-flags.js'
 import { addFileFlags } from '../file-flags.js'
 import { assertPathsExist } from '../files/paths.js'
@@ -25,7 +29,7 @@ import { parsePlans } from '../plan-flags.js'
 import { progressBar } from '../progress.js'
 import { note, print } from '../terminal.js'
 
-interface CompileFlags extends NoiseFlags, ReadOptions {
+interface CompileFlags extends EncoderFlags, NoiseFlags, ReadOptions {
   readonly name: string
   readonly calibration: string
   readonly out: string
@@ -111,12 +115,40 @@ export function compileCommand(): Command {
     .option('--replace', 'delete the version that the folder holds, instead of keeping it beside the new one')
     .option('--json', 'print the plans as one JSON object')
     .option('--print-passes', 'print the graph after each pass, and the programs, to standard error')
-  return addFileFlags(command).action(runCompile)
+  return addFileFlags(addEncoderFlags(command)).action(runCompile)
 }
 
-async function runCompile(path: string, flags: CompileFlags): Promise<void> {
-  await assertPathsExist([path, flags.calibration])
+async function readModel(
+  path: string,
+  flags: CompileFlags,
+): Promise<{ imported: ImportedModel; split?: Split }> {
   const { importOnnx } = await import('../../compiler/import/import.js')
+  const { splitModel } = await import('../../compiler/encoder/split.js')
+  const bar = progressBar('Importing')
+  const options = {
+    // A class, like a verdict, is of the logits that the server computes, with no ending left to the client.
+    reveal: flags.reveal === 'class' ? 'verdict' : flags.reveal,
+    output: flags.modelOutput,
+    onProgress: bar.update,
+  }
+  try {
+    if (!wantsEncoder(flags)) return { imported: await importOnnx(path, options) }
+    const split = await splitModel(path, { ...flags, ...options, until: flags.publicUntil })
+    refuseNoise(split.encoder.ref.kind, flags)
+    return { imported: split.head, split }
+  } finally {
+    bar.stop()
+  }
+}
+
+async function runCompile(path: string, given: CompileFlags, command: Command): Promise<void> {
+  await assertPathsExist([path, given.calibration, given.encoder ?? [], given.tokenizer ?? []].flat())
+  // A verdict needs noise, which most encoders rule out.
+  const isUnstated =
+    command.getOptionValueSource('reveal') === 'default' && (given.sigma ?? given.uniform) === undefined
+  const flags: CompileFlags = wantsEncoder(given) && isUnstated ? { ...given, reveal: 'scores' } : given
+  const { Encoder } = await import('../../common/encoder/encoder.js')
+  const { describeEncoder, encoderFigures } = await import('../../compiler/summary/encoder.js')
   const { checkAgainstRuntime } = await import('../../compiler/import/check.js')
   const { describeLeftOut, openCalibration } = await import('../files/calibration.js')
   const { labelOf, outputNamesOf } = await import('../files/examples.js')
@@ -127,14 +159,8 @@ async function runCompile(path: string, flags: CompileFlags): Promise<void> {
   const { describePasses } = await import('../../compiler/summary/passes.js')
 
   const { name, plans, bulk, fidelity, tau, alpha, samples, preselectSamples, argmax } = flags
-  const reading = progressBar('Importing')
-  const importing = importOnnx(path, {
-    // A class, like a verdict, is of the logits that the server computes, with no ending left to the client.
-    reveal: flags.reveal === 'class' ? 'verdict' : flags.reveal,
-    output: flags.modelOutput,
-    onProgress: reading.update,
-  })
-  const imported = await importing.finally(reading.stop)
+  const { imported, split } = await readModel(path, flags)
+  const encoder = split && (await Encoder.open(split.encoder.bytes))
   const { network, ending, multiLabel, inputShape, columns } = imported
   const reveal = revealOf(flags, imported)
   const { all, each } = flags.inputRange ?? {}
@@ -148,6 +174,7 @@ async function runCompile(path: string, flags: CompileFlags): Promise<void> {
     columns,
     inputRange: all,
     outputNames,
+    encoder,
     hasTrees: activationsOf(imported.network, 'step').length > 0,
   }
   const calibration = await openCalibration(flags.calibration, inputShape, hints)
@@ -168,11 +195,13 @@ async function runCompile(path: string, flags: CompileFlags): Promise<void> {
         (sample.label ?? sample.labelRow) === undefined ? undefined : labelOf(sample, { ...terms, labels })
       yield { name: sample.name, input: sample.input, label: label instanceof VeilError ? undefined : label }
     }
+    await encoder?.close()
   }
   const bar = progressBar('Compiling')
   const { model, summary } = await compile({
     ...imported,
     name,
+    encoder: split?.encoder.ref,
     calibration: labelled(),
     labels,
     features,
@@ -188,13 +217,24 @@ async function runCompile(path: string, flags: CompileFlags): Promise<void> {
       bar.update(done, total)
     },
   }).finally(bar.stop)
-  const directory = await saveModel(model, flags.out, { replace: flags.replace }).catch((cause) => {
+  const saving = { replace: flags.replace, encoder: split?.encoder.bytes }
+  const directory = await saveModel(model, flags.out, saving).catch((cause) => {
     if (cause instanceof VeilError) throw cause
     throw new VeilError('INVALID_ARGUMENT', `Cannot write to ${flags.out}: ${messageOf(cause)}`, { cause })
   })
   if (flags.printPasses) for (const line of describePasses(imported.graph, summary).split('\n')) note(line)
-  if (flags.json) print(JSON.stringify({ ...summaryFigures(summary), directory }))
-  else for (const line of [...describePlans(summary).split('\n'), '', `Wrote ${directory}`]) print(line)
+  const lines = [
+    ...describePlans(summary).split('\n'),
+    '',
+    ...(split ? [...describeEncoder(split), ''] : []),
+    `Wrote ${directory}`,
+    ...(split ? [`Give apps ${join(directory, ENCODER_FILE)}. No server hands it out.`] : []),
+  ]
+  if (flags.json)
+    print(JSON.stringify({ ...summaryFigures(summary), encoder: split && encoderFigures(split), directory }))
+  else for (const line of lines) print(line)
+  if (reveal === 'scores' && flags !== given && !multiLabel)
+    note('Note: the model reveals its scores. --reveal class would tell callers less of its weights.')
   const kept = await keptVersions(flags.out, name)
   if (kept.length > 0)
     note(

@@ -1,6 +1,8 @@
 import { readFile } from 'node:fs/promises'
 import { basename, join } from 'node:path'
 import { Command, Option } from 'commander'
+import type { Encoder } from '../../common/encoder/encoder.js'
+import { assertEncoderOf, ENCODER_FILE } from '../../common/encoder/file.js'
 import { messageOf, VeilError } from '../../common/errors.js'
 import { DESCRIPTION_FILE, type ModelDescription, parseDescription } from '../../common/models/description.js'
 import type { CompiledModel } from '../../compiler/store/model.js'
@@ -19,6 +21,7 @@ import { note, print, printTable } from '../terminal.js'
 
 interface EvaluateFlags extends HeadFlags, PlanFlags, ReadOptions {
   readonly data: string
+  readonly encoder?: string
   readonly backend: Evaluation['backend']
   readonly bulk?: boolean
   readonly limit?: number
@@ -44,6 +47,7 @@ export function evaluateCommand(): Command {
         .default('simulated'),
     )
     .addOption(planOption())
+    .option('--encoder <encoder.veil>', "for a model that has one (default: the one in the model's folder)")
     .option('--bulk', "run the plan's bulk form, with many inputs in each call")
     .option('--limit <count>', 'stop after this many inputs', parseCount)
     .option('--threads <count>', 'for Phoenix: each holds the weights (default: the cores)', parseCount)
@@ -62,7 +66,21 @@ async function runEvaluate(directory: string, flags: EvaluateFlags): Promise<voi
   const model = await readModel(directory)
   if (flags.head) return evaluateWithHead(directory, model.description, flags.head, flags)
   refuseMissingHead(model.description, flags)
-  await evaluatePhoenixModel(model as CompiledModel, flags)
+  const encoder = await openEncoder(directory, model.description, flags.encoder)
+  await evaluatePhoenixModel(model as CompiledModel, encoder, flags).finally(() => encoder?.close())
+}
+
+async function openEncoder(
+  directory: string,
+  description: ModelDescription,
+  path?: string,
+): Promise<Encoder | undefined> {
+  if (!description.input.encoder && path === undefined) return undefined
+  const { readEncoderFile } = await import('../files/raw.js')
+  const file = await readEncoderFile(path ?? join(directory, ENCODER_FILE))
+  assertEncoderOf(description, file)
+  const { Encoder } = await import('../../common/encoder/encoder.js')
+  return Encoder.open(file.bytes, file.title)
 }
 
 /** Of a CSPS model, only the description. */
@@ -78,7 +96,11 @@ async function readModel(directory: string): Promise<{ description: ModelDescrip
   return loadCompiledModel(directory)
 }
 
-async function evaluatePhoenixModel(model: CompiledModel, flags: EvaluateFlags): Promise<void> {
+async function evaluatePhoenixModel(
+  model: CompiledModel,
+  encoder: Encoder | undefined,
+  flags: EvaluateFlags,
+): Promise<void> {
   const { evaluatePhoenix } = await import('../../evaluation/phoenix.js')
   const { readExamples } = await import('../files/examples.js')
 
@@ -86,10 +108,16 @@ async function evaluatePhoenixModel(model: CompiledModel, flags: EvaluateFlags):
   const refusals = { count: 0, first: undefined as VeilError | undefined }
   async function* examples(): AsyncGenerator<Example> {
     let isEmpty = true
-    for await (const example of readExamples(data, model.description, limit, flags, (refused) => {
-      refusals.count++
-      refusals.first ??= refused
-    })) {
+    for await (const example of readExamples(
+      data,
+      model.description,
+      limit,
+      { ...flags, encoder },
+      (refused) => {
+        refusals.count++
+        refusals.first ??= refused
+      },
+    )) {
       isEmpty = false
       yield example
     }
@@ -141,10 +169,15 @@ async function evaluateWithHead(
   const description = pairWith(head, stored)
   const model = await loadMainNetwork(directory, description)
   const bar = progressBar('Evaluating')
-  const evaluation = await evaluateCsps(model, head, readExamples(data, description, limit, flags), {
-    ensemble,
-    onProgress: (done) => bar.update(done, limit),
-  }).finally(bar.stop)
+  const evaluation = await evaluateCsps(
+    model,
+    head,
+    readExamples(data, description, limit, { ...flags, encoder: undefined }),
+    {
+      ensemble,
+      onProgress: (done) => bar.update(done, limit),
+    },
+  ).finally(bar.stop)
 
   if (flags.json) print(JSON.stringify(evaluation.figures))
   else printTable(cspsRows(evaluation))

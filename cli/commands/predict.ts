@@ -1,4 +1,5 @@
-import { Command } from 'commander'
+import { Command, Option } from 'commander'
+import { assertEncoderOf } from '../../common/encoder/file.js'
 import type { PhoenixAnswer, PhoenixModel, VeilClient, Watch } from '../../sdk/index.js'
 import { addClientFlags, type ClientFlags, withClient, withProgress } from '../client.js'
 import { FAILURE } from '../exit-status.js'
@@ -15,6 +16,7 @@ import { note } from '../terminal.js'
 interface PredictFlags extends ClientFlags, PlanFlags, RunFlags {
   readonly model: string
   readonly modelVersion?: string
+  readonly encoder?: string
   readonly acceptLeak?: boolean
   readonly batchSize?: number
 }
@@ -22,10 +24,17 @@ interface PredictFlags extends ClientFlags, PlanFlags, RunFlags {
 export function predictCommand(): Command {
   const command = new Command('predict')
     .description('ask a server about inputs that it never sees')
-    .argument('<input...>', 'images, arrays, tables, folders, or - for standard input')
+    .argument('[input...]', 'images, arrays, tables, folders, or - for standard input')
     .requiredOption('--model <name>', 'a model that the server has')
     .option('--model-version <version>', 'pin a version instead of following the newest')
     .addOption(planOption())
+    .addOption(
+      new Option('--encoder <encoder.veil>', "the model's public encoder, if it has one").conflicts('head'),
+    )
+    .option('--text <text>', 'a text to ask about; it may be given again', (text, texts: string[] = []) => [
+      ...texts,
+      text,
+    ])
     .option('--json', 'print one JSON object for each input')
     .option('--output <file.csv>', 'write one row for each input')
     .option('--keep <column,…>', 'copy these columns, such as an id, to the output', parseNames)
@@ -39,17 +48,20 @@ export function predictCommand(): Command {
 }
 
 async function predict(paths: string[], flags: PredictFlags): Promise<void> {
+  if (paths.length === 0 && !flags.text) throw refusal('Give an input: a file, a folder, or --text.')
+  if (flags.text && !flags.encoder) throw refusal("--text needs the model's --encoder.")
   if (flags.resume && !flags.output) throw refusal('--resume needs the --output to go on with.')
   if (flags.keep && !flags.output && !flags.json)
     throw refusal('--keep needs --output or --json to copy columns to.')
-  if (flags.head) await assertPathsExist([flags.head])
+  const own = [flags.head ?? [], flags.encoder ?? []].flat()
+  await assertPathsExist(own)
   // Without an output file to protect, a missing path among good ones gets its own error and the rest go on.
   const faults = await faultsOfPaths(paths)
-  if (faults.length === paths.length || (faults.length > 0 && flags.output)) throw refusal(faults[0])
+  if (faults.length > 0 && (faults.length === paths.length || flags.output)) throw refusal(faults[0])
   if (faults.length > 0) note(`Warning: ${faults[0]}`)
 
   const { Output } = await import('../predict/output.js')
-  const sources = flags.head ? [...paths, flags.head] : paths
+  const sources = [...paths, ...own]
   const output = flags.output ? await Output.open(flags.output, sources) : undefined
   // A reader of standard output that leaves early ends the process, and with it the file.
   const failUnfinished = (): void => {
@@ -68,11 +80,15 @@ async function openPhoenix(client: VeilClient, flags: PredictFlags): Promise<Ope
   const { modelVersion: version, plan, batchSize } = flags
   const description = await client.describe(flags.model, { version, plan })
   refuseMissingHead(description, flags)
+  const { readEncoderFile } = await import('../files/raw.js')
+  const encoder = flags.encoder ? await readEncoderFile(flags.encoder) : undefined
+  assertEncoderOf(description, encoder)
+  if (flags.text && encoder?.ref.kind !== 'text') throw refusal(`${flags.model} takes no text.`)
   let model: PhoenixModel<PhoenixAnswer> | undefined
   const score: Scorer = async function* (inputs, options) {
     // The rows' categories and the output's columns are those of the version that was described.
     const isPinned = flags.output || description.input.columns
-    const wanted = { version: isPinned ? description.version : version, plan }
+    const wanted = { version: isPinned ? description.version : version, plan, encoder: encoder?.bytes }
     model ??= await withProgress((watch) =>
       client.phoenix<PhoenixAnswer>(flags.model, { ...watch, ...wanted }),
     )
@@ -91,7 +107,7 @@ async function openPhoenix(client: VeilClient, flags: PredictFlags): Promise<Ope
     if (!first.done) yield first.value
     yield* results
   }
-  return { description, score }
+  return { description, score, raw: encoder?.terms.input }
 }
 
 async function openCsps(client: VeilClient, head: string, flags: PredictFlags): Promise<OpenedModel> {

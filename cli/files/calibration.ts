@@ -1,5 +1,6 @@
 // The calibration data of `veil compile`, and what it tells about the model's input.
 
+import type { Encoder } from '../../common/encoder/encoder.js'
 import { columnOf, type Row } from '../../common/models/columns.js'
 import {
   type Column,
@@ -10,6 +11,7 @@ import {
 import { isFlat } from '../../common/models/input.js'
 import { checkPixelRange } from '../../compiler/calibrate/pixel-range.js'
 import { classFoldersOf, readDataset } from './dataset.js'
+import { readEncoded } from './raw.js'
 import { type ReadOptions, refusal, type Sample } from './sample.js'
 import { listed } from './table/names.js'
 
@@ -24,6 +26,8 @@ export interface CalibrationHints extends ReadOptions {
   readonly inputRange?: readonly [min: number, max: number]
   /** Trees train on missing numbers, though their export may have no rule for them. */
   readonly hasTrees?: boolean
+  /** The data is then its input, and the samples are its output. */
+  readonly encoder?: Encoder
 }
 
 /** The rows with a missing number for which the trees have no rule, and the columns that had one. */
@@ -56,7 +60,8 @@ export async function openCalibration(
   const { features, columns: rules } = hints
   const input: InputDescription = { shape, min: [min], max: [max], pixels, features, columns: rules }
   const leftOut: LeftOut = { count: 0, columns: new Set() }
-  const all = hints.hasTrees ? readForTrees(path, input, hints, leftOut) : readDataset(path, input, hints)
+  const read = hints.hasTrees ? readForTrees : readDataset
+  const all = hints.encoder ? readEncoded(path, hints.encoder, hints) : read(path, input, hints, leftOut)
   const head: Sample[] = []
   while (head.length < HEAD_SAMPLES) {
     const { done, value } = await all.next()
@@ -73,7 +78,7 @@ export async function openCalibration(
   return {
     head: head.map(({ unrounded, input }) => unrounded ?? input),
     samples: samples(),
-    pixels: unrounded ? hints.pixelRange : pixels,
+    pixels: unrounded || hints.encoder ? hints.pixelRange : pixels,
     leftOut,
     features: features ?? (isFlat(shape) ? columns : undefined),
     classNames: await classFoldersOf(path),

@@ -1,5 +1,6 @@
 // A dataset as inputs with their true classes or values, for `veil evaluate`.
 
+import type { Encoder } from '../../common/encoder/encoder.js'
 import { VeilError } from '../../common/errors.js'
 import type { ModelDescription, PhoenixDescription } from '../../common/models/description.js'
 import { outputCount } from '../../common/models/ending.js'
@@ -7,6 +8,7 @@ import type { Label } from '../../compiler/calibrate/survey.js'
 import type { Example } from '../../evaluation/judge.js'
 import { faultIn, readDataset } from './dataset.js'
 import { checkValues } from './pixels.js'
+import { readEncoded } from './raw.js'
 import { type ReadOptions, refusal, type Sample } from './sample.js'
 import { listed, positionsOf } from './table/names.js'
 import { readNumber } from './table/numbers.js'
@@ -31,14 +33,17 @@ export async function* readExamples(
   path: string,
   { input, labels, multiLabel, ending, result }: Described,
   limit = Number.POSITIVE_INFINITY,
-  options: ReadOptions = {},
+  { encoder, ...given }: ReadOptions & { readonly encoder?: Encoder } = {},
   onRefused = (refused: VeilError): void => {
     throw refused
   },
 ): AsyncGenerator<Example> {
   let count = 0
   const answers = { labels, multiLabel, outputs: outputCount(ending, result?.slots.length ?? 1) }
-  for await (const sample of readDataset(path, input, { ...options, outputNames: outputNamesOf(answers) })) {
+  const options = { ...given, outputNames: outputNamesOf(answers) }
+  for await (const sample of encoder
+    ? readEncoded(path, encoder, options)
+    : readDataset(path, input, options)) {
     const label = labelOf(sample, answers)
     if (label instanceof VeilError) throw faultIn(sample.name, label)
     try {

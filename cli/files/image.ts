@@ -1,6 +1,7 @@
 // A picture of any size, depth and orientation as the image that the model takes.
 
 import type { Sharp } from 'sharp'
+import { LUMA, preparePixels } from '../../common/encoder/photograph.js'
 import { messageOf, VeilError } from '../../common/errors.js'
 import type { InputDescription } from '../../common/models/description.js'
 import { type ImageShape, imageShapeOf } from '../../common/models/pixels.js'
@@ -12,8 +13,6 @@ import { type BadSample, type Reader, type ReadOptions, refusal, type Sample, wa
 /** The file is held whole while it is decoded. */
 export const MAX_IMAGE_BYTES = 64 * 2 ** 20
 
-/** ITU-R BT.601, as in Pillow and torchvision, which most models were trained with. */
-const LUMA = [0.299, 0.587, 0.114]
 /** Strokes are dark if, laid on black, they keep less than this share of the contrast of their outline. */
 const DARK_STROKES = 1 / 4
 
@@ -39,11 +38,12 @@ async function sampleOf(
   // A model of one row or column takes a strip of just that size as it is.
   const isStrip = [1, ...input.shape].slice(-3).join() === [1, height, width].join()
   const shape = isStrip ? { channels: 1, height, width } : imageShapeOf(input)
+  if (options.raw?.kind === 'text') throw refusal('It is an image, and the model takes text.')
   if (!shape) throw refusal(`It is an image, and the model takes ${input.shape.join(' × ')} numbers.`)
   const image = await withUsualLevels(stored, options.whiteLevel)
   const { planes, warning } = hasAlpha
     ? await flatten(image, shape, options)
-    : { planes: await render(image, shape, 'black') }
+    : { planes: await render(image, shape, 'black', options) }
   const pagesWarning = pages > 1 ? `It has ${pages} pages or frames, and only the first is read.` : undefined
   const sample = pixelSample(name, planes, input)
   if ('error' in sample) return sample
@@ -59,9 +59,12 @@ async function isOneColour(image: Sharp): Promise<boolean> {
 async function flatten(
   image: Sharp,
   shape: ImageShape,
-  { transparency }: ReadOptions,
+  options: ReadOptions,
 ): Promise<{ planes: Float32Array; warning?: string }> {
-  const [black, white] = await Promise.all([render(image, shape, 'black'), render(image, shape, 'white')])
+  const { transparency } = options
+  const [black, white] = await Promise.all(
+    ['black', 'white'].map((under) => render(image, shape, under, options)),
+  )
   // The background shows as far as a pixel is transparent, so the two differ by just that.
   const ink = black.map((level, at) => Math.min(255, 255 - (white[at] - level)))
   const isLost = contrastOf(black, shape.channels) < DARK_STROKES * contrastOf(ink, shape.channels)
@@ -78,14 +81,15 @@ async function render(
   image: Sharp,
   { channels, height, width }: ImageShape,
   background: string,
+  { raw }: ReadOptions,
 ): Promise<Float32Array> {
-  const rgb = await image
-    .clone()
-    .flatten({ background })
-    .resize(width, height, { fit: 'fill' })
-    .toColourspace('srgb')
-    .raw()
-    .toBuffer()
+  const flat = image.clone().flatten({ background }).toColourspace('srgb').raw()
+  if (raw?.kind === 'image') {
+    // An encoder's photographs are resized as an app's are.
+    const { data, info } = await flat.toBuffer({ resolveWithObject: true })
+    return preparePixels({ ...info, data }, raw).map((share) => Math.round(255 * share))
+  }
+  const rgb = await flat.resize(width, height, { fit: 'fill' }).toBuffer()
   const area = height * width
   return new Float32Array(channels * area).map((_, feature) => {
     const pixel = 3 * (feature % area)

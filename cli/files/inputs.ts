@@ -9,7 +9,7 @@ import { checkValues } from './pixels.js'
 import type { BadSample, ReadOptions, Sample } from './sample.js'
 import { withWarnings } from './warnings.js'
 
-export type NamedInput = Pick<Sample, 'name' | 'input' | 'warning' | 'kept'> | BadSample
+export type NamedInput = Pick<Sample, 'name' | 'input' | 'text' | 'warning' | 'kept'> | BadSample
 
 /**
  * Expands folders, `-` and files of many inputs. A bad input is an entry with an error, and the rest go on.
@@ -50,15 +50,17 @@ export async function* readQuietly(
   input: InputDescription,
   options: ReadOptions,
 ): AsyncGenerator<NamedInput> {
+  for (const [index, text] of (options.text ?? []).entries())
+    yield { name: `text ${index + 1}`, input: new Float32Array(1), text }
   for (const path of paths)
     for await (const sample of readPath(path, input, options))
       yield 'error' in sample ? sample : checked(sample, input)
 }
 
-function checked({ name, input, warning, kept }: Sample, description: InputDescription): NamedInput {
+function checked({ name, input, text, warning, kept }: Sample, description: InputDescription): NamedInput {
   try {
     checkValues(description, input)
-    return { name, input, warning, kept }
+    return { name, input, ...(text !== undefined && { text }), warning, kept }
   } catch (error) {
     return { name, kept, error: error as VeilError, hasShape: true }
   }

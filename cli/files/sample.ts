@@ -1,5 +1,6 @@
 // What every reader gives, and what it is told about the model.
 
+import type { Preparation } from '../../common/encoder/file.js'
 import { VeilError } from '../../common/errors.js'
 import type { Row } from '../../common/models/columns.js'
 import type { InputDescription } from '../../common/models/description.js'
@@ -9,6 +10,8 @@ export interface Sample {
   /** The file, followed by the line or index when it holds several inputs. */
   readonly name: string
   readonly input: Row
+  /** For an encoder of text, the input itself. */
+  readonly text?: string
   /** The numbers as the file has them. Absent for pixels. */
   readonly unrounded?: Float64Array
   /** A class index, or text that names a class. */
@@ -46,10 +49,14 @@ export interface ReadOptions {
   readonly array?: string
   readonly transparency?: 'black' | 'white' | 'ink'
   readonly whiteLevel?: number
+  /** Of `veil predict`: texts that come before the files. */
+  readonly text?: readonly string[]
   /** Columns to pass through, such as an id. */
   readonly keep?: readonly string[]
   /** No flag: the model's tags or targets, for each of which a table may have a column of labels. */
   readonly outputNames?: readonly string[]
+  /** No flag: what the model's encoder takes. */
+  readonly raw?: Preparation
 }
 
 export type Reader = (

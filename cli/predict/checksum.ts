@@ -14,7 +14,7 @@ import type { HeadFlags } from '../head-flags.js'
 const SALT_BYTES = 32
 const CHECKSUM_DIGITS = 16
 
-export type Checksum = (values: Row) => string
+export type Checksum = (values: Row | string) => string
 
 /** The salt of this user's outputs in `folder`. Without a folder, as for a pipe, it is not kept. */
 export async function saltIn(folder?: string): Promise<Buffer> {

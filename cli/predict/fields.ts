@@ -4,6 +4,7 @@ import { stringify } from 'csv-stringify/sync'
 import { isRegression, type ModelDescription } from '../../common/models/description.js'
 import { outputCount } from '../../common/models/ending.js'
 import type { NamedInput } from '../files/inputs.js'
+import { rawOf } from '../files/raw.js'
 import { TAG_SEPARATOR } from '../files/tags.js'
 import type { Checksum } from './checksum.js'
 import type { Outcome } from './outcomes.js'
@@ -15,6 +16,8 @@ const listed = (list: string, names: readonly string[]): Field[] =>
   names.map((name, position) => [name, ({ result }) => Reflect.get(result, list)?.[position]])
 
 const TAGS: Field = ['labels', ({ result }) => Reflect.get(result, 'labels')?.join(TAG_SEPARATOR)]
+
+const TRUNCATED: Field = ['truncated', ({ result }) => Reflect.get(result, 'truncated')?.toString()]
 
 /** A spreadsheet reads this as a number, so it needs no escape against formulas. */
 const NEGATIVE_NUMBER = /^-\d+(\.\d+)?$/
@@ -65,7 +68,7 @@ export class Table {
     const version = cells[names.indexOf('version')]
     if (version !== model.version)
       return `is from version ${version}, and this run has version ${model.version} of ${model.name}`
-    return 'input' in entry && cells[names.indexOf('checksum')] === this.checksum(entry.input)
+    return 'input' in entry && cells[names.indexOf('checksum')] === this.checksum(rawOf(entry))
       ? undefined
       : 'is for other values, another model or other options, or was moved away from its .veil-salt file'
   }
@@ -76,11 +79,12 @@ function fieldsOf(description: ModelDescription, keep: readonly string[], checks
     ['input', ({ entry }) => entry.name],
     ['status', ({ result }) => result.status ?? 'error'],
     ...answerFields(description),
+    ...(description.input.encoder?.kind === 'text' ? [TRUNCATED] : []),
     own('code'),
     ['message', ({ entry, result }) => Reflect.get(result, 'message') ?? Reflect.get(entry, 'warning')],
     own('version'),
     own('requestId'),
-    ['checksum', ({ entry }) => ('input' in entry ? checksum(entry.input) : undefined)],
+    ['checksum', ({ entry }) => ('input' in entry ? checksum(rawOf(entry)) : undefined)],
   ]
   const distinct = (name: string): string =>
     fields.some(([other]) => other === name) ? `${name} (kept)` : name

@@ -6,6 +6,7 @@ import { Queue } from '../../common/queue.js'
 import type { FailedPrediction } from '../../sdk/index.js'
 import type { Answer } from '../answers.js'
 import type { NamedInput } from '../files/inputs.js'
+import { rawOf } from '../files/raw.js'
 
 export type Failure = Pick<FailedPrediction, 'code' | 'message'> & Partial<FailedPrediction>
 
@@ -18,7 +19,7 @@ export interface Outcome {
 
 /** A model's `predictStream`, of either scheme. */
 export type Scorer = (
-  inputs: AsyncIterable<Row>,
+  inputs: AsyncIterable<Row | string>,
   options?: { batchSize?: number },
 ) => AsyncIterable<Answer | Failure>
 
@@ -27,8 +28,8 @@ export function isFailure(result: Outcome['result']): result is Failure {
 }
 
 /** The SDK refuses an empty input, which keeps a bad one's place in the order. Under Phoenix it sends a decoy. */
-function valuesOf(entry: NamedInput): Row {
-  return 'error' in entry ? new Float32Array() : entry.input
+function valuesOf(entry: NamedInput): Row | string {
+  return 'error' in entry ? new Float32Array() : rawOf(entry)
 }
 
 /** The reader's message names the line and the column. The SDK's receipt says what a decoy cost. */
@@ -53,7 +54,7 @@ export async function* outcomesOf(
   if (first.done) return
 
   const waiting: NamedInput[] = [first.value]
-  async function* inputs(): AsyncGenerator<Row> {
+  async function* inputs(): AsyncGenerator<Row | string> {
     yield valuesOf(first.value)
     for await (const entry of entries) {
       waiting.push(entry)

@@ -15,6 +15,9 @@ export interface ReportFlags {
 /** An output file lists every failure, so the terminal then shows only this many. */
 const MAX_SHOWN_FAILURES = 5
 
+const cutOf = (answer: object): string =>
+  Reflect.get(answer, 'truncated') ? '. The text is too long for the model, and its end was left out.' : ''
+
 export class Report {
   private answered = 0
   private failed = 0
@@ -53,7 +56,7 @@ export class Report {
     else this.count(isFailure(result))
     if (!isFailure(result)) {
       if (json) print(JSON.stringify({ input, kept, ...result, warning: Reflect.get(entry, 'warning') }))
-      else if (!output) print(`${input}: ${describeAnswer(result)} (${describeCost(result)})`)
+      else if (!output) print(`${input}: ${describeAnswer(result)} (${describeCost(result)})${cutOf(result)}`)
       return
     }
     if (process.exitCode !== FAILURE)

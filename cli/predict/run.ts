@@ -1,8 +1,10 @@
 // One run of `veil predict`: from the inputs, through a model, to the terminal and the output file.
 
 import { stat } from 'node:fs/promises'
+import type { Preparation } from '../../common/encoder/file.js'
 import type { ModelDescription } from '../../common/models/description.js'
 import { canReread, countInputs, type NamedInput, readInputs, readQuietly } from '../files/inputs.js'
+import { type Reading, rawReading } from '../files/raw.js'
 import type { ReadOptions } from '../files/sample.js'
 import type { HeadFlags } from '../head-flags.js'
 import { type ProgressBar, progressBar } from '../progress.js'
@@ -21,18 +23,24 @@ export interface RunFlags extends HeadFlags, ReadOptions, ReportFlags {
 export interface OpenedModel {
   readonly description: ModelDescription
   readonly score: Scorer
+  /** What the model's encoder takes. */
+  readonly raw?: Preparation
 }
 
 export class Run {
   private readonly entries: AsyncGenerator<NamedInput>
   private readonly report: Report
+  private readonly reading: Reading
 
   constructor(
     private readonly paths: readonly string[],
     private readonly model: OpenedModel,
     private readonly flags: RunFlags,
   ) {
-    this.entries = readInputs(paths, model.description.input, flags)
+    this.reading = model.raw
+      ? rawReading(model.raw, flags)
+      : { input: model.description.input, options: flags }
+    this.entries = readInputs(paths, this.reading.input, this.reading.options)
     this.report = new Report(model.description, flags)
   }
 
@@ -43,7 +51,7 @@ export class Run {
   }
 
   private countAll(): Promise<number | undefined> {
-    return countInputs(this.paths, this.model.description.input, this.flags)
+    return countInputs(this.paths, this.reading.input, this.reading.options)
   }
 
   private async show(outcome: Outcome): Promise<Outcome> {
@@ -89,7 +97,7 @@ export class Run {
 
   /** Reads the inputs that have a row in `path`, and redoes the rows that failed. Returns the bytes to keep. */
   private async catchUp(path: string, table: Table, output: Output): Promise<number> {
-    const { paths, model, flags, report } = this
+    const { paths, model, reading, report } = this
     let [hasFailures, length] = [false, 0]
     for await (const { cells, end } of storedRows(path)) {
       hasFailures ||= table.isFailed(cells)
@@ -102,7 +110,7 @@ export class Run {
     }
     // A run that is going to be refused should send nothing first.
     if (await canReread(paths))
-      for await (const _row of matchedRows(path, readQuietly(paths, model.description.input, flags), table));
+      for await (const _row of matchedRows(path, readQuietly(paths, reading.input, reading.options), table));
     const redoer = new Redoer(model.score)
     const lines = redoneLines(rows, table, {
       redo: async (entry) => this.show(await redoer.redo(entry)),

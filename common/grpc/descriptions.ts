@@ -174,7 +174,7 @@ export function descriptionFromWire(message: ModelDescription__Output | null): M
       'BAD_RESPONSE',
       'The server describes a Phoenix model in format 1; upgrade the server.',
     )
-  const { shape, features, columns, pixels, min, minRuns, max, maxRuns } = input ?? {}
+  const { shape, features, columns, pixels, encoder, min, minRuns, max, maxRuns } = input ?? {}
   try {
     return parseDescription({
       ...shared,
@@ -185,6 +185,7 @@ export function descriptionFromWire(message: ModelDescription__Output | null): M
         ...(features?.length && { features }),
         ...(columns?.length && { columns: columns.map(columnFromWire) }),
         ...(pixels && { pixels }),
+        ...(encoder && { encoder }),
       },
       ...(csps && {
         binding: fromEnum(csps.binding),

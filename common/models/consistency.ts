@@ -61,8 +61,9 @@ function* inputFaults({ shape, min, max, features, columns, pixels }: InputDescr
 
 function* certificateFaults(
   certificate: CertificateSettings,
-  { shape, columns = [] }: InputDescription,
+  { shape, columns = [], encoder }: InputDescription,
 ): Faults {
+  if (encoder) yield "it claims a radius around its encoder's output"
   const { noise, samples, tau, alpha } = certificate
   const sigma = noise.guarantee === 'fairness' ? noise.sigma : [1]
   yield* perFeatureFaults({ sigma }, featureCount(shape))

@@ -82,6 +82,12 @@ const column = z.object({
 /** One value for all channels, or one for each. Both lists are empty where the values are unknown. */
 const pixelRange = z.object({ black: z.array(z.number()).max(4), white: z.array(z.number()).max(4) })
 
+/** The `encoder.veil` that the client runs first, by its SHA-256, and the kind of input that it takes. */
+const encoderRef = z.object({
+  digest: z.string().regex(/^[0-9a-f]{64}$/),
+  kind: z.enum(['text', 'image', 'values']),
+})
+
 const input = z.object({
   /** Channels first for an image, and one number for a row of features. */
   shape,
@@ -93,6 +99,8 @@ const input = z.object({
   columns: z.array(column).max(MAX_SLOTS).optional(),
   /** What an image's bytes are scaled to. `pixelRangeOf` says what holds where it is absent. */
   pixels: pixelRange.optional(),
+  /** Where there is one, the other fields describe its output. */
+  encoder: encoderRef.optional(),
 })
 
 const model = z.object({
@@ -266,6 +274,7 @@ export type PlanName = 'light' | 'one-round' | (string & {})
 export type Link = (typeof LINKS)[number]
 export type Transform = z.infer<typeof transform>
 export type PixelRange = z.infer<typeof pixelRange>
+export type EncoderRef = z.infer<typeof encoderRef>
 export type Ending = z.infer<typeof ending>
 export type Column = z.infer<typeof column>
 export type InputDescription = z.infer<typeof input>

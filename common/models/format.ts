@@ -58,6 +58,7 @@ export function formatNeededBy(terms: Terms): 2 | 3 {
   const needs3 =
     encodedWidth(terms.input) > MAX_SLOTS ||
     hasNewInputRules(terms.input) ||
+    terms.input.encoder ||
     protocolsOf(terms).some((each) => isLarge(each) || each.refreshCuts) ||
     terms.certificate?.violation ||
     terms.ending ||

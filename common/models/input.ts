@@ -31,6 +31,12 @@ export function checkInput(description: InputDescription, values: ArrayLike<numb
       Math.abs(values[feature]) >= FLOAT32_INTEGERS
     const fault = isRounded ? ROUNDED_CODE : faultOf(values[feature], column, min, max)
     if (!fault) continue
+    if (description.encoder) {
+      throw new VeilError(
+        'INVALID_ARGUMENT',
+        `Value ${feature} of the encoder's output ${fault}: the input is unlike the model's calibration data.`,
+      )
+    }
     const name = features ? `Feature ${JSON.stringify(features[feature])}` : `Input value ${feature}`
     throw new VeilError('INVALID_ARGUMENT', `${name} ${fault}.`)
   }

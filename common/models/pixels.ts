@@ -25,7 +25,9 @@ export interface ImageShape {
 export function imageShapeOf({
   shape,
   features,
-}: Pick<InputDescription, 'shape' | 'features'>): ImageShape | undefined {
+  encoder,
+}: Pick<InputDescription, 'shape' | 'features' | 'encoder'>): ImageShape | undefined {
+  if (encoder) return undefined
   if (!isFlat(shape)) {
     const [channels, height, width] = [1, ...shape].slice(-3)
     return channels === 1 || channels === 3 ? { channels, height, width } : undefined

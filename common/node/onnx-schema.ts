@@ -21,8 +21,8 @@ const SCHEMA = `
     optional int32 type = 20; optional string ref_attr_name = 21; }
   message Tensor { repeated int64 dims = 1; optional int32 data_type = 2; repeated float float_data = 4;
     repeated int32 int32_data = 5; repeated bytes string_data = 6; repeated int64 int64_data = 7;
-    optional string name = 8; optional bytes raw_data = 9; repeated double double_data = 10; repeated Entry external_data = 13;
-    optional int32 data_location = 14; }
+    optional string name = 8; optional bytes raw_data = 9; repeated double double_data = 10;
+    repeated uint64 uint64_data = 11; repeated Entry external_data = 13; optional int32 data_location = 14; }
   message Value { optional string name = 1; optional ValueType type = 2; }
   message ValueType { optional TensorType tensor_type = 1; }
   message TensorType { optional int32 elem_type = 1; optional Shape shape = 2; }

@@ -56,6 +56,49 @@ export async function openSession(
   }
 }
 
+export interface Feed {
+  readonly data: Float32Array | Int32Array | BigInt64Array
+  readonly shape: readonly number[]
+}
+
+export interface Fetched {
+  readonly data: ArrayLike<unknown>
+  readonly shape: readonly number[]
+}
+
+export interface GraphInput {
+  readonly name: string
+  /** Such as float32 or int64. */
+  readonly type?: string
+}
+
+export interface GraphSession {
+  readonly inputs: readonly GraphInput[]
+  /** Gives all outputs, in the file's order. */
+  run(feeds: Record<string, Feed>): Promise<Fetched[]>
+  close(): Promise<void>
+}
+
+/** For a network of any inputs and outputs. */
+export async function openGraph(source: SessionSource): Promise<GraphSession> {
+  const { session, Tensor } = await createSession(source)
+  return {
+    inputs: session.inputMetadata.map((input) => ({
+      name: input.name,
+      type: input.isTensor ? input.type : undefined,
+    })),
+    async run(feeds) {
+      const tensors = Object.entries(feeds).map(([name, { data, shape }]) => [
+        name,
+        new Tensor(data as Float32Array, shape),
+      ])
+      const results = await session.run(Object.fromEntries(tensors), FATAL_ONLY).catch(refusal('run'))
+      return session.outputNames.map((name) => ({ data: results[name].data, shape: results[name].dims }))
+    },
+    close: () => session.release(),
+  }
+}
+
 function refusal(action: string): (cause: unknown) => never {
   return (cause) => {
     const message = `ONNX Runtime cannot ${action} the model: ${messageOf(cause)}`

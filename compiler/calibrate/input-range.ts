@@ -12,6 +12,7 @@ import { DERIVED_DIGITS, imageShapeOf } from '../../common/models/pixels.js'
 import { largest, leastBy, sum } from '../../engine/math/vectors.js'
 import type { Graph } from '../graph/graph.js'
 import { demand } from '../settings.js'
+import { embeddingRanges, unitRange } from './embedding-range.js'
 import { type Range, scaleOf, withPixels } from './pixel-range.js'
 import { sensitivitiesOf } from './sensitivity.js'
 import { type Survey, sortedValues } from './survey.js'
@@ -26,7 +27,7 @@ export interface RangeOptions {
   readonly pixels?: PixelRange
 }
 
-type Features = Pick<InputDescription, 'shape' | 'features' | 'columns'>
+type Features = Pick<InputDescription, 'shape' | 'features' | 'columns' | 'encoder'>
 
 /** Every feature may go this share of its observed span beyond it. */
 const LEAST_ALLOWANCE = 0.1
@@ -56,11 +57,22 @@ export function withRanges(
   const reachOf = (ranges: readonly Range[]): number =>
     sum(numbers.map((feature) => sensitivities[feature] * widthOf(ranges[feature])))
   const isWide = numbers.length > MAX_SLOTS
-  const mayBeImage = !isFlat(input.shape) || isWide || imageShapeOf(input) !== undefined
+  const mayBeImage = !input.encoder && (!isFlat(input.shape) || isWide || imageShapeOf(input) !== undefined)
   const scale = mayBeImage ? scaleOf(observed, all) : undefined
   const shades = pixels && hull([...pixels.black, ...pixels.white].map((value) => [value, value]))
 
+  const ofEmbedding = (): Range[] => {
+    const own = embeddingRanges(
+      input.shape.length === 3 || isWide ? channelSpans(spans, input.shape, true)[0] : spans,
+    )
+    const unit = unitRange(seen)
+    const shared = unit ?? hull(own)
+    const alike = spans.map(() => shared)
+    const fits = reachOf(alike) <= MOST_WIDENING * reachOf(own) || (isWide && isFlat(input.shape))
+    return unit || fits ? alike : own
+  }
   const derived = (): Range[] => {
+    if (input.encoder) return ofEmbedding()
     const isUnit = observed[0] >= 0 && observed[1] <= 1
     const usual = shades ? hull([shades, observed]) : beyond ? undefined : isUnit ? ([0, 1] as const) : scale
     // A pixel that happened to stay dark may take any value that another took.

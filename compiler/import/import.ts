@@ -56,6 +56,8 @@ export interface ImportOptions {
   readonly reveal?: Reveal
   /** Which output to compile, of a file with several. */
   readonly output?: string
+  /** Stands in for the file, as what follows an encoder. Its input is no image, so it has no channels to move. */
+  readonly head?: OnnxFile
   readonly onProgress?: (done: number, total: number) => void
 }
 
@@ -63,7 +65,7 @@ export interface ImportOptions {
 const LEAST_OPSET = 7
 
 export async function importOnnx(path: string, options: ImportOptions = {}): Promise<ImportedModel> {
-  const file = await readOnnxFile(path)
+  const file = options.head ?? (await readOnnxFile(path))
   try {
     return importModel(file, options)
   } catch (cause) {
@@ -85,7 +87,7 @@ function importModel(file: OnnxFile, options: ImportOptions): ImportedModel {
 
   const outputName = chosenOutput(model, options.output)
   const { name, batch, sampleShape, feedShape } = readInput(model)
-  const { inputShape, channelsLast, features } = channelsFirst(sampleShape)
+  const { inputShape, channelsLast, features } = channelsFirst(sampleShape, !options.head)
 
   // A fixed batch size is baked into the graph's shapes, so the whole batch runs: one unknown sample, then zeros.
   const input = variable(node({ kind: 'input', shape: inputShape }))
@@ -159,9 +161,11 @@ function readInput(model: OnnxModel): {
 /** ONNX does not say where the channels are. They are taken to be last when only the last size is 1 or 3. */
 function channelsFirst(
   shape: number[],
+  mayBeImage: boolean,
 ): Pick<ImportedModel, 'inputShape' | 'channelsLast'> & { features: Int32Array } {
   const isChannels = (size: number): boolean => size === 1 || size === 3
-  const channelsLast = shape.length === 3 && !isFlat(shape) && isChannels(shape[2]) && !isChannels(shape[0])
+  const channelsLast =
+    mayBeImage && shape.length === 3 && !isFlat(shape) && isChannels(shape[2]) && !isChannels(shape[0])
   if (!channelsLast) return { inputShape: shape, channelsLast, features: indices(featureCount(shape)) }
   const [height, width, channels] = shape
   const features = offsetsOf(shape, [width, 1, height * width])

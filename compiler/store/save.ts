@@ -5,6 +5,7 @@ import { existsSync } from 'node:fs'
 import { mkdir, mkdtemp, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises'
 import { dirname, join, resolve } from 'node:path'
 import { z } from 'zod'
+import { ENCODER_FILE } from '../../common/encoder/file.js'
 import { DESCRIPTION_FILE } from '../../common/models/description.js'
 import { demand } from '../settings.js'
 import { encodeModel } from './encode.js'
@@ -13,6 +14,8 @@ import type { CompiledModel } from './model.js'
 export interface SaveOptions {
   /** Deletes the version that the folder held. Those that were kept before it stay. */
   readonly replace?: boolean
+  /** It is written beside the model, for the owner to hand to apps. No server reads it. */
+  readonly encoder?: Uint8Array
 }
 
 /** What every format of either scheme has. */
@@ -52,7 +55,7 @@ export async function keptVersions(modelsDirectory: string, name: string): Promi
 export async function writeModelFolder(
   model: CompiledModel,
   directory: string,
-  { replace = false }: SaveOptions = {},
+  { replace = false, encoder }: SaveOptions = {},
 ): Promise<void> {
   const target = resolve(directory)
   const hasEarlier = existsSync(target)
@@ -76,6 +79,7 @@ export async function writeModelFolder(
     await mkdir(fresh)
     for (const [file, content] of encodeModel(model))
       await writeFile(join(fresh, file), content, { flush: true })
+    if (encoder) await writeFile(join(fresh, ENCODER_FILE), encoder, { flush: true })
 
     const earlier = await identityOf(target)
     if (earlier) await discardCopyOf(earlier)

@@ -2,16 +2,14 @@
 
 import type { OnnxSession, SessionSource } from '../../common/onnx/runtime.js'
 import { Thread } from '../threads/thread.js'
-import type { Operations } from './heads-entry.js'
+import { encoderScript } from './encoder-script.js'
+import type { Operations } from './runtime-entry.js'
 
 let shared: { thread: Thread<Operations>; sessions: number } | undefined
 
-async function script() {
-  return { text: (await import('script:sdk/bundled/heads-entry.ts')).default }
-}
-
 export async function openSession({ bytes, externalData }: SessionSource): Promise<OnnxSession> {
-  if (!shared || shared.thread.hasEnded) shared = { thread: new Thread("head's", script()), sessions: 0 }
+  if (!shared || shared.thread.hasEnded)
+    shared = { thread: new Thread("head's", encoderScript()), sessions: 0 }
   const host = shared
   const { thread } = host
   const id = crypto.randomUUID()

@@ -20,6 +20,8 @@ export interface PhoenixReceipt extends Receipt {
   rounds: number
   /** Key bytes uploaded since the model's previous answer: 0 when the server had the keys. */
   keyBytesSent: number
+  /** Of a text: whether it had more tokens than the encoder takes, so that its end was left out. */
+  truncated?: boolean
 }
 
 /** The noise under which the votes were counted. */

@@ -15,6 +15,8 @@ export interface PhoenixOptions extends Watch, Floor {
   plan?: PlanName
   /** Calls that are in flight at once. Further ones wait their turn. */
   concurrency?: number
+  /** The model's `encoder.veil`, if it has one: a path, a URL or its bytes. */
+  encoder?: string | URL | Uint8Array
 }
 
 export interface BulkOptions extends Watch {

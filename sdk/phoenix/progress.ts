@@ -1,6 +1,14 @@
 export interface Progress {
   /** New keys go up as they are made, so `uploading keys` takes over from `making keys` after the first few. */
-  stage: 'making keys' | 'uploading keys' | 'encrypting' | 'sending' | 'queued' | 'computing' | 'decrypting'
+  stage:
+    | 'making keys'
+    | 'uploading keys'
+    | 'encoding'
+    | 'encrypting'
+    | 'sending'
+    | 'queued'
+    | 'computing'
+    | 'decrypting'
   /** Of this stage, from 0 to 1. */
   fraction: number
   /** While `sending`, `queued` or `computing`: the round under way, from 1, and how many the plan has. */

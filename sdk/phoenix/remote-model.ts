@@ -1,7 +1,7 @@
 // A Phoenix model on a server. A prediction has two halves: `send` does all that the server can see, and `read`
 // decrypts. Nothing in the first depends on an input's values, or on what the second finds.
 
-import { Semaphore } from 'async-mutex'
+import { Mutex, Semaphore } from 'async-mutex'
 import { VeilError, withRequestId } from '../../common/errors.js'
 import { FinalError, hasCode } from '../../common/grpc/status.js'
 import { inOrder } from '../../common/in-order.js'
@@ -17,6 +17,7 @@ import { batchesOf } from './batches.js'
 import { BulkRun } from './bulk-run.js'
 import { exchangeCiphertexts } from './exchange.js'
 import { checkFloor } from './floor.js'
+import { Intake, type Taken } from './intake.js'
 import type { Keyring } from './keyring.js'
 import type { BulkOptions, FailedInput, PhoenixModel, PhoenixOptions } from './model.js'
 import type { Watch } from './progress.js'
@@ -36,6 +37,7 @@ interface CallRecord {
 interface Sent extends CallRecord, Pick<Rows, 'faults'> {
   readonly session: Session
   readonly result: Uint8Array
+  readonly truncated: readonly (boolean | undefined)[]
 }
 
 /** A call of a run that the server would not answer, as when the budget is spent. */
@@ -53,6 +55,7 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
     private readonly connection: Connection,
     private readonly keyring: Keyring,
     private readonly sessions: Sessions,
+    private readonly intake: Intake,
     private readonly options: PhoenixOptions,
   ) {
     this.concurrency = checkCount('concurrency', options.concurrency ?? DEFAULT_CONCURRENCY)
@@ -67,13 +70,16 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
   ): Promise<PhoenixModel<Answer>> {
     checkFloor(options)
     const wanted = { ...options, version: options.version || undefined }
+    const intake = await Intake.open(connection, options)
     const model = new RemotePhoenixModel<Answer>(
       connection,
       keyring,
-      new Sessions(connection, keyring, name, wanted),
+      new Sessions(connection, keyring, name, wanted, (description) => intake.check(description)),
+      intake,
       options,
     )
     await model.sessions.renew(options)
+    await intake.ready(options)
     return model
   }
 
@@ -90,7 +96,8 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
   }
 
   async predict(input: Input, watch: Watch = {}): Promise<Answer> {
-    const [sent] = (await this.send([this.copyOf(input)], watch)) as Sent[]
+    const taken = await this.intake.take([this.copyOf(input)], watch)
+    const [sent] = (await this.send(taken, watch)) as Sent[]
     const [outcome] = await this.read(sent, watch)
     if (outcome instanceof VeilError) throw withRequestId(outcome, sent.requestId)
     return outcome
@@ -106,13 +113,16 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
     // After a refusal no batch starts. Those under way may have been paid for, so the run gives their answers first.
     let underWay = 0
     const refused: FailedInput[][] = []
+    // Batches are encoded in order, so that the first is sent while the next is encoded.
+    const encoding = new Mutex()
     try {
       const sending = inOrder(
         batchesOf(this.copiesOf(inputs), size),
         async (batch, signal) => {
           if (run.refusal) return []
           underWay++
-          return this.send(batch, { ...watch, signal }, run)
+          const taken = await inTurn(encoding, () => this.intake.take(batch, { ...watch, signal }), signal)
+          return this.send(taken, { ...watch, signal }, run)
         },
         { window: checkCount('window', window), signals: [watch.signal, this.connection.closed] },
       )
@@ -145,7 +155,7 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
 
   /** In one call or several, with a new version or a new upload of the keys if the server asks for one. */
   private async send(
-    inputs: readonly Input[],
+    inputs: readonly Taken[],
     watch: Watch,
     run?: BulkRun,
     call = newCall(),
@@ -182,13 +192,17 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
   /** Nothing of an attempt that was cut off is used again, its encryption included. */
   private async attempt(
     session: Session,
-    inputs: readonly Input[],
+    inputs: readonly Taken[],
     call: CallRecord,
     watch: Watch,
   ): Promise<Sent> {
     const { description, cipher } = session
     watch.onProgress?.({ stage: 'encrypting', fraction: 0 })
-    const { encoded, faults } = rowsOf(description, this.sessions.opened.input, inputs)
+    const { encoded, faults } = rowsOf(
+      description,
+      this.sessions.opened.input,
+      inputs.map(({ input }) => input),
+    )
     const ciphertext = new Uint8Array(inputBytes(description))
     for (const [part, slots] of packRows(description.packing, description.upload, encoded).entries()) {
       const encrypting = cipher.encrypt(slots, description.packing.scale, inputShape(description))
@@ -203,12 +217,14 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
       inputs: inputs.length,
       requireNewest: !this.options.version,
     }
-    return { ...call, session, faults, result: await exchangeCiphertexts(this.connection, exchange) }
+    const truncated = inputs.map((input) => input.truncated)
+    const result = await exchangeCiphertexts(this.connection, exchange)
+    return { ...call, session, faults, truncated, result }
   }
 
   /** Each input's answer, or its own error. Decoys are decrypted too, so a bad result ends a run whatever was sent. */
   private async read(sent: Sent, watch: Watch): Promise<(Answer | VeilError)[]> {
-    const { faults, session, requestId } = sent
+    const { faults, truncated, session, requestId } = sent
     const { description, cipher } = session
     watch.onProgress?.({ stage: 'decrypting', fraction: 0 })
     try {
@@ -226,6 +242,7 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
           plan: description.plan,
           rounds: description.refreshes.length + 1,
           ...reading,
+          ...(truncated[row] !== undefined && { truncated: truncated[row] }),
           keyBytesSent: this.sessions.takeKeyBytes(),
         } as Answer
       })

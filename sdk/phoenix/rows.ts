@@ -20,14 +20,18 @@ export interface Rows {
   readonly faults: (VeilError | undefined)[]
 }
 
-/** `opened` is the description that the app opened the model with, and so wrote its positional inputs for. */
+/**
+ * `opened` is the description that the app opened the model with, and so wrote its positional inputs for. An error stands
+ * for an input that could not be encoded.
+ */
 export function rowsOf(
   description: PhoenixDescription,
   opened: InputDescription,
-  inputs: readonly Input[],
+  inputs: readonly (Input | VeilError)[],
 ): Rows {
   const hasMoved = !dequal(positionsOf(opened), positionsOf(description.input))
   const read = inputs.map((input) => {
+    if (input instanceof VeilError) return input
     try {
       if (hasMoved && !isRecord(input)) throw movedError(description)
       return encode(description, input)

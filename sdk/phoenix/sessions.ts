@@ -32,6 +32,8 @@ export class Sessions {
     private readonly stored: Keyring,
     private readonly name: string,
     private readonly wanted: Pick<PhoenixOptions, 'version' | 'plan'> & Floor,
+    /** Refuses a version that the app's encoder does not fit, before any key is made for it. */
+    private readonly accept: (description: PhoenixDescription) => void,
   ) {}
 
   /** Moves to the newest version, and uploads any keys that the server has lost. */
@@ -46,6 +48,7 @@ export class Sessions {
         )
       }
       assertMeetsFloor(description, this.opened, this.wanted)
+      this.accept(description)
       try {
         this.single = await this.open(description, { signal, onProgress }, this.stored)
         this.opened ??= description

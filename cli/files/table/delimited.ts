@@ -15,6 +15,8 @@ import { isFilled, MISSING, type Row, SURVEYED_ROWS, type Survey, survey } from 
 /** Enough for the header and first row of a table of 3 × 32 × 32 doubles. */
 const SURVEYED_BYTES = 2 ** 18
 const DELIMITERS = [',', ';', '\t', '|']
+/** The delimiter of a table of one column. */
+const NONE = '\0'
 
 interface Dialect extends Survey {
   readonly delimiter: string
@@ -39,7 +41,7 @@ export async function* readDelimited(
     options,
     usualMark,
   )
-  yield* readRows(name, rowsOf(utf8, delimiter, layout, input), layout, input, options)
+  yield* readRows(name, rowsOf(utf8, delimiter, layout, input, options), layout, input, options)
 }
 
 function findDialect(lines: readonly string[], input: InputDescription, options: ReadOptions): Dialect {
@@ -53,6 +55,8 @@ function findDialect(lines: readonly string[], input: InputDescription, options:
   }
   const byFit = (a: Dialect, b: Dialect): number => b.named - a.named || b.numbers - a.numbers
   const [best] = DELIMITERS.map(dialectOf).sort(byFit)
+  // Texts alone, one to a line, need no quotes around their commas.
+  if (options.raw?.kind === 'text') return (best.header?.cells.length ?? 1) > 1 ? best : dialectOf(NONE)
   // Spaces also separate words and thousands, so they are the delimiter only if no other fits.
   const spaced = dialectOf(SPACES)
   const isSplit = best.numbers >= Math.min(2, featureCount(input.shape))
@@ -94,12 +98,15 @@ async function* rowsOf(
   delimiter: string,
   layout: TableLayout,
   input: InputDescription,
+  { raw }: ReadOptions,
 ): AsyncGenerator<CheckedRow> {
-  const splitter = new RowSplitter(delimiter, (row) => looksLikeRow(row, layout, input))
+  // Any line may be part of a text, so only its quotes say where that ends.
+  const isProse = raw?.kind === 'text'
+  const splitter = new RowSplitter(delimiter, (row) => !isProse && looksLikeRow(row, layout, input))
   const checked = (row: TextRow): CheckedRow =>
     row.cells.length < layout.width ? { ...row, fault: faultOfShortRow(row, delimiter) } : row
   const isComment = ({ text, cells }: TextRow): boolean =>
-    text.startsWith('# ') && (delimiter === SPACES || cells.length === 1)
+    !isProse && text.startsWith('# ') && (delimiter === SPACES || cells.length === 1)
   for await (const line of readLines(utf8))
     for (const row of splitter.push(line)) if (!isComment(row)) yield checked(row)
   yield* splitter.end().map(checked)

@@ -64,6 +64,7 @@ export function readRow(
   )
   const sample = {
     ...numberSample(name, read.values, input, options),
+    ...(options.raw?.kind === 'text' && { text: `${cells[format.positions[0]]}` }),
     label,
     labelRow,
     kept,

@@ -9,6 +9,7 @@ const HEX_BYTES = 12
 const STAGES: Record<Progress['stage'], string> = {
   'making keys': 'Making your keys, this once',
   'uploading keys': 'Sending your public keys',
+  encoding: 'Encoding',
   encrypting: 'Encrypting',
   sending: 'Sending',
   queued: "In the server's queue",

@@ -8,6 +8,7 @@ import {
   openSession,
   type SessionSource,
 } from '../../common/onnx/runtime.js'
+import { encoderOperations } from '../encoder/operations.js'
 import { serve } from '../threads/serve.js'
 
 const sessions = new Map<string, OnnxSession>()
@@ -15,12 +16,20 @@ const ready = unpack(packed).then((binary) => {
   env.wasm.wasmBinary = binary
 })
 
+async function withRuntime<Opened>(open: () => Promise<Opened>): Promise<Opened> {
+  await ready
+  const opened = await open()
+  // It has been compiled.
+  env.wasm.wasmBinary = undefined
+  return opened
+}
+
 const operations = {
+  ...encoderOperations,
+  openEncoder: (file: Uint8Array, title: string) =>
+    withRuntime(() => encoderOperations.openEncoder(file, title)),
   async open(id: string, source: SessionSource): Promise<void> {
-    await ready
-    sessions.set(id, await openSession(source))
-    // It has been compiled.
-    env.wasm.wasmBinary = undefined
+    sessions.set(id, await withRuntime(() => openSession(source)))
   },
   async run(id: string, input: FloatTensor, output?: string): Promise<FloatTensor> {
     const session = sessions.get(id)

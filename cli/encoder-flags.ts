@@ -1,0 +1,72 @@
+// The flags of `veil compile` that put a public encoder before a model.
+
+import { type Command, InvalidArgumentError, Option } from 'commander'
+import { INTERPOLATIONS, POOLINGS } from '../common/encoder/file.js'
+import type { EncoderRef } from '../common/models/description.js'
+import type { EncoderOptions } from '../compiler/encoder/build.js'
+import { refusal } from './files/sample.js'
+import { parseCount, parseNumber } from './flag-values.js'
+import type { NoiseFlags } from './noise-flags.js'
+
+export interface EncoderFlags extends Omit<EncoderOptions, 'until'> {
+  readonly encoder?: string
+  readonly publicUntil?: string
+}
+
+const PREPARING = ['tokenizer', 'maxTokens', 'resize', 'crop', 'interpolation', 'mean', 'std'] as const
+
+export function addEncoderFlags(command: Command): Command {
+  return command
+    .option('--encoder <file.onnx>', 'a public network that runs on the device, before the model')
+    .addOption(new Option('--pooling <how>', "of the encoder's tokens into one vector").choices(POOLINGS))
+    .option('--normalize', "scale the encoder's output to length 1")
+    .option('--public-until <tensor>', 'cut the model here, and publish what comes before as its encoder')
+    .option('--tokenizer <tokenizer.json>', "Hugging Face's, for an encoder of text")
+    .option('--max-tokens <count>', 'every text is cut or padded to this many', parseCount)
+    .option('--resize <size>', "a photograph's shorter side, or HEIGHT,WIDTH", parseSides)
+    .option('--crop <size>', 'the centre that is then kept: one size, or HEIGHT,WIDTH', parseSides)
+    .addOption(
+      new Option('--interpolation <filter>', 'for --resize (default: bilinear)').choices(INTERPOLATIONS),
+    )
+    .option('--mean <r,g,b>', 'subtracted from pixels of 0 to 1', parseChannels)
+    .option('--std <r,g,b>', 'what they are then divided by', parseChannels)
+}
+
+function parseSides(text: string): number[] {
+  const sides = text.split(/[,x]/).map(parseCount)
+  if (sides.length > 2) throw new InvalidArgumentError('Give one size, or a height and a width.')
+  return sides
+}
+
+function parseChannels(text: string): number[] {
+  return text.split(',').map(parseNumber)
+}
+
+/** Whether the flags ask for an encoder. Those that would have no effect are refused. */
+export function wantsEncoder(flags: EncoderFlags & NoiseFlags & { readonly pixelRange?: unknown }): boolean {
+  if (flags.encoder === undefined && (flags.pooling || flags.normalize))
+    throw refusal('--pooling and --normalize apply to the output of an --encoder.')
+  if ((flags.encoder ?? flags.publicUntil) === undefined) {
+    const stray = PREPARING.find((flag) => flags[flag] !== undefined)
+    if (!stray) return false
+    throw refusal(
+      `--${stray.replace('maxTokens', 'max-tokens')} prepares the input of an encoder, so it needs --encoder or --public-until.` +
+        (stray === 'tokenizer' ? ' Veil cannot run a whole transformer under encryption.' : ''),
+    )
+  }
+  if (flags.pixelRange)
+    throw refusal("An encoder's pixels are scaled by --mean and --std, not by --pixel-range.")
+  if (flags.tokenizer !== undefined) refuseNoise('text', flags)
+  return true
+}
+
+export function refuseNoise(kind: EncoderRef['kind'], { sigma, uniform }: NoiseFlags): void {
+  if ((sigma ?? uniform) === undefined) return
+  const reason =
+    kind === 'text'
+      ? 'noise cannot be added to words, and a radius around an embedding is far smaller than the step to any other text'
+      : "a radius around the encoder's output says nothing of how far its input may move"
+  throw refusal(
+    `${sigma === undefined ? '--uniform' : '--sigma'} would certify nothing of use: ${reason}. Leave it out.`,
+  )
+}

@@ -1,0 +1,207 @@
+// Makes an `encoder.veil` from a network of its own, or from the first part of a whole model. The same graph, weights,
+// tokenizer and options give the same bytes on any machine.
+
+import { blankOf, feedShapeOf, feedsOf } from '../../common/encoder/feeds.js'
+import { ENCODER_FORMAT, type EncoderTerms, packEncoder, refOf } from '../../common/encoder/file.js'
+import { ListingError, messageOf, VeilError } from '../../common/errors.js'
+import { type EncoderRef, featureCount, MAX_INPUT_VALUES } from '../../common/models/description.js'
+import { type OnnxFile, readOnnxFile } from '../../common/onnx/file.js'
+import { DataType, type OnnxNode, type OnnxTensor } from '../../common/onnx/protobuf.js'
+import { type Fetched, openGraph } from '../../common/onnx/runtime.js'
+import { sum } from '../../engine/math/vectors.js'
+import { demand } from '../settings.js'
+import { anonymous, controlFlowIn, Network, type Part, parsed, type Weight, weightsIn } from './cut.js'
+import { type Intake, intakeOf, type PreparationOptions, typeOf } from './preparation.js'
+
+export interface EncoderOptions extends PreparationOptions {
+  /** The tensor that the encoder gives. By default, the file's output. */
+  readonly until?: string
+  readonly pooling?: EncoderTerms['pooling']
+  readonly normalize?: boolean
+}
+
+export interface BuiltEncoder {
+  readonly bytes: Uint8Array
+  readonly ref: EncoderRef
+  readonly terms: EncoderTerms
+  /** All that become public, under the names that the owner's file has for them. */
+  readonly weights: readonly Weight[]
+}
+
+const OUTPUT = 'embedding'
+/** A long list of places shows the last ones, which leave the server least to do. */
+const MOST_PLACES = 48
+
+const figure = (count: number): string => count.toLocaleString('en')
+
+/** Of a file that is public as a whole. `width` picks among several outputs: it is how many values the head takes. */
+export async function buildEncoder(
+  path: string,
+  options: EncoderOptions & { readonly width?: number } = {},
+): Promise<BuiltEncoder> {
+  const network = new Network(await readOnnxFile(path))
+  const { until, pooling, width } = options
+  if (until !== undefined && !network.has(until))
+    throw await wrongPlace(
+      network,
+      network.outputs,
+      `${path} has no tensor ${JSON.stringify(until)}.`,
+      options,
+    )
+  const candidates = until === undefined ? network.outputs : [until]
+  const { values, intake } = await probe(network, candidates, options)
+  const widthOf = ({ shape }: Fetched): number | undefined =>
+    pooling ? (shape.length === 3 ? shape[2] : undefined) : featureCount(shape) / intake.batch
+  const fitting = candidates.filter((_, at) => candidates.length === 1 || widthOf(values[at]) === width)
+  demand(
+    fitting.length === 1,
+    `${path} has the outputs ${candidates.map((name, at) => `${JSON.stringify(name)} [${values[at].shape}]`).join(', ')}. ` +
+      'Name the one that the model takes with --public-until, and give --pooling if it has a row for each token.',
+  )
+  return publicPart(network, fitting[0], values[candidates.indexOf(fitting[0])], options)
+}
+
+/** `head` is the private rest, as a model of its own. `output` picks among the file's outputs. */
+export async function cutModel(
+  path: string,
+  until: string,
+  options: PreparationOptions & { readonly output?: string } = {},
+): Promise<{ encoder: BuiltEncoder; head: OnnxFile; tied: Weight[] }> {
+  const network = new Network(await readOnnxFile(path))
+  const chosen = network.outputs.filter((name) => name === options.output)
+  const outputs = chosen.length > 0 ? chosen : network.outputs
+  const shapes = network.has(until) ? network.shapesAcross(until, outputs) : undefined
+  if (!shapes) {
+    const cause = network.has(until)
+      ? `cannot be cut at ${JSON.stringify(until)}: what comes after must depend on the input through that alone`
+      : `has no tensor ${JSON.stringify(until)}`
+    throw await wrongPlace(network, outputs, `${path} ${cause}.`, options)
+  }
+  const [value, ...sizes] = (await probe(network, [until, ...shapes], options)).values
+  const encoder = await publicPart(network, until, value, options)
+
+  const rest = network.partFor(outputs, [until, ...shapes])
+  const port = [encoder.terms.batch, ...encoder.terms.outputShape]
+  const isSame = port.join() === value.shape.join()
+  const [name, target] = isSame ? [until] : [`${until} (sent)`, `${until} (shape)`]
+  const reshape = { opType: 'Reshape', input: [name, target], output: [until] } as OnnxNode
+  const part = {
+    ...rest,
+    nodes: isSame ? rest.nodes : [reshape, ...rest.nodes],
+    initializers: [
+      ...rest.initializers,
+      ...shapes.map((each, at) => integers(each, sizes[at].shape, sizes[at].data as BigInt64Array)),
+      ...(target ? [integers(target, [value.shape.length], value.shape)] : []),
+    ],
+  }
+  const head = parsed(network.fileOf(part, [{ name, dataType: DataType.float32, shape: port }], outputs))
+  const published = new Set(encoder.weights.map((weight) => weight.name))
+  return { encoder, head, tied: weightsIn(rest).filter((weight) => published.has(weight.name)) }
+}
+
+function integers(name: string, dims: readonly number[], values: Iterable<number | bigint>): OnnxTensor {
+  return { name, dims, dataType: DataType.int64, int64Data: Array.from(values, Number) } as OnnxTensor
+}
+
+/** The part that computes these tensors, as a file whose inputs have fixed shapes. */
+async function graphFor(network: Network, tensors: readonly string[], options: PreparationOptions) {
+  const part = network.partFor(tensors)
+  const branching = controlFlowIn(part)
+  demand(
+    !branching,
+    `The encoder has control flow (${branching?.opType}), so its time could depend on the input. Export it by tracing, with fixed shapes.`,
+  )
+  const inputs = network.inputs.filter(({ name }) => part.inputs.includes(name))
+  const intake = await intakeOf(inputs, options)
+  const shape = [intake.batch, ...feedShapeOf(intake.input)]
+  const ports = inputs.map((input) => ({
+    name: intake.roles.get(input.name) as string,
+    dataType: typeOf(input),
+    shape,
+  }))
+  const outputs = tensors.map((_, at) => (at === 0 ? OUTPUT : `${OUTPUT} ${at}`))
+  const names = new Map([...intake.roles, ...tensors.map((name, at) => [name, outputs[at]] as const)])
+  return { part, intake, graph: network.fileOf(anonymous(part, names), ports, outputs) }
+}
+
+/** These tensors' values for a blank input. A text is of the tokenizer's last id, which the graph must know. */
+async function probe(
+  network: Network,
+  tensors: readonly string[],
+  options: PreparationOptions,
+): Promise<{ values: Fetched[]; intake: Intake }> {
+  const { intake, graph } = await graphFor(network, tensors, options)
+  const blank = blankOf(intake.input)
+  blank.values.fill(intake.lastId ?? 0)
+  const session = await openGraph({ bytes: graph })
+  try {
+    return { intake, values: await session.run(feedsOf(intake, session.inputs, blank)) }
+  } catch (cause) {
+    const suspects = intake.input.kind === 'text' ? '--tokenizer and --max-tokens' : "input's size"
+    const message = `The encoder does not run: check the ${suspects}. ${messageOf(cause)}`
+    throw new VeilError('INVALID_ARGUMENT', message, { cause })
+  } finally {
+    await session.close()
+  }
+}
+
+async function publicPart(
+  network: Network,
+  tensor: string,
+  value: Fetched,
+  options: EncoderOptions,
+): Promise<BuiltEncoder> {
+  const { part, intake, graph } = await graphFor(network, [tensor], options)
+  const { input, batch, tokenizer } = intake
+  const { pooling, normalize = false } = options
+  const subject = `The encoder's output ${JSON.stringify(tensor)} is [${value.shape}]`
+  demand(value.data instanceof Float32Array, `${subject}, and not of float32.`)
+  demand(
+    batch === 1 || value.shape[0] === batch,
+    `${subject}. Export it with the batch first, or a batch of 1.`,
+  )
+  const sample = value.shape.length > 1 && value.shape[0] === batch ? value.shape.slice(1) : value.shape
+  demand(
+    !pooling || (sample.length === 2 && (input.kind !== 'text' || sample[0] === input.maxTokens)),
+    `${subject}, and --pooling needs batch × tokens × width.`,
+  )
+  const whole = sample.length >= 1 && sample.length <= 3 ? [...sample] : [featureCount(sample)]
+  const outputShape = pooling ? [sample[1]] : whole
+  demand(
+    featureCount(outputShape) <= MAX_INPUT_VALUES,
+    `${subject}, and at most ${figure(MAX_INPUT_VALUES)} values can be encrypted. Cut the model later.`,
+  )
+  const terms = { formatVersion: ENCODER_FORMAT, input, batch, pooling, normalize, outputShape } as const
+  const bytes = packEncoder({ terms, tokenizer, graph })
+  return { bytes, terms, ref: await refOf(bytes, terms), weights: network.inOrder(weightsIn(part)) }
+}
+
+export function countOf(part: Pick<Part, 'nodes' | 'initializers'>): number {
+  return sum(weightsIn(part).map(({ count }) => count))
+}
+
+async function wrongPlace(
+  network: Network,
+  outputs: readonly string[],
+  cause: string,
+  options: PreparationOptions,
+): Promise<VeilError> {
+  const all = network.placesToCut(outputs)
+  const places = all.slice(-MOST_PLACES)
+  // The names are of use even where the options are not yet right, and so the shapes are unknown.
+  const probed = await probe(network, places, options).catch(() => undefined)
+  const lines = places.flatMap((name, at) => {
+    const value = probed?.values[at]
+    if (value && !(value.data instanceof Float32Array)) return []
+    const shapes = network.shapesAcross(name, outputs) ?? []
+    const after = `${figure(countOf(network.partFor(outputs, [name, ...shapes])))} weights after it`
+    return `${name}  (${value ? `${value.shape.join(' × ')}, ` : ''}${after})`
+  })
+  const which =
+    all.length > places.length ? `${all.length} tensors, of which these are the last` : 'these tensors'
+  const advice =
+    lines.length > 0
+      ? `It can be cut at ${which}:`
+      : 'No one tensor carries all of its input. Export its two parts apart, and use --encoder.'
+  return new ListingError(`${cause} ${advice}`, lines)
+}

@@ -1,0 +1,188 @@
+// Splits an ONNX graph at one tensor. A value's shape is the same for every input, so reading it does not cross a cut.
+
+import type { OnnxFile } from '../../common/onnx/file.js'
+import {
+  DataType,
+  decodeFields,
+  decodeModel,
+  encodeModel,
+  inputsOf,
+  type OnnxModel,
+  type OnnxNode,
+  type OnnxTensor,
+  type OnnxValue,
+  recordOf,
+} from '../../common/onnx/protobuf.js'
+import { inlinedNodes } from '../import/functions.js'
+import { sizeOf } from '../import/tensor.js'
+
+/** Nodes in the order of their running, and the initializers that they read. */
+export interface Part {
+  readonly nodes: readonly OnnxNode[]
+  readonly initializers: readonly OnnxTensor[]
+  /** What it reads and does not hold. */
+  readonly inputs: readonly string[]
+}
+
+export interface Weight {
+  readonly name: string
+  readonly count: number
+}
+
+export interface Port {
+  readonly name: string
+  readonly dataType: number
+  readonly shape: readonly number[]
+}
+
+const READS_SHAPE = new Set(['Shape', 'Size'])
+/** ONNX's attribute types for one graph and for several. */
+const GRAPH_ATTRIBUTES = new Set([5, 10])
+/** A later version only adds to the format. */
+const LAST_IR_VERSION = 10
+/** From this version on, initializers need not be inputs. */
+const FIRST_IR_VERSION = 4
+
+const domainOf = ({ domain }: { domain?: string }): string => (domain === 'ai.onnx' ? '' : (domain ?? ''))
+
+/** A file's graph, with its functions inlined and its weight files taken in. */
+export class Network {
+  readonly inputs: readonly OnnxValue[]
+  readonly outputs: readonly string[]
+  private readonly fields: OnnxModel
+  private readonly nodes: readonly OnnxNode[]
+  private readonly producers = new Map<string, OnnxNode>()
+  private readonly initializers: ReadonlyMap<string, OnnxTensor>
+
+  constructor(file: OnnxFile) {
+    this.fields = decodeFields(file.bytes)
+    this.inputs = inputsOf(file.model)
+    this.outputs = file.model.graph.output.map(({ name }) => name)
+    this.nodes = inlinedNodes(this.fields).map((node) => ({
+      ...node,
+      attribute: node.attribute.map((each) => (each.t ? { ...each, t: inlined(each.t, file) } : each)),
+    }))
+    for (const node of this.nodes) for (const name of node.output) this.producers.set(name, node)
+    this.initializers = new Map(this.fields.graph.initializer.map((each) => [each.name, inlined(each, file)]))
+  }
+
+  has(tensor: string): boolean {
+    return tensor !== '' && this.producers.has(tensor)
+  }
+
+  /** All that `outputs` need, given the values of `known`. The order follows from the graph alone, not from the file. */
+  partFor(outputs: readonly string[], known: readonly string[] = []): Part {
+    const part = { nodes: new Set<OnnxNode>(), initializers: [] as OnnxTensor[], inputs: [] as string[] }
+    const seen = new Set([''])
+    const stack: (string | OnnxNode)[] = outputs.toReversed()
+    for (let next = stack.pop(); next !== undefined; next = stack.pop()) {
+      if (typeof next !== 'string') part.nodes.add(next)
+      if (typeof next !== 'string' || seen.has(next)) continue
+      seen.add(next)
+      const producer = known.includes(next) ? undefined : this.producers.get(next)
+      const initializer = this.initializers.get(next)
+      if (producer) stack.push(producer, ...producer.input.toReversed())
+      else if (initializer) part.initializers.push(initializer)
+      else part.inputs.push(next)
+    }
+    return { ...part, nodes: [...part.nodes] }
+  }
+
+  /**
+   * Undefined unless `outputs` depend on the input only through `tensor`. Otherwise, the shapes of other values that
+   * they read.
+   */
+  shapesAcross(tensor: string, outputs: readonly string[]): string[] | undefined {
+    const bypassing = new Set(this.inputs.map(({ name }) => name))
+    const shapes: string[] = []
+    for (const { opType, input, output } of this.nodes) {
+      if (!input.some((name) => bypassing.has(name))) continue
+      if (READS_SHAPE.has(opType)) shapes.push(...output)
+      else for (const name of output) if (name && name !== tensor) bypassing.add(name)
+    }
+    if (outputs.some((name) => name === tensor || bypassing.has(name))) return undefined
+    const { inputs } = this.partFor(outputs, [tensor, ...shapes])
+    return inputs.includes(tensor) ? inputs.filter((name) => name !== tensor) : undefined
+  }
+
+  /** The tensors that all of the input passes through, in order. */
+  placesToCut(outputs: readonly string[]): string[] {
+    return this.nodes.flatMap(({ output }) => output).filter((name) => this.shapesAcross(name, outputs))
+  }
+
+  /** In the order in which the file first reads them. */
+  inOrder(weights: readonly Weight[]): Weight[] {
+    const names = this.nodes.flatMap(({ input, output }) => [...input, ...output])
+    const firsts = new Map(Array.from(names.entries(), ([at, name]) => [name, at] as const).reverse())
+    return weights.toSorted((a, b) => (firsts.get(a.name) ?? 0) - (firsts.get(b.name) ?? 0))
+  }
+
+  /** A part as an ONNX file that says nothing of where it came from. */
+  fileOf({ nodes, initializers }: Part, inputs: readonly Port[], outputs: readonly string[]): Uint8Array {
+    const domains = new Set(['', ...nodes.map(domainOf)])
+    const { irVersion, opsetImport } = this.fields
+    const input = inputs.map(({ name, dataType, shape }) => ({
+      name,
+      type: { tensorType: { elemType: dataType, shape: { dim: shape.map((dimValue) => ({ dimValue })) } } },
+    }))
+    return encodeModel({
+      irVersion: Math.min(Math.max(irVersion, FIRST_IR_VERSION), LAST_IR_VERSION),
+      opsetImport: opsetImport.filter((opset) => domains.has(domainOf(opset))),
+      graph: { name: 'graph', node: nodes, initializer: initializers, input, output: outputs.map(named) },
+    })
+  }
+}
+
+const named = (name: string): { name: string } => ({ name })
+
+function inlined(tensor: OnnxTensor, file: OnnxFile): OnnxTensor {
+  const { location = '', offset = 0, length = Number.POSITIVE_INFINITY } = recordOf(tensor.externalData)
+  const rawData = file.externalData.get(location)?.subarray(Number(offset), Number(offset) + Number(length))
+  const { name, dims, dataType } = tensor
+  return rawData ? ({ name, dims, dataType, rawData } as OnnxTensor) : tensor
+}
+
+/**
+ * The part with numbers for names, but for those in `kept`. An exporter counts through the whole model as it names
+ * things, so its names would change with the private part, and could tell of it.
+ */
+export function anonymous({ nodes, initializers, inputs }: Part, kept: ReadonlyMap<string, string>): Part {
+  const names = new Map([['', ''], ...kept])
+  const rename = (name: string): string => {
+    if (!names.has(name)) names.set(name, `t${names.size}`)
+    return names.get(name) as string
+  }
+  return {
+    nodes: nodes.map((node) => ({
+      ...node,
+      name: '',
+      input: node.input.map(rename),
+      output: node.output.map(rename),
+      attribute: node.attribute.map((each) => (each.t ? { ...each, t: { ...each.t, name: '' } } : each)),
+    })),
+    initializers: initializers.map((tensor) => ({ ...tensor, name: rename(tensor.name) })),
+    inputs: inputs.map(rename),
+  }
+}
+
+export function controlFlowIn({ nodes }: Part): OnnxNode | undefined {
+  return nodes.find(({ attribute }) =>
+    attribute.some((each) => GRAPH_ATTRIBUTES.has(Reflect.get(each, 'type'))),
+  )
+}
+
+/** Its stored tensors, but for the whole numbers that are shapes and indices, and lone constants such as an ε. */
+export function weightsIn({ nodes, initializers }: Pick<Part, 'nodes' | 'initializers'>): Weight[] {
+  const isWeight = ({ dataType }: OnnxTensor): boolean => dataType !== DataType.int64
+  const inNodes = nodes.flatMap(({ output: [name], attribute }) =>
+    attribute.map(({ t, floats }) => ({ name, count: t && isWeight(t) ? sizeOf(t.dims) : floats.length })),
+  )
+  return [
+    ...initializers.filter(isWeight).map(({ name, dims }) => ({ name, count: sizeOf(dims) })),
+    ...inNodes.filter(({ count }) => count > 1),
+  ]
+}
+
+export function parsed(bytes: Uint8Array): OnnxFile {
+  return { bytes, model: decodeModel(bytes, 'The private part'), externalData: new Map() }
+}

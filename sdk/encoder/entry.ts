@@ -1,0 +1,4 @@
+import { serve } from '../threads/serve.js'
+import { encoderOperations } from './operations.js'
+
+serve(encoderOperations)

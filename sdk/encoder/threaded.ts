@@ -1,0 +1,72 @@
+// An app's encoder, in a thread of its own. It sees the plain input, so it comes from the app and never from the server.
+
+import { encoderScript } from '#device/encoder-script'
+import { readBytes } from '#device/files'
+import type { Encoding, RawInput } from '../../common/encoder/encoder.js'
+import { type IdentifiedEncoder, identifyEncoder } from '../../common/encoder/file.js'
+import { messageOf, VeilError } from '../../common/errors.js'
+import { abortable } from '../../common/waiting.js'
+import type { Connection } from '../connection.js'
+import { type Input, isImage } from '../input.js'
+import { Thread } from '../threads/thread.js'
+import type { EncoderOperations } from './operations.js'
+
+export type EncoderSource = string | URL | Uint8Array
+
+export interface EncoderFile extends IdentifiedEncoder {
+  readonly bytes: Uint8Array
+}
+
+/** For each client, by digest. Its models share an encoder's thread, which ends with the client. */
+const running = new WeakMap<Connection, Map<string, ThreadedEncoder>>()
+
+export async function readEncoder(source: EncoderSource, signal?: AbortSignal): Promise<EncoderFile> {
+  const isNamed = typeof source === 'string' || source instanceof URL
+  if (!isNamed && !(source instanceof Uint8Array))
+    throw new VeilError('INVALID_ARGUMENT', 'The `encoder` must be a path, a URL or a Uint8Array.')
+  const title = isNamed ? `The encoder ${source}` : 'The encoder'
+  const reading = isNamed
+    ? readBytes(source, signal).catch((cause) => {
+        throw new VeilError('INVALID_ARGUMENT', `${title} cannot be read: ${messageOf(cause)}`, { cause })
+      })
+    : // What runs must be what was hashed, whatever the app does with its bytes.
+      Promise.resolve(new Uint8Array(source))
+  const bytes = await abortable(reading, signal)
+  return { ...(await identifyEncoder(bytes, title)), bytes }
+}
+
+export class ThreadedEncoder {
+  private readonly thread = new Thread<EncoderOperations>("encoder's", encoderScript())
+  readonly ready: Promise<void>
+
+  private constructor({ bytes, title }: EncoderFile) {
+    this.ready = this.thread.call('openEncoder', bytes, title)
+    this.ready.catch(() => this.thread.close())
+  }
+
+  static start(connection: Connection, file: EncoderFile): ThreadedEncoder {
+    const encoders = running.get(connection) ?? new Map<string, ThreadedEncoder>()
+    running.set(connection, encoders)
+    const known = encoders.get(file.ref.digest)
+    if (known && !known.thread.hasEnded) return known
+    const encoder = new ThreadedEncoder(file)
+    encoders.set(file.ref.digest, encoder)
+    const close = (): void => void encoder.thread.close()
+    if (connection.closed.aborted) close()
+    else connection.closed.addEventListener('abort', close)
+    return encoder
+  }
+
+  /** It never rejects: whatever stops an input from being encoded, a decoy must still be sent in its place. */
+  encode(input: Input): Promise<Encoding | VeilError> {
+    return this.thread.call('encode', rawOf(input)).catch((error: VeilError) => error)
+  }
+}
+
+/** Only what a thread can be sent. The encoder refuses the rest, in the time that any input takes. */
+function rawOf(input: Input): RawInput | undefined {
+  if (typeof input === 'string' || input instanceof Float32Array) return input
+  if (Array.isArray(input) || input instanceof Float64Array)
+    return Float32Array.from(input, (value) => (typeof value === 'number' ? value : Number.NaN))
+  return isImage(input) ? input : undefined
+}
