@@ -2,7 +2,12 @@
 
 import { readFile } from 'node:fs/promises'
 import type { Encoder, Encoding } from '../../common/encoder/encoder.js'
-import { type IdentifiedEncoder, identifyEncoder, type Preparation } from '../../common/encoder/file.js'
+import {
+  type IdentifiedEncoder,
+  identifyEncoder,
+  type Preparation,
+  takesAnyScale,
+} from '../../common/encoder/file.js'
 import { columnOf, inFloat32, type Row } from '../../common/models/columns.js'
 import type { InputDescription } from '../../common/models/description.js'
 import { UNKNOWN_PIXELS } from '../../common/models/pixels.js'
@@ -27,9 +32,7 @@ export function rawReading<Options extends ReadOptions>(raw: Preparation, given:
   if (raw.kind === 'values')
     return { options, input: { shape: raw.shape, ...ANY_VALUE, pixels: UNKNOWN_PIXELS } }
   if (raw.kind === 'image') {
-    // Without a mean or deviation, it may be a spectrogram or the like, on any scale.
-    const isPlain = raw.mean.every((mean) => mean === 0) && raw.std.every((std) => std === 1)
-    const range = isPlain ? ANY_VALUE : { min: [0], max: [1] }
+    const range = takesAnyScale(raw) ? ANY_VALUE : { min: [0], max: [1] }
     return { options, input: { shape: raw.shape, ...range, pixels: { black: [0], white: [1] } } }
   }
   const column = { ...columnOf({}, 0), isText: true, takesOthers: true }

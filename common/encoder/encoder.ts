@@ -5,7 +5,7 @@ import { VeilError } from '../errors.js'
 import { featureCount } from '../models/description.js'
 import { type GraphSession, openGraph } from '../onnx/runtime.js'
 import { blankOf, feedsOf, type Prepared } from './feeds.js'
-import { type EncoderTerms, unpackEncoder } from './file.js'
+import { type EncoderTerms, type Preparation, takesAnyScale, unpackEncoder } from './file.js'
 import { type Photograph, preparePixels } from './photograph.js'
 import { TextTokenizer } from './tokens.js'
 
@@ -46,7 +46,7 @@ export class Encoder {
       const { ids, ...rest } = this.tokenizer.tokenize(raw, input)
       return { values: Float32Array.from(ids), ...rest }
     }
-    if (input.kind !== 'text' && raw instanceof Float32Array) return { values: checked(raw, input.shape) }
+    if (input.kind !== 'text' && raw instanceof Float32Array) return { values: checked(raw, input) }
     if (input.kind === 'image' && typeof raw === 'object' && 'data' in raw)
       return { values: preparePixels(raw, input) }
     throw new VeilError('INVALID_ARGUMENT', `This model takes ${FORMS[input.kind]}.`)
@@ -87,15 +87,18 @@ export class Encoder {
   }
 }
 
-function checked(values: Float32Array, shape: readonly number[]): Float32Array {
-  const expected = featureCount(shape)
-  if (values.length === expected && values.every(Number.isFinite)) return values
-  throw new VeilError(
-    'INVALID_ARGUMENT',
-    values.length === expected
-      ? 'The input holds NaN, infinity, or something other than numbers.'
-      : `The input has ${values.length} values, and the encoder's shape ${shape.join(' × ')} takes ${expected}.`,
-  )
+function checked(values: Float32Array, input: Exclude<Preparation, { kind: 'text' }>): Float32Array {
+  const refuse = (message: string): never => {
+    throw new VeilError('INVALID_ARGUMENT', message)
+  }
+  const [shape, expected] = [input.shape.join(' × '), featureCount(input.shape)]
+  if (values.length !== expected)
+    refuse(`The input has ${values.length} values, and the encoder's shape ${shape} takes ${expected}.`)
+  if (!values.every(Number.isFinite))
+    refuse('The input holds NaN, infinity, or something other than numbers.')
+  if (!takesAnyScale(input) && values.some((value) => value < 0 || value > 1))
+    refuse('Pixels must be from 0 to 1. The encoder itself subtracts the mean and divides by the deviation.')
+  return values
 }
 
 function pooled(tokens: Float32Array, { pooling, outputShape }: EncoderTerms, length?: number): Float32Array {

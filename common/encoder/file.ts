@@ -61,6 +61,13 @@ export type TextPreparation = Extract<Preparation, { kind: 'text' }>
 export type ImagePreparation = Extract<Preparation, { kind: 'image' }>
 export type EncoderTerms = z.infer<typeof terms>
 
+/** An image without a mean or deviation may be a spectrogram or the like. Any other has pixels from 0 to 1. */
+export function takesAnyScale(input: Preparation): boolean {
+  return (
+    input.kind !== 'image' || (input.mean.every((mean) => mean === 0) && input.std.every((std) => std === 1))
+  )
+}
+
 export interface EncoderParts {
   readonly terms: EncoderTerms
   readonly tokenizer: Uint8Array

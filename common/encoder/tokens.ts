@@ -3,11 +3,15 @@
 import { Tokenizer } from '@huggingface/tokenizers'
 import { messageOf, VeilError } from '../errors.js'
 import type { TextPreparation } from './file.js'
+import { asInRust } from './tokenizer-steps.js'
 
 /** Tokenising more would take seconds. */
 export const MAX_TEXT_LENGTH = 2 ** 20
-/** Of a long text, this many characters for each token are tried first. Prose has about five. */
-const TRIED_CHARACTERS = 32
+/** This many characters are read for each token, which is enough unless they are mostly blank. Prose has about five. */
+const READ_CHARACTERS = 16
+/** WordPiece gives up on a longer word, so cutting one changes nothing. */
+const LONGEST_WORD = 100
+const FILLER = 'It was not here when I came to look for it again. '
 
 export interface Tokens {
   readonly ids: Int32Array
@@ -25,7 +29,7 @@ export class TextTokenizer {
   /** `json` is a tokenizer.json. */
   constructor(json: Uint8Array) {
     try {
-      this.tokenizer = new Tokenizer(JSON.parse(new TextDecoder().decode(json)), {})
+      this.tokenizer = new Tokenizer(asInRust(JSON.parse(new TextDecoder().decode(json))), {})
       const framed: number[] = this.tokenizer.encode('a').ids
       const own = this.idsOf('a')
       const start = framed.findIndex((_, at) => own.every((id, offset) => framed[at + offset] === id))
@@ -53,10 +57,12 @@ export class TextTokenizer {
     if (text.length > MAX_TEXT_LENGTH)
       throw new VeilError('INVALID_ARGUMENT', `The text is longer than ${MAX_TEXT_LENGTH} characters.`)
     const room = maxTokens - this.specialCount
-    const tried = TRIED_CHARACTERS * maxTokens
-    // Words that end before a space get the same tokens whatever follows.
-    const head = text.length > tried ? this.idsOf(text.slice(0, text.lastIndexOf(' ', tried) + 1)) : []
-    const own = head.length > 2 * room ? head : this.idsOf(text)
+    const length = READ_CHARACTERS * maxTokens
+    const start = startOf(text, length)
+    const first = this.idsOf(start)
+    // Every text costs about the same, so that the moment of sending does not tell its length.
+    this.idsOf(''.padEnd(length - start.length, FILLER))
+    const own = start === text || first.length > 2 * room ? first : this.idsOf(text)
     const framed = [...this.before, ...own.slice(0, room), ...this.after]
     const ids = new Int32Array(maxTokens).fill(padId)
     ids.set(framed)
@@ -66,4 +72,11 @@ export class TextTokenizer {
   private idsOf(text: string): number[] {
     return this.tokenizer.encode(text, { add_special_tokens: false }).ids
   }
+}
+
+/** At most `length` characters, and if it can, up to a space: words get the same tokens whatever follows that. */
+function startOf(text: string, length: number): string {
+  if (text.length <= length) return text
+  const space = text.lastIndexOf(' ', length)
+  return text.slice(0, length - space > LONGEST_WORD + 1 ? length : Math.max(0, space))
 }

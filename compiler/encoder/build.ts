@@ -1,6 +1,7 @@
 // Makes an `encoder.veil` from a network of its own, or from the first part of a whole model. The same graph, weights,
 // tokenizer and options give the same bytes on any machine.
 
+import { dequal } from 'dequal'
 import { blankOf, feedShapeOf, feedsOf } from '../../common/encoder/feeds.js'
 import { ENCODER_FORMAT, type EncoderTerms, packEncoder, refOf } from '../../common/encoder/file.js'
 import { ListingError, messageOf, VeilError } from '../../common/errors.js'
@@ -32,6 +33,8 @@ const OUTPUT = 'embedding'
 /** A long list of places shows the last ones, which leave the server least to do. */
 const MOST_PLACES = 48
 
+const VARYING = "The size of the encoder's output depends on its input's values. Export it with fixed shapes."
+
 const figure = (count: number): string => count.toLocaleString('en')
 
 /** Of a file that is public as a whole. `width` picks among several outputs: it is how many values the head takes. */
@@ -49,7 +52,7 @@ export async function buildEncoder(
       options,
     )
   const candidates = until === undefined ? network.outputs : [until]
-  const { values, intake } = await probe(network, candidates, options)
+  const { values, intake, isFixed } = await probe(network, candidates, options)
   const widthOf = ({ shape }: Fetched): number | undefined =>
     pooling ? (shape.length === 3 ? shape[2] : undefined) : featureCount(shape) / intake.batch
   const fitting = candidates.filter((_, at) => candidates.length === 1 || widthOf(values[at]) === width)
@@ -58,6 +61,7 @@ export async function buildEncoder(
     `${path} has the outputs ${candidates.map((name, at) => `${JSON.stringify(name)} [${values[at].shape}]`).join(', ')}. ` +
       'Name the one that the model takes with --public-until, and give --pooling if it has a row for each token.',
   )
+  demand(isFixed, VARYING)
   return publicPart(network, fitting[0], values[candidates.indexOf(fitting[0])], options)
 }
 
@@ -77,7 +81,9 @@ export async function cutModel(
       : `has no tensor ${JSON.stringify(until)}`
     throw await wrongPlace(network, outputs, `${path} ${cause}.`, options)
   }
-  const [value, ...sizes] = (await probe(network, [until, ...shapes], options)).values
+  const { values, isFixed } = await probe(network, [until, ...shapes], options)
+  demand(isFixed, VARYING)
+  const [value, ...sizes] = values
   const encoder = await publicPart(network, until, value, options)
 
   const rest = network.partFor(outputs, [until, ...shapes])
@@ -124,18 +130,25 @@ async function graphFor(network: Network, tensors: readonly string[], options: P
   return { part, intake, graph: network.fileOf(anonymous(part, names), ports, outputs) }
 }
 
-/** These tensors' values for a blank input. A text is of the tokenizer's last id, which the graph must know. */
+/**
+ * These tensors' values for a blank input, and whether a full one gives the same shapes. Its text is of the tokenizer's
+ * last id, which the graph must know.
+ */
 async function probe(
   network: Network,
   tensors: readonly string[],
   options: PreparationOptions,
-): Promise<{ values: Fetched[]; intake: Intake }> {
+): Promise<{ values: Fetched[]; intake: Intake; isFixed: boolean }> {
   const { intake, graph } = await graphFor(network, tensors, options)
   const blank = blankOf(intake.input)
-  blank.values.fill(intake.lastId ?? 0)
+  const full = { values: blank.values.map(() => intake.lastId ?? 1), length: blank.values.length }
   const session = await openGraph({ bytes: graph })
   try {
-    return { intake, values: await session.run(feedsOf(intake, session.inputs, blank)) }
+    const values = await session.run(feedsOf(intake, session.inputs, blank))
+    const others = await session.run(feedsOf(intake, session.inputs, full))
+    // A tensor of whole numbers is a shape that the head reads.
+    const sizesOf = ({ data, shape }: Fetched) => [shape, data instanceof BigInt64Array && data]
+    return { intake, values, isFixed: dequal(values.map(sizesOf), others.map(sizesOf)) }
   } catch (cause) {
     const suspects = intake.input.kind === 'text' ? '--tokenizer and --max-tokens' : "input's size"
     const message = `The encoder does not run: check the ${suspects}. ${messageOf(cause)}`

@@ -108,6 +108,10 @@ async function textIntake(
   const file = await readFile(path)
   const tokens = new TextTokenizer(file)
   const json = JSON.parse(new TextDecoder().decode(file))
+  demand(
+    [json.padding, json.truncation].every((rule) => rule?.direction !== 'Left'),
+    `${path} pads or cuts texts on the left, and Veil does both on the right.`,
+  )
   const fixed = shapeOf(inputs[0])[1]
   const maxTokens: number = asked ?? (fixed || json.truncation?.max_length || DEFAULT_MAX_TOKENS)
   demand(

@@ -3,20 +3,28 @@ const LINGER_MS = 100
 
 const SILENCE = Symbol()
 
-/** Runs of at most `size()` items. A shorter one comes when the source ends, fails or falls silent. */
-export async function* batchesOf<Item>(
+/**
+ * Runs of at most `size()` items, each as `take` makes it, whose promise must not reject. A shorter run comes when the
+ * source ends, fails or falls silent. Only two items are being taken at a time, so that photographs do not pile up.
+ */
+export async function* batchesOf<Item, Taken>(
   items: AsyncIterable<Item>,
   size: () => number,
-): AsyncGenerator<Item[], void> {
+  take: (item: Item) => Promise<Taken>,
+): AsyncGenerator<Promise<Taken>[], void> {
   const source = items[Symbol.asyncIterator]()
-  const batch: Item[] = []
+  const batch: Promise<Taken>[] = []
+  let earlier: Promise<Taken> | undefined
   try {
     while (true) {
       const coming = source.next()
       if (batch.length > 0 && (await unlessSilent(coming)) === SILENCE) yield batch.splice(0)
       const { done, value } = await coming
       if (done) break
-      if (batch.push(value) >= size()) yield batch.splice(0)
+      const taken = take(value)
+      if (batch.push(taken) >= size()) yield batch.splice(0)
+      await earlier
+      earlier = taken
     }
   } catch (error) {
     if (batch.length > 0) yield batch

@@ -40,18 +40,16 @@ export class Intake {
     if (this.encoder) await abortable(this.encoder.ready, signal)
   }
 
-  async take(inputs: readonly Input[], { signal, onProgress }: Watch): Promise<Taken[]> {
-    if (!this.encoder) return inputs.map((input) => ({ input }))
-    const taken: Taken[] = []
-    for (const input of inputs) {
-      onProgress?.({ stage: 'encoding', fraction: taken.length / inputs.length })
-      const result = await abortable(this.encoder.encode(input), signal)
-      taken.push(
+  /** The promise never rejects. */
+  take(input: Input, { onProgress }: Watch): Promise<Taken> {
+    if (!this.encoder) return Promise.resolve({ input })
+    onProgress?.({ stage: 'encoding', fraction: 0 })
+    return this.encoder
+      .encode(input)
+      .then((result) =>
         result instanceof VeilError
           ? { input: result }
           : { input: result.values, truncated: result.truncated },
       )
-    }
-    return taken
   }
 }

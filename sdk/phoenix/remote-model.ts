@@ -1,7 +1,7 @@
 // A Phoenix model on a server. A prediction has two halves: `send` does all that the server can see, and `read`
 // decrypts. Nothing in the first depends on an input's values, or on what the second finds.
 
-import { Mutex, Semaphore } from 'async-mutex'
+import { Semaphore } from 'async-mutex'
 import { VeilError, withRequestId } from '../../common/errors.js'
 import { FinalError, hasCode } from '../../common/grpc/status.js'
 import { inOrder } from '../../common/in-order.js'
@@ -96,8 +96,8 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
   }
 
   async predict(input: Input, watch: Watch = {}): Promise<Answer> {
-    const taken = await this.intake.take([this.copyOf(input)], watch)
-    const [sent] = (await this.send(taken, watch)) as Sent[]
+    const taken = await abortable(this.intake.take(this.copyOf(input), watch), watch.signal)
+    const [sent] = (await this.send([taken], watch)) as Sent[]
     const [outcome] = await this.read(sent, watch)
     if (outcome instanceof VeilError) throw withRequestId(outcome, sent.requestId)
     return outcome
@@ -113,16 +113,18 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
     // After a refusal no batch starts. Those under way may have been paid for, so the run gives their answers first.
     let underWay = 0
     const refused: FailedInput[][] = []
-    // Batches are encoded in order, so that the first is sent while the next is encoded.
-    const encoding = new Mutex()
+    const ended = new AbortController()
+    const take = (input: Input): Promise<Taken> => {
+      ended.signal.throwIfAborted()
+      return this.intake.take(input, watch)
+    }
     try {
       const sending = inOrder(
-        batchesOf(this.copiesOf(inputs), size),
+        batchesOf(this.copiesOf(inputs), size, take),
         async (batch, signal) => {
           if (run.refusal) return []
           underWay++
-          const taken = await inTurn(encoding, () => this.intake.take(batch, { ...watch, signal }), signal)
-          return this.send(taken, { ...watch, signal }, run)
+          return this.send(await abortable(Promise.all(batch), signal), { ...watch, signal }, run)
         },
         { window: checkCount('window', window), signals: [watch.signal, this.connection.closed] },
       )
@@ -141,6 +143,7 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
         if (--underWay === 0 && run.refusal) throw run.refusal
       }
     } finally {
+      ended.abort()
       await run.end()
     }
   }
