@@ -101,7 +101,7 @@ export const DEFAULT_SETTINGS: Omit<ServerSettings, 'models'> = {
   threads: Math.min(availableParallelism(), MAX_DEFAULT_THREADS),
   queue: 16,
   keyCacheMb: 1024,
-  weightCacheMb: 300,
+  weightCacheMb: 1500,
   paused: 32,
   pausedMb: 1024,
   // A refresh moves up to 900 KB, which takes this long at 360 kbit/s.

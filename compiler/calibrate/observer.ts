@@ -11,6 +11,8 @@ import { inTurn, type Runner } from './runner.js'
 
 /** In multiplies, for each part of calibration. */
 const BUDGET = 4e10
+/** With fewer inputs, a range's margin would be so wide that it cost the polynomials their fidelity. */
+const LEAST_INPUTS = 512
 /** What a unit costs beside its weights, in multiplies. */
 const UNIT_COST = 40
 
@@ -52,7 +54,7 @@ export class Observer {
             .slice(1)
             .map(({ width }) => width),
         )
-    this.affordable = Math.ceil(BUDGET / cost)
+    this.affordable = Math.max(LEAST_INPUTS, Math.ceil(BUDGET / cost))
     this.affordableCopies = Math.ceil(BUDGET / (cost - multipliesOf(firstLayerOf(graph))))
   }
 

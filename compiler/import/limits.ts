@@ -6,8 +6,10 @@ export const MAX_TENSOR_VALUES = 2 ** 24
 export const MAX_CONSTANT_VALUES = 2 ** 27
 /** Of all the tensors that depend on the input, since fusing keeps some 50 bytes for each unit. */
 export const MAX_TRACED_UNITS = 2 ** 25
-/** Of one input. ResNet-20 has under a third of them. */
-export const MAX_MULTIPLIES = 2 ** 27
+/** Of one input. ResNet-18 has a fifth of them, and DistilBERT at 64 tokens a third. */
+export const MAX_MULTIPLIES = 2 ** 33
+/** Of an operator on constants alone, which the importer computes at once. */
+export const MAX_CONSTANT_MULTIPLIES = 2 ** 27
 /** Multiplications spent on merging a table's steps: some seconds. */
 export const MAX_MERGE_STEPS = 2 ** 27
 /** A forest that is near this needs gigabytes of encoded weights. */

@@ -5,7 +5,7 @@ import { type Node, node, type Weights } from '../graph/graph.js'
 import { applyAffine } from '../graph/network.js'
 import { affineOf, multipliesIn } from '../graph/operators.js'
 import type { Shape } from '../graph/shape.js'
-import { assertWithin, MAX_MULTIPLIES, MAX_TENSOR_VALUES } from './limits.js'
+import { assertWithin, MAX_CONSTANT_MULTIPLIES, MAX_TENSOR_VALUES } from './limits.js'
 
 export interface Constant extends Weights {
   /** Shape arithmetic divides without a remainder. */
@@ -58,7 +58,7 @@ export function applyLinear(operator: Parameters<typeof node>[0], x: Tensor): Te
   sizeOf(operator.shape ?? x.shape)
   if (!isConstant(x)) return variable(node(operator, nodeOf(x)))
   const made = node(operator, node({ kind: 'input', shape: x.shape }))
-  assertWithin('too many multiplies of constants', multipliesIn(made), MAX_MULTIPLIES)
+  assertWithin('too many multiplies of constants', multipliesIn(made), MAX_CONSTANT_MULTIPLIES)
   return { shape: made.shape, values: applyAffine(affineOf(made), [x.values]), integer: x.integer }
 }
 

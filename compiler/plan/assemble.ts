@@ -6,7 +6,7 @@ import { formatFor } from '../../common/models/format.js'
 import { leastBy, sum } from '../../engine/math/vectors.js'
 import type { Plan } from '../../engine/model/model.js'
 import { refreshCutsOf, refreshRounds, resultsOf, usedSlots } from '../../engine/program/program.js'
-import { periodOfValues } from '../../engine/program/slots.js'
+import { periodOfConstant, periodOfValues } from '../../engine/program/slots.js'
 import type { Circuit } from '../circuits/assembler.js'
 import { MOST_GUARD_TERMS } from '../circuits/guard.js'
 import { classSlots } from '../circuits/phoenix.js'
@@ -217,11 +217,8 @@ function encodedBytes({ operations, constants, rows = 1 }: Circuit, slots: numbe
     if (operation.op !== 'multiplyDiagonals') continue
     const { constant, first, offsets, primes } = operation
     const diagonals = constants[constant]
-    if (diagonals.kind !== 'diagonals') continue
-    const periods = [diagonals.rows, diagonals.columns].map(({ stride }) =>
-      slots % stride === 0 ? stride : slots,
-    )
-    groups.set([constant, first, primes].join(), 8 * offsets.length * Math.max(...periods) * rows * primes)
+    const name = [constant, diagonals.kind === 'table' ? offsets : first, primes].join()
+    groups.set(name, 8 * offsets.length * periodOfConstant(diagonals, slots) * rows * primes)
   }
   return sum(groups.values())
 }

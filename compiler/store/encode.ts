@@ -42,7 +42,9 @@ export function encodeModel(model: CompiledModel): ModelFiles {
 /** The earliest that can hold every plan, so that as many servers and clients as possible can read the model. */
 function formatOf(plans: readonly Plan[]): PhoenixDescription['formatVersion'] {
   const needs3 = ({ description, program }: Plan): boolean =>
-    Boolean(program.results) || formatNeededBy(description) === 3
+    Boolean(program.results) ||
+    program.constants.some(({ kind }) => kind === 'table') ||
+    formatNeededBy(description) === 3
   return programsOf(plans).some(needs3) ? 3 : 2
 }
 

@@ -4,9 +4,16 @@ import { z } from 'zod'
 import { type FourDots, fourDots, gatheredDot } from './dot.js'
 
 export const integers = z.custom<Int32Array>((value) => value instanceof Int32Array)
+/** A program names one array for each ciphertext of a tensor, and it is read through only once. */
+const finite = new WeakSet<Float64Array>()
 export const reals = z.custom<Float64Array>(
-  (value) => value instanceof Float64Array && value.every(Number.isFinite),
+  (value) => value instanceof Float64Array && (finite.has(value) || (areFinite(value) && finite.add(value))),
 )
+
+function areFinite(values: Float64Array): boolean {
+  for (let at = 0; at < values.length; at++) if (!Number.isFinite(values[at])) return false
+  return true
+}
 
 /** One row: input `first + offsets[k]` has weight `gain × weights[k]`. The offsets rise. */
 export interface Stencil {

@@ -29,8 +29,8 @@ export type Execution = Generator<Pause, Ciphertext[], Ciphertext | undefined>
 
 type Arithmetic = Exclude<Instruction, { op: 'input' | 'send' | 'receive' } | { key: number }>
 
-/** A program keeps its weights transformed, which is faster, if they then take at most this much of the cache. */
-const TRANSFORMED_SHARE = 1 / 4
+/** A program keeps its weights transformed, which is faster, if they then take at most this share of the cache, and these bytes. */
+const MOST_TRANSFORMED = { share: 1 / 4, bytes: 75e6 }
 
 export class Executor {
   private readonly slots: SlotMaker
@@ -47,8 +47,8 @@ export class Executor {
     private readonly keySpecs: readonly KeySpec[],
     cache = new WeightCache(Number.POSITIVE_INFINITY),
   ) {
-    const compact =
-      weightBytes(program, evaluator.parameters).transformed > cache.limitBytes * TRANSFORMED_SHARE
+    const room = Math.min(cache.limitBytes * MOST_TRANSFORMED.share, MOST_TRANSFORMED.bytes)
+    const compact = weightBytes(program, evaluator.parameters).transformed > room
     this.groups = weightGroups(program)
     this.encoder = new WeightEncoder(evaluator, program, compact)
     this.weights = new CacheShare(cache, evaluator)

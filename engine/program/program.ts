@@ -31,6 +31,8 @@ const constant = z.discriminatedUnion('kind', [
     gain: z.number(),
     withinBlock: z.boolean(),
   }),
+  /** Diagonals that are written out, one period of each in turn. Diagonal d is the d-th, and is never moved. */
+  z.object({ kind: z.literal('table'), period: count, values: reals }),
 ])
 
 /** The slots after which noise repeats. Absent if it does not. */

@@ -28,6 +28,7 @@ export function perturbationsOf(
 
 /** After how many of one row's `slots` a constant's layout repeats. */
 export function periodOfConstant(constant: Constant, slots: number): number {
+  if (constant.kind === 'table') return constant.period
   const patterns = constant.kind === 'vector' ? [constant.pattern] : [constant.rows, constant.columns]
   return largest(patterns.map(({ stride }) => (slots % stride === 0 ? stride : slots)))
 }
@@ -94,7 +95,10 @@ export class SlotMaker {
     if (lent.length < offsets.length * room) lent = new Float64Array(offsets.length * room)
     const arrays = offsets.map((_, k) => lent.subarray(k * room, k * room + period).fill(0))
     if (constant.kind === 'diagonals') this.readerOf(constant, period).read(first, offsets, arrays)
-    else {
+    else if (constant.kind === 'table') {
+      for (const [k, row] of offsets.entries())
+        arrays[k].set(constant.values.subarray(row * period, (row + 1) * period))
+    } else {
       const units = unitsOf(constant.pattern, this.slots)
       for (let slot = 0; slot < period; slot++)
         arrays[0][slot] = units[slot] < 0 ? constant.padding : constant.values[units[slot]]

@@ -62,11 +62,13 @@ function checkConstants({ constants, noise, smoothing }: Program, description: P
     ('cycle' in pattern
       ? pattern.units === units && units <= pattern.cycle && pattern.reach <= pattern.stride
       : pattern.positions.length === units && slots % pattern.stride === 0)
-  const isSound = (constant: Constant): boolean =>
-    constant.kind === 'vector'
+  const isSound = (constant: Constant): boolean => {
+    if (constant.kind === 'table') return slots % constant.period === 0
+    return constant.kind === 'vector'
       ? holds(constant.pattern, constant.values.length)
       : holds(constant.rows, constant.matrix.rowGains.length) &&
-        holds(constant.columns, constant.matrix.columnGains.length)
+          holds(constant.columns, constant.matrix.columnGains.length)
+  }
 
   demand(constants.every(isSound), 'a constant does not fit its array or the slots')
   demand(
@@ -151,10 +153,7 @@ function checkInstruction(
     default:
       for (const source of from) hasScale(source.scale)
   }
-  if ('constant' in instruction) {
-    const kind = op === 'multiplyDiagonals' ? 'diagonals' : 'vector'
-    demand(program.constants[instruction.constant]?.kind === kind, `names no ${kind} constant`)
-  }
+  if ('constant' in instruction) checkConstantOf(instruction, program.constants[instruction.constant])
   if ('noise' in instruction) demand(program.noise[instruction.noise], 'names no noise')
   if ('key' in instruction) {
     const key = encryption.keys[instruction.key]
@@ -163,6 +162,17 @@ function checkInstruction(
     return 2
   }
   return op === 'send' ? 0 : size
+}
+
+function checkConstantOf(instruction: Instruction, constant: Constant | undefined): void {
+  if ('offsets' in instruction && constant?.kind === 'table') {
+    const { period, values } = constant
+    const isInTable = (row: number): boolean => (row + 1) * period <= values.length
+    demand(instruction.first === 0 && instruction.offsets.every(isInTable), 'reads past its table')
+    return
+  }
+  const kind = 'offsets' in instruction ? 'diagonals' : 'vector'
+  demand(constant?.kind === kind, `names no ${kind} constant`)
 }
 
 /** A factor needs a scale of at least 1, unless it is a number that comes to a whole one. */

@@ -6,8 +6,8 @@
 import type { Evaluator, Plaintext } from '../evaluator.js'
 import { sum } from '../math/vectors.js'
 
-/** Room for ResNet-20 and a few small models. */
-export const DEFAULT_WEIGHT_CACHE_BYTES = 300e6
+/** Room for the largest pretrained models that compile. A worker takes only what its models need. */
+export const DEFAULT_WEIGHT_CACHE_BYTES = 1500e6
 
 export class WeightCache {
   /** The least recently run comes first. */

@@ -223,9 +223,9 @@ describe('refusals', () => {
     ],
     [
       'a convolution past the limit',
-      ['n', 16, 32, 32],
-      /too many multiplies.*160,563,200.*limit is 134,217,728/,
-      (g, x) => g.op('Conv', [x, g.floats([512, 16, 5, 5])]),
+      ['n', 4, 256, 256],
+      /too many multiplies.*13,317,120,000.*limit is 8,589,934,592/,
+      (g, x) => g.op('Conv', [x, g.floats([200, 4, 17, 17])]),
     ],
     ['NaN weights', ['n', 1], /NaN/, (g, x) => g.op('Mul', [x, g.scalar(Number.NaN)])],
     ['an open image size', ['n', 1, 'h', 'w'], /\[\?,1,\?,\?\]/, (g, x) => g.op('Flatten', [x])],
