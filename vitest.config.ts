@@ -18,6 +18,7 @@ const LONG = [
   'compiler/large-tensors',
   'compiler/planner',
   'compiler/reveal-class',
+  'engine/spoiling',
   'sdk/apps',
   'sdk/bulk',
   'sdk/csps-live',

@@ -84,9 +84,10 @@ export async function connectOptionsOf(flags: ClientFlags): Promise<ConnectOptio
 export async function withClient(
   flags: ClientFlags,
   use: (client: VeilClient) => Promise<void>,
+  more: ConnectOptions = {},
 ): Promise<void> {
   const { connect } = await import('veil-inference/sdk')
-  const client = await connect(flags.server, await connectOptionsOf(flags))
+  const client = await connect(flags.server, { ...(await connectOptionsOf(flags)), ...more })
   try {
     await use(client)
   } finally {

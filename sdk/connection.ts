@@ -3,15 +3,27 @@
 import { openTransport } from '#device/transport'
 import { allowManyListeners } from '#platform/event-loop'
 import { VeilError, withRequestId } from '../common/errors.js'
-import { REQUEST_ID_HEADER } from '../common/grpc/contract.js'
+import { HEALTH_CHECK_PATH, REQUEST_ID_HEADER } from '../common/grpc/contract.js'
 import { abortable, abortError } from '../common/waiting.js'
 import { type MetadataOptions, metadataFor } from './metadata.js'
 import { type ConnectionChange, Reachability } from './reachability.js'
 import { Backoff, patienceMs, retry } from './retry.js'
 import { SLOWEST_BYTES_PER_MS, type TlsOptions, type Transport } from './transport/transport.js'
 
+/** The start of a call. Each retry is another, and so is each check of a gRPC link, whose one request is empty. */
+export interface SentCall {
+  /** Counts the client's calls from 1. */
+  readonly call: number
+  /** The gRPC method. */
+  readonly path: string
+  /** The token's characters are replaced by asterisks. */
+  readonly metadata: Readonly<Record<string, string>>
+}
+
 /** A request, as the server will read it. */
 export interface SentMessage {
+  /** The number of its call. */
+  readonly call: number
   /** The gRPC method. */
   readonly path: string
   readonly bytes: Uint8Array
@@ -24,6 +36,8 @@ export interface ConnectionOptions extends MetadataOptions {
   retrySeconds?: number
   /** Told when calls find the server, lose it, and find it again. */
   onConnectionChange?: (change: ConnectionChange) => void
+  /** Shown every call that is handed to the network. */
+  onCall?: (call: SentCall) => void
   /** Shown every request that is handed to the network, without its metadata. */
   onSend?: (message: SentMessage) => void
 }
@@ -72,6 +86,7 @@ export class Connection {
   readonly closed: AbortSignal = this.closing.signal
   /** For each call in progress, the requests that it has sent and that are not known to have arrived. */
   private readonly underWay = new Set<{ bytes: number }[]>()
+  private callCount = 0
 
   constructor(
     readonly address: string,
@@ -91,13 +106,14 @@ export class Connection {
     const { signal, headers, timeoutMs, traffic = { bytesSent: 0, bytesReceived: 0 } } = options
     const { path } = method
     const { onSend } = this.options
+    let number: number
     const requestId = headers?.[REQUEST_ID_HEADER] ?? crypto.randomUUID()
     const underWay: { request: Request; bytes: number }[] = []
     async function* serialized(): AsyncGenerator<Uint8Array> {
       for await (const request of requests) {
         const bytes = method.requestSerialize(request)
         underWay.push({ request, bytes: MESSAGE_PREFIX_BYTES + bytes.length })
-        onSend?.({ path, bytes })
+        onSend?.({ call: number, path, bytes })
         yield bytes
       }
     }
@@ -117,9 +133,12 @@ export class Connection {
     if (signal?.aborted || this.closed.aborted) cancel()
     this.underWay.add(underWay)
     try {
+      const metadata = await abortable(metadataFor(this.options, requestId, headers), stop.signal)
+      number = this.announce(path, metadata)
       const call = {
         path,
-        metadata: await abortable(metadataFor(this.options, requestId, headers), stop.signal),
+        metadata,
+        onCheck: () => void this.announce(HEALTH_CHECK_PATH, metadata),
         timeoutMs: timeoutMs && timeoutMs + this.backlogMs(),
         signal: stop.signal,
         onAnswer: () => this.reachability.answered(),
@@ -165,6 +184,15 @@ export class Connection {
   close(): void {
     this.closing.abort(new VeilError('CANCELLED', 'The client is closed.'))
     this.transport.close()
+  }
+
+  /** Gives the call's number. */
+  private announce(path: string, metadata: Record<string, string>): number {
+    const call = ++this.callCount
+    const { authorization } = metadata
+    const hidden = authorization && { authorization: '*'.repeat(authorization.length) }
+    this.options.onCall?.({ call, path, metadata: { ...metadata, ...hidden } })
+    return call
   }
 
   /** How long a new call might wait behind what the others have sent. */

@@ -12,7 +12,7 @@ export type {
 } from '../common/models/description.js'
 export type { Receipt } from './answer.js'
 export { type ConnectOptions, connect, type VeilClient } from './client.js'
-export type { SentMessage } from './connection.js'
+export type { SentCall, SentMessage } from './connection.js'
 export { bind, freshSecret, inverse, project, type Shape, unbind } from './csps/hrr.js'
 export type {
   CspsModel,

@@ -19,6 +19,7 @@ interface PredictFlags extends ClientFlags, PlanFlags, RunFlags {
   readonly encoder?: string
   readonly acceptLeak?: boolean
   readonly batchSize?: number
+  readonly transcript?: string
 }
 
 export function predictCommand(): Command {
@@ -38,6 +39,7 @@ export function predictCommand(): Command {
     .option('--json', 'print one JSON object for each input')
     .option('--output <file.csv>', 'write one row for each input')
     .option('--keep <column,…>', 'copy these columns, such as an id, to the output', parseNames)
+    .option('--transcript <file.jsonl>', 'list all that is sent to the server, with its size and what it is')
     .option('--resume', 'go on after the last row of the output, and redo its failed rows')
     .option(
       '--batch-size <count>',
@@ -63,17 +65,23 @@ async function predict(paths: string[], flags: PredictFlags): Promise<void> {
   const { Output } = await import('../predict/output.js')
   const sources = [...paths, ...own]
   const output = flags.output ? await Output.open(flags.output, sources) : undefined
+  const { Transcript } = await import('../predict/transcript.js')
+  const transcript = flags.transcript ? await Transcript.open(flags.transcript, sources, flags) : undefined
   // A reader of standard output that leaves early ends the process, and with it the file.
   const failUnfinished = (): void => {
     note(`veil: ${flags.output} is unfinished. Run it again with --resume to go on.`)
     process.exitCode = FAILURE
   }
   if (output) process.once('exit', failUnfinished)
-  await withClient(flags, async (client) => {
+  const run = async (client: VeilClient): Promise<void> => {
     const model = await (flags.head ? openCsps(client, flags.head, flags) : openPhoenix(client, flags))
     const { Run } = await import('../predict/run.js')
     await new Run(paths, model, flags).start(output)
-  }).finally(() => process.off('exit', failUnfinished))
+  }
+  await withClient(flags, run, transcript?.watchers).finally(() => {
+    process.off('exit', failUnfinished)
+    return transcript?.close()
+  })
 }
 
 async function openPhoenix(client: VeilClient, flags: PredictFlags): Promise<OpenedModel> {

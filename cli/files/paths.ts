@@ -1,9 +1,11 @@
 // Checks on the paths that a command was given, made before any slow work.
 
 import { fstatSync } from 'node:fs'
-import { access, stat } from 'node:fs/promises'
+import { access, realpath, stat } from 'node:fs/promises'
+import { sep } from 'node:path'
 import { getSystemErrorMap } from 'node:util'
 import { messageOf } from '../../common/errors.js'
+import { unlessMissing } from '../../common/files.js'
 import { STANDARD_INPUT } from './bytes.js'
 import { refusal } from './sample.js'
 
@@ -36,4 +38,16 @@ export async function isAmong(path: string, others: readonly string[]): Promise<
     if (other?.ino === own.ino && other.dev === own.dev) return true
   }
   return false
+}
+
+/** Refuses to let `flag` write a file that the run reads. `file` has its links followed. */
+export async function assertNotRead(file: string, sources: readonly string[], flag: string): Promise<void> {
+  if (await isAmong(file, sources)) throw refusal(`${file} is also an input. Give ${flag} another file.`)
+  for (const source of sources) {
+    const folder = await unlessMissing(realpath(source))
+    if (folder && file.startsWith(folder + sep))
+      throw refusal(
+        `${file} would be read as an input, since it is in ${source}. Give ${flag} another folder.`,
+      )
+  }
 }

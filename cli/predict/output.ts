@@ -4,11 +4,11 @@
 import { once } from 'node:events'
 import { createWriteStream, existsSync, type Stats } from 'node:fs'
 import { access, chmod, constants, realpath, rename, rm, stat, truncate } from 'node:fs/promises'
-import { basename, dirname, join, sep } from 'node:path'
+import { basename, dirname, join } from 'node:path'
 import { pipeline } from 'node:stream/promises'
 import { VeilError } from '../../common/errors.js'
 import { unlessMissing } from '../../common/files.js'
-import { isAmong, reasonOf } from '../files/paths.js'
+import { assertNotRead, reasonOf } from '../files/paths.js'
 import { refusal } from '../files/sample.js'
 import { note } from '../terminal.js'
 import { saltIn } from './checksum.js'
@@ -45,7 +45,7 @@ export class Output {
       if (earlier && !earlier.isFile()) return new Output(path, { file: path }, await saltIn())
       const file = earlier ? await realpath(path) : join(await realpath(dirname(path)), basename(path))
       if (earlier) await access(file, constants.W_OK)
-      await assertNotRead(file, sources)
+      for (const each of [file, `${file}.partial`]) await assertNotRead(each, sources, '--output')
       const draft = join(await lockUntilExit(file), 'rows')
       return new Output(path, { file, draft, earlier }, await saltIn(dirname(file)))
     } catch (cause) {
@@ -125,17 +125,5 @@ export class Output {
       if (!(cause as NodeJS.ErrnoException).syscall) throw cause
       throw new VeilError('INTERNAL', `Cannot write to ${this.name}: ${reasonOf(cause)}.`, { cause })
     }
-  }
-}
-
-async function assertNotRead(file: string, sources: readonly string[]): Promise<void> {
-  for (const path of [file, `${file}.partial`])
-    if (await isAmong(path, sources)) throw refusal(`${path} is also an input. Give --output another file.`)
-  for (const source of sources) {
-    const folder = await unlessMissing(realpath(source))
-    if (folder && file.startsWith(folder + sep))
-      throw refusal(
-        `${file} would be read as an input, since it is in ${source}. Give --output another folder.`,
-      )
   }
 }

@@ -28,6 +28,9 @@ export const TRANSPORT_OPTIONS: ChannelOptions = {
   'grpc.max_send_message_length': MAX_MESSAGE_BYTES,
 }
 
+/** gRPC's own health service. */
+export const HEALTH_CHECK_PATH = '/grpc.health.v1.Health/Check'
+
 export const Models = contract['veil.v1.Models'] as unknown as ModelsDefinition
 export const KeyExchange = contract['veil.v1.KeyExchange'] as unknown as KeyExchangeDefinition
 export const PhoenixInference = contract['veil.v1.PhoenixInference'] as unknown as PhoenixInferenceDefinition

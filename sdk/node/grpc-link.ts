@@ -7,12 +7,12 @@
 
 import type { Socket } from 'node:net'
 import { type Client, type Metadata, type StatusObject, status } from '@grpc/grpc-js'
-import { REQUEST_ID_HEADER } from '../../common/grpc/contract.js'
+import { HEALTH_CHECK_PATH, REQUEST_ID_HEADER } from '../../common/grpc/contract.js'
 import { CHUNK_BYTES } from '../../common/grpc/streams.js'
 import { allowManyListeners, every } from '../../common/node/event-loop.js'
 import { SILENCE_MS } from '../../common/web/frames.js'
 import { silent } from '../transport/silence.js'
-import { SLOWEST_BYTES_PER_MS, type TlsOptions } from '../transport/transport.js'
+import { type CallSettings, SLOWEST_BYTES_PER_MS, type TlsOptions } from '../transport/transport.js'
 import { openChannel } from './channel.js'
 
 /** Silence is counted in ticks, so that an app that blocks its own thread does not blame the link. */
@@ -31,6 +31,11 @@ function hasArrived({ code, metadata }: StatusObject): boolean {
   return !CUT_OFF.includes(code) || metadata.get(REQUEST_ID_HEADER).length > 0
 }
 
+/** The call on whose behalf a check is made. The check has its metadata, so that a proxy sends both to one replica. */
+interface Watched extends Pick<CallSettings, 'onCheck'> {
+  readonly metadata: Metadata
+}
+
 export class GrpcLink {
   readonly channel: Client
   private readonly losing = new AbortController()
@@ -40,8 +45,7 @@ export class GrpcLink {
   /** Cancels each check that is under way. */
   private readonly checks = new Set<() => void>()
   private calls = 0
-  /** Of the latest call, so that a proxy sends a check where it sent that. */
-  private metadata!: Metadata
+  private latest!: Watched
   private stopClock?: () => void
   private quietTicks = 0
   private bytesRead = 0
@@ -61,26 +65,32 @@ export class GrpcLink {
   }
 
   /** Watches the link until the function that this returns is called, and then until the link has been heard. */
-  watch(metadata: Metadata): () => void {
-    this.metadata = metadata
+  watch(call: Watched): () => void {
+    this.latest = call
     this.calls++
     this.stopClock ??= every(TICK_MS, () => this.tick())
     return () => this.calls--
   }
 
   /** Notes a request that is now in the socket. */
-  wrote(bytes: number, metadata: Metadata, confirm: () => void): void {
+  wrote(bytes: number, call: Watched, confirm: () => void): void {
     this.unchecked.bytes += bytes
     this.unchecked.confirmations.push(confirm)
     this.bytesUnconfirmed += bytes
     this.carried = this.carried.filter(({ at }) => at > performance.now() - SPACING_MS)
     const spacing = this.carried.reduce((sum, { bytes }) => sum + bytes, 0)
-    if (this.unchecked.bytes >= Math.max(CHUNK_BYTES, spacing)) void this.check(metadata)
+    if (this.unchecked.bytes >= Math.max(CHUNK_BYTES, spacing)) void this.check(call)
   }
 
   /** False if no answer came. Only silence counts against a server: one that is stopping refuses, and is alive. */
-  async check(metadata: Metadata): Promise<boolean> {
+  async check({ metadata, onCheck }: Watched): Promise<boolean> {
     if (this.lost.aborted) return false
+    try {
+      onCheck?.()
+    } catch (error) {
+      this.close(error as Error)
+      return false
+    }
     const { bytes, confirmations } = this.unchecked
     this.unchecked = { bytes: 0, confirmations: [] }
     const failure = await this.askHealth(metadata)
@@ -107,7 +117,7 @@ export class GrpcLink {
     return new Promise((resolve) => {
       const cancel = () => call.cancel()
       const call = this.channel.makeUnaryRequest(
-        '/grpc.health.v1.Health/Check',
+        HEALTH_CHECK_PATH,
         nothing,
         nothing,
         {},
@@ -134,7 +144,7 @@ export class GrpcLink {
       this.stopClock?.()
       this.stopClock = undefined
     } else if (this.quietTicks === QUIET_TICKS) {
-      void this.check(this.metadata)
+      void this.check(this.latest)
     } else if (this.quietTicks >= SILENT_TICKS) {
       // grpc-js would go on using the connection, and wait for its calls before closing it.
       this.close(silent(this.address))

@@ -45,7 +45,7 @@ export class GrpcTransport implements Transport {
   }
 
   async *call(
-    { path, metadata: entries, timeoutMs, signal, onAnswer, onDelivered }: CallSettings,
+    { path, metadata: entries, timeoutMs, signal, onCheck, onAnswer, onDelivered }: CallSettings,
     requests: AsyncIterable<Uint8Array>,
   ): AsyncGenerator<Uint8Array, void> {
     signal.throwIfAborted()
@@ -53,6 +53,7 @@ export class GrpcTransport implements Transport {
     const { link } = this
     const metadata = new Metadata()
     for (const [name, value] of Object.entries(entries)) metadata.set(name, value)
+    const watched = { metadata, onCheck }
     const deadline = timeoutMs ? Date.now() + timeoutMs : undefined
     const call = link.channel.makeBidiStreamRequest(path, asIs, asIs, metadata, { deadline })
     const receipts = new Receipts(onDelivered)
@@ -64,13 +65,13 @@ export class GrpcTransport implements Transport {
     }
     const cancel = () => fail(signal.aborted ? signal.reason : link.lost.reason)
     for (const source of [signal, link.lost]) source.addEventListener('abort', cancel)
-    const unwatch = link.watch(metadata)
+    const unwatch = link.watch(watched)
 
     let responses = 0
     let hasStatus = false
     const quiet: NodeJS.Timeout = setTimeout(async () => {
       const before = responses
-      const isAlive = (await link.check(metadata)) || responses > before
+      const isAlive = (await link.check(watched)) || responses > before
       if (hasStatus) return
       if (isAlive) quiet.refresh()
       else fail(silent(this.address, QUIET_CALL_MS + PROBE_TIMEOUT_MS))
@@ -102,7 +103,7 @@ export class GrpcTransport implements Transport {
           call.write(Buffer.from(buffer, byteOffset, length), resolve)
         })
         if (ended.signal.aborted) return
-        link.wrote(length, metadata, confirm)
+        link.wrote(length, watched, confirm)
       }
       call.end()
     }

@@ -19,6 +19,8 @@ export interface CallSettings {
   readonly timeoutMs?: number
   /** Cancels the call, which then throws the signal's reason. */
   readonly signal: AbortSignal
+  /** The link is about to be checked, by a call that has this one's metadata. If this throws, the link is closed. */
+  onCheck?(): void
   /** The server has shown that it has the call. */
   onAnswer?(): void
   /** One more request, in their order, is known to have reached the server. */
