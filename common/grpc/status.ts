@@ -6,6 +6,8 @@ import { type ErrorCode, VeilError } from '../errors.js'
 export const RETRY_HINT_TRAILER = 'grpc-retry-pushback-ms'
 /** Whole seconds until a spent budget is renewed. */
 export const BUDGET_RESET_TRAILER = 'veil-budget-reset-seconds'
+/** The inputs that the budget still covers. */
+export const BUDGET_LEFT_TRAILER = 'veil-budget-left'
 /** A peer's words end up in logs and terminals. */
 const MAX_DETAILS_LENGTH = 500
 
@@ -28,6 +30,8 @@ export class BudgetError extends FinalError {
     message: string,
     /** Until the budget is renewed. */
     readonly resetSeconds: number,
+    /** Fewer than the call had, and 0 once the budget is spent. */
+    readonly inputsLeft = 0,
   ) {
     super('RESOURCE_EXHAUSTED', message)
   }
@@ -69,7 +73,10 @@ export function fromStatus({ code: number, details, metadata }: Status): VeilErr
   const code = CODES[number] ?? 'INTERNAL'
   const hint = Number(metadata?.[RETRY_HINT_TRAILER])
   const resetSeconds = Number(metadata?.[BUDGET_RESET_TRAILER])
-  if (code === 'RESOURCE_EXHAUSTED' && resetSeconds >= 0) return new BudgetError(message, resetSeconds)
+  if (code === 'RESOURCE_EXHAUSTED' && resetSeconds >= 0) {
+    const left = Number(metadata?.[BUDGET_LEFT_TRAILER])
+    return new BudgetError(message, resetSeconds, Number.isSafeInteger(left) && left > 0 ? left : 0)
+  }
   if (hint < 0) return new FinalError(code, message)
   return code === 'RESOURCE_EXHAUSTED' && hint >= 0
     ? new BusyError(message, hint)

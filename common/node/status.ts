@@ -1,6 +1,7 @@
 import { Metadata, type StatusObject, status } from '@grpc/grpc-js'
 import { VeilError } from '../errors.js'
 import {
+  BUDGET_LEFT_TRAILER,
   BUDGET_RESET_TRAILER,
   BudgetError,
   BusyError,
@@ -16,7 +17,10 @@ export function toStatus(error: unknown): StatusObject {
   }
   if (error instanceof BusyError) metadata.set(RETRY_HINT_TRAILER, String(Math.ceil(error.retryAfterMs)))
   if (error instanceof FinalError) metadata.set(RETRY_HINT_TRAILER, '-1')
-  if (error instanceof BudgetError) metadata.set(BUDGET_RESET_TRAILER, String(error.resetSeconds))
+  if (error instanceof BudgetError) {
+    metadata.set(BUDGET_RESET_TRAILER, String(error.resetSeconds))
+    metadata.set(BUDGET_LEFT_TRAILER, String(error.inputsLeft))
+  }
   const code = error.code in status ? status[error.code as keyof typeof status] : status.INTERNAL
   return { code, details: error.message, metadata }
 }

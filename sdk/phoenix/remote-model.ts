@@ -3,7 +3,7 @@
 
 import { Semaphore } from 'async-mutex'
 import { VeilError, withRequestId } from '../../common/errors.js'
-import { FinalError, hasCode } from '../../common/grpc/status.js'
+import { BudgetError, FinalError, hasCode } from '../../common/grpc/status.js'
 import { inOrder } from '../../common/in-order.js'
 import type { PhoenixDescription } from '../../common/models/description.js'
 import { packRows } from '../../common/models/packing.js'
@@ -175,6 +175,12 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
         return [await inTurn(this.turns, () => this.connection.retry(attempt, watch.signal), watch.signal)]
       }
     } catch (error) {
+      // The rest goes after what the budget covers, and meets the refusal that ends the run.
+      const covered = error instanceof BudgetError ? error.inputsLeft : 0
+      if (covered > 0 && covered < inputs.length) {
+        const first = await this.send(inputs.slice(0, covered), watch, run, newCall(), renewals)
+        return [...first, ...(await this.send(inputs.slice(covered), watch, run, newCall(), renewals))]
+      }
       if (run && error instanceof FinalError) {
         run.refusal ??= error
         const receipt = receiptOf({ ...call, session: single }, inputs.length)

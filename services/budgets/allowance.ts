@@ -1,4 +1,4 @@
-/** A caller's budget: so many inputs in each period, which starts at the first that is answered. */
+/** A caller's budget: so many inputs in each period, which starts at its first call. */
 export interface Allowance {
   readonly inputs: number
   readonly period: keyof typeof PERIOD_SECONDS

@@ -3,8 +3,6 @@
 import { join } from 'node:path'
 import { afterEach, expect, test, vi } from 'vitest'
 import { PhoenixInference } from '../../common/grpc/contract.js'
-import { compile } from '../../compiler/compile.js'
-import { importOnnx } from '../../compiler/import/import.js'
 import { loadCompiledModel } from '../../compiler/store/load.js'
 import { planOf } from '../../engine/model/model.js'
 import { Predictor } from '../../engine/runtime/predictor.js'
@@ -12,26 +10,31 @@ import { encryptedRunner } from '../../evaluation/runners.js'
 import { rowsOf } from '../../sdk/phoenix/rows.js'
 import { SAMPLES } from '../compatibility/circuits.js'
 import { collect } from '../support/files.js'
-import { encode } from '../support/imports.js'
+import { importer } from '../support/imports.js'
 import { verdictModel } from '../support/models.js'
+import { compileNetwork } from '../support/networks.js'
 import { applicants, loanLogit } from '../support/pipelines.js'
 import { scratchFolder } from '../support/scratch.js'
 import { newClient, startServer } from '../support/server.js'
 
 const STATED = 3
 const STORED = join(SAMPLES, '0.2.0', 'models')
-const { write } = scratchFolder()
+const { read } = importer(scratchFolder().write)
 const stored = (name) => loadCompiledModel(join(STORED, name))
 const rms = (values) => Math.sqrt(values.reduce((total, value) => total + value ** 2, 0) / values.length)
 afterEach(() => vi.restoreAllMocks())
 
+/** Calibration keeps the inputs close together, so the hidden units' range is guarded and not proven. */
 async function guardedModel() {
-  const bytes = encode([1, 4], (g, x) => g.linear(g.op('Tanh', [g.linear(x, 4, 2)]), 2, 2))
-  const calibration = Array.from({ length: 16 }, (_, bits) => ({
-    input: Float32Array.from({ length: 4 }, (_, feature) => (bits >> feature) & 1),
+  const { network, inputShape } = await read(['n', 2, 2], (g, x) => {
+    const hidden = g.op('MatMul', [g.op('Flatten', [x]), g.floats([4, 2], [9, 4, -9, -4, 0, 0, 0, 0])])
+    return g.linear(g.op('Tanh', [hidden]), 2, 2)
+  })
+  const calibration = Array.from({ length: 100 }, (_, at) => ({
+    input: Float32Array.of(0.5 + 0.05 * Math.sin(at), 0.5, 0, 1),
   }))
-  const imported = await importOnnx(write('guarded.onnx', bytes))
-  const { model } = await compile({ ...imported, name: 'guarded', calibration, plans: ['light'] })
+  const settings = { inputShape, calibration, inputRange: [0, 1], plans: ['light'], bulk: true }
+  const { model } = await compileNetwork(network, undefined, settings)
   expect(model.description.bulk.result.guard).toBeDefined()
   return model
 }
@@ -46,7 +49,7 @@ function rivalsModel() {
 test.each([
   ['scores that release 0.2 compiled', () => stored('loans'), applicants(1)[0], 1e-4],
   ['values that release 0.2 compiled', () => stored('postage'), undefined, 1e-4],
-  ['scores and their guard', guardedModel, [1, 0, 0, 1], 1e-3],
+  ['scores and their guard', guardedModel, [0.52, 0.5, 0, 1], 1e-3],
   ['a verdict', rivalsModel, [1, 0, 0, 0], 0.25],
 ])(
   '%s: every slot of the other rows is noise, and the stated rows are as they were',
@@ -78,7 +81,6 @@ test.each([
     expect(rms(means)).toBeGreaterThan(1e4 * signal)
     for (const slot of whole[0].keys())
       expect(rms(others.map((row) => row[slot]))).toBeGreaterThan(1e5 * signal)
-    console.log('MEASURE', _, description.upload.rows, Math.log2(rms(others[0])), signal)
   },
 )
 

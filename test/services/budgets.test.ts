@@ -1,9 +1,11 @@
 // Budgets, through real servers and a real Redis.
 
+import { pino } from 'pino'
 import { describe, expect, test } from 'vitest'
 import { CspsInference } from '../../common/grpc/contract.js'
 import { BudgetError } from '../../sdk/index.js'
 import { parseAllowance } from '../../services/budgets/allowance.js'
+import { openBudget } from '../../services/budgets/open.js'
 import { checkSettings, DEFAULT_SETTINGS } from '../../services/settings.js'
 import { doublingModel, saveCspsModels } from '../support/csps.js'
 import { collect } from '../support/files.js'
@@ -52,6 +54,21 @@ test('a budget is a count and a period, and its store needs TLS beyond this mach
   expect(check('redis://127.0.0.1', { callerBudget: undefined })).toThrow(/needs --caller-budget/)
 })
 
+/** Charges that do not fit race with ones that do, on each of the replicas. */
+async function expectRefusalsToBeFree(replicas, budgetStore = undefined) {
+  const settings = { callerBudget: parseAllowance('100/day'), budgetStore }
+  const opening = Array.from({ length: replicas }, () => openBudget(settings, pino({ level: 'silent' })))
+  const budgets = await Promise.all(opening)
+  const sizes = Array.from({ length: 60 }, (_, at) => (at % 3 === 0 ? 200 : 2))
+  const charging = sizes.map((inputs, at) => outcome(budgets[at % replicas].charge('a', inputs)))
+  expect((await Promise.all(charging)).map(({ code }) => code === 'OK')).toEqual(
+    sizes.map((size) => size === 2),
+  )
+  const parts = await Promise.all([0, 1, 2, 3].map((at) => budgets[at % replicas].chargeUpTo('a', 7)))
+  expect(parts.reduce((sum, { charged }) => sum + charged, 0)).toBe(20)
+  for (const budget of budgets) budget.close()
+}
+
 describe('in memory', async () => {
   const server = await startServer(models, { flags: [...callers, ...webFor(), '--caller-budget', '5/day'] })
 
@@ -93,6 +110,16 @@ describe('in memory', async () => {
     expect((await stating(2)).code).toBe('OK')
   })
 
+  test('a refused charge takes nothing from the others', () => expectRefusalsToBeFree(1))
+
+  test('a run whose batch is larger than the budget gets its first inputs answered', async () => {
+    const model = await (await newClient(server.address, { token: 'e' })).phoenix('scores')
+    const results = model.predictStream(Array(300).fill(row))
+    for (let input = 0; input < 5; input++) expect((await results.next()).value.status).toBe('predicted')
+    await expect(results.next()).rejects.toMatchObject({ code: 'RESOURCE_EXHAUSTED', inputsLeft: 0 })
+    await expect.poll(() => [billed([server], 'e'), refusals(server, 'e')]).toEqual([5, 2])
+  })
+
   test('a frame that fails is free', async () => {
     const frames = [Buffer.alloc(3), Buffer.alloc(84)].map((tensor, id) => ({ id, tensor }))
     await wireClient(server.address, { token: 'd' }).collect(CspsInference.Infer, [
@@ -116,6 +143,10 @@ describe.skipIf(lacksRedis())('in Redis', () => {
       env: { VEIL_BUDGET_STORE: redis.url },
     })
 
+  test('a refused charge takes nothing from the others', async () => {
+    await expectRefusalsToBeFree(2, (await startRedis()).url)
+  })
+
   test('a budget of 100 on two replicas, with 8 clients at once, answers exactly 100 inputs', async () => {
     const redis = await startRedis()
     const servers = await Promise.all([replica(redis, '100/day'), replica(redis, '100/day')])
@@ -127,6 +158,10 @@ describe.skipIf(lacksRedis())('in Redis', () => {
       b: async (client) => {
         const model = await client.csps('doubling', { head: doubling.head })
         return () => model.predictStream(Array(30).fill(doubling.input(0)), { window: 7 })
+      },
+      c: async (client) => {
+        const model = await client.phoenix('scores')
+        return () => model.predictStream(Array(300).fill(row))
       },
     }
     for (const [token, open] of Object.entries(streams)) {
