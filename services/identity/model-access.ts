@@ -53,7 +53,7 @@ export function modelsInScope({ scope, scp }: Record<string, unknown>): Caller['
     .map((word) => word.toLowerCase())
     .filter((word) => word.startsWith(SCOPE_PREFIX))
     .map((word) => word.slice(SCOPE_PREFIX.length))
-  return names.length > 0 ? new Set(names) : undefined
+  return names.length > 0 && !names.includes(ALL) ? new Set(names) : undefined
 }
 
 /** Lines of `CALLER models=A,B`, where the caller is named as in the log, or is `*`. */

@@ -55,6 +55,7 @@ test('a token or a scope lists only its models, with all their versions', async 
     ['none', ''],
     [await jwt({ scope: 'openid' }), 'closed,closed,doubling,open'],
     [await jwt({ scope: 'openid veil:model:closed veil:model:absent' }), 'closed,closed'],
+    [await jwt({ scope: 'veil:model:*' }), 'closed,closed,doubling,open'],
     [await jwt({ scp: ['veil:model:open', 'veil:model:doubling'] }), 'doubling,open'],
   ])
     expect(await listedFor(server.address, { token })).toBe(names)
