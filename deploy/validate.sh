@@ -61,11 +61,13 @@ says() {
 says mesh DestinationRule '{.spec.trafficPolicy.loadBalancer.localityLbSetting.enabled}' false
 says mesh DestinationRule '{.spec.trafficPolicy.outlierDetection.consecutive5xxErrors}' 3
 says mesh NetworkPolicy '{.spec.egress[1].ports[*].port}' 443
-says gateway NetworkPolicy '{.spec.egress[1].ports[*].port}' '8333 443'
+says gateway NetworkPolicy '{.spec.egress[1].ports[*].port}' '8333 443 6379'
 says mesh NetworkPolicy '{.spec.egress[2]..cidr} {.spec.egress[2]..port}' '169.254.170.23/32 fd00:ec2::23/128 80'
 says gateway NetworkPolicy '{..cidr}' ''
 says gateway Deployment '{..env[?(@.name=="VEIL_TRUST_MESH_TLS")].value}' true
 says tokens-no-mesh Deployment '{..env[?(@.name=="VEIL_TRUST_MESH_TLS")].value}' ''
+says gateway Deployment '{..env[?(@.name=="VEIL_BUDGET_STORE")].valueFrom.secretKeyRef.name}' veil-budgets
+says mesh Deployment '{..env[?(@.name=="VEIL_MODEL_ACCESS")].value}' /etc/veil/access/model-access
 says mesh Service '{.spec.ports[*].port}' 50051
 says gateway Service '{.spec.ports[*].name}' 'grpc http-web'
 says gateway NetworkPolicy '{.spec.ingress[0].ports[*].port}' '50051 50052'
@@ -85,6 +87,8 @@ refuses 'has no TLS' with keyStore.endpoint=http://s3.example.com
 refuses 'Choose one' with tls.secret=veil-tls
 refuses 'needs tls.secret' with tls.mutual=true
 refuses 'go together' with 'istio.hosts={veil.example.com}'
+refuses 'a whole budget' with budget.perCaller=1000/day
+refuses 'a whole budget' with settings.caller-budget=1000/day
 refuses 'needs web.enabled' with 'web.origins={https://app.example.com}'
 refuses 'does not match pattern' with 'web.enabled=true,web.origins={https://app.example.com/page}'
 refuses 'Set keyStore.url' with keyStore.url=

@@ -1,4 +1,4 @@
-# Callers outside the mesh, browsers among them, with tokens, through an Istio gateway.
+# Callers outside the mesh, browsers among them, with tokens and budgets, through an Istio gateway.
 image:
   repository: registry.example.com/veil
   pullSecrets: [registry]
@@ -12,6 +12,9 @@ auth:
     jwksUrl: https://login.example.com/jwks.json
     issuer: https://login.example.com/
     audience: veil
+budget:
+  perCaller: 1000/day
+  storeSecret: veil-budgets
 web:
   enabled: true
   origins: [https://app.example.com, https://admin.example.com]

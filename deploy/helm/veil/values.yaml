@@ -19,7 +19,7 @@ keyStore:
 
 # Choose at least one.
 auth:
-  # A Secret whose key `tokens` has lines of `caller token`.
+  # A Secret whose key `tokens` has lines of `caller token`, which may end in `models=A,B`.
   tokensSecret: ""
   jwt:
     jwksUrl: ""
@@ -29,6 +29,17 @@ auth:
   meshIdentity: false
   # Everyone is one caller, and can use or delete any key set whose id they know.
   anonymous: false
+
+# The models that each caller may use, by its name in the log, as `"mesh:spiffe://…": [loans]`. ["*"] is every model,
+# and the caller "*" is all others. Unless this is empty, a caller that neither it nor its token speaks for gets none.
+modelAccess: {}
+
+budget:
+  # The inputs that each caller gets answered, such as 1000/day. Empty for no limit.
+  perCaller: ""
+  # A Secret whose key `url` names the Redis or Valkey in which replicas count. Use rediss:// unless the store is in
+  # the mesh: the chart cannot read the URL, and under Istio the server accepts one without TLS.
+  storeSecret: ""
 
 # For browsers: WebSocket on port 50052. Through an Istio gateway it shares the hosts of gRPC.
 web:
@@ -96,7 +107,9 @@ networkPolicy:
     dns: 53
     keyStore: 0
     jwks: 0
-  # Egress rules beyond DNS, istiod, EKS Pod Identity, and the ports of the key store and the JWKS.
+    # Never 0, since its URL is in a Secret.
+    budgetStore: 6379
+  # Egress rules beyond DNS, istiod, EKS Pod Identity, and the ports of the stores and the JWKS.
   egress: []
 
 # Sidecar mode. A namespace that enforces `baseline` or `restricted` needs Istio's CNI plugin.

@@ -58,6 +58,8 @@ Service has turned its own port into the pod's, and only the operator knows that
   "trust-mesh-identity" .Values.auth.meshIdentity
   "trust-mesh-tls" .Values.istio.enabled
   "allow-anonymous" .Values.auth.anonymous
+  "model-access" (and (not (empty .Values.modelAccess)) "/etc/veil/access/model-access")
+  "caller-budget" .Values.budget.perCaller
   "tls-cert" (and .Values.tls.secret "/etc/veil/tls/tls.crt")
   "tls-key" (and .Values.tls.secret "/etc/veil/tls/tls.key")
   "tls-client-ca" (and .Values.tls.mutual "/etc/veil/tls/ca.crt")
@@ -76,6 +78,13 @@ Service has turned its own port into the pod's, and only the operator knows that
   valueFrom:
     resourceFieldRef:
       resource: requests.cpu
+{{- end }}
+{{- with .Values.budget.storeSecret }}
+- name: VEIL_BUDGET_STORE
+  valueFrom:
+    secretKeyRef:
+      name: {{ . }}
+      key: url
 {{- end }}
 {{- range $name, $value := $env }}
 - name: {{ $name }}

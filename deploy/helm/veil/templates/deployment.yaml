@@ -93,6 +93,9 @@ spec:
             {{- if .Values.auth.tokensSecret }}
             - { name: tokens, mountPath: /etc/veil/tokens, readOnly: true }
             {{- end }}
+            {{- if .Values.modelAccess }}
+            - { name: access, mountPath: /etc/veil/access, readOnly: true }
+            {{- end }}
             {{- if .Values.tls.secret }}
             - { name: tls, mountPath: /etc/veil/tls, readOnly: true }
             {{- end }}
@@ -107,6 +110,11 @@ spec:
         - name: tokens
           secret:
             secretName: {{ . }}
+        {{- end }}
+        {{- if .Values.modelAccess }}
+        - name: access
+          configMap:
+            name: {{ include "veil.name" . }}
         {{- end }}
         {{- with .Values.tls.secret }}
         - name: tls

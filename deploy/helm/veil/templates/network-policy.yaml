@@ -33,11 +33,14 @@ spec:
     - ports:
         - { port: {{ .Values.networkPolicy.podPorts.dns }}, protocol: UDP }
         - { port: {{ .Values.networkPolicy.podPorts.dns }}, protocol: TCP }
-    # The key store and the JWKS. A policy cannot name hosts, so these are open by port.
+    # The stores and the JWKS. A policy cannot name hosts, so these are open by port.
     - ports:
         - port: {{ include "veil.egressPort" (list . .Values.keyStore.endpoint "keyStore") }}
         {{- with .Values.auth.jwt.jwksUrl }}
         - port: {{ include "veil.egressPort" (list $ . "jwks") }}
+        {{- end }}
+        {{- if .Values.budget.storeSecret }}
+        - port: {{ .Values.networkPolicy.podPorts.budgetStore }}
         {{- end }}
     {{- if not .Values.keyStore.credentialsSecret }}
     # The node's EKS Pod Identity agent, which gives out the service account's credentials.

@@ -36,3 +36,6 @@
 {{- if and .Values.web.origins (not .Values.web.enabled) }}
   {{- fail "web.origins needs web.enabled." }}
 {{- end }}
+{{- if ne (empty (or .Values.budget.perCaller (get .Values.settings "caller-budget"))) (empty .Values.budget.storeSecret) }}
+  {{- fail "budget.perCaller and budget.storeSecret go together: with no store, each new pod would give a whole budget." }}
+{{- end }}
