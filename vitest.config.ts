@@ -19,6 +19,8 @@ const LONG = [
   'compiler/planner',
   'compiler/reveal-class',
   'engine/spoiling',
+  'proxy/guards',
+  'proxy/inference',
   'sdk/apps',
   'sdk/bulk',
   'sdk/csps-live',

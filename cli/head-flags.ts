@@ -14,11 +14,13 @@ export interface HeadFlags {
 export function addHeadFlags(command: Command): Command {
   return command
     .option('--head <file>', "a CSPS model's head, which stays on this machine")
-    .option(
-      '--ensemble <k>',
-      'average a CSPS prediction over k secrets (default: 1)',
-      integerFrom(1, MAX_ENSEMBLE),
-    )
+    .addOption(ensembleOption())
+}
+
+export function ensembleOption(): Option {
+  return new Option('--ensemble <k>', 'average a CSPS prediction over k secrets (default: 1)').argParser(
+    integerFrom(1, MAX_ENSEMBLE),
+  )
 }
 
 /** For a command that sends inputs to a server, as `evaluate` does not. */

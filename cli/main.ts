@@ -10,6 +10,7 @@ const COMMANDS = new Map<string, () => Promise<Command>>([
   ['compile', async () => (await import('./commands/compile.js')).compileCommand()],
   ['serve', async () => (await import('./commands/serve.js')).serveCommand()],
   ['predict', async () => (await import('./commands/predict.js')).predictCommand()],
+  ['proxy', async () => (await import('./commands/proxy.js')).proxyCommand()],
   ['evaluate', async () => (await import('./commands/evaluate.js')).evaluateCommand()],
   ['migrate', async () => (await import('./commands/migrate.js')).migrateCommand()],
   ['models', async () => (await import('./commands/models.js')).modelsCommand()],

@@ -1,10 +1,12 @@
 // Chooses a file's reader by its first bytes, since extensions often lie and standard input has none.
 
+import { Readable } from 'node:stream'
 import { VeilError } from '../../common/errors.js'
+import type { Row } from '../../common/models/columns.js'
 import type { InputDescription } from '../../common/models/description.js'
 import { fitsShape } from '../../common/models/shapes.js'
 import { readArchive } from './archive.js'
-import { type ByteReader, openBytes } from './bytes.js'
+import { ByteReader, openBytes } from './bytes.js'
 import { readCifar } from './cifar.js'
 import { readIdx } from './idx.js'
 import { readImage, readImageAs } from './image.js'
@@ -14,7 +16,7 @@ import { type BadSample, type Reader, type ReadOptions, refusal, type Samples } 
 import { readText } from './text.js'
 
 /** Matched against the first bytes in hexadecimal. */
-const SIGNATURES: [RegExp, Reader][] = [
+const IMAGE_SIGNATURES: [RegExp, Reader][] = [
   [/^89504e47/, readImage], // PNG
   [/^ffd8ff/, readImage], // JPEG
   [/^52494646.{8}57454250/, readImage], // WebP
@@ -24,6 +26,9 @@ const SIGNATURES: [RegExp, Reader][] = [
   [/^00.{6}66747970(6865|6d696631|6d736631)/, readImageAs('HEIC')],
   [/^424d.{26}000000/, readImageAs('BMP')],
   [/^503[1-6](0[9ad]|20)+(23|3\d)/, readImageAs('PNM')],
+]
+const SIGNATURES: [RegExp, Reader][] = [
+  ...IMAGE_SIGNATURES,
   [/^934e554d5059/, readNpy],
   [/^504b0304/, readArchive],
   [/^0000080[1-4]00/, readIdx],
@@ -37,10 +42,11 @@ const UNREAD_FORMATS: [RegExp, string][] = [
 ]
 
 const SNIFFED_BYTES = 4096
+const SIGNATURE_BYTES = 18
 
 function readerFor(path: string, head: Buffer, input: InputDescription, options: ReadOptions): Reader {
   if (head.length === 0) throw refusal('The file is empty.')
-  const start = head.toString('hex', 0, 18)
+  const start = head.toString('hex', 0, SIGNATURE_BYTES)
   const known = SIGNATURES.find(([signature]) => signature.test(start))
   if (known) return known[1]
   const unread = UNREAD_FORMATS.find(([signature]) => signature.test(start))
@@ -71,6 +77,16 @@ export async function* readFile(path: string, input: InputDescription, options: 
   } finally {
     await bytes?.close()
   }
+}
+
+/** An image that is already in memory, read as one on disk would be. */
+export async function readImageFile(file: Buffer, { input }: { input: InputDescription }): Promise<Row> {
+  const start = file.toString('hex', 0, SIGNATURE_BYTES)
+  const read = IMAGE_SIGNATURES.find(([signature]) => signature.test(start))?.[1]
+  if (!read) throw refusal('It is not an image file that Veil reads.')
+  const { value: sample } = await read('image', new ByteReader(Readable.from([file])), input, {}).next()
+  if ('error' in sample) throw sample.error
+  return sample.input
 }
 
 export function unreadable(name: string, cause: unknown): BadSample {

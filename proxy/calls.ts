@@ -1,0 +1,96 @@
+// What every call goes through on either port, before its body is read: the guards, the limit on calls, and the log.
+
+import type { Logger } from 'pino'
+import { VeilError } from '../common/errors.js'
+import { BusyError } from '../common/grpc/status.js'
+import { abortError } from '../common/waiting.js'
+import type { Guard, Peer } from './guards.js'
+
+const RETRY_AFTER_MS = 1000
+
+/** As gRPC names them. */
+export type Operation =
+  | 'ServerLive'
+  | 'ServerReady'
+  | 'ServerMetadata'
+  | 'ModelReady'
+  | 'ModelMetadata'
+  | 'ModelConfig'
+  | 'ModelInfer'
+
+export interface Call {
+  /** Aborts when the caller leaves. */
+  readonly signal: AbortSignal
+  /** All that the log says of a request. Nothing here is the caller's own text, or depends on a value. */
+  readonly facts: { model?: string; version?: string; rows?: number }
+}
+
+export interface Arrival extends Peer {
+  readonly protocol: 'http' | 'grpc'
+  /** Absent for a path that the protocol does not have. */
+  readonly operation?: Operation
+  readonly signal: AbortSignal
+}
+
+export class Calls {
+  private inferences = 0
+
+  constructor(
+    private readonly guard: Guard,
+    private readonly maxInferences: number,
+    private readonly log: Logger,
+  ) {}
+
+  /** Throws only VeilErrors. */
+  async run<Reply>(arrival: Arrival, handle: (call: Call) => Promise<Reply>): Promise<Reply> {
+    const { protocol, operation, signal } = arrival
+    const call: Call = { signal, facts: {} }
+    const started = performance.now()
+    const line = (code: string) => ({
+      protocol,
+      operation,
+      ...call.facts,
+      code,
+      ms: Math.round(performance.now() - started),
+    })
+    try {
+      this.guard.checkSource(arrival)
+      // An orchestrator's probe has no token, and learns only that the port is open.
+      if (operation !== 'ServerLive') this.guard.checkToken(arrival)
+      const isInference = operation === 'ModelInfer'
+      const reply = await (isInference ? this.admit(() => handle(call)) : handle(call))
+      this.log[isInference ? 'info' : 'debug'](line('OK'), 'call')
+      return reply
+    } catch (thrown) {
+      const error = signal.aborted ? abortError(signal) : thrown
+      if (error instanceof VeilError) {
+        this.log.warn({ ...line(error.code), requestId: error.requestId }, 'call')
+        throw error
+      }
+      this.log.error({ ...line('INTERNAL'), ...whereThrown(error) }, 'call')
+      throw new VeilError('INTERNAL', 'The proxy failed. Its log says where.')
+    }
+  }
+
+  /** Each holds its request and its results in memory. */
+  private async admit<Reply>(handle: () => Promise<Reply>): Promise<Reply> {
+    if (this.inferences >= this.maxInferences)
+      throw new BusyError(
+        `The proxy has its limit of ${this.maxInferences} requests in progress.`,
+        RETRY_AFTER_MS,
+      )
+    this.inferences++
+    try {
+      return await handle()
+    } finally {
+      this.inferences--
+    }
+  }
+}
+
+/** Without the message, in which a library may quote a value. */
+function whereThrown(error: unknown): { error?: string; stack?: string } {
+  if (!(error instanceof Error)) return {}
+  const { name, message, stack = '' } = error
+  return { error: name, stack: stack.split('\n').slice(message.split('\n').length).join('\n') }
+}

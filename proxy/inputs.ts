@@ -1,0 +1,126 @@
+// From a request's tensors to the SDK's inputs. A request is refused only for its names, shapes and datatypes. What is
+// wrong with a row's values is that row's error, and the SDK sends a decoy in its place.
+
+import { isUtf8 } from 'node:buffer'
+import { VeilError } from '../common/errors.js'
+import { columnOf } from '../common/models/columns.js'
+import { featureCount, type InputDescription, type ModelDescription } from '../common/models/description.js'
+import { exportedName } from '../common/models/names.js'
+import { imageShapeOf } from '../common/models/pixels.js'
+import { fitsShape } from '../common/models/shapes.js'
+import type { Input } from '../sdk/index.js'
+import { quoted, refuse } from './errors.js'
+import type { Bytes, InputTensor, OutputType, TensorHeader } from './tensors.js'
+
+/** Reads an image file as the model's input, or throws a VeilError that says why not. */
+export type ReadImage = (file: Buffer, description: ModelDescription) => Promise<Input>
+
+export interface Rows {
+  readonly count: number
+  /** Throws a VeilError for a row that cannot be read. */
+  read(row: number): Input | Promise<Input>
+}
+
+/** The one form of input that metadata can name. The model may take others too. */
+export function declaredInputs({ input }: ModelDescription): TensorHeader<OutputType | 'FP32'>[] {
+  const { features, columns = [], shape } = input
+  if (!features || !columns.some(({ isText, isExact }) => isText || isExact))
+    return [{ name: 'input', datatype: 'FP32', shape: [-1, ...shape] }]
+  return features.flatMap((name, feature) => {
+    const { isText, isExact, isIgnored } = columnOf(input, feature)
+    return isIgnored
+      ? []
+      : [{ name, datatype: isText ? 'BYTES' : isExact ? 'INT64' : 'FP32', shape: [-1, 1] }]
+  })
+}
+
+export function rowsOf(
+  tensors: readonly InputTensor[],
+  description: ModelDescription,
+  readImage: ReadImage,
+): Rows {
+  const { input } = description
+  const [first] = tensors
+  if (!first) refuse(`The request has no inputs. ${whatItTakes(description)}`)
+  const count = first.shape[0]
+  if (new Set(tensors.map(({ name }) => name)).size < tensors.length) refuse('Two inputs have the same name.')
+  if (tensors.some(({ shape }) => shape[0] !== count)) refuse('The inputs differ in their number of rows.')
+
+  if (tensors.length === 1 && first.name === 'input' && first.datatype !== 'BYTES') {
+    if (!fitsShape(first.shape.slice(1), input))
+      refuse(`Tensor "input" has the shape [${first.shape.join(', ')}]. ${whatItTakes(description)}`)
+    const width = featureCount(input.shape)
+    return { count, read: (row) => first.data.subarray(row * width, (row + 1) * width) }
+  }
+  if (tensors.length === 1 && first.name === 'image' && first.datatype === 'BYTES' && imageShapeOf(input)) {
+    assertOneCell(first)
+    return { count, read: (row) => readImage(fileOf(first.data[row]), description) }
+  }
+  if (!input.features)
+    refuse(`The request has ${quoted(first.name)} as ${first.datatype}. ${whatItTakes(description)}`)
+  const columns = columnsOf(tensors, input, input.features)
+  return {
+    count,
+    read: (row) => Object.fromEntries(columns.map(([name, tensor]) => [name, cellOf(tensor, row)])),
+  }
+}
+
+function whatItTakes(description: ModelDescription): string {
+  const { name, version, input } = description
+  const forms = [
+    `"input" as FP32 of shape [rows, ${input.shape.join(', ')}]`,
+    ...(input.features ? ['a tensor for each column'] : []),
+    ...(imageShapeOf(input) ? ['"image" as BYTES'] : []),
+  ]
+  return `Version ${version} of ${name} takes ${forms.join(', or ')}.`
+}
+
+function assertOneCell({ name, shape }: InputTensor): void {
+  if (featureCount(shape.slice(1)) !== 1)
+    refuse(`Tensor ${quoted(name)} must have the shape [rows] or [rows, 1].`)
+}
+
+/** Each column that the model reads, with its tensor. Further tensors, such as an id, are left out. */
+function columnsOf(
+  tensors: readonly InputTensor[],
+  input: InputDescription,
+  features: readonly string[],
+): [string, InputTensor][] {
+  const byName = new Map(tensors.map((tensor) => [tensor.name, tensor]))
+  const byExportedName = new Map<string, InputTensor | undefined>()
+  for (const tensor of tensors) {
+    const name = exportedName(tensor.name)
+    byExportedName.set(name, byExportedName.has(name) ? undefined : tensor)
+  }
+  return features.flatMap((name, feature): [string, InputTensor][] => {
+    const { isText, isExact, isIgnored } = columnOf(input, feature)
+    if (isIgnored) return []
+    const tensor = byName.get(name) ?? byExportedName.get(name)
+    if (!tensor) refuse(`The request has no tensor for the column ${quoted(name)}.`)
+    assertOneCell(tensor)
+    if (isText !== (tensor.datatype === 'BYTES'))
+      refuse(
+        `Column ${quoted(name)} holds ${isText ? 'text' : 'numbers'}, and its tensor is ${tensor.datatype}.`,
+      )
+    if (isExact && tensor.datatype === 'FP32')
+      refuse(`Column ${quoted(name)} holds codes too long for FP32. Give it as INT64.`)
+    return [[name, tensor]]
+  })
+}
+
+/** A raw tensor has no null, so empty text and NaN stand for a missing cell. */
+function cellOf(tensor: InputTensor, row: number): string | number | null {
+  if (tensor.datatype === 'BYTES') return textOf(tensor.name, tensor.data[row]) || null
+  return Number.isNaN(tensor.data[row]) ? null : tensor.data[row]
+}
+
+function textOf(name: string, bytes: Bytes): string | null {
+  if (!(bytes instanceof Uint8Array)) return bytes
+  if (!isUtf8(bytes)) throw new VeilError('INVALID_ARGUMENT', `Its ${quoted(name)} is not UTF-8.`)
+  return Buffer.from(bytes).toString()
+}
+
+/** JSON cannot hold a file's bytes, so there they are in base64. */
+function fileOf(bytes: Bytes): Buffer {
+  return bytes instanceof Uint8Array ? Buffer.from(bytes) : Buffer.from(bytes ?? '', 'base64')
+}

@@ -1,0 +1,117 @@
+// The models that callers have asked for, each opened once and shared by their requests.
+
+import { VeilError } from '../common/errors.js'
+import { hasCode } from '../common/grpc/status.js'
+import { MODEL_NAME, type ModelDescription, type PlanName } from '../common/models/description.js'
+import { abortable } from '../common/waiting.js'
+import type { FailedInput, Input, PhoenixAnswer, Prediction, VeilClient } from '../sdk/index.js'
+
+const VERSION = /^[0-9a-f]{16}$/
+
+export interface ModelRef {
+  readonly name: string
+  /** Empty or absent for the newest. */
+  readonly version?: string
+}
+
+/** A file that stays on this side. Without a `model` it is for whichever it fits. */
+export interface ModelFile {
+  readonly model?: string
+  readonly path: string
+}
+
+export interface ModelSettings {
+  readonly head?: readonly ModelFile[]
+  readonly acceptLeak?: boolean
+  readonly ensemble?: number
+  readonly plan?: PlanName
+}
+
+export type Result = PhoenixAnswer | Prediction | FailedInput
+
+export interface Model {
+  /** Of the version in use. */
+  describe(): ModelDescription
+  /** One run of `predictStream`. Only a run's own rows share a ciphertext, and its bulk scores have their own secret. */
+  run(inputs: AsyncIterable<Input>, signal: AbortSignal): AsyncIterable<Result>
+}
+
+export class Models {
+  private readonly opened = new Map<string, Promise<Model>>()
+
+  constructor(
+    private readonly client: VeilClient,
+    private readonly settings: ModelSettings,
+  ) {}
+
+  /** As the server describes it now. */
+  async describe({ name, version }: ModelRef, signal?: AbortSignal): Promise<ModelDescription> {
+    if (!MODEL_NAME.test(name) || (version && !VERSION.test(version)))
+      throw new VeilError(
+        'NOT_FOUND',
+        'No such model is served. Names are in lower case, and versions have 16 hex digits.',
+      )
+    return this.client.describe(name, { version: version || undefined, plan: this.settings.plan, signal })
+  }
+
+  /** A caller that leaves does not stop the making of keys, which others may be waiting for. */
+  open(ref: ModelRef, signal: AbortSignal): Promise<Model> {
+    const key = JSON.stringify([ref.name, ref.version || ''])
+    let opening = this.opened.get(key)
+    if (!opening) {
+      opening = this.openAnew(ref)
+      this.opened.set(key, opening)
+      opening.catch(() => this.opened.delete(key))
+    }
+    return abortable(opening, signal)
+  }
+
+  private async openAnew(ref: ModelRef): Promise<Model> {
+    const { scheme } = await this.describe(ref)
+    return scheme === 'csps' ? this.openCsps(ref) : this.openPhoenix(ref)
+  }
+
+  private async openPhoenix({ name, version }: ModelRef): Promise<Model> {
+    const model = await this.client.phoenix<PhoenixAnswer>(name, { version, plan: this.settings.plan })
+    return {
+      describe: () => model.description,
+      run: (inputs, signal) => model.predictStream(inputs, { signal }),
+    }
+  }
+
+  private openCsps({ name, version }: ModelRef): Promise<Model> {
+    const { head: heads = [], acceptLeak, ensemble } = this.settings
+    return firstThatFits(name, heads, 'head', async (head) => {
+      const model = await this.client.csps(name, { head, acceptLeak })
+      const { description } = model
+      if (version && version !== description.version) {
+        await model.close()
+        throw new VeilError('INVALID_ARGUMENT', `${head} is for version ${description.version}.`)
+      }
+      return {
+        describe: () => description,
+        run: (inputs, signal) => model.predictStream(inputs, { ensemble, signal }),
+      }
+    })
+  }
+}
+
+/** A file that does not fit is the fault of whoever started the proxy, and not of the request. */
+async function firstThatFits(
+  name: string,
+  files: readonly ModelFile[],
+  kind: 'head' | 'encoder',
+  open: (path: string) => Promise<Model>,
+): Promise<Model> {
+  const misfits: string[] = []
+  for (const { path } of files.filter(({ model = name }) => model === name)) {
+    try {
+      return await open(path)
+    } catch (error) {
+      if (!hasCode(error, 'INVALID_ARGUMENT')) throw error
+      misfits.push(error.message)
+    }
+  }
+  const advice = `The proxy has no ${kind} for ${name}. Start it with --${kind} ${name}=FILE.`
+  throw new VeilError('FAILED_PRECONDITION', [advice, ...misfits].join(' '))
+}

@@ -1,0 +1,20 @@
+// What the two listeners have in common.
+
+import type { Calls } from './calls.js'
+import type { Tls } from './guards.js'
+import type { InferenceService } from './service.js'
+
+export interface PortParts {
+  readonly service: InferenceService
+  readonly calls: Calls
+  readonly tls?: Tls
+  readonly maxRequestBytes: number
+}
+
+export interface Port {
+  /** With the port that was chosen, if 0 was asked for. */
+  readonly address: string
+  /** Takes no more calls, and resolves when the last has ended. */
+  drain(): Promise<void>
+  cutOff(): void
+}
