@@ -34,7 +34,8 @@ function answerOutputs(description: ModelDescription): Output[] {
   const probabilities = list('probabilities', 'FP64', labels.length)
   if (description.scheme === 'csps') return [...decision, probabilities]
 
-  const { certificate, ending, link, multiLabel, result } = description
+  const { certificate, ending, link, multiLabel, revealsClass, result } = description
+  if (revealsClass) return decision
   if (certificate) {
     return [
       ...decision,

@@ -9,6 +9,7 @@ import { promisify } from 'node:util'
 import { unzip } from 'node:zlib'
 import { cannotListen, portOf, withPort } from '../common/addresses.js'
 import { type ErrorCode, VeilError } from '../common/errors.js'
+import { BudgetError, BusyError } from '../common/grpc/status.js'
 import { hostOf } from '../common/hosts.js'
 import type { Call, Operation } from './calls.js'
 import { refuse, TooLargeError } from './errors.js'
@@ -172,8 +173,8 @@ function send(response: ServerResponse, status: number, { json, raw = [] }: Body
 
 function sendError(response: ServerResponse, error: VeilError, operation?: Operation): void {
   const { code, message } = error
-  // The SDK's BusyError is not this module's class, since the SDK is linked apart.
-  if ('retryAfterMs' in error) response.setHeader('retry-after', Math.ceil(Number(error.retryAfterMs) / 1000))
+  if (error instanceof BusyError) response.setHeader('retry-after', Math.ceil(error.retryAfterMs / 1000))
+  if (error instanceof BudgetError) response.setHeader('retry-after', Math.ceil(error.resetSeconds))
   if (code === 'UNAUTHENTICATED') response.setHeader('www-authenticate', 'Bearer')
   const isProbe = operation === 'ServerReady' || operation === 'ModelReady'
   const json = { error: message, code, ...(isProbe && { ready: false }) }

@@ -65,11 +65,12 @@ const packageFiles: Plugin = {
   name: 'package files',
   setup({ onResolve }) {
     onResolve({ filter: /^onnxruntime-web$/ }, () => ({ external: true }))
-    onResolve({ filter: /\/errors\.js$/ }, ({ path, resolveDir }) =>
-      join(resolveDir, path) === packagePath('common/errors.js')
-        ? { path: '../common/errors.js', external: true }
-        : null,
-    )
+    onResolve({ filter: /\/(errors|status)\.js$/ }, ({ path, resolveDir }) => {
+      const shared = ['common/errors.js', 'common/grpc/status.js'].find(
+        (file) => join(resolveDir, path) === packagePath(file),
+      )
+      return shared ? { path: `../${shared}`, external: true } : undefined
+    })
   },
 }
 
