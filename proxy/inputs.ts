@@ -2,7 +2,7 @@
 // wrong with a row's values is that row's error, and the SDK sends a decoy in its place.
 
 import { isUtf8 } from 'node:buffer'
-import { VeilError } from '../common/errors.js'
+import type { Preparation } from '../common/encoder/file.js'
 import { columnOf } from '../common/models/columns.js'
 import { featureCount, type InputDescription, type ModelDescription } from '../common/models/description.js'
 import { exportedName } from '../common/models/names.js'
@@ -12,8 +12,8 @@ import type { Input } from '../sdk/index.js'
 import { quoted, refuse } from './errors.js'
 import type { Bytes, InputTensor, OutputType, TensorHeader } from './tensors.js'
 
-/** Reads an image file as the model's input, or throws a VeilError that says why not. */
-export type ReadImage = (file: Buffer, description: ModelDescription) => Promise<Input>
+/** Reads an image file as the input of the model, or of its encoder, or throws a VeilError that says why not. */
+export type ReadImage = (file: Buffer, input: InputDescription, raw?: Preparation) => Promise<Input>
 
 export interface Rows {
   readonly count: number
@@ -21,11 +21,33 @@ export interface Rows {
   read(row: number): Input | Promise<Input>
 }
 
+/** The forms of input that a model takes. Where it has an encoder, they are the encoder's. */
+interface Forms {
+  /** Of the tensor `input`. */
+  readonly numbers?: InputDescription
+  /** The name of its BYTES tensor. */
+  readonly bytes?: 'text' | 'image'
+}
+
+function formsOf(input: InputDescription, raw?: Preparation): Forms {
+  if (!raw) return { numbers: input, bytes: imageShapeOf(input) && 'image' }
+  if (raw.kind === 'text') return { bytes: 'text' }
+  // Only the shape counts here: the SDK checks the values.
+  return {
+    numbers: { shape: raw.shape, min: [], max: [] },
+    bytes: raw.kind === 'image' ? 'image' : undefined,
+  }
+}
+
 /** The one form of input that metadata can name. The model may take others too. */
-export function declaredInputs({ input }: ModelDescription): TensorHeader<OutputType | 'FP32'>[] {
-  const { features, columns = [], shape } = input
-  if (!features || !columns.some(({ isText, isExact }) => isText || isExact))
-    return [{ name: 'input', datatype: 'FP32', shape: [-1, ...shape] }]
+export function declaredInputs(
+  { input }: ModelDescription,
+  raw?: Preparation,
+): TensorHeader<OutputType | 'FP32'>[] {
+  if (raw && raw.kind !== 'values') return [{ name: raw.kind, datatype: 'BYTES', shape: [-1, 1] }]
+  const { features, columns = [] } = input
+  if (raw || !features || !columns.some(({ isText, isExact }) => isText || isExact))
+    return [{ name: 'input', datatype: 'FP32', shape: [-1, ...(raw ?? input).shape] }]
   return features.flatMap((name, feature) => {
     const { isText, isExact, isIgnored } = columnOf(input, feature)
     return isIgnored
@@ -37,42 +59,50 @@ export function declaredInputs({ input }: ModelDescription): TensorHeader<Output
 export function rowsOf(
   tensors: readonly InputTensor[],
   description: ModelDescription,
+  raw: Preparation | undefined,
   readImage: ReadImage,
 ): Rows {
   const { input } = description
+  const forms = formsOf(input, raw)
+  const advice = (): string => whatItTakes(description, forms)
   const [first] = tensors
-  if (!first) refuse(`The request has no inputs. ${whatItTakes(description)}`)
+  if (!first) refuse(`The request has no inputs. ${advice()}`)
   const count = first.shape[0]
   if (new Set(tensors.map(({ name }) => name)).size < tensors.length) refuse('Two inputs have the same name.')
   if (tensors.some(({ shape }) => shape[0] !== count)) refuse('The inputs differ in their number of rows.')
 
-  if (tensors.length === 1 && first.name === 'input' && first.datatype !== 'BYTES') {
-    if (!fitsShape(first.shape.slice(1), input))
-      refuse(`Tensor "input" has the shape [${first.shape.join(', ')}]. ${whatItTakes(description)}`)
-    const width = featureCount(input.shape)
+  const { numbers, bytes } = forms
+  if (tensors.length === 1 && first.name === 'input' && first.datatype !== 'BYTES' && numbers) {
+    if (!fitsShape(first.shape.slice(1), numbers))
+      refuse(`Tensor "input" has the shape [${first.shape.join(', ')}]. ${advice()}`)
+    const width = featureCount(numbers.shape)
     return { count, read: (row) => first.data.subarray(row * width, (row + 1) * width) }
   }
-  if (tensors.length === 1 && first.name === 'image' && first.datatype === 'BYTES' && imageShapeOf(input)) {
+  if (tensors.length === 1 && first.name === bytes && first.datatype === 'BYTES') {
     assertOneCell(first)
-    return { count, read: (row) => readImage(fileOf(first.data[row]), description) }
+    return bytes === 'text'
+      ? { count, read: (row) => textOf('text', first.data[row]) ?? refuse('Its "text" is null.') }
+      : { count, read: (row) => readImage(fileOf(first.data[row]), input, raw) }
   }
-  if (!input.features)
-    refuse(`The request has ${quoted(first.name)} as ${first.datatype}. ${whatItTakes(description)}`)
-  const columns = columnsOf(tensors, input, input.features)
+  if (!numbers?.features) {
+    const given =
+      tensors.length > 1 ? `${tensors.length} tensors` : `${quoted(first.name)} as ${first.datatype}`
+    refuse(`The request has ${given}. ${advice()}`)
+  }
+  const columns = columnsOf(tensors, input, numbers.features)
   return {
     count,
     read: (row) => Object.fromEntries(columns.map(([name, tensor]) => [name, cellOf(tensor, row)])),
   }
 }
 
-function whatItTakes(description: ModelDescription): string {
-  const { name, version, input } = description
+function whatItTakes({ name, version }: ModelDescription, { numbers, bytes }: Forms): string {
   const forms = [
-    `"input" as FP32 of shape [rows, ${input.shape.join(', ')}]`,
-    ...(input.features ? ['a tensor for each column'] : []),
-    ...(imageShapeOf(input) ? ['"image" as BYTES'] : []),
+    numbers && `"input" as FP32 of shape [rows, ${numbers.shape.join(', ')}]`,
+    numbers?.features && 'a tensor for each column',
+    bytes && `"${bytes}" as BYTES`,
   ]
-  return `Version ${version} of ${name} takes ${forms.join(', or ')}.`
+  return `Version ${version} of ${name} takes ${forms.filter(Boolean).join(', or ')}.`
 }
 
 function assertOneCell({ name, shape }: InputTensor): void {
@@ -116,7 +146,7 @@ function cellOf(tensor: InputTensor, row: number): string | number | null {
 
 function textOf(name: string, bytes: Bytes): string | null {
   if (!(bytes instanceof Uint8Array)) return bytes
-  if (!isUtf8(bytes)) throw new VeilError('INVALID_ARGUMENT', `Its ${quoted(name)} is not UTF-8.`)
+  if (!isUtf8(bytes)) refuse(`Its ${quoted(name)} is not UTF-8.`)
   return Buffer.from(bytes).toString()
 }
 

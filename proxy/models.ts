@@ -1,5 +1,7 @@
 // The models that callers have asked for, each opened once and shared by their requests.
 
+import { resolve } from 'node:path'
+import type { IdentifiedEncoder } from '../common/encoder/file.js'
 import { VeilError } from '../common/errors.js'
 import { hasCode } from '../common/grpc/status.js'
 import { MODEL_NAME, type ModelDescription, type PlanName } from '../common/models/description.js'
@@ -20,7 +22,10 @@ export interface ModelFile {
   readonly path: string
 }
 
+export interface EncoderFile extends ModelFile, IdentifiedEncoder {}
+
 export interface ModelSettings {
+  readonly encoders?: readonly EncoderFile[]
   readonly head?: readonly ModelFile[]
   readonly acceptLeak?: boolean
   readonly ensemble?: number
@@ -54,6 +59,17 @@ export class Models {
     return this.client.describe(name, { version: version || undefined, plan: this.settings.plan, signal })
   }
 
+  /** Throws if the model needs an encoder that the proxy was not given. */
+  encoderOf({ name, version, input }: ModelDescription): EncoderFile | undefined {
+    if (!input.encoder) return undefined
+    const { digest } = input.encoder
+    const found = filesFor(name, this.settings.encoders).find(({ ref }) => ref.digest === digest)
+    if (found) return found
+    throw missingFile(name, 'encoder', [
+      `Version ${version} needs the encoder.veil whose SHA-256 is ${digest}.`,
+    ])
+  }
+
   /** A caller that leaves does not stop the making of keys, which others may be waiting for. */
   open(ref: ModelRef, signal: AbortSignal): Promise<Model> {
     const key = JSON.stringify([ref.name, ref.version || ''])
@@ -67,12 +83,15 @@ export class Models {
   }
 
   private async openAnew(ref: ModelRef): Promise<Model> {
-    const { scheme } = await this.describe(ref)
-    return scheme === 'csps' ? this.openCsps(ref) : this.openPhoenix(ref)
+    const description = await this.describe(ref)
+    return description.scheme === 'csps'
+      ? this.openCsps(ref)
+      : this.openPhoenix(ref, this.encoderOf(description))
   }
 
-  private async openPhoenix({ name, version }: ModelRef): Promise<Model> {
-    const model = await this.client.phoenix<PhoenixAnswer>(name, { version, plan: this.settings.plan })
+  private async openPhoenix({ name, version }: ModelRef, file?: EncoderFile): Promise<Model> {
+    const options = { version, plan: this.settings.plan, encoder: file && resolve(file.path) }
+    const model = await this.client.phoenix<PhoenixAnswer>(name, options)
     return {
       describe: () => model.description,
       run: (inputs, signal) => model.predictStream(inputs, { signal }),
@@ -80,8 +99,8 @@ export class Models {
   }
 
   private openCsps({ name, version }: ModelRef): Promise<Model> {
-    const { head: heads = [], acceptLeak, ensemble } = this.settings
-    return firstThatFits(name, heads, 'head', async (head) => {
+    const { head: heads, acceptLeak, ensemble } = this.settings
+    return firstHeadThatFits(name, heads, async (head) => {
       const model = await this.client.csps(name, { head, acceptLeak })
       const { description } = model
       if (version && version !== description.version) {
@@ -96,15 +115,17 @@ export class Models {
   }
 }
 
-/** A file that does not fit is the fault of whoever started the proxy, and not of the request. */
-async function firstThatFits(
+function filesFor<File extends ModelFile>(name: string, files: readonly File[] = []): File[] {
+  return files.filter(({ model = name }) => model === name)
+}
+
+async function firstHeadThatFits(
   name: string,
-  files: readonly ModelFile[],
-  kind: 'head' | 'encoder',
+  heads: readonly ModelFile[] | undefined,
   open: (path: string) => Promise<Model>,
 ): Promise<Model> {
   const misfits: string[] = []
-  for (const { path } of files.filter(({ model = name }) => model === name)) {
+  for (const { path } of filesFor(name, heads)) {
     try {
       return await open(path)
     } catch (error) {
@@ -112,6 +133,11 @@ async function firstThatFits(
       misfits.push(error.message)
     }
   }
+  throw missingFile(name, 'head', misfits)
+}
+
+/** The fault of whoever started the proxy, and not of the request. */
+function missingFile(name: string, kind: 'head' | 'encoder', details: readonly string[]): VeilError {
   const advice = `The proxy has no ${kind} for ${name}. Start it with --${kind} ${name}=FILE.`
-  throw new VeilError('FAILED_PRECONDITION', [advice, ...misfits].join(' '))
+  return new VeilError('FAILED_PRECONDITION', [advice, ...details].join(' '))
 }

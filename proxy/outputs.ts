@@ -9,7 +9,7 @@ import type { OutputTensor, OutputType, TensorHeader } from './tensors.js'
 const MAX_OUTPUT_VALUES = 2 ** 24
 
 /** What stands for a field that is null or absent. JSON writes NaN as null. */
-const BLANKS = { BYTES: '', INT64: -1, FP64: Number.NaN }
+const BLANKS = { BOOL: false, BYTES: '', INT64: -1, FP64: Number.NaN }
 
 export type Output = TensorHeader<OutputType>
 
@@ -24,6 +24,7 @@ export function declaredOutputs(description: ModelDescription): Output[] {
   return [
     one('status', 'BYTES'),
     ...answerOutputs(description),
+    ...(description.input.encoder?.kind === 'text' ? [one('truncated', 'BOOL')] : []),
     ...['code', 'message', 'requestId'].map((name) => one(name, 'BYTES')),
   ]
 }

@@ -99,7 +99,8 @@ async function answer(
       return { json: { live: true } }
     case 'ServerReady':
       await service.assertReady()
-      return { json: { ready: true } }
+      // The specification names this field `live`, and KServe's client reads `ready`.
+      return { json: { live: true, ready: true } }
     case 'ServerMetadata':
       return { json: SERVER_METADATA }
     case 'ModelReady':

@@ -1,6 +1,7 @@
 // One request's rows through a model, with a result for each.
 
 import { type ErrorCode, VeilError } from '../common/errors.js'
+import type { Input } from '../sdk/index.js'
 import type { Rows } from './inputs.js'
 import type { Model, Result } from './models.js'
 
@@ -14,36 +15,50 @@ export function failedRow({ code, message }: Pick<VeilError, 'code' | 'message'>
 }
 
 /**
- * A fault of the server, such as a spent budget, is thrown if it comes first. After some answers, which have been paid
- * for, it becomes the error of each row that remains.
+ * A fault of the server, such as a spent budget, is thrown if no row has an answer. Answers have been paid for, so where
+ * there are any, it becomes the error of each row that has none.
  */
 export async function runRows(model: Model, rows: Rows, signal: AbortSignal): Promise<RowResult[]> {
   const unread = new Map<number, VeilError>()
-  async function* inputs() {
-    for (let row = 0; row < rows.count; row++) {
-      try {
-        yield await rows.read(row)
-      } catch (error) {
-        if (!(error instanceof VeilError)) throw error
-        unread.set(row, error)
-        // The SDK refuses an empty input, and under Phoenix sends a decoy for it.
-        yield new Float32Array()
-      }
+  let fault: VeilError | undefined
+
+  async function read(row: number): Promise<Input> {
+    try {
+      return await rows.read(row)
+    } catch (error) {
+      if (!(error instanceof VeilError)) throw error
+      unread.set(row, error)
+      // The SDK refuses an empty input, and under Phoenix sends a decoy for it.
+      return new Float32Array()
+    }
+  }
+  // The SDK sends a short batch when its source pauses. So a batch is read whole before any of it is handed over, or
+  // else the number of calls would show which images were slow to decode.
+  async function* inputs(): AsyncGenerator<Input> {
+    const description = model.describe()
+    const size = (description.scheme === 'phoenix' && description.bulk?.upload.rows) || 1
+    for (let start = 0; start < rows.count && !fault; start += size) {
+      const batch: Input[] = []
+      for (let row = start; row < Math.min(start + size, rows.count) && !signal.aborted; row++)
+        batch.push(await read(row))
+      signal.throwIfAborted()
+      yield* batch
     }
   }
 
   const results: RowResult[] = []
   try {
     for await (const result of model.run(inputs(), signal)) {
-      if (result.status === 'error' && !OWN_FAULTS.includes(result.code))
-        throw new VeilError(result.code, result.message)
-      const fault = unread.get(results.length)
-      results.push(fault ? ({ ...result, message: fault.message } as Result) : result)
+      const isOwnFault = result.status === 'error' && OWN_FAULTS.includes(result.code)
+      if (result.status === 'error' && !isOwnFault) fault ??= new VeilError(result.code, result.message)
+      const cause = isOwnFault && unread.get(results.length)
+      results.push(cause ? { ...result, message: cause.message } : result)
     }
-    return results
   } catch (error) {
-    const hasAnswers = results.some(({ status }) => status !== 'error')
-    if (!(error instanceof VeilError) || !hasAnswers || signal.aborted) throw error
-    return results.concat(new Array(rows.count - results.length).fill(failedRow(error)))
+    if (!(error instanceof VeilError) || signal.aborted) throw error
+    fault = error
   }
+  if (!fault) return results
+  if (results.every(({ status }) => status === 'error')) throw fault
+  return results.concat(new Array(rows.count - results.length).fill(failedRow(fault)))
 }

@@ -1,6 +1,7 @@
 // The protocol's operations, whichever port they came to.
 
 import { readFileSync } from 'node:fs'
+import type { Preparation } from '../common/encoder/file.js'
 import { VeilError } from '../common/errors.js'
 import type { ModelDescription } from '../common/models/description.js'
 import { packagePath } from '../common/paths.js'
@@ -16,6 +17,7 @@ import { type InputTensor, MAX_ROWS, type OutputTensor, type TensorHeader } from
 const PROBE_MS = 2000
 
 const CONFIG_TYPES = {
+  BOOL: 'TYPE_BOOL',
   BYTES: 'TYPE_STRING',
   INT64: 'TYPE_INT64',
   FP32: 'TYPE_FP32',
@@ -70,7 +72,7 @@ export class InferenceService {
       name: description.name,
       versions: served.filter(({ name }) => name === ref.name).map(({ version }) => version),
       platform: platformOf(description),
-      inputs: declaredInputs(description),
+      inputs: declaredInputs(description, this.rawOf(description)),
       outputs: declaredOutputs(description),
     }
   }
@@ -88,7 +90,7 @@ export class InferenceService {
       name,
       platform: platformOf(description),
       maxBatchSize: MAX_ROWS,
-      input: declaredInputs(description).map(perRow),
+      input: declaredInputs(description, this.rawOf(description)).map(perRow),
       output: declaredOutputs(description).map(perRow),
       parameters: {
         labels: { stringValue: JSON.stringify(labels) },
@@ -101,7 +103,7 @@ export class InferenceService {
     const model = await this.models.open(request, call.signal)
     const before = model.describe()
     call.facts.model = before.name
-    const rows = rowsOf(request.inputs, before, this.readImage)
+    const rows = rowsOf(request.inputs, before, this.rawOf(before), this.readImage)
     call.facts.rows = rows.count
     // Refuses unknown outputs before anything is sent.
     chosenOutputs(before, request.outputs, rows.count)
@@ -114,6 +116,11 @@ export class InferenceService {
     const kept = results.map((result) => ((result.version ?? version) === version ? result : NEW_VERSION))
     const outputs = chosenOutputs(description, request.outputs, rows.count)
     return { version, outputs: outputs.map((output) => tensorOf(output, kept)) }
+  }
+
+  /** What the model's encoder takes, if it has one. */
+  private rawOf(description: ModelDescription): Preparation | undefined {
+    return this.models.encoderOf(description)?.terms.input
   }
 }
 

@@ -42,10 +42,10 @@ export type InputTensor =
   | (TensorHeader<keyof typeof NUMBERS> & { readonly data: Float32Array | Float64Array })
 
 /** What the proxy declares, and gives. */
-export type OutputType = 'BYTES' | 'INT64' | 'FP64'
+export type OutputType = 'BOOL' | 'BYTES' | 'INT64' | 'FP64'
 
 export interface OutputTensor extends TensorHeader<OutputType> {
-  readonly data: readonly (string | number)[]
+  readonly data: readonly (string | number | boolean)[]
 }
 
 export function contentsField(datatype: Datatype) {
@@ -120,6 +120,7 @@ function splitBytes(header: TensorHeader, raw: Buffer): Buffer[] {
 }
 
 export function toRaw({ datatype, data }: OutputTensor): Buffer {
+  if (datatype === 'BOOL') return Buffer.from(data.map(Number))
   if (datatype === 'INT64') return Buffer.from(BigInt64Array.from(data, BigInt).buffer)
   if (datatype === 'FP64') return Buffer.from(Float64Array.from(data).buffer)
   const texts = data as readonly string[]

@@ -1,7 +1,8 @@
 import { existsSync } from 'node:fs'
 import { Command, InvalidArgumentError, Option } from 'commander'
 import { MODEL_NAME } from '../../common/models/description.js'
-import type { ModelFile } from '../../proxy/models.js'
+import type { ReadImage } from '../../proxy/inputs.js'
+import type { EncoderFile, ModelFile } from '../../proxy/models.js'
 import type { ProxySettings } from '../../proxy/server.js'
 import { addClientFlags, type ClientFlags, withClient } from '../client.js'
 import { integerFrom, numberFrom } from '../flag-ranges.js'
@@ -13,6 +14,7 @@ import { LOG_LEVELS, openLog, untilStopped } from '../listening.js'
 const DEFAULT_PORTS = { httpListen: '127.0.0.1:8000', grpcListen: '127.0.0.1:8001' }
 
 interface ProxyFlags extends ClientFlags, ProxySettings {
+  readonly encoder?: readonly ModelFile[]
   readonly logLevel: string
 }
 
@@ -45,6 +47,9 @@ export function proxyCommand(): Command {
     new Option('--listen-cert <file>', "the proxy's own PEM certificate chain"),
     new Option('--listen-key <file>', 'its PEM key'),
     new Option('--listen-token <token>', 'the bearer token that callers must send').env('VEIL_LISTEN_TOKEN'),
+    new Option('--encoder <[model=]file>', "a model's encoder.veil; repeat it for each").argParser(
+      modelFiles,
+    ),
     new Option('--head <[model=]file>', "a CSPS model's head; repeat it for each").argParser(modelFiles),
     ensembleOption(),
     acceptLeakOption(),
@@ -60,10 +65,21 @@ export function proxyCommand(): Command {
 async function proxy(flags: ProxyFlags): Promise<void> {
   const { startProxy } = await import('../../proxy/server.js')
   const { readImageFile } = await import('../files/file.js')
+  const { rawReading, readEncoderFile } = await import('../files/raw.js')
+  const readImage: ReadImage = (file, described, raw) => {
+    const { input, options } = raw ? rawReading(raw, {}) : { input: described, options: {} }
+    return readImageFile(file, input, options)
+  }
+  // An encoder's bytes are read again when its model is opened.
+  const encoders: EncoderFile[] = []
+  for (const file of flags.encoder ?? []) {
+    const { bytes: _, ...identity } = await readEncoderFile(file.path)
+    encoders.push({ ...file, ...identity })
+  }
   const log = await openLog(flags.logLevel)
-  const settings = flags.httpListen || flags.grpcListen ? flags : { ...flags, ...DEFAULT_PORTS }
+  const settings = { ...flags, encoders, ...(!flags.httpListen && !flags.grpcListen && DEFAULT_PORTS) }
   await withClient(flags, async (client) => {
-    const running = await startProxy(client, settings, readImageFile, log)
+    const running = await startProxy(client, settings, readImage, log)
     await untilStopped(running.addresses, log)
     await running.close()
   })

@@ -80,11 +80,15 @@ export async function* readFile(path: string, input: InputDescription, options: 
 }
 
 /** An image that is already in memory, read as one on disk would be. */
-export async function readImageFile(file: Buffer, { input }: { input: InputDescription }): Promise<Row> {
+export async function readImageFile(
+  file: Buffer,
+  input: InputDescription,
+  options: ReadOptions,
+): Promise<Row> {
   const start = file.toString('hex', 0, SIGNATURE_BYTES)
   const read = IMAGE_SIGNATURES.find(([signature]) => signature.test(start))?.[1]
   if (!read) throw refusal('It is not an image file that Veil reads.')
-  const { value: sample } = await read('image', new ByteReader(Readable.from([file])), input, {}).next()
+  const { value: sample } = await read('image', new ByteReader(Readable.from([file])), input, options).next()
   if ('error' in sample) throw sample.error
   return sample.input
 }

@@ -104,7 +104,7 @@ test('a request past a limit is refused, however it is sent', async () => {
 })
 
 test('a request past --requests is told to come back, and a caller that leaves frees its place', async () => {
-  server.model('pair').hang({ times: 1 })
+  server.model('pair').hang()
   const leaving = new AbortController()
   const body = JSON.stringify({ inputs: [pairs(1)] })
   const hung = fetch(`http://${proxy.httpAddress}${INFER}`, { method: 'POST', body, signal: leaving.signal })
@@ -116,6 +116,7 @@ test('a request past --requests is told to come back, and a caller that leaves f
   leaving.abort()
   await expect(hung).rejects.toThrow()
   expect(await eventually(() => call.code)).toBe('CANCELLED')
+  server.model('pair').answer('a')
   expect((await proxy.infer('pair', pairs(1))).label).toEqual(['a'])
 })
 

@@ -9,7 +9,7 @@ import { startProxy, tensor } from '../support/inference.js'
 import { scoresModel, verdictModel } from '../support/models.js'
 import { applicants, loanLogit, loansModel } from '../support/pipelines.js'
 import { scratchFolder } from '../support/scratch.js'
-import { eventually, filesIn, modelsFolder, startServer } from '../support/server.js'
+import { eventually, filesIn, modelsFolder, startServer, tokensFor } from '../support/server.js'
 
 const { write } = scratchFolder()
 const [frames, leaky, headless] = [
@@ -232,10 +232,32 @@ test('the log counts rows, and holds no values, answers or text of a caller', as
   expect(proxy.log.join()).not.toMatch(/7\.654|nurse|grant|second|Private/)
 })
 
+test('a spent budget is a 429, and the answers that it paid for are kept', async () => {
+  const own = await startServer(folder, { flags: [...tokensFor('a', 'b'), '--caller-budget', '3/day'] })
+  const head = ['--head', write('paid.onnx', frames.head)]
+  for (const [token, model, row] of [
+    ['a', 'scores', [1, 0, 0, 0]],
+    ['b', 'frames', [...frames.input(0)]],
+  ]) {
+    const { infer, rest, grpc } = await startProxy(own.address, ['--token', token, ...head])
+    // Phoenix's rows travel at once here, so the one that is refused need not be the last.
+    await infer(model, rows(row, row))
+    const { code } = await infer(model, rows(row, row, row))
+    expect(code.toSorted()).toEqual(['', 'RESOURCE_EXHAUSTED', 'RESOURCE_EXHAUSTED'])
+    const { status, headers } = await rest(`/v2/models/${model}/infer`, { inputs: [rows(row)] })
+    expect(status).toBe(429)
+    if (model === 'scores') expect(Number(headers['retry-after'])).toBeGreaterThan(80_000)
+    const inputs = [{ ...rows(row), contents: { fp32Contents: row } }]
+    await expect(grpc('ModelInfer', { modelName: model, inputs })).rejects.toMatchObject({
+      code: grpcStatus.RESOURCE_EXHAUSTED,
+    })
+  }
+})
+
 test('it says when the server is gone, and follows the next one to a new version', async () => {
   const own = await startServer(await modelsFolder(scores))
   const { infer, rest, grpc } = await startProxy(own.address, ['--retry-seconds', '0'])
-  expect((await rest('/v2/health/ready')).json).toEqual({ ready: true })
+  expect((await rest('/v2/health/ready')).json).toMatchObject({ ready: true })
   expect((await infer('scores', rows([1, 0, 0, 0]))).scores).toEqual(near([1, 0, 0]))
   await own.stop('SIGKILL')
   await expect(infer('scores', rows([1, 0, 0, 0]))).rejects.toMatchObject({ status: 503 })
