@@ -19,6 +19,7 @@ const LONG = [
   'compiler/planner',
   'compiler/reveal-class',
   'engine/spoiling',
+  'proxy/encoders',
   'proxy/guards',
   'proxy/inference',
   'sdk/apps',

@@ -38,7 +38,7 @@ kubectl create -f "$istio/kubernetes/customresourcedefinitions.gen.yaml" >/dev/n
 kubectl wait --for=condition=Established --timeout=120s crd --all >/dev/null
 kubectl create namespace veil
 kubectl label namespace veil pod-security.kubernetes.io/warn=restricted
-admit() { kubectl create --dry-run=server --validate=strict --warnings-as-errors -f -; }
+admit() { kubectl create --dry-run=server --validate=strict --warnings-as-errors -f - "$@"; }
 for values in deploy/checks/values/*.yaml; do
   manifests=$scratch/$(basename "$values")
   helm lint --quiet --strict --kube-version 1.30.0 $chart -f "$values"
@@ -50,6 +50,10 @@ sed 's/Escalation: false/Escalation: true/' "$scratch/mesh.yaml" | refuses PodSe
 helm template veil $chart -f deploy/checks/values/mesh.yaml --show-only templates/deployment.yaml |
   kubectl create --dry-run=client -f - -o 'jsonpath={.spec.template.metadata.annotations.proxy\.istio\.io/config}' |
   $proxy_config
+
+echo '== The sidecar, against the same'
+admit --namespace veil <deploy/sidecar/app.yaml
+sed 's/Escalation: false/Escalation: true/' deploy/sidecar/app.yaml | refuses PodSecurity admit --namespace veil
 
 echo '== What the manifests must say'
 # says VALUES KIND JSONPATH EXPECTED
@@ -106,7 +110,7 @@ done
 stop_api_server
 
 echo '== In sandboxes'
-checks=(compose.check)
+checks=(compose.check sidecar.check)
 if [[ ${1-} == --image ]]; then checks+=(image.check); fi
 npx vitest run --config test/deploy/vitest.config.ts "${checks[@]}"
 echo 'deploy/ is valid.'

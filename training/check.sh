@@ -12,7 +12,8 @@ cd "$(dirname "$0")"
 for folder in . ../bench/peers/python; do
   (cd "$folder" && "$venv/bin/ruff" check . && "$venv/bin/ruff" format --check . && "$venv/bin/mypy")
 done
-tables=(--config pyproject.toml ../examples/tables ../test/release)
+tables=(--config pyproject.toml ../examples/tables ../test/release ../test/clients)
 "$venv/bin/ruff" check "${tables[@]}"
 "$venv/bin/ruff" format --check "${tables[@]}"
+"$venv/bin/mypy" --ignore-missing-imports ../test/clients
 "$venv/bin/pytest" --quiet

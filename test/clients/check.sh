@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Calls a real server from clients that share no code with it: grpcurl, and Python on stubs made from the protos.
-# It needs a built checkout and micromamba. Python runs in $VEIL_VENV, or else training/.venv.
+# Then calls `veil proxy` with the manual's programs, and with Triton's and KServe's clients.
+# It needs a built checkout, micromamba, curl and a JDK. Python runs in $VEIL_VENV, or else training/.venv.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -9,6 +10,16 @@ venv=${VEIL_VENV:-training/.venv}
 [[ -x $venv/bin/python ]] || python3 -m venv "$venv"
 "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --editable 'training[clients]'
 
+# KServe pins its own gRPC and NumPy, so it has an environment to itself.
+callers=build/inference-python
+install_callers() {
+  [[ -x $callers/bin/python ]] || python3 -m venv --without-pip $callers
+  "$venv/bin/python" -m pip --python $callers/bin/python install --quiet --disable-pip-version-check --no-compile \
+    'tritonclient[http,grpc]' kserve pillow
+}
+install_callers &
+installing=$!
+
 scratch=$(mktemp -d)
 VEIL_TOKEN=$(openssl rand -hex 16)
 export VEIL_TOKEN
@@ -16,11 +27,15 @@ echo "other-client $VEIL_TOKEN" >"$scratch/tokens"
 node dist/cli/main.js serve --models examples/models --listen 127.0.0.1:0 --data-dir "$scratch/data" \
   --tokens-file "$scratch/tokens" 2>"$scratch/log" &
 server=$!
-trap 'kill $server && wait $server; rm -rf "$scratch"' EXIT
-until address=$(grep -s '"msg":"listening"' "$scratch/log" | grep -oP '"address":"\K[^"]+'); do
-  kill -0 $server || { cat "$scratch/log" >&2; exit 1; }
-  sleep 0.5
-done
+trap 'kill ${proxy-} $server && wait; rm -rf "$scratch"' EXIT
+# listening PID LOG FIELD: an address from the log, once the process has written it.
+listening() {
+  until grep -s '"msg":"listening"' "$2" | grep -oP "\"$3\":\"\\K[^\"]+"; do
+    kill -0 "$1" || { cat "$2" >&2; return 1; }
+    sleep 0.5
+  done
+}
+address=$(listening $server "$scratch/log" address)
 
 passed=0
 # expect TEXT COMMAND...: the command prints the text, whatever its status.
@@ -82,5 +97,22 @@ right=$(for digit in {0..9}; do echo "examples/digits/$digit.png $digit"; done)
 expect 'unit binding' python_client examples/heads/mnist-csps.onnx examples/digits/7.png
 expect "$right" vote mnist-csps --accept-leak
 expect "$right" vote mnist-csps-phase
+
+node dist/cli/main.js proxy --server "$address" --key-dir "$scratch/keys" --http-listen 127.0.0.1:0 \
+  --grpc-listen 127.0.0.1:0 --head examples/heads/mnist-csps-phase.onnx --ensemble 9 2>"$scratch/proxy-log" &
+proxy=$!
+http=$(listening $proxy "$scratch/proxy-log" httpAddress)
+grpc=$(listening $proxy "$scratch/proxy-log" grpcAddress)
+# manual LANGUAGE FILE: saves the manual's block in that language, for this proxy's port.
+manual() { sed -n "/^\`\`\`$1 proxy$/,/^\`\`\`$/p" docs/proxy.md | sed "/^\`/d; s/localhost:8000/$http/" >"$scratch/$2"; }
+wait $installing
+manual sh predict.sh
+manual python predict.py
+manual java Predict.java
+label='"name":"label","datatype":"BYTES","shape":[1],"data":["7"]'
+expect "$label" bash "$scratch/predict.sh"
+expect "[b'3' b'7']" $callers/bin/python "$scratch/predict.py"
+expect "$label" java "$scratch/Predict.java"
+expect 'clients agree' $callers/bin/python test/clients/inference.py "$http" "$grpc"
 
 echo "clients: $passed passed, 0 failed"

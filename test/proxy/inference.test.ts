@@ -233,25 +233,21 @@ test('the log counts rows, and holds no values, answers or text of a caller', as
 })
 
 test('a spent budget is a 429, and the answers that it paid for are kept', async () => {
-  const own = await startServer(folder, { flags: [...tokensFor('a', 'b'), '--caller-budget', '3/day'] })
-  const head = ['--head', write('paid.onnx', frames.head)]
-  for (const [token, model, row] of [
-    ['a', 'scores', [1, 0, 0, 0]],
-    ['b', 'frames', [...frames.input(0)]],
-  ]) {
-    const { infer, rest, grpc } = await startProxy(own.address, ['--token', token, ...head])
-    // Phoenix's rows travel at once here, so the one that is refused need not be the last.
-    await infer(model, rows(row, row))
-    const { code } = await infer(model, rows(row, row, row))
-    expect(code.toSorted()).toEqual(['', 'RESOURCE_EXHAUSTED', 'RESOURCE_EXHAUSTED'])
-    const { status, headers } = await rest(`/v2/models/${model}/infer`, { inputs: [rows(row)] })
-    expect(status).toBe(429)
-    if (model === 'scores') expect(Number(headers['retry-after'])).toBeGreaterThan(80_000)
-    const inputs = [{ ...rows(row), contents: { fp32Contents: row } }]
-    await expect(grpc('ModelInfer', { modelName: model, inputs })).rejects.toMatchObject({
-      code: grpcStatus.RESOURCE_EXHAUSTED,
-    })
-  }
+  const own = await startServer(folder, { flags: [...tokensFor('app'), '--caller-budget', '2/day'] })
+  const flags = ['--token', 'app', '--head', write('paid.onnx', frames.head)]
+  const { infer, rest, grpc } = await startProxy(own.address, flags)
+  const [frame, row] = [[...frames.input(0)], [1, 0, 0, 0]]
+  const { code } = await infer('frames', rows(frame, frame, frame))
+  expect(code.toSorted()).toEqual(['', '', 'RESOURCE_EXHAUSTED'])
+  await expect(infer('frames', rows(frame))).rejects.toMatchObject({ status: 429 })
+
+  const { status, headers } = await rest('/v2/models/scores/infer', { inputs: [rows(row)] })
+  expect(status).toBe(429)
+  expect(Number(headers['retry-after'])).toBeGreaterThan(80_000)
+  const inputs = [{ ...rows(row), contents: { fp32Contents: row } }]
+  await expect(grpc('ModelInfer', { modelName: 'scores', inputs })).rejects.toMatchObject({
+    code: grpcStatus.RESOURCE_EXHAUSTED,
+  })
 })
 
 test('it says when the server is gone, and follows the next one to a new version', async () => {

@@ -10,7 +10,7 @@ import { freePorts, lacksTool, toolPath } from '../support/tools.js'
 import { pages, readPage } from './markdown.js'
 import { inBackground, isolated, Shell } from './shell.js'
 
-const MARKS = [undefined, 'server', 'run', 'not-run', 'excerpt']
+const MARKS = [undefined, 'server', 'run', 'proxy', 'not-run', 'excerpt']
 const SERVE_LINE = /^((?:npx )?veil serve .*?)(?: &)?(?: +#.*)?$/gm
 const STRICT_TSC = 'tsc --strict --module nodenext --types node --skipLibCheck --checkJs'
 
@@ -78,7 +78,7 @@ describe.each(pages.map((page) => [page.path, page]))('%s', (path, { blocks, spa
   const checked = blocks.filter(
     (block) => (isProgram(block) || isPython(block) || block.language === 'sh') && block.mark !== 'excerpt',
   )
-  const running = checked.filter(({ mark }) => mark !== 'not-run')
+  const running = checked.filter(({ mark }) => !['not-run', 'proxy'].includes(mark))
   const programs = checked.filter(isProgram)
   if (running.length + programs.length === 0) return
 
