@@ -23,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     # These load PyTorch, which takes seconds, so paths are checked first.
-    from veil_training.cli import audit, csps, phoenix, resnet
+    from veil_training.cli import audit, csps, phoenix, resnet, smoothed
 
     parser = argparse.ArgumentParser(prog="veil-train", description="Train models for Veil.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -33,6 +33,7 @@ def _parser() -> argparse.ArgumentParser:
         ("image", phoenix.configure_image, "train an image network for `veil compile`"),
         ("tabular", phoenix.configure_tabular, "train a tabular network for `veil compile`"),
         ("resnet", resnet.configure, "train a residual network with ReLUs for `veil compile`"),
+        ("smoothed", smoothed.configure, "train a residual network under noise, to be cut"),
     ]:
         configure(commands.add_parser(name, help=summary, description=summary))
     return parser

@@ -81,6 +81,11 @@ def spread(scores: Tensor) -> Tensor:
     return scores.amax(1) - scores.amin(1)
 
 
+def spread_penalty(scores: Tensor, limit: float) -> Tensor:
+    # The logarithm keeps one wild input from swamping a step.
+    return SPREAD_PENALTY * (spread(scores) - limit).relu().log1p().square().mean()
+
+
 def disagreement(first: Tensor, second: Tensor) -> Tensor:
     """The symmetric Kullback-Leibler divergence between two batches of predictions."""
     return ((first.softmax(1) - second.softmax(1)) * (first - second)).sum(1).mean() / 2
@@ -124,11 +129,8 @@ def train(
         scores = class_scores(network(noise.add_to(torch.cat([inputs, inputs, unusual])))).float()
         draws = scores[: 2 * len(inputs)]
         error = functional.cross_entropy(draws, targets.repeat(2))
-        # The logarithm keeps one wild input from swamping a step.
-        excess = (spread(scores) - objective.max_spread).relu().log1p().square().mean()
-        return (
-            error + objective.consistency * disagreement(*draws.chunk(2)) + SPREAD_PENALTY * excess
-        )
+        penalty = spread_penalty(scores, objective.max_spread)
+        return error + objective.consistency * disagreement(*draws.chunk(2)) + penalty
 
     fit("phoenix", network, loss, data, schedule, runtime, checkpoint)
     return network
