@@ -92,7 +92,10 @@ interface Surveyed {
 }
 
 export async function compile(given: CompileOptions): Promise<Compilation> {
-  const options = given.certificate ? withSmoothedBins(given, given.certificate.noise) : given
+  const options =
+    given.certificate && !given.certificate.drawnByClient
+      ? withSmoothedBins(given, given.certificate.noise)
+      : given
   const settings = settingsOf(options)
   options.onProgress?.('Checking its cost')
   assertFeasible(sketchOf(options.network, settings.certificate), settings.profiles)

@@ -6,6 +6,7 @@ import {
   type CertificateSettings,
   type Column,
   forFeature,
+  MAX_INPUT_VALUES,
   MAX_SAMPLES,
   type Noise,
 } from '../common/models/description.js'
@@ -40,6 +41,7 @@ export function settleCertificate(
     )
   }
   checkNoise(noise, features, any.length > 0)
+  if (request.drawnByClient) checkCopies(request, features)
   demand(
     noise.guarantee === 'fairness' || !columns.some(hasCategories),
     'The model has columns of categories, between which there is no distance. Give --sigma COLUMN=σ,… instead.',
@@ -65,6 +67,16 @@ export function settleCertificate(
     votesNeeded: needed,
     radius: certifiedRadius(noise, tau),
   }
+}
+
+function checkCopies({ argmax, samples, preselectSamples }: CertificateRequest, features: number): void {
+  demand(argmax === 'minimax', '--argmax cheon takes no encoder. Leave it out.')
+  const copies = samples + preselectSamples
+  demand(
+    copies * features <= MAX_INPUT_VALUES,
+    `A client would send ${copies} noisy copies of the encoder's ${features} values, and the limit is ${MAX_INPUT_VALUES} values ` +
+      'in all. Cut the model where it is narrower, or use fewer --samples.',
+  )
 }
 
 /** Noise reaches only a column's number, which says nothing of a change of category. */

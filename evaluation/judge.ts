@@ -3,12 +3,13 @@
 import { VeilError } from '../common/errors.js'
 import type { Row } from '../common/models/columns.js'
 import { encodeRow } from '../common/models/columns.js'
+import { joinCopies } from '../common/models/copies.js'
 import { type CertificateSettings, featureCount } from '../common/models/description.js'
 import { applyEnding } from '../common/models/ending.js'
 import { orOutOfRange } from '../common/models/guard.js'
 import { classOf, readClass, readScores, readVerdict } from '../common/models/verdict.js'
 import type { Label } from '../compiler/calibrate/survey.js'
-import { exactVote } from '../compiler/graph/exact.js'
+import { type ExactVote, exactVote, exactVoteOfCopies } from '../compiler/graph/exact.js'
 import { PlainNetwork } from '../compiler/graph/network.js'
 import type { Networks } from '../compiler/store/model.js'
 import { type EvaluatorName, loopsOf } from '../engine/evaluators/select.js'
@@ -23,6 +24,8 @@ export interface Example {
   /** One number for each feature. */
   readonly input: Row
   readonly label: Label
+  /** Where the client draws the noise: the encoding of each noisy copy, in the order in which they are sent. */
+  readonly copies?: readonly Float32Array[]
 }
 
 export interface Finding {
@@ -37,6 +40,15 @@ export interface Finding {
   readonly outcome?: Outcome
   /** Under encryption: the largest gap between a decrypted count and `simulated`'s. */
   readonly countDrift?: number
+}
+
+/** One input's vote in exact arithmetic, and its slots on each back end that ran it. */
+interface Trial {
+  readonly exact: ExactVote
+  readonly slots?: Float64Array
+  readonly expected?: Float64Array
+  /** A client would have sent a decoy in its place. */
+  readonly isRefused?: boolean
 }
 
 export class Judge {
@@ -80,7 +92,11 @@ export class Judge {
       original: ended(this.original.logits(input)),
     }))
     if (this.description.revealsClass) return this.withDecisions(plain, inputs)
-    return certificate ? this.withVerdicts(plain, inputs, certificate, first) : this.withScores(plain, inputs)
+    if (!certificate) return this.withScores(plain, inputs)
+    const trials = certificate.drawnByClient
+      ? examples.map(({ copies = [] }) => this.onCopies(copies, certificate))
+      : this.onDraws(inputs, certificate, first)
+    return plain.map((finding, row) => this.withVerdict(finding, trials[row], certificate))
   }
 
   private withScores(plain: readonly Finding[], inputs: readonly Float32Array[]): Finding[] {
@@ -101,37 +117,47 @@ export class Judge {
     return plain.map((finding, row) => ({ ...finding, decision: decisions[row] ?? 'outOfRange' }))
   }
 
-  private withVerdicts(
-    plain: readonly Finding[],
-    inputs: readonly Float32Array[],
-    certificate: CertificateSettings,
-    first: number,
-  ): Finding[] {
-    const { description } = this
-    const features = featureCount(description.input.shape)
+  private onDraws(inputs: readonly Float32Array[], certificate: CertificateSettings, first: number): Trial[] {
+    const features = featureCount(this.description.input.shape)
     const draws = inputs.map((_, row) => seededDraws(certificate, features, `evaluation ${first + row}`))
-    const rows = this.runner?.rows(inputs, draws)
-    const verdicts = rows?.map((slots) =>
-      unlessOutOfRange(() => readVerdict(description, slots) ?? 'abstained'),
-    )
-    const expected = this.twin?.rows(inputs, draws)
-    return plain.map((finding, row) => {
-      const exact = exactVote(this.compiled, inputs[row], draws[row])
-      const exactVerdict = exact.votes >= certificate.votesNeeded ? exact : 'abstained'
-      const inClear = Number.isFinite(exact.spread) ? exactVerdict : undefined
-      const verdict = (verdicts ? verdicts[row] : inClear) ?? 'outOfRange'
-      const countDrift =
-        rows && expected && verdict !== 'outOfRange'
-          ? largest(description.result.slots.map((slot) => Math.abs(rows[row][slot] - expected[row][slot])))
-          : undefined
-      const outcome: Outcome = {
-        label: Number(finding.label),
-        cleanClass: classOf(finding.logits),
-        exact,
-        verdict,
-      }
-      return { ...finding, outcome, countDrift }
-    })
+    const [rows, expected] = [this.runner, this.twin].map((runner) => runner?.rows(inputs, draws))
+    return inputs.map((input, row) => ({
+      exact: exactVote(this.compiled, input, draws[row]),
+      slots: rows?.[row],
+      expected: expected?.[row],
+    }))
+  }
+
+  private onCopies(copies: readonly Float32Array[], { samples }: CertificateSettings): Trial {
+    const { input } = this.description
+    const encoded = copies.map((copy) => encodeRow(input, copy))
+    const exact = exactVoteOfCopies(this.compiled, encoded, samples)
+    const joined = unlessOutOfRange(() => joinCopies(input, copies))
+    if (!joined) return { exact, isRefused: true }
+    return { exact, slots: this.runner?.slots(joined), expected: this.twin?.slots(joined) }
+  }
+
+  private withVerdict(
+    finding: Finding,
+    { exact, slots, expected, isRefused }: Trial,
+    { votesNeeded }: CertificateSettings,
+  ): Finding {
+    const { description } = this
+    const exactVerdict = exact.votes >= votesNeeded ? exact : 'abstained'
+    const inClear = Number.isFinite(exact.spread) && !isRefused ? exactVerdict : undefined
+    const read = slots ? unlessOutOfRange(() => readVerdict(description, slots) ?? 'abstained') : inClear
+    const verdict = read ?? 'outOfRange'
+    const countDrift =
+      slots && expected && verdict !== 'outOfRange'
+        ? largest(description.result.slots.map((slot) => Math.abs(slots[slot] - expected[slot])))
+        : undefined
+    const outcome: Outcome = {
+      label: Number(finding.label),
+      cleanClass: classOf(finding.logits),
+      exact,
+      verdict,
+    }
+    return { ...finding, outcome, countDrift }
   }
 }
 

@@ -2,6 +2,7 @@
 
 import { availableParallelism } from 'node:os'
 import { inOrder } from '../common/in-order.js'
+import { copyCount } from '../common/models/copies.js'
 import { featureCount, isRegression, type PlanName } from '../common/models/description.js'
 import { packagePath } from '../common/paths.js'
 import { demand } from '../compiler/settings.js'
@@ -111,7 +112,7 @@ async function* sharesOf({ description }: Plan, data: Examples): AsyncGenerator<
   const examples: Example[] = []
   let [count, turn] = [0, 0]
   const share = (): Share => ({ first: count - examples.length, turn: turn++, examples: examples.splice(0) })
-  for await (const { input, label } of data) {
+  for await (const { input, label, copies } of data) {
     count++
     demand(
       input.length === features,
@@ -121,8 +122,15 @@ async function* sharesOf({ description }: Plan, data: Examples): AsyncGenerator<
       isRegression(description) || [label].flat().every((each) => each >= 0 && each < classes),
       `Input ${count} has label ${label}, and the model has ${classes} classes.`,
     )
-    const size = examples.push({ input: input.slice(), label })
-    if (size % description.upload.rows === 0 && size >= Math.min(LARGEST_SHARE, SHARE_OF_DEALT * count))
+    demand(
+      (copies?.length ?? 1) === copyCount(description),
+      `Input ${count} has ${copies?.length ?? 'no'} noisy copies, and the model takes ${copyCount(description)}.`,
+    )
+    const size = examples.push({ input: input.slice(), label, copies })
+    if (
+      size % description.upload.rows === 0 &&
+      size >= Math.min(LARGEST_SHARE / copyCount(description), SHARE_OF_DEALT * count)
+    )
       yield share()
   }
   demand(count > 0, 'The data has no inputs.')

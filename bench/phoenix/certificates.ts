@@ -1,8 +1,8 @@
+import { drawNoise } from '../../common/models/noise.js'
 import { classLogits, leadOf } from '../../compiler/graph/exact.js'
 import { PlainNetwork } from '../../compiler/graph/network.js'
 import type { CompiledModel } from '../../compiler/store/model.js'
 import { secureRandom } from '../../engine/math/random.js'
-import { drawNoise } from '../../engine/smoothing.js'
 import type { Scores, Verdict } from '../../sdk/index.js'
 
 /** Exact draws that check each certificate's claim. */

@@ -53,10 +53,11 @@ export function certificateToWire(certificate: CertificateSettings | undefined):
 /** The result is unchecked: parse it, or compare it with one that was. */
 export function certificateFromWire(message: Certificate__Output | null): unknown {
   if (!message) return undefined
-  const { noise, l2, l1, fairness, argmax, violation, ...numbers } = message
+  const { noise, l2, l1, fairness, argmax, violation, drawnByClient, ...numbers } = message
   return {
     ...numbers,
     ...(violation && { violation }),
+    ...(drawnByClient && { drawnByClient }),
     noise: { guarantee: noise, ...(l2 ?? l1 ?? fairness) },
     argmax: fromEnum(argmax),
   }

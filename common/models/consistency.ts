@@ -8,6 +8,7 @@ import { shapeFaults } from '../csps/frames.js'
 import { type ErrorCode, VeilError } from '../errors.js'
 import { certifiedRadius, votesNeededFor } from '../statistics.js'
 import { encodedWidth, hasCategories } from './columns.js'
+import { sentWidth } from './copies.js'
 import {
   type CertificateSettings,
   featureCount,
@@ -144,12 +145,13 @@ function* phoenixFaults(description: PhoenixDescription): Faults {
   const slots = slotCount(encryption)
   const primes = encryption.primes.length
 
-  if (features > MAX_INPUT_VALUES)
-    yield `its encoded input has ${features} values, and the limit is ${MAX_INPUT_VALUES}`
+  const sent = sentWidth(description)
+  if (sent > MAX_INPUT_VALUES)
+    yield `its encoded input has ${sent} values, and the limit is ${MAX_INPUT_VALUES}`
   yield* keySetFaults(encryption, encryption.keys)
   yield* protocolFaults(description)
 
-  if (packing.slotFeatures.some((feature) => feature >= features)) yield 'it packs a feature that it lacks'
+  if (packing.slotFeatures.some((feature) => feature >= sent)) yield 'it packs a feature that it lacks'
   yield* perFeatureFaults({ 'packing.offset': packing.offset, 'packing.gain': packing.gain }, features)
 
   if (result.primes > primes) yield `its result has ${result.primes} primes of ${primes}`

@@ -134,7 +134,10 @@ const encryption = z.object({
   keys: keySpecs,
 })
 
-/** Of the encoded input x, slot t holds (x[f] − offset[f]) · gain[f] for f = slotFeatures[t mod its length], or 0 for −1. */
+/**
+ * Of the encoded input x, slot t holds (x[f] − offset[f]) · gain[f] for f = slotFeatures[t mod its length], or 0 for −1.
+ * Where x is several copies end to end, `offset` and `gain` repeat for each.
+ */
 const packing = z.object({
   version: z.literal(1),
   slotFeatures: z.array(z.int().min(-1)).min(1).max(MAX_PACKED_SLOTS),
@@ -193,6 +196,8 @@ const certificate = z.object({
   argmax: z.enum(['minimax', 'cheon']),
   /** A bound on the probability that the argmax miscounts a sample. `votesNeededFor` charges it. */
   violation: z.number().gt(0).lt(0.5).optional(),
+  /** The noise goes on the input of the model's encoder, so the client draws it. `copies.ts` has what it sends. */
+  drawnByClient: z.literal(true).optional(),
 })
 
 const planName = z.string().regex(PLAN_NAME)

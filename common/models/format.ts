@@ -61,6 +61,7 @@ export function formatNeededBy(terms: Terms): 2 | 3 {
     terms.input.encoder ||
     protocolsOf(terms).some((each) => isLarge(each) || each.refreshCuts) ||
     terms.certificate?.violation ||
+    terms.certificate?.drawnByClient ||
     terms.ending ||
     terms.multiLabel ||
     terms.revealsClass

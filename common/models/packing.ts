@@ -1,10 +1,10 @@
-import { forFeature, type Packing, type Protocol } from './description.js'
+import type { Packing, Protocol } from './description.js'
 
 /** One period of the slots that the circuit expects for one encoded input. */
 export function packInput({ slotFeatures, offset, gain }: Packing, input: ArrayLike<number>): Float64Array {
   // Several times as fast as `Float64Array.from` with a function, which matters in bulk.
   return new Float64Array(slotFeatures).map((feature) =>
-    feature < 0 ? 0 : (input[feature] - forFeature(offset, feature)) * forFeature(gain, feature),
+    feature < 0 ? 0 : (input[feature] - offset[feature % offset.length]) * gain[feature % gain.length],
   )
 }
 

@@ -9,10 +9,10 @@ import {
   type InputDescription,
 } from '../../common/models/description.js'
 import { isFlat } from '../../common/models/input.js'
+import { drawNoise, serverNoiseOf } from '../../common/models/noise.js'
 import { classOf } from '../../common/models/verdict.js'
 import { seededRandom } from '../../engine/math/random.js'
 import { largest, mean, spaced } from '../../engine/math/vectors.js'
-import { drawNoise } from '../../engine/smoothing.js'
 import { magnitudesOf } from '../fit/domain.js'
 import { boxOf } from '../fit/proof.js'
 import type { Box, Extent } from '../graph/bounds.js'
@@ -25,7 +25,7 @@ import { demand } from '../settings.js'
 import { extremeValues, visitCorners } from './corners.js'
 import { Observer } from './observer.js'
 import { inTurn } from './runner.js'
-import { EXTREME_COUNT, type Survey } from './survey.js'
+import { EXTREME_COUNT, GROUP_COPIES, type Survey } from './survey.js'
 import { fittedRows, type Trials, trialsOf } from './trials.js'
 
 /** Noise is drawn once and shared between inputs. */
@@ -53,6 +53,12 @@ export interface Calibrated {
   readonly fittedGaps: Ranges['gaps']
 }
 
+interface Leads {
+  readonly certifying: number
+  readonly drawn: number
+  readonly means: Float64Array
+}
+
 /** `detects` is for an anomaly detector, which is planned for its corners as a table is. */
 export async function calibrate(
   observer: Observer,
@@ -70,29 +76,25 @@ export async function calibrate(
   const isTable =
     detects || hasSteps || input.features || input.columns || (isNarrow && needsApproximation(network.graph))
   const silence = new Float64Array(0)
-  const noise = certificate
-    ? [
-        ...drawNoise(
-          certificate.noise,
-          featureCount(input.shape),
-          DRAW_COUNT,
-          seededRandom('calibration noise'),
-        ),
-      ]
+  const added = serverNoiseOf(certificate)
+  const noise = added
+    ? [...drawNoise(added, featureCount(input.shape), DRAW_COUNT, seededRandom('calibration noise'))]
     : [silence]
   const draws = noise.map((draw) => network.perturbation(draw))
 
   const drawsForEach = draws.slice(0, Math.ceil(affordableCopies / 4 / EXTREME_COUNT))
-  for (const extreme of certificate ? extremes : []) await observer.copies(extreme, drawsForEach)
+  for (const extreme of added ? extremes : []) await observer.copies(extreme, drawsForEach)
   let roughest = { input: extremes[0], spread: 0 }
   for (const row of isTable ? pushedToBounds(seen, input) : []) {
     const spread = spreadOf((await observer.copies(row, draws.slice(0, DRAWS_PER_INPUT / 8)))[0])
     if (spread > roughest.spread) roughest = { input: row, spread }
   }
 
-  const trials = await trialsOf(observer, sample, input, certificate ? noise : [])
+  const trials = await trialsOf(observer, sample, input, added ? noise : [])
   const leads = certificate
-    ? await noisyLeads(observer, sample, draws, certificate, onProgress)
+    ? await (added
+        ? noisyLeads(observer, sample, draws, certificate, onProgress)
+        : groupLeads(observer, seen, input, certificate))
     : [...trials.fitted, ...trials.heldOut].map(({ logits }) => {
         const lead = leadOf(logits, classOf(logits))
         return { certifying: lead, drawn: lead, means: logits }
@@ -137,7 +139,7 @@ export async function calibrate(
   )
   const corner = { input: corners[0], spread: widest }
   return {
-    box: boxOf(network.graph, input, certificate?.noise),
+    box: boxOf(network.graph, input, added),
     fittedGaps,
     typical: { trials, ranges: { ...ranges, extents: before }, calibration },
     whole: {
@@ -153,21 +155,38 @@ function noisyLeads(
   observer: Observer,
   sample: readonly Float32Array[],
   draws: readonly Float64Array[],
-  { samples, votesNeeded }: CertificateSettings,
+  certificate: CertificateSettings,
   onProgress?: (done: number, total: number) => void,
-): Promise<{ certifying: number; drawn: number; means: Float64Array }[]> {
-  const tries = Math.min(samples, DRAWS_PER_INPUT)
-  const rank = Math.ceil((tries * votesNeeded) / samples) - 1
+): Promise<Leads[]> {
+  const tries = Math.min(certificate.samples, DRAWS_PER_INPUT)
   const rows = spaced(sample, observer.affordableCopies / tries)
   return inTurn(rows, async (row, index) => {
     const own = Array.from({ length: tries }, (_, draw) => draws[(index * (tries + 1) + draw) % draws.length])
     const voters = await observer.copies(row, own)
-    const means = mean(voters)
-    const top = classOf(means)
-    const falling = voters.map((logits) => leadOf(logits, top)).sort((a, b) => b - a)
     onProgress?.(index + 1, rows.length)
-    return { certifying: falling[rank], drawn: leadOf(voters[0], classOf(voters[0])), means }
+    return leadsOf(voters, certificate)
   })
+}
+
+/** The same where the data came with its noisy copies. */
+function groupLeads(
+  observer: Observer,
+  { groups }: Survey,
+  input: InputDescription,
+  certificate: CertificateSettings,
+): Promise<Leads[]> {
+  demand(groups.length > 0, `No calibration input has ${GROUP_COPIES} noisy copies.`)
+  return inTurn(spaced(groups, observer.affordable / GROUP_COPIES), async (copies) =>
+    leadsOf(await inTurn(copies, (copy) => observer.logits(encodeRow(input, copy))), certificate),
+  )
+}
+
+function leadsOf(voters: readonly Float64Array[], { samples, votesNeeded }: CertificateSettings): Leads {
+  const means = mean(voters)
+  const top = classOf(means)
+  const falling = voters.map((logits) => leadOf(logits, top)).sort((a, b) => b - a)
+  const rank = Math.ceil((voters.length * votesNeeded) / samples) - 1
+  return { certifying: falling[rank], drawn: leadOf(voters[0], classOf(voters[0])), means }
 }
 
 /** A table's rare values are valid too, so some rows are also tried with one feature at a time at each of its extremes. */

@@ -12,6 +12,8 @@ const SAMPLE_SIZE = 4000
 /** The sample of large inputs is smaller, so that it stays within 256 MiB. */
 const SAMPLE_VALUES = 2 ** 26
 export const EXTREME_COUNT = 64
+/** An input with this many noisy copies shows how it would vote. */
+export const GROUP_COPIES = 64
 
 /** A class's position, the rising positions of the tags that apply, or a regression's target or targets. */
 export type Label = number | readonly number[]
@@ -22,6 +24,8 @@ export interface Datum {
   readonly label?: Label
   /** What messages call it. */
   readonly name?: string
+  /** Where the client draws the noise: the encodings of some noisy copies, which the network is given in its place. */
+  readonly copies?: readonly Row[]
 }
 
 /** For each feature, the furthest value on one side, and the input that has it. */
@@ -31,7 +35,10 @@ export interface Reach {
 }
 
 export interface Survey {
+  /** Of inputs, however many copies each has. */
   readonly count: number
+  /** The copies of each input that has enough of them to stand for its votes. */
+  readonly groups: readonly (readonly Row[])[]
   readonly sample: readonly Datum[]
   /** By falling spread of logits. */
   readonly extremes: readonly Datum[]
@@ -53,9 +60,19 @@ export async function survey(
   const sampleSize = Math.min(SAMPLE_SIZE, Math.ceil(SAMPLE_VALUES / features))
   const sample: Datum[] = []
   let extremes: (Datum & { spread: number })[] = []
-  let count = 0
+  const groups: (readonly Row[])[] = []
+  let [inputs, count] = [0, 0]
 
-  for await (const { input, label, name = `Calibration input ${count + 1}` } of data) {
+  async function* rows(): AsyncGenerator<Datum & { name: string }> {
+    for await (const { input, label, copies = [input], name = `Calibration input ${inputs + 1}` } of data) {
+      inputs++
+      if (copies.length >= GROUP_COPIES && groups.length * GROUP_COPIES * features < SAMPLE_VALUES)
+        groups.push(copies)
+      for (const copy of copies) yield { input: copy, label, name }
+    }
+  }
+
+  for await (const { input, label, name } of rows()) {
     count++
     demand(
       input.length === features,
@@ -76,10 +93,10 @@ export async function survey(
     // Reservoir sampling
     const place = count <= sampleSize ? count - 1 : random(1)[0] % count
     if (place < sampleSize) sample[place] = { input: input.slice(), label }
-    onProgress?.(count)
+    onProgress?.(inputs)
   }
   demand(count > 0, 'The calibration data has no inputs.')
-  return { count, sample, extremes, least, greatest }
+  return { count: inputs, groups, sample, extremes, least, greatest }
 }
 
 function extend({ values, names }: Reach, feature: number, input: Row, name: string): void {

@@ -20,21 +20,21 @@ import type { Comparison } from '../passes/config.js'
 
 /** Every sample compares all pairs of classes. The result is mask × (votes − k + 1), with one value for each class. */
 export function certify(network: Graph, certificate: CertificateSettings, comparison: Comparison): Graph {
-  const { samples, preselectSamples, votesNeeded } = certificate
+  const { votesNeeded } = certificate
   const width = classCount(network)
   const differences = pairDifferences(network, comparison)
   const afterMean = comparison.preselection === 'virtual'
 
   // 1. Smooth, and 3. take each sample's argmax.
   const voters = compare(
-    smooth(differences, { draws: 'voting', count: samples, afterMean }),
+    smooth(differences, { ...samplesOf(certificate, 'voting'), afterMean }),
     comparison,
     width,
   )
   const votes = node({ kind: 'winner', shape: [width] }, voters)
 
   // 2. Preselect by the mean logits of draws of its own, which a virtual sample before the voters may stand for.
-  const drawn = smooth(differences, { draws: 'preselection', count: preselectSamples, afterMean: false })
+  const drawn = smooth(differences, samplesOf(certificate, 'preselection'))
   const preselected = afterMean ? voters : compare(node({ kind: 'mean' }, drawn), comparison, width)
   const mask = node({ kind: 'mask', gain: comparison.maskGain, shape: [width] }, preselected)
 
@@ -66,12 +66,21 @@ export function pairDifferences(
   )
 }
 
+export function samplesOf(certificate: CertificateSettings, draws: Samples['draws']): Samples {
+  const { samples, preselectSamples, drawnByClient } = certificate
+  return { draws, count: draws === 'voting' ? samples : preselectSamples, afterMean: false, drawnByClient }
+}
+
 /**
  * The first layer is affine, so W(x + ε) = Wx + Wε, and all samples share Wx. A virtual sample is exact up to one
  * monic quadratic layer, where mean act(h + e) = act(h + mean e) + var e.
  */
 export function smooth(network: Graph, samples: Samples): Graph {
   const first = firstLayerOf(network)
+  if (samples.drawnByClient) {
+    const [input] = first.operands
+    return replaced(network, input, node({ kind: 'input', shape: input.shape, samples }))
+  }
   const noise = node({ kind: 'noise', through: first.map.matrices[0], shape: first.shape, samples })
   const smoothed = replaced(network, first, node({ kind: 'add' }, first, noise))
   if (!samples.afterMean || network === first) return smoothed

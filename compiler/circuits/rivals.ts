@@ -5,13 +5,21 @@ import type { CertificateSettings } from '../../common/models/description.js'
 import { denseMatrix, mapColumns } from '../../engine/math/matrix.js'
 import { sum, tabulate } from '../../engine/math/vectors.js'
 import { classLogits } from '../graph/exact.js'
-import { elementwise, type Graph, linear, type Node, type NodeOf, node } from '../graph/graph.js'
+import {
+  elementwise,
+  type Graph,
+  linear,
+  type Node,
+  type NodeOf,
+  node,
+  type Samples,
+} from '../graph/graph.js'
 import { firstLayerOf } from '../graph/network.js'
 import { voteSlots } from '../layout/cells.js'
 import { evaluateComposite, type Series, scaleSeries } from '../math/chebyshev.js'
 import type { Comparison, Rivalry } from '../passes/config.js'
 import { MASK_GAIN } from './leads.js'
-import { pairDifferences, shifted, sign, smooth } from './phoenix.js'
+import { pairDifferences, samplesOf, shifted, sign, smooth } from './phoenix.js'
 import type { Threshold } from './threshold.js'
 
 /** Logits go through their refresh this many times as large as they are compared, which makes its noise count less. */
@@ -36,7 +44,7 @@ export function certifyAgainstRivals(
   const mask = squared(root)
 
   // 1. Smooth, and 3. compare each sample's preselected class with its rivals.
-  const voters = node({ kind: 'alternate' }, inCells(logits, 'voting', certificate.samples))
+  const voters = node({ kind: 'alternate' }, inCells(logits, samplesOf(certificate, 'voting')))
   const leads = shifted(node({ kind: 'leads' }, voters, mask), -shift)
   const votes = hasNoLoss(leads, 'leadLosses', network.width, stages, rivalry.vote)
 
@@ -56,17 +64,19 @@ export function centredLogits(network: Graph, { gain }: Pick<Comparison, 'gain'>
   return linear(operands, { matrices, bias: centred(map.bias) })
 }
 
-/** The noisy logits of a first layer lie in cells as they are. */
-function inCells(logits: Graph, draws: 'preselection' | 'voting', count: number): Node {
-  const smoothed = smooth(logits, { draws, count, afterMean: false })
-  return logits === firstLayerOf(logits) ? smoothed : node({ kind: 'gather' }, smoothed)
+/** The noisy logits of a first layer lie in cells as they are, unless the client's copies need wider blocks. */
+function inCells(logits: Graph, samples: Samples): Node {
+  const smoothed = smooth(logits, samples)
+  return logits === firstLayerOf(logits) && !samples.drawnByClient
+    ? smoothed
+    : node({ kind: 'gather' }, smoothed)
 }
 
 /** Every ordered pair's difference of the mean logits of preselection's draws. */
 function meanDifferences(
   network: Graph,
   logits: Graph,
-  { preselectSamples }: CertificateSettings,
+  certificate: CertificateSettings,
   { preselection, gain: leadGain }: Comparison,
   { pairGain: gain, pairShift: shift }: Rivalry,
 ): Node {
@@ -81,7 +91,7 @@ function meanDifferences(
   if (isVirtual && network !== firstLayerOf(network)) return smooth(pairsOf(network, 1), meanRow)
   const mean = isVirtual
     ? smooth(logits, meanRow)
-    : node({ kind: 'cellMean' }, inCells(logits, 'preselection', preselectSamples))
+    : node({ kind: 'cellMean' }, inCells(logits, samplesOf(certificate, 'preselection')))
   return pairsOf(identityOn(mean), 1 / (LOGIT_GAIN * leadGain))
 }
 

@@ -35,9 +35,22 @@ export function exactVote(network: PlainNetwork, input: ArrayLike<number>, draws
   const first = network.firstLayer(input)
   const noisy = (draw: Float64Array): Float64Array =>
     classLogits(network.logitsAfter(network.perturbation(draw, first.slice())))
-  const centre = mean(Array.from(draws.preselection, noisy))
+  return voteOf(Array.from(draws.preselection, noisy), Array.from(draws.voting, noisy))
+}
+
+/** On copies that have their noise already. The first `voters` of them vote, and the rest preselect. */
+export function exactVoteOfCopies(
+  network: PlainNetwork,
+  copies: readonly ArrayLike<number>[],
+  voters: number,
+): ExactVote {
+  const logits = copies.map((copy) => classLogits(network.logits(copy)))
+  return voteOf(logits.slice(voters), logits.slice(0, voters))
+}
+
+function voteOf(preselection: readonly Float64Array[], voters: readonly Float64Array[]): ExactVote {
+  const centre = mean(preselection)
   const preselected = classOf(centre)
-  const voters = Array.from(draws.voting, noisy)
   return {
     class: preselected,
     votes: voters.filter((logits) => leadOf(logits, preselected) > 0).length,

@@ -13,6 +13,8 @@ export interface Samples {
   readonly count: number
   /** One more row comes first, which stands for the mean of preselection's draws. */
   readonly afterMean: boolean
+  /** They come as the input, each with its noise, and the server adds none. */
+  readonly drawnByClient?: boolean
 }
 
 /** The place of each unit in an image or a sequence. No two have the same channel and site. */

@@ -1,7 +1,7 @@
 // Writes each node as operations on ciphertexts, through the circuits. It goes depth first, so that one ciphertext of
 // samples is finished before the next is begun.
 
-import type { Constant, Pattern, Stage } from '../../engine/program/program.js'
+import type { Constant, Copies, Pattern, Stage, Tile } from '../../engine/program/program.js'
 import { usedSlots } from '../../engine/program/program.js'
 import { Assembler, type Circuit, type Value } from '../circuits/assembler.js'
 import { Guard } from '../circuits/guard.js'
@@ -39,6 +39,7 @@ class Emitter {
   circuitOf(graph: Graph): Circuit {
     const { math } = this
     const { resultGain = 1 } = this.config
+    const copies = this.declareCopies(graph)
     const results = this.emitted(graph, this.batchesOf(graph)[0]).map((part) => {
       const result = math.rescale(part)
       // A product with the integer 1, which only changes the scale.
@@ -48,16 +49,39 @@ class Emitter {
     })
     const smoothing = nodesOf(graph).find((node) => node.kind === 'noise')?.through
     const guard = this.guard.finish(results[0].scale)
-    if (!guard) return math.finish(results, smoothing)
+    if (!guard) return { ...math.finish(results, smoothing), ...copies }
     const aligned = results.map((result) => math.atMost(result, guard.value.primes))
-    return { ...math.finish([...aligned, guard.value], smoothing), guard: guard.terms }
+    return { ...math.finish([...aligned, guard.value], smoothing), ...copies, guard: guard.terms }
+  }
+
+  /** Writes every ciphertext of the client's copies, since a program starts with its whole input, at one level. */
+  private declareCopies(graph: Graph): Pick<Circuit, 'copies'> {
+    const { packing, uploadPeriod } = this.config
+    const inputs = nodesOf(graph).filter(({ kind, samples }) => kind === 'input' && samples)
+    const primes = Math.max(...inputs.map((input) => this.levelOf(input).primes))
+    const copies: Copies[] = []
+    for (const input of inputs) {
+      const { draws } = input.samples as Samples
+      const values = new Map<string, Value[]>()
+      for (const batch of this.batchesOf(input)) {
+        const { afterMean: _, ...run } = batch
+        const patterns = this.patternsOf(input) as Tile[]
+        copies.push(...patterns.map((pattern) => ({ draws, ...run, pattern })))
+        values.set(
+          nameOf(batch),
+          patterns.map(() => this.math.input(primes, packing.scale, uploadPeriod)),
+        )
+      }
+      this.values.set(input, values)
+    }
+    return copies.length > 0 ? { copies } : {}
   }
 
   /** A ciphertext for each of the tensor's parts. */
   private emitted(node: Node, among: Batch): Value[] {
     const batch = node.samples ? among : ONE_BATCH[0]
     const values = this.values.get(node) ?? new Map<string, Value[]>()
-    const name = `${batch.first} ${batch.afterMean}`
+    const name = nameOf(batch)
     if (!values.has(name)) {
       const { refreshTo } = this.levelOf(node)
       const parts = this.compute(node, batch).map((part) =>
@@ -210,6 +234,10 @@ class Emitter {
   private levelOf(node: Node): Level {
     return this.levels.get(node) as Level
   }
+}
+
+function nameOf({ first, afterMean }: Batch): string {
+  return `${first} ${afterMean}`
 }
 
 function vector(values: Float64Array, pattern: Pattern): Constant {

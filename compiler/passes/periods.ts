@@ -13,14 +13,15 @@ interface RotationSum {
 
 /** By id. Each is a power of two, and counts the slots of all rows. */
 export function periodsOf(circuit: Circuit, parameters: CkksParameters): Map<number, number> {
-  const { operations, constants, noise, rows = 1 } = circuit
+  const { operations, constants, noise, copies, rows = 1 } = circuit
   const rowSlots = usedSlots(parameters, rows)
   const byId = new Map(operations.map((operation) => [operation.id, operation]))
   const periods = new Map<number, number>()
   const sums = new Map<number, RotationSum>()
 
   const ownPeriod = (operation: Operation): number => {
-    if (operation.op === 'input') return operation.period
+    // Inputs are written first, so an id is also a place among them.
+    if (operation.op === 'input') return copies?.[operation.id].period ?? operation.period
     if ('constant' in operation) return rows * periodOfConstant(constants[operation.constant], rowSlots)
     return 'noise' in operation ? rows * periodOfNoise(noise[operation.noise], rowSlots) : 1
   }

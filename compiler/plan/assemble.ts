@@ -1,7 +1,11 @@
 // From a chosen precision to a plan: the ring, the baby steps and the keys, and the description that tells of them.
 
 import type { KeySpec } from '../../common/ckks/keys.js'
-import { MAX_REFRESHES, type PhoenixDescription } from '../../common/models/description.js'
+import {
+  MAX_INPUT_CIPHERTEXTS,
+  MAX_REFRESHES,
+  type PhoenixDescription,
+} from '../../common/models/description.js'
 import { formatFor } from '../../common/models/format.js'
 import { leastBy, sum } from '../../engine/math/vectors.js'
 import type { Plan } from '../../engine/model/model.js'
@@ -10,14 +14,14 @@ import { periodOfConstant, periodOfValues } from '../../engine/program/slots.js'
 import type { Circuit } from '../circuits/assembler.js'
 import { MOST_GUARD_TERMS } from '../circuits/guard.js'
 import { classSlots } from '../circuits/phoenix.js'
-import { activationsOf } from '../graph/graph.js'
+import { activationsOf, nodesOf } from '../graph/graph.js'
 import { classCount, compositesOf } from '../graph/network.js'
 import { voteSlots } from '../layout/cells.js'
 import { assignKeys } from '../passes/assign-keys.js'
 import type { Comparison, PassConfig } from '../passes/config.js'
-import { ciphertextCounts, type LoweredGraph, layOutAndLevel, lower } from '../passes/index.js'
+import { ciphertextCounts, ciphertextsOf, type LoweredGraph, layOutAndLevel, lower } from '../passes/index.js'
 import { highestLevel, placeLevels } from '../passes/place-levels.js'
-import { configFor, graphOf, type Precision, resultPrimes, slotsNeeded } from './configure.js'
+import { configFor, graphOf, type Precision, packingFor, resultPrimes, slotsNeeded } from './configure.js'
 import { familyFor } from './families.js'
 import type { Profile } from './profiles.js'
 import type { ModelSpec } from './spec.js'
@@ -83,6 +87,13 @@ export function lowerWithinLimits(
   const laidOut = layOutAndLevel(network, config)
   const { refreshes, polynomials } = ciphertextCounts(laidOut)
   const remedy = certificate ? 'fewer --samples, --reveal scores or a smaller network' : 'a smaller network'
+  const inputs = nodesOf(laidOut.certified).filter(({ kind, samples }) => kind === 'input' && samples)
+  const sent = sum(inputs.map((input) => ciphertextsOf(input, laidOut)))
+  if (sent > MAX_INPUT_CIPHERTEXTS) {
+    throw new Infeasible(
+      `too wide: its noisy copies take ${sent} ciphertexts, and the limit is ${MAX_INPUT_CIPHERTEXTS}. Use ${remedy}`,
+    )
+  }
   if (refreshes > MAX_REFRESHES) {
     throw new Infeasible(
       `too much work for a client: ${refreshes} refreshes or more, where the limit is ${MAX_REFRESHES}. Use ${remedy}`,
@@ -141,7 +152,7 @@ export function assemblePlan(
   keys: KeySpec[],
 ): Plan {
   const { network, about, certificate } = spec
-  const { parameters, packing, uploadPeriod, smoothing, rows = 1 } = config
+  const { parameters, uploadPeriod, smoothing, rows = 1 } = config
   const program = assignKeys(circuit, keys)
   const { instructions } = program
   const { primes, scale } = instructions[resultsOf(program)[0]]
@@ -166,7 +177,7 @@ export function assemblePlan(
     upload: { primes: instructions[0].primes, period: uploadPeriod, rows, ciphertexts },
     refreshes: refreshRounds(instructions),
     ...(refreshCuts && { refreshCuts }),
-    packing,
+    packing: packingFor(config, program),
     result: {
       version: holdsVotes ? 2 : 1,
       primes,

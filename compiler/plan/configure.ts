@@ -4,7 +4,8 @@ import { type CkksParameters, slotCount } from '../../common/ckks/parameters.js'
 import { encodedBounds } from '../../common/models/columns.js'
 import { isRegression, type Packing } from '../../common/models/description.js'
 import { largest, nextPowerOfTwo } from '../../engine/math/vectors.js'
-import { baseScale, usedSlots } from '../../engine/program/program.js'
+import { baseScale, type Program, usedSlots } from '../../engine/program/program.js'
+import { slotFeaturesOf } from '../../engine/program/slots.js'
 import { isChain } from '../graph/chain.js'
 import { activationsOf, type Graph } from '../graph/graph.js'
 import { inputWidth } from '../graph/network.js'
@@ -52,7 +53,10 @@ export function configFor(
     parameters,
     rows: usedSlots(parameters) / slots,
     packing: packingOf(spec, baseScale(parameters) * inputScale, slots),
-    uploadPeriod: Math.min(slotCount(parameters), spec.rowSlots ? Number.POSITIVE_INFINITY : sharedPeriod),
+    uploadPeriod: Math.min(
+      slotCount(parameters),
+      spec.rowSlots || certificate?.drawnByClient ? Number.POSITIVE_INFINITY : sharedPeriod,
+    ),
     hidden: conditioningOf(spec),
     smoothing: certificate && comparison && { certificate, comparison },
     argmax,
@@ -81,7 +85,9 @@ export function placeholderComparison(
   const [first, second] = activationsOf(spec.network, 'powers')
   const meanIsQuadratic =
     !first || (!second && first.function.coefficients.length === 3 && conditioningOf(spec)[0].monic)
-  const preselection = isChain(spec.network) && meanIsQuadratic ? 'virtual' : 'drawn'
+  // A virtual sample is made of the draws, which the server must know.
+  const preselection =
+    isChain(spec.network) && meanIsQuadratic && !spec.certificate?.drawnByClient ? 'virtual' : 'drawn'
   const [gain, stages] = [1 / range, [[0, 1]]]
   const threshold = { offset: 0, gain: 1, folds: [], series: stages[0] }
   const rivalry = { pairGain: gain, pairShift: 0, pairStages: stages, mask: threshold, vote: threshold }
@@ -137,6 +143,18 @@ function conditioningOf({ network, calibration }: ModelSpec): Conditioning[] {
   return activationsOf(network, 'powers').map((activation, layer) =>
     conditioningFor(activation.function.coefficients, calibration.magnitudes[layer]),
   )
+}
+
+/** Where the client's copies lie is known only once the circuit is. */
+export function packingFor(
+  { packing, parameters, smoothing }: PassConfig,
+  { copies }: Pick<Program, 'copies'>,
+): Packing {
+  if (!copies || !smoothing) return packing
+  return {
+    ...packing,
+    slotFeatures: slotFeaturesOf(copies, smoothing.certificate.samples, usedSlots(parameters)),
+  }
 }
 
 /** Each feature goes to [0, 1], and the features repeat with a power-of-two period, or take several ciphertexts. */

@@ -60,11 +60,11 @@ export const WINDOWS: PlannedFamily = {
 }
 
 export const TILES: PlannedFamily = {
-  /** With samples, every tensor but the input is cut into blocks. Without, it repeats as often as it can. */
+  /** With samples, every tensor but an input that they share is cut into blocks. Without, it repeats as often as it can. */
   layoutsOf(graph, { slots, stride }) {
     const hasSamples = nodesOf(graph).some(({ samples }) => samples)
     return (node) => {
-      const isCut = hasSamples && node.kind === 'linear'
+      const isCut = hasSamples && (node.kind === 'linear' || node.samples !== undefined)
       return new TileLayout(
         positionsOf(node),
         isCut ? stride : Math.min(slots, nextPowerOfTwo(extentOf(node))),
@@ -81,12 +81,12 @@ export const TILES: PlannedFamily = {
       return nextPowerOfTwo(Math.max(spec.certificate ? input : input / MAX_UPLOAD_CIPHERTEXTS, output))
     return nextPowerOfTwo(Math.max(Math.min(input, most), spec.certificate ? output : Math.min(output, most)))
   },
-  /** The longest of those that put the fewest ciphertexts through polynomials. It holds a whole plane. */
+  /** The longest of those that put the fewest ciphertexts through polynomials, or in the client's copies. It holds a whole plane. */
   strideOf(spec, graph, slots) {
     if (!spec.certificate) return slots
     const widths = loweredWidths(spec)
     // The noisy logits of a first layer must lie in cells as they are.
-    if (spec.facesRivals && widths.length === 1) return cellSize(widths[0])
+    if (spec.facesRivals && widths.length === 1 && !spec.certificate.drawnByClient) return cellSize(widths[0])
     const planes = layersOf(graph).map(({ map }) => (map.grid ? planeOf(map.grid) : 1))
     const least = Math.max(widths.at(-1) as number, ...planes, Math.min(LEAST_TILE, Math.max(...widths)))
     const strides = [slots]
@@ -97,12 +97,16 @@ export const TILES: PlannedFamily = {
     const polynomials = inBlocks
       .flatMap(nodesOf)
       .filter(({ kind, samples }) => kind === 'elementwise' && samples)
-    const mapBefore = (node: Node): Node => (node.kind === 'linear' ? node : mapBefore(node.operands[0]))
+    const mapBefore = (node: Node): Node =>
+      ['linear', 'input'].includes(node.kind) ? node : mapBefore(node.operands[0])
     const workOf = (node: Node, stride: number): number =>
-      depthOf(node) *
+      (node.kind === 'input' ? 1 : depthOf(node)) *
       Math.ceil(extentOf(mapBefore(node)) / stride) *
       batchesOf(node.samples as Samples, { slots, stride }).length
-    return leastBy(strides.reverse(), (stride) => sum(polynomials.map((node) => workOf(node, stride))))
+    const copies = nodesOf(graph).filter(({ kind, samples }) => kind === 'input' && samples)
+    return leastBy(strides.reverse(), (stride) =>
+      sum([...polynomials, ...copies].map((node) => workOf(node, stride))),
+    )
   },
   firstPeriod: ({ certificate }, graph, stride) => (certificate ? stride : extentOf(firstLayerOf(graph))),
   /** Tiles hold tensors that are scaled into [−1, 1], so their first weights are smaller than windows'. */
@@ -118,6 +122,8 @@ export const TILES: PlannedFamily = {
 /** Windows for a narrow chain of dense layers, and for any narrow chain with samples, which they pack more tightly. */
 export function familyFor(spec: ModelSpec, { trial }: Profile): PlannedFamily {
   const { network, certificate, rowSlots } = spec
+  // A window's first layer reads an input that fills its ciphertext, and not one for each block.
+  if (certificate?.drawnByClient) return TILES
   const isNarrow =
     sum(loweredWidths(spec)) <= WIDEST_WINDOW && inputWidth(network) <= usedSlots(trial.parameters)
   // Scores in bulk have too few slots for a window.

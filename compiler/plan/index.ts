@@ -27,7 +27,8 @@ export function planModel(
   const spec = given.certificate?.argmax === 'cheon' ? withCheon(given, given.certificate, profiles) : given
   const planned: Planned[] = []
   const misfits: Planning['misfits'][number][] = []
-  const packs = bulk && !isLarge(spec) && !spec.cheon
+  // One input's copies fill its ciphertexts already.
+  const packs = bulk && !isLarge(spec) && !spec.cheon && !spec.certificate?.drawnByClient
   for (const profile of profiles) {
     onPlan?.(profile.name)
     const made = unlessInfeasible(() => widestPlan(spec, profile))

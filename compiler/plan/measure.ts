@@ -1,6 +1,7 @@
 // What CKKS's noise does to parts of a plan, measured on the simulated back end.
 
 import { featureCount, type Noise } from '../../common/models/description.js'
+import { drawNoise } from '../../common/models/noise.js'
 import { packInput, packRows } from '../../common/models/packing.js'
 import { encryptionNoise } from '../../engine/evaluators/simulated/noise.js'
 import { seededRandom, uniforms } from '../../engine/math/random.js'
@@ -8,20 +9,20 @@ import { largest, tabulate } from '../../engine/math/vectors.js'
 import { baseScale, type Program, usedSlots } from '../../engine/program/program.js'
 import { perturbationsOf } from '../../engine/program/slots.js'
 import { Simulation } from '../../engine/runtime/simulation.js'
-import { drawNoise } from '../../engine/smoothing.js'
 import { Assembler, type Circuit } from '../circuits/assembler.js'
 import { leadsOver, MASK_GAIN } from '../circuits/leads.js'
-import { pairDifferences, smooth } from '../circuits/phoenix.js'
+import { pairDifferences, samplesOf, smooth } from '../circuits/phoenix.js'
 import { polynomial } from '../circuits/polynomial.js'
 import { centredLogits, LOGIT_GAIN } from '../circuits/rivals.js'
 import type { Sign } from '../circuits/sign.js'
-import { PlainNetwork } from '../graph/network.js'
+import { inputWidth, PlainNetwork } from '../graph/network.js'
 import { cellSize } from '../layout/cells.js'
 import { scaleSeries } from '../math/chebyshev.js'
 import { assignKeys } from '../passes/assign-keys.js'
 import { condition } from '../passes/condition.js'
 import type { PassConfig, RefreshLimits } from '../passes/config.js'
 import { circuitOf, scheduled } from '../passes/index.js'
+import { packingFor } from './configure.js'
 import type { KeyChooser } from './keys/choice.js'
 import type { Profile } from './profiles.js'
 import type { ModelSpec } from './spec.js'
@@ -75,10 +76,16 @@ export function outputError(
     Math.floor(usedSlots(parameters, rows) / stride),
     smoothing?.certificate.samples ?? 1,
   )
-  const graph = smoothing ? smooth(outputs, { draws: 'voting', count, afterMean: false }) : outputs
+  const graph = smoothing
+    ? smooth(outputs, { ...samplesOf(smoothing.certificate, 'voting'), count })
+    : outputs
   const [simulation, program] = simulationOf(circuitOf(graph, config), parameters, chooseKeys)
 
   const ciphertexts = program.instructions.filter(({ op }) => op === 'input').length
+  // Each of the client's copies is the probe itself.
+  const slotFeatures = packingFor(config, program).slotFeatures.map((feature) =>
+    feature < 0 ? -1 : feature % inputWidth(network),
+  )
   const plain = new PlainNetwork(outputs)
   const random = seededRandom('planner draws')
   const features = featureCount(about.input.shape)
@@ -89,7 +96,9 @@ export function outputError(
       ? [...drawNoise(noise, features, count, random)]
       : Array.from({ length: count }, () => new Float64Array(features))
     const perturbations = perturbationsOf(program, packing, { preselection: [], voting })
-    const slots = simulation.slots(packRows(packing, { rows, ciphertexts }, [probe]), [perturbations])
+    const slots = simulation.slots(packRows({ ...packing, slotFeatures }, { rows, ciphertexts }, [probe]), [
+      perturbations,
+    ])
     for (const [block, draw] of voting.entries()) {
       const exact = plain.logits(
         packInput(

@@ -1,4 +1,5 @@
 import type { CertificateSettings } from '../../common/models/description.js'
+import { serverNoiseOf } from '../../common/models/noise.js'
 import { REFRESH_PRIMES } from '../../common/models/traffic.js'
 import { scoreStep } from '../../common/models/verdict.js'
 import { leastBy } from '../../engine/math/vectors.js'
@@ -141,7 +142,7 @@ export function chooseInputScale(spec: ModelSpec, profile: Profile): { inputScal
   const probes =
     comparison && hasSteps(spec)
       ? thresholdProbes(spec)
-      : { inputs: spec.calibration.probes.slice(0, TRIAL_PROBES), noise: spec.certificate?.noise }
+      : { inputs: spec.calibration.probes.slice(0, TRIAL_PROBES), noise: serverNoiseOf(spec.certificate) }
   // The outputs end as high as the network leaves room for, since a key switch is noisiest at the top. But high in the
   // trial's long chain the primes are well under the base scale, and a polynomial of high degree compounds that.
   const top = family === TILES ? profile.mostPrimes : parameters.primes.length

@@ -1,5 +1,6 @@
 // The plans in words, for a model owner who knows nothing about CKKS.
 
+import { copyCount } from '../../common/models/copies.js'
 import { type CertificateSettings, isRegression } from '../../common/models/description.js'
 import type { Performance } from '../calibrate/performance.js'
 import { activationsOf, type Graph } from '../graph/graph.js'
@@ -72,12 +73,13 @@ function performanceRows({ performance, performanceIgnoring, model }: PlanSummar
   const { features = [], columns = [] } = model.description.input
   const ignored = features.filter((_, feature) => columns[feature]?.isIgnored)
   const scoreOf = (each: Performance): string => ('rmse' in each ? figure(each.rmse) : percent(each.accuracy))
+  const tried = `${model.description.certificate?.drawnByClient ? 'noisy copies of ' : ''}calibration inputs`
   const rows: Row[] = []
   if (performance) {
     const measure = 'rmse' in performance ? 'error (RMS)' : 'accuracy'
     rows.push([
       measure,
-      `${scoreOf(performance)} on ${performance.inputs} calibration inputs, for the network as given`,
+      `${scoreOf(performance)} on ${performance.inputs} ${tried}, for the network as given`,
     ])
   }
   if (ignored.length > 0) {
@@ -205,6 +207,7 @@ function certificateRows({ calibration, planned }: PlanSummary, certificate: Cer
     calibration.certifyingLeads.filter((lead) => lead > 0).length / calibration.certifyingLeads.length
   const rows: Row[] = [
     ['certificate', `${GUARANTEES[noise.guarantee]}, radius ${formatRadius(radius)}`],
+    ...(certificate.drawnByClient ? [copiesRow(certificate)] : []),
     ['test', `${votesNeeded} of ${samples} votes, for τ ${tau} and α ${alpha}`],
     [
       'calibration',
@@ -222,6 +225,14 @@ function certificateRows({ calibration, planned }: PlanSummary, certificate: Cer
       'conditions',
       `logits from ${cheon.logitRange.map((bound) => figure(bound)).join(' to ')}, the top two ${figure(cheon.gap)} apart`,
     ],
+  ]
+}
+
+function copiesRow(certificate: CertificateSettings): Row {
+  const copies = copyCount({ certificate })
+  return [
+    'noise',
+    `the client adds it to the encoder's input, where the radius holds, and encodes and sends ${copies} copies`,
   ]
 }
 

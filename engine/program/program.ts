@@ -38,12 +38,14 @@ const constant = z.discriminatedUnion('kind', [
 /** The slots after which noise repeats. Absent if it does not. */
 const period = count.optional()
 
+const draws = z.enum(['preselection', 'voting'])
+
 /** Slots that are drawn afresh for each prediction. */
 const noise = z.discriminatedUnion('kind', [
   /** A block for each of `count` draws from `first` on, after one for preselection's mean draw if `afterMean`. */
   z.object({
     kind: z.literal('draws'),
-    draws: z.enum(['preselection', 'voting']),
+    draws,
     first: index,
     count: index,
     afterMean: z.boolean(),
@@ -54,6 +56,9 @@ const noise = z.discriminatedUnion('kind', [
   /** In block 0: the variance of each unit's preselection draws, through a matrix. */
   z.object({ kind: z.literal('variance'), matrix: matrixSchema, pattern, period }),
 ])
+
+/** One ciphertext of an input that has its noise already: a block for each of `count` copies from `first` on. */
+const copies = z.object({ draws, first: index, count, pattern: tile, period })
 
 const value = {
   /** Earlier instructions, by position. */
@@ -95,6 +100,8 @@ export const programSchema = z.object({
   /** The first layer, through which each draw of noise goes once it is packed as the input is. */
   smoothing: matrixSchema.optional(),
   noise: z.array(noise),
+  /** In place of both, where the client draws the noise: what each of the input's ciphertexts holds. */
+  copies: z.array(copies).min(1).optional(),
   instructions: z.array(instruction).min(1),
   /** The positions of the result's ciphertexts, in order. Absent means the last instruction, as always in format 2. */
   results: z.array(index).min(1).optional(),
@@ -105,6 +112,7 @@ export type Tile = z.infer<typeof tile>
 export type Pattern = z.infer<typeof pattern>
 export type Constant = z.infer<typeof constant>
 export type NoiseSlots = z.infer<typeof noise>
+export type Copies = z.infer<typeof copies>
 export type Instruction = z.infer<typeof instruction>
 export type Stage = Instruction['stage']
 export type Program = z.infer<typeof programSchema>

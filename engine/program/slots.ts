@@ -6,7 +6,7 @@ import { multiplyVector } from '../math/matrix.js'
 import { largest, mean, tabulate } from '../math/vectors.js'
 import type { Draws } from '../smoothing.js'
 import { DiagonalReader } from './diagonals.js'
-import type { Constant, Instruction, NoiseSlots, Pattern, Program } from './program.js'
+import type { Constant, Copies, Instruction, NoiseSlots, Pattern, Program } from './program.js'
 
 /** Each draw, through the first layer. */
 export type Perturbations = Readonly<Record<keyof Draws, readonly Float64Array[]>>
@@ -24,6 +24,20 @@ export function perturbationsOf(
   const matrix = { ...smoothing, columnGains }
   const through = (draw: Float64Array): Float64Array => multiplyVector(matrix, draw, undefined, dots)
   return { preselection: Array.from(draws.preselection, through), voting: Array.from(draws.voting, through) }
+}
+
+/**
+ * The packing's `slotFeatures` for these ciphertexts. A spare block repeats a copy, since zeros could leave a planned
+ * range, and no circuit counts it.
+ */
+export function slotFeaturesOf(copies: readonly Copies[], voters: number, slots: number): number[] {
+  return copies.flatMap(({ draws, first, count, pattern, period = slots }) => {
+    const start = first + (draws === 'voting' ? 0 : voters)
+    return Array.from(unitsOf(pattern, slots), (unit, slot) => {
+      const copy = start + (Math.floor((slot % period) / pattern.stride) % count)
+      return unit < 0 ? -1 : copy * pattern.positions.length + unit
+    })
+  })
 }
 
 /** After how many of one row's `slots` a constant's layout repeats. */

@@ -3,9 +3,11 @@
 import { isDeepStrictEqual } from 'node:util'
 import { encodedWidth } from '../../common/models/columns.js'
 import type { PhoenixDescription } from '../../common/models/description.js'
+import { serverNoiseOf } from '../../common/models/noise.js'
 import { REFRESH_PRIMES } from '../../common/models/traffic.js'
 import {
   type Constant,
+  type Copies,
   type Instruction,
   KEY_KINDS,
   MAX_OPEN_REFRESHES,
@@ -17,7 +19,7 @@ import {
   resultsOf,
   usedSlots,
 } from './program.js'
-import { periodOfValues } from './slots.js'
+import { periodOfValues, slotFeaturesOf } from './slots.js'
 
 /** Scales that were reached by different products differ by their rounding. */
 const SCALE_TOLERANCE = 1e-12
@@ -227,13 +229,22 @@ function checkEnds(program: Program, { encryption, upload, packing, result }: Ph
 }
 
 /** The certificate's statistics hold only if each voter has a draw of its own. */
-function checkDraws({ instructions, noise, smoothing }: Program, { certificate }: PhoenixDescription): void {
+function checkDraws(program: Program, description: PhoenixDescription): void {
+  const { instructions, noise, smoothing, copies } = program
+  const { certificate } = description
   const added = instructions.flatMap((instruction) =>
     'noise' in instruction ? noise[instruction.noise] : [],
   )
-  demand(Boolean(smoothing) === Boolean(certificate), 'its noise does not go with its certificate')
-  const batches = added.filter((slotted) => slotted.kind === 'draws').sort((a, b) => a.first - b.first)
-  const partOf = ({ pattern }: NoiseSlots): number => ('part' in pattern ? pattern.part : 0)
+  demand(
+    Boolean(smoothing) === Boolean(serverNoiseOf(certificate)) &&
+      Boolean(copies) === Boolean(certificate?.drawnByClient),
+    'its noise does not go with its certificate',
+  )
+  if (copies) checkCopies(copies, program, description)
+  const batches = (copies ?? added.filter((slotted) => slotted.kind === 'draws')).toSorted(
+    (a, b) => a.first - b.first,
+  )
+  const partOf = ({ pattern }: NoiseSlots | Copies): number => ('part' in pattern ? pattern.part : 0)
   for (const part of batches.length > 0 ? new Set(batches.map(partOf)) : [0]) {
     const taken = { voting: 0, preselection: 0 }
     for (const batch of batches.filter((each) => partOf(each) === part)) {
@@ -246,4 +257,31 @@ function checkDraws({ instructions, noise, smoothing }: Program, { certificate }
       "it does not take the certificate's number of draws",
     )
   }
+}
+
+/** The client packs as the description says, so that must put each copy in the block where the program reads it. */
+function checkCopies(
+  copies: readonly Copies[],
+  { instructions }: Program,
+  description: PhoenixDescription,
+): void {
+  const { encryption, upload, packing, input, certificate } = description
+  const slots = usedSlots(encryption)
+  const fits = ({ count, pattern, period = slots }: Copies): boolean =>
+    pattern.positions.length === encodedWidth(input) &&
+    count * pattern.stride <= period &&
+    slots % period === 0
+  demand(
+    copies.length === upload.ciphertexts && upload.rows === 1 && copies.every(fits),
+    'its copies do not fit its input',
+  )
+  demand(
+    isDeepStrictEqual(packing.slotFeatures, slotFeaturesOf(copies, certificate?.samples ?? 0, slots)),
+    'its packing does not give each copy a block of its own',
+  )
+  const read = new Set(instructions.flatMap(({ operands }) => operands))
+  demand(
+    copies.every((_, position) => read.has(position)),
+    'it leaves a ciphertext of copies unread',
+  )
 }

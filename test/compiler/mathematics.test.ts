@@ -1,5 +1,6 @@
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
+import { drawNoise } from '../../common/models/noise.js'
 import { certifiedRadius, leastSamples, probabilityAtLeast, votesNeeded } from '../../common/statistics.js'
 import { designSign } from '../../compiler/circuits/sign.js'
 import { applyThreshold, designThreshold } from '../../compiler/circuits/threshold.js'
@@ -13,7 +14,7 @@ import { minimaxSign } from '../../compiler/math/remez.js'
 import { denseMatrix, multiplyVector } from '../../engine/math/matrix.js'
 import { secureRandom, seededRandom } from '../../engine/math/random.js'
 import { sum, tabulate } from '../../engine/math/vectors.js'
-import { drawNoise, seededDraws } from '../../engine/smoothing.js'
+import { seededDraws } from '../../engine/smoothing.js'
 
 const between = (min, max) => fc.integer({ min: 0, max: 1e6 }).map((step) => min + ((max - min) * step) / 1e6)
 
