@@ -2,8 +2,8 @@
 
 import { type Command, InvalidArgumentError, Option } from 'commander'
 import { INTERPOLATIONS, POOLINGS } from '../common/encoder/file.js'
-import type { EncoderRef } from '../common/models/description.js'
 import type { EncoderOptions } from '../compiler/encoder/build.js'
+import { ONE_SIGMA_BEFORE_ENCODER } from '../compiler/settings.js'
 import { refusal } from './files/sample.js'
 import { parseCount, parseNumber } from './flag-values.js'
 import type { NoiseFlags } from './noise-flags.js'
@@ -56,17 +56,15 @@ export function wantsEncoder(flags: EncoderFlags & NoiseFlags & { readonly pixel
   }
   if (flags.pixelRange)
     throw refusal("An encoder's pixels are scaled by --mean and --std, not by --pixel-range.")
-  if (flags.tokenizer !== undefined) refuseNoise('text', flags)
+  if (flags.tokenizer !== undefined) refuseNoiseOnText(flags)
+  if (typeof flags.sigma === 'object') throw refusal(ONE_SIGMA_BEFORE_ENCODER)
   return true
 }
 
-export function refuseNoise(kind: EncoderRef['kind'], { sigma, uniform }: NoiseFlags): void {
+function refuseNoiseOnText({ sigma, uniform }: NoiseFlags): void {
   if ((sigma ?? uniform) === undefined) return
-  const reason =
-    kind === 'text'
-      ? 'noise cannot be added to words, and a radius around an embedding is far smaller than the step to any other text'
-      : "a radius around the encoder's output says nothing of how far its input may move"
   throw refusal(
-    `${sigma === undefined ? '--uniform' : '--sigma'} would certify nothing of use: ${reason}. Leave it out.`,
+    `${sigma === undefined ? '--uniform' : '--sigma'} would certify nothing of use: noise cannot be added to words, and a radius ` +
+      'around an embedding is far smaller than the step to any other text. Leave it out.',
   )
 }

@@ -21,6 +21,8 @@ export const TAGS_HAVE_NO_VERDICT =
   'The model gives several tags, each with a probability of its own, and a certificate is for one class out of all. ' +
   'Leave out --sigma and --uniform. If just one class is right for each input, export it with a Softmax instead.'
 
+export const ONE_SIGMA_BEFORE_ENCODER = "An encoder's input has no named features. Give --sigma one number."
+
 export function demand(condition: boolean, message: string): asserts condition {
   if (!condition) throw new VeilError('INVALID_ARGUMENT', message)
 }
@@ -69,7 +71,11 @@ export function settleCertificate(
   }
 }
 
-function checkCopies({ argmax, samples, preselectSamples }: CertificateRequest, features: number): void {
+function checkCopies(
+  { noise, argmax, samples, preselectSamples }: CertificateRequest,
+  features: number,
+): void {
+  demand(noise.guarantee !== 'fairness', ONE_SIGMA_BEFORE_ENCODER)
   demand(argmax === 'minimax', '--argmax cheon takes no encoder. Leave it out.')
   const copies = samples + preselectSamples
   demand(

@@ -17,7 +17,7 @@ import { activationsOf } from '../../compiler/graph/graph.js'
 import type { Reveal } from '../../compiler/import/ending/meaning.js'
 import type { ImportedModel } from '../../compiler/import/import.js'
 import { TAGS_HAVE_NO_VERDICT } from '../../compiler/settings.js'
-import { addEncoderFlags, type EncoderFlags, refuseNoise, wantsEncoder } from '../encoder-flags.js'
+import { addEncoderFlags, type EncoderFlags, wantsEncoder } from '../encoder-flags.js'
 import { byFeature, parseInputRange, parsePixelRange } from '../feature-flags.js'
 import { addFileFlags } from '../file-flags.js'
 import { assertPathsExist } from '../files/paths.js'
@@ -134,7 +134,6 @@ async function readModel(
   try {
     if (!wantsEncoder(flags)) return { imported: await importOnnx(path, options) }
     const split = await splitModel(path, { ...flags, ...options, until: flags.publicUntil })
-    refuseNoise(split.encoder.ref.kind, flags)
     return { imported: split.head, split }
   } finally {
     bar.stop()
@@ -143,7 +142,7 @@ async function readModel(
 
 async function runCompile(path: string, given: CompileFlags, command: Command): Promise<void> {
   await assertPathsExist([path, given.calibration, given.encoder ?? [], given.tokenizer ?? []].flat())
-  // A verdict needs noise, which most encoders rule out.
+  // A verdict needs noise, which is seldom wanted with an encoder.
   const isUnstated =
     command.getOptionValueSource('reveal') === 'default' && (given.sigma ?? given.uniform) === undefined
   const flags: CompileFlags = wantsEncoder(given) && isUnstated ? { ...given, reveal: 'scores' } : given
@@ -151,6 +150,7 @@ async function runCompile(path: string, given: CompileFlags, command: Command): 
   const { describeEncoder, encoderFigures } = await import('../../compiler/summary/encoder.js')
   const { checkAgainstRuntime } = await import('../../compiler/import/check.js')
   const { describeLeftOut, openCalibration } = await import('../files/calibration.js')
+  const { calibrationCopying } = await import('../../compiler/calibrate/copies.js')
   const { labelOf, outputNamesOf } = await import('../files/examples.js')
   const { compile, numberedLabels } = await import('../../compiler/compile.js')
   const { keptVersions, saveModel } = await import('../../compiler/store/save.js')
@@ -175,6 +175,7 @@ async function runCompile(path: string, given: CompileFlags, command: Command): 
     inputRange: all,
     outputNames,
     encoder,
+    copying: encoder && reveal === 'verdict' ? calibrationCopying(noiseOf(flags, {}).noise) : undefined,
     hasTrees: activationsOf(imported.network, 'step').length > 0,
   }
   const calibration = await openCalibration(flags.calibration, inputShape, hints)
@@ -184,7 +185,15 @@ async function runCompile(path: string, given: CompileFlags, command: Command): 
   const labels = reveal === 'values' ? [] : (named ?? folders ?? numbered)
   const certificate =
     reveal === 'verdict'
-      ? { ...noiseOf(flags, { features, columns }), tau, alpha, samples, preselectSamples, argmax }
+      ? {
+          ...noiseOf(flags, { features, columns }),
+          tau,
+          alpha,
+          samples,
+          preselectSamples,
+          argmax,
+          ...(encoder && { drawnByClient: true as const }),
+        }
       : undefined
 
   async function* labelled(): AsyncGenerator<Datum> {
@@ -193,7 +202,8 @@ async function runCompile(path: string, given: CompileFlags, command: Command): 
     for await (const sample of calibration.samples) {
       const label =
         (sample.label ?? sample.labelRow) === undefined ? undefined : labelOf(sample, { ...terms, labels })
-      yield { name: sample.name, input: sample.input, label: label instanceof VeilError ? undefined : label }
+      const { name, input, copies } = sample
+      yield { name, input, copies, label: label instanceof VeilError ? undefined : label }
     }
     await encoder?.close()
   }

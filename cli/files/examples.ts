@@ -2,9 +2,11 @@
 
 import type { Encoder } from '../../common/encoder/encoder.js'
 import { VeilError } from '../../common/errors.js'
+import { copyCount } from '../../common/models/copies.js'
 import type { ModelDescription, PhoenixDescription } from '../../common/models/description.js'
 import { outputCount } from '../../common/models/ending.js'
 import type { Label } from '../../compiler/calibrate/survey.js'
+import { seededRandom } from '../../engine/math/random.js'
 import type { Example } from '../../evaluation/judge.js'
 import { faultIn, readDataset } from './dataset.js'
 import { checkValues } from './pixels.js'
@@ -23,7 +25,7 @@ export interface Answers extends Pick<PhoenixDescription, 'multiLabel'> {
 }
 
 type Described = Pick<ModelDescription, 'input' | 'labels'> &
-  Partial<Pick<PhoenixDescription, 'ending' | 'multiLabel' | 'result'>>
+  Partial<Pick<PhoenixDescription, 'certificate' | 'ending' | 'multiLabel' | 'result'>>
 
 /** A table has no more columns of labels than this. */
 const MOST_NAMED_TARGETS = 1024
@@ -31,7 +33,7 @@ const MOST_NAMED_TARGETS = 1024
 /** An input that a client would refuse goes to `onRefused`. Without that, it is an error like any other. */
 export async function* readExamples(
   path: string,
-  { input, labels, multiLabel, ending, result }: Described,
+  { input, labels, multiLabel, ending, result, certificate }: Described,
   limit = Number.POSITIVE_INFINITY,
   { encoder, ...given }: ReadOptions & { readonly encoder?: Encoder } = {},
   onRefused = (refused: VeilError): void => {
@@ -40,15 +42,21 @@ export async function* readExamples(
 ): AsyncGenerator<Example> {
   let count = 0
   const answers = { labels, multiLabel, outputs: outputCount(ending, result?.slots.length ?? 1) }
-  const options = { ...given, outputNames: outputNamesOf(answers) }
+  const copying = certificate?.drawnByClient && {
+    noise: certificate.noise,
+    random: seededRandom('evaluation copies'),
+    countFor: () => copyCount({ certificate }),
+  }
+  const options = { ...given, outputNames: outputNamesOf(answers), copying }
   for await (const sample of encoder
     ? readEncoded(path, encoder, options)
     : readDataset(path, input, options)) {
     const label = labelOf(sample, answers)
     if (label instanceof VeilError) throw faultIn(sample.name, label)
     try {
-      checkValues(input, sample.input)
-      yield { input: sample.input, label }
+      // A client sends only the copies, and one out of range counts against the model.
+      if (!sample.copies) checkValues(input, sample.input)
+      yield { input: sample.input, label, copies: sample.copies }
     } catch (cause) {
       onRefused(faultIn(sample.name, cause))
     }

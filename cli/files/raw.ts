@@ -8,6 +8,7 @@ import {
   type Preparation,
   takesAnyScale,
 } from '../../common/encoder/file.js'
+import { encodeNoisy } from '../../common/encoder/noisy.js'
 import { columnOf, inFloat32, type Row } from '../../common/models/columns.js'
 import type { InputDescription } from '../../common/models/description.js'
 import { UNKNOWN_PIXELS } from '../../common/models/pixels.js'
@@ -50,6 +51,7 @@ export async function* readEncoded(
   given: ReadOptions,
 ): AsyncGenerator<Sample> {
   const { input, options } = rawReading(encoder.terms.input, given)
+  const { copying } = given
   let [count, cut] = [0, 0]
   try {
     for await (const { unrounded: _, columns: __, ...sample } of readDataset(path, input, options)) {
@@ -60,9 +62,18 @@ export async function* readEncoded(
       const { values, truncated } = await encode().catch((cause) =>
         Promise.reject(faultIn(sample.name, cause)),
       )
+      const copies =
+        copying &&
+        (await encodeNoisy(
+          encoder,
+          encoder.prepare(inFloat32(sample.input)),
+          copying.noise,
+          copying.countFor(count),
+          copying.random,
+        ))
       count++
       if (truncated) cut++
-      yield { ...sample, input: values }
+      yield { ...sample, input: values, copies }
     }
   } finally {
     if (cut > 0) note(`Note: ${cut} of ${count} texts have more tokens than the encoder takes, and were cut.`)

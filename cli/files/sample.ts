@@ -1,6 +1,7 @@
 // What every reader gives, and what it is told about the model.
 
 import type { Preparation } from '../../common/encoder/file.js'
+import type { Copying } from '../../common/encoder/noisy.js'
 import { VeilError } from '../../common/errors.js'
 import type { Row } from '../../common/models/columns.js'
 import type { InputDescription } from '../../common/models/description.js'
@@ -12,6 +13,8 @@ export interface Sample {
   readonly input: Row
   /** For an encoder of text, the input itself. */
   readonly text?: string
+  /** Where the client draws a certificate's noise: the encodings of noisy copies of the input. */
+  readonly copies?: readonly Float32Array[]
   /** The numbers as the file has them. Absent for pixels. */
   readonly unrounded?: Float64Array
   /** A class index, or text that names a class. */
@@ -57,6 +60,8 @@ export interface ReadOptions {
   readonly outputNames?: readonly string[]
   /** No flag: what the model's encoder takes. */
   readonly raw?: Preparation
+  /** No flag: the noisy copies that the encoder is to make of each input. */
+  readonly copying?: Copying
 }
 
 export type Reader = (

@@ -64,8 +64,10 @@ function* certificateFaults(
   certificate: CertificateSettings,
   { shape, columns = [], encoder }: InputDescription,
 ): Faults {
-  if (encoder) yield "it claims a radius around its encoder's output"
-  const { noise, samples, tau, alpha } = certificate
+  const { noise, samples, tau, alpha, drawnByClient } = certificate
+  if (encoder && !drawnByClient) yield "it claims a radius around its encoder's output"
+  if (drawnByClient && (!encoder || encoder.kind === 'text' || noise.guarantee === 'fairness'))
+    yield 'its client would draw the noise, which takes an encoder of pixels or values, and one size of noise'
   const sigma = noise.guarantee === 'fairness' ? noise.sigma : [1]
   yield* perFeatureFaults({ sigma }, featureCount(shape))
   // Noise never reaches an indicator, so no radius covers a change of category.

@@ -4,7 +4,7 @@
 import { VeilError } from '../errors.js'
 import { encodedWidth, encodeRow } from './columns.js'
 import type { InputDescription, PhoenixDescription } from './description.js'
-import { checkInput } from './input.js'
+import { faultCount } from './input.js'
 
 type Terms = Pick<PhoenixDescription, 'input' | 'certificate'>
 
@@ -22,21 +22,15 @@ export function sentWidth(terms: Terms): number {
 export function joinCopies(input: InputDescription, copies: readonly Float32Array[]): Float32Array {
   const width = encodedWidth(input)
   const joined = new Float32Array(copies.length * width)
-  let fault: unknown
-  // All are checked, so that the time does not tell which one failed.
+  let faults = 0
   for (const [at, copy] of copies.entries()) {
-    try {
-      checkInput(input, copy)
-      joined.set(encodeRow(input, copy), at * width)
-    } catch (error) {
-      fault = error
-    }
+    faults += faultCount(input, copy)
+    joined.set(encodeRow(input, copy), at * width)
   }
-  if (!fault) return joined
+  if (faults === 0) return joined
   throw new VeilError(
     'OUT_OF_PLANNED_RANGE',
     "There is no verdict: the encoder's output for a noisy copy left the range that the model was compiled for. The " +
       'input may be unlike the calibration data.',
-    { cause: fault },
   )
 }

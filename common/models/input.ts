@@ -42,6 +42,17 @@ export function checkInput(description: InputDescription, values: ArrayLike<numb
   }
 }
 
+/** How many of an input's values the model does not take. It reads them all, so its time does not tell where one lies. */
+export function faultCount(description: InputDescription, values: ArrayLike<number>): number {
+  const { shape, min, max } = description
+  let count = 0
+  for (let feature = featureCount(shape) - 1; feature >= 0; feature--) {
+    const column = columnOf(description, feature)
+    if (faultOf(values[feature], column, forFeature(min, feature), forFeature(max, feature))) count++
+  }
+  return count
+}
+
 function faultOf(value: number, column: Column, min: number, max: number): string | undefined {
   const { isText, categories, takesOthers, takesMissing, isIgnored } = column
   if (isIgnored) return undefined

@@ -22,10 +22,11 @@ import type { PlainNetwork } from '../graph/network.js'
 import { needsApproximation, type Ranges } from '../passes/approximate.js'
 import type { Calibration } from '../plan/spec.js'
 import { demand } from '../settings.js'
+import { GROUP_COPIES } from './copies.js'
 import { extremeValues, visitCorners } from './corners.js'
 import { Observer } from './observer.js'
 import { inTurn } from './runner.js'
-import { EXTREME_COUNT, GROUP_COPIES, type Survey } from './survey.js'
+import { EXTREME_COUNT, type Survey } from './survey.js'
 import { fittedRows, type Trials, trialsOf } from './trials.js'
 
 /** Noise is drawn once and shared between inputs. */

@@ -6,14 +6,13 @@ import { featureCount, type InputDescription } from '../../common/models/descrip
 import { seededRandom } from '../../engine/math/random.js'
 import { spreadOf } from '../graph/exact.js'
 import { demand } from '../settings.js'
+import { GROUP_COPIES } from './copies.js'
 import type { Observer } from './observer.js'
 
 const SAMPLE_SIZE = 4000
 /** The sample of large inputs is smaller, so that it stays within 256 MiB. */
 const SAMPLE_VALUES = 2 ** 26
 export const EXTREME_COUNT = 64
-/** An input with this many noisy copies shows how it would vote. */
-export const GROUP_COPIES = 64
 
 /** A class's position, the rising positions of the tags that apply, or a regression's target or targets. */
 export type Label = number | readonly number[]

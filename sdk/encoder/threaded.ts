@@ -1,13 +1,16 @@
 // An app's encoder, in a thread of its own. It sees the plain input, so it comes from the app and never from the server.
 
+import { Mutex } from 'async-mutex'
 import { encoderScript } from '#device/encoder-script'
 import { readBytes } from '#device/files'
 import type { Encoding, RawInput } from '../../common/encoder/encoder.js'
 import { type IdentifiedEncoder, identifyEncoder } from '../../common/encoder/file.js'
 import { messageOf, VeilError } from '../../common/errors.js'
-import { abortable } from '../../common/waiting.js'
+import type { Noise } from '../../common/models/description.js'
+import { abortable, inTurn } from '../../common/waiting.js'
 import type { Connection } from '../connection.js'
 import { type Input, isImage } from '../input.js'
+import type { Watch } from '../phoenix/progress.js'
 import { Thread } from '../threads/thread.js'
 import type { EncoderOperations } from './operations.js'
 
@@ -16,6 +19,9 @@ export type EncoderSource = string | URL | Uint8Array
 export interface EncoderFile extends IdentifiedEncoder {
   readonly bytes: Uint8Array
 }
+
+/** Between runs of this many copies, progress is reported and a signal is heeded. */
+const COPIES_AT_ONCE = 16
 
 /** For each client, by digest. Its models share an encoder's thread, which ends with the client. */
 const running = new WeakMap<Connection, Map<string, ThreadedEncoder>>()
@@ -37,6 +43,8 @@ export async function readEncoder(source: EncoderSource, signal?: AbortSignal): 
 
 export class ThreadedEncoder {
   private readonly thread = new Thread<EncoderOperations>("encoder's", encoderScript())
+  /** One input's copies are finished first, so that they are sent while the next one's are made. */
+  private readonly copying = new Mutex()
   readonly ready: Promise<void>
 
   private constructor({ bytes, title }: EncoderFile) {
@@ -60,6 +68,31 @@ export class ThreadedEncoder {
   /** It never rejects: whatever stops an input from being encoded, a decoy must still be sent in its place. */
   encode(input: Input): Promise<Encoding | VeilError> {
     return this.thread.call('encode', rawOf(input)).catch((error: VeilError) => error)
+  }
+
+  /** The encodings of `count` copies, each with fresh noise. As with `encode`, only the signal makes it reject. */
+  encodeNoisy(
+    input: Input,
+    noise: Noise,
+    count: number,
+    { signal, onProgress }: Watch,
+  ): Promise<Float32Array[] | VeilError> {
+    const { thread } = this
+    const encodeAll = async (): Promise<Float32Array[] | VeilError> => {
+      let fault: VeilError | undefined
+      const noted = (error: VeilError): undefined => {
+        fault ??= error
+      }
+      const prepared = await abortable(thread.call('prepare', rawOf(input)).catch(noted), signal)
+      const copies: Float32Array[] = []
+      for (let done = 0; done < count; done += COPIES_AT_ONCE) {
+        onProgress?.({ stage: 'encoding', fraction: done / count })
+        const run = thread.call('encodeNoisy', prepared, noise, Math.min(COPIES_AT_ONCE, count - done))
+        copies.push(...((await abortable(run.catch(noted), signal)) ?? []))
+      }
+      return fault ?? copies
+    }
+    return inTurn(this.copying, encodeAll, signal)
   }
 }
 

@@ -2,6 +2,7 @@
 
 import { assertEncoderOf, type IdentifiedEncoder } from '../../common/encoder/file.js'
 import { VeilError } from '../../common/errors.js'
+import { copyCount } from '../../common/models/copies.js'
 import type { PhoenixDescription } from '../../common/models/description.js'
 import { abortable } from '../../common/waiting.js'
 import type { Connection } from '../connection.js'
@@ -12,9 +13,11 @@ import type { PhoenixOptions } from './model.js'
 import type { Watch } from './progress.js'
 
 export interface Taken {
-  /** An error stands for an input that could not be encoded. */
+  /** An error stands for an input that could not be encoded. Noisy copies are a list of their encodings. */
   readonly input: Input | VeilError
   readonly truncated?: boolean
+  /** It is still to be encoded, by `forAttempt`. */
+  readonly isRaw?: boolean
 }
 
 export class Intake {
@@ -41,7 +44,33 @@ export class Intake {
   }
 
   /** The promise never rejects. */
-  take(input: Input, { onProgress }: Watch): Promise<Taken> {
+  take(input: Input, { certificate }: PhoenixDescription, watch: Watch): Promise<Taken> {
+    return certificate?.drawnByClient ? Promise.resolve({ input, isRaw: true }) : this.encode(input, watch)
+  }
+
+  /**
+   * What one attempt at a call encrypts. Noisy copies are made only here: a verdict holds only for the noise that its own
+   * version states, and no draw is sent twice.
+   */
+  async forAttempt(
+    inputs: readonly Taken[],
+    description: PhoenixDescription,
+    watch: Watch,
+  ): Promise<Taken[]> {
+    const { encoder } = this
+    const { certificate } = description
+    const finish = async (taken: Taken): Promise<Taken> => {
+      if (!encoder || !certificate?.drawnByClient)
+        return taken.isRaw ? this.encode(taken.input, watch) : taken
+      if (!taken.isRaw) return { input: encodedTooSoon(description) }
+      return {
+        input: await encoder.encodeNoisy(taken.input, certificate.noise, copyCount(description), watch),
+      }
+    }
+    return abortable(Promise.all(inputs.map(finish)), watch.signal)
+  }
+
+  private encode(input: Input, { onProgress }: Watch): Promise<Taken> {
     if (!this.encoder) return Promise.resolve({ input })
     onProgress?.({ stage: 'encoding', fraction: 0 })
     return this.encoder
@@ -52,4 +81,11 @@ export class Intake {
           : { input: result.values, truncated: result.truncated },
       )
   }
+}
+
+function encodedTooSoon({ name, version }: PhoenixDescription): VeilError {
+  return new VeilError(
+    'FAILED_PRECONDITION',
+    `Version ${version} of ${name} adds noise before the encoder, and this input was encoded for a version that did not. Ask again.`,
+  )
 }

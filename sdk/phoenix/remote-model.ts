@@ -96,7 +96,7 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
   }
 
   async predict(input: Input, watch: Watch = {}): Promise<Answer> {
-    const taken = await abortable(this.intake.take(this.copyOf(input), watch), watch.signal)
+    const taken = await abortable(this.intake.take(this.copyOf(input), this.description, watch), watch.signal)
     const [sent] = (await this.send([taken], watch)) as Sent[]
     const [outcome] = await this.read(sent, watch)
     if (outcome instanceof VeilError) throw withRequestId(outcome, sent.requestId)
@@ -116,7 +116,7 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
     const ended = new AbortController()
     const take = (input: Input): Promise<Taken> => {
       ended.signal.throwIfAborted()
-      return this.intake.take(input, watch)
+      return this.intake.take(input, this.description, watch)
     }
     try {
       const sending = inOrder(
@@ -201,11 +201,12 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
   /** Nothing of an attempt that was cut off is used again, its encryption included. */
   private async attempt(
     session: Session,
-    inputs: readonly Taken[],
+    taken: readonly Taken[],
     call: CallRecord,
     watch: Watch,
   ): Promise<Sent> {
     const { description, cipher } = session
+    const inputs = await this.intake.forAttempt(taken, description, watch)
     watch.onProgress?.({ stage: 'encrypting', fraction: 0 })
     const { encoded, faults } = rowsOf(
       description,

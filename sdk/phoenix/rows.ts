@@ -4,12 +4,9 @@
 import { dequal } from 'dequal'
 import { slotCount } from '../../common/ckks/parameters.js'
 import { VeilError } from '../../common/errors.js'
-import { encodedWidth, encodeRow } from '../../common/models/columns.js'
-import {
-  forFeature,
-  type InputDescription,
-  type PhoenixDescription,
-} from '../../common/models/description.js'
+import { encodeRow } from '../../common/models/columns.js'
+import { joinCopies, sentWidth } from '../../common/models/copies.js'
+import type { InputDescription, PhoenixDescription } from '../../common/models/description.js'
 import { packInput } from '../../common/models/packing.js'
 import { type Input, isRecord, readInput } from '../input.js'
 
@@ -65,10 +62,12 @@ function movedError({ name, version }: PhoenixDescription): VeilError {
 }
 
 function encode(
-  { input: terms, packing, encryption, upload }: PhoenixDescription,
+  { input: terms, certificate, packing, encryption, upload }: PhoenixDescription,
   input: Input,
 ): Float32Array {
-  const row = encodeRow(terms, readInput(terms, input))
+  const row = certificate?.drawnByClient
+    ? joinCopies(terms, input as Float32Array[])
+    : encodeRow(terms, readInput(terms, input))
   // Encoding a value far past the modulus would fail, and nothing after this check may.
   const modulus = encryption.primes.slice(0, upload.primes).reduce((product, prime) => product * prime)
   const limit = (slotCount(encryption) * modulus) / packing.scale
@@ -79,6 +78,7 @@ function encode(
   )
 }
 
-function packedAsZeros({ input, packing }: PhoenixDescription): Float64Array {
-  return new Float64Array(encodedWidth(input)).map((_, feature) => forFeature(packing.offset, feature))
+function packedAsZeros(description: PhoenixDescription): Float64Array {
+  const { offset } = description.packing
+  return new Float64Array(sentWidth(description)).map((_, feature) => offset[feature % offset.length])
 }

@@ -1,0 +1,21 @@
+// The noisy copies that calibration asks of an encoder, where the client will draw the noise.
+
+import type { Copying } from '../../common/encoder/noisy.js'
+import type { Noise } from '../../common/models/description.js'
+import { seededRandom } from '../../engine/math/random.js'
+
+/** An input with this many noisy copies shows how it would vote. */
+export const GROUP_COPIES = 64
+/** The other inputs only show the ranges. */
+const FEW_COPIES = 4
+const FIRST_GROUPS = 64
+
+/** Groups grow rarer and never stop, since the data may be sorted by class and its length is unknown. */
+export function calibrationCopying(noise: Noise): Copying {
+  return {
+    noise,
+    random: seededRandom('calibration copies'),
+    countFor: (position) =>
+      position % Math.ceil((position + 1) / FIRST_GROUPS) === 0 ? GROUP_COPIES : FEW_COPIES,
+  }
+}
