@@ -26,6 +26,7 @@ const LONG = [
   'sdk/bulk',
   'sdk/csps-live',
   'sdk/links',
+  'sdk/noisy-copies',
   'sdk/plans',
   'services/budgets',
   'services/model-access',
