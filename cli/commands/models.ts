@@ -14,7 +14,7 @@ export function modelsCommand(): Command {
   return addClientFlags(command).action((flags: ClientFlags & { json?: boolean }) =>
     withClient(flags, async (client) => {
       const models = await client.models()
-      if (models.length === 0) note('The server has no models.')
+      if (models.length === 0) note('The server has no models that this caller may use.')
       else if (flags.json) for (const model of models) print(JSON.stringify(model))
       else printTable([['NAME', 'VERSION', 'SCHEME', 'INPUT', 'CLASSES', 'DETAILS'], ...models.map(rowOf)])
       for (const model of models) {

@@ -70,8 +70,8 @@ export class Transcript {
   async close(): Promise<void> {
     await this.file.close()
     const totals = [...this.totals].sort(([, a], [, b]) => b - a)
-    const rows = totals.map(([what, bytes]) => `${bytes.toLocaleString('en-US').padStart(15)}  ${what}`)
-    note([`${this.path} lists what this run sent. In bytes:`, ...rows].join('\n'))
+    note(`${this.path} lists what this run sent. In bytes:`)
+    for (const [what, bytes] of totals) note(`${bytes.toLocaleString('en-US').padStart(15)}  ${what}`)
   }
 
   private add(

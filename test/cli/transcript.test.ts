@@ -112,7 +112,7 @@ test('a verdict lists its keys, its refreshes, and a decoy that looks like any i
     'check of the link',
   ]) {
     expect(run.of(what).length).toBeGreaterThan(0)
-    expect(run.stderr).toContain(what)
+    expect(run.stderr).toMatch(new RegExp(`^ *[\\d,]+  ${what}$`, 'm'))
   }
 })
 
