@@ -113,6 +113,8 @@ label='"name":"label","datatype":"BYTES","shape":[1],"data":["7"]'
 expect "$label" bash "$scratch/predict.sh"
 expect "[b'3' b'7']" $callers/bin/python "$scratch/predict.py"
 expect "$label" java "$scratch/Predict.java"
-expect 'clients agree' $callers/bin/python test/clients/inference.py "$http" "$grpc"
+for client in triton kserve; do
+  expect 'Both protocols pass' $callers/bin/python -B test/clients/with_$client.py "$http" "$grpc"
+done
 
 echo "clients: $passed passed, 0 failed"
