@@ -8,6 +8,7 @@ import { sha256 } from '../common/key-sets.js'
 import {
   DESCRIPTION_FORMATS,
   type ModelDescription,
+  PART_VERSIONS,
   type PhoenixDescription,
   PLAN_NAME,
   type PlanName,
@@ -35,8 +36,9 @@ const isAmong = (known: readonly unknown[], value: unknown) => known.includes(va
 function isFromLaterRelease({ formatVersion, scheme, phoenix }: ModelDescription__Output): boolean {
   if (!isAmong(DESCRIPTION_FORMATS, formatVersion) || !scheme) return true
   if (!phoenix) return false
-  const { packing, result } = phoenix
-  return [packing, result].some((part) => part && part.version > 1)
+  return (['packing', 'result'] as const).some(
+    (part) => (phoenix[part]?.version ?? 0) > Math.max(...PART_VERSIONS[part]),
+  )
 }
 
 export function listModels(connection: Connection, signal?: AbortSignal): Promise<ModelDescription[]> {

@@ -6,6 +6,8 @@ import { formulaStep } from '../formula.js'
 
 /** The formats of description that this Veil reads. Format 1 is a CSPS model's; `formatFor` gives a Phoenix model's. */
 export const DESCRIPTION_FORMATS = [1, 2, 3] as const
+/** The versions that it reads of a description's `packing` and `result`. */
+export const PART_VERSIONS = { packing: [1], result: [1, 2] } as const
 /** The plans that the compiler writes. */
 export const PLAN_NAMES: readonly PlanName[] = ['light', 'one-round']
 /** A plan's name is data. Only `light` means anything to a client: no other plan may ask for refreshes. */
@@ -139,7 +141,7 @@ const encryption = z.object({
  * Where x is several copies end to end, `offset` and `gain` repeat for each.
  */
 const packing = z.object({
-  version: z.literal(1),
+  version: z.literal(PART_VERSIONS.packing),
   slotFeatures: z.array(z.int().min(-1)).min(1).max(MAX_PACKED_SLOTS),
   offset: perFeature,
   gain: perFeature,
@@ -149,7 +151,7 @@ const packing = z.object({
 /** `slots[c]` holds class c's mask × (votes − k + 1) and every other slot is 0; or it holds logit c. */
 const result = z.object({
   /** Under 2, the preselected class's slot holds its votes themselves. */
-  version: z.literal([1, 2]),
+  version: z.literal(PART_VERSIONS.result),
   primes: primeCount,
   scale: z.number().positive(),
   /** Slot s of ciphertext p is p · (slots ÷ rows) + s. */

@@ -118,17 +118,19 @@ describe('a description', () => {
   })
 })
 
-test('a listing skips what a later release describes', async () => {
+test('a listing skips only what a later release describes', async () => {
   const known = descriptionToWire(honest)
   const { phoenix, ...shared } = known
+  const readable = [1, 2].map((version) => ({ ...honest, result: { ...honest.result, version } }))
   const listed = [
     { ...known, formatVersion: 4 },
     { ...shared, phoenix: { ...phoenix, packing: { ...phoenix.packing, version: 2 } } },
+    { ...shared, phoenix: { ...phoenix, result: { ...phoenix.result, version: 3 } } },
     shared,
-    known,
+    ...readable.map(descriptionToWire),
   ]
   mock.list = sending(listed.map((model) => ({ model })))
-  expect(await (await newClient(address)).models()).toEqual([honest])
+  expect(await (await newClient(address)).models()).toEqual(readable)
 })
 
 describe('a result', async () => {
