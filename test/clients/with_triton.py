@@ -1,4 +1,7 @@
-"""Calls `veil proxy` with Triton's client, at its defaults. Usage: with_triton.py HTTP_ADDRESS GRPC_ADDRESS"""
+"""Calls `veil proxy` with Triton's client, at its defaults.
+
+Usage: with_triton.py HTTP_ADDRESS GRPC_ADDRESS
+"""
 
 import sys
 from types import ModuleType
