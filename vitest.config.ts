@@ -7,6 +7,7 @@ import { adapters } from './test/support/adapters.js'
  */
 const LONG = [
   'cli/compile',
+  'cli/encoders',
   'cli/file-flags',
   'cli/output',
   'cli/pipelines',

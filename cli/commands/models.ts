@@ -31,7 +31,7 @@ function rowOf(model: ModelDescription): string[] {
     model.name,
     model.version,
     model.scheme,
-    model.input.shape.join('×'),
+    model.input.encoder ? `${model.input.encoder.kind}, by its encoder` : model.input.shape.join('×'),
     `${model.labels.length}`,
     details,
   ]

@@ -139,8 +139,9 @@ class JsonReader {
       const itemName = isBatch ? `${name}[${index}]` : name
       const label = labels.length === count ? `${cellOf(labels[index])}` : undefined
       // A pipeline's row may hold text and missing cells.
-      if (this.input.columns && Array.isArray(item) && item.length === offsets.length) {
-        yield { ...this.#row(itemName, item, { positions: offsets, names: this.input.features }), label }
+      const row = this.options.raw?.kind === 'text' && typeof item === 'string' ? [item] : item
+      if (this.input.columns && Array.isArray(row) && row.length === offsets.length) {
+        yield { ...this.#row(itemName, row, { positions: offsets, names: this.input.features }), label }
         continue
       }
       if (!hasShape(item, shape.slice(Number(isBatch)))) {

@@ -56,8 +56,9 @@ export function numberSample(
   name: string,
   values: Float64Array,
   input: InputDescription,
-  { whiteLevel }: ReadOptions,
+  { whiteLevel, raw }: ReadOptions,
 ): Sample | BadSample {
+  if (raw?.kind === 'text') throw refusal('It holds numbers, and the model takes text.')
   if (whiteLevel) return pixelSample(name, values, input, whiteLevel)
   const image = pictureShapeOf(input)
   const range = pixelRangeOf(input)

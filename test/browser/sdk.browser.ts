@@ -8,13 +8,15 @@ import { build as vite } from 'vite'
 import { afterEach, beforeAll, describe, expect, test } from 'vitest'
 import { BROWSERS, launch } from '../../bench/browser/browsers.js'
 import { startSite } from '../../bench/browser/site.js'
+import { Encoder } from '../../common/encoder/encoder.js'
 import { planCost } from '../../common/models/traffic.js'
 import { packagePath } from '../../common/paths.js'
 import { INCREMENT_BYTES } from '../../sdk/phoenix/key-maker.js'
+import * as tiny from '../support/encoders.js'
 import { scoresModel, withThreeParts } from '../support/models.js'
 import { applicants, loanLogit, loansModel } from '../support/pipelines.js'
 import { startRelay } from '../support/relay.js'
-import { atEnd, filesIn, modelsFolder, newFolder, startServer, webFor } from '../support/server.js'
+import { atEnd, filesIn, modelsFolder, newFolder, runVeil, startServer, webFor } from '../support/server.js'
 
 const folder = newFolder()
 const site = await startSite(folder)
@@ -25,6 +27,48 @@ const large = withThreeParts(scores, 'large')
 const models = await modelsFolder(scores, large, await loansModel({ plans: ['one-round'] }))
 for (const name of ['mnist-phoenix', 'mnist-csps-phase']) {
   cpSync(packagePath('examples/models', name), join(models, name), { recursive: true })
+}
+const saved = (name, content) => {
+  writeFileSync(join(folder, name), content)
+  return join(folder, name)
+}
+const stripes = tiny.photograph(61, 43)
+const stripesFile = saved('stripes.png', await sharp(stripes.data, { raw: stripes }).png().toBuffer())
+for (const [name, ...flags] of [
+  [
+    ...[
+      'texts',
+      saved('linear.onnx', tiny.linearHead()),
+      '--encoder',
+      saved('text.onnx', tiny.textEncoder()),
+    ],
+    ...[
+      '--tokenizer',
+      saved('tokenizer.json', tiny.tokenizerJson()),
+      '--max-tokens',
+      '6',
+      '--pooling',
+      'mean',
+    ],
+    ...['--normalize', '--calibration', saved('texts.csv', 'text\nmy card\nlost\nwhere is a cafe')],
+  ],
+  [
+    ...['photographs', saved('whole.onnx', tiny.photographModel()), '--public-until', tiny.FEATURES],
+    ...['--calibration', stripesFile, '--input-range', '0,1'],
+  ],
+]) {
+  const compiled = await runVeil([
+    'compile',
+    ...flags,
+    '--name',
+    name,
+    '--out',
+    models,
+    '--plans',
+    'one-round',
+  ])
+  expect(compiled.status, compiled.stderr).toBe(0)
+  cpSync(join(models, name, 'encoder.veil'), join(folder, `${name}.veil`))
 }
 const server = await startServer(models, { flags: webFor(site.origin) })
 const address = `ws://${server.webAddress}`
@@ -126,8 +170,41 @@ describe.each(BROWSERS)('%s', (name) => {
     )
     expect(labels).toEqual(digits.map(String))
     expect([...site.scripts.keys()].filter((path) => /entry/.test(path))).toEqual([
-      expect.stringMatching(/heads/),
+      expect.stringMatching(/runtime/),
     ])
+    await page.close()
+  })
+
+  test('takes texts and a photograph, and loads ONNX Runtime only for them', async () => {
+    site.scripts.clear()
+    const page = await open()
+    const runtimes = () => [...site.scripts.keys()].filter((path) => /runtime-entry/.test(path))
+    await page.evaluate(predict, [address, 'encoders'])
+    expect(runtimes()).toEqual([])
+    const { one, many, photograph } = await page.evaluate(async (address) => {
+      const client = await veil.connect(address, { keyDir: 'encoders' })
+      const texts = await client.phoenix('texts', { encoder: '/texts.veil' })
+      const photographs = await client.phoenix('photographs', { encoder: '/photographs.veil' })
+      const bitmap = await createImageBitmap(await (await fetch('/stripes.png')).blob())
+      const canvas = new OffscreenCanvas(bitmap.width, bitmap.height).getContext('2d')
+      canvas.drawImage(bitmap, 0, 0)
+      const answers = {
+        one: await texts.predict('Where is my card?'),
+        many: await Array.fromAsync(texts.predictStream(Array(200).fill('我的 Café 😀'))),
+        photograph: await photographs.predict(canvas.getImageData(0, 0, bitmap.width, bitmap.height)),
+      }
+      await client.close()
+      return answers
+    }, address)
+    const near = (embedding) => tiny.scoresOf([...embedding]).map((score) => expect.closeTo(score, 2))
+    expect(one).toMatchObject({
+      truncated: true,
+      scores: near(tiny.embeddingOf('where', 'is', 'my', 'card')),
+    })
+    expect(many).toMatchObject(Array(200).fill({ scores: near(tiny.embeddingOf('我', '的', 'cafe', '😀')) }))
+    const inNode = await Encoder.open(readFileSync(join(folder, 'photographs.veil')))
+    expect(photograph.scores).toEqual(near((await inNode.encode(stripes)).values))
+    expect(runtimes()).toHaveLength(1)
     await page.close()
   })
 

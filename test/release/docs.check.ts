@@ -9,6 +9,7 @@ import { newFolder } from '../support/server.js'
 import { freePorts, lacksTool, toolPath } from '../support/tools.js'
 import { pages, readPage } from './markdown.js'
 import { inBackground, isolated, Shell } from './shell.js'
+import { STAND_INS } from './stand-ins.js'
 
 const MARKS = [undefined, 'server', 'run', 'proxy', 'not-run', 'excerpt']
 const SERVE_LINE = /^((?:npx )?veil serve .*?)(?: &)?(?: +#.*)?$/gm
@@ -85,6 +86,7 @@ describe.each(pages.map((page) => [page.path, page]))('%s', (path, { blocks, spa
   const isSkipped = running.some(isPython) && lacksTool('tables-python')
   test.skipIf(isSkipped)('has programs that type-check, and blocks that run', async () => {
     const { shell, onOwnPort } = await newReader()
+    await STAND_INS[path]?.(shell.folder)
     for (const { line, language, code } of programs) {
       writeFileSync(join(shell.folder, `line-${line}.m${language}`), onOwnPort(code))
     }

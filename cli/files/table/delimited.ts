@@ -100,11 +100,14 @@ async function* rowsOf(
   input: InputDescription,
   { raw }: ReadOptions,
 ): AsyncGenerator<CheckedRow> {
-  // Any line may be part of a text, so only its quotes say where that ends.
   const isProse = raw?.kind === 'text'
-  const splitter = new RowSplitter(delimiter, (row) => !isProse && looksLikeRow(row, layout, input))
+  const splitter = new RowSplitter(delimiter, (row) => looksLikeRow(row, layout, input), isProse)
   const checked = (row: TextRow): CheckedRow =>
-    row.cells.length < layout.width ? { ...row, fault: faultOfShortRow(row, delimiter) } : row
+    row.cells.length < layout.width
+      ? { ...row, fault: faultOfShortRow(row, delimiter) }
+      : isProse && row.text === '""'
+        ? { ...row, isEmptyText: true }
+        : row
   const isComment = ({ text, cells }: TextRow): boolean =>
     !isProse && text.startsWith('# ') && (delimiter === SPACES || cells.length === 1)
   for await (const line of readLines(utf8))

@@ -16,9 +16,11 @@ export class RowSplitter {
   #length = 0
   #rowLike = 0
 
+  /** Any line may be part of a cell of prose, so there only the quotes say whether one is stray. */
   constructor(
     private readonly delimiter: string,
     private readonly looksLikeRow: (row: CheckedRow) => boolean = () => false,
+    private readonly isProse = false,
   ) {}
 
   /** The rows that this line completes. */
@@ -31,8 +33,9 @@ export class RowSplitter {
 
     this.#open.push(line)
     this.#length += line.text.length + 1
-    if (this.looksLikeRow(this.#alone(line))) this.#rowLike++
-    const swallowsRows = this.#rowLike > 1 || (isInQuote && this.#rowLike > 0 && this.#closesInsideCell(line))
+    if (!this.isProse && this.looksLikeRow(this.#alone(line))) this.#rowLike++
+    const swallowsRows =
+      this.#rowLike > 1 || (isInQuote && (this.isProse || this.#rowLike > 0) && this.#closesInsideCell(line))
     if (swallowsRows || this.#length > MAX_ROW_LENGTH) {
       const [stray, ...rest] = this.#take()
       return [this.#alone(stray), ...rest.flatMap((next) => this.push(next))]

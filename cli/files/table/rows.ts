@@ -1,6 +1,6 @@
 // A table's rows as inputs. Errors name the line and the column, never the value.
 
-import { columnOf } from '../../../common/models/columns.js'
+import { columnOf, rowOf } from '../../../common/models/columns.js'
 import type { InputDescription } from '../../../common/models/description.js'
 import { numberSample } from '../pixels.js'
 import { type BadSample, type ReadOptions, refusal, type Sample, type Samples, warned } from '../sample.js'
@@ -17,6 +17,8 @@ export interface CheckedRow extends Row {
   readonly warning?: string
   /** Why the row was not read. It then has no cells. */
   readonly refused?: string
+  /** A lone pair of quotes, which is an input and no empty row. */
+  readonly isEmptyText?: boolean
 }
 
 type Rows = AsyncIterable<CheckedRow> | Iterable<CheckedRow>
@@ -63,8 +65,9 @@ export function readRow(
     Number(readNumber(cells[position] ?? '', format.mark)),
   )
   const sample = {
-    ...numberSample(name, read.values, input, options),
-    ...(options.raw?.kind === 'text' && { text: `${cells[format.positions[0]]}` }),
+    ...(options.raw?.kind === 'text'
+      ? { name, input: rowOf(input, read.values), text: `${cells[format.positions[0]]}` }
+      : numberSample(name, read.values, input, options)),
     label,
     labelRow,
     kept,
@@ -98,7 +101,7 @@ async function readMatrix(
 }
 
 function isData(row: CheckedRow, { headerLine }: TableLayout): boolean {
-  return row.line > headerLine && (isFilled(row) || row.refused !== undefined)
+  return row.line > headerLine && (isFilled(row) || row.isEmptyText || row.refused !== undefined)
 }
 
 function faultOfRow({ cells, fault, refused }: CheckedRow, { width }: TableLayout): string | undefined {
