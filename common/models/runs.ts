@@ -13,7 +13,13 @@ export interface IndexRuns {
   counts: number[]
   firsts: number[]
   steps: number[]
+  /** If over 1, the runs give entries 0, n, 2n and so on, then entries 1, n + 1, 2n + 1, and so on to the last. */
+  interleave?: number
 }
+
+/** An image whose channels lie side by side has a run for each pixel, which is worth a search for fewer. */
+const MOST_PLAIN_RUNS = 1024
+const INTERLEAVES = Array.from({ length: 10 }, (_, bits) => 2 ** (bits + 1))
 
 export function toValueRuns(list: readonly number[]): ValueRuns {
   const runs: ValueRuns = { counts: [], values: [] }
@@ -28,6 +34,22 @@ export function toValueRuns(list: readonly number[]): ValueRuns {
 }
 
 export function toIndexRuns(list: readonly number[]): IndexRuns {
+  let best = indexRunsOf(list)
+  for (const interleave of INTERLEAVES) {
+    if (best.counts.length <= MOST_PLAIN_RUNS || list.length % interleave) break
+    const runs = indexRunsOf(transposed(list, interleave))
+    if (runs.counts.length < best.counts.length) best = { ...runs, interleave }
+  }
+  return best
+}
+
+/** The columns end to end, of a table that has this many. */
+function transposed(list: readonly number[], columns: number): number[] {
+  const rows = list.length / columns
+  return list.map((_, at) => list[(at % rows) * columns + Math.floor(at / rows)])
+}
+
+function indexRunsOf(list: readonly number[]): IndexRuns {
   const runs: IndexRuns = { counts: [], firsts: [], steps: [] }
   for (let start = 0, end = 1; start < list.length; start = end++) {
     const step = end < list.length ? list[end] - list[start] : 0
@@ -45,9 +67,13 @@ export function fromRuns(runs: ValueRuns | IndexRuns, limit: number): number[] {
   if (length > limit) {
     throw new VeilError('INVALID_ARGUMENT', `A list has ${length} entries, and the limit is ${limit}.`)
   }
-  return runs.counts.flatMap((count, run) =>
+  const interleave = ('interleave' in runs && runs.interleave) || 1
+  if (length % interleave)
+    throw new VeilError('INVALID_ARGUMENT', `A list of ${length} entries cannot interleave ${interleave}.`)
+  const list = runs.counts.flatMap((count, run) =>
     Array.from({ length: count }, (_, index) =>
       'values' in runs ? runs.values[run] : runs.firsts[run] + index * runs.steps[run],
     ),
   )
+  return interleave > 1 ? transposed(list, length / interleave) : list
 }

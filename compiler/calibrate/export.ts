@@ -4,7 +4,7 @@ import { DataType, encodeModel } from '../../common/onnx/protobuf.js'
 import { type Body, type Node, nodesOf, type Weights } from '../graph/graph.js'
 import { sourcesOf } from '../graph/operators.js'
 import type { Shape } from '../graph/shape.js'
-import type { Slide } from '../graph/sliding.js'
+import { paddingAfter, type Slide } from '../graph/sliding.js'
 
 const [IR_VERSION, OPSET] = [8, 13]
 /** The codes of ONNX's attribute types. */
@@ -83,13 +83,11 @@ class GraphWriter {
     group: number,
   ): string | undefined {
     if (slides.some(({ isTransposed, before }) => isTransposed || before < 0)) return undefined
-    const after = ({ inputs, outputs, taps, stride, dilation, before }: Slide): number =>
-      Math.max(0, (outputs - 1) * stride + (taps - 1) * dilation + 1 - before - inputs)
     return this.apply('Conv', [x, this.floats(kernel)], {
       group,
       strides: slides.map(({ stride }) => stride),
       dilations: slides.map(({ dilation }) => dilation),
-      pads: [...slides.map(({ before }) => before), ...slides.map(after)],
+      pads: [...slides.map(({ before }) => before), ...slides.map(paddingAfter)],
     })
   }
 

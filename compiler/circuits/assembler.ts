@@ -25,6 +25,8 @@ type Without<Each, Fields extends PropertyKey> = Each extends unknown ? Omit<Eac
 /** What an operation does. A key switch has no key yet, and a rotation may take several. */
 export type Action =
   | Without<Exclude<Instruction, { key: number }>, keyof Signature>
+  /** `mask` is a constant by which `cutRefreshes` multiplies the answer. */
+  | { op: 'receive'; mask: number }
   | { op: 'relinearize' }
   | { op: 'conjugate' }
   | { op: 'rotate'; step: number }
@@ -201,10 +203,11 @@ export class Assembler {
     return this.atMost(value, primes + Number(this.isProduct(value)))
   }
 
-  /** Through the client, and back at this many primes and the base scale. */
-  refresh(value: Value, primes: number): Value {
+  /** Through the client, and back at this many primes and the base scale. A `mask` costs it none of them. */
+  refresh(value: Value, primes: number, mask?: Constant): Value {
     const sent = this.write({ op: 'send' }, [this.atMost(this.rescale(value), REFRESH_PRIMES)])
-    return this.write({ op: 'receive' }, [sent], { primes })
+    const masking = mask && { mask: this.positionIn(this.constants, mask) }
+    return this.write({ op: 'receive', ...masking }, [sent], { primes })
   }
 
   /** Arrays are long, so they count as equal only when they are the same one. */

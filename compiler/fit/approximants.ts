@@ -21,6 +21,7 @@ export interface Approximant {
   /** The root mean square of what error is left on calibration's values, as a share of the activation's size. */
   readonly error: number
   readonly depth: number
+  readonly isComposite?: boolean
 }
 
 export interface Allowance {
@@ -28,7 +29,7 @@ export interface Allowance {
   readonly levelsAfter: number
   /** Without a guard, the range must be proven. */
   readonly isGuarded: boolean
-  /** Whether it may be a composite, which needs a proven range and takes a refresh of its own. */
+  /** Whether it may be a composite, which takes a refresh of its own. */
   readonly mayCompose: boolean
 }
 
@@ -81,16 +82,22 @@ export function approximantsOf(domain: Domain, histogram: Histogram, allowance: 
     if (isExact) return all
   }
   const lastStretch = polynomialDepth(COMPOSITE_DEGREES[0][0]) + 1 + levelsAfter
-  for (const degrees of mayCompose && domain.isHomogeneous && lastStretch <= LEVELS
-    ? COMPOSITE_DEGREES
-    : []) {
-    const stages = slopeStages(domain, degrees)
+  // A guarded range is the data's own, which is narrow enough for the first.
+  const composites = isGuarded ? COMPOSITE_DEGREES.slice(0, 1) : COMPOSITE_DEGREES
+  for (const degrees of mayCompose && domain.isHomogeneous && lastStretch <= LEVELS ? composites : []) {
+    const [first, ...later] = slopeStages(domain, degrees)
+    // The guard watches the first stage, which keeps the others in range as far as the guard lets a value go.
+    const stages = [isGuarded ? stretched(first, guardReach(polynomialDepth(degrees[0]))) : first, ...later]
     const slopeOf = (operand: Node): Node =>
-      stages.reduce((x, series) => elementwise(x, { kind: 'chebyshev', series }), operand)
+      stages.reduce(
+        (x, series, at) => elementwise(x, { kind: 'chebyshev', series, ...(isGuarded && at === 0 && { isGuarded }) }),
+        operand,
+      )
     const slopes = stages.reduce((x, series) => applySeries(series, x), BIN_POINTS)
     all.push({
       build: (operand) => node({ kind: 'product' }, operand, slopeOf(operand)),
       depth: sum(degrees.map(polynomialDepth)) + 1,
+      isComposite: true,
       ...measured(slopes.map((slope, bin) => slope * BIN_POINTS[bin])),
     })
   }
@@ -122,9 +129,13 @@ function polynomialFor(
   const weights = tabulate(x.length, (at) => totals[at] ?? spread)
   const terms = [...interpolant.keys()].filter((k) => k === 0 || interpolant[k] !== 0)
   const wide = isExact ? interpolant : fitSeries(terms, { x, y: apply(x), weights })
-  // The same polynomial of x itself, where `wide` is of x ÷ reach.
-  const shrunk = chebyshevNodes(wide.length).map((point) => point / reach)
-  return { series: pruned(interpolate(applySeries(wide, shrunk))), isExact }
+  return { series: stretched(wide, reach), isExact }
+}
+
+/** The series of x that equals this one of x ÷ reach. */
+function stretched(series: Series, reach: number): Series {
+  const shrunk = chebyshevNodes(series.length).map((point) => point / reach)
+  return pruned(interpolate(applySeries(series, shrunk)))
 }
 
 function pruned(series: Series): Series {

@@ -35,13 +35,29 @@ export function finestRungs(ladders: readonly Ladder[]): Rungs {
   return ladders.map(({ approximants }) => approximants.length - 1)
 }
 
-export async function chooseRungs(
-  search: Search,
-  wantedLoss: number,
-): Promise<{ rungs: Rungs; loss: number }> {
+interface Choice {
+  readonly rungs: Rungs
+  readonly loss: number
+}
+
+/** Among single polynomials, unless even their finest lose more than is `tolerated`. Composites then aim for that. */
+export async function chooseSparingComposites(search: Search, wantedLoss: number, tolerated: number): Promise<Choice> {
+  const ladders = search.ladders.map((ladder) => ({
+    ...ladder,
+    approximants: ladder.approximants.filter(({ isComposite }) => !isComposite),
+  }))
+  const least = await lossAt(search, finestRungs(ladders))
+  const mayCompose = ladders.some(({ approximants }, at) => approximants.length < search.ladders[at].approximants.length)
+  return mayCompose && least > tolerated
+    ? chooseRungs(search, tolerated)
+    : chooseRungs({ ...search, ladders }, wantedLoss, least)
+}
+
+/** `known` is the loss at the finest rungs. */
+export async function chooseRungs(search: Search, wantedLoss: number, known?: number): Promise<Choice> {
   const { ladders } = search
   const finest = finestRungs(ladders)
-  const least = await lossAt(search, finest)
+  const least = known ?? (await lossAt(search, finest))
   const target = Math.max(wantedLoss, NEAR_LEAST_LOSS * least)
   let correction = 1
   for (const { rungs, predicted } of upgrades(ladders, await sensitivitiesOf(search))) {

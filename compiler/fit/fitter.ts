@@ -10,7 +10,7 @@ import { PlainNetwork } from '../graph/network.js'
 import { approximate, type Ranges } from '../passes/approximate.js'
 import { levelsBeforeRefresh } from '../passes/place-levels.js'
 import { type Allowance, approximantsOf } from './approximants.js'
-import { chooseRungs, finestRungs, type Ladder, type Rungs, type Search } from './degrees.js'
+import { chooseRungs, chooseSparingComposites, finestRungs, type Ladder, type Rungs, type Search } from './degrees.js'
 import { domainOf } from './domain.js'
 import { type AnswerKind, FidelityMeter, largestError, outputsOf, type Reading } from './fidelity.js'
 import { Histogram } from './histogram.js'
@@ -18,6 +18,8 @@ import { isProven, PROOF_MARGIN } from './proof.js'
 
 /** Answering every row of a table is worth this much fidelity on the usual ones. */
 const PRICE_OF_WIDTH = { class: 0.002, tags: 0.002, values: 0.02 }
+/** On the data's own ranges, composites and their further refreshes are spent only to keep the loss under this. */
+const LOSS_WORTH_COMPOSITES = { class: 0.02, tags: 0.02, values: 0.04 }
 /** Other inputs have larger errors than the largest that was measured. */
 const ERROR_SAFETY = 2
 
@@ -86,7 +88,7 @@ export class Fitter {
         return wider.find(this.isNear(candidate)) ?? candidate
       if (candidate) wider.push(candidate)
     }
-    const narrow = await this.guarded(typical)
+    const narrow = await this.guarded(typical, this.goal.mayRefresh && !this.goal.certifies)
     return wider.find(this.isNear(narrow)) ?? narrow
   }
 
@@ -170,11 +172,8 @@ export class Fitter {
     return isProven(original, candidate.network, box) ? { ...candidate, ranges: 'proven' } : undefined
   }
 
-  private async guarded(observations: Observations): Promise<Candidate> {
-    return {
-      ...(await this.cheapest(observations, { isGuarded: true, mayCompose: false })),
-      ranges: 'guarded',
-    }
+  private async guarded(observations: Observations, mayCompose = false): Promise<Candidate> {
+    return { ...(await this.cheapest(observations, { isGuarded: true, mayCompose })), ranges: 'guarded' }
   }
 
   private async cheapest(
@@ -185,7 +184,12 @@ export class Fitter {
     const ladders = await this.laddersFor(observations, allowance)
     const networkAt = (rungs: Rungs): Graph => this.networkAt(observations.ranges, ladders, rungs)
     const search: Search = { ladders, networkAt, runner, meter, trials: observations.trials.fitted }
-    const { rungs, loss } = await chooseRungs(search, 1 - goal.fidelity)
+    const wanted = 1 - goal.fidelity
+    // Asked for the finest, it takes composites wherever they help.
+    const tolerated = wanted === 0 ? 0 : Math.max(wanted, LOSS_WORTH_COMPOSITES[goal.answer])
+    const { rungs, loss } = await (allowance.isGuarded
+      ? chooseSparingComposites(search, wanted, tolerated)
+      : chooseRungs(search, wanted))
     return { observations, network: networkAt(rungs), loss }
   }
 

@@ -49,6 +49,11 @@ export function pixelAt(slide: Slide, output: number, tap: number): number {
   return Number.isInteger(pixel) && pixel >= 0 && pixel < inputs ? pixel : -1
 }
 
+/** The padding that the last window reads at the axis's end. */
+export function paddingAfter({ inputs, outputs, taps, stride, dilation, before }: Slide): number {
+  return Math.max(0, (outputs - 1) * stride + (taps - 1) * dilation + 1 - before - inputs)
+}
+
 function alongAxis(slide: Slide): ReceptiveFields {
   const allTaps = Array.from({ length: slide.taps }, (_, tap) => tap)
   if (slide.isTransposed) allTaps.reverse()

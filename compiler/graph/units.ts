@@ -1,8 +1,9 @@
 // A change of units inside a network. The linear maps on both sides of a tensor absorb it, so it costs no level.
 
+import { multiplyVector } from '../../engine/math/matrix.js'
 import { tabulate } from '../../engine/math/vectors.js'
+import { hasLargeBlocks, multiplyUniform } from '../math/blocks.js'
 import { type Graph, linear, type Node, type NodeOf, nodesOf, withOperands } from './graph.js'
-import { applyAffine } from './network.js'
 
 /** The old value of each unit is `offset + factor ×` the new. */
 export interface Units {
@@ -46,7 +47,10 @@ function mapInUnits(
     columnGains: matrix.columnGains.map((gain, column) => gain * read[at].factor[column]),
   }))
   const offsets = read.map(({ offset }) => offset)
-  const shifted = offsets.some((offset) => offset.some(Boolean)) ? applyAffine(map, offsets) : map.bias
+  const shifted = map.bias.slice()
+  for (const [at, matrix] of map.matrices.entries()) {
+    if (offsets[at].some(Boolean)) (hasLargeBlocks(matrix) ? multiplyUniform : multiplyVector)(matrix, offsets[at], shifted)
+  }
   const bias = tabulate(original.width, (row) => (shifted[row] - own.offset[row]) / own.factor[row])
   const body = map.body && { ...map.body, gains: map.body.gains.map((gain, row) => gain / own.factor[row]) }
   return linear(operands, { ...map, matrices, bias, ...(body && { body }) }, { shape: original.shape })

@@ -9,6 +9,7 @@ import { sum } from '../../engine/math/vectors.js'
 import { type Graph, node, nodesOf } from '../graph/graph.js'
 import { multipliesIn } from '../graph/operators.js'
 import { indices, offsetsOf } from '../graph/shape.js'
+import { needsFrames } from '../layout/frame.js'
 import { fuse, withOneFirstLayer } from '../passes/fuse.js'
 import { lastStepOf, withIdioms } from './ending/idioms.js'
 import { type Meaning, type Reveal, splitEnding } from './ending/meaning.js'
@@ -108,20 +109,22 @@ function importModel(file: OnnxFile, options: ImportOptions): ImportedModel {
   const { scores, ...meaning } = splitEnding(result, { reveal: options.reveal ?? 'scores' })
   if (isConstant(scores)) throw new Error('its output does not depend on its input')
   const graph = scores.node
-  assertAffordable(graph, batch)
-  const network = fuse(graph)
+  const multiplies = sum(nodesOf(graph).map(multipliesIn)) / batch
+  assertAffordable(graph, multiplies)
+  const isFramed = needsFrames(graph, multiplies)
+  const network = fuse(graph, isFramed)
   assertNoNormaliser(network)
   // Asking for the logits themselves keeps a saturated softmax from hiding a difference.
   const last = lastStepOf(nodes, outputName)
   const logits = meaning.link && last && /Softmax|Sigmoid/.test(last.opType) ? last.input[0] : undefined
   const source = { file, feedShape, features, fetched: logits ?? outputName, areLogits: logits !== undefined }
-  return { ...meaning, graph, network: withOneFirstLayer(network), inputShape, channelsLast, source }
+  return { ...meaning, graph, network: withOneFirstLayer(network, isFramed), inputShape, channelsLast, source }
 }
 
 /** From the shapes alone, so that a large model is refused at once. */
-function assertAffordable(graph: Graph, batch: number): void {
+function assertAffordable(graph: Graph, multiplies: number): void {
   const nodes = nodesOf(graph)
-  assertWithin('too many multiplies for one input', sum(nodes.map(multipliesIn)) / batch, MAX_MULTIPLIES)
+  assertWithin('too many multiplies for one input', multiplies, MAX_MULTIPLIES)
   assertWithin('too many intermediate values', sum(nodes.map(({ width }) => width)), MAX_TRACED_UNITS)
 }
 

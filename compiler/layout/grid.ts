@@ -4,7 +4,7 @@
 import { featureCount } from '../../common/models/description.js'
 import type { Grid, Node, NodeOf } from '../graph/graph.js'
 import { sourcesOf } from '../graph/operators.js'
-import { indices } from '../graph/shape.js'
+import { indices, offsetsOf } from '../graph/shape.js'
 import { receptiveFields } from '../graph/sliding.js'
 
 /** Like a grid, but a channel is numbered across the whole network, and is −1 for a unit that has no place. */
@@ -19,6 +19,11 @@ export interface Located {
 
 export class GridTracker {
   private channels = 0
+
+  /** Of an input of [channels, height, width]. */
+  ofImage([channels, height, width]: readonly number[]): Coordinates {
+    return this.planes(channels, indices(height * width), 1)
+  }
 
   /** Of a linear operator's result. Undefined where no unit has a place. */
   through(node: Node, operands: readonly Located[]): Coordinates | undefined {
@@ -79,6 +84,12 @@ export function gridOf(coordinates: Coordinates | undefined): Grid | undefined {
     channels: channels.map((channel) => numbers.get(channel) as number),
     sites: sites.map((site) => site - least),
   }
+}
+
+/** Of [channels, height, width]. */
+export function imageGridOf([channels, height, width]: readonly number[]): Grid {
+  const shape = [channels, height * width]
+  return { channels: offsetsOf(shape, [1, 0]), sites: offsetsOf(shape, [0, 1]) }
 }
 
 /** An image's sites with its rows end to end, where strides have left whole rows between them. */

@@ -4,7 +4,7 @@
 // many copies. To add a layout, implement this interface, and return it from a family in `plan/families.ts`.
 
 import type { Matrix } from '../../engine/math/matrix.js'
-import type { Pattern } from '../../engine/program/program.js'
+import type { Constant, Pattern } from '../../engine/program/program.js'
 import type { Graph, Node } from '../graph/graph.js'
 import type { Schedule } from './schedule.js'
 
@@ -34,6 +34,10 @@ export interface DiagonalProduct {
   readonly folds: number
   /** Whether a diagonal must be 0 where it would read another sample's block. */
   readonly withinBlock: boolean
+  /** The diagonals, where they are not read from the matrix. */
+  readonly table?: Constant
+  /** Whether the diagonals repeat through slots that hold no unit. The operand must have 0 there, and the result does not. */
+  readonly spills?: boolean
   /** The rotations that make up a step. */
   hopsOf(step: number): number[]
 }
@@ -47,6 +51,8 @@ export interface Layout {
   readonly rows: number
   /** Of a matrix that gives this tensor. Where samples share a ciphertext, `slots` has its size. */
   productFrom(operand: Layout, matrix: Matrix, slots?: number): DiagonalProduct
+  /** Only of a layout whose products may spill: 1 in each slot of this part that holds a unit. */
+  maskOf?(part: number): Constant
   describe(): string
 }
 

@@ -12,6 +12,8 @@ export interface Group {
   readonly first: number
   readonly source: number
   readonly offsets: readonly number[]
+  /** Only where a table holds the diagonals: the row of each. */
+  readonly rows?: readonly number[]
 }
 
 /** For each part of the result, its groups by rising `first`. */
@@ -48,13 +50,17 @@ export function sparseSchedule(
   const earlier = known.get(matrix.weights) ?? []
   const found = earlier.find((entry) => entry.terms.every((term, at) => term === terms[at]))
   if (found) return found.schedule
-  const diagonals = diagonalsOf(matrix, rows, columns, cycle)
+  const schedule = scheduleOf(diagonalsOf(matrix, rows, columns, cycle), cycle)
+  known.set(matrix.weights, [...earlier, { terms, schedule }])
+  return schedule
+}
+
+/** The one with the fewest rotations. */
+export function scheduleOf(diagonals: Diagonals, cycle: number): Schedule {
   const options = Array.from({ length: Math.log2(cycle) + 1 }, (_, bits) =>
     splitAt(diagonals, 2 ** bits, cycle),
   )
-  const schedule = leastBy(options, rotationCost)
-  known.set(matrix.weights, [...earlier, { terms, schedule }])
-  return schedule
+  return leastBy(options, rotationCost)
 }
 
 /** A step as the powers of two that make it, falling. */

@@ -1,6 +1,9 @@
 // Makes refreshes smaller on the wire. Slots are real, so two ciphertexts a and b can travel as a + i·b, and one alone
 // needs only half of its c₀. Slots that repeat need only their subring's part of c₀. What the client leaves out
 // decrypts to noise, which the server cancels with a trace: a sum of rotations, and then of conjugates.
+//
+// An answer that is to be masked comes with one more prime, which the mask spends before the trace. No key serves that
+// prime, and a product with a plaintext needs none.
 
 import { type CkksParameters, slotCount } from '../../common/ckks/parameters.js'
 import { freshBytes } from '../../common/ckks/sizes.js'
@@ -37,6 +40,7 @@ export function cutRefreshes(circuit: Circuit, parameters: CkksParameters, limit
   }
   const mayPair = (first: Refresh, second: Refresh): boolean =>
     first.round === second.round &&
+    maskOf(first) === maskOf(second) &&
     isSameScale(first.send.scale, second.send.scale) &&
     bytesOf([first, second]) < bytesOf([first]) + bytesOf([second])
 
@@ -57,6 +61,10 @@ export function cutRefreshes(circuit: Circuit, parameters: CkksParameters, limit
     else writer.operations.push(operation)
   }
   return { ...circuit, operations: writer.operations }
+}
+
+function maskOf({ receive }: Refresh): number | undefined {
+  return 'mask' in receive ? receive.mask : undefined
 }
 
 function primesOf(group: Group): number {
@@ -105,7 +113,9 @@ class Writer {
     const like = { ...receive, primes: primesOf(group), scale: receive.scale / gain }
     const write = (action: Action, ...operands: number[]): number => this.write(like, action, operands)
 
-    const answer = write({ op: 'receive', cut }, send.id)
+    const mask = maskOf(group[0])
+    const answer =
+      mask === undefined ? write({ op: 'receive', cut }, send.id) : this.maskedAnswer(like, cut, send, mask)
     let sum = answer
     for (let covered = cut.period; covered < slotCount(this.parameters); covered += cut.period)
       sum = write({ op: 'add' }, answer, write({ op: 'rotate', step: cut.period }, sum))
@@ -119,8 +129,17 @@ class Writer {
     for (const [index, { receive: wanted }] of group.entries()) {
       const lowered = this.write({ ...like, primes: wanted.primes }, { op: 'drop' }, [parts[index]])
       // A product with the integer 1, which only changes the scale.
-      this.operations.push({ ...wanted, op: 'multiplyNumber', number: 1 / gain, operands: [lowered] })
+      const { id, primes, scale, stage } = wanted
+      this.operations.push({ op: 'multiplyNumber', number: 1 / gain, operands: [lowered], id, primes, scale, stage })
     }
+  }
+
+  private maskedAnswer(like: Operation, cut: RefreshCut, send: Operation, constant: number): number {
+    const higher = { ...like, primes: like.primes + 1 }
+    const answer = this.write(higher, { op: 'receive', cut }, [send.id])
+    const scale = like.scale * this.parameters.primes[like.primes]
+    const product = this.write({ ...higher, scale }, { op: 'multiplyConstant', constant }, [answer])
+    return this.write(like, { op: 'rescale' }, [product])
   }
 
   private write({ primes, scale, stage }: Operation, action: Action, operands: readonly number[]): number {

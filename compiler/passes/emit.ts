@@ -24,6 +24,7 @@ export function emit(graph: Graph, layouts: Layouts, levels: Levels, config: Pas
 
 class Emitter {
   private readonly values = new Map<Node, Map<string, Value[]>>()
+  private readonly spilling = new Set<Node>()
   private readonly guard: Guard
 
   constructor(
@@ -84,8 +85,11 @@ class Emitter {
     const name = nameOf(batch)
     if (!values.has(name)) {
       const { refreshTo } = this.levelOf(node)
-      const parts = this.compute(node, batch).map((part) =>
-        refreshTo ? this.math.refresh(part, refreshTo) : part,
+      const computed = this.compute(node, batch)
+      const masked = this.spilling.has(node) ? this.layouts.get(node) : undefined
+      if (masked && !refreshTo) throw new Error('A linear map that spills must be refreshed.')
+      const parts = computed.map((part, at) =>
+        refreshTo ? this.math.refresh(part, refreshTo, masked?.maskOf?.(at)) : part,
       )
       this.values.set(node, values.set(name, parts))
     }
@@ -111,13 +115,15 @@ class Emitter {
           const value = math.atLevel(part, primes + 1)
           return config.refresh ? math.rescale(value) : value
         }
-        return emitLinear(
+        const { parts, spills } = emitLinear(
           math,
           node,
           node.operands.map((operand) => read(operand).map(lowered)),
           this.layouts,
           config,
         )
+        if (spills) this.spilling.add(node)
+        return parts
       }
       case 'elementwise':
         return read().map((value, part) => this.elementwise(node, value, part, batch))

@@ -19,7 +19,7 @@ import {
 import { applyElementwise } from '../graph/network.js'
 import { isLinear } from '../graph/operators.js'
 import { gather, indices } from '../graph/shape.js'
-import { type Coordinates, GridTracker, gridOf, withRowsClosed } from '../layout/grid.js'
+import { type Coordinates, GridTracker, gridOf, imageGridOf, withRowsClosed } from '../layout/grid.js'
 import { multiplex } from '../layout/multiplex.js'
 
 /** The slots of a `light` ciphertext. A tensor is repacked if that takes fewer of these. */
@@ -33,15 +33,18 @@ interface Pending {
   readonly coordinates?: Coordinates
 }
 
-export function fuse(graph: Graph): Graph {
-  return new Fusion().networkOf(graph)
+/** `isFramed` is for a network that will be laid out in frames. */
+export function fuse(graph: Graph, isFramed = false): Graph {
+  return new Fusion(isFramed).networkOf(graph)
 }
 
 /** Where several maps read the input, an identity goes before them, so that smoothing has one place for its noise. */
-export function withOneFirstLayer(network: Graph): Graph {
+export function withOneFirstLayer(network: Graph, isFramed = false): Graph {
   const [input] = nodesOf(network)
   if (readersOf(network).get(input)?.length === 1) return network
-  return replaced(network, input, fuse(node({ kind: 'input', shape: input.shape })))
+  const { operands, map, shape } = fuse(node({ kind: 'input', shape: input.shape })) as NodeOf<'linear'>
+  const grid = isFramed ? imageGridOf(shape) : undefined
+  return replaced(network, input, linear(operands, { ...map, grid }, { shape }))
 }
 
 class Fusion {
@@ -51,14 +54,20 @@ class Fusion {
   /** For a tensor that is computed, its map, until an activation takes it. Each needs a map of its own to scale. */
   private readonly spareMaps = new Map<Node, Node>()
 
+  constructor(private readonly isFramed: boolean) {}
+
   networkOf(graph: Graph): Graph {
     for (const [each, readers] of readersOf(graph)) {
       const operands = each.operands.map((operand) => this.tensors.get(operand) as Pending)
       let tensor: Pending
       if (each.kind === 'elementwise') tensor = this.activation(each, operands[0])
       else if (each.kind === 'product') tensor = this.product(operands[0], operands[1])
-      else tensor = isLinear(each) ? this.through(each, operands) : this.reading(each)
-      const isCut = readers.some(({ kind }) => kind === 'elementwise' || kind === 'barrier')
+      else if (isLinear(each)) tensor = this.through(each, operands)
+      else tensor = this.reading(each, this.isFramed ? this.grids.ofImage(each.shape) : undefined)
+      // Fused with a mean over the image, a dense layer would repeat its weights for every pixel.
+      const isCut =
+        readers.some(({ kind }) => kind === 'elementwise' || kind === 'barrier') ||
+        (this.isFramed && each.kind === 'reduce')
       // A tensor that only copies and scales is as cheap to compute again as to read.
       const isCopy = (): boolean => readCounts(tensor.form).every((count) => count <= 1)
       this.tensors.set(each, isCut && !isCopy() ? this.computed(each, tensor) : tensor)
@@ -113,7 +122,7 @@ class Fusion {
     const units = variableUnits(tensor)
     const own = this.narrowed(tensor, units)
     let map = this.mapOf(own, own.coordinates)
-    const closed = repackedAfterStride(map, own.coordinates)
+    const closed = this.isFramed ? undefined : repackedAfterStride(map, own.coordinates)
     if (closed) map = this.mapOf(this.reading(map), closed)
     this.spareMaps.set(original, map)
     return this.widened(this.reading(map, closed ?? own.coordinates), units, tensor.body, tensor.form.bias)

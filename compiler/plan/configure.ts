@@ -48,11 +48,12 @@ export function configFor(
   const slots = spec.rowSlots ?? usedSlots(parameters)
   const stride = family.strideOf(spec, graph, slots)
   const firstPeriod = family.firstPeriod(spec, graph, stride)
-  const sharedPeriod = nextPowerOfTwo(Math.max(inputWidth(graph), firstPeriod, LEAST_UPLOAD_PERIOD))
+  const packing = packingOf(spec, baseScale(parameters) * inputScale, slots, family.inputPositions?.(graph, slots))
+  const sharedPeriod = nextPowerOfTwo(Math.max(packing.slotFeatures.length, firstPeriod, LEAST_UPLOAD_PERIOD))
   return {
     parameters,
     rows: usedSlots(parameters) / slots,
-    packing: packingOf(spec, baseScale(parameters) * inputScale, slots),
+    packing,
     uploadPeriod: Math.min(
       slotCount(parameters),
       spec.rowSlots || certificate?.drawnByClient ? Number.POSITIVE_INFINITY : sharedPeriod,
@@ -158,15 +159,16 @@ export function packingFor(
 }
 
 /** Each feature goes to [0, 1], and the features repeat with a power-of-two period, or take several ciphertexts. */
-function packingOf({ network, about }: ModelSpec, scale: number, slots: number): Packing {
+function packingOf({ network, about }: ModelSpec, scale: number, slots: number, positions?: Int32Array): Packing {
   const inputs = inputWidth(network)
   const { min, max } = encodedBounds(about.input)
-  const period = Math.min(nextPowerOfTwo(inputs), slots)
+  const period = positions ? slots : Math.min(nextPowerOfTwo(inputs), slots)
+  const extent = positions ? largest(positions) + 1 : inputs
+  const slotFeatures = new Array<number>(period * Math.ceil(extent / period)).fill(-1)
+  for (let feature = 0; feature < inputs; feature++) slotFeatures[positions?.[feature] ?? feature] = feature
   return {
     version: 1,
-    slotFeatures: Array.from({ length: period * Math.ceil(inputs / period) }, (_, slot) =>
-      slot < inputs ? slot : -1,
-    ),
+    slotFeatures,
     offset: min,
     gain: min.map((low, feature) => 1 / (max[feature] - low || 1)),
     scale,

@@ -5,8 +5,9 @@ import { leastBy, nextPowerOfTwo, sum } from '../../engine/math/vectors.js'
 import { usedSlots } from '../../engine/program/program.js'
 import { isChain } from '../graph/chain.js'
 import { activationsOf, type Graph, type Node, nodesOf, type Samples } from '../graph/graph.js'
-import { classCount, firstLayerOf, inputWidth, layersOf } from '../graph/network.js'
+import { classCount, firstLayerOf, inputWidth, layersOf, multipliesOf } from '../graph/network.js'
 import { cellSize } from '../layout/cells.js'
+import { framesOf, needsFrames } from '../layout/frame.js'
 import type { LayoutFamily } from '../layout/layout.js'
 import { planeOf } from '../layout/multiplex.js'
 import { batchesOf } from '../layout/samples.js'
@@ -33,6 +34,8 @@ export interface PlannedFamily extends LayoutFamily {
   /** To try. A finer input bears its rotations better, but makes the first weights coarser. */
   inputScales(spec: ModelSpec): number[]
   babyStepCounts(spec: ModelSpec): number[]
+  /** Where the client packs each input value, if not in order. */
+  inputPositions?(graph: Graph, slots: number): Int32Array | undefined
 }
 
 export const WINDOWS: PlannedFamily = {
@@ -119,8 +122,23 @@ export const TILES: PlannedFamily = {
   babyStepCounts: () => [0],
 }
 
+export const FRAMES: PlannedFamily = {
+  ...TILES,
+  layoutsOf(graph, blocks, babySteps) {
+    const [frames, tiles] = [framesOf(graph, blocks.slots), TILES.layoutsOf(graph, blocks, babySteps)]
+    return (node) => frames(node) ?? tiles(node)
+  },
+  inputPositions: (graph, slots) => framesOf(graph, slots)(nodesOf(graph)[0])?.parts[0].positions,
+}
+
+/** Frames serve only on `light`, whose refreshes mask them, and have no room for noisy samples. */
+export function isFramed({ network }: ModelSpec): boolean {
+  return needsFrames(network, multipliesOf(network))
+}
+
 /** Windows for a narrow chain of dense layers, and for any narrow chain with samples, which they pack more tightly. */
 export function familyFor(spec: ModelSpec, { trial }: Profile): PlannedFamily {
+  if (isFramed(spec)) return FRAMES
   const { network, certificate, rowSlots } = spec
   // A window's first layer reads an input that fills its ciphertext, and not one for each block.
   if (certificate?.drawnByClient) return TILES

@@ -4,6 +4,7 @@ import { REFRESH_PRIMES } from '../../common/models/traffic.js'
 import { scoreStep } from '../../common/models/verdict.js'
 import { leastBy } from '../../engine/math/vectors.js'
 import { withBulk } from '../../engine/model/model.js'
+import { multipliesOf } from '../graph/network.js'
 import { chooseArgmax } from './argmax.js'
 import {
   type AssembledPlan,
@@ -19,7 +20,7 @@ import {
 import { bulkSpecs } from './bulk.js'
 import { type Candidate, minimaxCandidates } from './comparison.js'
 import { configFor, placeholderComparison, resultPrimes, scoreLimit } from './configure.js'
-import { familyFor, TILES } from './families.js'
+import { familyFor, WINDOWS } from './families.js'
 import { outputError } from './measure.js'
 import { SMALLEST_RING } from './primes.js'
 import type { Profile } from './profiles.js'
@@ -32,6 +33,8 @@ const ACCEPTABLE_LOSS = 0.0075
 const TRIAL_PROBES = 4
 /** A large network's noise is the sum of so many terms that it varies little between inputs. */
 const LARGE_NETWORK_PROBES = 6
+/** Past this many multiplies, a probe takes many seconds and has thousands of such sums, so two are enough. */
+const FEW_PROBES = { multiplies: 2 ** 28, count: 2 }
 /** Other keys and other inputs have more noise than the worst that was measured. */
 export const SCORE_ERROR_SAFETY = 3
 
@@ -102,7 +105,7 @@ function planFor(spec: ModelSpec, profile: Profile): Planned {
       spec,
       assembled.config,
       () => ({ keys: description.encryption.keys, cost: 0 }),
-      { inputs: spec.calibration.probes.slice(0, isLarge(spec) ? LARGE_NETWORK_PROBES : undefined) },
+      { inputs: spec.calibration.probes.slice(0, probeCount(spec)) },
     )
     if (!(measured < (scoreLimit(spec) ?? Number.POSITIVE_INFINITY)))
       throw new Infeasible(
@@ -117,6 +120,12 @@ function planFor(spec: ModelSpec, profile: Profile): Planned {
     resolution: candidate.resolution,
     expectedLoss: candidate.expectedLoss,
   }
+}
+
+/** Undefined for all of them. */
+function probeCount(spec: ModelSpec): number | undefined {
+  if (multipliesOf(spec.network) > FEW_PROBES.multiplies) return FEW_PROBES.count
+  return isLarge(spec) ? LARGE_NETWORK_PROBES : undefined
 }
 
 function classPlanFor(given: ModelSpec, profile: Profile): Planned {
@@ -145,7 +154,7 @@ export function chooseInputScale(spec: ModelSpec, profile: Profile): { inputScal
       : { inputs: spec.calibration.probes.slice(0, TRIAL_PROBES), noise: serverNoiseOf(spec.certificate) }
   // The outputs end as high as the network leaves room for, since a key switch is noisiest at the top. But high in the
   // trial's long chain the primes are well under the base scale, and a polynomial of high degree compounds that.
-  const top = family === TILES ? profile.mostPrimes : parameters.primes.length
+  const top = family === WINDOWS ? parameters.primes.length : profile.mostPrimes
   const room = top - primes + resultPrimes(spec)
   const trials = scales.map((inputScale) => {
     // Scores in the smallest ring are quick to try as they will be served, with far less noise than the trial's keys have.

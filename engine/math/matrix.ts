@@ -139,7 +139,9 @@ export function weightAt(
 }
 
 export function multiplyCount({ rows }: Matrix): number {
-  return rows.reduce((total, value, at) => (at % ROW_FIELDS === 3 ? total + value : total), 0)
+  let total = 0
+  for (let at = 3; at < rows.length; at += ROW_FIELDS) total += rows[at]
+  return total
 }
 
 /** Shorter rows do not repay the test for a block. */

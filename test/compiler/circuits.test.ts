@@ -105,7 +105,7 @@ test('diagonals multiply by their matrix, for any shape and baby steps', () => {
             gain: 1,
           }
           const [groups] = denseSchedule(inputs, babySteps)
-          return multiplyMatrix(math, [math.raise(x)], [diagonals], groups, (value, step) =>
+          return multiplyMatrix(math, [math.raise(x)], () => diagonals, groups, (value, step) =>
             math.rotate(value, step),
           )
         },

@@ -1,18 +1,27 @@
 import { indices } from '../../graph/shape.js'
-import { pixelAt } from '../../graph/sliding.js'
+import { pixelAt, type Slide } from '../../graph/sliding.js'
+import { Pointwise, pointwise } from '../pointwise.js'
 import { concatenate, take } from '../rearrange.js'
-import { applyLinear, isConstant, reshape, sizeOf, type Tensor } from '../tensor.js'
+import { applyLinear, isConstant, nodeOf, reshape, sizeOf, type Tensor, type Variable, variable } from '../tensor.js'
 import type { Call, Operators } from './call.js'
 import { convolve } from './convolution.js'
 import { slidesOf } from './slides.js'
+
+/** Past a few ciphertexts, pooling by rows and then columns, and before a ReLU, saves more than its further refresh costs. */
+const MOST_UNITS_POOLED_AT_ONCE = 2 ** 15
 
 /** A tensor that several comparisons read. */
 export function computedOnce(x: Tensor): Tensor {
   return isConstant(x) ? x : applyLinear({ kind: 'barrier' }, x)
 }
 
-/** The greatest along the last axis, which it drops. It is a tournament, and each round is one tensor of max(a, b). */
+/** The greatest along the last axis, which it drops. */
 export function maxOfLastAxis(call: Call, x: Tensor): Tensor {
+  return computedOnce(tournament(call, x))
+}
+
+/** Each round is one tensor of max(a, b). */
+function tournament(call: Call, x: Tensor): Tensor {
   const axis = x.shape.length - 1
   let left = x
   while (left.shape[axis] > 1) {
@@ -26,15 +35,41 @@ export function maxOfLastAxis(call: Call, x: Tensor): Tensor {
     const winners = call.apply('max', side(0), side(1))
     left = count % 2 ? concatenate([winners, take(left, axis, [count - 1])], axis) : winners
   }
-  return computedOnce(reshape(left, x.shape.slice(0, axis)))
+  return reshape(left, x.shape.slice(0, axis))
 }
 
 function maxPool(call: Call): Tensor {
   if (call.node.output.length > 1) throw new Error('it also gives indices. Export it without return_indices')
   const [x, kernel] = [call.input(0), call.list('kernel_shape') ?? []]
   const slides = slidesOf(call, kernel)
-  const shape = [...x.shape.slice(0, 2), ...slides.map(({ outputs }) => outputs), sizeOf(kernel)]
-  return maxOfLastAxis(call, applyLinear({ kind: 'unfold', slides, shape }, computedOnce(x)))
+  if (sizeOf(x.shape.slice(1)) <= MOST_UNITS_POOLED_AT_ONCE)
+    return maxOfLastAxis(call, unfolded(computedOnce(x), slides))
+  // A ReLU keeps the order of values, so it can wait until there are fewer of them.
+  const isRectified = x instanceof Pointwise && x.primitive === 'max' && isZero(x.operands[1])
+  const pooled = slides.reduce(
+    (partial: Tensor, _, axis) => tournament(call, unfolded(partial, alongOnly(slides, axis))),
+    computedOnce(isRectified ? x.operands[0] : x),
+  )
+  return isRectified ? pointwise(x.origin, 'max', variable(nodeOf(pooled as Variable)), 0) : computedOnce(pooled)
+}
+
+function isZero(x: Tensor): boolean {
+  return isConstant(x) && x.values.length === 1 && x.values[0] === 0
+}
+
+/** Each window's values, along a further axis. */
+function unfolded(x: Tensor, slides: readonly Slide[]): Tensor {
+  const taps = sizeOf(slides.map((slide) => slide.taps))
+  const shape = [...x.shape.slice(0, 2), ...slides.map(({ outputs }) => outputs), taps]
+  return applyLinear({ kind: 'unfold', slides, shape }, x)
+}
+
+/** The windows along one axis, once those before it are pooled. */
+function alongOnly(slides: readonly Slide[], axis: number): Slide[] {
+  return slides.map((slide, at) => {
+    const size = at < axis ? slide.outputs : slide.inputs
+    return at === axis ? slide : { inputs: size, outputs: size, taps: 1, stride: 1, dilation: 1, before: 0 }
+  })
 }
 
 /** A convolution of each channel with ones, over the size of each window. */

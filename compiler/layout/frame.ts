@@ -1,0 +1,169 @@
+// The layout of a large image network, whose weights would take tens of gigabytes if each diagonal filled a ciphertext.
+//
+// A pixel's channels lie side by side in a block, and blocks lie in rows. Further channels, and the rows in between, are in
+// other ciphertexts. So a convolution's diagonals repeat with the block. A stride drops ciphertexts down the image, and
+// across it leaves room for a longer block. Empty slots after each row and below the image stand for the padding.
+
+import type { Matrix } from '../../engine/math/matrix.js'
+import { largest, leastBy, sum } from '../../engine/math/vectors.js'
+import type { Constant } from '../../engine/program/program.js'
+import { type Graph, type Grid, type Node, nodesOf } from '../graph/graph.js'
+import { paddingAfter } from '../graph/sliding.js'
+import { imageGridOf } from './grid.js'
+import type { DiagonalProduct, Layout } from './layout.js'
+import { hopsOf } from './schedule.js'
+import { tabulated } from './tables.js'
+import { TileLayout } from './tile.js'
+
+/** Past this many multiplies, an image network's weights would take gigabytes in tiles. */
+const LEAST_FRAMED_MULTIPLIES = 2 ** 27
+
+/** Whether a network, as imported or fused, takes an image and has too many multiplies for tiles. */
+export function needsFrames(graph: Graph, multiplies: number): boolean {
+  const nodes = nodesOf(graph)
+  const hasImages = nodes.some((node) => node.kind === 'convolution' || gridAt(node))
+  return multiplies > LEAST_FRAMED_MULTIPLIES && nodes[0].shape.length === 3 && hasImages
+}
+
+export class FrameLayout extends TileLayout {
+  private masks?: Constant[]
+
+  /** `block` is the slots of one pixel. */
+  constructor(
+    positions: Int32Array,
+    slots: number,
+    readonly block: number,
+  ) {
+    super(positions, slots)
+  }
+
+  override productFrom(operand: Layout, matrix: Matrix, slots?: number): DiagonalProduct {
+    const product =
+      operand instanceof FrameLayout &&
+      tabulated(matrix, this.parts, operand.parts, Math.max(this.block, operand.block))
+    if (!product) return super.productFrom(operand, matrix, slots)
+    return { ...product, cycle: this.parts[0].stride, folds: 1, withinBlock: false, hopsOf }
+  }
+
+  /** 1 in each slot that holds a unit. Parts that fill the same slots have the same one. */
+  maskOf(part: number): Constant {
+    if (!this.masks) {
+      const [{ positions, stride }] = this.parts
+      const filled = Buffer.alloc(this.parts.length * stride)
+      for (const position of positions) filled[position] = 1
+      const shapes = this.parts.map((_, at) => filled.toString('latin1', at * stride, (at + 1) * stride))
+      const values = new Float64Array(positions.length).fill(1)
+      this.masks = shapes.map((shape) => ({
+        kind: 'vector',
+        values,
+        pattern: this.parts[shapes.indexOf(shape)],
+        padding: 0,
+      }))
+    }
+    return this.masks[part]
+  }
+
+  override describe(): string {
+    return `${this.parts.length} × ${this.parts[0].stride} slots of frames, ${this.block} to a pixel`
+  }
+}
+
+/** What all of a network's frames share, in the input's pixels. */
+interface Frame {
+  /** Rows this far apart are in one ciphertext. */
+  readonly pitch: number
+  readonly block: number
+  /** The slots of a row, with its gap. */
+  readonly rowSlots: number
+}
+
+/** A tensor's pixels are this many of the input's apart. Each step is a power of two, or 0 along a single pixel. */
+interface Image {
+  readonly grid: Grid
+  readonly channels: number
+  readonly rowStep: number
+  readonly columnStep: number
+}
+
+/** The planner lays a network out many times. Its linear maps keep their grids, so the first stands for the network. */
+const known = new WeakMap<Grid, { slots: number; layouts: Map<Grid | 'input', FrameLayout> }>()
+
+/** The layout of the input, and of each linear map that gives an image. Others have none. */
+export function framesOf(graph: Graph, slots: number): (node: Node) => FrameLayout | undefined {
+  const grids = nodesOf(graph).flatMap((node) => gridAt(node) ?? [])
+  if (known.get(grids[0])?.slots !== slots) known.set(grids[0], { slots, layouts: layoutsOf(graph, grids, slots) })
+  const layouts = known.get(grids[0])?.layouts
+  return (node) => layouts?.get(node.kind === 'input' ? 'input' : (gridAt(node) as Grid))
+}
+
+function gridAt(node: Node): Grid | undefined {
+  return node.kind === 'linear' ? node.map.grid : undefined
+}
+
+function layoutsOf(graph: Graph, grids: readonly Grid[], slots: number): Map<Grid | 'input', FrameLayout> {
+  const [{ shape }] = nodesOf(graph)
+  const [height, width] = shape.slice(-2)
+  const input = imageGridOf(shape)
+  const images = [input, ...grids]
+    .map((grid) => imageOf(grid, width))
+    .filter(({ rowStep, columnStep }) => rowStep > 0 && columnStep > 0)
+  const [rowGap, columnGap] = [0, 1].map((axis) => gapAlong(graph, axis))
+  const widestStep = largest(images.map(({ columnStep }) => columnStep))
+  const columns = widestStep * Math.ceil((width + columnGap) / widestStep)
+  const rows = Math.max(height, ...grids.map(({ sites }) => Math.floor(largest(sites) / width) + 1))
+
+  const frames: Frame[] = []
+  for (let pitch = 1; pitch < 2 * rows; pitch *= 2) {
+    const pixels = columns * (Math.ceil(rows / pitch) + Math.ceil(rowGap / pitch))
+    const block = 2 ** Math.floor(Math.log2(slots / pixels))
+    if (block >= 1) frames.push({ pitch, block, rowSlots: block * columns })
+  }
+  if (frames.length === 0) return new Map()
+  const best = leastBy(frames, (frame) =>
+    sum(images.map((image) => Math.ceil(frame.pitch / image.rowStep) * groupsOf(image, frame))),
+  )
+  return new Map(
+    images.map((image) => [image.grid === input ? 'input' : image.grid, layoutOf(image, best, width, slots)]),
+  )
+}
+
+function imageOf(grid: Grid, width: number): Image {
+  let [rows, columns] = [0, 0]
+  for (const site of grid.sites) {
+    rows |= site / width
+    columns |= site % width
+  }
+  return { grid, channels: largest(grid.channels) + 1, rowStep: rows & -rows, columnStep: columns & -columns }
+}
+
+/** The furthest that a linear map reads past the image's edge, in the input's pixels. */
+function gapAlong(graph: Graph, axis: number): number {
+  const nodes = nodesOf(graph)
+  const size = nodes[0].shape.slice(-2)[axis]
+  const reachOf = (node: Node): number => {
+    const slide = node.kind === 'convolution' ? node.slides[axis] : undefined
+    if (!slide || slide.isTransposed) return 0
+    return Math.max(slide.before, paddingAfter(slide)) * 2 ** Math.round(Math.log2(size / slide.inputs))
+  }
+  const bodies = nodes.flatMap((node) => (node.kind === 'linear' && node.map.body?.output) || [])
+  // Along the longest path, since an operand is read once for each.
+  const furthest = (node: Node): number => reachOf(node) + Math.max(0, ...node.operands.map(furthest))
+  return Math.ceil(Math.max(0, ...bodies.map(furthest)))
+}
+
+/** The ciphertexts that one pixel's channels span. */
+function groupsOf({ channels, columnStep }: Image, { block }: Frame): number {
+  return Math.ceil(channels / (block * columnStep))
+}
+
+function layoutOf(image: Image, frame: Frame, width: number, slots: number): FrameLayout {
+  const { grid, rowStep, columnStep } = image
+  const [block, groups] = [frame.block * columnStep, groupsOf(image, frame)]
+  const positions = grid.sites.map((site, unit) => {
+    const [row, channel] = [Math.floor(site / width), grid.channels[unit]]
+    const part = Math.floor((row % frame.pitch) / rowStep) * groups + Math.floor(channel / block)
+    const pixel = Math.floor(row / frame.pitch) * frame.rowSlots + (site % width) * frame.block
+    return part * slots + pixel + (channel % block)
+  })
+  return new FrameLayout(positions, slots, block)
+}
