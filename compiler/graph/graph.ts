@@ -93,7 +93,8 @@ export type TensorOperator =
 
 type Operator =
   | TensorOperator
-  | { readonly kind: 'input' }
+  /** Only that of a fused network which is to be laid out in frames has a grid. */
+  | { readonly kind: 'input'; readonly grid?: Grid }
   /** `padding` is the value of slots that hold no output, for what follows to work on harmlessly. */
   | {
       readonly kind: 'linear'

@@ -111,14 +111,13 @@ function importModel(file: OnnxFile, options: ImportOptions): ImportedModel {
   const graph = scores.node
   const multiplies = sum(nodesOf(graph).map(multipliesIn)) / batch
   assertAffordable(graph, multiplies)
-  const isFramed = needsFrames(graph, multiplies)
-  const network = fuse(graph, isFramed)
+  const network = fuse(graph, needsFrames(graph, multiplies))
   assertNoNormaliser(network)
   // Asking for the logits themselves keeps a saturated softmax from hiding a difference.
   const last = lastStepOf(nodes, outputName)
   const logits = meaning.link && last && /Softmax|Sigmoid/.test(last.opType) ? last.input[0] : undefined
   const source = { file, feedShape, features, fetched: logits ?? outputName, areLogits: logits !== undefined }
-  return { ...meaning, graph, network: withOneFirstLayer(network, isFramed), inputShape, channelsLast, source }
+  return { ...meaning, graph, network: withOneFirstLayer(network), inputShape, channelsLast, source }
 }
 
 /** From the shapes alone, so that a large model is refused at once. */

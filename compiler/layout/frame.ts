@@ -9,7 +9,6 @@ import { largest, leastBy, sum } from '../../engine/math/vectors.js'
 import type { Constant } from '../../engine/program/program.js'
 import { type Graph, type Grid, type Node, nodesOf } from '../graph/graph.js'
 import { paddingAfter } from '../graph/sliding.js'
-import { imageGridOf } from './grid.js'
 import type { DiagonalProduct, Layout } from './layout.js'
 import { hopsOf } from './schedule.js'
 import { tabulated } from './tables.js'
@@ -18,11 +17,16 @@ import { TileLayout } from './tile.js'
 /** Past this many multiplies, an image network's weights would take gigabytes in tiles. */
 const LEAST_FRAMED_MULTIPLIES = 2 ** 27
 
-/** Whether a network, as imported or fused, takes an image and has too many multiplies for tiles. */
+/** Whether an imported network takes an image and has too many multiplies for tiles. */
 export function needsFrames(graph: Graph, multiplies: number): boolean {
   const nodes = nodesOf(graph)
-  const hasImages = nodes.some((node) => node.kind === 'convolution' || gridAt(node))
-  return multiplies > LEAST_FRAMED_MULTIPLIES && nodes[0].shape.length === 3 && hasImages
+  const convolves = nodes.some(({ kind }) => kind === 'convolution')
+  return multiplies > LEAST_FRAMED_MULTIPLIES && nodes[0].shape.length === 3 && convolves
+}
+
+/** Whether a network was fused for frames. */
+export function isFramed(network: Graph): boolean {
+  return gridAt(nodesOf(network)[0]) !== undefined
 }
 
 export class FrameLayout extends TileLayout {
@@ -85,32 +89,32 @@ interface Image {
   readonly columnStep: number
 }
 
-/** The planner lays a network out many times. Its linear maps keep their grids, so the first stands for the network. */
-const known = new WeakMap<Grid, { slots: number; layouts: Map<Grid | 'input', FrameLayout> }>()
+/** The planner lays a network out many times. Its nodes keep their grids, so the input's stands for the network. */
+const known = new WeakMap<Grid, { slots: number; layouts: Map<Grid, FrameLayout> }>()
 
 /** The layout of the input, and of each linear map that gives an image. Others have none. */
 export function framesOf(graph: Graph, slots: number): (node: Node) => FrameLayout | undefined {
   const grids = nodesOf(graph).flatMap((node) => gridAt(node) ?? [])
   if (known.get(grids[0])?.slots !== slots) known.set(grids[0], { slots, layouts: layoutsOf(graph, grids, slots) })
   const layouts = known.get(grids[0])?.layouts
-  return (node) => layouts?.get(node.kind === 'input' ? 'input' : (gridAt(node) as Grid))
+  return (node) => layouts?.get(gridAt(node) as Grid)
 }
 
 function gridAt(node: Node): Grid | undefined {
+  if (node.kind === 'input') return node.grid
   return node.kind === 'linear' ? node.map.grid : undefined
 }
 
-function layoutsOf(graph: Graph, grids: readonly Grid[], slots: number): Map<Grid | 'input', FrameLayout> {
+function layoutsOf(graph: Graph, grids: readonly Grid[], slots: number): Map<Grid, FrameLayout> {
   const [{ shape }] = nodesOf(graph)
-  const [height, width] = shape.slice(-2)
-  const input = imageGridOf(shape)
-  const images = [input, ...grids]
+  const width = shape[2]
+  const images = grids
     .map((grid) => imageOf(grid, width))
     .filter(({ rowStep, columnStep }) => rowStep > 0 && columnStep > 0)
   const [rowGap, columnGap] = [0, 1].map((axis) => gapAlong(graph, axis))
   const widestStep = largest(images.map(({ columnStep }) => columnStep))
   const columns = widestStep * Math.ceil((width + columnGap) / widestStep)
-  const rows = Math.max(height, ...grids.map(({ sites }) => Math.floor(largest(sites) / width) + 1))
+  const rows = largest(grids.map(({ sites }) => Math.floor(largest(sites) / width) + 1))
 
   const frames: Frame[] = []
   for (let pitch = 1; pitch < 2 * rows; pitch *= 2) {
@@ -123,7 +127,7 @@ function layoutsOf(graph: Graph, grids: readonly Grid[], slots: number): Map<Gri
     sum(images.map((image) => Math.ceil(frame.pitch / image.rowStep) * groupsOf(image, frame))),
   )
   return new Map(
-    images.map((image) => [image.grid === input ? 'input' : image.grid, layoutOf(image, best, width, slots)]),
+    images.map((image) => [image.grid, layoutOf(image, best, width, slots)]),
   )
 }
 

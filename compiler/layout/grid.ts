@@ -4,7 +4,7 @@
 import { featureCount } from '../../common/models/description.js'
 import type { Grid, Node, NodeOf } from '../graph/graph.js'
 import { sourcesOf } from '../graph/operators.js'
-import { indices, offsetsOf } from '../graph/shape.js'
+import { indices } from '../graph/shape.js'
 import { receptiveFields } from '../graph/sliding.js'
 
 /** Like a grid, but a channel is numbered across the whole network, and is −1 for a unit that has no place. */
@@ -84,12 +84,6 @@ export function gridOf(coordinates: Coordinates | undefined): Grid | undefined {
     channels: channels.map((channel) => numbers.get(channel) as number),
     sites: sites.map((site) => site - least),
   }
-}
-
-/** Of [channels, height, width]. */
-export function imageGridOf([channels, height, width]: readonly number[]): Grid {
-  const shape = [channels, height * width]
-  return { channels: offsetsOf(shape, [1, 0]), sites: offsetsOf(shape, [0, 1]) }
 }
 
 /** An image's sites with its rows end to end, where strides have left whole rows between them. */

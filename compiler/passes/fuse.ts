@@ -19,7 +19,7 @@ import {
 import { applyElementwise } from '../graph/network.js'
 import { isLinear } from '../graph/operators.js'
 import { gather, indices } from '../graph/shape.js'
-import { type Coordinates, GridTracker, gridOf, imageGridOf, withRowsClosed } from '../layout/grid.js'
+import { type Coordinates, GridTracker, gridOf, withRowsClosed } from '../layout/grid.js'
 import { multiplex } from '../layout/multiplex.js'
 
 /** The slots of a `light` ciphertext. A tensor is repacked if that takes fewer of these. */
@@ -39,12 +39,12 @@ export function fuse(graph: Graph, isFramed = false): Graph {
 }
 
 /** Where several maps read the input, an identity goes before them, so that smoothing has one place for its noise. */
-export function withOneFirstLayer(network: Graph, isFramed = false): Graph {
+export function withOneFirstLayer(network: Graph): Graph {
   const [input] = nodesOf(network)
   if (readersOf(network).get(input)?.length === 1) return network
-  const { operands, map, shape } = fuse(node({ kind: 'input', shape: input.shape })) as NodeOf<'linear'>
-  const grid = isFramed ? imageGridOf(shape) : undefined
-  return replaced(network, input, linear(operands, { ...map, grid }, { shape }))
+  const { shape, grid } = input as NodeOf<'input'>
+  const { map } = fuse(node({ kind: 'input', shape })) as NodeOf<'linear'>
+  return replaced(network, input, linear([input], { ...map, grid }, { shape }))
 }
 
 class Fusion {
@@ -63,7 +63,7 @@ class Fusion {
       if (each.kind === 'elementwise') tensor = this.activation(each, operands[0])
       else if (each.kind === 'product') tensor = this.product(operands[0], operands[1])
       else if (isLinear(each)) tensor = this.through(each, operands)
-      else tensor = this.reading(each, this.isFramed ? this.grids.ofImage(each.shape) : undefined)
+      else tensor = this.isFramed ? this.image(each) : this.reading(each)
       // Fused with a mean over the image, a dense layer would repeat its weights for every pixel.
       const isCut =
         readers.some(({ kind }) => kind === 'elementwise' || kind === 'barrier') ||
@@ -98,6 +98,11 @@ class Fusion {
   /** An operator that only this pass needs. */
   private apply(operator: Parameters<typeof node>[0], ...operands: Pending[]): Pending {
     return this.through(node(operator, ...operands.map(({ body }) => body)), operands)
+  }
+
+  private image({ shape }: Node): Pending {
+    const grid = this.grids.ofImage(shape)
+    return this.reading(node({ kind: 'input', shape, grid }), grid)
   }
 
   private reading(source: Node, coordinates?: Coordinates): Pending {

@@ -17,12 +17,13 @@ import { classSlots } from '../circuits/phoenix.js'
 import { activationsOf, nodesOf } from '../graph/graph.js'
 import { classCount, compositesOf, multipliesOf } from '../graph/network.js'
 import { voteSlots } from '../layout/cells.js'
+import { isFramed } from '../layout/frame.js'
 import { assignKeys } from '../passes/assign-keys.js'
 import type { Comparison, PassConfig } from '../passes/config.js'
 import { ciphertextCounts, ciphertextsOf, type LoweredGraph, layOutAndLevel, lower } from '../passes/index.js'
 import { highestLevel, placeLevels } from '../passes/place-levels.js'
 import { configFor, graphOf, type Precision, packingFor, resultPrimes, slotsNeeded } from './configure.js'
-import { familyFor, isFramed } from './families.js'
+import { familyFor } from './families.js'
 import type { Profile } from './profiles.js'
 import type { ModelSpec } from './spec.js'
 
@@ -62,7 +63,8 @@ export function baseConfig(spec: ModelSpec, profile: Profile, precision: Precisi
       `too wide: a verdict among ${spec.network.width} classes passes the limit of ${MAX_CERTIFIED_CLASSES}. Use fewer classes or --reveal scores`,
     )
   }
-  if (isFramed(spec) && (spec.certificate || !profile.refreshes)) {
+  // Only a refresh can mask a frame, and a frame has no room for noisy samples.
+  if (isFramed(spec.network) && (spec.certificate || !profile.refreshes)) {
     throw new Infeasible(
       `too large: ${multipliesOf(spec.network).toLocaleString('en')} multiplies fit only the light plan, with no ` +
         'certificate. Use that, or a smaller network',

@@ -5,9 +5,9 @@ import { leastBy, nextPowerOfTwo, sum } from '../../engine/math/vectors.js'
 import { usedSlots } from '../../engine/program/program.js'
 import { isChain } from '../graph/chain.js'
 import { activationsOf, type Graph, type Node, nodesOf, type Samples } from '../graph/graph.js'
-import { classCount, firstLayerOf, inputWidth, layersOf, multipliesOf } from '../graph/network.js'
+import { classCount, firstLayerOf, inputWidth, layersOf } from '../graph/network.js'
 import { cellSize } from '../layout/cells.js'
-import { framesOf, needsFrames } from '../layout/frame.js'
+import { framesOf, isFramed } from '../layout/frame.js'
 import type { LayoutFamily } from '../layout/layout.js'
 import { planeOf } from '../layout/multiplex.js'
 import { batchesOf } from '../layout/samples.js'
@@ -131,14 +131,9 @@ export const FRAMES: PlannedFamily = {
   inputPositions: (graph, slots) => framesOf(graph, slots)(nodesOf(graph)[0])?.parts[0].positions,
 }
 
-/** Frames serve only on `light`, whose refreshes mask them, and have no room for noisy samples. */
-export function isFramed({ network }: ModelSpec): boolean {
-  return needsFrames(network, multipliesOf(network))
-}
-
 /** Windows for a narrow chain of dense layers, and for any narrow chain with samples, which they pack more tightly. */
 export function familyFor(spec: ModelSpec, { trial }: Profile): PlannedFamily {
-  if (isFramed(spec)) return FRAMES
+  if (isFramed(spec.network)) return FRAMES
   const { network, certificate, rowSlots } = spec
   // A window's first layer reads an input that fills its ciphertext, and not one for each block.
   if (certificate?.drawnByClient) return TILES
