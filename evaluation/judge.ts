@@ -8,6 +8,7 @@ import { type CertificateSettings, featureCount } from '../common/models/descrip
 import { applyEnding } from '../common/models/ending.js'
 import { orOutOfRange } from '../common/models/guard.js'
 import { classOf, readClass, readScores, readVerdict } from '../common/models/verdict.js'
+import { inTurn, Runner as PlainRunner } from '../compiler/calibrate/runner.js'
 import type { Label } from '../compiler/calibrate/survey.js'
 import { type ExactVote, exactVote, exactVoteOfCopies } from '../compiler/graph/exact.js'
 import { PlainNetwork } from '../compiler/graph/network.js'
@@ -60,6 +61,7 @@ export class Judge {
     { network, original }: Networks,
     private readonly description: Plan['description'],
     loops: Loops,
+    private readonly plain: PlainRunner,
     private readonly runner?: Runner,
     private readonly twin?: Runner,
   ) {
@@ -74,22 +76,23 @@ export class Judge {
     evaluator: EvaluatorName,
   ): Promise<Judge> {
     const loops = await loopsOf(evaluator)
-    if (backend === 'clear') return new Judge(networks, plan.description, loops)
+    const plain = await PlainRunner.onBlocks(networks.original)
+    if (backend === 'clear') return new Judge(networks, plan.description, loops, plain)
     const simulated = simulatedRunner(plan, loops)
     const runners = backend === 'encrypted' ? [await encryptedRunner(plan), simulated] : [simulated]
-    return new Judge(networks, plan.description, loops, ...runners)
+    return new Judge(networks, plan.description, loops, plain, ...runners)
   }
 
   /** Of examples that share one call. `first` counts those before them. */
-  findings(examples: readonly Example[], first: number): Finding[] {
+  async findings(examples: readonly Example[], first: number): Promise<Finding[]> {
     const { input: described, certificate, ending } = this.description
     const ended = (scores: Float64Array): Float64Array =>
       scores.every(Number.isFinite) ? applyEnding(ending, scores) : scores.map(() => Number.NaN)
     const inputs = examples.map(({ input }) => encodeRow(described, input))
-    const plain = inputs.map((input, row) => ({
+    const plain = await inTurn(inputs, async (input, row) => ({
       label: examples[row].label,
-      logits: ended(this.compiled.logits(input)),
-      original: ended(this.original.logits(input)),
+      logits: ended(await this.plain.logits(this.compiled, input)),
+      original: ended(await this.plain.logits(this.original, input)),
     }))
     if (this.description.revealsClass) return this.withDecisions(plain, inputs)
     if (!certificate) return this.withScores(plain, inputs)

@@ -1,10 +1,12 @@
-// A linear map's body as an ONNX model, so that ONNX Runtime can do its multiplies.
+// A linear map's body, or a matrix's blocks, as an ONNX model, so that ONNX Runtime can do its multiplies.
 
 import { DataType, encodeModel } from '../../common/onnx/protobuf.js'
+import type { Matrix } from '../../engine/math/matrix.js'
 import { type Body, type Node, nodesOf, type Weights } from '../graph/graph.js'
 import { sourcesOf } from '../graph/operators.js'
 import type { Shape } from '../graph/shape.js'
 import { paddingAfter, type Slide } from '../graph/sliding.js'
+import { blocksOf, columnsOf } from '../math/blocks.js'
 
 const [IR_VERSION, OPSET] = [8, 13]
 /** The codes of ONNX's attribute types. */
@@ -22,27 +24,62 @@ export function exportBody({ inputs, output }: Body): Uint8Array | undefined {
     if (!name) return undefined
     names.set(node, name)
   }
-  const declared = (node: Node): object => {
-    const dim = node.shape.map((dimValue) => ({ dimValue }))
-    return { name: names.get(node), type: { tensorType: { elemType: DataType.float32, shape: { dim } } } }
-  }
-  const { nodes, constants } = writer
-  return encodeModel({
-    irVersion: IR_VERSION,
-    opsetImport: [{ version: OPSET }],
-    graph: {
-      name: 'body',
-      node: nodes,
-      initializer: constants,
-      input: inputs.map(declared),
-      output: [declared(output)],
-    },
+  const port = (node: Node): Port => ({ name: names.get(node) as string, shape: node.shape })
+  return writer.model(inputs.map(port), port(output))
+}
+
+/** Without its gains, from a flat input to a flat output. It serves a stored network, which has no bodies. */
+export function exportBlocks(matrix: Matrix): Uint8Array {
+  const writer = new GraphWriter()
+  const places = new Int32Array(matrix.rowGains.length).fill(-1)
+  let next = 0
+  const products = blocksOf(matrix).map(({ length, weightStarts, pixels }) => {
+    const [columns, weights] = [
+      new Int32Array(pixels.length * length),
+      new Float32Array(weightStarts.length * length),
+    ]
+    for (const [filter, start] of weightStarts.entries())
+      weights.set(matrix.weights.subarray(start, start + length), filter * length)
+    for (const [pixel, rows] of pixels.entries()) {
+      columns.set(columnsOf(matrix, rows[0]), pixel * length)
+      for (const row of rows) places[row] = next++
+    }
+    const read = writer.picked('input', columns, [pixels.length, length])
+    return writer.timesTransposed(read, { shape: [weightStarts.length, length], values: weights })
+  })
+  const shape = [places.length]
+  return writer.model([{ name: 'input', shape: [matrix.columnGains.length] }], {
+    name: writer.gathered(products, places, shape),
+    shape,
   })
 }
 
+interface Port {
+  readonly name: string
+  readonly shape: Shape
+}
+
 class GraphWriter {
-  readonly nodes: object[] = []
-  readonly constants: object[] = []
+  private readonly nodes: object[] = []
+  private readonly constants: object[] = []
+
+  model(inputs: readonly Port[], output: Port): Uint8Array {
+    const declared = ({ name, shape }: Port): object => {
+      const dim = shape.map((dimValue) => ({ dimValue }))
+      return { name, type: { tensorType: { elemType: DataType.float32, shape: { dim } } } }
+    }
+    return encodeModel({
+      irVersion: IR_VERSION,
+      opsetImport: [{ version: OPSET }],
+      graph: {
+        name: 'body',
+        node: this.nodes,
+        initializer: this.constants,
+        input: inputs.map(declared),
+        output: [declared(output)],
+      },
+    })
+  }
 
   /** Gives the name of the node's value. */
   write(node: Node, operands: readonly string[]): string | undefined {
@@ -92,10 +129,18 @@ class GraphWriter {
   }
 
   /** ONNX reads an index of −1 as the last value, so a 0 goes there. */
-  private gathered(operands: readonly string[], sources: Int32Array, shape: Shape): string {
+  gathered(operands: readonly string[], sources: Int32Array, shape: Shape): string {
     const flat = operands.map((operand) => this.reshaped(operand, [-1]))
     const joined = this.apply('Concat', [...flat, this.floats({ shape: [1], values: [0] })], { axis: 0 })
-    return this.apply('Gather', [joined, this.constant(DataType.int32, shape, sources)])
+    return this.picked(joined, sources, shape)
+  }
+
+  picked(flat: string, sources: Int32Array, shape: Shape): string {
+    return this.apply('Gather', [flat, this.constant(DataType.int32, shape, sources)])
+  }
+
+  timesTransposed(x: string, weights: Weights): string {
+    return this.apply('Gemm', [x, this.floats(weights)], { transB: 1 })
   }
 
   private reshaped(x: string, shape: Shape): string {

@@ -1,13 +1,14 @@
 // Runs networks on many inputs, with ONNX Runtime for their large linear maps.
 
 import { createSession } from '../../common/onnx/runtime.js'
-import { multiplyCount } from '../../engine/math/matrix.js'
+import { type Matrix, multiplyCount, multiplyVector } from '../../engine/math/matrix.js'
 import { sum } from '../../engine/math/vectors.js'
 import { type Affine, type Body, type Node, nodesOf } from '../graph/graph.js'
-import { applyNode, guarded, type PlainNetwork, type Watch } from '../graph/network.js'
+import { applyNode, guarded, layersOf, type PlainNetwork, type Watch } from '../graph/network.js'
 import { multipliesIn } from '../graph/operators.js'
+import { hasLargeBlocks } from '../math/blocks.js'
 import { lookUpSeries } from '../math/chebyshev.js'
-import { exportBody } from './export.js'
+import { exportBlocks, exportBody } from './export.js'
 
 /** A smaller map takes less time in JavaScript than a call to ONNX Runtime does. */
 const LEAST_MULTIPLIES = 2 ** 16
@@ -19,7 +20,7 @@ type Session = Awaited<ReturnType<typeof createSession>>
 
 /** A network and its approximations have the same bodies, so one runner serves them all. */
 export class Runner {
-  private readonly sessions = new Map<Node, Session>()
+  private readonly sessions = new Map<Node | Matrix['weights'], Session>()
 
   static async open(network: Node): Promise<Runner> {
     const runner = new Runner()
@@ -28,6 +29,21 @@ export class Runner {
       const bytes = body && exportBody(body)
       if (bytes) runner.sessions.set(body.output, await createSession({ bytes }))
     }
+    return runner
+  }
+
+  /** For a stored network, whose maps have only their matrices. A small network keeps its doubles throughout. */
+  static async onBlocks(network: Node): Promise<Runner> {
+    const runner = new Runner()
+    const large = layersOf(network).flatMap(({ map }) => map.matrices.filter(hasLargeBlocks))
+    // Equal weights are stored once, even if they serve other rows.
+    const isOwn = (matrix: Matrix): boolean =>
+      large.every(
+        ({ weights, rows, offsets }) =>
+          weights !== matrix.weights || (rows === matrix.rows && offsets === matrix.offsets),
+      )
+    for (const matrix of large.filter(isOwn))
+      runner.sessions.set(matrix.weights, await createSession({ bytes: exportBlocks(matrix) }))
     return runner
   }
 
@@ -67,8 +83,26 @@ export class Runner {
       node.function.series.length > LEAST_TABLE_TERMS
     )
       return guarded(node.function, operands[0], lookUpSeries(node.function.series, operands[0]))
-    const session = node.kind === 'linear' && node.map.body && this.sessions.get(node.map.body.output)
-    return session ? runBody(session, node.map, operands) : applyNode(node, operands)
+    if (node.kind !== 'linear') return applyNode(node, operands)
+    const { map } = node
+    const session = map.body && this.sessions.get(map.body.output)
+    if (session) return runBody(session, map, operands)
+    return map.matrices.some(({ weights }) => this.sessions.has(weights))
+      ? this.byBlocks(map, operands)
+      : applyNode(node, operands)
+  }
+
+  private async byBlocks(
+    { matrices, bias }: Affine,
+    operands: readonly Float64Array[],
+  ): Promise<Float64Array> {
+    const result = bias.slice()
+    for (const [at, matrix] of matrices.entries()) {
+      const session = hasLargeBlocks(matrix) && this.sessions.get(matrix.weights)
+      if (!session) multiplyVector(matrix, operands[at], result)
+      else addScaled(result, matrix.rowGains, await run(session, [matrix], [operands[at]]))
+    }
+    return result
   }
 }
 
@@ -80,21 +114,34 @@ function bodyWorthExporting({ matrices, body }: Affine): Body | undefined {
 }
 
 async function runBody(
-  { session, Tensor }: Session,
+  session: Session,
   { matrices, bias, body }: Affine,
   operands: readonly Float64Array[],
 ): Promise<Float64Array> {
   const { inputs, gains } = body as Body
+  return addScaled(bias.slice(), gains, await run(session, matrices, operands, inputs))
+}
+
+/** Each operand goes in times its matrix's column gains, and flat unless it has a node. */
+async function run(
+  { session, Tensor }: Session,
+  matrices: readonly Matrix[],
+  operands: readonly Float64Array[],
+  inputs?: readonly Node[],
+): Promise<Float32Array> {
   const feeds = operands.map((values, at) => {
     const { columnGains } = matrices[at]
     const scaled = new Float32Array(values.length)
     for (let unit = 0; unit < scaled.length; unit++) scaled[unit] = values[unit] * columnGains[unit]
-    return [session.inputNames[at], new Tensor('float32', scaled, inputs[at].shape)]
+    return [session.inputNames[at], new Tensor('float32', scaled, inputs?.[at].shape ?? [scaled.length])]
   })
   const [{ data }] = Object.values(await session.run(Object.fromEntries(feeds)))
-  const result = new Float64Array(data as Float32Array)
-  for (let unit = 0; unit < result.length; unit++) result[unit] = result[unit] * gains[unit] + bias[unit]
-  return result
+  return data as Float32Array
+}
+
+function addScaled(total: Float64Array, gains: Float64Array, values: Float32Array): Float64Array {
+  for (let unit = 0; unit < total.length; unit++) total[unit] += values[unit] * gains[unit]
+  return total
 }
 
 /** One at a time, since a session runs one input at a time, and all at once would hold every input's tensors. */

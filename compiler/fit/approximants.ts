@@ -90,7 +90,8 @@ export function approximantsOf(domain: Domain, histogram: Histogram, allowance: 
     const stages = [isGuarded ? stretched(first, guardReach(polynomialDepth(degrees[0]))) : first, ...later]
     const slopeOf = (operand: Node): Node =>
       stages.reduce(
-        (x, series, at) => elementwise(x, { kind: 'chebyshev', series, ...(isGuarded && at === 0 && { isGuarded }) }),
+        (x, series, at) =>
+          elementwise(x, { kind: 'chebyshev', series, ...(isGuarded && at === 0 && { isGuarded }) }),
         operand,
       )
     const slopes = stages.reduce((x, series) => applySeries(series, x), BIN_POINTS)

@@ -41,13 +41,19 @@ interface Choice {
 }
 
 /** Among single polynomials, unless even their finest lose more than is `tolerated`. Composites then aim for that. */
-export async function chooseSparingComposites(search: Search, wantedLoss: number, tolerated: number): Promise<Choice> {
+export async function chooseSparingComposites(
+  search: Search,
+  wantedLoss: number,
+  tolerated: number,
+): Promise<Choice> {
   const ladders = search.ladders.map((ladder) => ({
     ...ladder,
     approximants: ladder.approximants.filter(({ isComposite }) => !isComposite),
   }))
   const least = await lossAt(search, finestRungs(ladders))
-  const mayCompose = ladders.some(({ approximants }, at) => approximants.length < search.ladders[at].approximants.length)
+  const mayCompose = ladders.some(
+    ({ approximants }, at) => approximants.length < search.ladders[at].approximants.length,
+  )
   return mayCompose && least > tolerated
     ? chooseRungs(search, tolerated)
     : chooseRungs({ ...search, ladders }, wantedLoss, least)

@@ -10,7 +10,14 @@ import { PlainNetwork } from '../graph/network.js'
 import { approximate, type Ranges } from '../passes/approximate.js'
 import { levelsBeforeRefresh } from '../passes/place-levels.js'
 import { type Allowance, approximantsOf } from './approximants.js'
-import { chooseRungs, chooseSparingComposites, finestRungs, type Ladder, type Rungs, type Search } from './degrees.js'
+import {
+  chooseRungs,
+  chooseSparingComposites,
+  finestRungs,
+  type Ladder,
+  type Rungs,
+  type Search,
+} from './degrees.js'
 import { domainOf } from './domain.js'
 import { type AnswerKind, FidelityMeter, largestError, outputsOf, type Reading } from './fidelity.js'
 import { Histogram } from './histogram.js'

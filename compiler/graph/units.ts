@@ -49,7 +49,8 @@ function mapInUnits(
   const offsets = read.map(({ offset }) => offset)
   const shifted = map.bias.slice()
   for (const [at, matrix] of map.matrices.entries()) {
-    if (offsets[at].some(Boolean)) (hasLargeBlocks(matrix) ? multiplyUniform : multiplyVector)(matrix, offsets[at], shifted)
+    if (offsets[at].some(Boolean))
+      (hasLargeBlocks(matrix) ? multiplyUniform : multiplyVector)(matrix, offsets[at], shifted)
   }
   const bias = tabulate(original.width, (row) => (shifted[row] - own.offset[row]) / own.factor[row])
   const body = map.body && { ...map.body, gains: map.body.gains.map((gain, row) => gain / own.factor[row]) }

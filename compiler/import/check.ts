@@ -5,18 +5,21 @@ import { inFloat32, type Row } from '../../common/models/columns.js'
 import { featureCount } from '../../common/models/description.js'
 import { openSession } from '../../common/onnx/runtime.js'
 import { largest } from '../../engine/math/vectors.js'
-import { PlainNetwork } from '../graph/network.js'
+import { multipliesOf, PlainNetwork } from '../graph/network.js'
 import { gather } from '../graph/shape.js'
 import { gapBetween, TOLERANCE } from './compare.js'
 import { fetching } from './fetching.js'
 import type { ImportedModel, NetworkSource } from './import.js'
 import { checkPipeline } from './pipeline/check.js'
 
+/** In multiplies, which JavaScript does at about 10⁹ a second. A large network is checked on fewer rows. */
+const BUDGET = 2 ** 32
+
 /** Returns the largest difference between the two sides' outputs, and throws if rounding cannot explain it. */
 export async function checkAgainstRuntime(model: ImportedModel, rows: readonly Row[]): Promise<number> {
   const { source } = model
   if ('feeds' in source) return checkPipeline(model, source, rows)
-  const inputs = rows.map(inFloat32)
+  const inputs = rows.slice(0, Math.ceil(BUDGET / multipliesOf(model.network))).map(inFloat32)
   const expected = await runtimeOutputs(source, inputs)
   const network = new PlainNetwork(model.network)
   const meaning = source.areLogits ? { ...model, link: undefined } : model

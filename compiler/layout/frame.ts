@@ -95,7 +95,8 @@ const known = new WeakMap<Grid, { slots: number; layouts: Map<Grid, FrameLayout>
 /** The layout of the input, and of each linear map that gives an image. Others have none. */
 export function framesOf(graph: Graph, slots: number): (node: Node) => FrameLayout | undefined {
   const grids = nodesOf(graph).flatMap((node) => gridAt(node) ?? [])
-  if (known.get(grids[0])?.slots !== slots) known.set(grids[0], { slots, layouts: layoutsOf(graph, grids, slots) })
+  if (known.get(grids[0])?.slots !== slots)
+    known.set(grids[0], { slots, layouts: layoutsOf(graph, grids, slots) })
   const layouts = known.get(grids[0])?.layouts
   return (node) => layouts?.get(gridAt(node) as Grid)
 }
@@ -126,9 +127,7 @@ function layoutsOf(graph: Graph, grids: readonly Grid[], slots: number): Map<Gri
   const best = leastBy(frames, (frame) =>
     sum(images.map((image) => Math.ceil(frame.pitch / image.rowStep) * groupsOf(image, frame))),
   )
-  return new Map(
-    images.map((image) => [image.grid, layoutOf(image, best, width, slots)]),
-  )
+  return new Map(images.map((image) => [image.grid, layoutOf(image, best, width, slots)]))
 }
 
 function imageOf(grid: Grid, width: number): Image {

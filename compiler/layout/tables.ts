@@ -122,7 +122,11 @@ function forEachModelWeight(
 }
 
 /** Columns are compared once for each pixel, and weights once for each stencil, so the work is not that of the multiplies. */
-function followModels({ matrix, to, from, slots, sources }: Placed, models: Int32Array, period: number): boolean {
+function followModels(
+  { matrix, to, from, slots, sources }: Placed,
+  models: Int32Array,
+  period: number,
+): boolean {
   const { rows, offsets, weights } = matrix
   const columnAt = new Int32Array(sources * slots).fill(-1)
   for (let column = 0; column < from.length; column++) columnAt[from[column]] = column
@@ -140,7 +144,10 @@ function followModels({ matrix, to, from, slots, sources }: Placed, models: Int3
     }
     if (picks.length !== rows[own + 3]) return undefined
     // The length comes first, so that an empty list has a name of its own too.
-    return { picks: Int32Array.from(picks), name: distinctPicks.add(Int32Array.from([picks.length, ...picks])) }
+    return {
+      picks: Int32Array.from(picks),
+      name: distinctPicks.add(Int32Array.from([picks.length, ...picks])),
+    }
   }
 
   type Move = { support: number; picks: Int32Array; name: number }
@@ -186,9 +193,13 @@ function tableOf(placed: Placed, repetition: Repetition): Pick<DiagonalProduct, 
       }
     }
     const values = new Float64Array(count * period)
-    forEachModelWeight(placed, models.subarray(part * period, (part + 1) * period), (diagonal, place, weight) => {
-      values[starts[diagonal] + ((place + moves[diagonal]) & (period - 1))] = weight
-    })
+    forEachModelWeight(
+      placed,
+      models.subarray(part * period, (part + 1) * period),
+      (diagonal, place, weight) => {
+        values[starts[diagonal] + ((place + moves[diagonal]) & (period - 1))] = weight
+      },
+    )
     let next = 0
     const stored = (): number => pool.add(values.subarray(period * next, period * ++next)) / period
     return groups.map((group) => ({ ...group, rows: group.offsets.map(stored) }))

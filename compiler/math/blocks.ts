@@ -65,7 +65,8 @@ export function multiplyUniform(matrix: Matrix, vector: Float64Array, result: Fl
           dots[filter] = gatheredDot(weights, start, length, x, first, offsets, offsetsAt)
         computedFor = columns
       }
-      for (let filter = 0; filter < rows.length; filter++) result[rows[filter]] += rowGains[rows[filter]] * dots[filter]
+      for (let filter = 0; filter < rows.length; filter++)
+        result[rows[filter]] += rowGains[rows[filter]] * dots[filter]
     }
   }
   return result

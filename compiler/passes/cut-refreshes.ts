@@ -130,7 +130,15 @@ class Writer {
       const lowered = this.write({ ...like, primes: wanted.primes }, { op: 'drop' }, [parts[index]])
       // A product with the integer 1, which only changes the scale.
       const { id, primes, scale, stage } = wanted
-      this.operations.push({ op: 'multiplyNumber', number: 1 / gain, operands: [lowered], id, primes, scale, stage })
+      this.operations.push({
+        op: 'multiplyNumber',
+        number: 1 / gain,
+        operands: [lowered],
+        id,
+        primes,
+        scale,
+        stage,
+      })
     }
   }
 

@@ -67,7 +67,12 @@ export function emitLinear(
   return { parts, spills: products.some(({ spills }) => spills) }
 }
 
-function withEmptySlotsZero(math: Assembler, node: Node, parts: readonly Value[], layout: Layout): readonly Value[] {
+function withEmptySlotsZero(
+  math: Assembler,
+  node: Node,
+  parts: readonly Value[],
+  layout: Layout,
+): readonly Value[] {
   const padding = -paddingOf(node)
   if (padding === 0) return parts
   const values = new Float64Array(node.width)

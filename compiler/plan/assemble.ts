@@ -102,11 +102,14 @@ export function lowerWithinLimits(
       `too wide: its noisy copies take ${sent} ciphertexts, and the limit is ${MAX_INPUT_CIPHERTEXTS}. Use ${remedy}`,
     )
   }
-  if (refreshes > MAX_REFRESHES) {
+  const assertRefreshes = (count: number): void => {
+    if (count <= MAX_REFRESHES) return
     throw new Infeasible(
-      `too much work for a client: ${refreshes} refreshes or more, where the limit is ${MAX_REFRESHES}. Use ${remedy}`,
+      `too much work for a client: ${count} refreshes or more, where the limit is ${MAX_REFRESHES}. Use ${remedy}`,
     )
   }
+  // At best, every two ciphertexts travel as one.
+  assertRefreshes(Math.ceil(refreshes / 2))
   if (polynomials > MAX_POLYNOMIALS) {
     throw new Infeasible(
       `too much work for a server: ${polynomials} ciphertexts go through polynomials, where the limit is ` +
@@ -114,6 +117,7 @@ export function lowerWithinLimits(
     )
   }
   const lowered = lower(network, config, laidOut)
+  assertRefreshes(lowered.circuit.operations.filter(({ op }) => op === 'send').length)
   const bytes = encodedBytes(lowered.circuit, usedSlots(config.parameters, config.rows))
   const limit = rowSlots ? MAX_BULK_WEIGHT_BYTES : MAX_ENCODED_WEIGHT_BYTES
   if (bytes > limit) {

@@ -48,7 +48,12 @@ export function configFor(
   const slots = spec.rowSlots ?? usedSlots(parameters)
   const stride = family.strideOf(spec, graph, slots)
   const firstPeriod = family.firstPeriod(spec, graph, stride)
-  const packing = packingOf(spec, baseScale(parameters) * inputScale, slots, family.inputPositions?.(graph, slots))
+  const packing = packingOf(
+    spec,
+    baseScale(parameters) * inputScale,
+    slots,
+    family.inputPositions?.(graph, slots),
+  )
   const sharedPeriod = nextPowerOfTwo(Math.max(packing.slotFeatures.length, firstPeriod, LEAST_UPLOAD_PERIOD))
   return {
     parameters,
@@ -159,7 +164,12 @@ export function packingFor(
 }
 
 /** Each feature goes to [0, 1], and the features repeat with a power-of-two period, or take several ciphertexts. */
-function packingOf({ network, about }: ModelSpec, scale: number, slots: number, positions?: Int32Array): Packing {
+function packingOf(
+  { network, about }: ModelSpec,
+  scale: number,
+  slots: number,
+  positions?: Int32Array,
+): Packing {
   const inputs = inputWidth(network)
   const { min, max } = encodedBounds(about.input)
   const period = positions ? slots : Math.min(nextPowerOfTwo(inputs), slots)

@@ -16,6 +16,7 @@ import { polynomial } from '../circuits/polynomial.js'
 import { centredLogits, LOGIT_GAIN } from '../circuits/rivals.js'
 import type { Sign } from '../circuits/sign.js'
 import { inputWidth, PlainNetwork } from '../graph/network.js'
+import { indices } from '../graph/shape.js'
 import { cellSize } from '../layout/cells.js'
 import { scaleSeries } from '../math/chebyshev.js'
 import { assignKeys } from '../passes/assign-keys.js'
@@ -86,6 +87,7 @@ export function outputError(
   const slotFeatures = packingFor(config, program).slotFeatures.map((feature) =>
     feature < 0 ? -1 : feature % inputWidth(network),
   )
+  const inOrder = { ...packing, slotFeatures: [...indices(inputWidth(network))] }
   const plain = new PlainNetwork(outputs)
   const random = seededRandom('planner draws')
   const features = featureCount(about.input.shape)
@@ -102,7 +104,7 @@ export function outputError(
     for (const [block, draw] of voting.entries()) {
       const exact = plain.logits(
         packInput(
-          packing,
+          inOrder,
           tabulate(probe.length, (at) => probe[at] + (draw[at] ?? 0)),
         ),
       )

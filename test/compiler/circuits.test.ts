@@ -105,8 +105,12 @@ test('diagonals multiply by their matrix, for any shape and baby steps', () => {
             gain: 1,
           }
           const [groups] = denseSchedule(inputs, babySteps)
-          return multiplyMatrix(math, [math.raise(x)], () => diagonals, groups, (value, step) =>
-            math.rotate(value, step),
+          return multiplyMatrix(
+            math,
+            [math.raise(x)],
+            () => diagonals,
+            groups,
+            (value, step) => math.rotate(value, step),
           )
         },
       )

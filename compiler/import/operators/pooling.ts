@@ -2,7 +2,16 @@ import { indices } from '../../graph/shape.js'
 import { pixelAt, type Slide } from '../../graph/sliding.js'
 import { Pointwise, pointwise } from '../pointwise.js'
 import { concatenate, take } from '../rearrange.js'
-import { applyLinear, isConstant, nodeOf, reshape, sizeOf, type Tensor, type Variable, variable } from '../tensor.js'
+import {
+  applyLinear,
+  isConstant,
+  nodeOf,
+  reshape,
+  sizeOf,
+  type Tensor,
+  type Variable,
+  variable,
+} from '../tensor.js'
 import type { Call, Operators } from './call.js'
 import { convolve } from './convolution.js'
 import { slidesOf } from './slides.js'
@@ -50,7 +59,9 @@ function maxPool(call: Call): Tensor {
     (partial: Tensor, _, axis) => tournament(call, unfolded(partial, alongOnly(slides, axis))),
     computedOnce(isRectified ? x.operands[0] : x),
   )
-  return isRectified ? pointwise(x.origin, 'max', variable(nodeOf(pooled as Variable)), 0) : computedOnce(pooled)
+  return isRectified
+    ? pointwise(x.origin, 'max', variable(nodeOf(pooled as Variable)), 0)
+    : computedOnce(pooled)
 }
 
 function isZero(x: Tensor): boolean {
