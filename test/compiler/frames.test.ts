@@ -2,16 +2,20 @@
 
 import { expect, test } from 'vitest'
 import { fromRuns, toIndexRuns } from '../../common/models/runs.js'
-import { readScores } from '../../common/models/verdict.js'
 import { Runner } from '../../compiler/calibrate/runner.js'
-import { activationsOf } from '../../compiler/graph/graph.js'
-import { compositesOf, layersOf, PlainNetwork } from '../../compiler/graph/network.js'
+import { activationsOf, elementwise } from '../../compiler/graph/graph.js'
+import { inputWidth, layersOf, PlainNetwork } from '../../compiler/graph/network.js'
+import { inUnits } from '../../compiler/graph/units.js'
 import { checkAgainstRuntime } from '../../compiler/import/check.js'
 import { multiplyUniform } from '../../compiler/math/blocks.js'
 import { fuse, withOneFirstLayer } from '../../compiler/passes/fuse.js'
+import { bestPlanWith } from '../../compiler/plan/assemble.js'
+import { PROFILES } from '../../compiler/plan/profiles.js'
+import { sketchOf } from '../../compiler/plan/spec.js'
 import { networkFromStored, networkToStored } from '../../compiler/store/stored-network.js'
 import { multiplyVector } from '../../engine/math/matrix.js'
 import { largest, tabulate } from '../../engine/math/vectors.js'
+import { validateProgram } from '../../engine/program/validate.js'
 import { encryptedRunner, simulatedRunner } from '../../evaluation/runners.js'
 import { importer } from '../support/imports.js'
 import { certificateOf, compileNetwork, randomInputs } from '../support/networks.js'
@@ -19,57 +23,57 @@ import { scattered } from '../support/onnx.js'
 import { scratchFolder } from '../support/scratch.js'
 
 const { read } = importer(scratchFolder().write)
+const TOLERANCE = 3e-4
 const gap = (left, right) => largest(Array.from(left, (value, at) => Math.abs(value - right[at])))
 
+/** No output passes 1 in size if no input does. */
 function conv(g, x, from, to, taps, attributes = {}) {
   const kernel = [to, from / (attributes.group ?? 1), taps, taps]
-  const weights = scattered(to * kernel[1] * taps ** 2, g.tensors.length).map(
-    (w) => w / taps / Math.sqrt(kernel[1]),
-  )
+  const length = kernel[1] * taps ** 2
+  const weights = scattered(to * length, g.tensors.length).map((weight) => (0.9 * weight) / length)
+  const bias = scattered(to, 1).map((value) => value / 10)
   const pads = new Array(4).fill(taps >> 1)
-  return g.op('Conv', [x, g.floats(kernel, weights), g.floats([to])], { pads, ...attributes })
+  return g.op('Conv', [x, g.floats(kernel, weights), g.floats([to], bias)], { pads, ...attributes })
 }
 const relu = (g, x) => g.op('Relu', [x])
-const head = (g, x, channels) => g.linear(g.op('Flatten', [g.op('GlobalAveragePool', [x])]), channels, 4)
-/** After a further layer, since the client would take a last ReLU. */
-const asScores = (build) => (g, x) =>
-  g.op('Conv', [
-    g.op('Slice', [build(g, x), g.ints([0]), g.ints([2]), g.ints([1])]),
-    g.floats([1, 2, 1, 1], [1, -0.5]),
-  ])
 const halving = { strides: [2, 2] }
+/** A score for each pixel, so that an error at one border shows. The client would take a last ReLU. */
+const asScores = (build) => (g, x) => {
+  const channels = g.op('Slice', [build(g, x), g.ints([0]), g.ints([2]), g.ints([1])])
+  return g.op('Conv', [channels, g.floats([1, 2, 1, 1], [1, -0.5])])
+}
 
-async function framed(shape, build, options = {}, certificate = undefined) {
-  const { graph } = await read(['n', ...shape], build)
-  const size = shape.reduce((a, b) => a * b)
-  const { model, summary } = await compileNetwork(withOneFirstLayer(fuse(graph, true)), certificate, {
-    inputShape: shape,
-    calibration: randomInputs(size, 9),
-    fidelity: 0.5,
-    ...options,
-  })
-  const [{ input }] = randomInputs(size, 1, 'other')
-  const [plan] = model.plans
-  const scoresOn = (runner, given = input) => readScores(plan.description, runner.rows([given])[0]).scores
-  return { model, summary, plan, scoresOn, expected: new PlainNetwork(model.network).logits(input), size }
+/** It is far from 0 at 0, so empty slots show too. */
+const STAND_IN = { kind: 'chebyshev', series: [0.2, 0.5, -0.1, 0.1, 0, 0, 0.05] }
+
+async function framed(shape, build) {
+  return withOneFirstLayer(fuse((await read(['n', ...shape], build)).graph, true))
+}
+
+/** With one polynomial for every activation, which spares the calibration. */
+async function errorOf(shape, build, runnerOf = simulatedRunner) {
+  const original = await framed(shape, build)
+  const standIns = activationsOf(original, 'formula').map((each) => [each, (x) => elementwise(x, STAND_IN)])
+  const spec = { ...sketchOf(original), network: inUnits(original, new Map(), new Map(standIns)) }
+  const { plan } = bestPlanWith(spec, PROFILES.light, { inputScale: 8 })
+  validateProgram(plan.program, plan.description)
+  const [{ input }] = randomInputs(inputWidth(original), 1)
+  const [slots] = (await runnerOf(plan)).rows([input])
+  const periods = plan.program.constants.flatMap(({ kind, period }) => (kind === 'table' ? period : []))
+  return { error: gap(new PlainNetwork(spec.network).logits(input), slots), periods }
 }
 
 function residual(g, x) {
   const block = relu(g, g.op('Add', [x, conv(g, relu(g, conv(g, x, 6, 6, 3)), 6, 6, 3)]))
-  const strided = g.op('Add', [conv(g, block, 6, 20, 3, halving), conv(g, block, 6, 20, 1, halving)])
-  return head(g, relu(g, strided), 20)
+  return relu(g, g.op('Add', [conv(g, block, 6, 20, 3, halving), conv(g, block, 6, 20, 1, halving)]))
 }
 
 test('a residual network runs under encryption, on weights that repeat with each pixel', async () => {
-  const { plan, scoresOn, expected, summary } = await framed([6, 38, 27], residual)
-  const runner = await encryptedRunner(plan)
-  expect(gap(expected, scoresOn(runner))).toBeLessThan(5e-3)
-  const tables = plan.program.constants.filter(({ kind }) => kind === 'table')
-  expect(tables.filter(({ period }) => period <= 32)).toHaveLength(3)
-  expect(summary.misfits.map(({ reason }) => reason).join()).toMatch(/fit only the light plan/)
+  const { error, periods } = await errorOf([6, 38, 27], asScores(residual), encryptedRunner)
+  expect(error).toBeLessThan(TOLERANCE)
+  expect(periods.filter((period) => period <= 32)).toHaveLength(3)
 })
 
-// There is a score for each pixel, so an error at one border pixel shows.
 test.each([
   [
     'no padding',
@@ -82,11 +86,11 @@ test.each([
     (g, x) => relu(g, conv(g, relu(g, conv(g, x, 2, 3, 7, halving)), 3, 2, 5)),
   ],
   [
-    'dilation, groups, and an activation that is not 0 at 0',
+    'dilation and groups',
     [4, 13, 11],
     (g, x) => {
-      const first = g.op('Sigmoid', [conv(g, x, 4, 8, 3, { dilations: [2, 2], pads: [2, 2, 2, 2] })])
-      return relu(g, conv(g, first, 8, 8, 3, { group: 8 }))
+      const dilated = relu(g, conv(g, x, 4, 8, 3, { dilations: [2, 2], pads: [2, 2, 2, 2] }))
+      return relu(g, conv(g, dilated, 8, 8, 3, { group: 8 }))
     },
   ],
   [
@@ -94,7 +98,8 @@ test.each([
     [2, 20, 23],
     (g, x) => {
       const first = g.square(conv(g, x, 2, 3, 3, { strides: [3, 3] }))
-      return relu(g, conv(g, g.op('Concat', [first, relu(g, conv(g, first, 3, 2, 1))], { axis: 1 }), 5, 2, 3))
+      const both = g.op('Concat', [first, relu(g, conv(g, first, 3, 2, 1))], { axis: 1 })
+      return relu(g, conv(g, both, 5, 2, 3))
     },
   ],
   [
@@ -102,9 +107,17 @@ test.each([
     [2, 9, 9],
     (g, x) => relu(g, g.op('Mul', [conv(g, x, 2, 3, 3), g.floats([9, 9])])),
   ],
+  [
+    'a gate on each channel from its mean',
+    [2, 9, 10],
+    (g, x) => {
+      const maps = relu(g, conv(g, x, 2, 4, 3))
+      const gates = g.op('Sigmoid', [conv(g, g.op('GlobalAveragePool', [maps]), 4, 4, 1)])
+      return relu(g, conv(g, g.op('Mul', [maps, gates]), 4, 2, 3))
+    },
+  ],
 ])('frames keep every pixel right with %s', async (_, shape, build) => {
-  const { plan, scoresOn, expected } = await framed(shape, asScores(build), { labels: [], fidelity: 0.01 })
-  expect(gap(expected, scoresOn(simulatedRunner(plan)))).toBeLessThan(5e-3)
+  expect((await errorOf(shape, asScores(build))).error).toBeLessThan(TOLERANCE)
 })
 
 test('a large image is pooled by rows and then columns, before its ReLU', async () => {
@@ -115,31 +128,14 @@ test('a large image is pooled by rows and then columns, before its ReLU', async 
   await checkAgainstRuntime(imported, [scattered(61 * 62, 1)])
   const widths = activationsOf(imported.network, 'formula').map(({ width }) => width / 9 / 31)
   expect(widths).toEqual([62, 62, 31, 31, 31])
-
-  const { plan, scoresOn, expected } = await framed([1, 61, 62], pooled, { labels: [], fidelity: 0.01 })
-  expect(gap(expected, scoresOn(simulatedRunner(plan)))).toBeLessThan(0.01)
-})
-
-test('a composite is finer than one polynomial, and is guarded too', async () => {
-  const build = (g, x) => conv(g, relu(g, conv(g, x, 2, 3, 3)), 3, 1, 1)
-  const options = { labels: [], inputRange: [-20, 20] }
-  const single = await framed([2, 12, 12], build, { ...options, fidelity: 0.9999 })
-  const { model, summary, plan, scoresOn, expected, size } = await framed([2, 12, 12], build, {
-    ...options,
-    fidelity: 1,
-  })
-  expect([single.model, model].map(({ network }) => compositesOf(network).length)).toEqual([0, 1])
-  expect(summary.approximation.logitError).toBeLessThan(single.summary.approximation.logitError / 2)
-  const runner = simulatedRunner(plan)
-  expect(gap(expected, scoresOn(runner))).toBeLessThan(0.01)
-  expect(() => scoresOn(runner, new Float32Array(size).with(70, 20))).toThrow(/range/)
+  expect((await errorOf([1, 61, 62], pooled)).error).toBeLessThan(TOLERANCE)
 })
 
 test('a certificate is refused before any calibration', async () => {
   const calibration = { [Symbol.iterator]: () => expect.unreachable() }
-  await expect(framed([6, 8, 8], residual, { calibration }, certificateOf())).rejects.toThrow(
-    /with no certificate/,
-  )
+  const network = await framed([6, 4, 4], asScores(residual))
+  const compiling = compileNetwork(network, certificateOf(), { calibration, inputShape: [6, 4, 4] })
+  await expect(compiling).rejects.toThrow(/fit only the light plan, with no certificate/)
 })
 
 test("a channel's offsets give the same product by blocks", async () => {

@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest'
 import { orOutOfRange } from '../../common/models/guard.js'
 import { readScores, readVerdict } from '../../common/models/verdict.js'
 import { guardReach, MOST_GUARD_TERMS } from '../../compiler/circuits/guard.js'
-import { PlainNetwork } from '../../compiler/graph/network.js'
+import { compositesOf, PlainNetwork } from '../../compiler/graph/network.js'
 import { applySeries } from '../../compiler/math/chebyshev.js'
 import { planOf, programsOf } from '../../engine/model/model.js'
 import { encryptedRunner } from '../../evaluation/runners.js'
@@ -37,12 +37,15 @@ test.each([3, 4, 5, 6, 7])('one unit past the reach of depth %i outweighs a full
 })
 
 describe.each([
-  ['Relu', 'light'],
-  ['Relu', 'one-round'],
-  ['Tanh', 'light'],
-])('%s on %s, under real encryption', (activation, name) => {
+  ['Relu', 'light', 0],
+  ['Relu', 'light', 1],
+  ['Relu', 'one-round', 0],
+  ['Tanh', 'light', 0],
+])('%s on %s with %i composites, under real encryption', (activation, name, composites) => {
   test('gives scores within the stated error, up to a point, and then refuses', async () => {
-    const { model, summary } = await compileContrast(activation, undefined, { plans: [name] })
+    const options = { plans: [name], ...(composites && { fidelity: 1 }) }
+    const { model, summary } = await compileContrast(activation, undefined, options)
+    expect(compositesOf(model.network)).toHaveLength(composites)
     const plan = planOf(model, name)
     const runner = await encryptedRunner(plan)
     const bound = summary.approximation.errorBound + summary.planned[0].resolution
