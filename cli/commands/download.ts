@@ -1,0 +1,10 @@
+import { Argument, Command } from 'commander'
+import { exampleRecipe, provideEncoder, TEXT_MODEL } from '../example-encoder.js'
+import { print } from '../terminal.js'
+
+export function downloadCommand(): Command {
+  return new Command('download')
+    .description("get an example's encoder.veil from Hugging Face, unless it is cached, and print its path")
+    .addArgument(new Argument('<example>', 'the name of the model').choices([TEXT_MODEL]))
+    .action(async () => print(await provideEncoder(exampleRecipe())))
+}
