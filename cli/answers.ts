@@ -6,6 +6,9 @@ import { formatBytes, formatNumber } from './terminal.js'
 
 export type Answer = PhoenixAnswer | Prediction
 
+/** More would bury the answer. `--json` has them all. */
+const MOST_SCORES = 20
+
 export function describeAnswer(answer: Answer): string {
   if (answer.status === 'abstained')
     return `abstained: ${'votes' in answer ? 'no class has enough votes for a certificate' : 'too close to tell'}`
@@ -20,7 +23,9 @@ export function describeAnswer(answer: Answer): string {
     return [
       `predicted ${answer.label}`,
       ...(probabilities ? [`probability ${formatNumber(probabilities[answer.class])}`] : []),
-      ...('scores' in answer ? [`scores ${answer.scores.map(formatNumber).join(' ')}`] : []),
+      ...('scores' in answer && answer.scores.length <= MOST_SCORES
+        ? [`scores ${answer.scores.map(formatNumber).join(' ')}`]
+        : []),
     ].join(', ')
   }
   const votes = `${answer.votes} of ${answer.samples} votes`

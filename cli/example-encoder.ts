@@ -5,7 +5,7 @@ import { readFileSync } from 'node:fs'
 import { mkdir, mkdtemp, readFile, rename, rm, writeFile } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { messageOf, VeilError } from '../common/errors.js'
-import { sha256 } from '../common/key-sets.js'
+import { sha256InBackground } from '../common/key-sets.js'
 import { DESCRIPTION_FILE, type ModelDescription } from '../common/models/description.js'
 import { cachePath, packagePath } from '../common/paths.js'
 import type { EncoderOptions } from '../compiler/encoder/build.js'
@@ -58,10 +58,14 @@ export async function encoderIfExample({ name, input }: ModelDescription): Promi
   return input.encoder?.digest === recipe.digest ? provideEncoder(recipe) : undefined
 }
 
+export function cachedPathOf({ digest }: EncoderRecipe): string {
+  return cachePath('encoders', `${digest}.veil`)
+}
+
 /** Gives the path of the `encoder.veil`. A damaged one is made again. */
 export async function provideEncoder(recipe: EncoderRecipe, watch: DownloadWatch = {}): Promise<string> {
-  const path = cachePath('encoders', `${recipe.digest}.veil`)
-  if ((await readFile(path).then(sha256, () => undefined)) === recipe.digest) return path
+  const path = cachedPathOf(recipe)
+  if ((await readFile(path).then(sha256InBackground, () => undefined)) === recipe.digest) return path
   await make(recipe, path, watch).catch((cause) => {
     if (cause instanceof VeilError) throw cause
     const advice = 'Set XDG_CACHE_HOME to a folder that can be written.'

@@ -33,3 +33,8 @@ export function hostAndPort(text: string): string {
   if (Number(/^.+:(\d+)$/.exec(text)?.[1]) < 2 ** 16) return text
   throw new InvalidArgumentError('Give HOST:PORT.')
 }
+
+/** For a flag that may be given again. */
+export function collect(text: string, earlier: readonly string[] = []): string[] {
+  return [...earlier, text]
+}

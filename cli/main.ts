@@ -16,6 +16,7 @@ const COMMANDS = new Map<string, () => Promise<Command>>([
   ['models', async () => (await import('./commands/models.js')).modelsCommand()],
   ['keys', async () => (await import('./commands/keys.js')).keysCommand()],
   ['demo', async () => (await import('./commands/demo.js')).demoCommand()],
+  ['download', async () => (await import('./commands/download.js')).downloadCommand()],
   ['playground', async () => (await import('./commands/playground.js')).playgroundCommand()],
   ['doctor', async () => (await import('./commands/doctor.js')).doctorCommand()],
 ])

@@ -5,7 +5,8 @@ train.csv and test.csv with the columns `text` and `label`.
 
 Run: python banking_example.py DATA_DIR OUT_DIR
 
-It writes head.onnx, and answers.csv, which is test.csv with this pipeline's class as `python`.
+It writes head.onnx; calibration.csv, a sample of train.csv for `veil compile`; and answers.csv,
+which is test.csv with this pipeline's class as `python`.
 MiniLM and the embeddings are kept in OUT_DIR, so a second run only fits the head.
 """
 
@@ -28,6 +29,7 @@ from tqdm import trange
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 MAX_TOKENS = 48
 BATCH = 32
+CALIBRATION = 512
 # Chosen on a fifth of the training set.
 INVERSE_PENALTY = 100
 
@@ -60,6 +62,7 @@ def main(data: Path, out: Path) -> None:
 
     head = LogisticRegression(C=INVERSE_PENALTY, max_iter=1000).fit(seen, train.label)
     (out / "head.onnx").write_bytes(to_onnx(head, seen[:1]).SerializeToString())
+    train.sample(CALIBRATION, random_state=0).to_csv(out / "calibration.csv", index=False)
     test["python"] = head.predict(unseen)
     test.to_csv(out / "answers.csv", index=False)
     print(json.dumps({"inputs": len(test), "accuracy": (test.python == test.label).mean()}))

@@ -7,9 +7,10 @@ import { VeilError } from '../../common/errors.js'
 import type { Row } from '../../common/models/columns.js'
 import type { InputDescription } from '../../common/models/description.js'
 import { packagePath } from '../../common/paths.js'
-import type { CspsModel, VeilClient } from '../../sdk/index.js'
+import type { CspsModel, PhoenixModel, PhoenixOptions, VeilClient } from '../../sdk/index.js'
 import { describeAnswer, describeCost } from '../answers.js'
 import { keyDirOption, withClient, withProgress } from '../client.js'
+import { exampleRecipe, provideEncoder, TEXT_MODEL } from '../example-encoder.js'
 import {
   CSPS_MODELS,
   dataDirOption,
@@ -18,6 +19,8 @@ import {
   spawnExampleServer,
 } from '../examples.js'
 import { assertPathsExist } from '../files/paths.js'
+import { refusal } from '../files/sample.js'
+import { collect } from '../flag-values.js'
 import { printBeside } from '../picture.js'
 import { type PlanFlags, planOption } from '../plan-flags.js'
 import { formatBytes, print, printTable } from '../terminal.js'
@@ -26,6 +29,7 @@ import { formatBytes, print, printTable } from '../terminal.js'
 const USUAL_PORT = 8346
 
 interface DemoFlags extends PlanFlags {
+  text?: string[]
   keyDir?: string
   dataDir: string
   acceptLeak?: boolean
@@ -33,8 +37,9 @@ interface DemoFlags extends PlanFlags {
 
 export function demoCommand(): Command {
   return new Command('demo')
-    .description('start a server and have it classify hidden digits, under both schemes')
+    .description('start a server and have it classify hidden digits under both schemes, or a hidden message')
     .argument('[image...]', 'your own digits, instead of the examples')
+    .option('--text <message>', 'a message to a bank, instead of digits; it may be given again', collect)
     .addOption(planOption())
     .option('--accept-leak', "also run CSPS's unit binding, from which the server can read most digits")
     .addOption(keyDirOption())
@@ -42,16 +47,23 @@ export function demoCommand(): Command {
     .action(demo)
 }
 
-async function demo(images: string[], { keyDir, dataDir, plan, acceptLeak }: DemoFlags): Promise<void> {
+async function demo(images: string[], flags: DemoFlags): Promise<void> {
+  const { text, keyDir, dataDir, plan, acceptLeak } = flags
+  if (text && (images.length > 0 || acceptLeak))
+    throw refusal('--text takes the place of digits. Give images and --accept-leak to another run.')
   const paths = images.length > 0 ? images : [packagePath('examples', 'digits')]
   await assertPathsExist(paths)
+  const encoder = text && (await provideEncoder(exampleRecipe()))
   const server = await spawnExampleServer(dataDir, (await isFree(USUAL_PORT)) ? USUAL_PORT : 0)
   try {
     print(`The server is process ${server.pid}, at ${server.address}.`)
     await withClient({ server: server.address, keyDir }, async (client) => {
+      if (text) return showIntents(client, text, { plan, encoder })
       await showPhoenix(client, paths, { plan })
       await showCsps(await openExampleCsps(client, CSPS_MODELS.phase), paths)
       if (acceptLeak) await showCsps(await openExampleCsps(client, CSPS_MODELS.unit, acceptLeak), paths)
+      print()
+      print('For text, try: npx veil demo --text "Where is my card?"')
     })
   } finally {
     await server.stop()
@@ -76,14 +88,38 @@ async function readDigits(paths: string[], input: InputDescription): Promise<{ n
   return digits
 }
 
-async function showPhoenix(client: VeilClient, paths: string[], { plan }: PlanFlags): Promise<void> {
-  const digits = await readDigits(paths, (await client.describe(PHOENIX_MODEL)).input)
+async function openPhoenix(client: VeilClient, name: string, options: PhoenixOptions): Promise<PhoenixModel> {
   const started = performance.now()
-  const model = await withProgress((watch) => client.phoenix(PHOENIX_MODEL, { ...watch, plan }))
-  const { encryption, input, certificate, refreshes } = model.description
+  const model = await withProgress((watch) => client.phoenix(name, { ...watch, ...options }))
+  const { encryption } = model.description
   const keyBytes = formatBytes(keySetBytes(encryption, encryption.keys))
   const seconds = ((performance.now() - started) / 1000).toFixed(1)
   print(`It has this client's ${keyBytes} of public keys, after ${seconds} s. Later runs reuse them.`)
+  return model
+}
+
+async function showIntents(client: VeilClient, texts: string[], options: PhoenixOptions): Promise<void> {
+  const model = await openPhoenix(client, TEXT_MODEL, options)
+  const { input, labels } = model.description
+  print(
+    `MiniLM turns each message into ${input.shape} numbers here, which go up encrypted at 128-bit security.`,
+  )
+  print(`The server's model scores ${labels.length} intents, and the scores come back encrypted.`)
+  for (const text of texts) {
+    const started = performance.now()
+    const answer = await withProgress((watch) => model.predict(text, watch))
+    const seconds = (performance.now() - started) / 1000
+    print()
+    print(text)
+    print(`  ${describeAnswer(answer)}${answer.truncated ? ', from the start of this long message' : ''}`)
+    print(`  ${describeCost({ ...answer, seconds })}`)
+  }
+}
+
+async function showPhoenix(client: VeilClient, paths: string[], { plan }: PlanFlags): Promise<void> {
+  const digits = await readDigits(paths, (await client.describe(PHOENIX_MODEL)).input)
+  const model = await openPhoenix(client, PHOENIX_MODEL, { plan })
+  const { input, certificate, refreshes } = model.description
   print('Each digit goes up encrypted at 128-bit security, and its verdict comes back encrypted.')
   if (refreshes.length > 0)
     print(`On the way, this client refreshes ${refreshes.flat().length} masked ciphertexts for the server.`)

@@ -10,6 +10,7 @@ import type { Example } from '../../evaluation/judge.js'
 import { accuracyRows, agreementRows, cspsRows, outputTable } from '../../evaluation/report/figures.js'
 import { assertReportWritable, writeReport } from '../../evaluation/report/file.js'
 import type { Evaluation } from '../../evaluation/tally.js'
+import { encoderIfExample } from '../example-encoder.js'
 import { addFileFlags } from '../file-flags.js'
 import { assertPathsExist, isAmong } from '../files/paths.js'
 import { type ReadOptions, refusal } from '../files/sample.js'
@@ -77,7 +78,9 @@ async function openEncoder(
 ): Promise<Encoder | undefined> {
   if (!description.input.encoder && path === undefined) return undefined
   const { readEncoderFile } = await import('../files/raw.js')
-  const file = await readEncoderFile(path ?? join(directory, ENCODER_FILE))
+  const file = await readEncoderFile(
+    path ?? (await encoderIfExample(description)) ?? join(directory, ENCODER_FILE),
+  )
   assertEncoderOf(description, file)
   const { Encoder } = await import('../../common/encoder/encoder.js')
   return Encoder.open(file.bytes, file.title)

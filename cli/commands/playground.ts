@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto'
 import { once } from 'node:events'
 import { Command, Option } from 'commander'
 import { addClientFlags, type ClientFlags, connectOptionsOf } from '../client.js'
+import { TEXT_MODEL } from '../example-encoder.js'
 import { CSPS_MODELS, dataDirOption, PHOENIX_MODEL, spawnExampleServer } from '../examples.js'
 import { integerFrom } from '../flag-ranges.js'
 import { note, print } from '../terminal.js'
@@ -18,7 +19,7 @@ interface PlaygroundFlags extends Partial<ClientFlags> {
 
 export function playgroundCommand(): Command {
   const command = new Command('playground')
-    .description('serve a local page that shows what a server sees of a digit that you draw')
+    .description('serve a local page that shows what a server sees of your message or your digit')
     .option(
       '--port <port>',
       `the page's port on 127.0.0.1 (default: ${USUAL_PORT}, or else a free one)`,
@@ -56,6 +57,7 @@ async function servePage(flags: ClientFlags, ports: number[], isOwnServer: boole
     await listModels(connection)
     const files = await gatherFiles({
       models: {
+        text: TEXT_MODEL,
         phoenix: PHOENIX_MODEL,
         phase: CSPS_MODELS.phase,
         unit: isOwnServer ? CSPS_MODELS.unit : undefined,

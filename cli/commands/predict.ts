@@ -2,11 +2,12 @@ import { Command, Option } from 'commander'
 import { assertEncoderOf } from '../../common/encoder/file.js'
 import type { PhoenixAnswer, PhoenixModel, VeilClient, Watch } from '../../sdk/index.js'
 import { addClientFlags, type ClientFlags, withClient, withProgress } from '../client.js'
+import { encoderIfExample } from '../example-encoder.js'
 import { FAILURE } from '../exit-status.js'
 import { addFileFlags } from '../file-flags.js'
 import { assertPathsExist, faultsOfPaths } from '../files/paths.js'
 import { refusal } from '../files/sample.js'
-import { parseCount, parseNames } from '../flag-values.js'
+import { collect, parseCount, parseNames } from '../flag-values.js'
 import { acceptLeakOption, addHeadFlags, refuseMissingHead } from '../head-flags.js'
 import { type PlanFlags, planOption } from '../plan-flags.js'
 import type { Scorer } from '../predict/outcomes.js'
@@ -32,10 +33,7 @@ export function predictCommand(): Command {
     .addOption(
       new Option('--encoder <encoder.veil>', "the model's public encoder, if it has one").conflicts('head'),
     )
-    .option('--text <text>', 'a text to ask about; it may be given again', (text, texts: string[] = []) => [
-      ...texts,
-      text,
-    ])
+    .option('--text <text>', 'a text to ask about; it may be given again', collect)
     .option('--json', 'print one JSON object for each input')
     .option('--output <file.csv>', 'write one row for each input')
     .option('--keep <column,…>', 'copy these columns, such as an id, to the output', parseNames)
@@ -51,7 +49,7 @@ export function predictCommand(): Command {
 
 async function predict(paths: string[], flags: PredictFlags): Promise<void> {
   if (paths.length === 0 && !flags.text) throw refusal('Give an input: a file, a folder, or --text.')
-  if (flags.text && !flags.encoder) throw refusal("--text needs the model's --encoder.")
+  if (flags.text && flags.head) throw refusal('A CSPS model takes no text.')
   if (flags.resume && !flags.output) throw refusal('--resume needs the --output to go on with.')
   if (flags.keep && !flags.output && !flags.json)
     throw refusal('--keep needs --output or --json to copy columns to.')
@@ -89,7 +87,8 @@ async function openPhoenix(client: VeilClient, flags: PredictFlags): Promise<Ope
   const description = await client.describe(flags.model, { version, plan })
   refuseMissingHead(description, flags)
   const { readEncoderFile } = await import('../files/raw.js')
-  const encoder = flags.encoder ? await readEncoderFile(flags.encoder) : undefined
+  const encoderPath = flags.encoder ?? (await encoderIfExample(description))
+  const encoder = encoderPath ? await readEncoderFile(encoderPath) : undefined
   assertEncoderOf(description, encoder)
   if (flags.text && encoder?.ref.kind !== 'text') throw refusal(`${flags.model} takes no text.`)
   let model: PhoenixModel<PhoenixAnswer> | undefined

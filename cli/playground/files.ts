@@ -20,8 +20,13 @@ const TYPES: Record<string, string> = {
   '.onnx': 'application/octet-stream',
 }
 
+export interface SiteFile {
+  readonly type: string
+  readonly body: Uint8Array
+}
+
 /** By URL. A request only ever looks a name up here, and so cannot name a path on the disk. */
-export type Files = ReadonlyMap<string, { type: string; body: Uint8Array }>
+export type Files = ReadonlyMap<string, SiteFile>
 
 export async function gatherFiles(settings: Settings): Promise<Files> {
   const { outputFiles } = await build({

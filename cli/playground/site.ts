@@ -1,4 +1,4 @@
-// The page's HTTP server: a fixed table of files, and a WebSocket that leads to the Veil server.
+// The page's HTTP server: a fixed table of files, the text example's encoder, and a WebSocket that leads to the Veil server.
 
 import { once } from 'node:events'
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http'
@@ -6,18 +6,23 @@ import type { AddressInfo } from 'node:net'
 import { WebSocketServer } from 'ws'
 import { messageOf, VeilError } from '../../common/errors.js'
 import { SOCKET_OPTIONS } from '../../services/web/listener.js'
+import { cachedEncoder, prepareEncoder } from './encoder.js'
 import type { Files } from './files.js'
 import { LOOPBACK, refusalOf, SECURITY_HEADERS } from './guards.js'
 import { relay, type Upstream } from './relay.js'
+import { ENCODER_URL } from './settings.js'
 
 export interface Site {
   readonly url: string
   close(): Promise<void>
 }
 
-function answer(request: IncomingMessage, response: ServerResponse, files: Files): void {
+async function answer(request: IncomingMessage, response: ServerResponse, files: Files): Promise<void> {
   const refusal = refusalOf(request)
-  const file = request.method === 'GET' && files.get(String(request.url).split('?')[0])
+  const path = String(request.url).split('?')[0]
+  const isForEncoder = path === ENCODER_URL && !refusal
+  if (isForEncoder && request.method === 'POST') return prepareEncoder(response)
+  const file = request.method === 'GET' && (isForEncoder ? await cachedEncoder() : files.get(path))
   if (file && !refusal) {
     response.writeHead(200, { ...SECURITY_HEADERS, 'content-type': file.type }).end(file.body)
     return

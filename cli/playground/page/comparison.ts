@@ -13,6 +13,7 @@ import { abortable, inTurn } from '../../../common/waiting.js'
 import type { Settings } from '../settings.js'
 import { background } from './background.js'
 import { AREA, SIDE } from './digit.js'
+import { untilItOpens } from './opening.js'
 import { failureOutcome, isUnreachable, predictionOutcome, verdictOutcome, WITHHELD } from './outcomes.js'
 import type { News, Scheme } from './reports.js'
 import { Wiretap } from './wiretap.js'
@@ -32,16 +33,9 @@ function imageOf(digit: Uint8Array): ImageBytes {
   return { data: digit, width: SIDE, height: SIDE, channels: 1 }
 }
 
-/** Opens at once, so that it is ready by the first digit, and again when it is asked for after a failure. */
+/** Opens at once, so that it is ready by the first digit. */
 function early<T>(open: () => Promise<T>): () => Promise<T> {
-  let opening: Promise<T> | undefined
-  const opened = () => {
-    opening ??= open().catch((error) => {
-      opening = undefined
-      throw error
-    })
-    return opening
-  }
+  const opened = untilItOpens(open)
   opened().catch(() => {})
   return opened
 }
@@ -95,7 +89,7 @@ export class Comparison {
         await inTurn(this.mutex, work, signal)
       } catch (error) {
         if (isUnreachable(error)) outage = error
-        trial.tell({ outcome: failureOutcome(error) })
+        trial.tell({ outcome: failureOutcome(error, 'digit') })
       }
     }
   }

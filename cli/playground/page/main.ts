@@ -1,20 +1,24 @@
-// Connects the drawing pad and the examples to the three panels.
+// Connects the message box, the drawing pad and their examples to the panels.
 
 import type { Settings } from '../settings.js'
 import { Comparison } from './comparison.js'
 import { AREA, frameDigit, SIDE } from './digit.js'
 import { find, newContext, wipe } from './dom.js'
+import { Intents } from './intents.js'
+import { connectMessageBox } from './message-box.js'
 import { Pad } from './pad.js'
 import { paintGrey } from './paint.js'
-import { Panel } from './panel.js'
+import { Panel, restarter } from './panel.js'
 import type { Scheme } from './reports.js'
 
 declare const SETTINGS: Settings
 
-for (const slot of document.querySelectorAll('.leak')) {
-  slot.append(find<HTMLTemplateElement>('#leak').content.cloneNode(true))
+for (const tiles of ['cipher', 'leak']) {
+  for (const slot of document.querySelectorAll(`.${tiles}`))
+    slot.append(find<HTMLTemplateElement>(`#${tiles}`).content.cloneNode(true))
 }
-const panelOf = (scheme: Scheme) => new Panel(find(`#${scheme}`), find(`#summary [href="#${scheme}"]`))
+const panelOf = (scheme: Scheme) =>
+  new Panel(find(`#${scheme}`), 'digit', find(`#summary [href="#${scheme}"]`))
 const panels = { phoenix: panelOf('phoenix'), unit: panelOf('unit'), phase: panelOf('phase') }
 const framed = find<HTMLCanvasElement>('#framed')
 const sendButton = find<HTMLButtonElement>('#send')
@@ -23,18 +27,12 @@ const pad = new Pad(find('#pad'), {
   onStrokeEnd: () => choose(frameDigit(pad.ink())),
 })
 const pass = new URLSearchParams(location.search).get('pass') ?? undefined
-const comparison = new Comparison(`ws://${location.host}`, SETTINGS, pass)
+const address = `ws://${location.host}`
+const comparison = new Comparison(address, SETTINGS, pass)
+connectMessageBox(new Intents(address, SETTINGS, pass))
 
 let digit: Uint8Array | undefined
-let current = new AbortController()
-
-/** Cancels and clears the last digit's answers, so that they are never taken for the next digit's. */
-function startOver(status: 'idle' | 'busy'): AbortSignal {
-  current.abort()
-  current = new AbortController()
-  for (const panel of Object.values(panels)) panel.reset(status)
-  return current.signal
-}
+const startOver = restarter(Object.values(panels))
 
 function choose(next: Uint8Array | undefined): void {
   digit = next

@@ -1,12 +1,13 @@
 // One scheme's part of the page. All that comes from the server, such as a label or an error, is set as text.
 
-import type { Progress } from 'veil-inference/sdk'
 import { find, textElement, wipe } from './dom.js'
 import { paintGrey, paintHistogram, paintSpectrum } from './paint.js'
-import type { Leak, News, Outcome } from './reports.js'
+import type { Leak, News, Outcome, Step, Subject } from './reports.js'
 
 const HEX_BYTES = 12
-const STAGES: Record<Progress['stage'], string> = {
+const STAGES: Record<Step['stage'], string> = {
+  downloading: 'Downloading the encoder, this once',
+  loading: 'Loading the encoder',
   'making keys': 'Making your keys, this once',
   'uploading keys': 'Sending your public keys',
   encoding: 'Encoding',
@@ -22,7 +23,8 @@ export class Panel {
   /** `summary` repeats the answer where a narrow screen keeps it in view. */
   constructor(
     private readonly root: HTMLElement,
-    private readonly summary: HTMLElement,
+    private readonly subject: Subject,
+    private readonly summary?: HTMLElement,
   ) {
     root.append(find<HTMLTemplateElement>('#answer').content.cloneNode(true))
     this.reset('idle')
@@ -32,7 +34,7 @@ export class Panel {
     this.root.querySelectorAll('canvas').forEach(wipe)
     for (const part of this.root.querySelectorAll('.explanation, .figures, .match')) part.replaceChildren()
     this.part('.wire').classList.add('empty')
-    this.showState(status, status === 'busy' ? 'Getting ready' : 'Waiting for a digit')
+    this.showState(status, status === 'busy' ? 'Getting ready' : `Waiting for a ${this.subject}`)
     URL.revokeObjectURL(this.part<HTMLAnchorElement>('.wire a').href)
   }
 
@@ -49,7 +51,7 @@ export class Panel {
   }
 
   private showState(status: string, words: string, { label = '', fraction = 0 } = {}): void {
-    for (const place of [this.root, this.summary]) {
+    for (const place of [this.root, this.summary ?? []].flat()) {
       place.dataset.status = status
       const headline = find('.headline', place)
       // A screen reader would announce the same words again.
@@ -66,9 +68,9 @@ export class Panel {
     this.part('.wire code').textContent = `${hex.join(' ')} …`
     const link = this.part<HTMLAnchorElement>('.wire a')
     link.href = URL.createObjectURL(new Blob([bytes]))
-    link.textContent = `Save all ${bytes.length.toLocaleString('en')} bytes`
+    link.textContent = `Save its ${bytes.length.toLocaleString('en')} bytes`
     this.part('.wire').classList.remove('empty')
-    if (this.root.id !== 'phoenix') return
+    if (!this.root.querySelector('.bytes')) return
     paintGrey(this.part('.bytes'), bytes, 0, 255)
     paintHistogram(this.part('.histogram'), bytes)
   }
@@ -85,7 +87,20 @@ export class Panel {
   private showOutcome({ status, label, headline, explanation, figures }: Outcome): void {
     this.showState(status, headline, { label })
     this.part('.explanation').textContent = explanation
-    const rows = figures.flatMap(([name, value]) => [textElement('dt', name), textElement('dd', value)])
+    const rows = figures.flatMap(([name, value, className = '']) =>
+      [textElement('dt', name), textElement('dd', value)].map((cell) => Object.assign(cell, { className })),
+    )
     this.part('.figures').replaceChildren(...rows)
+  }
+}
+
+/** Gives a function that cancels and clears the last input's answers, so that they are never taken for the next one's. */
+export function restarter(panels: readonly Panel[]): (status: 'idle' | 'busy') => AbortSignal {
+  let current = new AbortController()
+  return (status) => {
+    current.abort()
+    current = new AbortController()
+    for (const panel of panels) panel.reset(status)
+    return current.signal
   }
 }

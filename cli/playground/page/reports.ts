@@ -1,9 +1,11 @@
-// What the panels are told about one digit. Pictures are 28 × 28, row by row.
+// What the panels are told about one input. Pictures are 28 × 28, row by row.
 
 import type { Progress } from 'veil-inference/sdk'
 
+export type Subject = 'digit' | 'message'
 export type Scheme = 'phoenix' | 'unit' | 'phase'
-export type Figure = readonly [name: string, value: string]
+/** A part is a share of the last figure that is not one. */
+export type Figure = readonly [name: string, value: string, kind?: 'part']
 
 export interface Outcome {
   readonly status: 'certified' | 'abstained' | 'predicted' | 'withheld' | 'error'
@@ -24,8 +26,13 @@ export interface Leak {
   readonly rebuilt: readonly number[]
 }
 
+export interface Step {
+  readonly stage: Progress['stage'] | 'downloading' | 'loading'
+  readonly fraction: number
+}
+
 export interface News {
-  readonly progress?: Progress
+  readonly progress?: Step
   /** The ciphertext or frame exactly as it was sent. */
   readonly payload?: Uint8Array<ArrayBuffer>
   readonly leak?: Leak

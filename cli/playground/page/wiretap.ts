@@ -2,8 +2,7 @@
 
 import { Reader } from 'protobufjs/minimal.js'
 import type { PhoenixDescription, SentMessage } from 'veil-inference/sdk'
-import { freshBytes } from '../../../common/ckks/sizes.js'
-import { inputShape } from '../../../common/models/traffic.js'
+import { inputBytes } from '../../../common/models/traffic.js'
 
 /** Field numbers in proto/veil/v1. The SDK's bundle has no decoder for its own requests. */
 const PREDICT_REQUEST = { header: 1, chunk: 2 }
@@ -32,7 +31,7 @@ export class Wiretap {
 
   /** Reports each encrypted input that is sent during `work`, and none of the refreshes that follow it. */
   inputs<T>(description: PhoenixDescription, listener: Listener, work: () => Promise<T>): Promise<T> {
-    const input = new Uint8Array(freshBytes(description.encryption, inputShape(description)))
+    const input = new Uint8Array(inputBytes(description))
     let filled = input.length
     return this.during(work, '/veil.v1.PhoenixInference/Predict', (request) => {
       // A header starts each attempt.

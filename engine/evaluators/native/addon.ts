@@ -2,7 +2,8 @@
 
 import { createRequire } from 'node:module'
 import { isSystemError } from '../../../common/files.js'
-import { cacheFolder, findOrBuildAddon } from './compiler.js'
+import { cachePath } from '../../../common/paths.js'
+import { findOrBuildAddon } from './compiler.js'
 
 export type InstructionSet = 'avx512' | 'avx2' | 'portable'
 
@@ -78,6 +79,6 @@ async function loadOrRebuild(path: string): Promise<Addon> {
     return require(path)
   } catch (error) {
     if (!isSystemError(error, 'ERR_DLOPEN_FAILED')) throw error
-    return require(await findOrBuildAddon([cacheFolder()]))
+    return require(await findOrBuildAddon([cachePath()]))
   }
 }

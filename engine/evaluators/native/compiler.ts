@@ -5,11 +5,11 @@ import { createHash } from 'node:crypto'
 import { existsSync } from 'node:fs'
 import { mkdir, mkdtemp, readdir, readFile, rename, rm } from 'node:fs/promises'
 import { createRequire } from 'node:module'
-import { availableParallelism, homedir } from 'node:os'
+import { availableParallelism } from 'node:os'
 import { join } from 'node:path'
 import { promisify } from 'node:util'
 import { messageOf, VeilError } from '../../../common/errors.js'
-import { packagePath } from '../../../common/paths.js'
+import { cachePath, packagePath } from '../../../common/paths.js'
 
 export const SOURCE_FOLDER = packagePath('engine', 'evaluators', 'native', 'src')
 export const COMPILE_FLAGS = ['-std=c++20', '-O2', '-fPIC', '-pthread', '-fvisibility=hidden']
@@ -26,7 +26,7 @@ const LINK_FLAGS = [
  * first that can be written. Several processes may do that at once.
  */
 export async function findOrBuildAddon(
-  folders: readonly string[] = [packagePath('build'), cacheFolder()],
+  folders: readonly string[] = [packagePath('build'), cachePath()],
 ): Promise<string> {
   const sources = (await readdir(SOURCE_FOLDER, { recursive: true })).filter((file) =>
     /\.(cpp|h)$/.test(file),
@@ -45,10 +45,6 @@ export async function findOrBuildAddon(
   } finally {
     await rm(workspace, { recursive: true, force: true })
   }
-}
-
-export function cacheFolder(): string {
-  return join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'veil')
 }
 
 async function digestOf(sources: readonly string[]): Promise<string> {
