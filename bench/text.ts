@@ -21,8 +21,11 @@ const { values, positionals } = parseArgs({
   allowPositionals: true,
   options: { singly: { type: 'string', default: '200' }, bulk: { type: 'string', default: 'Infinity' } },
 })
-if (positionals.length !== 1) throw new Error('Usage: node dist/bench/text.js ANSWERS [--singly N] [--bulk N]')
-const rows: Record<'text' | 'label' | 'python', string>[] = parse(await readFile(positionals[0]), { columns: true })
+if (positionals.length !== 1)
+  throw new Error('Usage: node dist/bench/text.js ANSWERS [--singly N] [--bulk N]')
+const rows: Record<'text' | 'label' | 'python', string>[] = parse(await readFile(positionals[0]), {
+  columns: true,
+})
 const texts = rows.map(({ text }) => text)
 
 async function secondsOf(work: () => Promise<unknown>): Promise<number> {
@@ -33,7 +36,8 @@ async function secondsOf(work: () => Promise<unknown>): Promise<number> {
 
 function column(answers: readonly Answer[], seconds: number, alone: number): string[] {
   const mean = (of: (answer: Answer, at: number) => number): number => sum(answers.map(of)) / answers.length
-  const sameAs = (truth: 'label' | 'python') => mean(({ label }, at) => Number(label === rows[at][truth])).toFixed(4)
+  const sameAs = (truth: 'label' | 'python') =>
+    mean(({ label }, at) => Number(label === rows[at][truth])).toFixed(4)
   return [
     `${answers.length}`,
     sameAs('label'),
@@ -70,7 +74,10 @@ try {
   const model = await client.phoenix<Scores>(TEXT_MODEL, { encoder: path })
 
   const singles: Answer[] = []
-  const sides = [async (text: string) => singles.push(await model.predict(text)), (text: string) => encoder.encode(text)]
+  const sides = [
+    async (text: string) => singles.push(await model.predict(text)),
+    (text: string) => encoder.encode(text),
+  ]
   const turns = Math.min(texts.length, Number(values.singly))
   const [whole, alone] = await takeTurns(sides, turns, (side, turn) => secondsOf(() => side(texts[turn])))
 

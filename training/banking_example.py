@@ -30,8 +30,8 @@ REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 MAX_TOKENS = 48
 BATCH = 32
 CALIBRATION = 512
-# Chosen on a fifth of the training set.
-INVERSE_PENALTY = 100
+# The best of 10, 30, 100 and 300 on a held-out fifth of the training set.
+INVERSE_PENALTY = 10
 
 
 def embed(texts: list[str], network: str, vocabulary: str, max_tokens: int) -> NDArray[np.float32]:

@@ -1,4 +1,5 @@
 // The real command, its own server and real encryption, driven through the page. The tests run in order.
+// The text example's encoder is really downloaded from Hugging Face.
 
 import { execFileSync } from 'node:child_process'
 import { cpSync, readFileSync } from 'node:fs'
@@ -9,10 +10,11 @@ import sharp from 'sharp'
 import { afterEach, beforeAll, expect, it } from 'vitest'
 import { chromiumOptions } from '../../bench/browser/browsers.js'
 import { freshBytes } from '../../common/ckks/sizes.js'
-import { inputShape } from '../../common/models/traffic.js'
+import { inputShape, planCost } from '../../common/models/traffic.js'
 import { packagePath } from '../../common/paths.js'
 import { loadCompiledModel } from '../../compiler/store/load.js'
 import { HANDWRITING } from '../support/handwriting.js'
+import { startHub } from '../support/hub.js'
 import { likeness, startPlayground } from '../support/playground.js'
 import { atEnd, newFolder, startServer } from '../support/server.js'
 
@@ -21,15 +23,24 @@ const DESKTOP = { width: 1312, height: 900 }
 const PHONE = { width: 390, height: 664 }
 
 const dataDir = newFolder()
+const HUB = process.env.HF_ENDPOINT || 'https://huggingface.co'
+let hub
+let isHubDown = true
 let playground
 let page
 /** Script errors, breaches of the content security policy, and requests for anything but the site's files. */
 const faults = []
+/** What the page has sent over its WebSockets. */
+const frames = []
 
 beforeAll(async () => {
   const browser = await chromium.launch(chromiumOptions())
   atEnd(() => browser.close())
-  playground = await startPlayground(['--port', '0', '--data-dir', dataDir])
+  hub = await startHub((path, response) =>
+    response.writeHead(isHubDown ? 503 : 307, { location: HUB + path }).end(),
+  )
+  const env = { HF_ENDPOINT: hub.url, XDG_CACHE_HOME: newFolder() }
+  playground = await startPlayground(['--port', '0', '--data-dir', dataDir], env)
   page = await browser.newPage({ viewport: DESKTOP, hasTouch: true, deviceScaleFactor: SCREENSHOT ? 1.5 : 1 })
   page.setDefaultTimeout(120_000)
   page.on('pageerror', (error) => faults.push(error.message))
@@ -40,9 +51,10 @@ beforeAll(async () => {
   page.on(
     'request',
     (request) =>
-      (new URL(request.url()).origin === playground.url.origin && request.method() === 'GET') ||
+      (new URL(request.url()).origin === playground.url.origin && !request.postDataBuffer()) ||
       faults.push(request.url()),
   )
+  page.on('websocket', (socket) => socket.on('framesent', ({ payload }) => frames.push(Buffer.from(payload))))
   await page.goto(playground.url.href)
 })
 
@@ -102,19 +114,76 @@ async function accessibilityFaults() {
   return violations.flatMap(({ id, nodes }) => nodes.map(({ target }) => `${id}: ${target}`))
 }
 
+async function ask(message) {
+  await page.getByRole('textbox', { name: 'Your message to a bank' }).fill(message)
+  await page.keyboard.press('Enter')
+  return answerOf('intent')
+}
+
+/** In bytes, as the panel shows them: the total, and its parts by name. */
+async function sentBy(panel) {
+  const [names, values] = await Promise.all(
+    ['dt', 'dd'].map((cell) => page.locator(`#${panel} .figures ${cell}`).allTextContents()),
+  )
+  const bytesOf = (text) =>
+    (Number.parseFloat(text) || 0) * (text.endsWith('MB') ? 1e6 : text.endsWith('kB') ? 1e3 : 1)
+  const rows = names.map((name, at) => [name, bytesOf(values[at])])
+  const [[, total], ...parts] = rows.slice(names.indexOf('Sent'), names.indexOf('Received'))
+  expect(parts.reduce((sum, [, bytes]) => sum + bytes, 0) / total).toBeCloseTo(1, 1.7)
+  return { total, ...Object.fromEntries(parts) }
+}
+
+it('downloads nothing before a message, and says so when it cannot get the encoder', async () => {
+  expect(hub.asked).toEqual([])
+  expect(await ask('Where is my card?')).toMatch(
+    /^No encoder Your message was not sent\. .* the answer was 503/,
+  )
+  expect(await textOf('#intent .wire code')).toBe('')
+})
+
 it('shows progress, and explains an abstention, by keyboard alone', async () => {
   const shown = await watchProgress('#phoenix:has(progress[value])')
   await page.getByRole('button', { name: '4 or 9?' }).press('Enter')
   expect(await answerOf('phoenix')).toMatch(/^Not sure .* A certificate needs \d+ of them to agree/)
   expect(await shown()).toMatch(/(Making your|Sending your public) keys.*is computing/s)
+  const { description } = await loadCompiledModel(packagePath('examples/models/mnist-phoenix'))
+  expect((await sentBy('phoenix'))['public keys'] / planCost(description).keyBytes).toBeCloseTo(1, 1.7)
+})
+
+it('gets the encoder, and finds the intent of a message that never leaves the page', async () => {
+  isHubDown = false
+  const shown = await watchProgress('#intent:has(progress[value])')
+  await press('Why was I charged twice?')
+  expect(await answerOf('intent')).toMatch(/^Intent transaction charged twice Confidence [\d.]+% Sent /)
+  expect(await shown()).toContain('Downloading the encoder')
+  expect((await sentBy('intent'))['public keys']).toBeGreaterThan(0)
+
+  const long = await ask(`My card was stolen. ${'Please help me. '.repeat(20)}`)
+  expect(long).toMatch(/^Intent lost or stolen card .* its end was left out\.$/)
+  const sentForLong = await sentBy('intent')
+  frames.length = 0
+  const message = "My new card still hasn't come"
+  expect(await ask(message)).toMatch(/^Intent card arrival .* public keys sent earlier .* no certificate\.$/)
+  expect(await sentBy('intent')).toEqual(sentForLong)
+
+  const [download] = await Promise.all([page.waitForEvent('download'), page.click('#intent .wire a')])
+  const [ciphertext, wire] = [readFileSync(await download.path()), Buffer.concat(frames)]
+  expect(await pixelsOf('#intent .bytes')).toEqual([...ciphertext.subarray(0, 2464)])
+  expect([wire.includes(ciphertext), wire.includes(message)]).toEqual([true, false])
+  expect(wire.length / sentForLong.total).toBeCloseTo(1, 1)
 })
 
 it('certifies a drawn digit, and shows what each scheme sent', async () => {
+  frames.length = 0
   await draw(3)
   expect(await answerOf('phoenix')).toMatch(
-    /^Certified 3 Copies that agree at least \d+ Radius 0\.353 Sent [\d.]+ MB .* Time [\d.]+ m?s/,
+    /^Certified 3 Copies that agree at least \d+ Radius 0\.353 Sent [\d.]+ [kM]B .* Time [\d.]+ m?s/,
   )
   for (const binding of ['unit', 'phase']) expect(await answerOf(binding)).toMatch(/^Predicted 3 /)
+  expect(await answerOf('phoenix')).toMatch(
+    / \d+ refreshes [\d.]+ [kM]B .* noisy copies of your digit voted, still encrypted/,
+  )
+  expect(Buffer.concat(frames).length / (await sentBy('phoenix')).total).toBeCloseTo(1, 1.5)
   if (SCREENSHOT) {
     await page.mouse.move(0, 0)
     await sharp(await page.screenshot({ fullPage: true }))
@@ -185,8 +254,13 @@ it.each([
   await page.mouse.down()
   await page.waitForTimeout(1000)
   expect(await page.evaluate('[...labels]')).toEqual([''])
-  expect(await page.locator('.scheme[data-status=idle]').count()).toBe(3)
+  expect(await page.locator('.source ~ .scheme[data-status=idle]').count()).toBe(3)
   await page.mouse.up()
+})
+
+it('drops an intent when the message changes', async () => {
+  await page.locator('#message').press('s')
+  expect(await textOf('#intent .verdict')).toBe('Waiting for a message ')
 })
 
 it('reads a small digit drawn by touch in a corner', async () => {
@@ -244,4 +318,5 @@ it('sends nothing under unit to a server that it did not start', async () => {
   expect(await answerOf('phase')).toMatch(/^Predicted 7 /)
   expect(await answerOf('unit')).toMatch(/^Not sent /)
   expect(await textOf('#unit .wire code')).toBe('')
+  expect(await ask('Where is my card?')).toMatch(/^Failed .*banking-intents/)
 })

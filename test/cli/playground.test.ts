@@ -18,6 +18,7 @@ import { inputShape } from '../../common/models/traffic.js'
 import { packagePath } from '../../common/paths.js'
 import { SUBPROTOCOL } from '../../common/web/frames.js'
 import { largestGap, magnitudes } from '../support/csps.js'
+import { startHub } from '../support/hub.js'
 import { scoresModel } from '../support/models.js'
 import { likeness, startPlayground } from '../support/playground.js'
 import {
@@ -36,6 +37,7 @@ const TOKEN = 'playground-visitor'
 /** Every byte that reaches the Veil server. */
 const received = []
 const tap = new Wiretap()
+let hub
 let server
 let serverFlags
 let playground
@@ -68,7 +70,9 @@ beforeAll(async () => {
     (bytes) => received.push(bytes) && bytes,
   )
   serverFlags = ['--server', recorder, '--token', TOKEN]
-  playground = await startPlayground([...serverFlags, '--key-dir', newFolder()])
+  hub = await startHub((_, response) => response.writeHead(404).end())
+  const env = { HF_ENDPOINT: hub.url, XDG_CACHE_HOME: newFolder() }
+  playground = await startPlayground([...serverFlags, '--key-dir', newFolder()], env)
   const { port, host, origin } = playground.url
   asPage = await startGoBetween(port, (bytes) =>
     bytes.includes('GET /')
@@ -235,6 +239,14 @@ describe("the playground's guards", () => {
     const origin = pattern.replace('PORT', playground.url.port)
     expect((await ask('/', { headers: { origin } })).status).toBe(403)
     expect(await isLetIn({ origin })).toBe(false)
+  })
+
+  it('downloads the encoder only for a POST from its own page, and tells it why that failed', async () => {
+    const post = (origin) => ask('/encoder.veil', { method: 'POST', headers: { origin } })
+    expect((await ask('/encoder.veil')).status).toBe(404)
+    expect((await post('http://other.test')).status).toBe(403)
+    expect(hub.asked).toEqual([])
+    expect(JSON.parse((await post(playground.url.origin)).body).error).toContain('the answer was 404')
   })
 
   it('lets in a WebSocket only with its own Origin', async () => {

@@ -5,8 +5,10 @@ import { packagePath } from '../../common/paths.js'
 import { atEnd } from './server.js'
 
 /** Runs the real command. `stop` gives its exit status. */
-export async function startPlayground(flags) {
-  const child = spawn(process.execPath, [packagePath('dist/cli/main.js'), 'playground', ...flags])
+export async function startPlayground(flags, env = {}) {
+  const child = spawn(process.execPath, [packagePath('dist/cli/main.js'), 'playground', ...flags], {
+    env: { ...process.env, ...env },
+  })
   const exited = once(child, 'exit')
   let log = ''
   child.stderr.on('data', (text) => {
