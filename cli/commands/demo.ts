@@ -63,7 +63,7 @@ async function demo(images: string[], flags: DemoFlags): Promise<void> {
       await showCsps(await openExampleCsps(client, CSPS_MODELS.phase), paths)
       if (acceptLeak) await showCsps(await openExampleCsps(client, CSPS_MODELS.unit, acceptLeak), paths)
       print()
-      print('For text, try: npx veil demo --text "Where is my card?"')
+      print('For text, try: npx veil demo --text "Why was I charged twice?"')
     })
   } finally {
     await server.stop()

@@ -19,7 +19,7 @@ const FILES = {
 const fileOf = (path) => ({ repository: 'a/b', path, bytes: FILES[path].length, sha256: sha256(FILES[path]) })
 const recipe = {
   // Whatever changes this changes MiniLM's encoder.veil too, and then the example must be compiled again.
-  digest: 'DIGEST',
+  digest: 'ef22302b36fa0c1510b7ecfa37da128d9116694f9d206137b1efbab529b8a12a',
   network: fileOf('onnx/model.onnx'),
   tokenizer: fileOf('tokenizer.json'),
   options: exampleRecipe().options,
