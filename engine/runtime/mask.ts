@@ -10,50 +10,59 @@ import { exportCut } from './cut.js'
 import type { EncryptionKey } from './encryption-key.js'
 import { withTemporaries } from './temporaries.js'
 
-/** For one ciphertext. */
+/** For one ciphertext. All that does not depend on it is done on construction, which may come well before. */
 export class Mask {
-  /** Only the subring's, since no other coefficient of c₀ is sent. */
-  private readonly coefficients: BigInt64Array
+  /** The mask hides c₀. A fresh encryption of zero hides c₁, which the weights went into. */
+  private readonly encrypted: Ciphertext
+  /** Halved as the client halves the sum, which leaves an error under 1 in each coefficient. */
+  private readonly negated: Plaintext
 
   constructor(
     private readonly evaluator: EncryptedEvaluator,
     private readonly shape: RefreshShape,
+    key: EncryptionKey,
   ) {
     const { primes } = evaluator.parameters
     const modulus = primes.slice(0, REFRESH_PRIMES).reduce((product, prime) => product * BigInt(prime), 1n)
-    this.coefficients = uniformAroundZero(2 * shape.maskedPeriod, modulus)
-  }
-
-  /** The mask hides c₀. A fresh encryption of zero hides c₁, which the weights went into. */
-  hide(ciphertext: Ciphertext, key: EncryptionKey): Uint8Array {
-    const { evaluator } = this
-    return withTemporaries(evaluator, (keep) => {
-      const zero = keep(evaluator.importCiphertext(key.encryptZero(), REFRESH_PRIMES))
-      const mask = keep(this.encoded(REFRESH_PRIMES))
-      const masked = keep(evaluator.addPlain(keep(evaluator.add(ciphertext, zero)), mask))
-      return exportCut(evaluator, masked, this.shape.maskedPeriod)
-    })
-  }
-
-  /** Uses the mask up. It is halved as the client halved the sum, which leaves an error under 1 in each coefficient. */
-  remove(answer: Uint8Array): Ciphertext {
-    const { evaluator, coefficients, shape } = this
+    // Only the subring's, since no other coefficient of c₀ is sent.
+    const coefficients = uniformAroundZero(2 * shape.maskedPeriod, modulus)
+    this.encrypted = withTemporaries(evaluator, (keep) =>
+      evaluator.addPlain(
+        keep(evaluator.importCiphertext(key.encryptZero(), REFRESH_PRIMES)),
+        keep(this.encoded(coefficients, REFRESH_PRIMES)),
+      ),
+    )
     const halvings = BigInt(shape.halvings)
     for (let term = 0; term < coefficients.length; term++)
       coefficients[term] = -(coefficients[term] >> halvings)
-    return withTemporaries(evaluator, (keep) => {
-      const negated = keep(this.encoded(shape.primes))
-      free(coefficients)
-      return evaluator.addPlain(keep(evaluator.importFresh(answer, shape)), negated)
-    })
+    this.negated = this.encoded(coefficients, shape.primes)
+    free(coefficients)
   }
 
-  private encoded(primes: number): Plaintext {
-    const { evaluator, coefficients } = this
-    const whole = new BigInt64Array(evaluator.parameters.ringDegree)
+  hide(ciphertext: Ciphertext): Uint8Array {
+    const { evaluator } = this
+    return withTemporaries(evaluator, (keep) =>
+      exportCut(evaluator, keep(evaluator.add(ciphertext, this.encrypted)), this.shape.maskedPeriod),
+    )
+  }
+
+  remove(answer: Uint8Array): Ciphertext {
+    const { evaluator } = this
+    return withTemporaries(evaluator, (keep) =>
+      evaluator.addPlain(keep(evaluator.importFresh(answer, this.shape)), this.negated),
+    )
+  }
+
+  release(): void {
+    this.evaluator.release(this.encrypted)
+    this.evaluator.release(this.negated)
+  }
+
+  private encoded(coefficients: BigInt64Array, primes: number): Plaintext {
+    const whole = new BigInt64Array(this.evaluator.parameters.ringDegree)
     const gap = whole.length / coefficients.length
     for (let term = 0; term < coefficients.length; term++) whole[term * gap] = coefficients[term]
-    const plaintext = evaluator.encodeCoefficients(whole, primes)
+    const plaintext = this.evaluator.encodeCoefficients(whole, primes)
     free(whole)
     return plaintext
   }

@@ -74,7 +74,12 @@ export class Predictor {
     this.prepared = undefined
 
     const shapes = refreshShapes(description)
-    const masks: Mask[] = []
+    const masks = new Map<number, Mask>()
+    const maskOf = (index: number): Mask => {
+      if (!masks.has(index)) masks.set(index, new Mask(evaluator, shapes[index], encryptionKey))
+      return masks.get(index) as Mask
+    }
+    let sent = 0
     const ciphertexts = this.imported(input)
     const run = this.executor.execute(ciphertexts, (index) => keys[index] as EvaluationKey, perturbations)
     try {
@@ -84,16 +89,20 @@ export class Predictor {
         if (done) return this.exported(value, inputs, () => this.resultZero(keys, input))
         if (value.kind === 'progress') yield value
         else if (value.kind === 'send') {
-          const mask = new Mask(evaluator, shapes[value.index])
-          masks.push(mask)
-          yield { kind: 'send', index: value.index, bytes: mask.hide(value.ciphertext, encryptionKey) }
+          yield { kind: 'send', index: sent, bytes: maskOf(sent++).hide(value.ciphertext) }
         } else {
+          // The client is at work, which is the time to make the next mask.
+          if (sent < shapes.length) maskOf(sent)
           const bytes = yield { kind: 'receive', index: value.index }
-          answer = masks.shift()?.remove(bytes as Uint8Array)
+          const mask = maskOf(value.index)
+          answer = mask.remove(bytes as Uint8Array)
+          masks.delete(value.index)
+          mask.release()
         }
       }
     } finally {
       run.return([])
+      for (const mask of masks.values()) mask.release()
     }
   }
 
