@@ -158,6 +158,7 @@ function checkInstruction(
   if ('constant' in instruction) checkConstantOf(instruction, program.constants[instruction.constant])
   if ('noise' in instruction) demand(program.noise[instruction.noise], 'names no noise')
   if ('key' in instruction) {
+    demand(instruction.op in KEY_KINDS, 'takes no key')
     const key = encryption.keys[instruction.key]
     const kind = KEY_KINDS[instruction.op]
     demand(key?.kind === kind && key.primes >= primes, `has no ${kind} key for ${primes} primes`)

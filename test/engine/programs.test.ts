@@ -14,6 +14,7 @@ import { saveModel } from '../../compiler/store/save.js'
 import { SimulatedEvaluator } from '../../engine/evaluators/simulated/index.js'
 import { seededRandom } from '../../engine/math/random.js'
 import { loadStoredModel } from '../../engine/model/load.js'
+import { planOf } from '../../engine/model/model.js'
 import { Executor } from '../../engine/program/executor.js'
 import { perturbationsOf } from '../../engine/program/slots.js'
 import { validateProgram } from '../../engine/program/validate.js'
@@ -57,7 +58,8 @@ describe('on disk', () => {
     const large = versioned(compiledModel(model, [plan]))
     const loaded = await loadStoredModel(await saveModel(large, newFolder()))
     expect(loaded.plans).toEqual(large.plans)
-    expect([model, loaded].map(({ description }) => description.formatVersion)).toEqual([2, 3])
+    const small = versioned(compiledModel(model, [planOf(model, 'one-round')]))
+    expect([small, loaded].map(({ description }) => description.formatVersion)).toEqual([2, 3])
   })
 
   test("a plan's name is data: release 0.2's classic plan loads under its version", async () => {
@@ -115,7 +117,7 @@ describe('validation', () => {
     ['another level', changed('rescale', ({ primes }) => ({ primes: primes + 1 }))],
     ['wrong scale', changed('rescale', ({ scale }) => ({ scale: scale * 1.001 }))],
     ['cannot take 3 polynomials', changed('relinearize', () => ({ op: 'rotate' }))],
-    ['no rotation key', changed('rotate', () => ({ key: 0 }))],
+    ['no rotation key', changed('rotate', () => ({ key: description.encryption.keys.length - 1 }))],
     ['no diagonals constant', changed('multiplyDiagonals', () => ({ constant: 999 }))],
     ['confuses a value with a refresh', changed('receive', () => ({ operands: [0] }))],
     ['its input is not the one described', changed('input', () => ({ period: 32 }))],
