@@ -32,7 +32,8 @@ export function cutRefreshes(circuit: Circuit, parameters: CkksParameters, limit
     const maskedPeriod = Math.max(LEAST_PERIOD, ...group.map(({ period }) => period))
     const { mostPrimes, leastPeriod } = limits.periodicTrace
     const period = primesOf(group) > mostPrimes ? slots : Math.min(slots, Math.max(maskedPeriod, leastPeriod))
-    return { maskedPeriod, period, real: group.length === 1, halvings: Math.log2((2 * slots) / period) }
+    const halvings = Math.log2((gainOnSending(group) * 2 * slots) / period)
+    return { maskedPeriod, period, real: group.length === 1, halvings }
   }
   const bytesOf = (group: Group): number => {
     const shape = { ...cutOf(group), primes: primesOf(group), seedPrimes: 0 }
@@ -67,6 +68,11 @@ function maskOf({ receive }: Refresh): number | undefined {
   return 'mask' in receive ? receive.mask : undefined
 }
 
+/** Taking a pair's real parts doubles them. */
+function gainOnSending(group: Group): number {
+  return group.length
+}
+
 function primesOf(group: Group): number {
   return Math.max(...group.map(({ receive }) => receive.primes))
 }
@@ -98,18 +104,28 @@ class Writer {
 
   /** It keeps the id of the first one's `send`. */
   send([{ send }, second]: Group): void {
-    let [operand] = send.operands
-    if (second) {
-      const imaginary = this.write(send, { op: 'multiplyI' }, second.send.operands)
-      operand = this.write(send, { op: 'add' }, [operand, imaginary])
-    }
-    this.operations.push({ ...send, operands: [operand] })
+    this.operations.push(second ? this.sendPair(send, second.send) : send)
+  }
+
+  /**
+   * Each one's imaginary part would land in the other's real part, and the steep part of a sign magnifies imaginary noise
+   * to a share of a vote. So only real parts go: (a + i·b) plus the conjugate of (a − i·b) is 2·Re a + 2i·Re b.
+   */
+  private sendPair(first: Operation, second: Operation): Operation {
+    const write = (action: Action, ...operands: number[]): number => this.write(first, action, operands)
+    const [a] = first.operands
+    const ib = write({ op: 'multiplyI' }, ...second.operands)
+    const mirrored = write({ op: 'add' }, a, write({ op: 'multiplyNumber', number: -1 }, ib))
+    const doubled = write({ op: 'add' }, write({ op: 'add' }, a, ib), write({ op: 'conjugate' }, mirrored))
+    const send = { ...first, scale: 2 * first.scale }
+    // A product with the integer 1, which only changes the scale.
+    return { ...send, operands: [this.write(send, { op: 'multiplyNumber', number: 1 / 2 }, [doubled])] }
   }
 
   /** Each value keeps the id of its `receive`. */
   receive(group: Group, cut: RefreshCut): void {
     const [{ send, receive }, second] = group
-    const gain = 2 ** cut.halvings
+    const gain = 2 ** cut.halvings / gainOnSending(group)
     const like = { ...receive, primes: primesOf(group), scale: receive.scale / gain }
     const write = (action: Action, ...operands: number[]): number => this.write(like, action, operands)
 

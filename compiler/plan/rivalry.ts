@@ -57,10 +57,10 @@ export function* rivalryCandidates(
   const leak = Math.sqrt(LEAK_ERROR / (2 * classes))
   const mask = thresholdFor(classes, MASK_SHAPES, LOSS_ERROR.pairs, { leak, droop: MASK_DROOP })
   if (!vote || !mask) return
-  // Two ciphertexts that are refreshed as a pair each get the other's imaginary noise, which is as large as the real.
+  // With room for as much again, from the refresh that comes between the logits and their comparison.
   const noise = (Math.SQRT2 * differenceError) / range
   const shift = LEAK_ERROR + TIE_SAFETY * Math.hypot(noise, leadError(profile, classes))
-  // Preselection's partner may be the enlarged logits, and its draws add the noise of their mean.
+  // Preselection's draws add the noise of their mean, and it can afford to be coarse.
   const pairShift = 2 * shift + (TIE_SAFETY * LOGIT_GAIN * noise) / 2
   const gainOf = ({ edge }: Sign, own: number): number => (edge - own) / range
   if (2 * shift >= 1) return

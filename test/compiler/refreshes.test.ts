@@ -49,7 +49,7 @@ test.each([
     'two travel as a pair',
     SLOTS,
     [10, 10],
-    [{ maskedPeriod: SLOTS, period: SLOTS, real: false, halvings: 1 }],
+    [{ maskedPeriod: SLOTS, period: SLOTS, real: false, halvings: 2 }],
   ],
   [
     'one alone sends its real half',
@@ -71,6 +71,21 @@ test.each([
   ],
 ])('%s', (_, period, lifts, cuts) => {
   expect(refreshCutsOf(assignKeys(refreshing(period, lifts), CATALOGUE).instructions)).toEqual(cuts)
+})
+
+test("one of a pair takes nothing from the other's imaginary part", () => {
+  const values = uniforms(random, SLOTS)
+  const circuit = refreshing(SLOTS, [10, 10])
+  const { operations } = circuit
+  // The first one becomes wholly imaginary just before it is packed.
+  const at = operations.findIndex(({ op }) => op === 'multiplyI')
+  const [first] = operations[at + 2].operands
+  const turned = { ...operations[at], operands: [first], id: Math.max(...operations.map(({ id }) => id)) + 1 }
+  const later = operations
+    .slice(at)
+    .map((each) => ({ ...each, operands: each.operands.map((id) => (id === first ? turned.id : id)) }))
+  const slots = simulate({ ...circuit, operations: [...operations.slice(0, at), turned, ...later] }, [values])
+  expect(largestError(slots, (slot) => (slot < SLOTS ? 0 : 2 * values[slot % SLOTS]))).toBeLessThan(2 ** -11)
 })
 
 test('a sum of rotations has the period that is derived for it, which is short if the sum goes all the way round', () => {

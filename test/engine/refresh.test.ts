@@ -54,7 +54,7 @@ function predict(answerTo = (sent, index) => cipher.refresh(sent, shapes[index])
 
 test('the masks come off a pair and a periodic real ciphertext, and the scores are right', () => {
   expect(description.refreshCuts).toEqual([
-    { maskedPeriod: 8192, period: 8192, real: false, halvings: 1 },
+    { maskedPeriod: 8192, period: 8192, real: false, halvings: 2 },
     { maskedPeriod: 16, period: 2048, real: true, halvings: 3 },
   ])
   const { scores } = readScores(description, predict().slots)

@@ -9,14 +9,18 @@ export function withWholeRefreshes(program: Program): Program {
   const moved: number[] = []
   /** For each instruction of a trace, the ciphertexts that were sent and that it has yet to give back. */
   const pending = new Map<number, number[]>()
+  /** From the product with i that starts to pack a pair, until it is sent. */
+  let pair: number[] | undefined
   for (const [position, instruction] of instructions.entries()) {
     const { op, operands, primes, scale, stage } = instruction
-    const [from, other] = operands.map((operand) => instructions[operand])
+    const from = instructions[operands[0]]
     const sent = pending.get(operands[0])
-    if (op === 'multiplyI' && !sent) continue
-    if (op === 'add' && !sent && other.op === 'multiplyI')
-      pending.set(position, [operands[0], other.operands[0]])
-    else if (op === 'send') pending.set(position, sent ?? [operands[0]])
+    if (op === 'send') {
+      pending.set(position, pair ?? [operands[0]])
+      pair = undefined
+    } else if (pair) {
+      if (op === 'add' && pair.length === 1) pair.unshift(operands[0])
+    } else if (op === 'multiplyI' && !sent) pair = [operands[0]]
     else if (!sent)
       moved[position] = written.push({ ...instruction, operands: operands.map((at) => moved[at]) }) - 1
     // A trace ends where it makes up the scale that the client's halvings took.
