@@ -72,7 +72,7 @@ async function predict(paths: string[], flags: PredictFlags): Promise<void> {
   }
   if (output) process.once('exit', failUnfinished)
   const run = async (client: VeilClient): Promise<void> => {
-    const model = await (flags.head ? openCsps(client, flags.head, flags) : openPhoenix(client, flags))
+    const model = await (flags.head ? openCsps(client, flags.head, flags) : openPhoenix(client, paths, flags))
     const { Run } = await import('../predict/run.js')
     await new Run(paths, model, flags).start(output)
   }
@@ -82,7 +82,7 @@ async function predict(paths: string[], flags: PredictFlags): Promise<void> {
   })
 }
 
-async function openPhoenix(client: VeilClient, flags: PredictFlags): Promise<OpenedModel> {
+async function openPhoenix(client: VeilClient, paths: string[], flags: PredictFlags): Promise<OpenedModel> {
   const { modelVersion: version, plan, batchSize } = flags
   const description = await client.describe(flags.model, { version, plan })
   refuseMissingHead(description, flags)
@@ -91,6 +91,9 @@ async function openPhoenix(client: VeilClient, flags: PredictFlags): Promise<Ope
   const encoder = encoderPath ? await readEncoderFile(encoderPath) : undefined
   assertEncoderOf(description, encoder)
   if (flags.text && encoder?.ref.kind !== 'text') throw refusal(`${flags.model} takes no text.`)
+  const { canReread } = await import('../files/inputs.js')
+  // Otherwise the time that a file takes to decode would decide how many inputs share a call.
+  const fullBatches = await canReread(paths)
   let model: PhoenixModel<PhoenixAnswer> | undefined
   const score: Scorer = async function* (inputs, options) {
     // The rows' categories and the output's columns are those of the version that was described.
@@ -102,6 +105,7 @@ async function openPhoenix(client: VeilClient, flags: PredictFlags): Promise<Ope
     let shown: Watch | undefined
     const results = model.predictStream(inputs, {
       batchSize,
+      fullBatches,
       ...options,
       onProgress: (progress) => shown?.onProgress?.(progress),
     })

@@ -5,12 +5,14 @@ const SILENCE = Symbol()
 
 /**
  * Runs of at most `size()` items, each as `take` makes it, whose promise must not reject. A shorter run comes when the
- * source ends, fails or falls silent. Only two items are being taken at a time, so that photographs do not pile up.
+ * source ends, fails or, if it may be live, falls silent. Only two items are being taken at a time, so that photographs do
+ * not pile up.
  */
 export async function* batchesOf<Item, Taken>(
   items: AsyncIterable<Item>,
   size: () => number,
   take: (item: Item) => Promise<Taken>,
+  mayBeLive = true,
 ): AsyncGenerator<Promise<Taken>[], void> {
   const source = items[Symbol.asyncIterator]()
   const batch: Promise<Taken>[] = []
@@ -18,7 +20,7 @@ export async function* batchesOf<Item, Taken>(
   try {
     while (true) {
       const coming = source.next()
-      if (batch.length > 0 && (await unlessSilent(coming)) === SILENCE) yield batch.splice(0)
+      if (mayBeLive && batch.length > 0 && (await unlessSilent(coming)) === SILENCE) yield batch.splice(0)
       const { done, value } = await coming
       if (done) break
       const taken = take(value)

@@ -22,6 +22,8 @@ export interface PhoenixOptions extends Watch, Floor {
 export interface BulkOptions extends Watch {
   /** The most inputs in one call. By default, as many as the plan packs together. */
   batchSize?: number
+  /** Waits for each call to fill, however slow the source is. It suits files that take long to decode. */
+  fullBatches?: boolean
   /** Calls that may be started ahead of the reader. By default, twice the model's concurrency. */
   window?: number
 }

@@ -105,7 +105,12 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
 
   async *predictStream(
     inputs: Iterable<Input> | AsyncIterable<Input>,
-    { batchSize = Number.MAX_SAFE_INTEGER, window = 2 * this.concurrency, ...watch }: BulkOptions = {},
+    {
+      batchSize = Number.MAX_SAFE_INTEGER,
+      fullBatches,
+      window = 2 * this.concurrency,
+      ...watch
+    }: BulkOptions = {},
   ): AsyncGenerator<Answer | FailedInput, void> {
     checkCount('batchSize', batchSize)
     const size = (): number => Math.min(batchSize, this.description.bulk?.upload.rows ?? 1)
@@ -120,7 +125,7 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
     }
     try {
       const sending = inOrder(
-        batchesOf(this.copiesOf(inputs), size, take),
+        batchesOf(this.copiesOf(inputs), size, take, !fullBatches),
         async (batch, signal) => {
           if (run.refusal) return []
           underWay++

@@ -135,6 +135,24 @@ describe('files of texts', () => {
   })
 })
 
+test.each([
+  [true, [1, 1, 1]],
+  [false, [3]],
+])('a slow source that may be live (%s) gives batches of %j', async (mayBeLive, sizes) => {
+  async function* slow() {
+    for (const item of range(3)) yield await new Promise((resolve) => setTimeout(resolve, 150, item))
+  }
+  const batches = await collect(
+    batchesOf(
+      slow(),
+      () => 4,
+      async (item) => item,
+      mayBeLive,
+    ),
+  )
+  expect(batches.map(({ length }) => length)).toEqual(sizes)
+})
+
 test('a stream is encoded two inputs at a time, in whole batches however slow that is', async () => {
   let [waiting, most] = [0, 0]
   async function take(item) {
