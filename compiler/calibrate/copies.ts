@@ -6,16 +6,13 @@ import { seededRandom } from '../../engine/math/random.js'
 
 /** An input with this many noisy copies shows how it would vote. */
 export const GROUP_COPIES = 64
-/** The other inputs only show the ranges. */
-const FEW_COPIES = 4
 const FIRST_GROUPS = 64
 
-/** Groups grow rarer and never stop, since the data may be sorted by class and its length is unknown. */
+/** Other inputs get one copy. Groups grow rarer and never stop, since the data may be sorted by class and its length is unknown. */
 export function calibrationCopying(noise: Noise): Copying {
   return {
     noise,
     random: seededRandom('calibration copies'),
-    countFor: (position) =>
-      position % Math.ceil((position + 1) / FIRST_GROUPS) === 0 ? GROUP_COPIES : FEW_COPIES,
+    countFor: (position) => (position % Math.ceil((position + 1) / FIRST_GROUPS) === 0 ? GROUP_COPIES : 1),
   }
 }

@@ -34,7 +34,6 @@ export interface Reach {
 }
 
 export interface Survey {
-  /** Of inputs, however many copies each has. */
   readonly count: number
   /** The copies of each input that has enough of them to stand for its votes. */
   readonly groups: readonly (readonly Row[])[]
@@ -60,26 +59,23 @@ export async function survey(
   const sample: Datum[] = []
   let extremes: (Datum & { spread: number })[] = []
   const groups: (readonly Row[])[] = []
-  let [inputs, count] = [0, 0]
+  let count = 0
 
-  async function* rows(): AsyncGenerator<Datum & { name: string }> {
-    for await (const { input, label, copies = [input], name = `Calibration input ${inputs + 1}` } of data) {
-      inputs++
-      if (copies.length >= GROUP_COPIES && groups.length * GROUP_COPIES * features < SAMPLE_VALUES)
-        groups.push(copies)
-      for (const copy of copies) yield { input: copy, label, name }
-    }
-  }
-
-  for await (const { input, label, name } of rows()) {
+  for await (const { input: own, label, copies = [own], name = `Calibration input ${count + 1}` } of data) {
+    // One copy stands for its input, so that what is held out shares no input with what is fitted.
+    const [input] = copies
     count++
+    if (copies.length >= GROUP_COPIES && groups.length * GROUP_COPIES * features < SAMPLE_VALUES)
+      groups.push(copies)
     demand(
       input.length === features,
       `${name} has ${input.length} values, and the network takes ${features}.`,
     )
-    for (let feature = 0; feature < features; feature++) {
-      if (input[feature] < least.values[feature]) extend(least, feature, input, name)
-      if (input[feature] > greatest.values[feature]) extend(greatest, feature, input, name)
+    for (const copy of copies) {
+      for (let feature = 0; feature < features; feature++) {
+        if (copy[feature] < least.values[feature]) extend(least, feature, copy, name)
+        if (copy[feature] > greatest.values[feature]) extend(greatest, feature, copy, name)
+      }
     }
     const spread =
       count <= observer.affordable ? spreadOf(await observer.ofData(encodeRow(description, input))) : -1
@@ -92,10 +88,10 @@ export async function survey(
     // Reservoir sampling
     const place = count <= sampleSize ? count - 1 : random(1)[0] % count
     if (place < sampleSize) sample[place] = { input: input.slice(), label }
-    onProgress?.(inputs)
+    onProgress?.(count)
   }
   demand(count > 0, 'The calibration data has no inputs.')
-  return { count: inputs, groups, sample, extremes, least, greatest }
+  return { count, groups, sample, extremes, least, greatest }
 }
 
 function extend({ values, names }: Reach, feature: number, input: Row, name: string): void {

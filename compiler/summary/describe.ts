@@ -1,7 +1,11 @@
 // The plans in words, for a model owner who knows nothing about CKKS.
 
 import { copyCount } from '../../common/models/copies.js'
-import { type CertificateSettings, isRegression } from '../../common/models/description.js'
+import {
+  type CertificateSettings,
+  type InputDescription,
+  isRegression,
+} from '../../common/models/description.js'
 import type { Performance } from '../calibrate/performance.js'
 import { activationsOf, type Graph } from '../graph/graph.js'
 import { compositesOf, inputWidth, layersOf, multipliesOf } from '../graph/network.js'
@@ -200,14 +204,17 @@ function errorRow(planned: Planned, summary: PlanSummary): Row {
   ]
 }
 
-function certificateRows({ calibration, planned }: PlanSummary, certificate: CertificateSettings): Row[] {
+function certificateRows(
+  { calibration, planned, model }: PlanSummary,
+  certificate: CertificateSettings,
+): Row[] {
   const [{ plan, cheon }] = planned
   const { noise, radius, votesNeeded, samples, tau, alpha } = certificate
   const certifiable =
     calibration.certifyingLeads.filter((lead) => lead > 0).length / calibration.certifyingLeads.length
   const rows: Row[] = [
     ['certificate', `${GUARANTEES[noise.guarantee]}, radius ${formatRadius(radius)}`],
-    ...(certificate.drawnByClient ? [copiesRow(certificate)] : []),
+    ...(certificate.drawnByClient ? [copiesRow(certificate, model.description.input)] : []),
     ['test', `${votesNeeded} of ${samples} votes, for τ ${tau} and α ${alpha}`],
     [
       'calibration',
@@ -228,11 +235,14 @@ function certificateRows({ calibration, planned }: PlanSummary, certificate: Cer
   ]
 }
 
-function copiesRow(certificate: CertificateSettings): Row {
-  const copies = copyCount({ certificate })
+function copiesRow(certificate: CertificateSettings, { encoder }: InputDescription): Row {
+  const where =
+    encoder?.kind === 'image'
+      ? 'pixels from 0 to 1, once resized and cropped and before any --mean and --std'
+      : "the encoder's input"
   return [
     'noise',
-    `the client adds it to the encoder's input, where the radius holds, and encodes and sends ${copies} copies`,
+    `on ${where}, where the radius holds. The client encodes and sends ${copyCount({ certificate })} copies`,
   ]
 }
 

@@ -86,3 +86,13 @@ def test_the_resnet_recipe_exports_ordinary_relus_and_skip_connections(veil_trai
     feed = {"input": np.asarray(images / 255, np.float32)}
     classes = onnxruntime.InferenceSession(model).run(None, feed)[0].argmax(1)
     assert (classes == targets.numpy()).mean() > 0.9
+
+
+def test_the_smoothed_recipe_names_a_cut_after_which_all_is_polynomial(veil_train, tmp_path):
+    data, model = write_idx(tmp_path, *stripes(300)), tmp_path / "m.onnx"
+    flags = "smoothed --sigma 0.25 --width 8 --muon --epochs 8 --batch 16 --data"
+    figures = veil_train(flags, data, "--out", model)
+    assert figures["noisyAccuracy"] > 0.9
+    nodes = onnx.load(model).graph.node
+    cut = [node.output[0] for node in nodes].index(figures["publicUntil"])
+    assert {node.op_type for node in nodes[cut:]} <= COMPILABLE
