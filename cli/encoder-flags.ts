@@ -13,7 +13,7 @@ export interface EncoderFlags extends Omit<EncoderOptions, 'until'> {
   readonly publicUntil?: string
 }
 
-const PREPARING = ['tokenizer', 'maxTokens', 'resize', 'crop', 'interpolation', 'mean', 'std'] as const
+const PREPARING = ['maxTokens', 'resize', 'crop', 'interpolation', 'mean', 'std'] as const
 
 export function addEncoderFlags(command: Command): Command {
   return command
@@ -21,7 +21,10 @@ export function addEncoderFlags(command: Command): Command {
     .addOption(new Option('--pooling <how>', "of the encoder's tokens into one vector").choices(POOLINGS))
     .option('--normalize', "scale the encoder's output to length 1")
     .option('--public-until <tensor>', 'cut the model here, and publish what comes before as its encoder')
-    .option('--tokenizer <tokenizer.json>', "Hugging Face's, for an encoder of text")
+    .option(
+      '--tokenizer <tokenizer.json>',
+      "Hugging Face's, for a text model; alone, it makes only the embeddings public",
+    )
     .option('--max-tokens <count>', 'every text is cut or padded to this many', parseCount)
     .option('--resize <size>', "a photograph's shorter side, or HEIGHT,WIDTH", parseSides)
     .option('--crop <size>', 'the centre that is then kept: one size, or HEIGHT,WIDTH', parseSides)
@@ -46,12 +49,11 @@ function parseChannels(text: string): number[] {
 export function wantsEncoder(flags: EncoderFlags & NoiseFlags & { readonly pixelRange?: unknown }): boolean {
   if (flags.encoder === undefined && (flags.pooling || flags.normalize))
     throw refusal('--pooling and --normalize apply to the output of an --encoder.')
-  if ((flags.encoder ?? flags.publicUntil) === undefined) {
+  if ((flags.encoder ?? flags.publicUntil ?? flags.tokenizer) === undefined) {
     const stray = PREPARING.find((flag) => flags[flag] !== undefined)
     if (!stray) return false
     throw refusal(
-      `--${stray.replace('maxTokens', 'max-tokens')} prepares the input of an encoder, so it needs --encoder or --public-until.` +
-        (stray === 'tokenizer' ? ' Veil cannot run a whole transformer under encryption.' : ''),
+      `--${stray.replace('maxTokens', 'max-tokens')} prepares the input of an encoder, so it needs ${stray === 'maxTokens' ? '--tokenizer' : '--encoder or --public-until'}.`,
     )
   }
   if (flags.pixelRange)

@@ -29,7 +29,9 @@ import { readingOf } from './fit/fidelity.js'
 import type { Goal } from './fit/fitter.js'
 import { assertAboveNoise } from './fit/floor.js'
 import { compileActivations, DEFAULT_FIDELITY } from './fit/index.js'
+import { compileTransformer, inputOfTransformer, sketchOfTransformer } from './fit/transformer/index.js'
 import { inputWidth } from './graph/network.js'
+import { tokensOf } from './graph/tokens.js'
 import { withSmoothedBins } from './import/pipeline/smoothed-bins.js'
 import { withoutIgnored } from './passes/ignore.js'
 import { MAX_ARGMAX_CLASSES } from './plan/argmax.js'
@@ -98,7 +100,8 @@ export async function compile(given: CompileOptions): Promise<Compilation> {
       : given
   const settings = settingsOf(options)
   options.onProgress?.('Checking its cost')
-  assertFeasible(sketchOf(options.network, settings.certificate), settings.profiles)
+  const outline = tokensOf(options.network) ? sketchOfTransformer(options.network) : options.network
+  assertFeasible(sketchOf(outline, settings.certificate), settings.profiles)
   const settled = await withOutputSettled(options, {
     input: settings.features,
     isRegression: settings.labels.length === 0,
@@ -128,9 +131,18 @@ async function compileForData(
 ): Promise<Compilation> {
   const { features, labels } = settings
   const first = new Observer(options.network, runner)
-  const seen = await survey(first, features, options.calibration, (done) =>
+  // A transformer is calibrated in one pass of its own.
+  const isTransformer = tokensOf(options.network) !== undefined
+  const seen = await survey(isTransformer ? undefined : first, features, options.calibration, (done) =>
     options.onProgress?.('Reading', done),
   )
+  if (isTransformer)
+    return calibrateAndPlan(options, settings, {
+      first,
+      seen,
+      described: inputOfTransformer(seen, features),
+      detects: false,
+    })
   const described = withRanges(seen, features, options)
   const detects = labels.length === 0 && (await detectsAnomalies(first, seen, described))
   for (const spans of detects ? ANOMALY_SPANS : []) {
@@ -160,10 +172,10 @@ async function calibrateAndPlan(
   const original = ignores ? withoutIgnored(bounded, described, input, seen.sample) : bounded
   const observer = original === options.network && !spans ? first : new Observer(original, runner)
   if (observer !== first) await survey(observer, input, [...seen.sample, ...seen.extremes])
-  const observed = await calibrate(observer, seen, input, certificate, {
-    detects,
-    onProgress: (...counts) => onProgress?.('Calibrating', ...counts),
-  })
+  const onCalibrating = (...counts: number[]): void => onProgress?.('Calibrating', ...counts)
+  const observed = tokensOf(original)
+    ? undefined
+    : await calibrate(observer, seen, input, certificate, { detects, onProgress: onCalibrating })
   onProgress?.('Choosing degrees')
   const goal: Goal = {
     fidelity,
@@ -172,7 +184,9 @@ async function calibrateAndPlan(
     certifies: certificate !== undefined,
     mayRefresh: !options.plans?.includes('one-round'),
   }
-  const { network, observations, approximation } = await compileActivations(original, runner, observed, goal)
+  const { network, observations, approximation } = observed
+    ? await compileActivations(original, runner, observed, goal)
+    : await compileTransformer(original, runner, seen, goal, onCalibrating)
   const { calibration } = observations
   demand(
     !spans || calibration.corner !== undefined,

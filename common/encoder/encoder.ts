@@ -6,6 +6,7 @@ import { featureCount } from '../models/description.js'
 import { type GraphSession, openGraph } from '../onnx/runtime.js'
 import { blankOf, feedsOf, type Prepared } from './feeds.js'
 import { type EncoderTerms, type Preparation, takesAnyScale, unpackEncoder } from './file.js'
+import { withMask } from './mask.js'
 import { type Photograph, preparePixels } from './photograph.js'
 import { TextTokenizer } from './tokens.js'
 
@@ -44,6 +45,8 @@ export class Encoder {
     const { input } = this.terms
     if (input.kind === 'text' && this.tokenizer && typeof raw === 'string') {
       const { ids, ...rest } = this.tokenizer.tokenize(raw, input)
+      if (this.terms.sendsMask && rest.length === 0)
+        throw new VeilError('INVALID_ARGUMENT', 'The text has no tokens, so the model has no answer for it.')
       return { values: Float32Array.from(ids), ...rest }
     }
     if (input.kind !== 'text' && raw instanceof Float32Array) return { values: checked(raw, input) }
@@ -63,7 +66,8 @@ export class Encoder {
       const [{ data }] = await session.run(feedsOf(terms, session.inputs, prepared))
       const own = (data as Float32Array).slice(0, data.length / terms.batch)
       const values = terms.pooling ? pooled(own, terms, prepared.length) : own
-      outputs.push(terms.normalize ? normalised(values) : values)
+      if (terms.sendsMask) outputs.push(withMask(own, terms.outputShape[0], prepared.length ?? 1))
+      else outputs.push(terms.normalize ? normalised(values) : values)
     }
     return outputs
   }

@@ -53,6 +53,8 @@ const terms = z.object({
   pooling: z.enum(POOLINGS).optional(),
   /** Whether the output is then scaled to length 1. */
   normalize: z.boolean(),
+  /** Whether each token's row ends in its padding mask, for a server that runs the text's attention or pooling. */
+  sendsMask: z.literal(true).optional(),
   outputShape: shape,
 })
 

@@ -44,8 +44,9 @@ export interface Survey {
   readonly greatest: Reach
 }
 
+/** Without an observer, no network is run and there are no extremes. */
 export async function survey(
-  observer: Observer,
+  observer: Observer | undefined,
   description: Pick<InputDescription, 'shape' | 'columns'>,
   data: AsyncIterable<Datum> | Iterable<Datum>,
   onProgress?: (done: number) => void,
@@ -78,7 +79,9 @@ export async function survey(
       }
     }
     const spread =
-      count <= observer.affordable ? spreadOf(await observer.ofData(encodeRow(description, input))) : -1
+      observer && count <= observer.affordable
+        ? spreadOf(await observer.ofData(encodeRow(description, input)))
+        : -1
     demand(Number.isFinite(spread), `${name} gives logits that are not finite.`)
     if (spread > (extremes[EXTREME_COUNT - 1]?.spread ?? -1)) {
       extremes = [...extremes, { input: input.slice(), spread }]

@@ -145,9 +145,9 @@ export class Assembler {
     return this.write({ op: 'multiplyNumber', number }, [value], { scale })
   }
 
-  multiplyConstant(value: Value, constant: Constant): Value {
+  multiplyConstant(value: Value, constant: Constant, scale = this.productScale(value.primes)): Value {
     const action = { op: 'multiplyConstant', constant: this.positionIn(this.constants, constant) } as const
-    return this.write(action, [value], { scale: this.productScale(value.primes) })
+    return this.write(action, [value], { scale })
   }
 
   /** Σ values[b] × diagonal `first` + `offsets[b]`. The values share their scale and primes. */

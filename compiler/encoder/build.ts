@@ -4,15 +4,18 @@
 import { dequal } from 'dequal'
 import { blankOf, feedShapeOf, feedsOf } from '../../common/encoder/feeds.js'
 import { ENCODER_FORMAT, type EncoderTerms, packEncoder, refOf } from '../../common/encoder/file.js'
+import { MASK_CHANNELS } from '../../common/encoder/mask.js'
 import { ListingError, messageOf, VeilError } from '../../common/errors.js'
 import { type EncoderRef, featureCount, MAX_INPUT_VALUES } from '../../common/models/description.js'
 import { type OnnxFile, readOnnxFile } from '../../common/onnx/file.js'
 import { DataType, type OnnxNode, type OnnxTensor } from '../../common/onnx/protobuf.js'
 import { type Fetched, openGraph } from '../../common/onnx/runtime.js'
 import { sum } from '../../engine/math/vectors.js'
+import type { TextPorts } from '../import/transformer/network.js'
 import { demand } from '../settings.js'
 import { anonymous, controlFlowIn, Network, type Part, parsed, type Weight, weightsIn } from './cut.js'
 import { type Intake, intakeOf, type PreparationOptions, typeOf } from './preparation.js'
+import { embeddingsOf, maskInputOf, parting } from './text.js'
 
 export interface EncoderOptions extends PreparationOptions {
   /** The tensor that the encoder gives. By default, the file's output. */
@@ -65,16 +68,22 @@ export async function buildEncoder(
   return publicPart(network, fitting[0], values[candidates.indexOf(fitting[0])], options)
 }
 
-/** `head` is the private rest, as a model of its own. `output` picks among the file's outputs. */
+/**
+ * `head` is the private rest, as a model of its own. `output` picks among the file's outputs. By default a text model is
+ * cut after its embeddings.
+ */
 export async function cutModel(
   path: string,
-  until: string,
+  place: string | undefined,
   options: PreparationOptions & { readonly output?: string } = {},
-): Promise<{ encoder: BuiltEncoder; head: OnnxFile; tied: Weight[] }> {
+): Promise<{ encoder: BuiltEncoder; head: OnnxFile; tied: Weight[]; ports?: TextPorts }> {
   const network = new Network(await readOnnxFile(path))
   const chosen = network.outputs.filter((name) => name === options.output)
   const outputs = chosen.length > 0 ? chosen : network.outputs
-  const shapes = network.has(until) ? network.shapesAcross(until, outputs) : undefined
+  const maskInput = maskInputOf(network, options)
+  const beside = maskInput ? [maskInput.name] : []
+  const until = place ?? embeddingsOf(network, outputs, beside)
+  const shapes = network.has(until) ? network.shapesAcross(until, outputs, beside) : undefined
   if (!shapes) {
     const cause = network.has(until)
       ? `cannot be cut at ${JSON.stringify(until)}: what comes after must depend on the input through that alone`
@@ -84,25 +93,35 @@ export async function cutModel(
   const { values, isFixed } = await probe(network, [until, ...shapes], options)
   demand(isFixed, VARYING)
   const [value, ...sizes] = values
-  const encoder = await publicPart(network, until, value, options)
-
   const rest = network.partFor(outputs, [until, ...shapes])
+  const mask = maskInput && rest.inputs.includes(maskInput.name) ? maskInput : undefined
+  const encoder = await publicPart(network, until, value, options, mask && true)
+
   const port = [encoder.terms.batch, ...encoder.terms.outputShape]
-  const isSame = port.join() === value.shape.join()
-  const [name, target] = isSame ? [until] : [`${until} (sent)`, `${until} (shape)`]
-  const reshape = { opType: 'Reshape', input: [name, target], output: [until] } as OnnxNode
+  const name = port.join() === value.shape.join() ? until : `${until} (sent)`
+  const start = mask ? parting(name, port[2], until, mask) : reshaping(name, until, value.shape)
   const part = {
     ...rest,
-    nodes: isSame ? rest.nodes : [reshape, ...rest.nodes],
+    nodes: [...start.nodes, ...rest.nodes],
     initializers: [
       ...rest.initializers,
       ...shapes.map((each, at) => integers(each, sizes[at].shape, sizes[at].data as BigInt64Array)),
-      ...(target ? [integers(target, [value.shape.length], value.shape)] : []),
+      ...start.initializers,
     ],
   }
   const head = parsed(network.fileOf(part, [{ name, dataType: DataType.float32, shape: port }], outputs))
   const published = new Set(encoder.weights.map((weight) => weight.name))
-  return { encoder, head, tied: weightsIn(rest).filter((weight) => published.has(weight.name)) }
+  const tied = weightsIn(rest).filter((weight) => published.has(weight.name))
+  return { encoder, head, tied, ports: mask && { embeddings: until, mask: mask.name } }
+}
+
+function reshaping(sent: string, tensor: string, shape: readonly number[]): Omit<Part, 'inputs'> {
+  if (sent === tensor) return { nodes: [], initializers: [] }
+  const target = `${tensor} (shape)`
+  return {
+    nodes: [{ opType: 'Reshape', input: [sent, target], output: [tensor] } as OnnxNode],
+    initializers: [integers(target, [shape.length], shape)],
+  }
 }
 
 function integers(name: string, dims: readonly number[], values: Iterable<number | bigint>): OnnxTensor {
@@ -163,6 +182,7 @@ async function publicPart(
   tensor: string,
   value: Fetched,
   options: EncoderOptions,
+  sendsMask?: true,
 ): Promise<BuiltEncoder> {
   const { part, intake, graph } = await graphFor(network, [tensor], options)
   const { input, batch, tokenizer } = intake
@@ -175,16 +195,25 @@ async function publicPart(
   )
   const sample = value.shape.length > 1 && value.shape[0] === batch ? value.shape.slice(1) : value.shape
   demand(
-    !pooling || (sample.length === 2 && (input.kind !== 'text' || sample[0] === input.maxTokens)),
-    `${subject}, and --pooling needs batch × tokens × width.`,
+    !(pooling ?? sendsMask) ||
+      (sample.length === 2 && (input.kind !== 'text' || sample[0] === input.maxTokens)),
+    `${subject}, and ${pooling ? '--pooling' : 'the padding mask that goes with it'} needs batch × tokens × width.`,
   )
   const whole = sample.length >= 1 && sample.length <= 3 ? [...sample] : [featureCount(sample)]
-  const outputShape = pooling ? [sample[1]] : whole
+  const outputShape = pooling ? [sample[1]] : sendsMask ? [sample[0], sample[1] + MASK_CHANNELS] : whole
   demand(
     featureCount(outputShape) <= MAX_INPUT_VALUES,
     `${subject}, and at most ${figure(MAX_INPUT_VALUES)} values can be encrypted. Cut the model later.`,
   )
-  const terms = { formatVersion: ENCODER_FORMAT, input, batch, pooling, normalize, outputShape } as const
+  const terms = {
+    formatVersion: ENCODER_FORMAT,
+    input,
+    batch,
+    pooling,
+    normalize,
+    sendsMask,
+    outputShape,
+  } as const
   const bytes = packEncoder({ terms, tokenizer, graph })
   return { bytes, terms, ref: await refOf(bytes, terms), weights: network.inOrder(weightsIn(part)) }
 }
@@ -199,14 +228,16 @@ async function wrongPlace(
   cause: string,
   options: PreparationOptions,
 ): Promise<VeilError> {
-  const all = network.placesToCut(outputs)
+  const mask = maskInputOf(network, options)
+  const beside = mask ? [mask.name] : []
+  const all = network.placesToCut(outputs, beside)
   const places = all.slice(-MOST_PLACES)
   // The names are of use even where the options are not yet right, and so the shapes are unknown.
   const probed = await probe(network, places, options).catch(() => undefined)
   const lines = places.flatMap((name, at) => {
     const value = probed?.values[at]
     if (value && !(value.data instanceof Float32Array)) return []
-    const shapes = network.shapesAcross(name, outputs) ?? []
+    const shapes = network.shapesAcross(name, outputs, beside) ?? []
     const after = `${figure(countOf(network.partFor(outputs, [name, ...shapes])))} weights after it`
     return `${name}  (${value ? `${value.shape.join(' × ')}, ` : ''}${after})`
   })

@@ -89,11 +89,15 @@ export class Network {
   }
 
   /**
-   * Undefined unless `outputs` depend on the input only through `tensor`. Otherwise, the shapes of other values that
+   * Undefined unless `outputs` depend on the input only through `tensor` and the inputs `beside`. Otherwise, the shapes of other values that
    * they read.
    */
-  shapesAcross(tensor: string, outputs: readonly string[]): string[] | undefined {
-    const bypassing = new Set(this.inputs.map(({ name }) => name))
+  shapesAcross(
+    tensor: string,
+    outputs: readonly string[],
+    beside: readonly string[] = [],
+  ): string[] | undefined {
+    const bypassing = new Set(this.inputs.map(({ name }) => name).filter((name) => !beside.includes(name)))
     const shapes: string[] = []
     for (const { opType, input, output } of this.nodes) {
       if (!input.some((name) => bypassing.has(name))) continue
@@ -102,12 +106,14 @@ export class Network {
     }
     if (outputs.some((name) => name === tensor || bypassing.has(name))) return undefined
     const { inputs } = this.partFor(outputs, [tensor, ...shapes])
-    return inputs.includes(tensor) ? inputs.filter((name) => name !== tensor) : undefined
+    return inputs.includes(tensor) ? inputs.filter((name) => shapes.includes(name)) : undefined
   }
 
   /** The tensors that all of the input passes through, in order. */
-  placesToCut(outputs: readonly string[]): string[] {
-    return this.nodes.flatMap(({ output }) => output).filter((name) => this.shapesAcross(name, outputs))
+  placesToCut(outputs: readonly string[], beside: readonly string[] = []): string[] {
+    return this.nodes
+      .flatMap(({ output }) => output)
+      .filter((name) => this.shapesAcross(name, outputs, beside))
   }
 
   /** In the order in which the file first reads them. */

@@ -47,6 +47,9 @@ const ROLES: [RegExp, (typeof TOKEN_INPUTS)[number]][] = [
   [/position/i, 'position_ids'],
 ]
 
+export const roleOf = (name: string): string =>
+  ROLES.find(([pattern]) => pattern.test(name))?.[1] ?? 'input_ids'
+
 export const typeOf = (value: OnnxValue): number => value.type?.tensorType?.elemType ?? 0
 
 export async function intakeOf(inputs: readonly OnnxValue[], options: PreparationOptions): Promise<Intake> {
@@ -94,9 +97,7 @@ async function textIntake(
   path: string,
   asked: number | undefined,
 ): Promise<Omit<Intake, 'batch'>> {
-  const roles = new Map(
-    inputs.map(({ name }) => [name, ROLES.find(([pattern]) => pattern.test(name))?.[1] ?? 'input_ids']),
-  )
+  const roles = new Map(inputs.map(({ name }) => [name, roleOf(name)]))
   const distinct = new Set(roles.values())
   demand(
     distinct.size === inputs.length &&

@@ -22,9 +22,9 @@ export async function splitModel(
   path: string,
   options: EncoderOptions & ImportOptions & { readonly encoder?: string },
 ): Promise<Split> {
-  const cut = options.encoder === undefined ? await cutModel(path, options.until ?? '', options) : undefined
+  const cut = options.encoder === undefined ? await cutModel(path, options.until, options) : undefined
   const file = cut?.head ?? (await readOnnxFile(path))
-  const { features: _, ...head } = await importOnnx(path, { ...options, head: file })
+  const { features: _, ...head } = await importOnnx(path, { ...options, head: file, ports: cut?.ports })
   const width = featureCount(head.inputShape)
   const encoder = cut?.encoder ?? (await buildEncoder(options.encoder as string, { ...options, width }))
   const { outputShape } = encoder.terms

@@ -28,7 +28,7 @@ const PRICE_OF_WIDTH = { class: 0.002, tags: 0.002, values: 0.02 }
 /** On the data's own ranges, composites and their further refreshes are spent only to keep the loss under this. */
 const LOSS_WORTH_COMPOSITES = { class: 0.02, tags: 0.02, values: 0.04 }
 /** Other inputs have larger errors than the largest that was measured. */
-const ERROR_SAFETY = 2
+export const ERROR_SAFETY = 2
 
 export interface Approximation {
   /** What the owner asked for. */

@@ -6,6 +6,7 @@ import type { Matrix } from '../../engine/math/matrix.js'
 import type { Series } from '../math/chebyshev.js'
 import type { Shape } from './shape.js'
 import type { Slide } from './sliding.js'
+import type { TokenOperator } from './token-operators.js'
 
 /** The noisy copies of the input for which a tensor has a row each. */
 export interface Samples {
@@ -70,6 +71,8 @@ export type Elementwise =
       /** Whether the range guard watches its operand. */
       readonly isGuarded?: boolean
     }
+  /** Of a transformer: each channel's band, and a guarded polynomial for each band. */
+  | { readonly kind: 'banded'; readonly bands: Int32Array; readonly series: readonly Series[] }
   | { readonly kind: 'shift'; readonly by: number }
 
 /** The linear operators of an imported network. The `fuse` pass merges each run of them into one `linear` node. */
@@ -117,6 +120,7 @@ type Operator =
   /** The sum over the samples, or their mean. */
   | { readonly kind: 'count' | 'mean' }
   | CellOperator
+  | TokenOperator
 
 /** What a verdict against rivals does with cells, each of which has one value for each class. */
 type CellOperator =

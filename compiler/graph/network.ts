@@ -4,9 +4,9 @@
 import { applyFormula } from '../../common/formula.js'
 import type { FourDots } from '../../engine/math/dot.js'
 import { multiplyCount, multiplyVector } from '../../engine/math/matrix.js'
-import { sum } from '../../engine/math/vectors.js'
+import { sum, tabulate } from '../../engine/math/vectors.js'
 import { guardedDepth, guardReach } from '../circuits/guard.js'
-import { applySeries } from '../math/chebyshev.js'
+import { applySeries, lookUpSeries } from '../math/chebyshev.js'
 import {
   type Affine,
   type Elementwise,
@@ -16,11 +16,13 @@ import {
   nodesOf,
   readersOf,
 } from './graph.js'
+import { isTokenOperator } from './token-operators.js'
+import { applyTokenOperator } from './tokens.js'
 
 /** Sees what a linear map gave. */
 export type Watch = (map: Node, values: Float64Array) => void
 
-/** The one linear map that reads the input. */
+/** The one linear map that reads the input. A transformer has its `tokens` there instead. */
 export function firstLayerOf(network: Graph): NodeOf<'linear'> {
   return nodesOf(network)[1] as NodeOf<'linear'>
 }
@@ -28,6 +30,7 @@ export function firstLayerOf(network: Graph): NodeOf<'linear'> {
 /** Whether the first layer only hands the input on to several others, as where a skip connection starts at it. */
 export function copiesInput(network: Graph): boolean {
   const first = firstLayerOf(network)
+  if (first.kind !== 'linear') return false
   const readers = readersOf(network).get(first) ?? []
   const isCopy = first.width === inputWidth(network) && multiplyCount(first.map.matrices[0]) === first.width
   return isCopy && readers.length > 0 && readers.every(({ kind }) => kind === 'linear')
@@ -89,12 +92,31 @@ export function guarded(
   return result
 }
 
+function applyBanded({ bands, series }: Elementwise & { kind: 'banded' }, x: Float64Array): Float64Array {
+  const result = new Float64Array(x.length)
+  for (const [band, own] of series.entries()) {
+    const channels = [...bands.keys()].filter((channel) => bands[channel] === band)
+    const unitAt = (at: number): number =>
+      Math.floor(at / channels.length) * bands.length + channels[at % channels.length]
+    const operands = tabulate((x.length / bands.length) * channels.length, (at) => x[unitAt(at)])
+    const values = guarded(
+      { kind: 'chebyshev', series: own, isGuarded: true },
+      operands,
+      lookUpSeries(own, operands),
+    )
+    for (let at = 0; at < values.length; at++) result[unitAt(at)] = values[at]
+  }
+  return result
+}
+
 export function applyElementwise(applied: Elementwise, x: Float64Array): Float64Array {
   switch (applied.kind) {
     case 'powers':
       return applyPowers(applied.coefficients, x)
     case 'chebyshev':
       return guarded(applied, x, applySeries(applied.series, x))
+    case 'banded':
+      return applyBanded(applied, x)
     case 'formula':
       return applyFormula(applied.formula, x)
     case 'step':
@@ -109,6 +131,7 @@ export function applyNode(node: Node, operands: readonly Float64Array[]): Float6
   if (node.kind === 'linear') return applyAffine(node.map, operands)
   if (node.kind === 'product') return x.map((value, unit) => value * other[unit])
   if (node.kind === 'elementwise') return applyElementwise(node.function, x)
+  if (isTokenOperator(node)) return applyTokenOperator(node, operands)
   throw new Error(`A network has no ${node.kind} node.`)
 }
 
@@ -137,7 +160,7 @@ export class PlainNetwork {
   }
 
   firstLayer(input: ArrayLike<number>): Float64Array {
-    return applyAffine(this.first.map, [input])
+    return this.first.kind === 'linear' ? applyAffine(this.first.map, [input]) : new Float64Array(input)
   }
 
   /** What noise on the input adds to the first layer, which is added to `onto`. */

@@ -6,10 +6,11 @@ import { MatrixBuilder, selection } from '../math/stencils.js'
 import type { Affine, Node, NodeOf } from './graph.js'
 import { broadcastOffsets, broadcastValues, indices, offsetsOf, stridesOf } from './shape.js'
 import { receptiveFields } from './sliding.js'
+import { isTokenOperator } from './token-operators.js'
 
 /** Of an imported network. */
-export function isLinear({ kind }: Node): boolean {
-  return kind !== 'input' && kind !== 'elementwise' && kind !== 'product'
+export function isLinear(node: Node): boolean {
+  return !['input', 'elementwise', 'product'].includes(node.kind) && !isTokenOperator(node)
 }
 
 export function affineOf(node: Node): Affine {

@@ -4,6 +4,8 @@ function functionOf(applied: Elementwise): string {
   if (applied.kind === 'shift') return `shift by ${Number(applied.by.toPrecision(4))}`
   if (applied.kind === 'step') return 'step'
   if (applied.kind === 'formula') return applied.formula.map(({ primitive }) => primitive).join('·')
+  if (applied.kind === 'banded')
+    return `guarded chebyshev of degrees ${applied.series.map(({ length }) => length - 1).join(', ')}`
   if (applied.kind === 'chebyshev')
     return `${applied.isGuarded ? 'guarded ' : ''}chebyshev of degree ${applied.series.length - 1}`
   return `${applied.monic ? 'monic ' : ''}polynomial of degree ${applied.coefficients.length - 1}`

@@ -15,8 +15,8 @@ export function uniformUnits(width: number, factor: number, offset = 0): Units {
   return { offset: new Float64Array(width).fill(offset), factor: new Float64Array(width).fill(factor) }
 }
 
-/** Builds an activation's new result from its new operand. */
-export type Replacement = (operand: Node) => Node
+/** Builds an activation's new result from its new operands. */
+export type Replacement = (...operands: Node[]) => Node
 
 /** Each activation whose units change needs a replacement. */
 export function inUnits(
@@ -29,7 +29,7 @@ export function inUnits(
   for (const each of nodesOf(network)) {
     const operands = each.operands.map((operand) => copies.get(operand) as Node)
     if (each.kind === 'linear') copies.set(each, mapInUnits(each, operands, unitsOf))
-    else copies.set(each, replacements.get(each)?.(operands[0]) ?? withOperands(each, operands))
+    else copies.set(each, replacements.get(each)?.(...operands) ?? withOperands(each, operands))
   }
   return copies.get(network) as Graph
 }

@@ -1,5 +1,6 @@
 // A second opinion on the import: ONNX Runtime must give what the network and its ending give.
 
+import { setMask } from '../../common/encoder/mask.js'
 import { VeilError } from '../../common/errors.js'
 import { inFloat32, type Row } from '../../common/models/columns.js'
 import { featureCount } from '../../common/models/description.js'
@@ -7,6 +8,7 @@ import { openSession } from '../../common/onnx/runtime.js'
 import { largest } from '../../engine/math/vectors.js'
 import { multipliesOf, PlainNetwork } from '../graph/network.js'
 import { gather } from '../graph/shape.js'
+import { tokensOf } from '../graph/tokens.js'
 import { gapBetween, TOLERANCE } from './compare.js'
 import { fetching } from './fetching.js'
 import type { ImportedModel, NetworkSource } from './import.js'
@@ -20,6 +22,12 @@ export async function checkAgainstRuntime(model: ImportedModel, rows: readonly R
   const { source } = model
   if ('feeds' in source) return checkPipeline(model, source, rows)
   const inputs = rows.slice(0, Math.ceil(BUDGET / multipliesOf(model.network))).map(inFloat32)
+  // The import never saw the mask, so whatever the data's lengths, a short text and a full one must agree too.
+  const tokens = tokensOf(model.network)?.shape[0]
+  if (tokens)
+    inputs.push(
+      ...[Math.min(2, tokens - 1), tokens].map((length) => setMask(inputs[0].slice(), tokens, length)),
+    )
   const expected = await runtimeOutputs(source, inputs)
   const network = new PlainNetwork(model.network)
   const meaning = source.areLogits ? { ...model, link: undefined } : model
@@ -29,8 +37,11 @@ export async function checkAgainstRuntime(model: ImportedModel, rows: readonly R
   const isProbability = meaning.link !== undefined
   const size = isProbability ? 1 : largest(expected.map((outputs) => largest(outputs.map(Math.abs))))
   if (difference <= TOLERANCE * size) return difference
-  const cause =
-    featureCount(source.feedShape) > source.features.length ? 'mix the samples of a batch, or ' : ''
+  const cause = tokens
+    ? 'let padding count in its attention or its pooling, or '
+    : featureCount(source.feedShape) > source.features.length
+      ? 'mix the samples of a batch, or '
+      : ''
   throw new VeilError(
     'INVALID_ARGUMENT',
     `Veil's reading of the model differs from ONNX Runtime's by ${difference.toPrecision(3)}, on outputs of up to ` +

@@ -22,6 +22,8 @@ import { type Bounds, Table } from './pipeline/table.js'
 import { rearrange } from './rearrange.js'
 import { isConstant, sizeOf, variable } from './tensor.js'
 import { trace } from './trace.js'
+import { fuseTransformer, type TextPorts, textInputs } from './transformer/network.js'
+import { withTransformerOperators } from './transformer/operators.js'
 
 export interface ImportedModel extends Meaning {
   /** As the file has it, and with its linear operators fused. */
@@ -59,6 +61,8 @@ export interface ImportOptions {
   readonly output?: string
   /** Stands in for the file, as what follows an encoder. Its input is no image, so it has no channels to move. */
   readonly head?: OnnxFile
+  /** Of a head that takes a text's padding mask too. */
+  readonly ports?: TextPorts
   readonly onProgress?: (done: number, total: number) => void
 }
 
@@ -95,9 +99,11 @@ function importModel(file: OnnxFile, options: ImportOptions): ImportedModel {
   const sources = new Int32Array(sizeOf(feedShape)).fill(-1)
   sources.set(features)
   const feed = rearrange([input], feedShape, sources)
+  const { ports } = options
+  const read = ports ? withTransformerOperators(nodes) : nodes
   const output = trace(
-    { ...tracing, nodes: withIdioms(nodes, outputName, false), table: new Table() },
-    [[name, feed]],
+    { ...tracing, nodes: withIdioms(read, outputName, false), table: new Table() },
+    ports ? textInputs(ports, feed) : [[name, feed]],
     outputName,
   )
   if (batch > 1 && output.shape[0] !== batch)
@@ -111,7 +117,7 @@ function importModel(file: OnnxFile, options: ImportOptions): ImportedModel {
   const graph = scores.node
   const multiplies = sum(nodesOf(graph).map(multipliesIn)) / batch
   assertAffordable(graph, multiplies)
-  const network = fuse(graph, needsFrames(graph, multiplies))
+  const network = ports ? fuseTransformer(graph) : fuse(graph, needsFrames(graph, multiplies))
   assertNoNormaliser(network)
   // Asking for the logits themselves keeps a saturated softmax from hiding a difference.
   const last = lastStepOf(nodes, outputName)

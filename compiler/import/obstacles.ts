@@ -5,6 +5,7 @@ import type { OnnxNode } from '../../common/onnx/protobuf.js'
 import { labelOf } from './operators/call.js'
 import { RESHAPES } from './operators/shapes.js'
 import { NodeError } from './pointwise.js'
+import { TRANSFORMER_DOMAIN } from './transformer/operators.js'
 
 /** The nodes that depend on the input's values, and who reads what. */
 class Outline {
@@ -49,15 +50,19 @@ const weighsValues = ({ output }: OnnxNode, outline: Outline): boolean =>
   outline
     .readersOf(output[0])
     .some(
-      ({ opType, input }) => /^(MatMul|Einsum)$/.test(opType) && input.every((name) => outline.varies(name)),
+      ({ opType, domain, input }) =>
+        /^(MatMul|Einsum)$/.test(opType) &&
+        domain !== TRANSFORMER_DOMAIN &&
+        input.every((name) => outline.varies(name)),
     )
 
 const OBSTACLES: [opTypes: RegExp, holds: (node: OnnxNode, outline: Outline) => boolean, reason: string][] = [
   [
     /^Softmax$|Attention$/,
-    (node, outline) => node.opType !== 'Softmax' || weighsValues(node, outline),
-    'the model has attention, whose softmax Veil cannot compute under encryption. Run the attention layers on the ' +
-      'client, and compile the layers after them',
+    (node, outline) =>
+      node.opType === 'Softmax' ? weighsValues(node, outline) : node.domain !== TRANSFORMER_DOMAIN,
+    'the model has attention, which Veil computes only in a text model with an attention_mask, and only as MatMul ' +
+      'and Softmax or as the Attention of opset 23. Give its --tokenizer, or publish the attention layers with --public-until',
   ],
   [
     /^TopK$/,

@@ -49,7 +49,10 @@ export function trace(
     return tensor
   }
 
-  const needed = nodesBefore(output, nodes)
+  const needed = nodesBefore(
+    output,
+    nodes.filter((node) => !values.has(node.output[0])),
+  )
   assertNoObstacle(needed, [...values.keys()])
   for (const [done, node] of needed.entries()) {
     try {

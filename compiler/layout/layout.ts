@@ -62,6 +62,6 @@ export function ciphertextsIn({ parts, batches }: Layout): number {
 
 /** Layouts that can read each other, so that one network can mix them. */
 export interface LayoutFamily {
-  /** Chooses the layout of one copy of the input, and of each linear map's result. */
-  layoutsOf(graph: Graph, blocks: Blocks, babySteps: number): (node: Node) => Layout
+  /** Chooses the layout of one copy of the input, of each linear map's result, and of a transformer's operators. */
+  layoutsOf(graph: Graph, blocks: Blocks, babySteps: number): (node: Node, operand?: Layout) => Layout
 }

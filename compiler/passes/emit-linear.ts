@@ -9,6 +9,8 @@ import type { Node, NodeOf } from '../graph/graph.js'
 import { applyNode } from '../graph/network.js'
 import type { Layout } from '../layout/layout.js'
 import type { Group } from '../layout/schedule.js'
+import { mapOfOneToken } from '../graph/tokens.js'
+import { TokenLayout } from '../layout/tokens.js'
 import type { PassConfig } from './config.js'
 import type { Layouts } from './lay-out.js'
 
@@ -21,7 +23,7 @@ export function emitLinear(
   { parameters, uploadPeriod }: PassConfig,
 ): { parts: Value[]; spills: boolean } {
   const [layout, ...from] = [node, ...node.operands].map((each) => layouts.get(each) as Layout)
-  const { matrices, bias } = node.map
+  const { matrices, bias } = layout instanceof TokenLayout ? mapOfOneToken(node.map, node.shape[0]) : node.map
   // The trace removes the noise that a short upload leaves. It must come before any rescaling, and adds up copies.
   const copies = node.operands[0].kind === 'input' ? slotCount(parameters) / uploadPeriod : 1
   const products = matrices.map((matrix, operand) => layout.productFrom(from[operand], matrix))

@@ -8,12 +8,24 @@ import { Guard } from '../circuits/guard.js'
 import { classSlots } from '../circuits/phoenix.js'
 import { horner, polynomial } from '../circuits/polynomial.js'
 import { rotateAndMultiply, rotateAndSum, selectorOffset } from '../circuits/rotate-and-combine.js'
-import { type CellKind, type Graph, type Node, type NodeOf, nodesOf, type Samples } from '../graph/graph.js'
+import {
+  type CellKind,
+  type Elementwise,
+  type Graph,
+  type Node,
+  type NodeOf,
+  nodesOf,
+  type Samples,
+} from '../graph/graph.js'
+import { isTokenOperator } from '../graph/token-operators.js'
+import { tokensOf } from '../graph/tokens.js'
 import { cellSize } from '../layout/cells.js'
 import { type Batch, type Layout, ONE_BATCH } from '../layout/layout.js'
+import { TokenLayout } from '../layout/tokens.js'
 import type { PassConfig } from './config.js'
 import { emitCells } from './emit-cells.js'
 import { emitLinear } from './emit-linear.js'
+import { TokenEmitter } from './emit-tokens.js'
 import type { Layouts } from './lay-out.js'
 import { depthOf, type Level, type Levels } from './place-levels.js'
 
@@ -26,6 +38,7 @@ class Emitter {
   private readonly values = new Map<Node, Map<string, Value[]>>()
   private readonly spilling = new Set<Node>()
   private readonly guard: Guard
+  private tokens?: TokenEmitter
 
   constructor(
     private readonly math: Assembler,
@@ -41,6 +54,7 @@ class Emitter {
     const { math } = this
     const { resultGain = 1 } = this.config
     const copies = this.declareCopies(graph)
+    if (tokensOf(graph)) this.tokens = new TokenEmitter(math, this.layouts, graph)
     const results = this.emitted(graph, this.batchesOf(graph)[0]).map((part) => {
       const result = math.rescale(part)
       // A product with the integer 1, which only changes the scale.
@@ -105,6 +119,11 @@ class Emitter {
       math.stage = stageOf(node) ?? math.stage
       return parts
     }
+    if (isTokenOperator(node)) {
+      const lowered = (part: Value): Value => math.rescale(math.atLevel(part, primes + depthOf(node)))
+      const operands = node.operands.map((operand) => read(operand).map(lowered))
+      return (this.tokens as TokenEmitter).emit(node, operands)
+    }
     switch (node.kind) {
       case 'input':
         return this.patternsOf(node).map(() => math.input(primes, config.packing.scale, config.uploadPeriod))
@@ -164,18 +183,21 @@ class Emitter {
 
   private elementwise(node: NodeOf<'elementwise'>, operand: Value, part: number, batch: Batch): Value {
     const { math } = this
-    const applied = node.function
+    const own = node.function
+    const applied: Elementwise =
+      own.kind === 'banded' ? { kind: 'chebyshev', series: own.series[part], isGuarded: true } : own
     if (applied.kind === 'formula' || applied.kind === 'step')
       throw new Error(`A ${applied.kind} must be approximated first.`)
     if (applied.kind === 'shift') return math.addNumber(operand, applied.by)
     const x = math.rescale(operand)
     if (applied.kind === 'chebyshev') {
-      const lowered = math.atMost(x, this.levelOf(node).primes + depthOf(node))
+      const lowered = math.atMost(x, this.levelOf(node).primes + depthOf({ ...node, function: applied }))
       const result = polynomial(math, lowered, applied.series)
       if (applied.isGuarded) {
-        // Each sample has noise of its own, so nothing repeats among them.
+        // Each sample has noise of its own, and each token values, so nothing repeats among them.
+        const hasRows = node.samples || this.layouts.get(node) instanceof TokenLayout
         const slots = batch.period ?? usedSlots(this.config.parameters, this.config.rows)
-        this.guard.watch(lowered, applied.series, node.samples ? slots : this.patternsOf(node)[part].stride)
+        this.guard.watch(lowered, applied.series, hasRows ? slots : this.patternsOf(node)[part].stride)
       }
       return result
     }

@@ -19,6 +19,7 @@ import {
 import { applyElementwise } from '../graph/network.js'
 import { isLinear } from '../graph/operators.js'
 import { gather, indices } from '../graph/shape.js'
+import { isTokenOperator } from '../graph/token-operators.js'
 import { type Coordinates, GridTracker, gridOf, withRowsClosed } from '../layout/grid.js'
 import { multiplex } from '../layout/multiplex.js'
 
@@ -62,11 +63,20 @@ class Fusion {
       let tensor: Pending
       if (each.kind === 'elementwise') tensor = this.activation(each, operands[0])
       else if (each.kind === 'product') tensor = this.product(operands[0], operands[1])
+      else if (isTokenOperator(each))
+        tensor = this.reading(
+          withOperands(
+            each,
+            operands.map((operand) => this.mapOf(operand, undefined)),
+          ),
+        )
       else if (isLinear(each)) tensor = this.through(each, operands)
       else tensor = this.isFramed ? this.image(each) : this.reading(each)
       // Fused with a mean over the image, a dense layer would repeat its weights for every pixel.
       const isCut =
         readers.some(({ kind }) => kind === 'elementwise' || kind === 'barrier') ||
+        // What is normalised and also skips the layer would otherwise read every layer before it.
+        (readers.length > 1 && readers.some(({ kind }) => kind === 'normalise')) ||
         (this.isFramed && each.kind === 'reduce')
       // A tensor that only copies and scales is as cheap to compute again as to read.
       const isCopy = (): boolean => readCounts(tensor.form).every((count) => count <= 1)

@@ -3,6 +3,7 @@
 import { usedSlots } from '../../engine/program/program.js'
 import { classSlots } from '../circuits/phoenix.js'
 import { type Graph, type Node, nodesOf, type Samples } from '../graph/graph.js'
+import { isTokenOperator } from '../graph/token-operators.js'
 import { BulkLayout } from '../layout/bulk.js'
 import { CellLayout, oneCell, pairLayout, periodOfSamples } from '../layout/cells.js'
 import type { Blocks, Layout } from '../layout/layout.js'
@@ -24,6 +25,7 @@ export function layOut(graph: Graph, config: PassConfig): Layouts {
     let one = ofOneCopy.get(node.operands[0]) as Layout
     if (node.kind === 'linear' && node.classes) one = pairLayout(node.classes, blocks.slots)
     else if (node.kind === 'input' || node.kind === 'linear') one = choose(node)
+    else if (isTokenOperator(node)) one = choose(node, one)
     else if (['winner', 'score', 'mask'].includes(node.kind))
       one = new TileLayout(Int32Array.from(classSlots(node.width)), stride)
     else if (node.kind === 'gather' || node.kind === 'alternate') one = cellsOf(node, config)

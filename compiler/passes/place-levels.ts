@@ -8,6 +8,9 @@ import { polynomialDepth } from '../circuits/polynomial.js'
 import { type Graph, type Node, readersOf } from '../graph/graph.js'
 import type { RefreshLimits } from './config.js'
 
+/** A transformer's operators that rotate. */
+const ACROSS_TOKENS = ['scores', 'mix', 'rowSums', 'pool']
+
 export interface Level {
   /** The primes that the tensor must have once it is rescaled. */
   readonly primes: number
@@ -50,7 +53,9 @@ export function placeLevels(graph: Graph, resultPrimes: number, limits?: Refresh
 
 /** Whether a node rotates a product, which has one prime more than its result. */
 function rotatesItsResult({ kind }: Node): boolean {
-  return ['linear', 'mean', 'count', 'score', 'leads', 'pairLosses', 'leadLosses'].includes(kind)
+  return ['linear', 'mean', 'count', 'score', 'leads', 'pairLosses', 'leadLosses', ...ACROSS_TOKENS].includes(
+    kind,
+  )
 }
 
 /** For each node of a network, the levels that linear maps spend on it before a refresh can come, or the result. */
@@ -77,7 +82,14 @@ export function depthOf(node: Node): number {
     case 'cellMean':
     case 'leads':
     case 'pick':
+    case 'masked':
+    case 'rowSums':
+    case 'scaleRows':
+    case 'pool':
       return 1
+    case 'scores':
+    case 'mix':
+      return 2
     case 'product':
       return node.operands.length - 1
     // The mask's selector costs a level when the factors are a power of two. Votes must meet it, so they allow for it.
@@ -86,6 +98,7 @@ export function depthOf(node: Node): number {
       return Math.ceil(Math.log2(node.operands[0].width / node.width + 1))
     case 'elementwise': {
       const applied = node.function
+      if (applied.kind === 'banded') return Math.max(...applied.series.map(guardedDepth))
       if (applied.kind === 'chebyshev')
         return applied.isGuarded ? guardedDepth(applied.series) : polynomialDepth(applied.series.length - 1)
       return applied.kind === 'powers' ? applied.coefficients.length - (applied.monic ? 2 : 1) : 0
@@ -101,6 +114,7 @@ export function depthOf(node: Node): number {
  */
 function isRefreshable(node: Node, readers: readonly Node[]): boolean {
   if (node.kind === 'input') return false
+  if ([...ACROSS_TOKENS, 'scaleRows'].includes(node.kind)) return true
   const isMultiplied = (reader: Node): boolean =>
     rotatesItsOperand(reader) ||
     ['alternate', 'cellMean', 'pick'].includes(reader.kind) ||
@@ -108,7 +122,7 @@ function isRefreshable(node: Node, readers: readonly Node[]): boolean {
     (reader.kind === 'product' &&
       (reader.operands[1] === reader.operands[0] || node.operands[0]?.kind === 'count')) ||
     (reader.kind === 'elementwise' && reader.function.kind !== 'shift') ||
-    (node.kind === 'linear' && ['linear', 'product', 'add', 'mean'].includes(reader.kind))
+    (node.kind === 'linear' && ['linear', 'product', 'add', 'mean', ...ACROSS_TOKENS].includes(reader.kind))
   return readers.some(isMultiplied)
 }
 

@@ -7,7 +7,7 @@ import type { Argmax } from '../passes/config.js'
 import { Infeasible } from './assemble.js'
 import { shareUnder } from './comparison.js'
 import { configFor } from './configure.js'
-import { TILES } from './families.js'
+import { familyFor } from './families.js'
 import { firstWhere, LOSS_ERROR, lossAt, MASK_SHAPES, signFor, thresholdFor } from './losses.js'
 import { outputError } from './measure.js'
 import type { Profile } from './profiles.js'
@@ -55,13 +55,15 @@ export function chooseArgmax(spec: ModelSpec, profile: Profile): ArgmaxChoice {
   const probes = hasSteps(spec)
     ? thresholdProbes(spec)
     : { inputs: spec.calibration.probes.slice(0, TRIAL_PROBES) }
-  const trials = TILES.inputScales(spec).map((inputScale) => {
-    const config = configFor(bare, profile, { inputScale }, profile.trial.parameters)
-    return {
-      inputScale,
-      error: outputError(bare, { ...config, resultPrimes: 2 }, profile.trial.chooseKeys, probes),
-    }
-  })
+  const trials = familyFor(bare, profile)
+    .inputScales(spec)
+    .map((inputScale) => {
+      const config = configFor(bare, profile, { inputScale }, profile.trial.parameters)
+      return {
+        inputScale,
+        error: outputError(bare, { ...config, resultPrimes: 2 }, profile.trial.chooseKeys, probes),
+      }
+    })
   const { inputScale, error } = leastBy(trials, (trial) => trial.error)
   const shift = REFRESH_NOISE + (NOISE_SAFETY * error) / range
   if (!(2 * shift < 1))

@@ -16,6 +16,7 @@ import { MOST_GUARD_TERMS } from '../circuits/guard.js'
 import { classSlots } from '../circuits/phoenix.js'
 import { activationsOf, nodesOf } from '../graph/graph.js'
 import { classCount, compositesOf, multipliesOf } from '../graph/network.js'
+import { tokensOf } from '../graph/tokens.js'
 import { voteSlots } from '../layout/cells.js'
 import { isFramed } from '../layout/frame.js'
 import { assignKeys } from '../passes/assign-keys.js'
@@ -58,6 +59,8 @@ export function primesWith(spec: ModelSpec, profile: Profile, comparison: Compar
 
 /** The passes' settings in the smallest ring that serves, unless the network is too wide or too deep for them. */
 export function baseConfig(spec: ModelSpec, profile: Profile, precision: Precision): PassConfig {
+  if (tokensOf(spec.network) && !profile.refreshes)
+    throw new Infeasible('a transformer, which needs refreshes. Use the light plan')
   if (spec.facesRivals && spec.network.width > MAX_CERTIFIED_CLASSES) {
     throw new Infeasible(
       `too wide: a verdict among ${spec.network.width} classes passes the limit of ${MAX_CERTIFIED_CLASSES}. Use fewer classes or --reveal scores`,

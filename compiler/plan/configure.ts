@@ -9,6 +9,8 @@ import { slotFeaturesOf } from '../../engine/program/slots.js'
 import { isChain } from '../graph/chain.js'
 import { activationsOf, type Graph } from '../graph/graph.js'
 import { inputWidth } from '../graph/network.js'
+import { tokensOf } from '../graph/tokens.js'
+import { TokenGeometry } from '../layout/tokens.js'
 import { condition } from '../passes/condition.js'
 import type { Comparison, Conditioning, PassConfig } from '../passes/config.js'
 import { answerOf } from '../passes/index.js'
@@ -170,6 +172,15 @@ function packingOf(
   slots: number,
   positions?: Int32Array,
 ): Packing {
+  // A transformer's embeddings are of a fair size as they are, and its circuits take the mask's values as they are.
+  if (tokensOf(network))
+    return {
+      version: 1,
+      slotFeatures: new TokenGeometry(network).slotFeatures(),
+      offset: [0],
+      gain: [1],
+      scale,
+    }
   const inputs = inputWidth(network)
   const { min, max } = encodedBounds(about.input)
   const period = positions ? slots : Math.min(nextPowerOfTwo(inputs), slots)

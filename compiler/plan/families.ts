@@ -6,12 +6,14 @@ import { usedSlots } from '../../engine/program/program.js'
 import { isChain } from '../graph/chain.js'
 import { activationsOf, type Graph, type Node, nodesOf, type Samples } from '../graph/graph.js'
 import { classCount, firstLayerOf, inputWidth, layersOf } from '../graph/network.js'
+import { tokensOf } from '../graph/tokens.js'
 import { cellSize } from '../layout/cells.js'
 import { framesOf, isFramed } from '../layout/frame.js'
 import type { LayoutFamily } from '../layout/layout.js'
 import { planeOf } from '../layout/multiplex.js'
 import { batchesOf } from '../layout/samples.js'
 import { extentOf, positionsOf, TileLayout } from '../layout/tile.js'
+import { TOKEN_SLOTS, TokenGeometry } from '../layout/tokens.js'
 import { leastStride, windowsOf } from '../layout/window.js'
 import { depthOf } from '../passes/place-levels.js'
 import type { Profile } from './profiles.js'
@@ -131,10 +133,24 @@ export const FRAMES: PlannedFamily = {
   inputPositions: (graph, slots) => framesOf(graph, slots)(nodesOf(graph)[0])?.parts[0].positions,
 }
 
+/** A transformer's tokens in blocks, and its head in tiles. */
+export const TOKENS: PlannedFamily = {
+  layoutsOf(graph, blocks, babySteps) {
+    const [own, tiles] = [new TokenGeometry(graph).layouts(), TILES.layoutsOf(graph, blocks, babySteps)]
+    return (node, operand) => own.get(node) ?? operand ?? tiles(node)
+  },
+  slotsNeeded: () => TOKEN_SLOTS,
+  strideOf: () => TOKEN_SLOTS,
+  firstPeriod: () => TOKEN_SLOTS,
+  inputScales: () => [1],
+  babyStepCounts: TILES.babyStepCounts,
+}
+
 /** Windows for a narrow chain of dense layers, and for any narrow chain with samples, which they pack more tightly. */
 export function familyFor(spec: ModelSpec, { trial }: Profile): PlannedFamily {
   if (isFramed(spec.network)) return FRAMES
   const { network, certificate, rowSlots } = spec
+  if (tokensOf(network)) return TOKENS
   // A window's first layer reads an input that fills its ciphertext, and not one for each block.
   if (certificate?.drawnByClient) return TILES
   const isNarrow =

@@ -1,6 +1,7 @@
 import type { CertificateSettings, PhoenixDescription } from '../../common/models/description.js'
 import { activationsOf, type Elementwise, elementwise, type Graph, type Node } from '../graph/graph.js'
 import { inputWidth, multipliesOf } from '../graph/network.js'
+import { tokensOf } from '../graph/tokens.js'
 import { inUnits } from '../graph/units.js'
 import type { Argmax, Comparison } from '../passes/config.js'
 import type { Networks } from '../store/model.js'
@@ -59,7 +60,7 @@ export interface ModelSpec extends Networks {
 const LARGE_NETWORK = 2 ** 21
 
 export function isLarge({ network }: ModelSpec): boolean {
-  return multipliesOf(network) > LARGE_NETWORK
+  return multipliesOf(network) > LARGE_NETWORK || tokensOf(network) !== undefined
 }
 
 /** Later inputs will go beyond those seen, and further when few were seen. */

@@ -1,10 +1,11 @@
 // A network as format 2 stores it: its nodes in order, each naming its operands by position. It is stored to
-// judge the programs by, so it keeps no shapes.
+// judge the programs by, so only a transformer's operators keep their shapes.
 
 import { z } from 'zod'
 import { formulaSchema } from '../../common/formula.js'
-import { matrixSchema, reals } from '../../engine/math/matrix.js'
+import { integers, matrixSchema, reals } from '../../engine/math/matrix.js'
 import { elementwise, type Graph, linear, type Node, node, nodesOf } from '../graph/graph.js'
+import { isTokenOperator, tokenOperator } from '../graph/token-operators.js'
 
 const operands = z.array(z.int().min(0))
 const affine = z.object({
@@ -16,6 +17,7 @@ const activation = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('formula'), formula: formulaSchema, origin: z.string() }),
   z.object({ kind: z.literal('step') }),
   z.object({ kind: z.literal('chebyshev'), series: z.array(z.number()), isGuarded: z.boolean().optional() }),
+  z.object({ kind: z.literal('banded'), bands: integers, series: z.array(z.array(z.number())) }),
 ])
 
 export const storedNetwork = z
@@ -25,6 +27,12 @@ export const storedNetwork = z
       z.object({ kind: z.literal('linear'), map: affine, operands: operands.min(1) }),
       z.object({ kind: z.literal('elementwise'), function: activation, operands: operands.length(1) }),
       z.object({ kind: z.literal('product'), operands: operands.length(2) }),
+      z.object({
+        kind: z.literal('token'),
+        operator: tokenOperator,
+        shape: z.array(z.int().positive()),
+        operands: operands.min(1),
+      }),
     ]),
   )
   .min(2)
@@ -38,6 +46,7 @@ export function networkToStored(network: Graph): object[] {
     ...(each.kind === 'input' && { width: each.width }),
     ...(each.kind === 'linear' && { map: { matrices: each.map.matrices, bias: each.map.bias } }),
     ...(each.kind === 'elementwise' && { function: each.function }),
+    ...(isTokenOperator(each) && { kind: 'token', operator: tokenOperator.parse(each), shape: each.shape }),
   }))
 }
 
@@ -48,6 +57,8 @@ export function networkFromStored(stored: z.infer<typeof storedNetwork>): Graph 
     if (operator.kind === 'linear') nodes.push(linear(from, operator.map))
     else if (operator.kind === 'elementwise') nodes.push(elementwise(from[0], operator.function))
     else if (operator.kind === 'input') nodes.push(node({ kind: 'input', shape: [operator.width] }))
+    else if (operator.kind === 'token')
+      nodes.push(node({ ...operator.operator, shape: operator.shape }, ...from))
     else nodes.push(node(operator, ...from))
   }
   return nodes[nodes.length - 1]

@@ -7,8 +7,9 @@ import {
   isRegression,
 } from '../../common/models/description.js'
 import type { Performance } from '../calibrate/performance.js'
-import { activationsOf, type Graph } from '../graph/graph.js'
+import { activationsOf, type Graph, nodesOf } from '../graph/graph.js'
 import { compositesOf, inputWidth, layersOf, multipliesOf } from '../graph/network.js'
+import { tokensOf } from '../graph/tokens.js'
 import type { Planned } from '../plan/plan.js'
 import { figure, formatRadius, percent } from './numbers.js'
 import { degreesOf, figuresOf, type PlanFigures, type PlanSummary } from './summary.js'
@@ -133,7 +134,11 @@ function activationsIn({ original, network }: PlanSummary['model']): string {
   const distinct = [...new Set(degreesOf(network))].sort((a, b) => a - b).join(', ')
   const composites = compositesOf(network).length
   const composed = composites > 0 ? `, ${composites} of them composed of several` : ''
-  return `${activationsOf(original, 'formula').length} as polynomials of degree ${distinct}${composed}`
+  const countOf = (kind: string): number => nodesOf(original).filter((each) => each.kind === kind).length
+  const others = tokensOf(original)
+    ? `, with ${countOf('attention')} of attention and ${countOf('normalise')} of normalisation,`
+    : ''
+  return `${activationsOf(original, 'formula').length}${others} as polynomials of degree ${distinct}${composed}`
 }
 
 function planRows(planned: Planned, summary: PlanSummary): Row[] {

@@ -67,7 +67,11 @@ export function summaryFigures({
 }
 
 export function degreesOf(network: Graph): number[] {
-  return activationsOf(network, 'chebyshev').map((activation) => activation.function.series.length - 1)
+  const all = [
+    ...activationsOf(network, 'chebyshev').map((activation) => activation.function.series),
+    ...activationsOf(network, 'banded').flatMap((activation) => activation.function.series),
+  ]
+  return all.map((series) => series.length - 1)
 }
 
 export function figuresOf({

@@ -1,0 +1,25 @@
+// A text's padding mask, as it travels: encrypted, in two more channels after each token's embedding. Of n tokens that are
+// not padding, each has the share 1/n and its root. The client divides, since that is costly under encryption.
+
+export const MASK_CHANNELS = 2
+/** Where each lies, counted from the end of a token's row. */
+export const [SHARE_CHANNEL, ROOT_CHANNEL] = [-2, -1]
+
+export function withMask(embeddings: Float32Array, tokens: number, length: number): Float32Array {
+  const width = embeddings.length / tokens
+  const rows = new Float32Array(tokens * (width + MASK_CHANNELS))
+  for (let token = 0; token < tokens; token++)
+    rows.set(embeddings.subarray(token * width, (token + 1) * width), token * (width + MASK_CHANNELS))
+  return setMask(rows, tokens, length)
+}
+
+/** Makes padding of all but the first `length` rows, in place. */
+export function setMask(rows: Float32Array, tokens: number, length: number): Float32Array {
+  for (let token = 0; token < tokens; token++) {
+    const end = ((token + 1) * rows.length) / tokens
+    const share = Number(token < length) / length
+    rows[end + SHARE_CHANNEL] = share
+    rows[end + ROOT_CHANNEL] = Math.sqrt(share)
+  }
+  return rows
+}

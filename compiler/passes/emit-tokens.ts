@@ -1,0 +1,70 @@
+// Writes a transformer's operators.
+
+import type { Assembler, Value } from '../circuits/assembler.js'
+import { Attention } from '../circuits/attention.js'
+import { inGroups, repeating } from '../circuits/lanes.js'
+import { rotateAndSum } from '../circuits/rotate-and-combine.js'
+import { rowSums } from '../circuits/row-sums.js'
+import type { Graph, Node } from '../graph/graph.js'
+import type { TokenOperator } from '../graph/token-operators.js'
+import type { Layout } from '../layout/layout.js'
+import { runsOf, TOKEN_SLOTS, TokenGeometry } from '../layout/tokens.js'
+import type { Layouts } from './lay-out.js'
+
+/** The scores of a run that holds no head. Their exponentials are all but 0, so nothing grows there. */
+const NO_HEAD = -0.9
+
+export class TokenEmitter {
+  private readonly geometry: TokenGeometry
+  private readonly attention: Attention
+
+  constructor(
+    private readonly math: Assembler,
+    private readonly layouts: Layouts,
+    graph: Graph,
+  ) {
+    this.geometry = new TokenGeometry(graph)
+    this.attention = new Attention(math, this.geometry)
+  }
+
+  /** The operands are at the base scale, and at the level from which the node starts. */
+  emit(node: Node & TokenOperator, operands: readonly Value[][]): Value[] {
+    const { math, attention } = this
+    const { block, blocks, lanes, scoreDepth, sharePart } = this.geometry
+    const [x, other] = operands
+    const [shares, ...roots] = operands[operands.length - 1].slice(sharePart)
+    const layoutOf = (operand: number): Layout => this.layouts.get(node.operands[operand]) as Layout
+    const groupsOf = (operand: number): Value[][] =>
+      inGroups(operands[operand], runsOf(layoutOf(operand)).depth)
+    switch (node.kind) {
+      case 'tokens':
+        return x
+      case 'pool': {
+        const first = repeating(TOKEN_SLOTS, (slot) => Number(slot < block))
+        const weighted = (part: Value): Value =>
+          node.of === 'first' ? math.multiplyConstant(part, first) : math.multiply(part, shares)
+        return x.map((part) => rotateAndSum(math, weighted(part), blocks, block))
+      }
+      case 'scores':
+        return groupsOf(0).flatMap((queries, group) => {
+          const offsets = repeating(
+            block,
+            (slot) => node.offsets[Math.floor((group * block + slot) / lanes)] ?? NO_HEAD,
+          )
+          return attention
+            .scores(queries, groupsOf(1)[group], shares, node.gain)
+            .map((part) => math.addConstant(math.rescale(part), offsets))
+        })
+      case 'masked':
+        return x.map((part, at) => math.multiply(part, roots[at % scoreDepth]))
+      case 'mix':
+        return groupsOf(0).flatMap((weights, group) => attention.mix(weights, groupsOf(1)[group], node.gain))
+      case 'rowSums':
+        return rowSums(math, x, runsOf(layoutOf(0)), layoutOf(0).parts[0].stride, node)
+      case 'scaleRows':
+        return groupsOf(0).flatMap((parts, group) => parts.map((part) => math.multiply(part, other[group])))
+      default:
+        throw new Error(`${node.kind} must be approximated first.`)
+    }
+  }
+}
