@@ -1,12 +1,14 @@
 // Runs networks on many inputs, with ONNX Runtime for their large linear maps.
 
+import { type Addon, loadAddon } from '../../engine/evaluators/native/addon.js'
+import { tokensOf } from '../graph/tokens.js'
 import { createSession } from '../../common/onnx/runtime.js'
 import { type Matrix, multiplyCount, multiplyVector } from '../../engine/math/matrix.js'
 import { sum } from '../../engine/math/vectors.js'
 import { type Affine, type Body, type Node, nodesOf } from '../graph/graph.js'
 import { applyNode, guarded, layersOf, type PlainNetwork, type Watch } from '../graph/network.js'
 import { multipliesIn } from '../graph/operators.js'
-import { hasLargeBlocks } from '../math/blocks.js'
+import { hasLargeBlocks, multiplyBlocks } from '../math/blocks.js'
 import { lookUpSeries } from '../math/chebyshev.js'
 import { exportBlocks, exportBody } from './export.js'
 
@@ -22,7 +24,17 @@ type Session = Awaited<ReturnType<typeof createSession>>
 export class Runner {
   private readonly sessions = new Map<Node | Matrix['weights'], Session>()
 
+  private constructor(private readonly blockDots?: Addon['blockDots']) {}
+
+  /** A transformer's maps are each one dense block, which the add-on multiplies several times as fast. */
+  private static async onAddon(network: Node): Promise<Runner | undefined> {
+    const addon = tokensOf(network) && (await loadAddon().catch(() => undefined))
+    return addon && new Runner(addon.blockDots)
+  }
+
   static async open(network: Node): Promise<Runner> {
+    const native = await Runner.onAddon(network)
+    if (native) return native
     const runner = new Runner()
     for (const node of nodesOf(network)) {
       const body = node.kind === 'linear' ? bodyWorthExporting(node.map) : undefined
@@ -34,6 +46,8 @@ export class Runner {
 
   /** For a stored network, whose maps have only their matrices. A small network keeps its doubles throughout. */
   static async onBlocks(network: Node): Promise<Runner> {
+    const native = await Runner.onAddon(network)
+    if (native) return native
     const runner = new Runner()
     const large = layersOf(network).flatMap(({ map }) => map.matrices.filter(hasLargeBlocks))
     // Equal weights are stored once, even if they serve other rows.
@@ -57,7 +71,7 @@ export class Runner {
 
   /** As `PlainNetwork.logitsAfter`. */
   async logitsAfter(network: PlainNetwork, first: Float64Array, watch?: Watch): Promise<Float64Array> {
-    if (this.sessions.size === 0) return network.logitsAfter(first, watch)
+    if (this.sessions.size === 0 && !this.blockDots) return network.logitsAfter(first, watch)
     const values = [first]
     watch?.(network.first, first)
     for (const { node, operands } of network.later) {
@@ -85,6 +99,11 @@ export class Runner {
       return guarded(node.function, operands[0], lookUpSeries(node.function.series, operands[0]))
     if (node.kind !== 'linear') return applyNode(node, operands)
     const { map } = node
+    if (this.blockDots) {
+      const result = map.bias.slice()
+      for (const [at, matrix] of map.matrices.entries()) multiplyBlocks(matrix, operands[at], result, this.blockDots)
+      return result
+    }
     const session = map.body && this.sessions.get(map.body.output)
     if (session) return runBody(session, map, operands)
     return map.matrices.some(({ weights }) => this.sessions.has(weights))

@@ -99,19 +99,30 @@ export function centredScores(
   heads: number,
 ): Float64Array {
   const tokens = shares.length
-  const width = q.length / tokens
-  const size = width / heads
+  const width = (q.length / tokens) | 0
+  const size = (width / heads) | 0
   const centre = meanRow(k, shares)
-  const keys = tabulate(k.length, (at) => k[at] - centre[at % width])
+  const keys = new Float64Array(k.length)
+  for (let start = 0; start < k.length; start += width)
+    for (let at = 0; at < width; at++) keys[start + at] = k[start + at] - centre[at]
   const scores = new Float64Array(tokens * heads * tokens)
   for (let row = 0; row < tokens * heads; row++) {
     for (let key = 0, from = (row % heads) * size; key < tokens; key++, from += width) {
-      let total = 0
-      for (let at = 0; at < size; at++) total += q[row * size + at] * keys[from + at]
-      scores[row * tokens + key] = total
+      scores[row * tokens + key] = dot(q, row * size, keys, from, size)
     }
   }
   return scores
+}
+
+/** In two sums, so that no addition waits for the one before. */
+function dot(left: Float64Array, start: number, right: Float64Array, from: number, size: number): number {
+  let even = size % 2 ? left[start + size - 1] * right[from + size - 1] : 0
+  let odd = 0
+  for (let at = 1; at < size; at += 2) {
+    even += left[start + at - 1] * right[from + at - 1]
+    odd += left[start + at] * right[from + at]
+  }
+  return even + odd
 }
 
 function softmax(scores: Float64Array, shares: Float64Array): Float64Array {
@@ -130,8 +141,8 @@ function softmax(scores: Float64Array, shares: Float64Array): Float64Array {
 }
 
 function mixed(weights: Float64Array, v: Float64Array, tokens: number, heads: number): Float64Array {
-  const width = v.length / tokens
-  const size = width / heads
+  const width = (v.length / tokens) | 0
+  const size = (width / heads) | 0
   const result = new Float64Array(v.length)
   for (let row = 0; row < tokens * heads; row++) {
     for (let key = 0, from = (row % heads) * size; key < tokens; key++, from += width) {

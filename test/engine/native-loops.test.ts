@@ -1,3 +1,4 @@
+import { loadAddon } from '../../engine/evaluators/native/addon.js'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { nativeLoops } from '../../engine/evaluators/native/loops.js'
@@ -49,6 +50,29 @@ test("the add-on's four dots are the plain ones, for odd lengths too", () => {
   )
 })
 
+test("the add-on's block of dots has each vector times each row, whatever the sizes", async () => {
+  const { blockDots } = await loadAddon()
+  const size = fc.integer({ min: 1, max: 9 })
+  const block = fc
+    .tuple(size, size, fc.nat(19))
+    .chain(([rows, count, length]) =>
+      fc.tuple(numbers(length + 5), fc.array(fc.nat(5), { minLength: rows, maxLength: rows }), numbers(count * length), fc.constant(count)),
+    )
+  fc.assert(
+    fc.property(block, ([weights, starts, vectors, count]) => {
+      const length = vectors.length / count
+      const dots = new Float64Array(count * starts.length)
+      blockDots(dots, weights, Uint32Array.from(starts), vectors)
+      for (const [at, dot] of dots.entries()) {
+        const vector = vectors.subarray(Math.floor(at / starts.length) * length).subarray(0, length)
+        expect(dot + 0).toBe(vector.reduce((sum, value, k) => sum + value * weights[starts[at % starts.length] + k], 0))
+      }
+    }),
+  )
+  const four = new Float64Array(4)
+  expect(() => blockDots(new Float64Array(1), four, Uint32Array.of(1), four)).toThrow('differ in length')
+})
+
 test('arrays that a loop would read past are refused', () => {
   const of = (length) => ({ parts: new Float64Array(length), factor: 1, offset: 0 })
   const target = new Float64Array(8)
@@ -57,5 +81,6 @@ test('arrays that a loop would read past are refused', () => {
   expect(() => native.moveWithNoise(target, of(8), 1, short)).toThrow('differ in length')
   expect(() => native.fourDots(new Float64Array(4), target, target)).toThrow('differ in length')
   expect(() => native.sumProducts(target, [of(8)], [new Float64Array()])).toThrow('period')
+  expect(() => native.sumProducts(target, [of(8), of(4)], [target, target])).toThrow('differ in length')
   expect(() => native.multiplySlots(new Float64Array(6), of(6), of(6))).toThrow('power of two')
 })

@@ -59,9 +59,12 @@ export interface Addon {
   ) => AddonEvaluator
   addParts(target: Float64Array, ...operands: [...FlatSlots, ...FlatSlots]): void
   addProduct(target: Float64Array, ...operands: [...FlatSlots, period: Float64Array]): void
+  addProducts(target: Float64Array, partsAndThenPeriods: readonly Float64Array[]): void
   multiplySlots(target: Float64Array, ...operands: [...FlatSlots, ...FlatSlots]): void
   moveWithNoise(target: Float64Array, ...operands: [...FlatSlots, step: number, ...FlatNoise]): void
   fourDots(totals: Float64Array, rows: Float64Array, vector: Float64Array): void
+  /** `dots[v · starts.length + r]` becomes vector v times the weights from `starts[r]` on. */
+  blockDots(dots: Float64Array, weights: Float64Array, starts: Uint32Array, vectors: Float64Array): void
 }
 
 let loading: Promise<Addon> | undefined

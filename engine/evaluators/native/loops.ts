@@ -9,7 +9,9 @@ export async function nativeLoops(): Promise<Loops> {
     addParts: (target, left, right) => addon.addParts(target, ...flat(left), ...flat(right)),
     sumProducts(target, terms, periods) {
       target.fill(0)
-      for (const [at, term] of terms.entries()) addon.addProduct(target, ...flat(term), periods[at])
+      if (terms.length > 1 && terms.every(({ factor, offset }) => factor === 1 && offset === 0))
+        addon.addProducts(target, [...terms.map(({ parts }) => parts), ...periods])
+      else for (const [at, term] of terms.entries()) addon.addProduct(target, ...flat(term), periods[at])
     },
     multiplySlots: (target, left, right) => addon.multiplySlots(target, ...flat(left), ...flat(right)),
     moveWithNoise: (target, source, step, { draws, deviations, gain }) =>

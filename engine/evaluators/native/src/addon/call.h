@@ -63,6 +63,19 @@ class Call {
     return array<double>(index, napi_float64_array, "a Float64Array");
   }
 
+  /** A list of `Float64Array`s. */
+  std::vector<std::span<double>> numberLists(size_t index) const {
+    uint32_t length;
+    expect(napi_get_array_length(env, arguments_[index], &length) == napi_ok, index, "a list");
+    // Reading an element may run a getter, which could take an array's memory away, so all are read first.
+    std::vector<napi_value> elements(length);
+    for (uint32_t i = 0; i < length; i++) check(napi_get_element(env, arguments_[index], i, &elements[i]));
+    std::vector<std::span<double>> lists;
+    for (const napi_value element : elements)
+      lists.push_back(viewOf<double>(element, index, napi_float64_array, "a list of Float64Arrays"));
+    return lists;
+  }
+
   std::span<const int64_t> integers(size_t index) const {
     return array<const int64_t>(index, napi_bigint64_array, "a BigInt64Array");
   }
@@ -100,11 +113,16 @@ class Call {
 
   template <class Element>
   std::span<Element> array(size_t index, napi_typedarray_type expected, std::string_view kind) const {
+    return viewOf<Element>(arguments_[index], index, expected, kind);
+  }
+
+  template <class Element>
+  std::span<Element> viewOf(napi_value value, size_t index, napi_typedarray_type expected,
+                            std::string_view kind) const {
     napi_typedarray_type type;
     size_t length;
     void* data;
-    const auto status =
-        napi_get_typedarray_info(env, arguments_[index], &type, &length, &data, nullptr, nullptr);
+    const auto status = napi_get_typedarray_info(env, value, &type, &length, &data, nullptr, nullptr);
     expect(status == napi_ok && type == expected, index, kind);
     return {static_cast<Element*>(data), length};
   }

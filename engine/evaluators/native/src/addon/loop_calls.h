@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../loops.h"
+#include "../products.h"
 #include "call.h"
 
 namespace veil {
@@ -27,6 +28,19 @@ inline napi_value fillDots(const Call& call) {
   return nullptr;
 }
 
+/** Its list holds the terms, and then their periods. */
+inline napi_value fillProducts(const Call& call) {
+  const auto lists = call.numberLists(1);
+  const std::span all(lists);
+  addProducts(call.numbers(0), all.first(all.size() / 2), all.subspan(all.size() / 2));
+  return nullptr;
+}
+
+inline napi_value fillBlock(const Call& call) {
+  blockDots(call.numbers(0), call.numbers(1), call.words(2), call.numbers(3));
+  return nullptr;
+}
+
 inline void defineLoops(napi_env env, napi_value exports) {
   using T = std::span<double>;
   using C = const Call&;
@@ -39,6 +53,8 @@ inline void defineLoops(napi_env env, napi_value exports) {
                 moveWithNoise(t, s, size_t(c.integer(4)), {c.numbers(5), c.numbers(6), c.number(7)});
               }),
       property("fourDots", guarded<fillDots>),
+      property("addProducts", guarded<fillProducts>),
+      property("blockDots", guarded<fillBlock>),
   };
   Call::check(napi_define_properties(env, exports, std::size(functions), functions));
 }
