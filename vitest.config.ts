@@ -19,6 +19,7 @@ const LONG = [
   'compiler/large-tensors',
   'compiler/planner',
   'compiler/reveal-class',
+  'compiler/transformers',
   'engine/spoiling',
   'proxy/encoders',
   'proxy/guards',

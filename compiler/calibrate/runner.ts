@@ -1,13 +1,13 @@
 // Runs networks on many inputs, with ONNX Runtime for their large linear maps.
 
-import { type Addon, loadAddon } from '../../engine/evaluators/native/addon.js'
-import { tokensOf } from '../graph/tokens.js'
 import { createSession } from '../../common/onnx/runtime.js'
+import { type Addon, loadAddon } from '../../engine/evaluators/native/addon.js'
 import { type Matrix, multiplyCount, multiplyVector } from '../../engine/math/matrix.js'
 import { sum } from '../../engine/math/vectors.js'
 import { type Affine, type Body, type Node, nodesOf } from '../graph/graph.js'
 import { applyNode, guarded, layersOf, type PlainNetwork, type Watch } from '../graph/network.js'
 import { multipliesIn } from '../graph/operators.js'
+import { tokensOf } from '../graph/tokens.js'
 import { hasLargeBlocks, multiplyBlocks } from '../math/blocks.js'
 import { lookUpSeries } from '../math/chebyshev.js'
 import { exportBlocks, exportBody } from './export.js'
@@ -101,7 +101,8 @@ export class Runner {
     const { map } = node
     if (this.blockDots) {
       const result = map.bias.slice()
-      for (const [at, matrix] of map.matrices.entries()) multiplyBlocks(matrix, operands[at], result, this.blockDots)
+      for (const [at, matrix] of map.matrices.entries())
+        multiplyBlocks(matrix, operands[at], result, this.blockDots)
       return result
     }
     const session = map.body && this.sessions.get(map.body.output)

@@ -85,7 +85,8 @@ export function multiplyBlocks(
   const { rows, offsets, weights, rowGains, columnGains } = matrix
   for (const { length, weightStarts, pixels } of blocksOf(matrix)) {
     const filters = weightStarts.length
-    if (room.length < pixels.length * (length + filters)) room = new Float64Array(pixels.length * (length + filters))
+    if (room.length < pixels.length * (length + filters))
+      room = new Float64Array(pixels.length * (length + filters))
     const vectors = room.subarray(0, pixels.length * length)
     const dots = room.subarray(vectors.length, vectors.length + pixels.length * filters)
     for (const [pixel, [row]] of pixels.entries()) {
@@ -97,7 +98,8 @@ export function multiplyBlocks(
     }
     blockDots(dots, weights, new Uint32Array(weightStarts), vectors)
     for (const [pixel, own] of pixels.entries())
-      for (let filter = 0; filter < filters; filter++) result[own[filter]] += rowGains[own[filter]] * dots[pixel * filters + filter]
+      for (let filter = 0; filter < filters; filter++)
+        result[own[filter]] += rowGains[own[filter]] * dots[pixel * filters + filter]
   }
 }
 

@@ -1,13 +1,13 @@
 // Tiny transformers, from their files to real encryption, against ONNX Runtime on the whole file.
 
-import { describe, expect, test } from 'vitest'
+import { afterAll, describe, expect, test } from 'vitest'
 import { Encoder } from '../../common/encoder/encoder.js'
 import { feedsOf } from '../../common/encoder/feeds.js'
-import { readClass, readScores } from '../../common/models/verdict.js'
+import { classOf, readClass, readScores } from '../../common/models/verdict.js'
 import { openGraph } from '../../common/onnx/runtime.js'
 import { compile } from '../../compiler/compile.js'
 import { splitModel } from '../../compiler/encoder/split.js'
-import { nodesOf } from '../../compiler/graph/graph.js'
+import { activationsOf, nodesOf } from '../../compiler/graph/graph.js'
 import { PlainNetwork } from '../../compiler/graph/network.js'
 import { checkAgainstRuntime } from '../../compiler/import/check.js'
 import { CATALOGUE } from '../../compiler/plan/keys/catalogue.js'
@@ -44,7 +44,13 @@ async function compiled(settings, { count = 150, revealsClass, ...options } = {}
   const parts = await imported(settings, options)
   const calibration = []
   for (const text of texts(count, parts.tokens)) calibration.push({ input: await parts.encode(text) })
-  const { model, summary } = await compile({ ...parts.head, name: 'tiny', encoder: parts.encoder.ref, calibration, revealsClass })
+  const { model, summary } = await compile({
+    ...parts.head,
+    name: 'tiny',
+    encoder: parts.encoder.ref,
+    calibration,
+    revealsClass,
+  })
   return { ...parts, model, summary }
 }
 
@@ -52,7 +58,12 @@ const gap = (left, right) => Math.max(...Array.from(left, (value, at) => Math.ab
 const kindsIn = (network, kind) => nodesOf(network).filter((each) => each.kind === kind)
 
 /** One token where the tokenizer adds none, some padding, a full length, and a text that is cut. */
-const lengths = (tokens) => ['card', 'where is my card', 'lost a '.repeat(tokens / 2), 'my cafe '.repeat(tokens)]
+const lengths = (tokens) => [
+  'card',
+  'where is my card',
+  'lost a '.repeat(tokens / 2),
+  'my cafe '.repeat(tokens),
+]
 
 async function expectRight({ model, encode, expected, tokens }, runner, tolerance = 0.03) {
   for (const text of lengths(tokens)) {
@@ -72,7 +83,9 @@ describe('the import', () => {
     expect(encoder.weights.map(({ count }) => count)).toHaveLength(2)
     expect(kindsIn(head.network, 'attention')).toHaveLength(settings.layers ?? 1)
     for (const text of lengths(tokens))
-      expect(gap(new PlainNetwork(head.network).logits(await encode(text)), await expected(text))).toBeLessThan(1e-4)
+      expect(
+        gap(new PlainNetwork(head.network).logits(await encode(text)), await expected(text)),
+      ).toBeLessThan(1e-4)
   })
 
   test.each([
@@ -83,16 +96,70 @@ describe('the import', () => {
 
   test('notices that padding counts in a pooling, though no calibration text has any', async () => {
     const { head, encode } = await imported({ pooling: 'sum' })
-    await expect(checkAgainstRuntime(head, [await encode('my card '.repeat(8))])).rejects.toThrow(/let padding count/)
+    await expect(checkAgainstRuntime(head, [await encode('my card '.repeat(8))])).rejects.toThrow(
+      /let padding count/,
+    )
   })
 })
 
 describe('under encryption', async () => {
-  const made = await compiled({ sharpness: 4 }, { changes: { post_processor: null }, count: 300 })
+  const made = await compiled({ sharpness: 4 }, { changes: { post_processor: null } })
+  const { model, encode } = made
+  const runner = await encryptedRunner(model.plans[0])
+  afterAll(() => runner.close())
 
   test('padding, one token and a full length get their scores', async () => {
-    const runner = await encryptedRunner(made.model.plans[0])
+    // Its scores are far enough apart that the softmax must square.
+    expect(kindsIn(model.network, 'rowSums').length).toBeGreaterThan(4)
     await expectRight(made, runner)
-    runner.close()
+  })
+
+  test('an input that leaves a range gets no answer', async () => {
+    const unusual = (await encode('lost my card')).map((value, at) =>
+      at < DEFAULTS.width ? 3 * value : value,
+    )
+    expect(() => readScores(model.description, runner.slots(unusual))).toThrow(/past the range/)
+  })
+
+  test('it takes the keys that all light models share', () => {
+    expect(model.description.plans).toEqual(['light'])
+    expect(CATALOGUE).toEqual(expect.arrayContaining(model.description.encryption.keys))
+  })
+
+  test('a text without tokens is refused', () => expect(encode(' ')).rejects.toThrow(/no tokens/))
+
+  test('the stored networks compute the same', async () => {
+    const loaded = await loadCompiledModel(await saveModel(model, path('models')))
+    const input = await encode('my card')
+    for (const kind of ['original', 'network'])
+      expect(new PlainNetwork(loaded[kind]).logits(input)).toEqual(
+        new PlainNetwork(model[kind]).logits(input),
+      )
+  })
+})
+
+describe('on `simulated`', () => {
+  test('heads, channels and scores may each span several ciphertexts, and tokens need not be a power of two', async () => {
+    const settings = { tokens: 70, width: 72, heads: 3, hidden: 130, pooling: 'first', spelling: 'spelt' }
+    const made = await compiled(settings, { count: 71 })
+    expect(activationsOf(made.model.network, 'banded')[0].function.series).toHaveLength(3)
+    await expectRight(made, simulatedRunner(made.model.plans[0], loops))
+  })
+
+  test('a token that is far larger than the others is normalised twice', async () => {
+    const made = await compiled({ outlier: 30, normalisesFirst: true })
+    // Three LayerNorms, the softmax and the ℓ₂ norm would take five.
+    expect(kindsIn(made.model.network, 'scaleRows').length).toBeGreaterThan(5)
+    await expectRight(made, simulatedRunner(made.model.plans[0], loops))
+  })
+
+  test('a cut after a layer leaves the server only the later ones, and the class alone may be revealed', async () => {
+    const { model, encode, expected } = await compiled({ layers: 2 }, { cutAfter: 1, revealsClass: true })
+    expect(kindsIn(model.original, 'attention')).toHaveLength(1)
+    const runner = simulatedRunner(model.plans[0], loops)
+    for (const text of ['where is my card', 'a'])
+      expect(readClass(model.description, runner.slots(await encode(text)))).toBe(
+        classOf(await expected(text)),
+      )
   })
 })

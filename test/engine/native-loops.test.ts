@@ -1,6 +1,6 @@
-import { loadAddon } from '../../engine/evaluators/native/addon.js'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
+import { loadAddon } from '../../engine/evaluators/native/addon.js'
 import { nativeLoops } from '../../engine/evaluators/native/loops.js'
 import { plainLoops } from '../../engine/evaluators/simulated/slots.js'
 
@@ -56,7 +56,12 @@ test("the add-on's block of dots has each vector times each row, whatever the si
   const block = fc
     .tuple(size, size, fc.nat(19))
     .chain(([rows, count, length]) =>
-      fc.tuple(numbers(length + 5), fc.array(fc.nat(5), { minLength: rows, maxLength: rows }), numbers(count * length), fc.constant(count)),
+      fc.tuple(
+        numbers(length + 5),
+        fc.array(fc.nat(5), { minLength: rows, maxLength: rows }),
+        numbers(count * length),
+        fc.constant(count),
+      ),
     )
   fc.assert(
     fc.property(block, ([weights, starts, vectors, count]) => {
@@ -65,7 +70,9 @@ test("the add-on's block of dots has each vector times each row, whatever the si
       blockDots(dots, weights, Uint32Array.from(starts), vectors)
       for (const [at, dot] of dots.entries()) {
         const vector = vectors.subarray(Math.floor(at / starts.length) * length).subarray(0, length)
-        expect(dot + 0).toBe(vector.reduce((sum, value, k) => sum + value * weights[starts[at % starts.length] + k], 0))
+        expect(dot + 0).toBe(
+          vector.reduce((sum, value, k) => sum + value * weights[starts[at % starts.length] + k], 0),
+        )
       }
     }),
   )

@@ -31,7 +31,10 @@ export function transformer(changes = {}) {
   const op = (opType, input, attributes = {}) => graph.op(opType, input, attributes)
   const random = (dims, gain, offset = 0) => {
     const size = dims.reduce((a, b) => a * b)
-    return graph.floats(dims, scattered(size, graph.tensors.length).map((value) => offset + gain * value))
+    return graph.floats(
+      dims,
+      scattered(size, graph.tensors.length).map((value) => offset + gain * value),
+    )
   }
   const dense = (x, from, to, gain = 1) =>
     op('Add', [random([to], 0.2), op('MatMul', [x, random([from, to], gain * Math.sqrt(2 / from))])])
@@ -65,11 +68,17 @@ export function transformer(changes = {}) {
     const size = width / heads
     const [q, k, v] = [sharpness, 1, 1].map((gain) => dense(x, width, width, gain))
     if (spelling === 'attention')
-      return dense(op('Attention', [q, k, v, isSeen], { q_num_heads: heads, kv_num_heads: heads }), width, width)
-    const parted = (each, perm) => op('Transpose', [op('Reshape', [each, graph.ints([0, 0, heads, size])])], { perm })
+      return dense(
+        op('Attention', [q, k, v, isSeen], { q_num_heads: heads, kv_num_heads: heads }),
+        width,
+        width,
+      )
+    const parted = (each, perm) =>
+      op('Transpose', [op('Reshape', [each, graph.ints([0, 0, heads, size])])], { perm })
     const product = op('MatMul', [parted(q, [0, 2, 1, 3]), parted(k, [0, 2, 3, 1])])
     const shares = op('Softmax', [op('Add', [op('Div', [product, graph.scalar(Math.sqrt(size))]), bias])])
-    const weights = spelling === 'spelt' ? shares : op('Where', [op('IsNaN', [shares]), graph.scalar(0), shares])
+    const weights =
+      spelling === 'spelt' ? shares : op('Where', [op('IsNaN', [shares]), graph.scalar(0), shares])
     const mixed = op('Transpose', [op('MatMul', [weights, parted(v, [0, 2, 1, 3])])], { perm: [0, 2, 1, 3] })
     return dense(op('Reshape', [mixed, graph.ints([0, 0, width])]), width, width)
   }
@@ -78,7 +87,8 @@ export function transformer(changes = {}) {
     normalisesFirst ? op('Add', [x, block(layerNorm(x))]) : layerNorm(op('Add', [x, block(x)]))
 
   function pooled(x) {
-    if (pooling === 'first') return op('Tanh', [dense(op('Gather', [x, graph.ints([0], [])], { axis: 1 }), width, width)])
+    if (pooling === 'first')
+      return op('Tanh', [dense(op('Gather', [x, graph.ints([0], [])], { axis: 1 }), width, width)])
     const counted = pooling === 'sum' ? x : op('Mul', [x, op('Unsqueeze', [mask, graph.ints([-1])])])
     const total = op('ReduceSum', [counted, graph.ints([1])], { keepdims: 0 })
     const mean = op('Div', [total, op('ReduceSum', [mask, graph.ints([1])])])

@@ -31,7 +31,8 @@ struct Sum {
   VEIL_IN_CALLER void run() const {
     for (size_t at = 0; at < target.size(); at += kLanes) {
       Wide total = wideAt(&target[at]);
-      for (const auto& [parts, weights, wrap] : terms) total += wideAt(parts + at) * wideAt(weights + (at & wrap));
+      for (const auto& [parts, weights, wrap] : terms)
+        total += wideAt(parts + at) * wideAt(weights + (at & wrap));
       std::memcpy(&target[at], &total, sizeof total);
     }
   }
@@ -53,7 +54,8 @@ struct Block {
     const size_t band = kSide * std::max<size_t>(1, 16384 / (length + 1));
     for (size_t first = 0; first < count; first += band) {
       for (size_t row = 0; row < starts.size(); row += kSide) {
-        for (size_t vector = first; vector < std::min(count, first + band); vector += kSide) tile(row, vector, count);
+        for (size_t vector = first; vector < std::min(count, first + band); vector += kSide)
+          tile(row, vector, count);
       }
     }
   }
@@ -72,7 +74,8 @@ struct Block {
     const size_t whole = length - length % kLanes;
     for (size_t k = 0; k < whole; k += kLanes) {
 #pragma GCC unroll 16
-      for (size_t i = 0; i < kSide * kSide; i++) sums[i] += wideAt(left[i / kSide] + k) * wideAt(right[i % kSide] + k);
+      for (size_t i = 0; i < kSide * kSide; i++)
+        sums[i] += wideAt(left[i / kSide] + k) * wideAt(right[i % kSide] + k);
     }
 #pragma GCC unroll 16
     for (size_t i = 0; i < kSide * kSide; i++) {
@@ -118,7 +121,8 @@ void addProducts(std::span<double> target, std::span<const std::span<double>> te
       const size_t size = std::max(kLanes, 2 * period.size());
       doubled[t].resize(std::max(size, doubled[t].size()));
       double* const weights = doubled[t].data();
-      for (size_t i = 0; i < size / 2; i++) weights[2 * i] = weights[2 * i + 1] = period[i & (period.size() - 1)];
+      for (size_t i = 0; i < size / 2; i++)
+        weights[2 * i] = weights[2 * i + 1] = period[i & (period.size() - 1)];
       pass[t] = {parts.data(), weights, size - 1};
     }
     run(Sum{target, {pass, count}});
@@ -127,7 +131,8 @@ void addProducts(std::span<double> target, std::span<const std::span<double>> te
 
 void blockDots(std::span<double> dots, std::span<const double> weights, std::span<const uint32_t> starts,
                std::span<const double> vectors) {
-  require(!starts.empty() && !dots.empty() && dots.size() % starts.size() == 0, "The operands differ in length.");
+  require(!starts.empty() && !dots.empty() && dots.size() % starts.size() == 0,
+          "The operands differ in length.");
   const size_t count = dots.size() / starts.size(), length = vectors.size() / count;
   require(length * count == vectors.size() && *std::ranges::max_element(starts) + length <= weights.size(),
           "The operands differ in length.");
