@@ -11,7 +11,7 @@ import { packagePath } from '../../common/paths.js'
 import { firstInputs } from '../inputs.js'
 import { againstFirst, pause, takeTurns, timed } from '../phoenix/turns.js'
 import { table } from '../report.js'
-import { applicants, NUMBERS, startRig, TEXTS, veil } from './rig.js'
+import { applicants, NUMBERS, startRig, TEXTS } from './rig.js'
 
 const ROWS = 10_000
 const [verdictTurns = 30, tableTurns = 5] = process.argv.slice(2).map(Number)
@@ -62,7 +62,7 @@ async function rows(): Promise<string[][]> {
     data: people.map((person) => read(person[name])),
   })
   const columns = [
-    ...NUMBERS.map((name) => column(name, 'FP32', Number)),
+    ...NUMBERS.map((name) => column(name, 'FP32', (cell) => (cell ? Number(cell) : null))),
     ...TEXTS.map((name) => column(name, 'BYTES', String)),
   ]
   const records = people.map((_, row) =>
@@ -70,23 +70,7 @@ async function rows(): Promise<string[][]> {
   )
   const model = await client.phoenix('loans')
 
-  const command: Side = async () => {
-    const { stdout } = await veil(
-      'predict',
-      file,
-      '--model',
-      'loans',
-      '--json',
-      '--server',
-      rig.address,
-      '--key-dir',
-      rig.keyDir,
-    )
-    return stdout
-      .trim()
-      .split('\n')
-      .map((line) => JSON.parse(line).class)
-  }
+  const command: Side = async () => (await rig.predict(file)).map((answer) => answer.class)
   const stream: Side = async () => {
     const classes = []
     for await (const result of model.predictStream(records)) classes.push(result.class)

@@ -10,6 +10,7 @@ import { spawnListener, spawnServer } from '../../cli/server-process.js'
 import { note } from '../../cli/terminal.js'
 import { packagePath } from '../../common/paths.js'
 import type { ProxyAddresses } from '../../proxy/server.js'
+import type { Scores } from '../../sdk/index.js'
 
 export const TRAIN = packagePath('examples/tables/train.csv')
 export const NUMBERS = ['age', 'income', 'debt']
@@ -17,7 +18,7 @@ export const TEXTS = ['job', 'sex']
 
 export const applicants: Record<string, string>[] = parse(await readFile(TRAIN), { columns: true })
 
-export function veil(...args: string[]): Promise<{ stdout: string }> {
+function veil(...args: string[]): Promise<{ stdout: string }> {
   return promisify(execFile)(process.execPath, [packagePath('dist/cli/main.js'), ...args], {
     maxBuffer: 2 ** 28,
   })
@@ -55,6 +56,24 @@ export async function startRig() {
     address,
     keyDir,
     proxy,
+    /** Runs `veil predict` on a table of applicants. */
+    async predict(file: string): Promise<Scores[]> {
+      const { stdout } = await veil(
+        'predict',
+        file,
+        '--model',
+        'loans',
+        '--json',
+        '--server',
+        address,
+        '--key-dir',
+        keyDir,
+      )
+      return stdout
+        .trim()
+        .split('\n')
+        .map((line) => JSON.parse(line))
+    },
     async killAndRestartServer(): Promise<void> {
       await server.stop('SIGKILL')
       server = await spawnServer([...flags, '--listen', address], note)
