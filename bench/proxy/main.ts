@@ -6,7 +6,6 @@ import { writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { stringify } from 'csv-stringify/sync'
 import { connect } from 'veil-inference/sdk'
-import { print } from '../../cli/terminal.js'
 import { packagePath } from '../../common/paths.js'
 import { firstInputs } from '../inputs.js'
 import { againstFirst, pause, takeTurns, timed } from '../phoenix/turns.js'
@@ -85,7 +84,7 @@ async function rows(): Promise<string[][]> {
 
 try {
   const lines = [['a verdict, against the SDK', ...(await verdict())], ...(await rows())]
-  print(table(['', 'directly', 'through the proxy, and how many times as fast'], lines))
+  process.stdout.write(table(['', 'directly', 'through the proxy, and how many times as fast'], lines))
 } finally {
   await client.close()
   await rig.close()
