@@ -20,6 +20,13 @@ const list = (name: string, datatype: OutputType, width: number): Output => ({
   shape: [-1, width],
 })
 
+/** What each guarantee says of its noise. */
+const NOISE_OUTPUTS = {
+  l2: one('sigma', 'FP64'),
+  l1: one('halfWidth', 'FP64'),
+  fairness: one('similar', 'BYTES'),
+}
+
 export function declaredOutputs(description: ModelDescription): Output[] {
   return [
     one('status', 'BYTES'),
@@ -43,7 +50,7 @@ function answerOutputs(description: ModelDescription): Output[] {
       one('guarantee', 'BYTES'),
       ...['radius', 'maxRadius', 'alpha'].map((name) => one(name, 'FP64')),
       ...['votes', 'samples'].map((name) => one(name, 'INT64')),
-      ...(certificate.noise.guarantee === 'fairness' ? [one('similar', 'BYTES')] : []),
+      NOISE_OUTPUTS[certificate.noise.guarantee],
     ]
   }
   const width = outputCount(ending, result.slots.length)

@@ -103,6 +103,7 @@ describe('Phoenix', () => {
       guarantee: ['l2', 'l2'],
       radius: [expect.closeTo(0.0706, 4), null],
       votes: [32, -1],
+      sigma: [0.1, 0.1],
     })
   })
 
