@@ -12,10 +12,16 @@ import { formatBytes } from '../cli/terminal.js'
 import { Encoder } from '../common/encoder/encoder.js'
 import { sum } from '../engine/math/vectors.js'
 import { connect, type FailedInput, type Scores } from '../sdk/index.js'
-import { takeTurns } from './phoenix/turns.js'
+import { cpuSeconds } from './csps/usage.js'
+import { familyOf } from './phoenix/memory.js'
+import { pause, takeTurns } from './phoenix/turns.js'
 import { duration, median, table } from './report.js'
 
 type Answer = Scores | FailedInput
+type Cost = Record<'time' | 'cpu', number>
+
+/** Turns in which the server loads the keys, and V8 optimises the encoder's WebAssembly. */
+const WARM_UP = 20
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
@@ -28,13 +34,21 @@ const rows: Record<'text' | 'label' | 'python', string>[] = parse(await readFile
 })
 const texts = rows.map(({ text }) => text)
 
-async function secondsOf(work: () => Promise<unknown>): Promise<number> {
-  const started = performance.now()
+/** In seconds. CPU is that of this process and the server's, with what they prepare in the pause after the work. */
+async function costOf(work: () => Promise<unknown>, pids: readonly number[]): Promise<Cost> {
+  const [started, used] = [performance.now(), sum(pids.map(cpuSeconds))]
   await work()
-  return (performance.now() - started) / 1000
+  const time = (performance.now() - started) / 1000
+  await pause()
+  return { time, cpu: sum(pids.map(cpuSeconds)) - used }
 }
 
-function column(answers: readonly Answer[], seconds: number, alone: number): string[] {
+/** Linux counts CPU in ticks of 10 ms, so it needs a mean. */
+function usual(costs: readonly Cost[]): Cost {
+  return { time: median(costs.map(({ time }) => time)), cpu: sum(costs.map(({ cpu }) => cpu)) / costs.length }
+}
+
+function column(answers: readonly Answer[], cost: Cost, alone: Cost): string[] {
   const mean = (of: (answer: Answer, at: number) => number): number => sum(answers.map(of)) / answers.length
   const sameAs = (truth: 'label' | 'python') =>
     mean(({ label }, at) => Number(label === rows[at][truth])).toFixed(4)
@@ -46,9 +60,10 @@ function column(answers: readonly Answer[], seconds: number, alone: number): str
     formatBytes(sum(answers.map((answer) => ('keyBytesSent' in answer ? answer.keyBytesSent : 0)))),
     formatBytes(mean(({ bytesSent }) => bytesSent)),
     formatBytes(mean(({ bytesReceived }) => bytesReceived)),
-    duration(seconds),
-    duration(alone),
-    (seconds / alone).toFixed(2),
+    ...(['time', 'cpu'] as const).map(
+      (kind) =>
+        `${duration(cost[kind])} against ${duration(alone[kind])}, ${(cost[kind] / alone[kind]).toFixed(2)}×`,
+    ),
   ]
 }
 
@@ -60,9 +75,8 @@ const FIGURES = [
   'keys sent',
   'sent for each',
   'received for each',
-  'time for each',
-  'the encoder alone',
-  'ratio',
+  'time for each, against the encoder alone',
+  'CPU of both sides, likewise',
 ]
 
 const path = await provideEncoder(exampleRecipe())
@@ -73,23 +87,26 @@ try {
   const encoder = await Encoder.open(await readFile(path))
   const model = await client.phoenix<Scores>(TEXT_MODEL, { encoder: path })
 
-  const singles: Answer[] = []
-  const sides = [
+  const singles: Scores[] = []
+  const sides: ((text: string) => Promise<unknown>)[] = [
     async (text: string) => singles.push(await model.predict(text)),
     (text: string) => encoder.encode(text),
   ]
   const turns = Math.min(texts.length, Number(values.singly))
-  const [whole, alone] = await takeTurns(sides, turns, (side, turn) => secondsOf(() => side(texts[turn])))
+  await takeTurns(sides, WARM_UP, (side) => side('A message to warm up with'))
+  const { keyBytesSent } = singles.splice(0)[0]
+  const family = [process.pid, ...(await familyOf(server.pid))]
+  const costs = await takeTurns(sides, turns, (side, turn) => costOf(() => side(texts[turn]), family))
+  const [whole, alone] = costs.map(usual)
+  singles[0].keyBytesSent += keyBytesSent
 
   const streamed: Answer[] = []
-  const bulkSeconds = await secondsOf(async () => {
+  const bulk = await costOf(async () => {
     for await (const answer of model.predictStream(texts.slice(0, Number(values.bulk)))) streamed.push(answer)
-  })
+  }, family)
+  const each = { time: bulk.time / streamed.length, cpu: bulk.cpu / streamed.length }
 
-  const columns = [
-    column(singles, median(whole), median(alone)),
-    column(streamed, bulkSeconds / streamed.length, median(alone)),
-  ]
+  const columns = [column(singles, whole, alone), column(streamed, each, alone)]
   const lines = FIGURES.map((name, at) => [name, ...columns.map((figures) => figures[at])])
   process.stdout.write(table(['', 'one at a time', 'in bulk'], lines))
 } finally {

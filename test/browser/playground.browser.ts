@@ -115,7 +115,7 @@ async function accessibilityFaults() {
 }
 
 async function ask(message) {
-  await page.getByRole('textbox', { name: 'Your message to a bank' }).fill(message)
+  await page.getByRole('textbox', { name: 'Your message' }).fill(message)
   await page.keyboard.press('Enter')
   return answerOf('intent')
 }
@@ -169,7 +169,9 @@ it('gets the encoder, and finds the intent of a message that never leaves the pa
   const [download] = await Promise.all([page.waitForEvent('download'), page.click('#intent .wire a')])
   const [ciphertext, wire] = [readFileSync(await download.path()), Buffer.concat(frames)]
   expect(await pixelsOf('#intent .bytes')).toEqual([...ciphertext.subarray(0, 2464)])
-  expect([wire.includes(ciphertext), wire.includes(message)]).toEqual([true, false])
+  // It crosses in two frames.
+  const ends = [ciphertext.subarray(0, 4096), ciphertext.subarray(-4096)]
+  expect([...ends, message].map((part) => wire.includes(part))).toEqual([true, true, false])
   expect(wire.length / sentForLong.total).toBeCloseTo(1, 1)
 })
 
@@ -186,7 +188,8 @@ it('certifies a drawn digit, and shows what each scheme sent', async () => {
   expect(Buffer.concat(frames).length / (await sentBy('phoenix')).total).toBeCloseTo(1, 1.5)
   if (SCREENSHOT) {
     await page.mouse.move(0, 0)
-    await sharp(await page.screenshot({ fullPage: true }))
+    const height = await page.locator('.terms').evaluate(({ offsetTop }) => offsetTop)
+    await sharp(await page.screenshot({ fullPage: true, clip: { x: 0, y: 0, width: DESKTOP.width, height } }))
       .png({ palette: true, dither: 0 })
       .toFile(SCREENSHOT)
   }
@@ -236,7 +239,9 @@ it.each([
 ])('drops an answer that %s when a stroke starts', async (_, wait) => {
   await page.evaluate(() => {
     const shown = () =>
-      [...document.querySelectorAll('.label')].map(({ textContent }) => textContent).join('')
+      [...document.querySelectorAll('.source ~ * .label, #summary .label')]
+        .map(({ textContent }) => textContent)
+        .join('')
     const labels = new Set()
     window.labels = labels
     const watch = () => {
