@@ -19,6 +19,7 @@ export interface ClientFlags {
   retrySeconds?: number
   maxAlpha?: number
   minRadius?: number
+  maxPredictionMb?: number
 }
 
 export function keyDirOption(): Option {
@@ -52,6 +53,10 @@ export function addClientFlags(command: Command, server = serverOption()): Comma
       '--min-radius <radius>',
       'accept any version that certifies at least this radius, and no other',
     ).argParser(numberFrom(0)),
+    new Option(
+      '--max-prediction-mb <mb>',
+      'refuse a model whose predictions take more (default: 1000)',
+    ).argParser(numberFrom(0)),
   ]
   for (const option of options) command.addOption(option)
   return command
@@ -65,7 +70,15 @@ async function readPem(path: string | undefined): Promise<Buffer | undefined> {
 }
 
 export async function connectOptionsOf(flags: ClientFlags): Promise<ConnectOptions> {
-  const { keyDir, token, retrySeconds, maxAlpha, minRadius, tlsServerName: serverName } = flags
+  const {
+    keyDir,
+    token,
+    retrySeconds,
+    maxAlpha,
+    minRadius,
+    maxPredictionMb,
+    tlsServerName: serverName,
+  } = flags
   const [ca, cert, key] = await Promise.all([flags.tlsCa, flags.tlsCert, flags.tlsKey].map(readPem))
   const hasSettings = Boolean(ca || cert || key || serverName)
   if (hasSettings && flags.tls === false) {
@@ -78,6 +91,7 @@ export async function connectOptionsOf(flags: ClientFlags): Promise<ConnectOptio
     retrySeconds,
     maxAlpha,
     minRadius,
+    maxPredictionMb,
   }
 }
 

@@ -7,14 +7,15 @@ import type { CspsModel, CspsOptions } from './csps/model.js'
 import { lazily } from './lazily.js'
 import { type DescribeOptions, describeModel, listModels } from './models.js'
 import type { PhoenixAnswer, Scores, Verdict } from './phoenix/answers.js'
+import type { Cap } from './phoenix/cap.js'
 import type { Floor } from './phoenix/floor.js'
 import { Keyring, type KeySetInfo } from './phoenix/keyring.js'
 import type { PhoenixModel, PhoenixOptions } from './phoenix/model.js'
 import { startThread } from './phoenix/threads/pool.js'
 import type { KeyVault, OwnVault } from './vault.js'
 
-/** Its `Floor` holds for every Phoenix model that does not set its own. */
-export interface ConnectOptions extends ConnectionOptions, Floor {
+/** Its `Floor` and `Cap` hold for every Phoenix model that does not set its own. */
+export interface ConnectOptions extends ConnectionOptions, Floor, Cap {
   /** Where Phoenix's keys are kept; `~/.veil/keys` by default. In a browser it names the IndexedDB database. */
   keyDir?: string
   /** Keeps the keys somewhere other than a folder. */
@@ -24,13 +25,14 @@ export interface ConnectOptions extends ConnectionOptions, Floor {
 export class VeilClient {
   private readonly connection: Connection
   private readonly keyring: Keyring
-  private readonly floor: Floor
+  private readonly bounds: Floor & Cap
   private readonly ownVault?: OwnVault
   private readonly cspsModels = new Set<CspsModel>()
 
   constructor(address: string, options: ConnectOptions) {
     this.connection = new Connection(address, options)
-    this.floor = { maxAlpha: options.maxAlpha, minRadius: options.minRadius }
+    const { maxAlpha, minRadius, maxPredictionMb } = options
+    this.bounds = { maxAlpha, minRadius, maxPredictionMb }
     const vault = options.vault ?? defaultVault(options.keyDir)
     if (!options.vault) this.ownVault = vault
     this.keyring = new Keyring(vault, this.connection)
@@ -52,11 +54,16 @@ export class VeilClient {
   ): Promise<PhoenixModel<Answer>> {
     startThread()
     const { RemotePhoenixModel } = await lazily(import('./phoenix/remote-model.js'))
-    const { maxAlpha = this.floor.maxAlpha, minRadius = this.floor.minRadius } = options
+    const {
+      maxAlpha = this.bounds.maxAlpha,
+      minRadius = this.bounds.minRadius,
+      maxPredictionMb = this.bounds.maxPredictionMb,
+    } = options
     return RemotePhoenixModel.open<Answer>(this.connection, this.keyring, name, {
       ...options,
       maxAlpha,
       minRadius,
+      maxPredictionMb,
     })
   }
 

@@ -37,6 +37,7 @@ export type {
   Values,
   Verdict,
 } from './phoenix/answers.js'
+export type { Cap } from './phoenix/cap.js'
 export type { Floor } from './phoenix/floor.js'
 export type { KeySetInfo } from './phoenix/keyring.js'
 export type { BulkOptions, FailedInput, PhoenixModel, PhoenixOptions } from './phoenix/model.js'

@@ -6,6 +6,7 @@ import { cp, readFile, rm, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import type { BirpcReturn } from 'birpc'
 import { spawnServer } from '../../cli/server-process.js'
+import { ENCODER_FILE } from '../../common/encoder/file.js'
 import { unlessMissing } from '../../common/files.js'
 import type { PhoenixDescription } from '../../common/models/description.js'
 import { packagePath } from '../../common/paths.js'
@@ -84,12 +85,13 @@ export class Contender {
 
   /** Starts a process, and waits until its model is open. */
   async startApp(address: string, caller = CALLERS[0]): Promise<App> {
-    const { name, plan } = this.entry.description
+    const { name, plan, input } = this.entry.description
     const settings: ClientSettings = {
       address,
       keyDir: this.path('keys'),
       model: name,
       plan,
+      encoder: input.encoder && this.path('models', name, ENCODER_FILE),
     }
     const child = fork(packagePath('dist/bench/phoenix/client.js'), [JSON.stringify(settings)], {
       serialization: 'advanced',

@@ -4,8 +4,10 @@ import { mkdtemp, rm } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { Command, InvalidArgumentError } from 'commander'
+import { rawReading, readEncoderFile } from '../../cli/files/raw.js'
 import { integerFrom } from '../../cli/flag-ranges.js'
 import { formatBytes, note } from '../../cli/terminal.js'
+import { ENCODER_FILE } from '../../common/encoder/file.js'
 import { PLAN_NAMES, type PlanName } from '../../common/models/description.js'
 import { packagePath } from '../../common/paths.js'
 import { loadCompiledModel } from '../../compiler/store/load.js'
@@ -17,6 +19,7 @@ import type { Part } from './part.js'
 import { bulk } from './parts/bulk.js'
 import { memory, reloads } from './parts/callers.js'
 import { link, linkStart } from './parts/link.js'
+import { long } from './parts/long.js'
 import { stall } from './parts/stall.js'
 import { start } from './parts/start.js'
 import { handicapped, warm } from './parts/warm.js'
@@ -30,6 +33,7 @@ const PARTS: Record<string, Part> = {
   link,
   'link-start': linkStart,
   stall,
+  long,
   memory,
   reloads,
   'one-thread': handicapped('on one thread', ['--threads', '1']),
@@ -95,7 +99,9 @@ async function run(pairs: string[], flags: Flags): Promise<void> {
 
 async function measure(directory: string, data: string, folder: string, flags: Flags): Promise<string> {
   const model = await loadCompiledModel(directory)
-  const { name, input } = model.description
+  const { name, input: own } = model.description
+  const encoder = own.encoder && (await readEncoderFile(join(directory, ENCODER_FILE)))
+  const { input, options } = encoder ? rawReading(encoder.terms.input, {}) : { input: own, options: {} }
   const descriptions = (flags.plan ?? [undefined]).map((plan) => planOf(model, plan).description)
   const contenders = await inTurn(descriptions, (description) =>
     Contender.open({ modelDirectory: directory, description, folder: join(folder, name, description.plan) }),
@@ -103,8 +109,8 @@ async function measure(directory: string, data: string, folder: string, flags: F
   const subject = {
     model,
     contenders,
-    inputs: await firstInputs(data, input, flags.predictions),
-    rows: await firstInputs(data, input, flags.rows),
+    inputs: await firstInputs(data, input, flags.predictions, options),
+    rows: flags.parts.includes('bulk') ? await firstInputs(data, input, flags.rows, options) : [],
     starts: flags.starts,
     callers: CALLERS.slice(0, flags.callers),
   }

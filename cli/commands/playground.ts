@@ -39,8 +39,12 @@ async function playground({ port, dataDir, ...flags }: PlaygroundFlags): Promise
   if (flags.server) return servePage({ ...flags, server: flags.server }, ports, false)
   const server = await spawnExampleServer(dataDir)
   try {
-    const { retrySeconds, maxAlpha, minRadius } = flags
-    await servePage({ server: server.address, retrySeconds, maxAlpha, minRadius }, ports, true)
+    const { retrySeconds, maxAlpha, minRadius, maxPredictionMb } = flags
+    await servePage(
+      { server: server.address, retrySeconds, maxAlpha, minRadius, maxPredictionMb },
+      ports,
+      true,
+    )
   } finally {
     await server.stop()
   }
@@ -66,6 +70,7 @@ async function servePage(flags: ClientFlags, ports: number[], isOwnServer: boole
       retrySeconds: flags.retrySeconds ?? RETRY_SECONDS,
       maxAlpha: flags.maxAlpha,
       minRadius: flags.minRadius,
+      maxPredictionMb: flags.maxPredictionMb,
     })
     // Other users of this machine can reach the port too, and must not call under the caller's credentials.
     const pass = flags.token || flags.tlsCert ? randomUUID() : undefined

@@ -12,6 +12,7 @@ export interface Settings {
   readonly retrySeconds: number
   readonly maxAlpha?: number
   readonly minRadius?: number
+  readonly maxPredictionMb?: number
 }
 
 /** A POST here gets the text example's encoder into the cache, and a GET then reads it. */

@@ -14,6 +14,8 @@ import { exportBlocks, exportBody } from './export.js'
 
 /** A smaller map takes less time in JavaScript than a call to ONNX Runtime does. */
 const LEAST_MULTIPLIES = 2 ** 16
+/** So does one that only picks and adds a few values for each unit, as max pooling's do. */
+const LEAST_MULTIPLIES_PER_UNIT = 6
 
 /** A longer series is quicker to look up than to evaluate. The stages of a step are shorter, and need every digit. */
 const LEAST_TABLE_TERMS = 16
@@ -127,9 +129,10 @@ export class Runner {
 }
 
 /** The body of a fixed batch would compute every sample of it, where the map has only one. */
-function bodyWorthExporting({ matrices, body }: Affine): Body | undefined {
+function bodyWorthExporting({ matrices, bias, body }: Affine): Body | undefined {
   const multiplies = sum(matrices.map(multiplyCount))
-  if (!body || multiplies < LEAST_MULTIPLIES) return undefined
+  if (!body || multiplies < Math.max(LEAST_MULTIPLIES, LEAST_MULTIPLIES_PER_UNIT * bias.length))
+    return undefined
   return sum(nodesOf(body.output).map(multipliesIn)) < 4 * multiplies ? body : undefined
 }
 

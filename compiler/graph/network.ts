@@ -4,7 +4,7 @@
 import { applyFormula } from '../../common/formula.js'
 import type { FourDots } from '../../engine/math/dot.js'
 import { multiplyCount, multiplyVector } from '../../engine/math/matrix.js'
-import { sum, tabulate } from '../../engine/math/vectors.js'
+import { multiplied, sum, tabulate } from '../../engine/math/vectors.js'
 import { guardedDepth, guardReach } from '../circuits/guard.js'
 import { applySeries, lookUpSeries } from '../math/chebyshev.js'
 import {
@@ -129,7 +129,7 @@ export function applyElementwise(applied: Elementwise, x: Float64Array): Float64
 export function applyNode(node: Node, operands: readonly Float64Array[]): Float64Array {
   const [x, other] = operands
   if (node.kind === 'linear') return applyAffine(node.map, operands)
-  if (node.kind === 'product') return x.map((value, unit) => value * other[unit])
+  if (node.kind === 'product') return multiplied(x, other)
   if (node.kind === 'elementwise') return applyElementwise(node.function, x)
   if (isTokenOperator(node)) return applyTokenOperator(node, operands)
   throw new Error(`A network has no ${node.kind} node.`)

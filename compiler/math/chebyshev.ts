@@ -17,17 +17,46 @@ export function evaluateSeries(series: Series, x: number): number {
   return series[0] + x * next - afterNext
 }
 
-/** The same on many values, term by term, so that no step waits for the one before. */
+/** The same on many values. */
 export function applySeries(series: Series, x: Float64Array): Float64Array {
-  let next = new Float64Array(x.length)
-  let afterNext = new Float64Array(x.length)
-  for (let k = series.length - 1; k >= 0; k--) {
-    const [coefficient, factor] = [series[k], k === 0 ? 1 : 2]
-    for (let at = 0; at < x.length; at++)
-      afterNext[at] = coefficient + factor * x[at] * next[at] - afterNext[at]
-    ;[next, afterNext] = [afterNext, next]
+  const result = new Float64Array(x.length)
+  const terms = Float64Array.from(series)
+  const last = x.length - 1
+  // Four values at a time, so that no step waits for the one before. The last stands in for any that are lacking.
+  for (let at = 0; at <= last; at += 4) {
+    const a = x[at]
+    const b = x[Math.min(at + 1, last)]
+    const c = x[Math.min(at + 2, last)]
+    const d = x[Math.min(at + 3, last)]
+    let a1 = 0
+    let a2 = 0
+    let b1 = 0
+    let b2 = 0
+    let c1 = 0
+    let c2 = 0
+    let d1 = 0
+    let d2 = 0
+    for (let k = terms.length - 1; k >= 0; k--) {
+      const factor = k === 0 ? 1 : 2
+      const a0 = terms[k] + factor * a * a1 - a2
+      const b0 = terms[k] + factor * b * b1 - b2
+      const c0 = terms[k] + factor * c * c1 - c2
+      const d0 = terms[k] + factor * d * d1 - d2
+      a2 = a1
+      b2 = b1
+      c2 = c1
+      d2 = d1
+      a1 = a0
+      b1 = b0
+      c1 = c0
+      d1 = d0
+    }
+    result[Math.min(at + 3, last)] = d1
+    result[Math.min(at + 2, last)] = c1
+    result[Math.min(at + 1, last)] = b1
+    result[at] = a1
   }
-  return next
+  return result
 }
 
 const TABLE_STEPS = 2 ** 14

@@ -32,6 +32,12 @@ export function added(left: Float64Array, right: Float64Array): Float64Array {
   return total
 }
 
+export function multiplied(left: Float64Array, right: Float64Array): Float64Array {
+  const product = new Float64Array(left.length)
+  for (let index = 0; index < product.length; index++) product[index] = left[index] * right[index]
+  return product
+}
+
 export function mean(vectors: readonly Float64Array[]): Float64Array {
   const totals = new Float64Array(vectors[0].length)
   for (const vector of vectors)

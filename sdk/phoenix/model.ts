@@ -5,10 +5,11 @@ import type { PhoenixDescription, PlanName } from '../../common/models/descripti
 import type { Receipt } from '../answer.js'
 import type { Input } from '../input.js'
 import type { PhoenixAnswer, Scores, Verdict } from './answers.js'
+import type { Cap } from './cap.js'
 import type { Floor } from './floor.js'
 import type { Watch } from './progress.js'
 
-export interface PhoenixOptions extends Watch, Floor {
+export interface PhoenixOptions extends Watch, Floor, Cap {
   /** Pins one version. Without it, the model follows the newest that is served. */
   version?: string
   /** Insists on one plan. Without it, the first that the model lists. */

@@ -6,6 +6,7 @@ import { layoutDigest } from '../../common/key-sets.js'
 import type { PhoenixDescription } from '../../common/models/description.js'
 import type { Connection, Traffic } from '../connection.js'
 import { describeModel } from '../models.js'
+import { type Cap, withinCap } from './cap.js'
 import { assertMeetsFloor, type Floor } from './floor.js'
 import type { Keyring, Keys } from './keyring.js'
 import type { PhoenixOptions } from './model.js'
@@ -31,7 +32,7 @@ export class Sessions {
     private readonly connection: Connection,
     private readonly stored: Keyring,
     private readonly name: string,
-    private readonly wanted: Pick<PhoenixOptions, 'version' | 'plan'> & Floor,
+    private readonly wanted: Pick<PhoenixOptions, 'version' | 'plan'> & Floor & Cap,
     /** Refuses a version that the app's encoder does not fit, before any key is made for it. */
     private readonly accept: (description: PhoenixDescription) => void,
   ) {}
@@ -40,13 +41,14 @@ export class Sessions {
   async renew({ signal, onProgress }: Watch): Promise<void> {
     const { version, plan } = this.wanted
     for (let renewals = 0; ; renewals++) {
-      const description = await describeModel(this.connection, this.name, { version, plan, signal })
-      if (description.scheme !== 'phoenix') {
+      const offered = await describeModel(this.connection, this.name, { version, plan, signal })
+      if (offered.scheme !== 'phoenix') {
         throw new VeilError(
           'INVALID_ARGUMENT',
-          `${this.name} is a ${description.scheme} model, not a Phoenix one.`,
+          `${this.name} is a ${offered.scheme} model, not a Phoenix one.`,
         )
       }
+      const description = withinCap(offered, this.wanted)
       assertMeetsFloor(description, this.opened, this.wanted)
       this.accept(description)
       try {

@@ -29,6 +29,12 @@ test.each([
   ],
   ["a radius under the app's floor", certifying(), { minRadius: 0.4 }, /least is 0.4/],
   ['no certificate, when the app asks for a radius', described(), { minRadius: 0.1 }, /no certificate/],
+  [
+    "more bytes than the app's cap",
+    described(),
+    { maxPredictionMb: 0.001 },
+    /takes [\d.]+ MB.*maxPredictionMb/,
+  ],
 ])('a model with %s is refused', async (_, offered, options, message) => {
   await expect(open(offered, options)).rejects.toMatchObject(refusal(message))
 })
@@ -37,6 +43,13 @@ test("a client's floor holds for its models", async () => {
   mock.offered = certifying({ alpha: 0.05 })
   const model = await (await newClient(mock.address, { maxAlpha: 0.05 })).phoenix('mock')
   expect(await model.certify([0, 0])).toMatchObject({ status: 'certified', alpha: 0.05 })
+})
+
+test("a client's cap holds for its models, unless one has its own", async () => {
+  mock.offered = described()
+  const capped = await newClient(mock.address, { maxPredictionMb: 0.001 })
+  await expect(capped.phoenix('mock')).rejects.toMatchObject(refusal(/limit is 0.001 MB/))
+  expect((await capped.phoenix('mock', { maxPredictionMb: 10 })).description.name).toBe('mock')
 })
 
 test.each([

@@ -1,0 +1,36 @@
+// The most that a server may ask of a client for one call. Its work follows its bytes, so one cap bounds both.
+
+import { VeilError } from '../../common/errors.js'
+import { inBulk, type PhoenixDescription } from '../../common/models/description.js'
+import { planCost } from '../../common/models/traffic.js'
+
+/** Every model that compiles is within it. */
+const DEFAULT_MAX_PREDICTION_MB = 1000
+
+export interface Cap {
+  /** The most megabytes, both ways together, that one prediction may take. By default 1000. Keys do not count. */
+  maxPredictionMb?: number
+}
+
+function megabytesOf(description: PhoenixDescription): number {
+  const { bytesSent, bytesReceived } = planCost(description)
+  return (bytesSent + bytesReceived) / 1e6
+}
+
+/** Refuses a version that is over the cap. Where only a bulk call is, inputs go one by one. */
+export function withinCap(
+  offered: PhoenixDescription,
+  { maxPredictionMb: cap = DEFAULT_MAX_PREDICTION_MB }: Cap,
+): PhoenixDescription {
+  if (!(cap > 0)) throw new VeilError('INVALID_ARGUMENT', `maxPredictionMb is ${cap}; give a number above 0.`)
+  const needed = megabytesOf(offered)
+  if (needed > cap) {
+    throw new VeilError(
+      'FAILED_PRECONDITION',
+      `Version ${offered.version} of ${offered.name} is refused: a prediction takes ${Math.ceil(100 * needed) / 100} MB, ` +
+        `and the limit is ${cap} MB. Set maxPredictionMb (--max-prediction-mb) to accept it.`,
+    )
+  }
+  const bulk = inBulk(offered)
+  return bulk && megabytesOf(bulk) > cap ? { ...offered, bulk: undefined } : offered
+}
