@@ -28,9 +28,11 @@ export class Runner {
 
   private constructor(private readonly blockDots?: Addon['blockDots']) {}
 
-  /** A transformer's maps are each one dense block, which the add-on multiplies several times as fast. */
+  /** A transformer's maps, and a large image network's, are dense blocks, which the add-on multiplies several times as fast. */
   private static async onAddon(network: Node): Promise<Runner | undefined> {
-    const addon = tokensOf(network) && (await loadAddon().catch(() => undefined))
+    const isLarge =
+      tokensOf(network) || layersOf(network).some(({ map }) => map.matrices.some(hasLargeBlocks))
+    const addon = isLarge ? await loadAddon().catch(() => undefined) : undefined
     return addon && new Runner(addon.blockDots)
   }
 
@@ -103,8 +105,10 @@ export class Runner {
     const { map } = node
     if (this.blockDots) {
       const result = map.bias.slice()
-      for (const [at, matrix] of map.matrices.entries())
-        multiplyBlocks(matrix, operands[at], result, this.blockDots)
+      for (const [at, matrix] of map.matrices.entries()) {
+        if (hasLongRows(matrix)) multiplyBlocks(matrix, operands[at], result, this.blockDots)
+        else multiplyVector(matrix, operands[at], result)
+      }
       return result
     }
     const session = map.body && this.sessions.get(map.body.output)
@@ -126,6 +130,10 @@ export class Runner {
     }
     return result
   }
+}
+
+function hasLongRows(matrix: Matrix): boolean {
+  return multiplyCount(matrix) >= LEAST_MULTIPLIES_PER_UNIT * matrix.rowGains.length
 }
 
 /** The body of a fixed batch would compute every sample of it, where the map has only one. */

@@ -7,6 +7,7 @@ import { type OnnxFile, readOnnxFile } from '../../common/onnx/file.js'
 import { DataType, inputsOf, type OnnxModel, shapeOf } from '../../common/onnx/protobuf.js'
 import { sum } from '../../engine/math/vectors.js'
 import { type Graph, node, nodesOf } from '../graph/graph.js'
+import { layersOf } from '../graph/network.js'
 import { multipliesIn } from '../graph/operators.js'
 import { indices, offsetsOf } from '../graph/shape.js'
 import { needsFrames } from '../layout/frame.js'
@@ -15,7 +16,7 @@ import { lastStepOf, withIdioms } from './ending/idioms.js'
 import { type Meaning, type Reveal, splitEnding } from './ending/meaning.js'
 import { assertNoNormaliser } from './ending/normalisers.js'
 import { inlinedNodes } from './functions.js'
-import { assertWithin, MAX_MULTIPLIES, MAX_TRACED_UNITS } from './limits.js'
+import { assertWithin, MAX_FUSED_WEIGHTS, MAX_MULTIPLIES, MAX_TRACED_UNITS } from './limits.js'
 import { chosenOutput } from './outputs.js'
 import { importPipeline, isPipeline, type PipelineSource } from './pipeline/import.js'
 import { type Bounds, Table } from './pipeline/table.js'
@@ -118,6 +119,9 @@ function importModel(file: OnnxFile, options: ImportOptions): ImportedModel {
   const multiplies = sum(nodesOf(graph).map(multipliesIn)) / batch
   assertAffordable(graph, multiplies)
   const network = ports ? fuseTransformer(graph) : fuse(graph, needsFrames(graph, multiplies))
+  const weights = layersOf(network).flatMap(({ map }) => map.matrices.map((matrix) => matrix.weights))
+  const weightCount = sum(Array.from(new Set(weights), ({ length }) => length))
+  assertWithin("too many weights, with those for each image's borders", weightCount, MAX_FUSED_WEIGHTS)
   assertNoNormaliser(network)
   // Asking for the logits themselves keeps a saturated softmax from hiding a difference.
   const last = lastStepOf(nodes, outputName)

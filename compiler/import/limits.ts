@@ -8,6 +8,8 @@ export const MAX_CONSTANT_VALUES = 2 ** 27
 export const MAX_TRACED_UNITS = 2 ** 25
 /** Of one input. ResNet-18 has a fifth of them, and DistilBERT at 64 tokens a third. */
 export const MAX_MULTIPLIES = 2 ** 33
+/** Of the fused network, where a kernel has further weights for each border. A stored model has room for twice as many. */
+export const MAX_FUSED_WEIGHTS = 2 ** 27
 /** Of an operator on constants alone, which the importer computes at once. */
 export const MAX_CONSTANT_MULTIPLIES = 2 ** 27
 /** Multiplications spent on merging a table's steps: some seconds. */

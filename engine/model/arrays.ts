@@ -4,12 +4,15 @@
 import { constants, gunzipSync, gzipSync } from 'node:zlib'
 import { z } from 'zod'
 import { viewOf } from '../../common/ckks/residues.js'
+import { VeilError } from '../../common/errors.js'
 import { sha256 } from '../../common/key-sets.js'
 import { sortedJson } from './folder.js'
 
 const KINDS = { int32: Int32Array, float64: Float64Array }
-/** Several times what the largest network that compiles can need. */
+/** ResNet-18 needs about a third of it. */
 const MAX_UNPACKED_BYTES = 2 ** 31 - 1
+/** Past this, packing tightly would take minutes. */
+const MOST_TIGHTLY_PACKED_BYTES = 2 ** 27
 const ALIGNMENT = Float64Array.BYTES_PER_ELEMENT
 
 /** `start` is in bytes, and `length` in little-endian values. */
@@ -40,7 +43,17 @@ export function packArrays(content: unknown): { json: string; arrays: Uint8Array
     if (!spans.has(value)) spans.set(value, spanOf(value))
     return spans.get(value)
   })
-  return { json, arrays: gzipSync(Buffer.concat(chunks)) }
+  if (end > MAX_UNPACKED_BYTES) {
+    const message = `The model's arrays take ${end} bytes, and the limit is ${MAX_UNPACKED_BYTES}. Use a smaller network.`
+    throw new VeilError('INVALID_ARGUMENT', message)
+  }
+  return {
+    json,
+    arrays: gzipSync(
+      Buffer.concat(chunks),
+      end > MOST_TIGHTLY_PACKED_BYTES ? { level: constants.Z_BEST_SPEED } : {},
+    ),
+  }
 }
 
 /** A gzip file ends in its unpacked size. With one chunk that is larger, zlib makes no pieces and no copy of them. */

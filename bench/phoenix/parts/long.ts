@@ -2,9 +2,11 @@
 
 import { setTimeout as sleep } from 'node:timers/promises'
 import { formatBytes } from '../../../cli/terminal.js'
+import { sum } from '../../../engine/math/vectors.js'
+import { cpuSeconds } from '../../csps/usage.js'
 import { duration, median } from '../../report.js'
 import type { App, Server } from '../contender.js'
-import { cpuSecondsOf, memoryOf } from '../memory.js'
+import { familyOf, memoryOf } from '../memory.js'
 import type { Part } from '../part.js'
 import { inTurn, pause, timed } from '../turns.js'
 
@@ -19,6 +21,10 @@ export const long: Part = async ({ contenders, inputs }) => {
   return Object.fromEntries(
     Object.keys(columns[0]).map((heading) => [heading, columns.map((each) => each[heading])]),
   )
+}
+
+async function cpuSecondsOf(pid: number): Promise<number> {
+  return sum((await familyOf(pid)).map(cpuSeconds))
 }
 
 async function figuresOf(
