@@ -229,6 +229,9 @@ it('keeps progress and answers in view on a phone', async () => {
     height: 73,
   })
   expect(await page.evaluate('document.documentElement.scrollWidth')).toBe(PHONE.width)
+  await ask("My new card still hasn't come")
+  const intent = await page.locator('#intent .label').boundingBox()
+  expect(intent.y + intent.height).toBeLessThan(591)
   expect(await accessibilityFaults()).toEqual([])
   await page.setViewportSize(DESKTOP)
 })

@@ -14,6 +14,8 @@ export function connectMessageBox(intents: Intents): void {
   form.addEventListener('submit', (event) => {
     event.preventDefault()
     void intents.run(box.value, (news) => panel.show(news), startOver('busy'))
+    // On a narrow screen the answer is below the box.
+    find('#intent .answer').scrollIntoView({ block: 'nearest' })
   })
   for (const button of document.querySelectorAll('#messages button')) {
     button.addEventListener('click', () => {
