@@ -1,5 +1,6 @@
 // Splits an ONNX graph at one tensor. A value's shape is the same for every input, so reading it does not cross a cut.
 
+import { featureCount } from '../../common/models/description.js'
 import type { OnnxFile } from '../../common/onnx/file.js'
 import {
   DataType,
@@ -14,7 +15,7 @@ import {
   recordOf,
 } from '../../common/onnx/protobuf.js'
 import { inlinedNodes } from '../import/functions.js'
-import { sizeOf } from '../import/tensor.js'
+
 
 /** Nodes in the order of their running, and the initializers that they read. */
 export interface Part {
@@ -181,10 +182,10 @@ export function controlFlowIn({ nodes }: Part): OnnxNode | undefined {
 export function weightsIn({ nodes, initializers }: Pick<Part, 'nodes' | 'initializers'>): Weight[] {
   const isWeight = ({ dataType }: OnnxTensor): boolean => dataType !== DataType.int64
   const inNodes = nodes.flatMap(({ output: [name], attribute }) =>
-    attribute.map(({ t, floats }) => ({ name, count: t && isWeight(t) ? sizeOf(t.dims) : floats.length })),
+    attribute.map(({ t, floats }) => ({ name, count: t && isWeight(t) ? featureCount(t.dims) : floats.length })),
   )
   return [
-    ...initializers.filter(isWeight).map(({ name, dims }) => ({ name, count: sizeOf(dims) })),
+    ...initializers.filter(isWeight).map(({ name, dims }) => ({ name, count: featureCount(dims) })),
     ...inNodes.filter(({ count }) => count > 1),
   ]
 }

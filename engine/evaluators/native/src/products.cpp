@@ -13,10 +13,12 @@ namespace {
 // A vector never crosses a call, so each caller's instruction set decides how it is held.
 #define VEIL_IN_CALLER [[gnu::always_inline]] inline
 
-constexpr size_t kLanes = 8;
-using Wide = double __attribute__((vector_size(kLanes * sizeof(double)), aligned(sizeof(double)), may_alias));
+constexpr size_t kMostLanes = 8;
 
-VEIL_IN_CALLER const Wide& wideAt(const double* values) { return *reinterpret_cast<const Wide*>(values); }
+template <size_t kLanes>
+struct Doubles {
+  typedef double Wide __attribute__((vector_size(kLanes * sizeof(double))));
+};
 
 /** A term, and its weights with each written twice, for a real and an imaginary part. */
 struct Term {
@@ -28,19 +30,31 @@ struct Sum {
   std::span<double> target;
   std::span<const Term> terms;
 
+  template <size_t kLanes>
   VEIL_IN_CALLER void run() const {
-    for (size_t at = 0; at < target.size(); at += kLanes) {
-      Wide total = wideAt(&target[at]);
-      for (const auto& [parts, weights, wrap] : terms)
-        total += wideAt(parts + at) * wideAt(weights + (at & wrap));
-      std::memcpy(&target[at], &total, sizeof total);
+    // Several sums at once, so that no addition waits for the one before.
+    constexpr size_t kSums = kMostLanes / kLanes;
+    for (size_t at = 0; at < target.size(); at += kMostLanes) {
+      typename Doubles<kLanes>::Wide totals[kSums], part, weight;
+#pragma GCC unroll 4
+      for (size_t i = 0; i < kSums; i++) std::memcpy(&totals[i], &target[at + i * kLanes], sizeof part);
+      for (const auto& [parts, weights, wrap] : terms) {
+#pragma GCC unroll 4
+        for (size_t i = 0; i < kSums; i++) {
+          std::memcpy(&part, parts + at + i * kLanes, sizeof part);
+          std::memcpy(&weight, weights + (at & wrap) + i * kLanes, sizeof weight);
+          totals[i] += part * weight;
+        }
+      }
+#pragma GCC unroll 4
+      for (size_t i = 0; i < kSums; i++) std::memcpy(&target[at + i * kLanes], &totals[i], sizeof part);
     }
   }
 };
 
 struct Block {
-  /** So many rows by so many vectors keep their sums in registers. */
-  static constexpr size_t kSide = 4;
+  /** So many rows by so many vectors keep their sums in sixteen registers. */
+  static constexpr size_t kRows = 4, kVectors = 3;
 
   std::span<double> dots;
   const double* weights;
@@ -48,41 +62,44 @@ struct Block {
   const double* vectors;
   size_t length;
 
+  template <size_t kLanes>
   VEIL_IN_CALLER void run() const {
     // A band of vectors stays in the second cache while all rows pass it.
     const size_t count = dots.size() / starts.size();
-    const size_t band = kSide * std::max<size_t>(1, 16384 / (length + 1));
+    const size_t band = kVectors * std::max<size_t>(1, 20000 / (length + 1));
     for (size_t first = 0; first < count; first += band) {
-      for (size_t row = 0; row < starts.size(); row += kSide) {
-        for (size_t vector = first; vector < std::min(count, first + band); vector += kSide)
-          tile(row, vector, count);
+      for (size_t row = 0; row < starts.size(); row += kRows) {
+        for (size_t vector = first; vector < std::min(count, first + band); vector += kVectors)
+          tile<kLanes>(row, vector, count);
       }
     }
   }
 
   /** Past the last row or vector, it takes that one again. */
+  template <size_t kLanes>
   VEIL_IN_CALLER void tile(size_t firstRow, size_t firstVector, size_t count) const {
-    size_t rows[kSide], own[kSide];
-    const double *left[kSide], *right[kSide];
-    for (size_t i = 0; i < kSide; i++) {
-      rows[i] = std::min(firstRow + i, starts.size() - 1);
-      own[i] = std::min(firstVector + i, count - 1);
-      left[i] = weights + starts[rows[i]];
-      right[i] = vectors + own[i] * length;
-    }
-    Wide sums[kSide * kSide] = {};
+    const auto rowAt = [&](size_t r) { return std::min(firstRow + r, starts.size() - 1); };
+    const auto vectorAt = [&](size_t v) { return std::min(firstVector + v, count - 1); };
+    const double *left[kRows], *right[kVectors];
+    for (size_t r = 0; r < kRows; r++) left[r] = weights + starts[rowAt(r)];
+    for (size_t v = 0; v < kVectors; v++) right[v] = vectors + vectorAt(v) * length;
+    typename Doubles<kLanes>::Wide sums[kRows * kVectors] = {}, weight, value;
     const size_t whole = length - length % kLanes;
     for (size_t k = 0; k < whole; k += kLanes) {
-#pragma GCC unroll 16
-      for (size_t i = 0; i < kSide * kSide; i++)
-        sums[i] += wideAt(left[i / kSide] + k) * wideAt(right[i % kSide] + k);
+#pragma GCC unroll 12
+      for (size_t i = 0; i < kRows * kVectors; i++) {
+        std::memcpy(&weight, left[i / kVectors] + k, sizeof weight);
+        std::memcpy(&value, right[i % kVectors] + k, sizeof value);
+        sums[i] += weight * value;
+      }
     }
-#pragma GCC unroll 16
-    for (size_t i = 0; i < kSide * kSide; i++) {
-      const Wide sum = sums[i];
-      double total = ((sum[0] + sum[1]) + (sum[2] + sum[3])) + ((sum[4] + sum[5]) + (sum[6] + sum[7]));
-      for (size_t k = whole; k < length; k++) total += left[i / kSide][k] * right[i % kSide][k];
-      dots[own[i % kSide] * starts.size() + rows[i / kSide]] = total;
+#pragma GCC unroll 12
+    for (size_t i = 0; i < kRows * kVectors; i++) {
+      double total = 0;
+#pragma GCC unroll 8
+      for (size_t lane = 0; lane < kLanes; lane++) total += sums[i][lane];
+      for (size_t k = whole; k < length; k++) total += left[i / kVectors][k] * right[i % kVectors][k];
+      dots[vectorAt(i % kVectors) * starts.size() + rowAt(i / kVectors)] = total;
     }
   }
 };
@@ -90,7 +107,12 @@ struct Block {
 #if defined(__x86_64__)
 template <class Job>
 [[gnu::target("avx512f")]] void runOnAvx512(const Job& job) {
-  job.run();
+  job.template run<8>();
+}
+
+template <class Job>
+[[gnu::target("avx2,fma")]] void runOnAvx2(const Job& job) {
+  job.template run<4>();
 }
 #endif
 
@@ -98,8 +120,9 @@ template <class Job>
 void run(const Job& job) {
 #if defined(__x86_64__)
   if (__builtin_cpu_supports("avx512f")) return runOnAvx512(job);
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return runOnAvx2(job);
 #endif
-  job.run();
+  job.template run<2>();
 }
 
 }  // namespace
@@ -108,7 +131,8 @@ void addProducts(std::span<double> target, std::span<const std::span<double>> te
                  std::span<const std::span<double>> periods) {
   // The processor prefetches only so many streams.
   constexpr size_t kTermsInPass = 8;
-  require(target.size() >= kLanes && std::has_single_bit(target.size()), "The slots are not a power of two.");
+  require(target.size() >= kMostLanes && std::has_single_bit(target.size()),
+          "The slots are not a power of two.");
   require(terms.size() == periods.size(), "The operands differ in length.");
   thread_local std::vector<double> doubled[kTermsInPass];
   for (size_t first = 0; first < terms.size(); first += kTermsInPass) {
@@ -118,7 +142,7 @@ void addProducts(std::span<double> target, std::span<const std::span<double>> te
       const auto parts = terms[first + t], period = periods[first + t];
       require(parts.size() == target.size(), "The operands differ in length.");
       require(std::has_single_bit(period.size()), "The period is not a power of two.");
-      const size_t size = std::max(kLanes, 2 * period.size());
+      const size_t size = std::max(kMostLanes, 2 * period.size());
       doubled[t].resize(std::max(size, doubled[t].size()));
       double* const weights = doubled[t].data();
       for (size_t i = 0; i < size / 2; i++)
