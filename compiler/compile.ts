@@ -258,6 +258,7 @@ function checkOptions(
     fidelity,
     certificate,
     revealsClass,
+    inputRange,
   }: CompileOptions & Required<Pick<CompileOptions, 'labels' | 'fidelity'>>,
   input: Features,
 ): void {
@@ -287,6 +288,10 @@ function checkOptions(
   demand(
     !revealsClass || classes <= MAX_ARGMAX_CLASSES,
     `The network has ${classes} classes, and --reveal class takes at most ${MAX_ARGMAX_CLASSES}. Use --reveal scores.`,
+  )
+  demand(
+    !(inputRange && tokensOf(network)),
+    "A transformer's embeddings take their range from calibration. Leave out --input-range.",
   )
   demand(fidelity > 0 && fidelity <= 1, `The fidelity must be above 0 and at most 1, and is ${fidelity}.`)
 }

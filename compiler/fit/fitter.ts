@@ -28,7 +28,7 @@ const PRICE_OF_WIDTH = { class: 0.002, tags: 0.002, values: 0.02 }
 /** On the data's own ranges, composites and their further refreshes are spent only to keep the loss under this. */
 const LOSS_WORTH_COMPOSITES = { class: 0.02, tags: 0.02, values: 0.04 }
 /** Other inputs have larger errors than the largest that was measured. */
-export const ERROR_SAFETY = 2
+const ERROR_SAFETY = 2
 
 export interface Approximation {
   /** What the owner asked for. */
@@ -38,7 +38,7 @@ export interface Approximation {
   readonly inputs: number
   /** The most that a logit moved on calibration's inputs. */
   readonly logitError: number
-  /** Twice the most that one moved on any input that was answered, distorted ones too. A tree has none. */
+  /** Twice the most that one moved on any input that was answered, distorted ones too. Trees and transformers have none. */
   readonly errorBound?: number
   /** How the polynomials are kept to their ranges. */
   readonly ranges?: 'proven' | 'guarded'

@@ -128,10 +128,12 @@ export class TokenGeometry {
     return layouts
   }
 
-  private layoutOf(node: Node, [reader]: readonly Node[], from: Layout | undefined): Layout | undefined {
+  private layoutOf(node: Node, readers: readonly Node[], from: Layout | undefined): Layout | undefined {
     if (node.kind === 'input') return this.input
     if (!(from instanceof TokenLayout)) return undefined
     const width = node.width / this.tokens
+    // A linear map can read any layout, and at most one reader is anything else.
+    const reader = readers.find(({ kind }) => kind !== 'linear')
     switch (node.kind) {
       case 'linear':
         if (reader?.kind === 'scores' || reader?.kind === 'mix')

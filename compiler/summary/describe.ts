@@ -136,7 +136,7 @@ function activationsIn({ original, network }: PlanSummary['model']): string {
   const composed = composites > 0 ? `, ${composites} of them composed of several` : ''
   const countOf = (kind: string): number => nodesOf(original).filter((each) => each.kind === kind).length
   const others = tokensOf(original)
-    ? `, with ${countOf('attention')} of attention and ${countOf('normalise')} of normalisation,`
+    ? `, and ${countOf('attention')} softmaxes and ${countOf('normalise')} norms,`
     : ''
   return `${activationsOf(original, 'formula').length}${others} as polynomials of degree ${distinct}${composed}`
 }

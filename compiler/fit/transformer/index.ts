@@ -16,7 +16,7 @@ import { inUnits, type Replacement, type Units, uniformUnits } from '../../graph
 import { blockFor } from '../../layout/tokens.js'
 import { demand } from '../../settings.js'
 import { FidelityMeter, isAnswered, largestError, outputsOf } from '../fidelity.js'
-import { type Compiled, ERROR_SAFETY, type Goal } from '../fitter.js'
+import type { Compiled, Goal } from '../fitter.js'
 import { assertFaithful } from '../floor.js'
 import { bandedActivation } from './bands.js'
 import { normalisationOf, unitForNormalising } from './normalisation.js'
@@ -100,13 +100,11 @@ export async function compileTransformer(
     outputs.some(isAnswered),
     'Every held-out text left the ranges of the others. Calibrate on more texts.',
   )
-  const logitError = largestError(outputs)
   const approximation = {
     wanted: goal.fidelity,
     fidelity: 1 - new FidelityMeter(goal.answer, trials, leads, goal.reading).counted(outputs),
     inputs: heldOut.length,
-    logitError,
-    errorBound: ERROR_SAFETY * logitError,
+    logitError: largestError(outputs),
     ranges: 'guarded',
   } as const
   assertFaithful(approximation, observations, goal)
