@@ -16,7 +16,6 @@ import {
 } from '../../common/onnx/protobuf.js'
 import { inlinedNodes } from '../import/functions.js'
 
-
 /** Nodes in the order of their running, and the initializers that they read. */
 export interface Part {
   readonly nodes: readonly OnnxNode[]
@@ -182,7 +181,10 @@ export function controlFlowIn({ nodes }: Part): OnnxNode | undefined {
 export function weightsIn({ nodes, initializers }: Pick<Part, 'nodes' | 'initializers'>): Weight[] {
   const isWeight = ({ dataType }: OnnxTensor): boolean => dataType !== DataType.int64
   const inNodes = nodes.flatMap(({ output: [name], attribute }) =>
-    attribute.map(({ t, floats }) => ({ name, count: t && isWeight(t) ? featureCount(t.dims) : floats.length })),
+    attribute.map(({ t, floats }) => ({
+      name,
+      count: t && isWeight(t) ? featureCount(t.dims) : floats.length,
+    })),
   )
   return [
     ...initializers.filter(isWeight).map(({ name, dims }) => ({ name, count: featureCount(dims) })),
