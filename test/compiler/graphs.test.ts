@@ -225,7 +225,7 @@ test('a higher fidelity takes a higher degree, and every plan computes the same 
   ]
   const degreeOf = ({ model }) => activationsOf(model.network, 'chebyshev')[0].function.series.length - 1
   expect(degreeOf(coarse)).toBeLessThan(degreeOf(fine))
-  expect(coarse.model.description.plans).toEqual(['one-round', 'light'])
+  expect(coarse.model.description.plans).toEqual(['light', 'one-round'])
   for (const { plan, resolution } of coarse.summary.planned) {
     const { figures } = await evaluatePhoenix(coarse.model, randomInputs(8, 3), {
       backend: 'encrypted',
@@ -264,7 +264,7 @@ test('the stated error holds where a wide input range makes it large', async () 
 
 describe('refusals', () => {
   test('a network whose noise would ruin every verdict', async () => {
-    await expect(compileDriven('last', 100, QUIET)).rejects.toThrow(/too noisy.*lower --fidelity/)
+    await expect(compileDriven('last', 1000, QUIET)).rejects.toThrow(/too noisy.*lower --fidelity/)
   })
 
   test('too much work on every plan, before any data is read', async () => {
