@@ -96,8 +96,10 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
   }
 
   async predict(input: Input, watch: Watch = {}): Promise<Answer> {
+    // The answer's time includes the encoder's.
+    const call = newCall()
     const taken = await abortable(this.intake.take(this.copyOf(input), this.description, watch), watch.signal)
-    const [sent] = (await this.send([taken], watch)) as Sent[]
+    const [sent] = (await this.send([taken], watch, undefined, call)) as Sent[]
     const [outcome] = await this.read(sent, watch)
     if (outcome instanceof VeilError) throw withRequestId(outcome, sent.requestId)
     return outcome

@@ -127,7 +127,8 @@ test('--resume redoes a long table under keys of its own, and deletes them', asy
   setInput(Array(90).fill('too,short\n'))
   await predict(output)
   const start = server.log.length
-  const calls = (name) => server.log.slice(start).filter(({ method }) => method?.endsWith(name)).length
+  const calls = (name) =>
+    server.log.slice(start).filter(({ method, code }) => code && method?.endsWith(name)).length
 
   setInput(Array(90).fill(ROWS[0]))
   expect(await predict(output, '--resume')).toMatchObject({ status: 0, stderr: '90 answered.\n' })

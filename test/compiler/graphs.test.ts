@@ -141,9 +141,8 @@ test('a convolutional network certifies under real encryption, and never counts 
     return dense(g, pooled, 27, 3)
   })
   const { model, summary } = await compileNetwork(imported.network, certificateOf({ samples: 100 }), LIGHT)
-  expect(ciphertextCounts(summary.planned[0].lowered).refreshes).toBe(
-    model.description.refreshes.flat().length,
-  )
+  const refreshed = model.description.refreshCuts.reduce((count, { real }) => count + (real ? 1 : 2), 0)
+  expect(ciphertextCounts(summary.planned[0].lowered).refreshes).toBe(refreshed)
   expect(describePlans(summary)).toContain('A certificate is for this compiled network')
   const [plan] = model.plans
   const runner = await runnerOn('native', plan)
