@@ -94,7 +94,8 @@ export async function trialsOf(
 
   const rest = sample.filter((_, index) => (index + 1) % HELD_OUT_EVERY === 0)
   const heldOut = await inTurn(some(rest, HELD_OUT), (row) => tried(Float64Array.from(row)))
-  const count = hasSteps ? 0 : Math.ceil(Math.min(DISTORTED.most, affordable * DISTORTED.share))
+  const distinct = sample.length * DISTORTIONS.length
+  const count = hasSteps ? 0 : Math.ceil(Math.min(DISTORTED.most, affordable * DISTORTED.share, distinct))
   const distorted = await inTurn([...distortions(spaced(sample, count), input, count)], async (row) => ({
     input: row,
     logits: classLogits(await runner.logits(network, row)),
@@ -110,15 +111,16 @@ function* distortions(
 ): Generator<Float64Array> {
   const { min, max } = encodedBounds(input)
   const random = seededRandom('distortions')
-  const spanOf = (feature: number): number => forFeature(max, feature) - forFeature(min, feature)
+  const lows = tabulate(rows[0]?.length ?? 0, (at) => forFeature(min, at))
+  const spans = lows.map((low, at) => forFeature(max, at) - low)
   for (let index = 0; index < count; index++) {
     const row = rows[Math.floor((index * rows.length) / count)]
-    const shares = tabulate(row.length, (at) => (row[at] - forFeature(min, at)) / (spanOf(at) || 1))
+    const shares = tabulate(row.length, (at) => (row[at] - lows[at]) / (spans[at] || 1))
     const [mean, draws] = [sum(shares) / row.length, uniforms(random, row.length)]
     const distort = DISTORTIONS[index % DISTORTIONS.length]
     yield shares.map((own, at) => {
       const share = distort(own, shares[at - 1] ?? own, mean, draws[at])
-      return forFeature(min, at) + spanOf(at) * Math.min(1, Math.max(0, share))
+      return lows[at] + spans[at] * Math.min(1, Math.max(0, share))
     })
   }
 }
