@@ -47,7 +47,7 @@ fi
 if lacks tables-python; then
   python3 -m venv build/tables-python
   build/tables-python/bin/pip install --quiet --disable-pip-version-check pandas packaging skl2onnx onnxmltools onnxruntime \
-    xgboost-cpu lightgbm huggingface-hub tokenizers
+    xgboost-cpu lightgbm huggingface-hub "tokenizers<1"
   [[ -d build/tools/conda-meta ]] || micromamba create --yes --quiet --prefix "$PWD/build/tools"
   mkdir -p build/tools/bin
   # Through a link, Python would not find its environment.
