@@ -5,6 +5,8 @@ import { messageOf, VeilError } from '../errors.js'
 import type { TextPreparation } from './file.js'
 import { asInRust } from './tokenizer-steps.js'
 
+/** Version 2.0 writes its special tokens in a form that the JavaScript library does not know. */
+const FILE_VERSION = '1.0'
 /** Tokenising more would take seconds. */
 export const MAX_TEXT_LENGTH = 2 ** 20
 /** This many characters are read for each token, which is enough unless they are mostly blank. Prose has about five. */
@@ -29,14 +31,19 @@ export class TextTokenizer {
   /** `json` is a tokenizer.json. */
   constructor(json: Uint8Array) {
     try {
-      this.tokenizer = new Tokenizer(asInRust(JSON.parse(new TextDecoder().decode(json))), {})
+      const { version = FILE_VERSION, ...steps } = JSON.parse(new TextDecoder().decode(json))
+      if (version !== FILE_VERSION)
+        throw new Error(
+          `it has version ${JSON.stringify(version)}. Use the model's own file, or save it with tokenizers before 1.0.`,
+        )
+      this.tokenizer = new Tokenizer(asInRust(steps), {})
       const framed: number[] = this.tokenizer.encode('a').ids
       const own = this.idsOf('a')
       const start = framed.findIndex((_, at) => own.every((id, offset) => framed[at + offset] === id))
       this.before = framed.slice(0, start)
       this.after = framed.slice(start + own.length)
     } catch (cause) {
-      const message = `The tokenizer is not a tokenizer.json of Hugging Face's: ${messageOf(cause)}`
+      const message = `The tokenizer is not a tokenizer.json of Hugging Face's version ${FILE_VERSION}: ${messageOf(cause)}`
       throw new VeilError('INVALID_ARGUMENT', message, { cause })
     }
   }

@@ -157,6 +157,7 @@ describe('an encoder of text', () => {
     [{ tokenizer: undefined, maxTokens: undefined }, /give its tokenizer\.json with --tokenizer/],
     [{ maxTokens: 2 }, /--max-tokens must be from 3/],
     [{ tokenizer: head }, /not a tokenizer\.json/],
+    [changed('newer.json', { version: '2.0' }), /has version "2.0"/],
     [changed('left.json', { padding: { direction: 'Left' } }), /on the left/],
     [changed('larger.json', larger), /does not run: check the --tokenizer/],
   ])('names the mistake in %j', async (changes, message) => {
