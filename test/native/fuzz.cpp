@@ -88,7 +88,7 @@ void fuzzRing(Random& random, size_t count) {
     EXPECT(exported(importCiphertext(context, bytes, 1)) == bytes);
   };
   const auto parseDigit = [&](const Bytes& bytes) {
-    Key key(context, 1, 2, 1);
+    Key key(context, 1, 2, GaloisElement::rotation(context, 1));
     key.importDigit(context, bytes);
     EXPECT(!accepts([&] { key.importDigit(context, digit.bytes); }));
   };
