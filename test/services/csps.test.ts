@@ -183,10 +183,10 @@ describe('the SDK', () => {
       const model = await client.csps('small', { head: Buffer.from('${small.head.toString('hex')}', 'hex') })
       const { requestId } = await model.predict(new Float32Array(42))
       const required = Object.keys(createRequire(import.meta.url).cache).join()
-      console.log(JSON.stringify({ requestId, required: required.match(/node-seal|grpc-js/g) }))`
+      console.log(JSON.stringify({ requestId, required: required.match(/node-seal/g) }))`
     const { status, stdout } = await runNode(['--input-type=module', '--eval', app])
     const { requestId, required } = JSON.parse(stdout)
-    expect([status, ...new Set(required)]).toEqual([0, 'grpc-js'])
+    expect([status, required]).toEqual([0, null])
     const line = await eventually(() => server.log.find((line) => requestId === `${line.requestId}.0`))
     expect(line).toMatchObject({ code: 'OK', model: 'small', frames: 1 })
   })
