@@ -1,6 +1,6 @@
 // The layout of large image networks, on small ones that are told to take it.
 
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
 import { fromRuns, toIndexRuns } from '../../common/models/runs.js'
 import { Runner } from '../../compiler/calibrate/runner.js'
 import { activationsOf, elementwise } from '../../compiler/graph/graph.js'
@@ -13,6 +13,7 @@ import { bestPlanWith } from '../../compiler/plan/assemble.js'
 import { PROFILES } from '../../compiler/plan/profiles.js'
 import { sketchOf } from '../../compiler/plan/spec.js'
 import { networkFromStored, networkToStored } from '../../compiler/store/stored-network.js'
+import { loadAddon } from '../../engine/evaluators/native/addon.js'
 import { multiplyVector } from '../../engine/math/matrix.js'
 import { largest, tabulate } from '../../engine/math/vectors.js'
 import { validateProgram } from '../../engine/program/validate.js'
@@ -21,6 +22,8 @@ import { importer } from '../support/imports.js'
 import { certificateOf, compileNetwork, randomInputs } from '../support/networks.js'
 import { scattered } from '../support/onnx.js'
 import { scratchFolder } from '../support/scratch.js'
+
+vi.mock('../../engine/evaluators/native/addon.js', { spy: true })
 
 const { read } = importer(scratchFolder().write)
 const TOLERANCE = 3e-4
@@ -158,14 +161,19 @@ test('the packing of channels side by side is described in few runs', () => {
   expect(() => fromRuns({ ...runs, interleave: 7 }, list.length)).toThrow(/interleave/)
 })
 
-test('a large matrix gives the same by blocks in ONNX Runtime', async () => {
+test('a large matrix gives the same by blocks, on the add-on and in ONNX Runtime', async () => {
   const { network } = await read(['n', 16, 40, 41], (g, x) => conv(g, x, 16, 24, 3))
   const stored = networkFromStored(networkToStored(network))
   const [plain, input] = [new PlainNetwork(stored), scattered(16 * 40 * 41, 1)]
-  const runner = await Runner.onBlocks(stored)
-  const difference = gap(await runner.logits(plain, input), plain.logits(input))
-  // Its floats round differently.
-  expect(difference).toBeGreaterThan(0)
-  expect(difference).toBeLessThan(1e-5)
-  await runner.close()
+  const difference = async () => {
+    const runner = await Runner.onBlocks(stored)
+    onTestFinished(() => runner.close())
+    return gap(await runner.logits(plain, input), plain.logits(input))
+  }
+  expect(await difference()).toBeLessThan(1e-12)
+
+  vi.mocked(loadAddon).mockRejectedValueOnce(new Error('There is no C++ compiler.'))
+  const inFloats = await difference()
+  expect(inFloats).toBeGreaterThan(1e-12)
+  expect(inFloats).toBeLessThan(1e-5)
 })
