@@ -6,6 +6,7 @@ import { Assembler } from '../../compiler/circuits/assembler.js'
 import { rotateAndSum } from '../../compiler/circuits/rotate-and-combine.js'
 import { assignKeys } from '../../compiler/passes/assign-keys.js'
 import { scheduled } from '../../compiler/passes/index.js'
+import { interleave } from '../../compiler/passes/interleave.js'
 import { periodsOf } from '../../compiler/passes/periods.js'
 import { CATALOGUE, LIGHT_LIMITS, LIGHT_PARAMETERS } from '../../compiler/plan/keys/catalogue.js'
 import { seededRandom, uniforms } from '../../engine/math/random.js'
@@ -103,4 +104,18 @@ test('a sum of rotations has the period that is derived for it, which is short i
     }),
     { numRuns: 20 },
   )
+})
+
+test('a wide layer holds few of its products while their sums wait for a refresh', () => {
+  const math = new Assembler(LIGHT_PARAMETERS)
+  const input = math.input(3, 2 ** 30, SLOTS)
+  const late = math.raise(math.refresh(input, 3))
+  const table = { kind: 'table', period: 1, values: uniforms(random, 1000) }
+  const total = Array.from(table.values).reduce(
+    (sum, _, row) => math.add(sum, math.multiplyDiagonals([input], table, 0, [row])),
+    late,
+  )
+  const ops = interleave(math.finish([total], undefined)).operations.map(({ op }) => op)
+  const productsBefore = (end) => ops.slice(0, end).filter((op) => op === 'multiplyDiagonals').length
+  expect([productsBefore(ops.indexOf('receive')), productsBefore(ops.length)]).toEqual([256, 1000])
 })
