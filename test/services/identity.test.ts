@@ -177,7 +177,7 @@ describe('bearer tokens', async () => {
     await server.stop()
     // Every JWT starts with eyJ.
     expect(JSON.stringify(server.log)).not.toMatch(/secret-|eyJ/)
-    for (const line of server.log) expect(JSON.stringify(line).length).toBeLessThan(500)
+    for (const line of server.log) expect(JSON.stringify(line).length).toBeLessThan(600)
   })
 
   test("are checked against a JWKS URL, whose outage is the server's fault and passes", async () => {

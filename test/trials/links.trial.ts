@@ -55,17 +55,16 @@ test.concurrent('a key part goes up at 500 kbit/s, and a quick call waits behind
   const relay = await startRelay(server.address, { bytesPerSecond: BYTES_PER_SECOND })
   const wire = wireClient(relay.address)
   const keys = keysFor(large)
-  const index = isShort ? 2 : 0
-  const part = keys.parts[index]
+  const part = keys.parts[0]
   expect(part.length / BYTES_PER_SECOND).toBeGreaterThan(55)
 
-  const sent = timed(() => outcome(sendPart(wire, keys, index)))
+  const sent = timed(() => outcome(sendPart(wire, keys, 0)))
   await eventually(() => relay.bytesUp > part.length)
   const quick = await outcome(wire.ask(Models.DescribeModel, { name: 'large' }))
   const { outcome: upload, ms } = await sent
   report({ MB: part.length / 1e6, seconds: ms / 1000, upload: upload.code, quick: quick.code }, task.name)
   expect([upload.code, quick.code]).toEqual(['OK', 'OK'])
-  expect((await wire.ask(KeyExchange.GetKeySetStatus, keys)).partsReceived).toEqual([index])
+  expect((await wire.ask(KeyExchange.GetKeySetStatus, keys)).partsReceived).toEqual([0])
 })
 
 test.concurrent('a call outlives SIGTERM for as long as --drain-seconds allows', async ({ expect }) => {
