@@ -9,7 +9,7 @@ import { scoresModel, withThreeParts } from '../support/models.js'
 import { startRelay } from '../support/relay.js'
 import { atEnd, eventually, modelsFolder, startServer } from '../support/server.js'
 import { keysFor, outcome, wireClient } from '../support/wire.js'
-import { isShort, report, timed } from './support/trial.js'
+import { report, timed } from './support/trial.js'
 
 const BYTES_PER_SECOND = 500_000 / 8
 /** Past the first keepalive ping that either end could send. */
