@@ -1,7 +1,12 @@
 // An ONNX file as a graph.
 
 import { messageOf, VeilError } from '../../common/errors.js'
-import { type Column, featureCount, MAX_INPUT_VALUES } from '../../common/models/description.js'
+import {
+  type Column,
+  featureCount,
+  MAX_INPUT_VALUES,
+  MAX_RESULT_VALUES,
+} from '../../common/models/description.js'
 import { isFlat } from '../../common/models/input.js'
 import { type OnnxFile, readOnnxFile } from '../../common/onnx/file.js'
 import { DataType, inputsOf, type OnnxModel, shapeOf } from '../../common/onnx/protobuf.js'
@@ -112,13 +117,13 @@ function importModel(file: OnnxFile, options: ImportOptions): ImportedModel {
       `its input is [${feedShape}] and its output [${output.shape}]. Put the batch first in both`,
     )
   const classes = sizeOf(output.shape) / batch
+  if (!isConstant(output)) assertAffordable(output.node, batch)
+  assertWithin('too many outputs', classes, MAX_RESULT_VALUES)
   const result = rearrange([output], [classes], indices(classes))
   const { scores, ...meaning } = splitEnding(result, { reveal: options.reveal ?? 'scores' })
   if (isConstant(scores)) throw new Error('its output does not depend on its input')
   const graph = scores.node
-  const multiplies = sum(nodesOf(graph).map(multipliesIn)) / batch
-  assertAffordable(graph, multiplies)
-  const network = ports ? fuseTransformer(graph) : fuse(graph, needsFrames(graph, multiplies))
+  const network = ports ? fuseTransformer(graph) : fuse(graph, needsFrames(graph, multipliesOf(graph, batch)))
   const weights = layersOf(network).flatMap(({ map }) => map.matrices.map((matrix) => matrix.weights))
   const weightCount = sum(Array.from(new Set(weights), ({ length }) => length))
   assertWithin("too many weights, with those for each image's borders", weightCount, MAX_FUSED_WEIGHTS)
@@ -130,10 +135,14 @@ function importModel(file: OnnxFile, options: ImportOptions): ImportedModel {
   return { ...meaning, graph, network: withOneFirstLayer(network), inputShape, channelsLast, source }
 }
 
+function multipliesOf(graph: Graph, batch: number): number {
+  return sum(nodesOf(graph).map(multipliesIn)) / batch
+}
+
 /** From the shapes alone, so that a large model is refused at once. */
-function assertAffordable(graph: Graph, multiplies: number): void {
+function assertAffordable(graph: Graph, batch: number): void {
   const nodes = nodesOf(graph)
-  assertWithin('too many multiplies for one input', multiplies, MAX_MULTIPLIES)
+  assertWithin('too many multiplies for one input', multipliesOf(graph, batch), MAX_MULTIPLIES)
   assertWithin('too many intermediate values', sum(nodes.map(({ width }) => width)), MAX_TRACED_UNITS)
 }
 

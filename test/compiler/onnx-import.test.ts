@@ -227,6 +227,12 @@ describe('refusals', () => {
       /too many multiplies.*13,317,120,000.*limit is 8,589,934,592/,
       (g, x) => g.op('Conv', [x, g.floats([200, 4, 17, 17])]),
     ],
+    [
+      'an output past the limit',
+      ['n', 1, 256, 256],
+      /too many outputs.*13,107,200.*limit is 65,536/,
+      (g, x) => g.op('Conv', [x, g.floats([200, 1, 1, 1])]),
+    ],
     ['NaN weights', ['n', 1], /NaN/, (g, x) => g.op('Mul', [x, g.scalar(Number.NaN)])],
     ['an open image size', ['n', 1, 'h', 'w'], /\[\?,1,\?,\?\]/, (g, x) => g.op('Flatten', [x])],
     ['mismatched weights', ['n', 4], /gets 4 values.*take 5/, (g, x) => g.linear(x, 5, 2)],
