@@ -6,10 +6,12 @@
 // rotation by r. The keys rotate only at the last level, so every mask comes first. With m lanes, a ciphertext of the
 // result takes 2m − 1 relinearisations, and no sum over lanes.
 
+import { tabulate } from '../../engine/math/vectors.js'
 import type { Constant } from '../../engine/program/program.js'
 import type { TokenGeometry } from '../layout/tokens.js'
 import type { Assembler, Value } from './assembler.js'
-import { addAll, repeating, rotateBy } from './lanes.js'
+import { addAll, rotateBy } from './lanes.js'
+import { repeating } from './repeating.js'
 import { rotateAndSum } from './rotate-and-combine.js'
 
 /** Its methods take one group's ciphertexts at the base scale, and give products. */
@@ -99,7 +101,7 @@ export class Attention {
     if (!this.masks.has(name))
       this.masks.set(
         name,
-        repeating(this.geometry.lanes, (lane) => (lane >= start && lane < end ? gain : 0)),
+        repeating(tabulate(this.geometry.lanes, (lane) => (lane >= start && lane < end ? gain : 0))),
       )
     return this.masks.get(name) as Constant
   }

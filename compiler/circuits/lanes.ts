@@ -1,15 +1,7 @@
-// Constants and rotations within the blocks of a transformer's tokens.
+// Rotations and sums within the blocks of a transformer's tokens.
 
-import { tabulate } from '../../engine/math/vectors.js'
-import type { Constant } from '../../engine/program/program.js'
 import { TOKEN_SLOTS } from '../layout/tokens.js'
 import type { Assembler, Value } from './assembler.js'
-
-/** Slots that repeat every `period`. */
-export function repeating(period: number, at: (slot: number) => number): Constant {
-  const pattern = { units: period, cycle: period, stride: period, reach: period }
-  return { kind: 'vector', values: tabulate(period, at), pattern, padding: 0 }
-}
 
 /** Keys rotate only to the left, so a negative step goes the long way round. */
 export function rotateBy(math: Assembler, value: Value, step: number): Value {

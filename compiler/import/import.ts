@@ -123,7 +123,9 @@ function importModel(file: OnnxFile, options: ImportOptions): ImportedModel {
   const { scores, ...meaning } = splitEnding(result, { reveal: options.reveal ?? 'scores' })
   if (isConstant(scores)) throw new Error('its output does not depend on its input')
   const graph = scores.node
-  const network = ports ? fuseTransformer(graph) : fuse(graph, needsFrames(graph, multipliesOf(graph, batch)))
+  const network = ports
+    ? fuseTransformer(graph)
+    : fuse(graph, needsFrames(graph, multipliesForOneInput(graph, batch)))
   const weights = layersOf(network).flatMap(({ map }) => map.matrices.map((matrix) => matrix.weights))
   const weightCount = sum(Array.from(new Set(weights), ({ length }) => length))
   assertWithin("too many weights, with those for each image's borders", weightCount, MAX_FUSED_WEIGHTS)
@@ -135,14 +137,14 @@ function importModel(file: OnnxFile, options: ImportOptions): ImportedModel {
   return { ...meaning, graph, network: withOneFirstLayer(network), inputShape, channelsLast, source }
 }
 
-function multipliesOf(graph: Graph, batch: number): number {
+function multipliesForOneInput(graph: Graph, batch: number): number {
   return sum(nodesOf(graph).map(multipliesIn)) / batch
 }
 
 /** From the shapes alone, so that a large model is refused at once. */
 function assertAffordable(graph: Graph, batch: number): void {
   const nodes = nodesOf(graph)
-  assertWithin('too many multiplies for one input', multipliesOf(graph, batch), MAX_MULTIPLIES)
+  assertWithin('too many multiplies for one input', multipliesForOneInput(graph, batch), MAX_MULTIPLIES)
   assertWithin('too many intermediate values', sum(nodes.map(({ width }) => width)), MAX_TRACED_UNITS)
 }
 

@@ -1,9 +1,9 @@
 // Writes the nodes that move and add up the cells of a verdict against rivals.
 
 import { nextPowerOfTwo, tabulate } from '../../engine/math/vectors.js'
-import type { Constant } from '../../engine/program/program.js'
 import type { Assembler, Value } from '../circuits/assembler.js'
 import { leadsOver } from '../circuits/leads.js'
+import { repeating } from '../circuits/repeating.js'
 import { LOGIT_GAIN } from '../circuits/rivals.js'
 import { rotateAndSum } from '../circuits/rotate-and-combine.js'
 import type { CellKind, Node, NodeOf, Samples } from '../graph/graph.js'
@@ -80,15 +80,5 @@ export function emitCells(node: NodeOf<CellKind>, batch: Batch, context: CellCon
       // A product with the integer 1, which only changes the scale.
       return [gain === 1 ? picked : math.multiplyNumber(picked, 1 / gain, picked.scale * gain)]
     }
-  }
-}
-
-function repeating(values: Float64Array): Constant {
-  const { length } = values
-  return {
-    kind: 'vector',
-    values,
-    pattern: { units: length, cycle: length, stride: length, reach: length },
-    padding: 0,
   }
 }

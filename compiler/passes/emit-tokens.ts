@@ -1,8 +1,10 @@
 // Writes a transformer's operators.
 
+import { tabulate } from '../../engine/math/vectors.js'
 import type { Assembler, Value } from '../circuits/assembler.js'
 import { Attention } from '../circuits/attention.js'
-import { inGroups, repeating } from '../circuits/lanes.js'
+import { inGroups } from '../circuits/lanes.js'
+import { repeating } from '../circuits/repeating.js'
 import { rotateAndSum } from '../circuits/rotate-and-combine.js'
 import { rowSums } from '../circuits/row-sums.js'
 import type { Graph, Node } from '../graph/graph.js'
@@ -40,7 +42,7 @@ export class TokenEmitter {
       case 'tokens':
         return x
       case 'pool': {
-        const first = repeating(TOKEN_SLOTS, (slot) => Number(slot < block))
+        const first = repeating(tabulate(TOKEN_SLOTS, (slot) => Number(slot < block)))
         const weighted = (part: Value): Value =>
           node.of === 'first' ? math.multiplyConstant(part, first) : math.multiply(part, shares)
         return x.map((part) => rotateAndSum(math, weighted(part), blocks, block))
@@ -48,8 +50,7 @@ export class TokenEmitter {
       case 'scores':
         return groupsOf(0).flatMap((queries, group) => {
           const offsets = repeating(
-            block,
-            (slot) => node.offsets[Math.floor((group * block + slot) / lanes)] ?? NO_HEAD,
+            tabulate(block, (slot) => node.offsets[Math.floor((group * block + slot) / lanes)] ?? NO_HEAD),
           )
           return attention
             .scores(queries, groupsOf(1)[group], shares, node.gain)

@@ -89,7 +89,8 @@ export class Predictor {
         if (done) return this.exported(value, inputs, () => this.resultZero(keys, input))
         if (value.kind === 'progress') yield value
         else if (value.kind === 'send') {
-          yield { kind: 'send', index: sent, bytes: maskOf(sent++).hide(value.ciphertext) }
+          sent = value.index + 1
+          yield { kind: 'send', index: value.index, bytes: maskOf(value.index).hide(value.ciphertext) }
         } else {
           // The client is at work, which is the time to make the next mask.
           if (sent < shapes.length) maskOf(sent)
