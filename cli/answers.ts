@@ -9,9 +9,11 @@ export type Answer = PhoenixAnswer | Prediction
 /** More would bury the answer. `--json` has them all. */
 const MOST_SCORES = 20
 
+export const NORMS = { l2: 'ℓ₂', l1: 'ℓ₁' }
+
 export function describeAnswer(answer: Answer): string {
   if (answer.status === 'abstained')
-    return `abstained: ${'votes' in answer ? 'no class has enough votes for a certificate' : 'too close to tell'}`
+    return `abstained: ${'votes' in answer ? 'no class has enough votes for a certificate' : 'the top two classes are too close to tell apart'}`
   if ('values' in answer) return `predicted ${answer.values.join(' ')}`
   if ('labels' in answer) {
     const { labels, scores, probabilities } = answer
@@ -30,7 +32,7 @@ export function describeAnswer(answer: Answer): string {
   }
   const votes = `${answer.votes} of ${answer.samples} votes`
   if (answer.guarantee === 'fairness') return `certified ${answer.label}, ${votes}. ${answer.similar}`
-  return `certified ${answer.label}, ${answer.guarantee} radius ${formatRadius(answer.radius)}, ${votes}`
+  return `certified ${answer.label} within ${NORMS[answer.guarantee]} distance ${formatRadius(answer.radius)}, ${votes}`
 }
 
 export function describeCost(answer: Answer): string {

@@ -29,15 +29,19 @@ export function keyDirOption(): Option {
 }
 
 function serverOption(): Option {
-  return new Option('--server <host:port>', 'the Veil server').env('VEIL_SERVER').default('127.0.0.1:50051')
+  return new Option('--server <host:port>', 'the Veil server, or its ws:// or wss:// URL')
+    .env('VEIL_SERVER')
+    .default('127.0.0.1:50051')
 }
 
 export function addClientFlags(command: Command, server = serverOption()): Command {
   const options = [
     server,
     keyDirOption(),
-    new Option('--token <token>', 'bearer token; the variable keeps it out of `ps`').env('VEIL_TOKEN'),
-    new Option('--tls', 'use TLS to this machine too; the other --tls flags imply it'),
+    new Option('--token <token>', 'your bearer token; prefer the variable, which `ps` does not show').env(
+      'VEIL_TOKEN',
+    ),
+    new Option('--tls', 'use TLS even to this machine, as is always done beyond it'),
     new Option('--no-tls', 'allow a plain connection beyond this machine, for a mesh that encrypts it'),
     new Option('--tls-ca <file>', "PEM roots for the server's certificate"),
     new Option('--tls-cert <file>', 'PEM client certificate'),
@@ -46,16 +50,16 @@ export function addClientFlags(command: Command, server = serverOption()): Comma
     new Option('--retry-seconds <seconds>', 'how long to wait for an unreachable or busy server').argParser(
       numberFrom(0),
     ),
-    new Option('--max-alpha <probability>', 'accept certificates up to this α (default: 0.01)').argParser(
-      numberFrom(0, 1),
+    new Option(
+      '--max-alpha <probability>',
+      'refuse a model whose certificates are wrong with a higher chance (default: 0.01)',
+    ).argParser(numberFrom(0, 1)),
+    new Option('--min-radius <radius>', 'refuse a model that certifies a smaller radius').argParser(
+      numberFrom(0),
     ),
     new Option(
-      '--min-radius <radius>',
-      'accept any version that certifies at least this radius, and no other',
-    ).argParser(numberFrom(0)),
-    new Option(
       '--max-prediction-mb <mb>',
-      'refuse a model whose predictions take more (default: 1000)',
+      'refuse a model that would send and receive more for one prediction (default: 1000)',
     ).argParser(numberFrom(0)),
   ]
   for (const option of options) command.addOption(option)

@@ -18,21 +18,21 @@ const PREPARING = ['maxTokens', 'resize', 'crop', 'interpolation', 'mean', 'std'
 export function addEncoderFlags(command: Command): Command {
   return command
     .option('--encoder <file.onnx>', 'a public network that runs on the device, before the model')
-    .addOption(new Option('--pooling <how>', "of the encoder's tokens into one vector").choices(POOLINGS))
+    .addOption(new Option('--pooling <how>', "how the encoder's tokens become one vector").choices(POOLINGS))
     .option('--normalize', "scale the encoder's output to length 1")
     .option('--public-until <tensor>', 'cut the model here, and publish what comes before as its encoder')
     .option(
       '--tokenizer <tokenizer.json>',
-      "Hugging Face's, for a text model; alone, it makes only the embeddings public",
+      "a text model's Hugging Face tokenizer; without --encoder or --public-until, only the embeddings become public",
     )
     .option('--max-tokens <count>', 'every text is cut or padded to this many', parseCount)
-    .option('--resize <size>', "a photograph's shorter side, or HEIGHT,WIDTH", parseSides)
-    .option('--crop <size>', 'the centre that is then kept: one size, or HEIGHT,WIDTH', parseSides)
+    .option('--resize <size>', "resize a photograph's shorter side to this, or give HEIGHT,WIDTH", parseSides)
+    .option('--crop <size>', 'then keep its centre: one size, or HEIGHT,WIDTH', parseSides)
     .addOption(
       new Option('--interpolation <filter>', 'for --resize (default: bilinear)').choices(INTERPOLATIONS),
     )
-    .option('--mean <r,g,b>', 'subtracted from pixels of 0 to 1', parseChannels)
-    .option('--std <r,g,b>', 'what they are then divided by', parseChannels)
+    .option('--mean <r,g,b>', 'subtract this from pixels of 0 to 1', parseChannels)
+    .option('--std <r,g,b>', 'then divide them by this', parseChannels)
 }
 
 function parseSides(text: string): number[] {

@@ -11,7 +11,11 @@ export function addFileFlags(command: Command): Command {
         'comma',
       ]),
     )
-    .option('--encoding <name>', 'of text without a byte-order mark (default: utf-8)', parseEncoding)
+    .option(
+      '--encoding <name>',
+      'the encoding of a text file that has no byte-order mark (default: utf-8)',
+      parseEncoding,
+    )
     .option('--no-header', "a table's first row is data, and its columns are in the model's order")
     .option('--sheet <name>', 'the sheet to read from a workbook')
     .option('--array <name>', 'the array to read from an .npz')

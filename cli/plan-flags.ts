@@ -11,7 +11,7 @@ export interface PlanFlags {
 export function planOption(): Option {
   return new Option(
     '--plan <name>',
-    "for Phoenix: insist on this plan (default: the model's first)",
+    "light or one-round, with no fallback to the other (default: the model's own)",
   ).conflicts('head')
 }
 

@@ -61,7 +61,7 @@ export function settleCertificate(
   const needed = votesNeeded(samples, tau, alpha)
   demand(
     needed <= samples,
-    `${samples} samples can never certify at τ ${tau} and α ${alpha}: that takes at least ${leastSamples(tau, alpha)}.`,
+    `${samples} samples can never certify at --tau ${tau} and --alpha ${alpha}. Give --samples of at least ${leastSamples(tau, alpha)}.`,
   )
   return {
     ...request,

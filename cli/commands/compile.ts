@@ -59,36 +59,51 @@ export function compileCommand(): Command {
     .requiredOption('--name <name>', 'the name that clients ask for')
     .requiredOption(
       '--calibration <data>',
-      'inputs like those it will serve: IDX, CIFAR, a table, an array or a folder',
+      'inputs like those it will serve, which set the ranges that it is planned for: a table, an array, a folder, IDX or CIFAR',
     )
     .requiredOption('--out <models-dir>', 'the model is written to a subfolder of this, by its name')
     .option(
       '--sigma <sigma>',
-      'Gaussian noise: one σ for ℓ₂, or FEATURE=σ,… for individual fairness; FEATURE=any ignores one',
+      'certify answers, by a vote under Gaussian noise: one σ for ℓ₂ robustness, or FEATURE=σ,… for individual fairness, where FEATURE=any ignores a feature',
       parseSigma,
     )
     .addOption(
-      new Option('--uniform <half-width>', 'uniform noise, for ℓ₁').argParser(parseNumber).conflicts('sigma'),
+      new Option('--uniform <half-width>', 'certify ℓ₁ robustness, by a vote under uniform noise')
+        .argParser(parseNumber)
+        .conflicts('sigma'),
     )
     .option(
       '--tau <share>',
-      'the share of votes to be shown; higher certifies a larger radius',
+      'the share of noisy copies that a certificate proves to agree; higher gives a larger radius and more abstentions',
       parseNumber,
       0.76,
     )
-    .option('--samples <count>', 'noisy copies that vote', parseCount, 128)
-    .option('--preselect-samples <count>', 'noisy copies that pick the class to test', parseCount, 32)
+    .option(
+      '--samples <count>',
+      'noisy copies that vote; more give fewer abstentions, and take longer',
+      parseCount,
+      128,
+    )
+    .option(
+      '--preselect-samples <count>',
+      'further noisy copies, which pick the class to vote on',
+      parseCount,
+      32,
+    )
     .option('--alpha <probability>', 'the chance that a certificate is wrong', parseNumber, 0.001)
     .addOption(
       new Option(
         '--reveal <what>',
-        "a certified verdict, the class alone, scores or tags, or a regression's values",
+        "what callers get: a class with its certificate, the class alone, scores or tags, or a regression's values",
       )
         .choices(['verdict', 'class', 'scores', 'values'])
         .default('verdict'),
     )
     .addOption(
-      new Option('--argmax <method>', "how logits are compared; cheon is the Phoenix paper's")
+      new Option(
+        '--argmax <method>',
+        "how the server finds the top logit; cheon is the Phoenix paper's way, and slower",
+      )
         .choices(['minimax', 'cheon'])
         .default('minimax'),
     )
@@ -105,16 +120,20 @@ export function compileCommand(): Command {
       "the network's values for black and white, or BLACK:WHITE,… for each channel",
       parsePixelRange,
     )
-    .option('--plans <names>', 'which of light and one-round to write (default: all that fit)', parsePlans)
+    .option(
+      '--plans <names>',
+      'light has small keys and several round trips, and one-round has one (default: all that fit)',
+      parsePlans,
+    )
     .option(
       '--fidelity <share>',
-      "of inputs that must keep the original's class when activations become polynomials (default: 0.999)",
+      "the share of inputs that should keep the original's class when activations become polynomials (default: 0.999)",
       parseNumber,
     )
-    .option('--no-bulk', 'write no plans that take many inputs in one call')
+    .option('--no-bulk', 'do not plan for many inputs in one call, which makes compiling faster')
     .option('--replace', 'delete the version that the folder holds, instead of keeping it beside the new one')
     .option('--json', 'print the plans as one JSON object')
-    .option('--print-passes', 'print the graph after each pass, and the programs, to standard error')
+    .option('--print-passes', 'for debugging: print what each step of the compiler makes, to standard error')
   return addFileFlags(addEncoderFlags(command)).action(runCompile)
 }
 
@@ -238,7 +257,9 @@ async function runCompile(path: string, given: CompileFlags, command: Command): 
     '',
     ...(split ? [...describeEncoder(split), ''] : []),
     `Wrote ${directory}`,
-    ...(split ? [`Give apps ${join(directory, ENCODER_FILE)}. No server hands it out.`] : []),
+    ...(split
+      ? [`Ship ${join(directory, ENCODER_FILE)} with your app. The server does not hand it out.`]
+      : []),
   ]
   if (flags.json)
     print(JSON.stringify({ ...summaryFigures(summary), encoder: split && encoderFigures(split), directory }))
@@ -248,7 +269,7 @@ async function runCompile(path: string, given: CompileFlags, command: Command): 
   const kept = await keptVersions(flags.out, name)
   if (kept.length > 0)
     note(
-      `Note: earlier versions are still served from ${kept.join(', ')}. Delete each once no client pins it.`,
+      `Note: earlier versions are still served from ${kept.join(', ')}. Delete each once no client asks for that version.`,
     )
   if (calibration.leftOut.count > 0) note(`Note: ${describeLeftOut(calibration.leftOut)}`)
   if (folders) note(`Note: the classes are taken from the folders, in this order: ${listed(labels)}.`)
@@ -285,9 +306,9 @@ function* remarksOn(
   if (imported.link && imported.link !== 'identity') {
     const rest =
       flags.reveal === 'scores'
-        ? '`scores` are from before it, and the client adds `probabilities`'
+        ? 'the client applies it to `scores`, which gives `probabilities`'
         : 'it does not change the class'
-    yield `the network's last ${imported.link === 'softmax' ? 'softmax' : 'sigmoid'} is left out: ${rest}.`
+    yield `the network's last ${imported.link === 'softmax' ? 'softmax' : 'sigmoid'} is left out of the server's work, since ${rest}.`
   }
   if (imported.channelsLast)
     yield `the network takes channels last. Give it images as any other: ${shape.join(' × ')}.`

@@ -37,7 +37,7 @@ interface DemoFlags extends PlanFlags {
 
 export function demoCommand(): Command {
   return new Command('demo')
-    .description('start a server and have it classify hidden digits under both schemes, or a hidden message')
+    .description('start a server, and have it classify digits or a message that it cannot see')
     .argument('[image...]', 'your own digits, instead of the examples')
     .option('--text <message>', 'a message to a bank, instead of digits; it may be given again', collect)
     .addOption(planOption())
@@ -56,7 +56,7 @@ async function demo(images: string[], flags: DemoFlags): Promise<void> {
   const encoder = text && (await provideEncoder(exampleRecipe()))
   const server = await spawnExampleServer(dataDir, (await isFree(USUAL_PORT)) ? USUAL_PORT : 0)
   try {
-    print(`The server is process ${server.pid}, at ${server.address}.`)
+    print(`A server is running at ${server.address}, as process ${server.pid}.`)
     await withClient({ server: server.address, keyDir }, async (client) => {
       if (text) return showIntents(client, text, { plan, encoder })
       await showPhoenix(client, paths, { plan })
@@ -89,22 +89,18 @@ async function readDigits(paths: string[], input: InputDescription): Promise<{ n
 }
 
 async function openPhoenix(client: VeilClient, name: string, options: PhoenixOptions): Promise<PhoenixModel> {
-  const started = performance.now()
   const model = await withProgress((watch) => client.phoenix(name, { ...watch, ...options }))
   const { encryption } = model.description
   const keyBytes = formatBytes(keySetBytes(encryption, encryption.keys))
-  const seconds = ((performance.now() - started) / 1000).toFixed(1)
-  print(`It has this client's ${keyBytes} of public keys, after ${seconds} s. Later runs reuse them.`)
+  print(`It has ${keyBytes} of this client's public keys, which let it compute but not decrypt.`)
   return model
 }
 
 async function showIntents(client: VeilClient, texts: string[], options: PhoenixOptions): Promise<void> {
   const model = await openPhoenix(client, TEXT_MODEL, options)
   const { input, labels } = model.description
-  print(
-    `MiniLM turns each message into ${input.shape} numbers here, which go up encrypted at 128-bit security.`,
-  )
-  print(`The server's model scores ${labels.length} intents, and the scores come back encrypted.`)
+  print(`This client turns each message into ${input.shape} numbers with MiniLM, and sends them encrypted.`)
+  print(`The server's model scores ${labels.length} intents, and only this client can decrypt the scores.`)
   for (const text of texts) {
     const started = performance.now()
     const answer = await withProgress((watch) => model.predict(text, watch))
@@ -120,9 +116,13 @@ async function showPhoenix(client: VeilClient, paths: string[], { plan }: PlanFl
   const digits = await readDigits(paths, (await client.describe(PHOENIX_MODEL)).input)
   const model = await openPhoenix(client, PHOENIX_MODEL, { plan })
   const { input, certificate, refreshes } = model.description
-  print('Each digit goes up encrypted at 128-bit security, and its verdict comes back encrypted.')
+  print(
+    'Each digit is sent encrypted. The server has noisy copies of it vote, and only this client can decrypt the result.',
+  )
   if (refreshes.length > 0)
-    print(`On the way, this client refreshes ${refreshes.flat().length} masked ciphertexts for the server.`)
+    print(
+      `On the way, this client re-encrypts ${refreshes.flat().length} masked intermediate results, so that the server can go on.`,
+    )
 
   for (const digit of digits) {
     const verdict = await withProgress((watch) => model.certify(digit.input, watch))
@@ -130,16 +130,18 @@ async function showPhoenix(client: VeilClient, paths: string[], { plan }: PlanFl
     printBeside(digit.input, input, [basename(digit.name), describeAnswer(verdict), describeCost(verdict)])
   }
   print()
-  print("No change to a digit that is smaller than its radius alters the smoothed model's answer.")
+  print('Certified means that, for every image within that distance, most noisy copies get the same class.')
   print(`A certificate is wrong with probability at most ${certificate?.alpha}.`)
-  print("The first digit's time includes loading the keys and encoding the weights.")
+  print('The first digit is slower, because the server loads the keys and the model for it.')
 }
 
 async function showCsps(model: CspsModel, paths: string[]): Promise<void> {
   const { name, binding, input } = model.description
   const digits = await readDigits(paths, input)
   print()
-  print(`${name} hides each digit with a fresh holographic secret, and gives no certificate.`)
+  print(
+    `${name} uses CSPS, a faster scheme that hides each digit with a one-time secret and gives no certificate.`,
+  )
   print(
     binding === 'unit'
       ? 'Its unit binding is not encryption: the server sees Fourier magnitudes, from which it can read most digits.'

@@ -31,7 +31,7 @@ interface Findings {
 
 export function doctorCommand(): Command {
   const command = new Command('doctor')
-    .description('report the evaluator, the processor, memory, and whether a server answers')
+    .description('check that this machine has the fast evaluator, and whether a server answers')
     .option('--json', 'print the findings as one JSON object')
   return addClientFlags(command).action(doctor)
 }

@@ -4,7 +4,7 @@ import { print } from '../terminal.js'
 
 export function downloadCommand(): Command {
   return new Command('download')
-    .description("get an example's encoder.veil from Hugging Face, unless it is cached, and print its path")
+    .description("download an example's text encoder from Hugging Face, once, and print its path")
     .addArgument(new Argument('<example>', 'the name of the model').choices([TEXT_MODEL]))
     .action(async () => print(await provideEncoder(exampleRecipe())))
 }

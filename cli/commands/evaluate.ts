@@ -42,16 +42,20 @@ export function evaluateCommand(): Command {
     .addOption(
       new Option(
         '--backend <name>',
-        'for Phoenix: exact arithmetic, the circuit with modelled noise, or real encryption',
+        'clear is exact arithmetic, simulated adds the noise of encryption, and encrypted is real and slow',
       )
         .choices(['clear', 'simulated', 'encrypted'])
         .default('simulated'),
     )
     .addOption(planOption())
     .option('--encoder <encoder.veil>', "for a model that has one (default: the one in the model's folder)")
-    .option('--bulk', "run the plan's bulk form, with many inputs in each call")
+    .option('--bulk', 'put many inputs in each call, as `veil predict` does for a table')
     .option('--limit <count>', 'stop after this many inputs', parseCount)
-    .option('--threads <count>', 'for Phoenix: each holds the weights (default: the cores)', parseCount)
+    .option(
+      '--threads <count>',
+      'each thread holds a copy of the weights (default: one for each core)',
+      parseCount,
+    )
     .option('--json', 'print the figures as one JSON object')
     .option('--report <file.html>', 'also write a page of charts')
   return addFileFlags(addHeadFlags(command)).action(runEvaluate)
@@ -150,6 +154,10 @@ async function evaluatePhoenixModel(
 
 function printFigures(evaluation: Evaluation): void {
   printTable([...accuracyRows(evaluation), ...agreementRows(evaluation)])
+  if (evaluation.figures.outOfRange > 0)
+    note(
+      'Note: to answer the inputs that left the planned range, compile again with more calibration data like them.',
+    )
   const byOutput = outputTable(evaluation)
   if (!byOutput) return
   print()

@@ -28,7 +28,7 @@ function subcommand(name: string, description: string, action: Action): Command 
 
 export function keysCommand(): Command {
   return new Command('keys')
-    .description('manage your Phoenix keys')
+    .description('list, replace or delete your encryption keys')
     .addCommand(
       subcommand('list', 'list the key sets in the key folder', list).option(
         '--json',

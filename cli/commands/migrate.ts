@@ -4,7 +4,7 @@ import { note, print } from '../terminal.js'
 
 export function migrateCommand(): Command {
   return new Command('migrate')
-    .description("rewrite a folder's Phoenix models of format 1, so that a server can load them")
+    .description('rewrite models that Veil 0.1 compiled, so that a server can load them')
     .argument('<models-dir>', 'as given to veil serve --models')
     .action(runMigrate)
 }
@@ -31,7 +31,7 @@ async function runMigrate(modelsDirectory: string): Promise<void> {
     )
     if (certificate?.argmax === 'cheon')
       note(
-        `${name} uses the paper's argmax with no bound on its violations, so clients refuse it. Compile it again.`,
+        `${name} has --argmax cheon certificates that understate their chance of error, so clients refuse it. Compile it again.`,
       )
   }
   if (failed > 0)

@@ -4,6 +4,7 @@ import { isRegression } from '../../common/models/description.js'
 import { UNGUARDED } from '../../common/models/guard.js'
 import { formatRadius } from '../../compiler/summary/numbers.js'
 import type { CspsDescription, ModelDescription, PhoenixDescription } from '../../sdk/index.js'
+import { NORMS } from '../answers.js'
 import { addClientFlags, type ClientFlags, withClient } from '../client.js'
 import { formatBytes, note, print, printTable } from '../terminal.js'
 
@@ -31,23 +32,30 @@ function rowOf(model: ModelDescription): string[] {
     model.name,
     model.version,
     model.scheme,
-    model.input.encoder ? `${model.input.encoder.kind}, by its encoder` : model.input.shape.join('×'),
-    `${model.labels.length}`,
+    model.input.encoder ? `${model.input.encoder.kind}, with an encoder` : model.input.shape.join('×'),
+    `${model.labels.length || ''}`,
     details,
   ]
 }
 
 function phoenixDetails(model: PhoenixDescription): string {
-  const { certificate, encryption, plan, plans, multiLabel } = model
-  const answer = certificate
-    ? `${certificate.noise.guarantee} radius ${formatRadius(certificate.radius)} at α ${certificate.alpha}`
-    : `${isRegression(model) ? 'values' : multiLabel ? 'tags' : model.revealsClass ? 'class' : 'scores'}, no certificate`
-  const keys = `${formatBytes(keySetBytes(encryption, encryption.keys))} of keys on ${plan}`
-  return `${answer}; plans ${plans.join(', ')}; ${keys}, with ${plan === 'light' ? 'one' : 'no'} further assumption`
+  const { encryption, plan, plans } = model
+  const keys = formatBytes(keySetBytes(encryption, encryption.keys))
+  const others = plans.filter((each) => each !== plan).map((each) => ` or ${each}`)
+  return `${answerOf(model)}; plan ${plan} (${keys} of keys)${others.join('')}`
+}
+
+function answerOf(model: PhoenixDescription): string {
+  const { certificate, multiLabel, revealsClass } = model
+  if (!certificate)
+    return `gives ${isRegression(model) ? 'values' : multiLabel ? 'tags' : revealsClass ? 'the class' : 'scores'}`
+  const { noise, radius, alpha } = certificate
+  const what = noise.guarantee === 'fairness' ? 'fairness' : NORMS[noise.guarantee]
+  return `certifies ${what} radius ${formatRadius(radius)}, wrongly with chance at most ${alpha}`
 }
 
 function cspsDetails({ binding, audit }: CspsDescription): string {
-  if (!audit) return `${binding} binding; leak not audited`
+  if (!audit) return `${binding} binding; what it leaks has not been audited`
   const percent = (share: number) => `${(100 * share).toFixed(1)}%`
-  return `${binding} binding; best attack ${percent(audit.accuracy)} (${audit.attack}), chance ${percent(audit.chance)}`
+  return `${binding} binding; the best attack by a server names ${percent(audit.accuracy)} of inputs, and guessing ${percent(audit.chance)}`
 }

@@ -28,10 +28,13 @@ export function predictCommand(): Command {
     .description('ask a server about inputs that it never sees')
     .argument('[input...]', 'images, arrays, tables, folders, or - for standard input')
     .requiredOption('--model <name>', 'a model that the server has')
-    .option('--model-version <version>', 'pin a version instead of following the newest')
+    .option('--model-version <version>', 'use this version instead of the newest')
     .addOption(planOption())
     .addOption(
-      new Option('--encoder <encoder.veil>', "the model's public encoder, if it has one").conflicts('head'),
+      new Option(
+        '--encoder <encoder.veil>',
+        "the model's public first layers, if it has such a file",
+      ).conflicts('head'),
     )
     .option('--text <text>', 'a text to ask about; it may be given again', collect)
     .option('--json', 'print one JSON object for each input')
@@ -41,7 +44,7 @@ export function predictCommand(): Command {
     .option('--resume', 'go on after the last row of the output, and redo its failed rows')
     .option(
       '--batch-size <count>',
-      'the most Phoenix inputs in one call (default: as many as fit)',
+      'the most inputs to encrypt in one call (default: as many as fit)',
       parseCount,
     )
   return addClientFlags(addFileFlags(addHeadFlags(command).addOption(acceptLeakOption()))).action(predict)

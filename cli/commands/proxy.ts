@@ -32,7 +32,7 @@ function modelFiles(text: string, earlier: ModelFile[] = []): ModelFile[] {
 export function proxyCommand(): Command {
   const command = new Command('proxy')
     .description(
-      'hold the keys for callers in any language, who speak the Open Inference Protocol (KServe v2)',
+      'encrypt for programs in any language, which call it by the Open Inference Protocol (KServe v2)',
     )
     .action(proxy)
   const options = [
@@ -53,10 +53,12 @@ export function proxyCommand(): Command {
     new Option('--head <[model=]file>', "a CSPS model's head; repeat it for each").argParser(modelFiles),
     ensembleOption(),
     acceptLeakOption(),
-    new Option('--plan <name>', "insist on this plan for every Phoenix model (default: each model's first)"),
-    new Option('--request-mb <mb>', "one request's size").argParser(numberFrom(0.001, 500)).default(64),
-    new Option('--requests <count>', 'inference requests in progress').argParser(integerFrom(1)).default(64),
-    new Option('--log-level <level>', 'of the JSON log').choices(LOG_LEVELS).default('info'),
+    new Option('--plan <name>', "light or one-round, for every Phoenix model (default: each model's own)"),
+    new Option('--request-mb <mb>', 'the largest request').argParser(numberFrom(0.001, 500)).default(64),
+    new Option('--requests <count>', 'the most inference requests in progress')
+      .argParser(integerFrom(1))
+      .default(64),
+    new Option('--log-level <level>', 'the least level that is logged').choices(LOG_LEVELS).default('info'),
   ]
   for (const option of options) command.addOption(option)
   return addClientFlags(command)

@@ -61,36 +61,47 @@ export function serveCommand(): Command {
   const command = new Command('serve').description('serve compiled models over gRPC').action(serve)
   const options = [
     setting('--models <dir>', 'a folder with one subfolder for each model').makeOptionMandatory(),
-    setting('--listen <host:port>', 'port 0 takes a free one').argParser(hostAndPort),
+    setting('--listen <host:port>', 'the address for gRPC; port 0 takes a free one').argParser(hostAndPort),
     setting('--web-listen <host:port>', 'also serve browsers, over WebSocket').argParser(hostAndPort),
     setting('--web-origin <url,…>', 'the pages that may connect there, as https://app.example.com').argParser(
       origins,
     ),
     setting('--data-dir <dir>', "where callers' public keys are kept"),
-    setting('--evaluator <name>', 'auto is native, or reference without a compiler').choices([
-      'auto',
-      'native',
-      'reference',
-    ]),
+    setting(
+      '--evaluator <name>',
+      'what does the arithmetic: auto takes native (C++) if it can be built, and else the far slower reference',
+    ).choices(['auto', 'native', 'reference']),
     setting('--workers <count>', 'processes that run Phoenix predictions').argParser(integerFrom(1, 256)),
-    setting('--threads <count>', 'threads of each worker').argParser(integerFrom(1, 256)),
-    setting('--queue <count>', 'predictions that may wait or share a worker').argParser(integerFrom(0)),
-    setting('--paused <count>', 'predictions with refreshes under way').argParser(integerFrom(1)),
-    setting('--paused-mb <mb>', 'memory for their ciphertexts and keys').argParser(numberFrom(0)),
-    setting('--paused-seconds <seconds>', 'time for a client to answer a refresh').argParser(numberFrom(0.1)),
+    setting('--threads <count>', 'threads in each of those processes').argParser(integerFrom(1, 256)),
+    setting('--queue <count>', 'the most Phoenix predictions that arrive, wait or run at once').argParser(
+      integerFrom(0),
+    ),
+    setting(
+      '--paused <count>',
+      'the most predictions at once that pause for their client, as on the light plan',
+    ).argParser(integerFrom(1)),
+    setting('--paused-mb <mb>', 'memory for those predictions and their keys').argParser(numberFrom(0)),
+    setting('--paused-seconds <seconds>', 'how long one of them waits for its client').argParser(
+      numberFrom(0.1),
+    ),
     setting('--key-cache-mb <mb>', 'memory for loaded keys, in all workers').argParser(numberFrom(0)),
-    setting('--weight-cache-mb <mb>', 'memory for encoded weights, in each worker').argParser(numberFrom(0)),
+    setting('--weight-cache-mb <mb>', "memory for models' prepared weights, in each worker").argParser(
+      numberFrom(0),
+    ),
     setting('--key-ttl-hours <hours>', 'how long an unused key set is kept').argParser(numberFrom(0.001)),
     setting('--key-store <url>', 's3://BUCKET/PREFIX, in place of --data-dir; reads the AWS_* variables'),
     setting('--s3-endpoint <url>', "an S3 server other than Amazon's"),
-    setting('--key-quota-mb <mb>', "one caller's stored keys").argParser(numberFrom(0)),
-    setting('--key-store-mb <mb>', "all callers' stored keys").argParser(numberFrom(0)),
-    setting('--partial-uploads <count>', "one caller's unfinished uploads").argParser(integerFrom(1)),
+    setting('--key-quota-mb <mb>', "room for one caller's stored keys").argParser(numberFrom(0)),
+    setting('--key-store-mb <mb>', "room for all callers' stored keys").argParser(numberFrom(0)),
+    setting('--partial-uploads <count>', 'the most unfinished key uploads of one caller').argParser(
+      integerFrom(1),
+    ),
     setting('--csps-workers <count>', 'threads that run CSPS networks').argParser(integerFrom(1, 256)),
     setting('--drain-seconds <seconds>', 'time for calls to finish at shutdown').argParser(numberFrom(0)),
-    setting('--drain-delay-seconds <seconds>', 'time to go on serving, not ready, before that').argParser(
-      numberFrom(0),
-    ),
+    setting(
+      '--drain-delay-seconds <seconds>',
+      'time before that to go on serving while load balancers notice',
+    ).argParser(numberFrom(0)),
     setting('--tls-cert <file>', "the server's PEM certificate chain"),
     setting('--tls-key <file>', 'its PEM key'),
     setting('--tls-client-ca <file>', 'demand client certificates from these PEM authorities'),
@@ -110,24 +121,36 @@ export function serveCommand(): Command {
       'the inputs that each caller gets answered, as 1000/day',
     ).argParser(allowance),
     setting('--budget-store <url>', 'a Redis or Valkey in which replicas count budgets, as rediss://HOST'),
-    setting('--connections <count>', 'open connections, on each port').argParser(integerFrom(1)),
-    setting('--streams <count>', 'calls in progress').argParser(integerFrom(1)),
-    setting('--caller-streams <count>', "one caller's calls in progress").argParser(integerFrom(1)),
-    setting('--upload-streams <count>', 'key parts arriving at once; half for one caller').argParser(
+    setting('--connections <count>', 'the most open connections on each port').argParser(integerFrom(1)),
+    setting('--streams <count>', 'the most calls in progress').argParser(integerFrom(1)),
+    setting('--caller-streams <count>', 'the most calls in progress for one caller').argParser(
       integerFrom(1),
     ),
-    setting('--caller-rate <count>', "one caller's calls in a second").argParser(numberFrom(0.001)),
-    setting('--idle-seconds <seconds>', 'time that a call waits for its caller').argParser(numberFrom(0.1)),
-    setting('--worker-timeout-seconds <seconds>', 'silence after which a worker is killed').argParser(
+    setting(
+      '--upload-streams <count>',
+      'the most key uploads at once, of 8 MiB each; one caller may have half',
+    ).argParser(integerFrom(1)),
+    setting(
+      '--caller-rate <count>',
+      'the most calls that one caller starts in a second, in bursts of twice that',
+    ).argParser(numberFrom(0.001)),
+    setting('--idle-seconds <seconds>', 'how long a call waits for its caller to send or read').argParser(
+      numberFrom(0.1),
+    ),
+    setting('--worker-timeout-seconds <seconds>', 'replace a worker that is silent for this long').argParser(
       numberFrom(1),
     ),
-    setting('--worker-nice <steps>', "how far Phoenix's priority is lowered").argParser(integerFrom(0, 19)),
-    setting('--reload-seconds <seconds>', 'how often files are read again; 0 for SIGHUP only').argParser(
-      numberFrom(0),
-    ),
+    setting(
+      '--worker-nice <steps>',
+      "lower the workers' priority so that CSPS and health checks go first; use 0 beside other busy programs",
+    ).argParser(integerFrom(0, 19)),
+    setting(
+      '--reload-seconds <seconds>',
+      'how often models, certificates and access files are read again; 0 for SIGHUP only',
+    ).argParser(numberFrom(0)),
     setting('--metrics-listen <host:port>', 'serve /metrics, /livez and /readyz').argParser(hostAndPort),
     setting('--otlp-endpoint <url>', 'send traces to this OTLP/HTTP collector').argParser(httpUrl),
-    setting('--log-level <level>', 'of the JSON log').choices(LOG_LEVELS),
+    setting('--log-level <level>', 'the least level that is logged').choices(LOG_LEVELS),
   ]
   for (const option of options) command.addOption(option)
   return command

@@ -70,7 +70,7 @@ function readCounts(
   throw new VeilError(
     'OUT_OF_PLANNED_RANGE',
     'There is no verdict: a value left the range that the model was compiled for, or the server ' +
-      'did not run the circuit. The input may be unlike the calibration data.',
+      'did not compute it properly. The input may be unlike the calibration data.',
   )
 }
 
@@ -87,8 +87,8 @@ export function readScores(description: PhoenixDescription, decrypted: Float64Ar
   if (!slots.every((slot) => Math.abs(slot) < limit) || !outputs.every(Number.isFinite)) {
     throw new VeilError(
       'OUT_OF_PLANNED_RANGE',
-      'There are no scores: a value left the range that the model was compiled for, or the server did not run the ' +
-        'circuit. The input may be unlike the calibration data.',
+      'There are no scores: a value left the range that the model was compiled for, or the server did not compute ' +
+        'them properly. The input may be unlike the calibration data.',
     )
   }
   const digits = ending?.formula.length ? FLOAT_DIGITS : DOUBLE_DIGITS

@@ -60,10 +60,10 @@ export function primesWith(spec: ModelSpec, profile: Profile, comparison: Compar
 /** The passes' settings in the smallest ring that serves, unless the network is too wide or too deep for them. */
 export function baseConfig(spec: ModelSpec, profile: Profile, precision: Precision): PassConfig {
   if (tokensOf(spec.network) && !profile.refreshes)
-    throw new Infeasible('a transformer, which needs refreshes. Use the light plan')
+    throw new Infeasible('a transformer, which is too deep for one round. Use the light plan')
   if (spec.facesRivals && spec.network.width > MAX_CERTIFIED_CLASSES) {
     throw new Infeasible(
-      `too wide: a verdict among ${spec.network.width} classes passes the limit of ${MAX_CERTIFIED_CLASSES}. Use fewer classes or --reveal scores`,
+      `too wide to certify: it has ${spec.network.width} classes, and the limit is ${MAX_CERTIFIED_CLASSES}. Use fewer classes or --reveal scores`,
     )
   }
   // Only a refresh can mask a frame, and a frame has no room for noisy samples.
@@ -77,7 +77,7 @@ export function baseConfig(spec: ModelSpec, profile: Profile, precision: Precisi
   if (slots > limit) {
     const remedy = spec.certificate ? 'a smaller input, fewer classes or --reveal scores' : 'a smaller input'
     throw new Infeasible(
-      `too wide: one sample needs ${slots} slots, and a ciphertext has ${limit}. Use ${remedy}`,
+      `too wide: one input needs room for ${slots} encrypted values at once, and the limit is ${limit}. Use ${remedy}`,
     )
   }
   const primes = primesWith(spec, profile, precision.comparison)
@@ -102,20 +102,20 @@ export function lowerWithinLimits(
   const sent = sum(inputs.map((input) => ciphertextsOf(input, laidOut)))
   if (sent > MAX_INPUT_CIPHERTEXTS) {
     throw new Infeasible(
-      `too wide: its noisy copies take ${sent} ciphertexts, and the limit is ${MAX_INPUT_CIPHERTEXTS}. Use ${remedy}`,
+      `too wide: its noisy copies would go up as ${sent} ciphertexts, and the limit is ${MAX_INPUT_CIPHERTEXTS}. Use ${remedy}`,
     )
   }
   const assertRefreshes = (count: number): void => {
     if (count <= MAX_REFRESHES) return
     throw new Infeasible(
-      `too much work for a client: ${count} refreshes or more, where the limit is ${MAX_REFRESHES}. Use ${remedy}`,
+      `too much work for a client: ${count} refreshes or more in each prediction, where the limit is ${MAX_REFRESHES}. Use ${remedy}`,
     )
   }
   // At best, every two ciphertexts travel as one.
   assertRefreshes(Math.ceil(refreshes / 2))
   if (polynomials > MAX_POLYNOMIALS) {
     throw new Infeasible(
-      `too much work for a server: ${polynomials} ciphertexts go through polynomials, where the limit is ` +
+      `too much work for a server: its activations fill ${polynomials} ciphertexts, where the limit is ` +
         `${MAX_POLYNOMIALS}. Use ${remedy}`,
     )
   }
@@ -125,7 +125,7 @@ export function lowerWithinLimits(
   const limit = rowSlots ? MAX_BULK_WEIGHT_BYTES : MAX_ENCODED_WEIGHT_BYTES
   if (bytes > limit) {
     throw new Infeasible(
-      `too wide: its weights take ${(bytes / 1e9).toFixed(1)} GB once encoded, and the limit is ` +
+      `too wide: its weights take ${(bytes / 1e9).toFixed(1)} GB of a server's memory, and the limit is ` +
         `${limit / 1e9} GB. Use fewer channels or narrower layers`,
     )
   }
@@ -215,14 +215,16 @@ export function assemblePlan(
 export function tooDeep(spec: ModelSpec, { refreshes, mostPrimes }: Profile, primes: number): Infeasible {
   if (refreshes) {
     return new Infeasible(
-      `too deep between refreshes: one step needs ${primes} primes, and the limit is ${mostPrimes}`,
+      `too deep in one of its activations: that needs ${primes} levels of multiplication, and the limit is ${mostPrimes}. Use a lower --fidelity`,
     )
   }
   const spare = resultPrimes(spec)
   const isTrees = activationsOf(spec.original, 'step').length > 0
   const layers =
     activationsOf(spec.original, 'powers').length + activationsOf(spec.original, 'formula').length
-  const cause = isTrees ? "with its trees' splits as polynomials" : `with ${layers} hidden layers`
+  const cause = isTrees
+    ? "with its trees' splits"
+    : `with ${layers} ${layers === 1 ? 'layer' : 'layers'} of activations`
   const isComposed = compositesOf(spec.network).length > 0
   const smaller = isTrees
     ? 'a lower --fidelity'
@@ -231,8 +233,8 @@ export function tooDeep(spec: ModelSpec, { refreshes, mostPrimes }: Profile, pri
       : 'fewer layers'
   const remedy = `the light plan${spec.certificate ? ', --reveal scores' : ''} or ${smaller}`
   return new Infeasible(
-    `too deep: ${cause} its circuit has depth ${primes - spare}, and the ` +
-      `limit at 128-bit security is ${mostPrimes - spare}. Use ${remedy}`,
+    `too deep for one round: ${cause}${spec.certificate ? ' and the vote' : ''}, it takes ${primes - spare} multiplications in a row, ` +
+      `and the limit is ${mostPrimes - spare}. Use ${remedy}`,
   )
 }
 

@@ -109,7 +109,7 @@ function planFor(spec: ModelSpec, profile: Profile): Planned {
     )
     if (!(measured < (scoreLimit(spec) ?? Number.POSITIVE_INFINITY)))
       throw new Infeasible(
-        'too noisy under encryption for its polynomials to keep their range. Use a lower --fidelity',
+        'too noisy under encryption: the noise would push its activations out of range. Use a lower --fidelity',
       )
     return { ...assembled, resolution: SCORE_ERROR_SAFETY * measured + scoreStep(description) / 2 }
   }
@@ -188,6 +188,6 @@ function chooseMinimax(
   }
   if (best) return best
   throw new Infeasible(
-    `too noisy under encryption to count ${certificate.samples} votes soundly. Use fewer samples, a lower --fidelity or a narrower --input-range`,
+    `too noisy under encryption to count ${certificate.samples} votes safely. Use fewer --samples, a lower --fidelity or a narrower --input-range`,
   )
 }

@@ -17,14 +17,19 @@ import { describeValueError } from './values.js'
 
 type Row = readonly [heading: string, text: string]
 
-const GUARANTEES = { l2: 'ℓ₂ robustness', l1: 'ℓ₁ robustness', fairness: 'individual fairness' }
+const GUARANTEES = {
+  l2: 'robustness to any change of the input whose ℓ₂ length is under',
+  l1: 'robustness to any change of the input whose ℓ₁ length is under',
+  fairness: "individual fairness, among people whose distance in units of each feature's σ is under",
+}
 const RANGES = {
-  proven: 'proven for every row in the input range',
-  guarded: 'guarded: an input that leaves one gets OUT_OF_PLANNED_RANGE, and no answer',
+  proven: 'proven: no row within the input range can take a layer past its polynomial',
+  guarded:
+    'guarded: an input that takes a layer far past what calibration saw gets an error, not a wrong answer',
 }
 const ASSUMPTIONS = {
-  usual: 'only what CKKS usually does: its secret never answers a refresh',
-  further: 'also that refreshes leak nothing: its secret answers those of any light model',
+  usual: 'nothing beyond the usual security of this encryption',
+  further: "that the light plan's refreshes leak nothing to a server that cheats (see docs/security.md)",
 }
 const MOST_LISTED_LAYERS = 6
 
@@ -52,8 +57,8 @@ export function describePlans(summary: PlanSummary): string {
 function shapeOf(network: Graph): string {
   const layers = layersOf(network)
   if (layers.length <= MOST_LISTED_LAYERS)
-    return [inputWidth(network), ...layers.map(({ width }) => width)].join('-')
-  return `${inputWidth(network)} inputs, ${layers.length} linear maps, ${figure(multipliesOf(network) / 1e6)} million multiplies`
+    return `${inputWidth(network)} inputs, then ${layers.length === 1 ? 'a layer' : 'layers'} of width ${layers.map(({ width }) => width).join(', ')}`
+  return `${inputWidth(network)} inputs, ${layers.length} linear layers, ${figure(multipliesOf(network) / 1e6)} million multiplies`
 }
 
 function outputRows({ model: { description }, isCutAtHalf }: PlanSummary): Row[] {
@@ -61,17 +66,24 @@ function outputRows({ model: { description }, isCutAtHalf }: PlanSummary): Row[]
   const rows: Row[] = multiLabel ? [['tags', `${labels.length}, of which any number may apply`]] : []
   if (isCutAtHalf) rows.push(['output', `a probability: the class is ${labels[1]} where it is over ½`])
   if (!ending) return rows
-  if (ending.formula.length === 0) return [['scales', 'each value is sent and rounded at a scale of its own']]
+  if (ending.formula.length === 0)
+    return [['scales', 'each target is scaled to its own spread, so that small ones keep their digits']]
   const { length } = result.slots
   const made = isRegression(description) ? 'values' : link === 'identity' ? 'probabilities' : 'scores'
   const from = `${length} raw ${length === 1 ? 'score' : 'scores'}`
-  return [...rows, ['ending', `the client turns ${from} into ${made}, by last steps that are public`]]
+  return [
+    ...rows,
+    [
+      'ending',
+      `the client decrypts ${from}, and makes ${made} with the model's last steps, which are public`,
+    ],
+  ]
 }
 
 /** An error in the scores that the server computes: of a regression, in its values' units. */
 function errorIn({ model: { description }, trials }: PlanSummary, error: number): string {
   if (isRegression(description)) return describeValueError(description, trials.fitted, error)
-  return `${figure(error)}${description.ending ? ' before the ending' : ''}`
+  return `${figure(error)}${description.ending ? " before the client's last steps" : ''}`
 }
 
 function performanceRows({ performance, performanceIgnoring, model }: PlanSummary): Row[] {
@@ -84,7 +96,7 @@ function performanceRows({ performance, performanceIgnoring, model }: PlanSummar
     const measure = 'rmse' in performance ? 'error (RMS)' : 'accuracy'
     rows.push([
       measure,
-      `${scoreOf(performance)} on ${performance.inputs} ${tried}, for the network as given`,
+      `${scoreOf(performance)} on ${performance.inputs} ${tried}, for the original network`,
     ])
   }
   if (ignored.length > 0) {
@@ -111,7 +123,7 @@ function approximationRows(summary: PlanSummary): Row[] {
   const [heading, made] = splitResolution
     ? [
         'splits',
-        `a value within 1/${Math.floor(1 / splitResolution)} of its range of a threshold may get a blend of both branches`,
+        `a value nearer to a threshold than 1/${Math.floor(1 / splitResolution)} of its column's range may get a mix of both branches`,
       ]
     : ['activations', activationsIn(model)]
   const tried =
@@ -126,19 +138,22 @@ function approximationRows(summary: PlanSummary): Row[] {
     [heading, `${made}. ${answer} for this compiled network`],
     ...(ranges ? [['inner ranges', RANGES[ranges]] as const] : []),
     ['fidelity', effect],
-    ['error', `a ${output} moved by up to ${errorIn(summary, logitError)} on calibration inputs${bound}`],
+    [
+      'error',
+      `the polynomials moved a ${output} by up to ${errorIn(summary, logitError)} on calibration inputs${bound}`,
+    ],
   ]
 }
 
 function activationsIn({ original, network }: PlanSummary['model']): string {
   const distinct = [...new Set(degreesOf(network))].sort((a, b) => a - b).join(', ')
   const composites = compositesOf(network).length
-  const composed = composites > 0 ? `, ${composites} of them composed of several` : ''
+  const composed = composites > 0 ? ` (${composites} of them several polynomials in a row)` : ''
   const countOf = (kind: string): number => nodesOf(original).filter((each) => each.kind === kind).length
   const others = tokensOf(original)
     ? `, and ${countOf('attention')} softmaxes and ${countOf('normalise')} norms,`
     : ''
-  return `${activationsOf(original, 'formula').length}${others} as polynomials of degree ${distinct}${composed}`
+  return `${activationsOf(original, 'formula').length}${others} replaced by polynomials of degree ${distinct}${composed}`
 }
 
 function planRows(planned: Planned, summary: PlanSummary): Row[] {
@@ -146,9 +161,9 @@ function planRows(planned: Planned, summary: PlanSummary): Row[] {
   const { plan, rounds, refreshes } = figures
   const trips =
     refreshes === 0
-      ? 'in one round'
-      : `in ${rounds} rounds, with ${refreshes} ${refreshes === 1 ? 'refresh' : 'refreshes'} by the client`
-  const sharing = plan === 'light' ? ', and shared by all light models' : ''
+      ? 'in one round trip'
+      : `in ${rounds} round trips, for ${refreshes} ${refreshes === 1 ? 'refresh' : 'refreshes'} (the client re-encrypts masked values)`
+  const sharing = plan === 'light' ? ' and shared by all models on this plan' : ''
   return [
     ['plan', plan === summary.model.description.plan ? `${plan}, the default` : plan],
     ['keys', `${size(figures.keyBytes)}, uploaded once by each client${sharing}`],
@@ -157,10 +172,9 @@ function planRows(planned: Planned, summary: PlanSummary): Row[] {
     errorRow(planned, summary),
     ...cornerRows(figures),
     [
-      'depth',
-      `${figures.depth} ${figures.depth === 1 ? 'level' : 'levels'}, ${figures.keySwitches} key switches`,
+      'encryption',
+      `128-bit security (CKKS, ring degree ${figures.ringDegree}, ${figures.modulusBits}-bit modulus, depth ${figures.depth}, ${figures.keySwitches} key switches)`,
     ],
-    ['parameters', `ring degree ${figures.ringDegree}, ${figures.modulusBits}-bit modulus, 128-bit security`],
     ['assumes', plan === 'light' ? ASSUMPTIONS.further : ASSUMPTIONS.usual],
   ]
 }
@@ -169,16 +183,19 @@ function bulkRows({ bulk }: PlanFigures): Row[] {
   if (!bulk) return []
   const each = figure((bulk.bytesSent + bulk.bytesReceived) / bulk.rows / 1000)
   return [
-    ['in bulk', `${bulk.rows} inputs in a call, at ${each} kB each, with ${size(bulk.keyBytes)} of keys`],
+    [
+      'in bulk',
+      `up to ${bulk.rows} inputs in a call, at ${each} kB each, with ${size(bulk.keyBytes)} of keys`,
+    ],
   ]
 }
 
 function cornerRows({ coversCorners }: PlanFigures): Row[] {
   if (coversCorners === null) return []
   const reach = coversCorners
-    ? 'planned for the furthest rows that a search of the input range found'
-    : 'too costly to plan for: a row that is extreme in several columns at once may get no answer'
-  return [['corners', reach]]
+    ? 'planned for, up to the most extreme that a search of the input range found'
+    : 'a row that is extreme in several columns at once may get no answer. A narrower --input-range may help'
+  return [['extreme rows', reach]]
 }
 
 /** The worse of the plan's own and its bulk form's. */
@@ -188,24 +205,24 @@ function errorRow(planned: Planned, summary: PlanSummary): Row {
   const expectedLoss =
     planned.expectedLoss === undefined ? undefined : Math.max(planned.expectedLoss, bulk.expectedLoss ?? 0)
   if (planned.plan.description.revealsClass) {
-    const close = `about ${percent(expectedLoss ?? 0)} of inputs abstain, at leads under ${figure(resolution)}`
+    const close = `about ${percent(expectedLoss ?? 0)} of inputs abstain, since their top two logits are under ${figure(resolution)} apart`
     return ['answer', `the class alone, with no certificate; ${close}`]
   }
   if (expectedLoss !== undefined) {
     return [
-      'approximation',
-      `about ${percent(expectedLoss)} of inputs lose their certificate, to leads under ${figure(resolution)}`,
+      'close calls',
+      `about ${percent(expectedLoss)} of inputs lose their certificate, since logits under ${figure(resolution)} apart give no vote`,
     ]
   }
   if (!cheon) {
     const what = isRegression(planned.plan.description) ? 'values' : 'scores with no certificate'
-    const unless = summary.approximation?.splitResolution ? ', unless they are a blend' : ''
+    const unless = summary.approximation?.splitResolution ? ', unless they mix two branches' : ''
     return ['answer', `${what}, which encryption moves by under ${errorIn(summary, resolution)}${unless}`]
   }
   const { violation = 0 } = planned.plan.description.certificate ?? {}
   return [
-    'approximation',
-    `two-sided: a sample breaks a condition with probability at most ${percent(violation)}, which the test adds to τ`,
+    'close calls',
+    `a noisy copy breaks the conditions, and may vote wrongly, with probability at most ${percent(violation)}. The votes needed allow for that`,
   ]
 }
 
@@ -218,16 +235,19 @@ function certificateRows(
   const certifiable =
     calibration.certifyingLeads.filter((lead) => lead > 0).length / calibration.certifyingLeads.length
   const rows: Row[] = [
-    ['certificate', `${GUARANTEES[noise.guarantee]}, radius ${formatRadius(radius)}`],
+    ['certificate', `${GUARANTEES[noise.guarantee]} ${formatRadius(radius)}`],
     ...(certificate.drawnByClient ? [copiesRow(certificate, model.description.input)] : []),
-    ['test', `${votesNeeded} of ${samples} votes, for τ ${tau} and α ${alpha}`],
     [
-      'calibration',
-      `${calibration.inputs} inputs, of which about ${percent(certifiable)} certify in exact arithmetic`,
+      'voting',
+      `noisy copies of an input vote, and ${votesNeeded} of ${samples} votes certify a class (--tau ${tau}, --alpha ${alpha})`,
     ],
     [
-      'range',
-      `logits may differ by ${figure(plan.range ?? 0)}; the most seen was ${figure(calibration.spread)}`,
+      'calibration',
+      `about ${percent(certifiable)} of ${calibration.inputs} inputs would be certified without encryption, and any others would abstain`,
+    ],
+    [
+      'logit range',
+      `planned for logits up to ${figure(plan.range ?? 0)} apart, where calibration saw up to ${figure(calibration.spread)}`,
     ],
   ]
   if (!cheon) return rows
@@ -235,7 +255,7 @@ function certificateRows(
     ...rows,
     [
       'conditions',
-      `logits from ${cheon.logitRange.map((bound) => figure(bound)).join(' to ')}, the top two ${figure(cheon.gap)} apart`,
+      `a vote is right if logits lie from ${cheon.logitRange.map((bound) => figure(bound)).join(' to ')}, and the top two are ${figure(cheon.gap)} apart`,
     ],
   ]
 }
@@ -247,7 +267,7 @@ function copiesRow(certificate: CertificateSettings, { encoder }: InputDescripti
       : "the encoder's input"
   return [
     'noise',
-    `on ${where}, where the radius holds. The client encodes and sends ${copyCount({ certificate })} copies`,
+    `the client adds it to ${where}, and sends ${copyCount({ certificate })} noisy copies. The radius is in those units`,
   ]
 }
 

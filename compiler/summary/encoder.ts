@@ -21,7 +21,7 @@ export function describeEncoder({ encoder, privateWeights, tied }: Split): strin
   const { terms, ref, weights } = encoder
   const tensors = weights.length > 0 ? `, in ${namesOf(weights)}` : ''
   return [
-    `Encoder: it takes ${describeInput(terms.input)}, and gives ${terms.outputShape.join(' × ')} values. ` +
+    `Encoder: it runs on the device, takes ${describeInput(terms.input)}, and gives ${terms.outputShape.join(' × ')} values. ` +
       `Its SHA-256 is ${ref.digest}.`,
     `Public: ${figure(total(weights))} weights${tensors}. Whoever has ${ENCODER_FILE} can read them.`,
     ...(tied.length > 0

@@ -43,7 +43,7 @@ export function describeValueError(
   const { ending } = description
   // The least error can cross a jump, on an input that the trials may lack.
   if (ending?.formula.some(({ primitive }) => MAY_JUMP.includes(primitive)))
-    return `${figure(error * largest(ending.gain.map(Math.abs)))} before the ending`
+    return `${figure(error * largest(ending.gain.map(Math.abs)))} before the client's last steps`
   const errors = valueErrors(description, trials, error)
   const listed = errors.map((each) => figure(each)).join(', ')
   return errors.length > 1 ? `${listed}, target by target` : listed

@@ -82,11 +82,11 @@ function* precisionWarnings(
   const cause = widestRange(input, seen)
   if (hidesScores(model.description)) {
     const loss = largest(all.map(({ expectedLoss = 0 }) => expectedLoss))
-    const to = approximation?.splitResolution
-      ? 'the noise that a fine split magnifies. A lower --fidelity may lose fewer'
-      : 'the width of the planned range'
+    const reason = approximation?.splitResolution
+      ? "the trees' sharp splits magnify the noise of encryption. A lower --fidelity may lose fewer"
+      : 'their top logits are close for so wide a range of logits. Leave outliers out of calibration, or train for a smaller spread'
     if (loss > NOTABLE_LOSS)
-      yield `about ${percent(loss)} of inputs lose their ${certificate ? 'certificate' : 'class'} to ${to}.${cause}`
+      yield `about ${percent(loss)} of inputs lose their ${certificate ? 'certificate' : 'class'}, because ${reason}.${cause}`
     return
   }
   const error = largest(all.map(({ resolution }) => resolution))
@@ -121,7 +121,7 @@ function* sigmaWarnings({ model, stepless }: Omit<PlanSummary, 'warnings'>): War
   const remedy = (feature: number): string =>
     `so the certificate holds only for people with the same value in it. For a decision that does not depend on it, give ${input.features?.[feature]}=any.`
   for (const feature of stepless)
-    yield `${nameOf(input, feature)} holds categories, which no σ reaches between, ${remedy(feature)}`
+    yield `${nameOf(input, feature)} holds categories, and noise cannot turn one into another, ${remedy(feature)}`
   if (certificate?.noise.guarantee !== 'fairness') return
   for (const [feature, sigma] of certificate.noise.sigma.entries()) {
     const [limit, { step }] = [sigma * certificate.radius, columnOf(input, feature)]

@@ -6,8 +6,8 @@ import { count, cspsRows, percent } from './figures.js'
 import { Page, type PageNode } from './page.js'
 
 const EXPOSURE: Record<CspsDescription['binding'], string> = {
-  unit: "Unit binding is not encryption: the server sees the magnitudes of each input's spectrum exactly.",
-  phase: 'Under phase binding, what is sent is independent of the input.',
+  unit: "The unit binding is not encryption: the server sees each input's Fourier magnitudes exactly.",
+  phase: 'Under the phase binding, what is sent is independent of the input.',
 }
 
 export function renderCspsReport(
@@ -25,7 +25,7 @@ export function renderCspsReport(
   return page.render([
     page.element('h1', [name]),
     page.element('p', [
-      `Version ${version}, evaluated on ${dataName} with fresh secrets and a float16 wire.`,
+      `Version ${version}, evaluated on ${dataName} as a client would send it: with fresh secrets, in float16.`,
     ]),
     page.figures(cspsRows(evaluation)),
     page.section(

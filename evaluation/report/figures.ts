@@ -13,7 +13,7 @@ export function count(value: number): string {
   return value.toLocaleString('en')
 }
 
-/** Those of these that the evaluation has. */
+/** Leaves out the figures that the evaluation does not have. */
 function rowsOf(
   ...rows: [title: string, value: number | undefined, format: (value: number) => string][]
 ): FigureRow[] {
@@ -28,14 +28,14 @@ const digits = (precision: number) => (value: number) => String(Number(value.toP
 export function accuracyRows({ figures, details }: Evaluation): FigureRow[] {
   return rowsOf(
     ['Inputs', figures.inputs, count],
-    ['Refused', figures.refused || undefined, count],
-    ['Clean accuracy', figures.cleanAccuracy, percent],
+    ['Left out, as a client would refuse them', figures.refused || undefined, count],
+    [details ? 'Accuracy without voting' : 'Accuracy in exact arithmetic', figures.cleanAccuracy, percent],
     ['Accuracy', figures.accuracy, percent],
     ['F1 over all tags', figures.f1, percent],
     ['Error (RMS)', figures.rmse, digits(5)],
     ["The original's error", figures.originalRmse, digits(5)],
     ['Certified', details && figures.certified, percent],
-    ['Certified accuracy', details && figures.certifiedAccuracy, percent],
+    ['Certified and right', details && figures.certifiedAccuracy, percent],
   )
 }
 
@@ -61,19 +61,23 @@ export function outputTable({ figures: { tags, targets } }: Evaluation): string[
   )
 }
 
-/** How closely the back end follows exact arithmetic. */
+/** How closely the back end follows exact arithmetic. Of the counts of faults, only that of false answers is shown at 0. */
 export function agreementRows({ figures, details }: Evaluation): FigureRow[] {
   const rows = rowsOf(
-    ['Fidelity', figures.fidelity, percent],
-    ['Agreement', figures.agreement, percent],
-    ['Lost certificates', details?.lost, count],
-    ['Unsound certificates', details && figures.unsound, count],
-    ['Overcounted certificates', details && figures.overcounted, count],
-    ['Abstained', figures.abstained, count],
-    ['Wrong classes', figures.abstained === undefined ? undefined : figures.unsound, count],
-    ['Out of range', figures.outOfRange, count],
-    ['Largest count drift', figures.maxCountDrift, digits(2)],
-    ['Largest logit error', figures.rmse === undefined ? figures.maxScoreError : undefined, digits(2)],
+    ['Same answer as the original (fidelity)', figures.fidelity, percent],
+    ['Same answer as in exact arithmetic', figures.agreement, percent],
+    ['Certificates lost to close votes', details?.lost || undefined, count],
+    ['False certificates', details && figures.unsound, count],
+    ['Certificates that claim too many votes', (details && figures.overcounted) || undefined, count],
+    ['Too close to tell', figures.abstained || undefined, count],
+    [
+      'Other classes than in exact arithmetic',
+      figures.abstained === undefined ? undefined : figures.unsound,
+      count,
+    ],
+    ['No answer, for leaving the planned range', figures.outOfRange || undefined, count],
+    ['Largest gap from the simulated vote count', figures.maxCountDrift, digits(2)],
+    ['Largest error in a logit', figures.rmse === undefined ? figures.maxScoreError : undefined, digits(2)],
     ['Largest change in a value', figures.maxValueError, digits(2)],
   )
   return figures.plan ? [['Plan', figures.plan], ...rows] : rows

@@ -16,7 +16,7 @@ export type ReportedModel = Pick<PhoenixDescription, 'name' | 'version' | 'label
 
 const BACKENDS: Record<Evaluation['backend'], string> = {
   clear: 'in exact arithmetic, without encryption',
-  simulated: "through the encrypted circuit on plain numbers, with CKKS's noise modelled",
+  simulated: "by the server's own steps on plain numbers, with the noise of encryption simulated",
   encrypted: 'under real encryption',
 }
 
@@ -27,9 +27,8 @@ const WORDING = {
       'Certificates are for the compiled network, whose activations are polynomials. ' +
       "Fidelity is the share of inputs to which it gives the original network's class.",
     agreement:
-      'Each verdict is compared with the exact one on the same noise. A lost certificate is one that only exact ' +
-      'arithmetic gives; an unsound certificate is one that it would not give; an overcounted one claims more votes ' +
-      'than it counts.',
+      'Encryption computes approximately, so each verdict is compared with an exact count of the same noisy copies. ' +
+      'A certificate is lost if only the exact count gives it, and false if the exact count does not.',
   },
   scores: {
     subject:
@@ -142,15 +141,15 @@ function certificateSections(
   return [
     page.section(
       'Certified accuracy against radius',
-      'The share of inputs certified as their true class, with votes that support at least this radius. ' +
+      'The share of inputs that get their true class, with a certificate that it holds for any change within this radius. ' +
         `${describeRadius(settings, model.input)} Radii are rounded down.`,
       accuracyChart(page, details, settings),
       page.table(['Radius', 'Certified accuracy'], radiusRows(details, settings)),
     ),
     page.section(
       'Votes',
-      `How many of ${count(samples)} noisy copies chose the preselected class, in exact arithmetic. ` +
-        `The threshold follows from τ = ${tau} and α = ${alpha}; inputs below it abstain.`,
+      `How many of an input's ${count(samples)} noisy copies voted for its leading class, in exact arithmetic. ` +
+        `An input with too few votes abstains. The number needed follows from --tau ${tau} and --alpha ${alpha}.`,
       votesChart(page, details, settings),
     ),
     page.section(

@@ -301,7 +301,7 @@ function sharedFault(count: number): VeilError {
   return new VeilError(
     'OUT_OF_PLANNED_RANGE',
     `There is no answer: one of the ${count} inputs that shared this ciphertext left the range that the model was ` +
-      'compiled for, or the server did not run the circuit. Smaller batches would answer the others, and would tell ' +
+      'compiled for, or the server did not compute properly. Smaller batches would answer the others, and would tell ' +
       'the server that this one failed.',
   )
 }

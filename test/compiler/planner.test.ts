@@ -98,12 +98,12 @@ describe('random networks', () => {
 
 test.each([
   [
-    /too deep: with 4 hidden layers its circuit has depth \d+, and the limit .* is 27/,
+    /too deep for one round: with 4 layers of activations and the vote, it takes \d+ multiplications in a row, and the limit is 27/,
     [4, 3, 3, 3, 3, 10],
     {},
   ],
-  [/too wide: one sample needs 32768 slots/, [4, 14, 140], {}],
-  [/too wide: one sample needs 1048576 slots/, [4, 1000], {}],
+  [/too wide: one input needs room for 32768 encrypted/, [4, 14, 140], {}],
+  [/too wide: one input needs room for 1048576 encrypted/, [4, 1000], {}],
   [/25 samples can never certify .* at least 26/, [4, 2], { samples: 25 }],
   [/τ must be above 0.5/, [4, 2], { tau: 0.5 }],
   [/σ for 2 features, and the network takes 4/, [4, 2], { noise: { guarantee: 'fairness', sigma: [1, 0] } }],
@@ -143,7 +143,7 @@ describe('plans', () => {
     expect(bytesSent + bytesReceived).toBeLessThan(120e3)
     expect(missingKeys(logistic.encryption.keys, head.encryption.keys).length).toBeLessThan(2)
     expect(describePlans(compiled[0].summary)).toMatch(
-      /one-round, the default[\s\S]*never answers a refresh[\s\S]*plan +light\n[\s\S]*refreshes leak nothing/,
+      /one-round, the default[\s\S]*nothing beyond the usual security[\s\S]*plan +light\n[\s\S]*refreshes leak nothing/,
     )
   })
 

@@ -85,8 +85,10 @@ test('a model that reveals scores gets its figures and no charts', () => {
     ...none,
   }
   const page = parseHTML(renderReport(model, { backend: 'encrypted', figures }, 'data.csv')).document
-  expect(texts('dd', page)).toEqual(['8', '50.00%', '37.50%', '87.50%', '0', '0.002'])
+  expect(texts('dd', page)).toEqual(['8', '50.00%', '37.50%', '87.50%', '0.002'])
   expect(texts('svg', page)).toEqual([])
+  const strayed = { backend: 'encrypted', figures: { ...figures, outOfRange: 3 } }
+  expect(texts('dd', parseHTML(renderReport(model, strayed, 'data.csv')).document)).toContain('3')
 })
 
 test('a column that is ignored is not said to be held equal', () => {

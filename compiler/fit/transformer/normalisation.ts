@@ -39,7 +39,7 @@ export function normalisationOf(operand: Node, seen: Span, size: number, ownEpsi
   for (let shrinkings = 0; !(highest <= WIDEST_SPAN * (lowest + epsilon)); shrinkings++) {
     demand(
       shrinkings < MOST_SHRINKINGS,
-      'It normalises rows whose sizes differ too much, or rows that are all 0.',
+      'One of its norms gets rows that are all 0, or whose sizes differ too much to normalise under encryption. Publish that layer with --public-until.',
     )
     const exact = (square: number): number => Math.sqrt(highest / (square + highest / SHRINKING))
     const gentle = fitCurve({

@@ -35,7 +35,7 @@ export function attentionOf(
   const halvings = [...heads[0].means.keys()].find((each) => largest(sumsAfter(each)) <= WIDEST_SUM) as number
   demand(
     halvings !== undefined,
-    `Its attention's scores are too far apart: ${MOST_HALVINGS} halvings do not tame them.`,
+    `Its attention's scores are too far apart to compute under encryption, even when halved ${MOST_HALVINGS} times. Publish those layers with --public-until.`,
   )
 
   // The exponentials are squared once more before they are summed, and each head's are scaled so that its sum is at most 1.

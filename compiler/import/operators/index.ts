@@ -65,6 +65,6 @@ export function runOperator(call: Call): Tensor[] {
   const isStandard = domain === '' || domain === 'ai.onnx'
   const operator = DOMAINS.get(domain)?.get(opType)
   if (operator) return [onCategories(call) ?? operator(call)].flat()
-  const unknown = `Veil does not know this operator${isStandard ? '' : ` of ${domain}`}. The model owner's guide lists those that it does`
+  const unknown = `Veil does not know this operator${isStandard ? '' : ` of ${domain}`}. See docs/model-owner.md for those that it does`
   throw new Error(REFUSALS.find(([operators]) => operators.test(opType))?.[1] ?? unknown)
 }
