@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { readFileSync } from 'node:fs'
 import { Command, CommanderError } from 'commander'
-import { ListingError, messageOf } from '../common/errors.js'
+import { ListingError, messageOf, VeilError } from '../common/errors.js'
 import { packagePath } from '../common/paths.js'
 import { BAD_USAGE, exitStatusOf } from './exit-status.js'
 import { exitOnOutputError, note } from './terminal.js'
@@ -43,6 +43,8 @@ try {
   } else {
     note(`veil: ${messageOf(error)}`)
     if (error instanceof ListingError) for (const item of error.items) note(`  ${item}`)
+    if (error instanceof VeilError && error.code === 'NOT_FOUND')
+      note('`veil models` lists what the server has, with versions and plans.')
     process.exitCode = exitStatusOf(error)
   }
 }

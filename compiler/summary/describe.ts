@@ -7,7 +7,7 @@ import {
   isRegression,
 } from '../../common/models/description.js'
 import type { Performance } from '../calibrate/performance.js'
-import { activationsOf, type Graph, nodesOf } from '../graph/graph.js'
+import { activationsOf, nodesOf } from '../graph/graph.js'
 import { compositesOf, inputWidth, layersOf, multipliesOf } from '../graph/network.js'
 import { tokensOf } from '../graph/tokens.js'
 import type { Planned } from '../plan/plan.js'
@@ -39,7 +39,7 @@ export function describePlans(summary: PlanSummary): string {
   const sections: Row[][] = [
     [
       ['model', `${name}, version ${version}`],
-      ['network', shapeOf(model.network)],
+      ['network', shapeOf(model)],
       ...outputRows(summary),
       ...performanceRows(summary),
       ...anomalyRows(summary),
@@ -54,7 +54,9 @@ export function describePlans(summary: PlanSummary): string {
     .join('\n\n')
 }
 
-function shapeOf(network: Graph): string {
+function shapeOf({ original, network }: PlanSummary['model']): string {
+  if (activationsOf(original, 'step').length > 0)
+    return `trees, with ${inputWidth(network)} inputs and ${network.width} ${network.width === 1 ? 'output' : 'outputs'}`
   const layers = layersOf(network)
   if (layers.length <= MOST_LISTED_LAYERS)
     return `${inputWidth(network)} inputs, then ${layers.length === 1 ? 'a layer' : 'layers'} of width ${layers.map(({ width }) => width).join(', ')}`
@@ -272,5 +274,6 @@ function copiesRow(certificate: CertificateSettings, { encoder }: InputDescripti
 }
 
 function size(bytes: number): string {
+  if (bytes < 1e6) return `${figure(bytes / 1e3)} kB`
   return bytes < 1e9 ? `${figure(bytes / 1e6)} MB` : `${figure(bytes / 1e9)} GB`
 }

@@ -30,8 +30,14 @@ function errorOf({ code, details, metadata }: StatusObject, address: string): Ve
     (code === status.INTERNAL && /RST_STREAM/.test(error.message)) ||
     (code === status.RESOURCE_EXHAUSTED && /^Bandwidth exhausted/.test(error.message))
   if (!wasCut && code !== status.UNAVAILABLE) return error
-  const isPlain = NOT_TLS.test(error.message)
-  return new LinkError(address, isPlain ? `It does not speak TLS. ${PLAIN_HINT}` : error.message)
+  return new LinkError(address, inPlainWords(error.message))
+}
+
+function inPlainWords(reason: string): string {
+  if (NOT_TLS.test(reason)) return `It does not speak TLS. ${PLAIN_HINT}`
+  if (reason.includes('ECONNREFUSED'))
+    return 'The connection was refused (ECONNREFUSED). Check the address, and that the server is running.'
+  return reason
 }
 
 export class GrpcTransport implements Transport {
