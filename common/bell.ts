@@ -1,4 +1,7 @@
-/** Lets one task sleep until another has news. The sleeper looks at its condition again when it wakes. */
+/**
+ * A condition variable for one waiter: `wait` resolves at the next `ring`. The waiter must then check its condition
+ * again.
+ */
 export class Bell {
   private wake?: () => void
 

@@ -23,7 +23,7 @@ export type ErrorCode =
 /** The one error that Veil throws. Its message never holds a secret, an input or a decrypted value. */
 export class VeilError extends Error {
   override readonly name = 'VeilError'
-  /** Of the call that failed. The server's log has it too, if the call got that far. */
+  /** The id of the call that failed. The server's log has it too, if the call got that far. */
   declare readonly requestId?: string
 
   constructor(
@@ -35,7 +35,10 @@ export class VeilError extends Error {
   }
 }
 
-/** Gives a copy, since one error may end many calls. An error that has an id, or is not Veil's, stays as it is. */
+/**
+ * Copies a VeilError and adds the request id, since one error may end many calls. Any other error, or one that has an
+ * id, is returned as it is.
+ */
 export function withRequestId<Thrown>(error: Thrown, requestId: string): Thrown {
   if (!(error instanceof VeilError) || error.requestId) return error
   const copy = Object.setPrototypeOf(new Error(), Object.getPrototypeOf(error))

@@ -1,4 +1,4 @@
-/** Takes the result of a file operation, with a missing file as undefined. */
+/** Awaits a file operation, and gives undefined if the file does not exist. */
 export async function unlessMissing<T>(operation: Promise<T>): Promise<T | undefined> {
   try {
     return await operation

@@ -1,9 +1,10 @@
-// A function as data: how a network keeps an activation that is no polynomial, and a description its model's ending.
+// An elementwise function as data. A network stores its non-polynomial activations this way, and a description its
+// model's ending.
 
 import erfc from '@stdlib/math-base-special-erfc'
 import * as z from 'zod'
 
-/** A condition is 1 or 0. */
+/** The operations of a formula. Comparisons give 1 or 0, and `choose` takes such a condition. */
 export const PRIMITIVES = {
   add: (a, b) => a + b,
   subtract: (a, b) => a - b,
@@ -41,18 +42,18 @@ export const formulaStep = z.object({
     .max(3),
 })
 
-/** Of one argument. */
+/** A formula of one argument. */
 export const formulaSchema = z
   .array(formulaStep)
   .refine((steps) =>
     steps.every(({ operands }, at) => operands.every((each) => typeof each === 'number' || each.of <= at)),
   )
 
-/** Its value is its last step's. */
+/** A list of steps, whose value is the last step's result. */
 export type Formula = z.infer<typeof formulaSchema>
 export type FormulaOperand = Formula[number]['operands'][number]
 
-/** Unit by unit, on operands of one length. */
+/** Applies a primitive elementwise, to operands of equal length. */
 export function applyPrimitive(
   primitive: Primitive,
   [a, b = a, c = a]: readonly Float64Array[],
@@ -68,7 +69,7 @@ export function applyPrimitive(
   return result
 }
 
-/** The arguments, and after them what each step gives. */
+/** Evaluates a formula. Gives the arguments, followed by each step's result. */
 export function formulaValues(formula: Formula, given: readonly Float64Array[]): Float64Array[] {
   const values = [...given]
   const valuesOf = (operand: FormulaOperand): Float64Array =>

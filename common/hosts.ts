@@ -1,4 +1,4 @@
-// Which addresses stay on this machine. Clients and the server both demand TLS beyond those.
+// Tells loopback addresses from others. Clients and the server both demand TLS for all others.
 
 const OCTET = '(25[0-5]|2[0-4]\\d|1\\d\\d|[1-9]?\\d)'
 /** Anything looser, such as 127.0.0.256, would be looked up as a name. */
@@ -11,19 +11,24 @@ export function hostOf(address: string): string {
   return address.replace(/:\d+$/, '').replace(/^\[(.*)\]$/, '$1')
 }
 
-/** No name but `localhost` counts, whatever it resolves to today. An IPv6 address has no brackets. */
+/**
+ * Whether a host is a loopback address or `localhost`. No other name counts, whatever it resolves to. Give IPv6 without
+ * brackets.
+ */
 export function isLoopbackHost(host: string): boolean {
   if (host.toLowerCase() === 'localhost' || LOOPBACK_IPV4.test(host)) return true
   const url = `http://[${host}]`
   return /^[\da-f:.]+$/i.test(host) && URL.canParse(url) && LOOPBACK_IPV6.test(new URL(url).host)
 }
 
-/** Of HOST:PORT, or of a URL's `host`. */
+/** The same for HOST:PORT, or a URL's `host`. */
 export function isLoopback(address: string): boolean {
   return isLoopbackHost(hostOf(address))
 }
 
-/** For a host to connect to. The address on which a server listens everywhere also leads to this machine. */
+/**
+ * Whether connecting to this host stays on this machine. That includes the wildcard addresses that servers listen on.
+ */
 export function isThisMachine(host: string): boolean {
   return isLoopbackHost(host) || host === '0.0.0.0' || host === '::'
 }

@@ -2,7 +2,7 @@ import { allowManyListeners, nextTurn } from '#platform/event-loop'
 import { Bell } from './bell.js'
 import { abortError } from './waiting.js'
 
-/** Filling a whole window at one go would stall a page. */
+/** Starting items yields to the event loop this often, so that filling a large window does not stall a page. */
 const SLICE_MS = 10
 
 /**
@@ -27,7 +27,7 @@ export async function* inOrder<Item, Result>(
     for await (const item of items) {
       if (stop.signal.aborted) return
       const result = start(item, stop.signal)
-      // A failure is thrown in its turn, below.
+      // The reader below throws the failure when it reaches this result.
       result.catch(() => {})
       started.push(result)
       news.ring()

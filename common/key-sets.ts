@@ -8,7 +8,9 @@ import type { CkksParameters } from './ckks/parameters.js'
 import { keySetBytes } from './ckks/sizes.js'
 import type { Encryption } from './models/description.js'
 
-/** The most that a broken upload sends twice. S3 wants multipart parts of at least 5 MiB. */
+/**
+ * The size of a part, which is the most that a resumed upload sends twice. S3's multipart uploads need at least 5 MiB.
+ */
 export const PART_BYTES = 8 * 2 ** 20
 
 export const DIGEST = /^[0-9a-f]{64}$/
@@ -24,7 +26,7 @@ export function sha256(content: Uint8Array | string): string {
   return hex(sha256Bytes(typeof content === 'string' ? utf8(content) : content))
 }
 
-/** For a part, which would hold a page's thread for a tenth of a second. */
+/** Hashes a large value without holding the thread, which a whole part would do for a tenth of a second. */
 export async function sha256InBackground(bytes: Uint8Array): Promise<string> {
   return hex(await sha256Large(bytes))
 }
@@ -38,12 +40,12 @@ export function partSizes(encryption: Encryption): number[] {
   return Array.from({ length: Math.ceil(total / PART_BYTES) }, (_, index) => partSize(total, index))
 }
 
-/** Names the parameters alone, which all keys under one secret share. */
+/** A digest of the parameters alone, which all keys under one secret share. */
 export function parametersDigest({ ringDegree, primes, specialPrime }: CkksParameters): string {
   return sha256(['veil-parameters-1', ringDegree, primes.join(), specialPrime].join(';'))
 }
 
-/** Names the parameters and the list of keys. */
+/** A digest of the parameters and the list of keys. */
 export function layoutDigest({ ringDegree, primes, specialPrime, keys }: Encryption): string {
   return sha256(['veil-keys-1', ringDegree, primes.join(), specialPrime, keys.map(keyName).join()].join(';'))
 }
@@ -52,7 +54,7 @@ export function keySetId(layout: string, partDigests: readonly string[]): string
   return sha256(layout + partDigests.join(''))
 }
 
-/** Regroups the digits of a key set of so many bytes into parts, holding one part at a time. */
+/** Regroups a stream of key digits, `setBytes` in all, into hashed parts. It holds one part at a time. */
 export async function* cutIntoParts(
   digits: AsyncIterable<Uint8Array>,
   setBytes: number,

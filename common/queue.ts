@@ -16,7 +16,7 @@ export class Queue<Item> {
     this.news.ring()
   }
 
-  /** Gives nothing after the last. Only one task may wait at a time. */
+  /** Waits for the next item, or gives undefined after the last. Only one task may wait at a time. */
   async take(): Promise<Item | undefined> {
     while (this.items.length === 0 && !this.hasEnded) await this.news.wait()
     return this.items.shift()

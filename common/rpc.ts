@@ -4,12 +4,12 @@ import { type BirpcReturn, createBirpc } from 'birpc'
 import { type ErrorCode, messageOf, VeilError } from './errors.js'
 
 export interface RpcChannel {
-  /** A reply has its result in `r`. */
+  /** Sends a message. If it is a reply, `r` is the result, whose buffers the channel may transfer. */
   post(message: { r?: unknown }): unknown
   listen(receive: (message: unknown) => void): void
 }
 
-/** An error as it crosses, since a structured clone would lose a VeilError's code. */
+/** An error as plain data, since a structured clone would lose a VeilError's code. */
 interface Failure {
   readonly code?: ErrorCode
   readonly message: string
@@ -27,7 +27,10 @@ function fromFailure({ code, message, stack }: Failure): Error {
   return code ? new VeilError(code, message) : Object.assign(new Error(message), { stack })
 }
 
-/** Answers the other end's calls with `local`, and gives its functions. A call takes as long as it needs. */
+/**
+ * Serves the functions of `local` to the other end, and returns a proxy for that end's functions. Calls have no
+ * timeout.
+ */
 export function openRpc<Remote extends object, Local extends object = object>(
   local: Local,
   channel: RpcChannel,

@@ -2,8 +2,8 @@ import type { ZodType } from 'zod'
 import { VeilError } from './errors.js'
 
 /**
- * Reads JSON that Veil stored with a `formatVersion`. Damage gives undefined, so that the caller can make the thing
- * again. A newer format is an error, because it must not be mistaken for damage and deleted.
+ * Parses JSON that Veil stored with a `formatVersion`. Gives undefined if it is damaged, so that the caller can make it
+ * again. Throws if its format is newer, which must not be mistaken for damage and deleted.
  */
 export function parseStored<T>(
   text: string,

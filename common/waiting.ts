@@ -3,7 +3,7 @@
 import type { Mutex, Semaphore } from 'async-mutex'
 import { VeilError } from './errors.js'
 
-/** What an aborted signal means to the caller: `AbortSignal.timeout` is a deadline, and the rest cancel. */
+/** The error for an aborted signal: DEADLINE_EXCEEDED for `AbortSignal.timeout`, and otherwise CANCELLED. */
 export function abortError({ reason }: AbortSignal): VeilError {
   if (reason instanceof VeilError) return reason
   return reason?.name === 'TimeoutError'
@@ -26,7 +26,10 @@ export function abortable<T>(work: Promise<T>, signal: AbortSignal | undefined):
   })
 }
 
-/** An abort rejects at once. A task that is waiting then never starts; a running one keeps its turn until it ends. */
+/**
+ * Runs a task under a lock. An abort rejects at once: a waiting task then never starts, and a running one keeps the
+ * lock until it ends.
+ */
 export function inTurn<T>(lock: Mutex | Semaphore, task: () => Promise<T>, signal?: AbortSignal): Promise<T> {
   const turn = lock.runExclusive(() => {
     throwIfAborted(signal)

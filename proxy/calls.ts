@@ -8,7 +8,7 @@ import type { Guard, Peer } from './guards.js'
 
 const RETRY_AFTER_MS = 1000
 
-/** As gRPC names them. */
+/** The protocol's operations, under their gRPC names. */
 export type Operation =
   | 'ServerLive'
   | 'ServerReady'
@@ -21,7 +21,7 @@ export type Operation =
 export interface Call {
   /** Aborts when the caller leaves. */
   readonly signal: AbortSignal
-  /** All that the log says of a request. Nothing here is the caller's own text, or depends on a value. */
+  /** What the log says of a request. It never holds the caller's own text, or anything that depends on a value. */
   readonly facts: { model?: string; version?: string; rows?: number }
 }
 
@@ -41,7 +41,7 @@ export class Calls {
     private readonly log: Logger,
   ) {}
 
-  /** Throws only VeilErrors. */
+  /** Checks a call, handles it and logs its outcome. Any error that is not a VeilError becomes INTERNAL. */
   async run<Reply>(arrival: Arrival, handle: (call: Call) => Promise<Reply>): Promise<Reply> {
     const { protocol, operation, signal } = arrival
     const call: Call = { signal, facts: {} }
@@ -72,7 +72,7 @@ export class Calls {
     }
   }
 
-  /** Each holds its request and its results in memory. */
+  /** Limits the inferences in progress, since each holds its request and its results in memory. */
   private async admit<Reply>(handle: () => Promise<Reply>): Promise<Reply> {
     if (this.inferences >= this.maxInferences)
       throw new BusyError(
@@ -88,7 +88,7 @@ export class Calls {
   }
 }
 
-/** Without the message, in which a library may quote a value. */
+/** An error's name and stack for the log. Its message is left out, since a library may quote an input there. */
 function whereThrown(error: unknown): { error?: string; stack?: string } {
   if (!(error instanceof Error)) return {}
   const { name, message, stack = '' } = error

@@ -4,7 +4,7 @@ import { VeilError } from '../common/errors.js'
 
 const MAX_QUOTED_LENGTH = 80
 
-/** Past a limit on one request's size, which HTTP tells apart from a spent budget. */
+/** A request is over a size limit. HTTP answers it with 413, and not with the 429 of a spent budget. */
 export class TooLargeError extends VeilError {
   constructor(message: string) {
     super('INVALID_ARGUMENT', message)
@@ -15,7 +15,7 @@ export function refuse(message: string): never {
   throw new VeilError('INVALID_ARGUMENT', message)
 }
 
-/** A name that the caller chose, which may be of any length. */
+/** Quotes a name that the caller chose, cut to a length that suits a message. */
 export function quoted(name: string): string {
   return JSON.stringify(name.slice(0, MAX_QUOTED_LENGTH))
 }

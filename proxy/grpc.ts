@@ -1,4 +1,4 @@
-// The protocol over gRPC.
+// The Open Inference Protocol over gRPC.
 
 import { promisify } from 'node:util'
 import {

@@ -1,5 +1,5 @@
-// Who may call. The proxy sees plain inputs and spends its owner's budget, and any site that a browser has open can
-// send requests to loopback.
+// Decides who may call the proxy. It sees plain inputs and spends its owner's budget, and any site that is open in a
+// browser can send requests to loopback.
 
 import { timingSafeEqual, X509Certificate } from 'node:crypto'
 import { readFile } from 'node:fs/promises'
@@ -16,7 +16,7 @@ export interface GuardSettings {
   readonly listenToken?: string
 }
 
-/** The headers that decide, of either protocol. */
+/** The request headers that the guard checks, over HTTP or gRPC. */
 export interface Peer {
   readonly host?: string
   readonly origin?: unknown
@@ -53,7 +53,9 @@ export class Guard {
     return new Guard(listenCert && listenKey ? await readTls(listenCert, listenKey) : undefined, listenToken)
   }
 
-  /** A site that points its own name at this machine (DNS rebinding) still has that name in `Host`. */
+  /**
+   * Refuses web pages. A site that points its own name at this machine (DNS rebinding) still sends that name in `Host`.
+   */
   checkSource({ host = '', origin }: Peer): void {
     if (origin !== undefined)
       throw new VeilError('PERMISSION_DENIED', 'The proxy answers no web page. A page can use the SDK.')

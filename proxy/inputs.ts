@@ -23,9 +23,9 @@ export interface Rows {
 
 /** The forms of input that a model takes. Where it has an encoder, they are the encoder's. */
 interface Forms {
-  /** Of the tensor `input`. */
+  /** What the numeric tensor named `input` must hold, if the model takes one. */
   readonly numbers?: InputDescription
-  /** The name of its BYTES tensor. */
+  /** The name of the BYTES tensor that the model takes, if any. */
   readonly bytes?: 'text' | 'image'
 }
 
@@ -39,7 +39,9 @@ function formsOf(input: InputDescription, raw?: Preparation): Forms {
   }
 }
 
-/** The one form of input that metadata can name. The model may take others too. */
+/**
+ * The inputs that the model's metadata lists. Metadata can name only one form, though the model may take others too.
+ */
 export function declaredInputs(
   { input }: ModelDescription,
   raw?: Preparation,

@@ -16,7 +16,7 @@ export interface ModelRef {
   readonly version?: string
 }
 
-/** A file that stays on this side. Without a `model` it is for whichever it fits. */
+/** An encoder or a head, which stays on the trusted side. Without `model`, it serves any model that it fits. */
 export interface ModelFile {
   readonly model?: string
   readonly path: string
@@ -35,7 +35,7 @@ export interface ModelSettings {
 export type Result = PhoenixAnswer | Prediction | FailedInput
 
 export interface Model {
-  /** Of the version in use. */
+  /** The description of the version in use. */
   describe(): ModelDescription
   /** One run of `predictStream`. Only a run's own rows share a ciphertext, and its bulk scores have their own secret. */
   run(inputs: AsyncIterable<Input>, signal: AbortSignal): AsyncIterable<Result>
@@ -49,7 +49,7 @@ export class Models {
     private readonly settings: ModelSettings,
   ) {}
 
-  /** As the server describes it now. */
+  /** Asks the server for the model's current description. */
   async describe({ name, version }: ModelRef, signal?: AbortSignal): Promise<ModelDescription> {
     if (!MODEL_NAME.test(name) || (version && !VERSION.test(version)))
       throw new VeilError(
@@ -70,7 +70,10 @@ export class Models {
     ])
   }
 
-  /** A caller that leaves does not stop the making of keys, which others may be waiting for. */
+  /**
+   * Opens a model, or joins an opening in progress. If this caller leaves, the keys are still made, since others may be
+   * waiting.
+   */
   open(ref: ModelRef, signal: AbortSignal): Promise<Model> {
     const key = JSON.stringify([ref.name, ref.version || ''])
     let opening = this.opened.get(key)
@@ -136,7 +139,9 @@ async function firstHeadThatFits(
   throw missingFile(name, 'head', misfits)
 }
 
-/** The fault of whoever started the proxy, and not of the request. */
+/**
+ * The error for a file that the proxy was not started with. It is the operator's fault, so it is not INVALID_ARGUMENT.
+ */
 function missingFile(name: string, kind: 'head' | 'encoder', details: readonly string[]): VeilError {
   const advice = `The proxy has no ${kind} for ${name}. Start it with --${kind} ${name}=FILE.`
   return new VeilError('FAILED_PRECONDITION', [advice, ...details].join(' '))

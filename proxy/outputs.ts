@@ -5,10 +5,10 @@ import { outputCount } from '../common/models/ending.js'
 import { quoted, refuse, TooLargeError } from './errors.js'
 import type { OutputTensor, OutputType, TensorHeader } from './tensors.js'
 
-/** Of one response. As FP64 they take 128 MB. */
+/** The most values in one response. As FP64 they take 128 MB. */
 const MAX_OUTPUT_VALUES = 2 ** 24
 
-/** What stands for a field that is null or absent. JSON writes NaN as null. */
+/** The value that a tensor holds for a null or absent field. JSON writes NaN as null. */
 const BLANKS = { BOOL: false, BYTES: '', INT64: -1, FP64: Number.NaN }
 
 export type Output = TensorHeader<OutputType>
@@ -20,7 +20,7 @@ const list = (name: string, datatype: OutputType, width: number): Output => ({
   shape: [-1, width],
 })
 
-/** What each guarantee says of its noise. */
+/** The output that describes the noise, for each kind of guarantee. */
 const NOISE_OUTPUTS = {
   l2: one('sigma', 'FP64'),
   l1: one('halfWidth', 'FP64'),
@@ -62,7 +62,9 @@ function answerOutputs(description: ModelDescription): Output[] {
   ]
 }
 
-/** Those that a request names, in its order, or all if it names none. */
+/**
+ * The outputs that a request names, in its order, or all if it names none. Throws if the response would be too large.
+ */
 export function chosenOutputs(
   description: ModelDescription,
   names: readonly string[],

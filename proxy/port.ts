@@ -12,7 +12,7 @@ export interface PortParts {
 }
 
 export interface Port {
-  /** With the port that was chosen, if 0 was asked for. */
+  /** HOST:PORT, with the port that the system chose if 0 was asked for. */
   readonly address: string
   /** Takes no more calls, and resolves when the last has ended. */
   drain(): Promise<void>

@@ -7,11 +7,11 @@ import { checkHeader, fromList, fromRaw, type InputTensor, type OutputTensor, to
 /** The length of the JSON, where raw tensors follow it. */
 export const JSON_LENGTH_HEADER = 'inference-header-content-length'
 
-/** A table may have this many columns. */
+/** The most tensors in a request: one for each column of the widest table. */
 const MAX_TENSORS = 2 ** 14
 
 const list = z.custom<unknown[]>(Array.isArray, 'Expected a list')
-/** The length comes first, since zod would report each element of a long list. */
+/** A list of at most `most` items. The length is checked first, since zod would report each element of a long list. */
 const listOf = <Item extends z.ZodType>(item: Item, most: number) =>
   list
     .refine(({ length }) => length <= most, `Expected at most ${most} elements`)
@@ -85,7 +85,7 @@ export function parseRequest(body: Buffer, lengthHeader: string | undefined): Re
   }
 }
 
-/** The parser's own message would quote the body. */
+/** Parses the body. The parser's own message is dropped, since it would quote the input. */
 function parseJson(bytes: Buffer): unknown {
   try {
     return JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(bytes))

@@ -1,4 +1,4 @@
-// The protocol over HTTP.
+// The Open Inference Protocol over HTTP.
 
 import { once } from 'node:events'
 import { createServer, type IncomingMessage, type RequestListener, type ServerResponse } from 'node:http'
@@ -123,7 +123,7 @@ async function answer(
   }
 }
 
-/** Triton writes a protobuf message's fields as they are declared. */
+/** Renames fields to snake case, which is how Triton writes a protobuf message as JSON. */
 function inSnakeCase(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(inSnakeCase)
   if (!(value instanceof Object)) return value
@@ -131,7 +131,10 @@ function inSnakeCase(value: unknown): unknown {
   return Object.fromEntries(Object.entries(value).map(([key, field]) => [renamed(key), inSnakeCase(field)]))
 }
 
-/** What comes after the limit is dropped, not cut off, so that a caller that is still sending sees the refusal. */
+/**
+ * Reads and decompresses a body of at most `limit` bytes. Any more is read and dropped, so that a caller that is still
+ * sending sees the refusal.
+ */
 async function readBody(request: IncomingMessage, limit: number): Promise<Buffer> {
   const tooLarge = () => new TooLargeError(`The request is over the limit of ${limit} bytes.`)
   const { 'content-length': declared, 'content-encoding': encoding = 'identity' } = request.headers

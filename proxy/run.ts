@@ -5,7 +5,10 @@ import type { Input } from '../sdk/index.js'
 import type { Rows } from './inputs.js'
 import type { Model, Result } from './models.js'
 
-/** These may depend on a row's values, so the rows after one are sent all the same. */
+/**
+ * Errors that may depend on a row's values. The rows after such an error are still sent, or the server would learn of
+ * it.
+ */
 const OWN_FAULTS: readonly ErrorCode[] = ['INVALID_ARGUMENT', 'OUT_OF_PLANNED_RANGE', 'BAD_RESPONSE']
 
 export type RowResult = Result | { status: 'error'; code: ErrorCode; message: string; version?: undefined }
@@ -15,8 +18,8 @@ export function failedRow({ code, message }: Pick<VeilError, 'code' | 'message'>
 }
 
 /**
- * A fault of the server, such as a spent budget, is thrown if no row has an answer. Answers have been paid for, so where
- * there are any, it becomes the error of each row that has none.
+ * Gives a result for each row. A fault of the server, such as a spent budget, is thrown if no row has an answer.
+ * Otherwise the answers are kept, since they have been paid for, and the fault becomes the error of the other rows.
  */
 export async function runRows(model: Model, rows: Rows, signal: AbortSignal): Promise<RowResult[]> {
   const unread = new Map<number, VeilError>()

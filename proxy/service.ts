@@ -13,7 +13,7 @@ import { chosenOutputs, declaredOutputs, tensorOf } from './outputs.js'
 import { failedRow, runRows } from './run.js'
 import { type InputTensor, MAX_ROWS, type OutputTensor, type TensorHeader } from './tensors.js'
 
-/** A probe wants its answer now, and the SDK would wait for a server to come back. */
+/** The timeout of a readiness probe. Without one, the SDK would wait for a server to come back. */
 const PROBE_MS = 2000
 
 const CONFIG_TYPES = {
@@ -37,7 +37,7 @@ export const SERVER_METADATA = {
 
 export interface InferRequest extends ModelRef {
   readonly inputs: readonly InputTensor[]
-  /** None means all. */
+  /** The outputs to return. An empty list means all. */
   readonly outputs: readonly string[]
 }
 
@@ -59,7 +59,7 @@ export class InferenceService {
     await probe((signal) => this.client.models({ signal }))
   }
 
-  /** Throws the reason if a request would fail now. The first makes the model's keys. */
+  /** Throws the reason if a request would fail now. The first call makes the model's keys. */
   async assertModelReady(ref: ModelRef, call: Call): Promise<void> {
     call.facts.model = (await probe((signal) => this.models.describe(ref, signal))).name
     await this.models.open(ref, call.signal)

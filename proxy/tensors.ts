@@ -4,9 +4,9 @@
 import { featureCount } from '../common/models/description.js'
 import { quoted, refuse, TooLargeError } from './errors.js'
 
-/** Of one request. Each row's result is held until the last has come. */
+/** The most rows in one request. Each row's result is held until the last has come. */
 export const MAX_ROWS = 100_000
-/** Of one request's BYTES tensor, whose elements each become an object. */
+/** The most elements in a request's BYTES tensor, since each becomes an object in memory. */
 const MAX_STRINGS = MAX_ROWS
 const MAX_RANK = 8
 const LENGTH_BYTES = 4
@@ -34,14 +34,14 @@ export interface TensorHeader<Type extends string = Datatype> {
   readonly shape: readonly number[]
 }
 
-/** A string or a null comes only from JSON. */
+/** One element of a BYTES tensor. Only JSON gives a string or a null. */
 export type Bytes = Uint8Array | string | null
 
 export type InputTensor =
   | (TensorHeader<'BYTES'> & { readonly data: readonly Bytes[] })
   | (TensorHeader<keyof typeof NUMBERS> & { readonly data: Float32Array | Float64Array })
 
-/** What the proxy declares, and gives. */
+/** The datatypes of the proxy's outputs. */
 export type OutputType = 'BOOL' | 'BYTES' | 'INT64' | 'FP64'
 
 export interface OutputTensor extends TensorHeader<OutputType> {
@@ -76,7 +76,7 @@ function wrongSize({ name, datatype, shape }: TensorHeader): never {
   refuse(`The data of ${quoted(name)} is not ${shape.join(' × ')} elements of ${datatype}.`)
 }
 
-/** JSON's lists may be nested as the shape is, and null is a missing cell. */
+/** Reads a tensor from a list. In JSON it may be nested like the shape, and null is a missing cell. */
 export function fromList(header: TensorHeader, nested: readonly unknown[]): InputTensor {
   const { name, datatype, shape } = header
   const list = nested.flat(shape.length - 1)
@@ -101,7 +101,7 @@ export function fromRaw(header: TensorHeader, raw: Buffer): InputTensor {
   if (datatype === 'BYTES') return { name, datatype, shape, data: splitBytes(header, raw) }
   const [Elements] = NUMBERS[datatype]
   if (raw.length !== featureCount(shape) * Elements.BYTES_PER_ELEMENT) wrongSize(header)
-  // The copy aligns it.
+  // Copied, since a typed array must start at a multiple of its element size.
   const elements: ArrayLike<number | bigint> = new Elements(new Uint8Array(raw).buffer)
   const isFloat = elements instanceof Float32Array || elements instanceof Float64Array
   const data = isFloat ? elements : new Float64Array(elements.length).map((_, at) => Number(elements[at]))

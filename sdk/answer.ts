@@ -4,7 +4,7 @@ import type { Traffic } from './connection.js'
 export interface Receipt extends Traffic {
   model: string
   version: string
-  /** Also in the server's log. */
+  /** Identifies the call, in the server's log too. */
   requestId: string
   seconds: number
 }

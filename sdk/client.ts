@@ -14,7 +14,7 @@ import type { PhoenixModel, PhoenixOptions } from './phoenix/model.js'
 import { startThread } from './phoenix/threads/pool.js'
 import type { KeyVault, OwnVault } from './vault.js'
 
-/** Its `Floor` and `Cap` hold for every Phoenix model that does not set its own. */
+/** The `Floor` and `Cap` given here apply to every Phoenix model that does not set its own. */
 export interface ConnectOptions extends ConnectionOptions, Floor, Cap {
   /** Where Phoenix's keys are kept; `~/.veil/keys` by default. In a browser it names the IndexedDB database. */
   keyDir?: string
@@ -38,7 +38,7 @@ export class VeilClient {
     this.keyring = new Keyring(vault, this.connection)
   }
 
-  /** Every served version: by name, then newest first. */
+  /** Lists every served version, sorted by name and then newest first. */
   models({ signal }: { signal?: AbortSignal } = {}): Promise<ModelDescription[]> {
     return listModels(this.connection, signal)
   }

@@ -1,4 +1,4 @@
-// The one way out for every call to a server. It turns messages into bytes for a transport, and counts them.
+// Every call to a server goes through here. It serializes messages for a transport, and counts their bytes.
 
 import { openTransport } from '#device/transport'
 import { allowManyListeners } from '#platform/event-loop'
@@ -10,7 +10,7 @@ import { type ConnectionChange, Reachability } from './reachability.js'
 import { Backoff, patienceMs, retry } from './retry.js'
 import { SLOWEST_BYTES_PER_MS, type TlsOptions, type Transport } from './transport/transport.js'
 
-/** The start of a call. Each retry is another, and so is each check of a gRPC link, whose one request is empty. */
+/** The start of a call. Each retry counts as another call, and so does each health check of a gRPC connection. */
 export interface SentCall {
   /** Counts the client's calls from 1. */
   readonly call: number
@@ -34,11 +34,11 @@ export interface ConnectionOptions extends MetadataOptions {
   tls?: TlsOptions | boolean
   /** How long to keep trying while the server is unreachable or busy. 0 tries once. */
   retrySeconds?: number
-  /** Told when calls find the server, lose it, and find it again. */
+  /** Called when the server is first reached, is lost, and is reached again. */
   onConnectionChange?: (change: ConnectionChange) => void
-  /** Shown every call that is handed to the network. */
+  /** Called with every call that is handed to the network. */
   onCall?: (call: SentCall) => void
-  /** Shown every request that is handed to the network, without its metadata. */
+  /** Called with every request message that is handed to the network. */
   onSend?: (message: SentMessage) => void
 }
 
@@ -54,7 +54,7 @@ export interface CallOptions<Request = unknown> {
   timeoutMs?: number
   /** The call adds its bytes to this. */
   traffic?: Traffic
-  /** Told of each request, in order, once it is known to have arrived. */
+  /** Called for each request, in order, once it is known to have arrived. */
   onDelivered?: (request: Request, bytes: number) => void
 }
 
@@ -157,7 +157,9 @@ export class Connection {
     }
   }
 
-  /** A call that has one response and is safe to repeat. `requests` is asked again for each attempt. */
+  /**
+   * Makes a call that has one response and is safe to repeat, with retries. `requests` is called anew for each attempt.
+   */
   ask<Request, Response>(
     method: Method<Request, Response>,
     requests: () => Requests<NoInfer<Request>>,
@@ -186,7 +188,7 @@ export class Connection {
     this.transport.close()
   }
 
-  /** Gives the call's number. */
+  /** Reports a call to `onCall`, with its token hidden, and gives the call's number. */
   private announce(path: string, metadata: Record<string, string>): number {
     const call = ++this.callCount
     const { authorization } = metadata
@@ -195,7 +197,7 @@ export class Connection {
     return call
   }
 
-  /** How long a new call might wait behind what the others have sent. */
+  /** How long a new call might wait, on the slowest link, behind the bytes that other calls have sent. */
   private backlogMs(): number {
     let total = 0
     for (const requests of this.underWay) for (const { bytes } of requests) total += bytes

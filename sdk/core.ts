@@ -1,4 +1,5 @@
-// The SDK on every platform. Nothing that this reaches imports Node but through an adapter: `#platform/…` or `#device/…`.
+// The SDK's exports on every platform. Code that this reaches uses Node only through an adapter, `#platform/…` or
+// `#device/…`.
 
 export type { Photograph } from '../common/encoder/photograph.js'
 export { type ErrorCode, VeilError } from '../common/errors.js'

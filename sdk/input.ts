@@ -1,4 +1,4 @@
-// The forms in which an app gives an input, brought to one.
+// Reads the forms in which an app may give an input, as one row of numbers.
 
 import { VeilError } from '../common/errors.js'
 import { columnOf, isMissingUnclear, OTHER, type Row, rowOf, valueOfText } from '../common/models/columns.js'
@@ -64,7 +64,9 @@ function fieldOf(record: Readonly<Record<string, unknown>>, name: string): unkno
   return keys.length === 1 ? record[keys[0]] : undefined
 }
 
-/** The value, or what is wrong with the cell. One that is absent may be a misspelt name, so it is never imputed. */
+/**
+ * A cell's number, or as a string what is wrong with it. An absent cell may be a misspelt name, so it is never imputed.
+ */
 function fromCell(column: Column, cell: unknown): number | string {
   if (column.isIgnored) return 0
   if (cell === undefined) return 'missing'
@@ -91,7 +93,7 @@ export function isRecord(input: Input): boolean {
 }
 
 /**
- * A copy that the app cannot change, to be read later. It checks nothing. A record's `features` are read by name,
+ * Copies an input without checking it, so that the app can change the original. A record's `features` are read by name,
  * since they may be getters of its class.
  */
 export function copyInput(input: Input, features: readonly string[] = []): Input {

@@ -16,13 +16,13 @@ import {
 import { type Connection, QUICK_CALL_TIMEOUT_MS } from './connection.js'
 import { lazily } from './lazily.js'
 
-/** Bounds the memory that a server can make a listing take. A thousand MNIST models fit. */
+/** The most bytes that a list of models may take. A thousand MNIST models fit. */
 const MAX_LISTING_BYTES = 16 * 2 ** 20
 
 export interface DescribeOptions {
   /** The newest when absent. */
   version?: string
-  /** Of a Phoenix model. When absent, the first that the model lists. */
+  /** For a Phoenix model. When absent, the first plan that the model lists. */
   plan?: PlanName
   signal?: AbortSignal
 }
@@ -32,7 +32,10 @@ const described = new WeakMap<Connection, Map<string, string>>()
 
 const isAmong = (known: readonly unknown[], value: unknown) => known.includes(value)
 
-/** What a later release may describe, as opposed to a fault in a known format. */
+/**
+ * Whether a description has a format or scheme that this SDK does not know. A listing skips those, and refuses other
+ * faults.
+ */
 function isFromLaterRelease({ formatVersion, scheme, phoenix }: ModelDescription__Output): boolean {
   if (!isAmong(DESCRIPTION_FORMATS, formatVersion) || !scheme) return true
   if (!phoenix) return false
@@ -93,7 +96,10 @@ export async function describeModel(
   return description
 }
 
-/** Without this, pinning a version would pin nothing. The date, and the advice to compile again, change no call. */
+/**
+ * Throws if the server has described this version differently before. Otherwise pinning a version would guarantee
+ * nothing. The date and `isUnguarded` are ignored, since they change no call.
+ */
 function assertUnchanged(connection: Connection, description: PhoenixDescription, asked = ''): void {
   const { name, version, plan } = description
   const digests = described.get(connection) ?? new Map<string, string>()

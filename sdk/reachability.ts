@@ -2,7 +2,7 @@ import { LinkError } from './transport/transport.js'
 
 export type ConnectionChange = { status: 'connected' } | { status: 'disconnected'; reason: string }
 
-/** Whether calls reach the server, as far as they have shown. An idle connection that closes is no news. */
+/** Tracks whether calls reach the server, and reports changes. An idle connection that closes is not a change. */
 export class Reachability {
   hasAnswered = false
   private status?: ConnectionChange['status']
@@ -19,7 +19,7 @@ export class Reachability {
     this.become({ status: 'disconnected', reason: error.message })
   }
 
-  /** The app's code runs outside the call that brought the news. */
+  /** Calls the app's listener in a microtask, so that it cannot disturb the call that saw the change. */
   private become(change: ConnectionChange): void {
     this.status = change.status
     queueMicrotask(() => this.onChange?.(change))

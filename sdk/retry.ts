@@ -43,7 +43,7 @@ export class Backoff {
   }
 }
 
-/** Repeats an attempt while it fails for a reason that passes. */
+/** Repeats an attempt for as long as it fails with a transient error and the backoff allows. */
 export async function retry<T>(
   attempt: () => Promise<T>,
   newBackoff: () => Backoff,

@@ -12,7 +12,7 @@ export interface KeyVault {
   list(): Promise<string[]>
 }
 
-/** The vault that a client opens when it is given none, and closes with itself. */
+/** The vault that a client opens when it is given none, and closes when it is closed itself. */
 export interface OwnVault extends KeyVault {
   close?(): Promise<void>
 }

@@ -28,10 +28,10 @@ import { ResponseHeaders } from './response-headers.js'
 
 export interface CallContext {
   readonly caller: string
-  /** Those that the caller may use, or absent for all. */
+  /** The models that the caller may use. Absent means all. */
   readonly models?: Caller['models']
   readonly budget: Budget
-  /** Equal for a client's calls about one secret's keys: the start of its `veil-key-set` header. */
+  /** The start of the `veil-key-set` header, which is the same for all of a client's calls under one secret. */
   readonly route: string
   /** Aborts, with a VeilError, when the caller cancels, disconnects, stops reading or passes its deadline. */
   readonly signal: AbortSignal
@@ -41,7 +41,7 @@ export interface CallContext {
   note(facts: CallFacts): void
   /** Starts timing a stage, and gives the function that ends it. */
   stage(name: string): () => void
-  /** For a stream without an end: gives the caller as it is now, or throws if its token has expired or been withdrawn. */
+  /** Identifies the caller again, for a long stream. Throws if its token has expired or been withdrawn. */
   confirmCaller(): Promise<Caller>
 }
 
@@ -63,9 +63,12 @@ interface Serving {
   readonly headers: ResponseHeaders
 }
 
-/** Checking a signature for every message would cost more than a small network does. */
+/**
+ * A stream's caller is identified again this often. Checking a signature for every message would cost more than a small
+ * network does.
+ */
 const CONFIRM_INTERVAL_MS = 1000
-/** That of a key set's id. */
+/** The length of a key set's id. */
 const ROUTE_LENGTH = 64
 
 export class Calls {

@@ -1,10 +1,11 @@
-// Whether this replica keeps failing. A proxy ejects one for several faults in a row, and any success starts its
-// count again. So a failing replica must not show it the cheap successes: progress, and answers to link checks.
+// Tracks whether this replica keeps failing. A load balancer ejects a replica after several faults in a row, and any
+// success restarts its count. So a failing replica must withhold its cheap successes: progress messages, and answers to
+// clients' health checks.
 
 import { status } from '@grpc/grpc-js'
 
 const FAILING_STREAK = 3
-/** Longer than a client waits between attempts, and shorter than an ejection, after which all may be well. */
+/** How long a fault counts as recent: longer than a client waits between attempts, and shorter than an ejection. */
 const RECENT_MS = 10_000
 
 export const isServerFault = (code: status): boolean =>
@@ -21,12 +22,12 @@ export class FaultStreaks {
     }
   }
 
-  /** Until the method next succeeds. */
+  /** Whether the method's last few calls all failed. It stays so until one succeeds. */
   isFailing(method: string): boolean {
     return (this.byMethod.get(method)?.length ?? 0) >= FAILING_STREAK
   }
 
-  /** Whether a failing method has failed again just now. */
+  /** Whether any failing method has failed again recently. */
   get isAnyFailingNow(): boolean {
     return [...this.byMethod].some(
       ([method, { lastAt }]) => this.isFailing(method) && performance.now() - lastAt < RECENT_MS,

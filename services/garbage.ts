@@ -1,5 +1,5 @@
-// V8 lets up to 64 MB of dead buffers pile up in each thread before it collects them. Keys and ciphertexts are copied
-// several times on their way, by libraries whose copies `free` cannot reach, so a server collects sooner.
+// Collects dead buffers early. V8 lets up to 64 MB of them pile up in each thread, and keys and ciphertexts are copied
+// several times on their way, by libraries whose copies `free` cannot reach.
 
 import { getHeapStatistics, setFlagsFromString } from 'node:v8'
 import { runInNewContext } from 'node:vm'

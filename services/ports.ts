@@ -1,4 +1,4 @@
-// The ways in: gRPC, and WebSocket if browsers are served. A service that is added is on both.
+// The server's ports: gRPC, and WebSocket if browsers are served. Each service is served on both.
 
 import { promisify } from 'node:util'
 import type { Server, ServiceDefinition, UntypedServiceImplementation } from '@grpc/grpc-js'

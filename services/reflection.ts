@@ -9,7 +9,7 @@ import type { Calls } from './calls.js'
 
 type MessageType = MessageTypeDefinition<object, object>
 
-/** Mends the two things in protobufjs's descriptors that tools such as grpcurl refuse. */
+/** Repairs two faults in protobufjs's descriptors that tools such as grpcurl refuse. */
 function repaired(bytes: Buffer): Buffer {
   const file = descriptor.FileDescriptorProto.decode(bytes)
   for (const message of (file as descriptor.IFileDescriptorProto).messageType ?? []) {
@@ -25,7 +25,10 @@ function repaired(bytes: Buffer): Buffer {
   return Buffer.from(descriptor.FileDescriptorProto.encode(file).finish())
 }
 
-/** The library answers anyone, and without backpressure. This puts its handler under the rules of every other call. */
+/**
+ * Serves the reflection library's handler under the rules of every other call. By itself it answers anyone, and without
+ * back-pressure.
+ */
 function guarded(calls: Calls, serve: (stream: object) => void) {
   return calls.duplex(async (requests, send) => {
     const answers: unknown[] = []

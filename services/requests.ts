@@ -17,13 +17,15 @@ export async function readHeader<Header>(
   return header
 }
 
-/** Ids become paths and log fields, so nothing but their exact form passes. */
+/** Throws unless an id has exactly this form, since ids become paths and log fields. */
 export function checkId(field: string, value: string, form: RegExp): string {
   if (!form.test(value)) throw new VeilError('INVALID_ARGUMENT', `${field} must match ${form}.`)
   return value
 }
 
-/** The keys that a caller says that a set holds. They fix sizes, so each must be one that the parameters allow. */
+/**
+ * Parses the keys that a caller says a set holds. They determine sizes, so each must be one that the parameters allow.
+ */
 export function checkKeys(parameters: CkksParameters, keys: readonly KeySpec__Output[]): KeySpec[] {
   const refusal = (fault: string) => new VeilError('INVALID_ARGUMENT', `The key set is refused: ${fault}.`)
   if (keys.length > MAX_KEYS) throw refusal(`it has ${keys.length} keys, and the limit is ${MAX_KEYS}`)

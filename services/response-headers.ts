@@ -1,5 +1,6 @@
-// A proxy judges a replica by the headers of its responses, and never by their trailers. So headers are held back
-// until there is something to say, and a fault of the server's own goes out in them: gRPC's trailers-only response.
+// Decides when a response's headers are sent. A load balancer judges a replica by headers, and never by trailers. So
+// they are held back until there is a response, and the server's own fault goes out in them, as gRPC's trailers-only
+// response.
 
 import { Metadata, type StatusObject } from '@grpc/grpc-js'
 import { REQUEST_ID_HEADER } from '../common/grpc/contract.js'
@@ -25,14 +26,17 @@ export class ResponseHeaders {
     this.call.sendMetadata(headers)
   }
 
-  /** Makes way for a response, unless it is mere progress that would hide a likely fault from the proxy. */
+  /**
+   * Sends the headers before a response. Gives false, to drop it, for progress that would hide a likely fault from the
+   * load balancer.
+   */
   admits(response: unknown): boolean {
     if (this.isFailing && !this.isSettled && (response as { progress?: unknown }).progress) return false
     this.send()
     return true
   }
 
-  /** Gives the status to end the call with. */
+  /** Sends the headers first unless the failure is the server's fault, and gives the status to end the call with. */
   before(failure: StatusObject): StatusObject {
     if (!isServerFault(failure.code)) this.send()
     if (!this.isSettled) failure.metadata.set(REQUEST_ID_HEADER, this.requestId)
@@ -40,7 +44,10 @@ export class ResponseHeaders {
     return failure
   }
 
-  /** Some clients send nothing on a two-way stream until they have its headers. */
+  /**
+   * Passes the requests on, and sends the headers early if the first is late. Some clients send nothing on a two-way
+   * stream until they have them.
+   */
   async *sendIfAwaited<Request>(requests: AsyncIterableIterator<Request>): AsyncGenerator<Request, void> {
     const timer = setTimeout(() => this.send(), FIRST_REQUEST_WAIT_MS)
     const first = await requests.next().finally(() => clearTimeout(timer))

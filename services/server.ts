@@ -109,7 +109,7 @@ export async function startServer(settings: ServerSettings, log: Logger): Promis
     reloader.close()
     await sleep(delayMs)
     const drained = drain(ports, admission, settings.drainSeconds * 1000, log)
-    // A CSPS stream has no end of its own to wait for.
+    // A CSPS stream never ends by itself, so it is told to.
     stopping.abort(new VeilError('UNAVAILABLE', 'The server is stopping.'))
     await drained
     keySets.close()
@@ -117,7 +117,7 @@ export async function startServer(settings: ServerSettings, log: Logger): Promis
     await Promise.all([workers, networks, ...observers].map((part) => part.close()))
   }
 
-  /** The libraries for metrics and traces are loaded only when they are asked for. */
+  /** Starts metrics and traces. Their libraries are loaded only if they are asked for. */
   async function observe(): Promise<{ metricsAddress?: string }> {
     if (settings.otlpEndpoint || OTLP_VARIABLES.some((name) => process.env[name])) {
       const { exportTraces } = await import('./operations/traces.js')

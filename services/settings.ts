@@ -11,17 +11,19 @@ export interface ServerSettings {
   readonly listen: string
   /** Where browsers connect, over WebSocket. Without it they cannot. */
   readonly webListen?: string
-  /** The origins of the pages that may. */
+  /** The origins of the pages that may connect there. */
   readonly webOrigin?: readonly string[]
   readonly dataDir: string
   readonly evaluator: EvaluatorName | 'auto'
   /** Processes that run Phoenix predictions. All but the first start when they are first needed. */
   readonly workers: number
-  /** Of each worker, on the native evaluator. */
+  /** Threads in each worker, on the native evaluator. */
   readonly threads: number
-  /** Predictions beyond one for each worker, not counting those that are paused. Each holds its ciphertext. */
+  /**
+   * How many predictions may wait, beyond one for each worker and not counting paused ones. Each holds its ciphertext.
+   */
   readonly queue: number
-  /** Memory for loaded keys, in all workers. Keys that are larger by themselves are loaded alone. */
+  /** Memory for loaded keys, in all workers together. A prediction whose keys exceed it runs alone. */
   readonly keyCacheMb: number
   /** Memory for encoded weights, in each worker. What does not fit is encoded again when it is needed. */
   readonly weightCacheMb: number
@@ -37,9 +39,9 @@ export interface ServerSettings {
   readonly keyStore?: string
   /** For an S3 server other than Amazon's. */
   readonly s3Endpoint?: string
-  /** One caller's key sets and uploads. */
+  /** Storage for one caller's key sets and uploads. */
   readonly keyQuotaMb: number
-  /** All callers' together. */
+  /** Storage for all callers together. */
   readonly keyStoreMb: number
   /** Uploads that one caller may have begun and not finished. */
   readonly partialUploads: number
@@ -69,7 +71,7 @@ export interface ServerSettings {
   /** The URL of a Redis or Valkey that replicas share. Without it, budgets are counted in memory. */
   readonly budgetStore?: string
 
-  /** On each port. */
+  /** The most connections on each port. */
   readonly connections: number
   /** Calls in progress, of any kind. */
   readonly streams: number
@@ -90,7 +92,7 @@ export interface ServerSettings {
   readonly otlpEndpoint?: string
 }
 
-/** One prediction gains little from more. Further cores go to further workers. */
+/** One prediction gains little from more threads than this, so further cores go to further workers. */
 const MAX_DEFAULT_THREADS = 8
 
 export const DEFAULT_SETTINGS: Omit<ServerSettings, 'models'> = {
@@ -144,7 +146,7 @@ export function checkSettings(settings: ServerSettings): void {
   }
 }
 
-/** The URL may hold a password, so it is not quoted. */
+/** Checks the URL's form. The error does not quote it, since it may hold a password. */
 function checkBudgetStore({ budgetStore: url }: ServerSettings): void {
   if (!url || (/^(redis|valkey)s?:\/\/[^/]+(\/\d*)?$/.test(url) && URL.canParse(url))) return
   throw new VeilError(
@@ -153,7 +155,7 @@ function checkBudgetStore({ budgetStore: url }: ServerSettings): void {
   )
 }
 
-/** What the network could read or replace for lack of TLS, and the cure. */
+/** Says what the network could read or replace for lack of TLS, and how to fix it. Undefined if nothing is exposed. */
 function plainExposure(settings: ServerSettings): string | undefined {
   const { tokensFile, jwks, tlsCert, s3Endpoint, budgetStore } = settings
   const isPlain = (url?: string) => url && URL.canParse(url) && crossesNetworkInClear(new URL(url))
@@ -172,7 +174,7 @@ function plainExposure(settings: ServerSettings): string | undefined {
   return undefined
 }
 
-/** Half of a security setting must not pass for the whole of it. */
+/** Refuses a security setting without the one that it needs, which would otherwise seem to be in force. */
 function checkPairs(settings: ServerSettings): void {
   const needs: [keyof ServerSettings, keyof ServerSettings][] = [
     ['tlsCert', 'tlsKey'],

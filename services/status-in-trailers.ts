@@ -5,7 +5,10 @@
 import type { Http2Server } from 'node:http2'
 import { REQUEST_ID_HEADER } from '../common/grpc/contract.js'
 
-/** A status that has the request id is Veil's own, which `ResponseHeaders` puts in headers only for a real fault. */
+/**
+ * Moves grpc-js's own refusals into trailers. A status with a request id is Veil's, and `ResponseHeaders` has already
+ * placed it.
+ */
 export function keepRefusalsInTrailers(http2: Http2Server): void {
   http2.prependListener('stream', (stream) => {
     const respond = stream.respond.bind(stream)

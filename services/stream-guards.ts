@@ -1,9 +1,11 @@
-// Ends the HTTP/2 streams that a status cannot: no handler has them, or their caller does not read.
+// Resets the HTTP/2 streams that a status cannot end: those that no handler has, and those whose caller does not read.
 
 import { constants, type Http2Server, type ServerHttp2Stream } from 'node:http2'
 import type { Metadata } from '@grpc/grpc-js'
 
-/** Written over whatever a caller sent, so that a handler finds its stream by its metadata. */
+/**
+ * A header that the server adds, over any that a caller sent, so that a handler can find its stream from its metadata.
+ */
 const STREAM_HEADER = 'veil-stream'
 
 interface Guarded {
@@ -17,12 +19,15 @@ let streamCount = 0
 /** Health checks claim no stream, but they answer at once. */
 const isHandled = ({ stream, isClaimed }: Guarded) => isClaimed || stream.headersSent
 
-/** Clients report this code as RESOURCE_EXHAUSTED. */
+/** Resets a stream, with the code that clients report as RESOURCE_EXHAUSTED. */
 function reset({ stream }: Guarded): void {
   stream.on('error', () => {}).close(constants.NGHTTP2_ENHANCE_YOUR_CALM)
 }
 
-/** Says that a handler has the call. Gives a way to reset it, since a status waits behind unread messages. */
+/**
+ * Records that a handler has the call. Gives a function that resets it, for when a status would wait behind unread
+ * messages.
+ */
 export function claimStream(metadata: Metadata): () => void {
   const guarded = openStreams.get(String(metadata.get(STREAM_HEADER)[0]))
   if (!guarded) return () => {}
@@ -30,7 +35,10 @@ export function claimStream(metadata: Metadata): () => void {
   return () => reset(guarded)
 }
 
-/** No handler sees a unary call whose request never comes, or a call that has ended and that its caller keeps open. */
+/**
+ * Resets a stream that stays too long where no handler sees it: waiting for a unary request, or ended but kept open by
+ * its caller.
+ */
 function resetIfAbandoned(guarded: Guarded, idleMs: number): void {
   let last = 'opening'
   const timer = setInterval(() => {

@@ -1,6 +1,6 @@
 import { VeilError } from '../common/errors.js'
 
-/** Refuses what a test asked for, with the reason. */
+/** Throws INVALID_ARGUMENT with the message unless the condition holds. */
 export function checkArgument(condition: boolean, message: string): asserts condition {
   if (!condition) throw new VeilError('INVALID_ARGUMENT', message)
 }

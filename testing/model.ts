@@ -1,4 +1,4 @@
-// A served model that does as a test tells it. It cannot read its input, any more than a real one's server can.
+// A served model whose answers a test scripts. Like a real server, it cannot read the input.
 
 import { status } from '@grpc/grpc-js'
 import { type ErrorCode, VeilError } from '../common/errors.js'
@@ -16,12 +16,12 @@ import type { ModelSpec } from './specs.js'
 export type Failure = Exclude<ErrorCode, 'INSECURE_PARAMETERS' | 'BAD_RESPONSE' | 'OUT_OF_PLANNED_RANGE'>
 
 export interface Repeat {
-  /** For so many predictions, after any others that are queued. Without it, for all from now on. */
+  /** Applies to this many predictions, after any that are already queued. Without it, applies to all from now on. */
   times?: number
 }
 
 export interface TestModel {
-  /** Of a CSPS model: what to give `client.csps`, in place of the trained head. */
+  /** For a CSPS model: the head to give `client.csps`, in place of a trained one. */
   readonly head: Uint8Array
   /** Gives this label, or these scores or values. `votes` is all the samples unless it is given. */
   answer(answer: string | readonly number[], options?: Repeat & { votes?: number }): void
@@ -40,7 +40,7 @@ export type Step =
 
 const RETRY_HINT_MS = 10
 
-/** A real server that is busy says when to try again. */
+/** The error that a real server would send for this code. A busy one says when to try again. */
 export function failureOf(code: Failure): VeilError {
   checkArgument(status[code] > status.OK, `A server has no status ${JSON.stringify(code)} to fail with.`)
   const message = `The test server was told to fail with ${code}.`
@@ -48,7 +48,7 @@ export function failureOf(code: Failure): VeilError {
 }
 
 export class ScriptedModel implements TestModel {
-  /** As the services see it. */
+  /** The model as the real services see it. */
   readonly served: ServedModel<ServedPlan>
   readonly description: ModelDescription
   readonly script = new Script<Step>({ kind: 'class', class: 0 })

@@ -38,7 +38,7 @@ function certificateOf(spec: PhoenixSpec): CertificateSettings {
   return { ...settings, votesNeeded: votesNeeded(samples, tau, alpha), radius: certifiedRadius(noise, tau) }
 }
 
-/** One description for each plan, since an app may insist on one. */
+/** One description for each plan, since an app may ask for a plan by name. */
 export function describePhoenix(spec: PhoenixSpec): PhoenixDescription[] {
   const { reveal = 'verdict', link, labels } = spec
   const revealed =

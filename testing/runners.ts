@@ -1,4 +1,4 @@
-// What stands behind the real services in place of the workers: each answer comes from its model's script.
+// Stand-ins for the workers behind the real services. Each answer comes from its model's script.
 
 import { once } from 'node:events'
 import { VeilError } from '../common/errors.js'

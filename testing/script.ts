@@ -1,10 +1,13 @@
-/** What happens next: the queued steps in order, each for its number of times, and then the standing one. */
+/**
+ * A sequence of scripted steps: the queued ones in order, each for its number of times, and then the standing one for
+ * ever.
+ */
 export class Script<Step> {
   private queued: { step: Step; times: number }[] = []
 
   constructor(private standing: Step) {}
 
-  /** Without `times`, the step stands, and takes the place of all that came before. */
+  /** Queues a step. Without `times`, it clears the queue and becomes the standing step. */
   add(step: Step, times?: number): void {
     if (times === undefined) [this.standing, this.queued] = [step, []]
     else if (times > 0) this.queued.push({ step, times })

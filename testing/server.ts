@@ -28,9 +28,9 @@ import { DEFAULT_MODELS, type ModelSpec } from './specs.js'
 export interface TestServerOptions {
   /** By default `mnist-phoenix` and `mnist-csps`, which take 28 × 28 pixels and give the labels 0 to 9. */
   models?: readonly ModelSpec[]
-  /** The bearer tokens to accept. Without them, any call is. */
+  /** The bearer tokens to accept. Without them, every call is accepted. */
   tokens?: readonly string[]
-  /** Of the pages that may connect to `webUrl`. */
+  /** The origins of the pages that may connect to `webUrl`. */
   origins?: readonly string[]
 }
 
@@ -56,7 +56,7 @@ export interface TestServer extends AsyncDisposable {
   model(name: string): TestModel
   /** Fails calls of every kind with this code. `times` counts calls. */
   fail(code: Failure, repeat?: Repeat): void
-  /** Ends what `fail` began. */
+  /** Ends the failures that `fail` began. */
   recover(): void
   /** Drops every connection at once. */
   close(): Promise<void>

@@ -14,7 +14,7 @@ export type InputSpec = Pick<InputDescription, 'shape'> & Partial<InputDescripti
 
 interface Spec {
   name: string
-  /** For an app that pins one: 16 hex digits. */
+  /** 16 hex digits, for an app that pins a version. */
   version?: string
   labels: readonly string[]
   input: InputSpec
@@ -24,9 +24,9 @@ export interface PhoenixSpec extends Spec {
   scheme: 'phoenix'
   /** A certified class or an abstention, which is the default; or for each label a score, a tag's score, or a regression's value. */
   reveal?: 'verdict' | 'scores' | 'tags' | 'values'
-  /** Of a verdict. The defaults are those of `veil compile --sigma 0.5`. */
+  /** A verdict's settings. The defaults are those of `veil compile --sigma 0.5`. */
   certificate?: Partial<Pick<CertificateSettings, 'noise' | 'tau' | 'alpha' | 'samples'>>
-  /** Of scores or tags: gives them `probabilities`. */
+  /** For scores or tags: adds `probabilities` to the answer. */
   link?: Link
 }
 
@@ -40,7 +40,7 @@ export type ModelSpec = PhoenixSpec | CspsSpec
 
 const digits = { labels: [...'0123456789'], input: { shape: [1, 28, 28] } }
 
-/** They take and give what the examples of these names do. */
+/** These have the inputs and labels of the example models with the same names. */
 export const DEFAULT_MODELS: readonly ModelSpec[] = [
   { scheme: 'phoenix', name: 'mnist-phoenix', ...digits },
   { scheme: 'csps', name: 'mnist-csps', ...digits },

@@ -2,7 +2,7 @@ const { port1, port2 } = new MessageChannel()
 const waiting: (() => void)[] = []
 port1.onmessage = () => waiting.shift()?.()
 
-/** A timer would wait 4 ms, and a second in a hidden tab. */
+/** Yields to the event loop through a message, since a timer would wait 4 ms, or a second in a hidden tab. */
 export function nextTurn(): Promise<void> {
   port2.postMessage(null)
   return new Promise((resolve) => waiting.push(resolve))
@@ -18,5 +18,5 @@ export function after(ms: number, act: () => void): () => void {
   return () => clearTimeout(timer)
 }
 
-/** Browsers have no limit. */
+/** Does nothing: only Node limits a signal's listeners. */
 export function allowManyListeners(_: AbortSignal): void {}

@@ -1,4 +1,5 @@
-// The contract over generated code, with the part of @grpc/proto-loader's shape that a client uses.
+// The gRPC service definitions for bundles, built on generated message code. They have the fields of
+// @grpc/proto-loader's definitions that a client uses.
 
 import { services, veil } from 'messages:veil'
 import type { IMethod } from 'protobufjs'

@@ -1,5 +1,5 @@
-// node-seal keeps its heap to itself, and the heap must be wiped of secrets. So the bundler gives it this class in
-// place of `WebAssembly.Instance`, and nothing global changes.
+// Captures node-seal's WebAssembly memory, which it does not export and which must be wiped of secrets. The bundler
+// substitutes this class for `WebAssembly.Instance` inside node-seal, so nothing global changes.
 
 let latest: WebAssembly.Memory | undefined
 

@@ -12,7 +12,7 @@ let compiled: Promise<WebAssembly.Module> | undefined
 
 export async function loadLibrary(): Promise<{ library: SEALLibrary; heap: Heap }> {
   compiled ??= unpack(packed).then((binary) => WebAssembly.compile(binary))
-  // The instance is made before `start` first waits, so this heap is that one's.
+  // `start` instantiates the module before its first await, so the heap taken next belongs to this instance.
   const starting = (start as unknown as (module: WebAssembly.Module) => Promise<SEALLibrary>)(await compiled)
   const heap = takeHeap()
   const library = await starting

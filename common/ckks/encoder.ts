@@ -1,5 +1,5 @@
-// CKKS encoding that gains from a short period. Slots that repeat every n are a polynomial of only 2n terms, so
-// MNIST's input takes transforms a sixteenth the size of those that node-seal's encoder would do.
+// CKKS encoding of periodic slots. Slots that repeat every n are a polynomial of only 2n terms, so a short input such
+// as MNIST's needs a transform a sixteenth the size of the one in node-seal's encoder.
 
 import FFT from 'fft.js'
 import { SLOT_GENERATOR } from './galois.js'

@@ -5,7 +5,7 @@ import type { GaloisKeySpec } from './keys.js'
 /** SEAL orders the slots by the powers of 3 modulo twice the ring degree. */
 export const SLOT_GENERATOR = 3
 
-/** The automorphism that moves the slots `step` to the left. */
+/** The Galois element of the automorphism that rotates the slots `step` to the left. */
 export function galoisElement(ringDegree: number, step: number): number {
   let element = 1
   for (let turns = step & (ringDegree / 2 - 1); turns > 0; turns--) {
@@ -14,14 +14,14 @@ export function galoisElement(ringDegree: number, step: number): number {
   return element
 }
 
-/** The automorphism whose result a rotation key or a conjugation key switches back. */
+/** The Galois element that a rotation key or a conjugation key is made for. */
 export function galoisElementOf(ringDegree: number, key: GaloisKeySpec): number {
   return key.kind === 'rotation' ? galoisElement(ringDegree, key.step) : 2 * ringDegree - 1
 }
 
-/** For each place in a row in NTT form, the place that the automorphism takes its residue from. */
+/** The automorphism as a permutation of a row in NTT form: entry i is the index that residue i is read from. */
 export function galoisPermutation(ringDegree: number, element: number): Uint32Array {
-  // Place i holds the polynomial's value at ψ^(2·reversed[i] + 1).
+  // Index i holds the polynomial's value at ψ^(2·reversed[i] + 1).
   const reversed = bitReversal(ringDegree)
   return reversed.map((half) => reversed[(Math.imul(element, 2 * half + 1) >>> 1) & (ringDegree - 1)])
 }

@@ -7,9 +7,9 @@
 import { type CkksParameters, chainOf, slotCount } from './parameters.js'
 
 export interface KeyLevel {
-  /** It serves ciphertexts of up to this many primes. */
+  /** The key serves ciphertexts of up to this many primes. */
   readonly primes: number
-  /** How many it takes from the top of the chain. */
+  /** How many special primes the key takes from the top of the chain. */
   readonly specialPrimes: number
 }
 
@@ -30,13 +30,16 @@ function keyRows(parameters: CkksParameters, { primes, specialPrimes }: KeyLevel
   )
 }
 
-/** The primes of a key's rows, which are also those that its seeds expand over. */
+/** The primes of a key's rows. Its seeds expand over the same primes. */
 export function keyPrimes(parameters: CkksParameters, key: KeyLevel): number[] {
   const chain = chainOf(parameters)
   return keyRows(parameters, key).map((index) => chain[index])
 }
 
-/** The rows of each digit, from `start` up to `end`. A ciphertext below the key's level has fewer. */
+/**
+ * The rows of each digit, from `start` up to but not including `end`. A ciphertext below the key's level uses fewer
+ * digits.
+ */
 export function digitsOf({ primes, specialPrimes }: KeyLevel): { start: number; end: number }[] {
   return Array.from({ length: digitCount({ primes, specialPrimes }) }, (_, digit) => ({
     start: digit * specialPrimes,
@@ -44,12 +47,15 @@ export function digitsOf({ primes, specialPrimes }: KeyLevel): { start: number; 
   }))
 }
 
-/** The encryptions of zero that make up a key. */
+/** How many digits, each an encryption of zero, make up a key. */
 export function digitCount(key: KeyLevel & { readonly kind?: KeySpec['kind'] }): number {
   return key.kind === 'encryption' ? 1 : Math.ceil(key.primes / key.specialPrimes)
 }
 
-/** Equal for equal keys. Release 0.1's keys keep the names that its digests gave them. */
+/**
+ * A name that is equal for equal keys. Stored key sets are identified by digests of these names, so they must not
+ * change.
+ */
 export function keyName(key: KeySpec): string {
   const use =
     key.kind === 'rotation' ? key.step : { relinearization: 0, conjugation: 'c', encryption: 'e' }[key.kind]
@@ -62,7 +68,7 @@ export function missingKeys(wanted: readonly KeySpec[], held: readonly KeySpec[]
   return wanted.filter((key) => !names.has(keyName(key)))
 }
 
-/** Why these parameters can have no such key, if so. */
+/** Says why a key cannot exist under these parameters, or gives undefined if it can. */
 export function keyFault(parameters: CkksParameters, key: KeySpec): string | undefined {
   const { length } = chainOf(parameters)
   const slots = slotCount(parameters)

@@ -1,6 +1,6 @@
 // Arithmetic modulo a prime of at most 30 bits.
 
-/** From (−prime, prime) to a residue. Each `| 0` here spares V8 a check for overflow. */
+/** Maps a value in (−prime, prime) to [0, prime). In this file `| 0` spares V8 a check for overflow. */
 export function raised(value: number, prime: number): number {
   return (value + ((value >> 31) & prime)) | 0
 }
@@ -13,10 +13,10 @@ export function subtractMod(left: number, right: number, prime: number): number 
   return raised((left - right) | 0, prime)
 }
 
-/** Neither is negative, and their product is under 2³¹ times the prime. */
+/** Both factors must be at least 0, and their product under 2³¹ times the prime. */
 export function multiplyMod(left: number, right: number, prime: number): number {
-  // The nearest quotient, taken in floating point, leaves little more than half the prime either way, so the
-  // remainder's low 32 bits are all of it.
+  // The quotient is rounded in floating point, so the remainder is within little more than half the prime of zero, and
+  // its low 32 bits determine it.
   const quotient = (left * right * (1 / prime) + 0.5) | 0
   return raised((Math.imul(left, right) - Math.imul(quotient, prime)) | 0, prime)
 }

@@ -31,7 +31,7 @@ export function chainOf({ primes, specialPrime }: CkksParameters): number[] {
   return [...primes, specialPrime]
 }
 
-/** Of the whole chain, so every special prime of every key counts. */
+/** The bits of the whole chain, special primes included. Security depends on this total. */
 export function modulusBits(parameters: CkksParameters): number {
   return chainOf(parameters).reduce((bits, prime) => bits + bitLength(prime), 0)
 }

@@ -1,5 +1,5 @@
-// Rows of residues to and from the bit-packed form that travels (see sizes.ts). In memory, a polynomial is one
-// Uint32Array that holds a row of `ringDegree` residues for each prime in turn.
+// Packs rows of residues into the bit-packed wire format (see sizes.ts), and unpacks them. In memory, a polynomial is
+// one Uint32Array that holds a row of `ringDegree` residues for each prime in turn.
 
 import { type ErrorCode, VeilError } from '../errors.js'
 import { bitLength } from './parameters.js'
@@ -11,7 +11,9 @@ export interface SeededCiphertext {
   readonly residues: Uint32Array
 }
 
-/** How to refuse a peer's bytes: what they claim to be, and whose fault it is. */
+/**
+ * The wording of the error for malformed bytes: what they should have been, and the code that says whose fault it is.
+ */
 export interface Refusal {
   readonly subject: string
   readonly code: ErrorCode
@@ -25,7 +27,7 @@ export function rowOf(residues: Uint32Array, ringDegree: number, index: number):
   return residues.subarray(index * ringDegree, (index + 1) * ringDegree)
 }
 
-/** `primes` has one entry for each row. */
+/** Packs each row to the bit length of its prime. `primes` has one entry for each row. */
 export function packRows(residues: Uint32Array, ringDegree: number, primes: readonly number[]): Uint8Array {
   const bytes = new Uint8Array(rowsBytes(ringDegree, primes))
   let offset = 0
@@ -36,7 +38,7 @@ export function packRows(residues: Uint32Array, ringDegree: number, primes: read
   return bytes
 }
 
-/** Refuses any other length than the primes give, and any residue that is not under its prime. */
+/** The inverse of `packRows`. Throws if the length is wrong, or if a residue is not under its prime. */
 export function unpackRows(
   bytes: Uint8Array,
   ringDegree: number,

@@ -4,7 +4,10 @@ import { multiplyMod, powerMod } from './modular.js'
 /** Every prime of 30 bits has a quadratic non-residue far below this. */
 const MAX_BASE = 1000
 
-/** Of the roots of order twice the ring degree, SEAL takes the least. They are the odd powers of any one. */
+/**
+ * The least primitive root of order 2 · ringDegree, which is the one that SEAL uses. It searches the odd powers of any
+ * such root.
+ */
 export function leastPrimitiveRoot(ringDegree: number, prime: number): number {
   for (let base = 2; base < MAX_BASE; base++) {
     let root = powerMod(base, Math.floor(prime / (2 * ringDegree)), prime)

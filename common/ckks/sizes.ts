@@ -18,23 +18,24 @@ export function rowsBytes(ringDegree: number, primes: readonly number[]): number
 /** How a client sends what it has just encrypted: the seed of c₁, then the rows of c₀. */
 export interface FreshShape {
   readonly primes: number
-  /** The seed expands over this many primes, and the first rows are kept, so one SEAL context serves all levels. */
+  /** The seed expands over this many primes, of which the first `primes` rows are kept. */
   readonly seedPrimes: number
   /**
-   * Each row has 2 · period residues: the mean of each run of the whole row, which is c₀'s part in the subring of
-   * slots that repeat with this period. Short of all the slots, the rest decrypts to noise until a trace removes it.
+   * Each row travels as 2 · period residues, which are c₀'s projection on the subring of slots that repeat with this
+   * period (see subring.ts). If that is fewer than all slots, the rest decrypts to noise, which the server removes with
+   * a trace.
    */
   readonly period: number
   /**
-   * Only the first half of those residues travel, each as its mean with its mirror image in the row. That is c₀'s part
-   * in the subring of real slots, and the imaginary parts decrypt to noise until a conjugation removes them.
+   * Halves each row again, by projecting c₀ on the subring of real slots: each residue is averaged with its mirror
+   * image in the row. The imaginary parts decrypt to noise, which the server removes with a conjugation.
    */
   readonly real?: boolean
 }
 
-/** A refresh: the masked ciphertext that comes down, and the client's answer. */
+/** The sizes of a refresh: the masked ciphertext that the server sends, and the fresh one that the client returns. */
 export interface RefreshShape extends FreshShape {
-  /** The masked c₀ is cut to this period's subring, which lies within the answer's. */
+  /** The masked c₀ is projected on this period's subring. It divides `period`. */
   readonly maskedPeriod: number
   /** The client halves each coefficient this many times, since each step of the server's trace doubles it. */
   readonly halvings: number
@@ -49,7 +50,10 @@ export function freshBytes({ primes }: CkksParameters, shape: FreshShape): numbe
   return SEED_BYTES + rowsBytes(rowLength(shape), primes.slice(0, shape.primes))
 }
 
-/** A computed ciphertext: the rows of c₀, cut as a fresh one's are if its slots repeat, then the whole rows of c₁. */
+/**
+ * The size of a ciphertext that the server sends: the rows of c₀, projected on the subring of `period`, then the whole
+ * rows of c₁.
+ */
 export function ciphertextBytes(
   { ringDegree, primes }: CkksParameters,
   primeCount: number,
@@ -58,7 +62,7 @@ export function ciphertextBytes(
   return rowsBytes(2 * period + ringDegree, primes.slice(0, primeCount))
 }
 
-/** The seed of c₁, then the rows of c₀. */
+/** The size of one digit of a key: the seed of c₁, then the rows of c₀. */
 export function digitBytes(parameters: CkksParameters, key: KeyLevel): number {
   return SEED_BYTES + rowsBytes(parameters.ringDegree, keyPrimes(parameters, key))
 }

@@ -1,7 +1,10 @@
 import { VeilError } from '../errors.js'
 import { type CkksParameters, slotCount } from './parameters.js'
 
-/** The values times the scale. Refuses those that cannot repeat to fill the slots. */
+/**
+ * Multiplies one period of slot values by the scale. Throws unless the period divides the slots and all values are
+ * finite.
+ */
 export function scaledPeriod(parameters: CkksParameters, values: Float64Array, scale: number): Float64Array {
   const slots = slotCount(parameters)
   if (slots % values.length !== 0) {

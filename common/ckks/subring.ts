@@ -1,5 +1,5 @@
-// Slots that repeat with period p lie in a subring. There a row in NTT form is 2p runs of equal residues, so the means
-// of any row's runs are its part in that subring.
+// Slots that repeat with period p lie in a subring, where a row in NTT form is 2p runs of equal residues. So replacing
+// each run by its mean projects any row on that subring.
 
 import { addMod, inverseMod, multiplyMod } from './modular.js'
 
@@ -24,7 +24,7 @@ export function runMeans(
   return means
 }
 
-/** Back to whole rows, which fill `rows`. */
+/** Expands the means into whole rows, which it writes to `rows`. */
 export function spreadRuns(means: Uint32Array, rows: Uint32Array): void {
   const length = rows.length / means.length
   for (let place = 0; place < rows.length; place++) rows[place] = means[Math.floor(place / length)]

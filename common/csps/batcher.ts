@@ -7,8 +7,8 @@ interface Waiting<Item, Result> {
 }
 
 /**
- * Gathers items into batches without ever waiting for more: a batch is whatever has arrived when a slot is free.
- * Each starts in a turn of the event loop of its own, so that sockets and timers are served in between.
+ * Gathers items into batches without waiting for more: a batch is whatever has arrived when one of the `slots` is free.
+ * Each batch starts in its own turn of the event loop, so that sockets and timers are served in between.
  */
 export class Batcher<Item, Result> {
   private readonly waiting: Waiting<Item, Result>[] = []

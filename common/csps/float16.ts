@@ -4,7 +4,7 @@
 export const FLOAT16_BYTES = 2
 
 const SIGN = 0x8000
-/** All set in an infinity or a NaN. */
+/** The exponent's bits, which are all set in an infinity or a NaN. */
 const EXPONENT = 0x7c00
 const SMALLEST_STEP = 2 ** -24
 /** Adding it to a float32 under 2⁻¹⁴ rounds that to a whole number of smallest steps, left in the low bits. */

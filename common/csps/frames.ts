@@ -7,9 +7,12 @@ import { FLOAT16_BYTES, isFiniteFloat16 } from './float16.js'
 export const MAX_FRAME_VALUES = 500_000
 /** Bounds the replies that one message can ask for. */
 export const MAX_FRAMES_PER_MESSAGE = 1024
-/** Frames for one prediction, each with its own secret. The gain has levelled off long before this. */
+/** The most frames for one prediction, each bound with its own secret. Accuracy levels off long before this. */
 export const MAX_ENSEMBLE = 64
-/** Enough to hide the fixed cost of a message or a run, and few enough to hold a thread only briefly. */
+/**
+ * The values in one batch: enough to hide the fixed cost of a message or a run, and few enough to hold a thread only
+ * briefly.
+ */
 const BATCH_VALUES = 2 ** 16
 const MAX_BATCH_FRAMES = 64
 
@@ -17,11 +20,11 @@ export type FrameShapes = Pick<CspsDescription, 'input' | 'outputShape'>
 
 /** How many frames share a message, a run of the main network or a run of the head. */
 export function batchSize({ outputShape }: FrameShapes): number {
-  // A reply is never smaller than its frame.
+  // Sized by the reply, which is never smaller than its frame.
   return Math.max(1, Math.min(MAX_BATCH_FRAMES, Math.floor(BATCH_VALUES / featureCount(outputShape))))
 }
 
-/** What is wrong with a tensor from the other side, as the end of a sentence. */
+/** Checks a peer's tensor. Gives the fault as the end of a sentence, or undefined if there is none. */
 export function tensorFault(tensor: Uint8Array, shape: readonly number[]): string | undefined {
   const expected = FLOAT16_BYTES * featureCount(shape)
   if (tensor.length !== expected) {
@@ -30,7 +33,7 @@ export function tensorFault(tensor: Uint8Array, shape: readonly number[]): strin
   return isFiniteFloat16(tensor) ? undefined : 'holds NaN or an infinity'
 }
 
-/** What makes a description's shapes unfit for its binding, or for the wire. */
+/** Yields each way in which a description's shapes do not fit its binding or a message. */
 export function* shapeFaults({ binding, input, outputShape }: CspsDescription): Generator<string> {
   const [channels, ...sides] = input.shape
   const [outputChannels, ...outputSides] = outputShape

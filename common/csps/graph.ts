@@ -1,7 +1,7 @@
 import { VeilError } from '../errors.js'
 import { inputsOf, type OnnxModel, type OnnxValue, shapeOf } from '../onnx/protobuf.js'
 
-/** Refuses a network that declares anything but a batch of `input` to a batch of `output`, of any size. */
+/** Throws unless the network declares one input and one output of these shapes, with a batch axis of any size. */
 export function checkGraph(
   model: OnnxModel,
   name: string,

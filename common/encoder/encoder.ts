@@ -1,5 +1,6 @@
-// Runs an `encoder.veil` on the calling thread, in two steps: `prepare` makes a raw input one size, and `run` encodes it.
-// Inputs go through the graph one at a time, so that none changes another's output, as dynamic quantisation would.
+// Runs an `encoder.veil` on the calling thread, in two steps: `prepare` brings a raw input to the graph's fixed size,
+// and `run` encodes it. Inputs go through the graph one at a time, since with dynamic quantisation the inputs of a
+// batch would change each other's outputs.
 
 import { VeilError } from '../errors.js'
 import { featureCount } from '../models/description.js'
@@ -15,7 +16,7 @@ export type RawInput = string | Float32Array | Photograph
 
 export interface Encoding {
   readonly values: Float32Array
-  /** Of a text: whether its end was left out. */
+  /** For a text: whether its end was cut off. */
   readonly truncated?: boolean
 }
 
@@ -40,7 +41,7 @@ export class Encoder {
     return new Encoder(terms, await openGraph({ bytes: graph }), tokens)
   }
 
-  /** Errors never quote the input. */
+  /** Tokenizes a text, resizes a photograph, or checks values. Errors never quote the input. */
   prepare(raw: RawInput | undefined): Prepared {
     const { input } = this.terms
     if (input.kind === 'text' && this.tokenizer && typeof raw === 'string') {
@@ -72,7 +73,9 @@ export class Encoder {
     return outputs
   }
 
-  /** Both steps. The graph runs for a refused input too, so that the time does not give the refusal away. */
+  /**
+   * Prepares and encodes an input. The graph runs for a refused input too, so that timing does not reveal the refusal.
+   */
   async encode(raw: RawInput | undefined): Promise<Encoding> {
     let prepared: Prepared
     try {

@@ -7,19 +7,19 @@ import type { EncoderTerms, ImagePreparation, Preparation, TOKEN_INPUTS } from '
 export interface Prepared {
   /** Token ids, a signal's values, or pixels from 0 to 1 with channels first, before the mean and deviation. */
   readonly values: Float32Array
-  /** Of a text: how many tokens are not padding, and whether some were left out. */
+  /** For a text: how many tokens are not padding. */
   readonly length?: number
   readonly truncated?: boolean
 }
 
-/** Of each of the graph's inputs, without the batch. */
+/** The shape of each of the graph's inputs, without the batch axis. */
 export function feedShapeOf(input: Preparation): number[] {
   if (input.kind === 'text') return [input.maxTokens]
   const [channels, ...sides] = input.shape
   return input.kind === 'image' && input.channelsLast ? [...sides, channels] : input.shape
 }
 
-/** An input that costs what any other does. */
+/** A dummy input, which takes as long to encode as a real one. */
 export function blankOf(input: Preparation): Prepared {
   return { values: new Float32Array(featureCount(feedShapeOf(input))), length: 1 }
 }

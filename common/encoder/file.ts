@@ -47,9 +47,9 @@ const preparation = z.discriminatedUnion('kind', [
 const terms = z.object({
   formatVersion: z.literal(ENCODER_FORMAT),
   input: preparation,
-  /** The graph's fixed batch size. One input fills it with copies of itself. */
+  /** The graph's fixed batch size. A single input is repeated to fill it. */
   batch: count,
-  /** Over the tokens of an output of tokens × width. Padding does not count. */
+  /** How an output of tokens × width is reduced to one row. Padding is left out. */
   pooling: z.enum(POOLINGS).optional(),
   /** Whether the output is then scaled to length 1. */
   normalize: z.boolean(),
@@ -63,7 +63,10 @@ export type TextPreparation = Extract<Preparation, { kind: 'text' }>
 export type ImagePreparation = Extract<Preparation, { kind: 'image' }>
 export type EncoderTerms = z.infer<typeof terms>
 
-/** An image without a mean or deviation may be a spectrogram or the like. Any other has pixels from 0 to 1. */
+/**
+ * Whether values of any scale are taken. An image with a mean or deviation must have pixels from 0 to 1; one without
+ * may be a spectrogram or the like.
+ */
 export function takesAnyScale(input: Preparation): boolean {
   return (
     input.kind !== 'image' || (input.mean.every((mean) => mean === 0) && input.std.every((std) => std === 1))
@@ -91,7 +94,7 @@ export function packEncoder({ terms: given, tokenizer, graph }: EncoderParts): U
   return file
 }
 
-/** The parts are views of `file`. `title` is what errors call it. */
+/** Splits an encoder file into its parts, which are views of `file`. `title` names the file in errors. */
 export function unpackEncoder(file: Uint8Array, title: string): EncoderParts {
   const textOf = (start: number, end: number): string => new TextDecoder().decode(file.subarray(start, end))
   if (file.length < HEADER_BYTES || textOf(0, SIGNATURE.length) !== SIGNATURE) {
@@ -113,7 +116,9 @@ export function unpackEncoder(file: Uint8Array, title: string): EncoderParts {
   }
 }
 
-/** What a model's description says of this file. Web Crypto hashes off the calling thread. */
+/**
+ * The digest and input kind by which a model's description names this file. Web Crypto hashes off the calling thread.
+ */
 export async function refOf(file: Uint8Array, { input }: EncoderTerms): Promise<EncoderRef> {
   const hash = await crypto.subtle.digest('SHA-256', file as Uint8Array<ArrayBuffer>)
   const digest = Array.from(new Uint8Array(hash), (byte) => byte.toString(16).padStart(2, '0')).join('')
@@ -131,7 +136,7 @@ export async function identifyEncoder(file: Uint8Array, title: string): Promise<
   return { title, terms: found, ref: await refOf(file, found) }
 }
 
-/** Refuses an encoder that is missing, needless, or not the one that the model was compiled with. */
+/** Throws unless `given` is the encoder that the model was compiled with, or both are absent. */
 export function assertEncoderOf(
   { name, version, input }: ModelDescription,
   given: IdentifiedEncoder | undefined,

@@ -1,8 +1,9 @@
-// A text's padding mask, as it travels: encrypted, in two more channels after each token's embedding. Of n tokens that are
-// not padding, each has the share 1/n and its root. The client divides, since that is costly under encryption.
+// A text's padding mask is encrypted with it, as two more channels after each token's embedding. For a text of n tokens
+// they hold 1/n and √(1/n), and for padding 0. The client computes both, since division and roots are costly under
+// encryption.
 
 export const MASK_CHANNELS = 2
-/** Where each lies, counted from the end of a token's row. */
+/** The two channels' positions, counted from the end of a token's row. */
 export const [SHARE_CHANNEL, ROOT_CHANNEL] = [-2, -1]
 
 export function withMask(embeddings: Float32Array, tokens: number, length: number): Float32Array {
@@ -13,7 +14,7 @@ export function withMask(embeddings: Float32Array, tokens: number, length: numbe
   return setMask(rows, tokens, length)
 }
 
-/** Makes padding of all but the first `length` rows, in place. */
+/** Writes the mask channels in place, so that only the first `length` tokens count. */
 export function setMask(rows: Float32Array, tokens: number, length: number): Float32Array {
   for (let token = 0; token < tokens; token++) {
     const end = ((token + 1) * rows.length) / tokens

@@ -8,7 +8,7 @@ import type { RandomSource } from '../random.js'
 import type { Encoder } from './encoder.js'
 import type { Prepared } from './feeds.js'
 
-/** The copies to make of each input of a dataset. */
+/** How to make the noisy copies of a dataset's inputs. `countFor` gives the number for the input at a position. */
 export interface Copying {
   readonly noise: Noise
   readonly random: RandomSource

@@ -34,7 +34,7 @@ interface Taps {
   readonly weights: readonly number[]
 }
 
-/** Channels first, from 0 to 1. */
+/** Resizes and crops a photograph. The result has channels first, and values from 0 to 1. */
 export function preparePixels(photograph: Photograph, preparation: ImagePreparation): Float32Array {
   const { data, width, height } = photograph
   const stride = channelsOf(photograph)
@@ -79,7 +79,10 @@ function resizedSize(height: number, width: number, resize: readonly number[]): 
   return [height, width].map((side) => Math.floor((resize[0] * side) / Math.min(height, width)))
 }
 
-/** For `size` pixels that are resized to `resized`, of which the middle `kept` remain. Any beyond the image are black. */
+/**
+ * The filter taps along one axis of `size` pixels, which is resized to `resized` and cropped to the middle `kept`.
+ * Pixels beyond the image have no taps, and come out black.
+ */
 function tapsOf(
   size: number,
   resized: number,

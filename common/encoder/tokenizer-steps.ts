@@ -1,5 +1,5 @@
 // Models are trained with the Rust build of Hugging Face's tokenizers, and the JavaScript build reads a few steps of a
-// tokenizer.json otherwise. Each is respelt here in steps on which the two agree.
+// tokenizer.json differently. This file rewrites those steps into ones on which the two builds agree.
 
 interface Step {
   readonly type: string
@@ -9,9 +9,9 @@ interface Step {
   readonly pretokenizers?: Step[]
 }
 
-/** Rust lowers one letter at a time, so it never writes a word's final ς. */
+/** Rust lowercases one letter at a time, so it never writes a word's final ς. */
 const PLAIN_SIGMA = { type: 'Replace', pattern: { String: 'Σ' }, content: 'σ' }
-/** JavaScript sets apart only the ideographs of one UTF-16 unit. These are the others that Rust does. */
+/** JavaScript puts spaces only around ideographs of one UTF-16 unit. Rust also does so for these. */
 const RARE_IDEOGRAPHS = {
   type: 'Replace',
   pattern: { Regex: '[\u{20000}-\u{2a6df}\u{2a700}-\u{2b81f}\u{2b920}-\u{2ceaf}\u{2f800}-\u{2fa1f}]' },

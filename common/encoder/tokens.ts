@@ -7,9 +7,9 @@ import { asInRust } from './tokenizer-steps.js'
 
 /** Version 2.0 writes its special tokens in a form that the JavaScript library does not know. */
 const FILE_VERSION = '1.0'
-/** Tokenising more would take seconds. */
+/** In characters. Tokenizing a longer text would take seconds. */
 export const MAX_TEXT_LENGTH = 2 ** 20
-/** This many characters are read for each token, which is enough unless they are mostly blank. Prose has about five. */
+/** How many characters of a text are read at first, for each token that fits. Prose has about five to a token. */
 const READ_CHARACTERS = 16
 /** WordPiece gives up on a longer word, so cutting one changes nothing. */
 const LONGEST_WORD = 100
@@ -17,7 +17,7 @@ const FILLER = 'It was not here when I came to look for it again. '
 
 export interface Tokens {
   readonly ids: Int32Array
-  /** How many of them are not padding. */
+  /** How many of the ids are not padding. */
   readonly length: number
   readonly truncated: boolean
 }
@@ -67,7 +67,7 @@ export class TextTokenizer {
     const length = READ_CHARACTERS * maxTokens
     const start = startOf(text, length)
     const first = this.idsOf(start)
-    // Every text costs about the same, so that the moment of sending does not tell its length.
+    // Tokenizes filler up to a fixed length, so that the time of sending does not reveal the text's length.
     this.idsOf(''.padEnd(length - start.length, FILLER))
     const own = start === text || first.length > 2 * room ? first : this.idsOf(text)
     const framed = [...this.before, ...own.slice(0, room), ...this.after]
@@ -81,7 +81,9 @@ export class TextTokenizer {
   }
 }
 
-/** At most `length` characters, and if it can, up to a space: words get the same tokens whatever follows that. */
+/**
+ * The first `length` characters at most, cut at a space if there is one near, so that the last word keeps its tokens.
+ */
 function startOf(text: string, length: number): string {
   if (text.length <= length) return text
   const space = text.lastIndexOf(' ', length)

@@ -14,14 +14,15 @@ export const MAX_MESSAGE_BYTES = 2 ** 20
 export const FLOW_WINDOW_BYTES = 8 * 2 ** 20
 
 export const REQUEST_ID_HEADER = 'x-request-id'
-/** Gateways replace the usual header, and leave this copy alone. */
+/** A second copy of the request id, since gateways replace the usual header. */
 export const OWN_REQUEST_ID_HEADER = 'veil-request-id'
-/** A proxy that hashes on it keeps a caller on the replica that has its keys loaded. */
+/** Names the caller's key set, so that a load balancer can route it to the replica that has those keys loaded. */
 export const KEY_SET_HEADER = 'veil-key-set'
 
 /**
- * There are no keepalive pings. The answer to one waits behind a slow upload, Node fails one on a connection that is
- * draining, and grpc-js drops the connection for either. Clients probe health instead, and servers use TCP's keepalive.
+ * Keepalive pings are left off. A ping's answer waits behind a slow upload, Node fails a ping on a draining connection,
+ * and in both cases grpc-js drops the connection. Clients call the health service instead, and servers use TCP's
+ * keepalive.
  */
 export const TRANSPORT_OPTIONS: ChannelOptions = {
   'grpc.max_receive_message_length': MAX_MESSAGE_BYTES,

@@ -67,7 +67,7 @@ export function modelRef({ name, version, plan, upload }: PhoenixDescription): M
   return { name, version, plan, ...(upload.rows > 1 && { bulk: true }) }
 }
 
-/** A long list travels as runs, in the field that has `Runs` after its name. */
+/** Gives a message's field for a list: `name` if the list is short, and otherwise `nameRuns`, run-length encoded. */
 function listToWire(name: string, list: number[], toRuns: (list: number[]) => object = toValueRuns): object {
   return isLong(list) ? { [`${name}Runs`]: toRuns(list) } : { [name]: list }
 }

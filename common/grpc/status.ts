@@ -1,4 +1,4 @@
-// What the end of a call means, whatever carried it.
+// Turns a call's final status into an error, for gRPC and WebSocket transports alike.
 
 import { type ErrorCode, VeilError } from '../errors.js'
 
@@ -8,10 +8,10 @@ export const RETRY_HINT_TRAILER = 'grpc-retry-pushback-ms'
 export const BUDGET_RESET_TRAILER = 'veil-budget-reset-seconds'
 /** The inputs that the budget still covers. */
 export const BUDGET_LEFT_TRAILER = 'veil-budget-left'
-/** A peer's words end up in logs and terminals. */
+/** A status's text is cut to this length, since it comes from a peer and ends up in logs and terminals. */
 const MAX_DETAILS_LENGTH = 500
 
-/** A limit that passes with time, so that the same call is worth making again. */
+/** The server is at a limit that passes with time, so the call may be made again after `retryAfterMs`. */
 export class BusyError extends VeilError {
   constructor(
     message: string,
@@ -28,9 +28,9 @@ export class FinalError extends VeilError {}
 export class BudgetError extends FinalError {
   constructor(
     message: string,
-    /** Until the budget is renewed. */
+    /** Seconds until the budget is renewed. */
     readonly resetSeconds: number,
-    /** Fewer than the call had, and 0 once the budget is spent. */
+    /** The inputs that the budget still covers: fewer than the call had, and 0 once it is spent. */
     readonly inputsLeft = 0,
   ) {
     super('RESOURCE_EXHAUSTED', message)
@@ -41,7 +41,9 @@ export function hasCode(error: unknown, ...codes: ErrorCode[]): error is VeilErr
   return error instanceof VeilError && codes.includes(error.code)
 }
 
-/** By gRPC's number. OK, UNKNOWN, ALREADY_EXISTS and OUT_OF_RANGE have the nearest of Veil's codes. */
+/**
+ * Veil's error codes, indexed by gRPC status number. OK, UNKNOWN, ALREADY_EXISTS and OUT_OF_RANGE map to the nearest.
+ */
 const CODES: readonly ErrorCode[] = [
   'INTERNAL',
   'CANCELLED',

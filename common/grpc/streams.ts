@@ -2,7 +2,10 @@
 
 import { type ErrorCode, VeilError } from '../errors.js'
 
-/** A sender learns only of whole messages that they arrived, and the slowest link allowed carries this in 4 s. */
+/**
+ * Progress shows only when a whole message has arrived, so chunks are small: the slowest supported link carries one in
+ * 4 s.
+ */
 export const CHUNK_BYTES = 64 * 1024
 
 export function* chunksOf(bytes: Uint8Array): Generator<{ chunk: Uint8Array }> {
@@ -11,7 +14,7 @@ export function* chunksOf(bytes: Uint8Array): Generator<{ chunk: Uint8Array }> {
   }
 }
 
-/** A value whose size is known, and how to refuse anything else. */
+/** The size that a value must have, with its name and the error code to use if it does not. */
 export interface Expected {
   readonly size: number
   readonly what: string

@@ -6,14 +6,14 @@
 import { type Column, featureCount, forFeature, type InputDescription } from './description.js'
 import { transformed } from './transforms.js'
 
-/** In a row, text that is none of its column's categories. */
+/** The value that a row holds for a text that is none of its column's categories. */
 export const OTHER = -1
 /** From here on, 32-bit floats skip whole numbers. */
 export const FLOAT32_INTEGERS = 2 ** 24
 /** How converters spell the category of cells that were empty in training. "None" may be a real one. */
 const MISSING_CATEGORIES = ['nan', '']
 
-/** It has 64 bits only for a model with an exact column. */
+/** One row of a table. It is a Float64Array only if the model has an exact column. */
 export type Row = Float32Array | Float64Array
 
 const PLAIN_COLUMN: Column = {
@@ -54,12 +54,18 @@ export function inFloat32(row: Row): Float32Array {
   return row instanceof Float32Array ? row : new Float32Array(row)
 }
 
-/** Null is a missing cell. Where that has no category of its own it is another value, as in scikit-learn. */
+/**
+ * A text cell's value in a row: its category's position, or `OTHER`. Null is a missing cell, which is `OTHER` unless it
+ * has a category of its own, as in scikit-learn.
+ */
 export function valueOfText({ categories }: Column, text: string | null): number {
   return categories.indexOf(text ?? MISSING_CATEGORIES.find((name) => categories.includes(name)) ?? '')
 }
 
-/** Converters write Python's None as "None", so without a category of its own a missing cell may or may not be that. */
+/**
+ * Whether a missing cell is ambiguous: it has no category of its own, but there is a "None", which is also how
+ * converters write Python's None.
+ */
 export function isMissingUnclear(column: Column): boolean {
   return valueOfText(column, null) === OTHER && column.categories.includes('None')
 }
@@ -95,7 +101,7 @@ export function encodeRow(input: Pick<InputDescription, 'shape' | 'columns'>, ro
   return encoded
 }
 
-/** Of an encoded row: one bound for all its values, or one for each. */
+/** The range of an encoded row: one bound for all its values, or one for each. */
 export function encodedBounds(input: InputDescription): Pick<InputDescription, 'min' | 'max'> {
   const { columns, min, max } = input
   if (!columns) return { min, max }

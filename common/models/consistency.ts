@@ -1,5 +1,5 @@
-// What the schema cannot say about a description: that its parts fit each other, and that its claims follow from
-// its settings. The SDK asks this of a server that it distrusts, and the server of a model that it is to serve.
+// The checks of a description that its schema cannot express: that its parts fit each other, and that its claims follow
+// from its settings. The SDK runs them on what a server sends, and the server on each model that it loads.
 
 import { type KeySpec, keyFault, keyName } from '../ckks/keys.js'
 import { assertSecure, bitLength, type CkksParameters, slotCount } from '../ckks/parameters.js'
@@ -34,7 +34,7 @@ const MAX_KEY_SET_BYTES = 2 * 2 ** 30
 /** Libraries differ in the last digits of Φ⁻¹. */
 const RADIUS_TOLERANCE = 1e-9
 
-/** A packed row fills whole 32-bit words. */
+/** The shortest period of slots that can travel, since a packed row must fill whole 32-bit words. */
 export const LEAST_PERIOD = 16
 
 type Faults = Generator<string>
@@ -112,7 +112,7 @@ function* protocolFaults(description: PhoenixDescription): Faults {
   ) {
     yield `its upload's period of ${upload.period} does not fit its packing and its ${slots} slots`
   }
-  // A caller that asks for another plan relies on this: it must never be made to re-encrypt.
+  // A caller that picks any plan but `light` relies on never being asked to decrypt and encrypt again.
   if (refreshes.length > 0 && plan !== 'light') yield `its ${plan} plan asks for refreshes`
   if (refreshes.length > MAX_REFRESHES) {
     yield `it asks for ${refreshes.length} refreshes, and the limit is ${MAX_REFRESHES}`
@@ -165,7 +165,7 @@ function* phoenixFaults(description: PhoenixDescription): Faults {
     ['result', result.scale, result.primes],
   ] as const) {
     const bits = encryption.primes.slice(0, count).reduce((sum, prime) => sum + bitLength(prime), 0)
-    // One value among zeros is spread over all coefficients, so its scale may pass the modulus by that much.
+    // Encoding spreads a lone value over all coefficients, so a scale may pass the modulus by a factor of `slots`.
     if (scale < 1 || scale >= slots * 2 ** bits)
       yield `its ${name}'s scale does not fit a ${bits}-bit modulus`
   }

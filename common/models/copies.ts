@@ -1,5 +1,5 @@
-// The input of a certificate whose noise the client draws: the encodings of its noisy copies, end to end, with the
-// voters first and then preselection's.
+// The input of a certificate whose noise the client draws. It is the encoded noisy copies end to end: first the samples
+// that vote, then those that preselect the class.
 
 import { VeilError } from '../errors.js'
 import { encodedWidth, encodeRow } from './columns.js'
@@ -13,12 +13,15 @@ export function copyCount({ certificate }: Pick<Terms, 'certificate'>): number {
   return certificate?.drawnByClient ? certificate.samples + certificate.preselectSamples : 1
 }
 
-/** The values that the packing lays out. */
+/** How many values one prediction encrypts. */
 export function sentWidth(terms: Terms): number {
   return copyCount(terms) * encodedWidth(terms.input)
 }
 
-/** One copy out of range fails them all. Clipped or drawn again, it would not be the sample that the test counts on. */
+/**
+ * Encodes the copies end to end. Throws if any is out of range, since clipping it or drawing it again would bias the
+ * statistical test.
+ */
 export function joinCopies(input: InputDescription, copies: readonly Float32Array[]): Float32Array {
   const width = encodedWidth(input)
   const joined = new Float32Array(copies.length * width)

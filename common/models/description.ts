@@ -6,11 +6,11 @@ import { formulaStep } from '../formula.js'
 
 /** The formats of description that this Veil reads. Format 1 is a CSPS model's; `formatFor` gives a Phoenix model's. */
 export const DESCRIPTION_FORMATS = [1, 2, 3] as const
-/** The versions that it reads of a description's `packing` and `result`. */
+/** The versions of a description's `packing` and `result` that this Veil reads. */
 export const PART_VERSIONS = { packing: [1], result: [1, 2] } as const
 /** The plans that the compiler writes. */
 export const PLAN_NAMES: readonly PlanName[] = ['light', 'one-round']
-/** A plan's name is data. Only `light` means anything to a client: no other plan may ask for refreshes. */
+/** A server may name its plans freely. A client gives meaning only to `light`: no other plan may ask for refreshes. */
 export const PLAN_NAME = /^[a-z0-9-]{1,32}$/
 /** `one-vs-rest` is a sigmoid of each score, over their sum. Under `identity` the scores are probabilities already. */
 export const LINKS = ['softmax', 'sigmoid', 'one-vs-rest', 'identity'] as const
@@ -18,7 +18,8 @@ export const DESCRIPTION_FILE = 'model.json'
 /** Names become folder names and log fields, so they are plain. */
 export const MODEL_NAME = /^[a-z0-9][a-z0-9._-]{0,63}$/
 
-// A description comes from a server that the client distrusts, so every list and count has a bound.
+// The most slots of a ciphertext. A description comes from an untrusted server, so every list and count in it has such
+// a bound.
 export const MAX_SLOTS = 2 ** 14
 export const MAX_CLASSES = 10_000
 const MAX_PLANS = 8
@@ -26,23 +27,23 @@ const MAX_PRIMES = 128
 export const MAX_KEYS = 64
 /** Bounds what a client allocates for one input. A 3 × 1024 × 1024 image fits. */
 export const MAX_FEATURES = 2 ** 22
-/** In one prediction. At the `light` plan's sizes, at most 880 MB. */
+/** The most refreshes in one prediction. At the `light` plan's sizes that is at most 880 MB. */
 export const MAX_REFRESHES = 1024
-/** Of one refresh. Its trace then takes 32 key switches at the top level. */
+/** The most halvings in one refresh, whose trace then takes 32 key switches at the top level. */
 const MAX_HALVINGS = 5
 export const MAX_SAMPLES = 100_000
-/** Of a bulk call's input in format 2. */
+/** The most input ciphertexts of a bulk call that a description of format 2 may have. */
 export const MAX_UPLOAD_CIPHERTEXTS = 16
-/** Of one encoded Phoenix input, and of the ciphertexts of one call. */
+/** The most values of one encoded Phoenix input, and below it the most input ciphertexts of one call. */
 export const MAX_INPUT_VALUES = 2 ** 18
 export const MAX_INPUT_CIPHERTEXTS = 64
 export const MAX_PACKED_SLOTS = MAX_INPUT_CIPHERTEXTS * MAX_SLOTS
-/** Of one column: 255 edges of bins, and a few more. */
+/** The most transforms of one column: the 255 edges of its bins, and a few more. */
 export const MAX_TRANSFORMS = 300
-/** Of a regression's result, and of the ciphertexts of any result. */
+/** The most values of a regression's result, and below it the most ciphertexts of any result. */
 export const MAX_RESULT_VALUES = 2 ** 16
 export const MAX_RESULT_CIPHERTEXTS = 16
-/** An isotonic calibration takes two for each of its levels. */
+/** The most steps of an ending. An isotonic calibration takes two for each of its levels. */
 export const MAX_ENDING_STEPS = 2 ** 13
 
 const count = z.int().positive()
@@ -67,7 +68,7 @@ const column = z.object({
   isText: z.boolean(),
   /** The values that the model tells apart by name. Numbers are written in decimal. */
   categories: z.array(z.string().max(256)).max(MAX_SLOTS),
-  /** Whether a value that is none of them is taken too. */
+  /** Whether a value that is not one of the categories is accepted too. */
   takesOthers: z.boolean(),
   /** Whether the model has a rule for a missing number. */
   takesMissing: z.boolean(),
@@ -99,9 +100,9 @@ const input = z.object({
   features: z.array(text).max(MAX_SLOTS).optional(),
   /** One for each feature. Absent when all are plain numbers. */
   columns: z.array(column).max(MAX_SLOTS).optional(),
-  /** What an image's bytes are scaled to. `pixelRangeOf` says what holds where it is absent. */
+  /** The values of black and white for the model. `pixelRangeOf` gives the default where this is absent. */
   pixels: pixelRange.optional(),
-  /** Where there is one, the other fields describe its output. */
+  /** If the model has an encoder, the other fields describe the encoder's output. */
   encoder: encoderRef.optional(),
 })
 
@@ -148,17 +149,20 @@ const packing = z.object({
   scale: z.number().positive(),
 })
 
-/** `slots[c]` holds class c's mask × (votes − k + 1) and every other slot is 0; or it holds logit c. */
+/**
+ * Where to read the answer. For scores, slot `slots[c]` holds logit c. For a verdict it holds votes − votesNeeded + 1
+ * if c is the preselected class, and every other slot is 0.
+ */
 const result = z.object({
-  /** Under 2, the preselected class's slot holds its votes themselves. */
+  /** In version 2, a verdict's slot holds the votes themselves. */
   version: z.literal(PART_VERSIONS.result),
   primes: primeCount,
   scale: z.number().positive(),
-  /** Slot s of ciphertext p is p · (slots ÷ rows) + s. */
+  /** Slots are numbered across ciphertexts: slot s of ciphertext p is p · (slots ÷ rows) + s. */
   slots: z.array(z.int().min(0)).min(1).max(MAX_RESULT_VALUES),
-  /** All at the same primes, scale and period, sent end to end. Absent means 1. */
+  /** How many ciphertexts the result has, all with the same primes, scale and period. Absent means 1. */
   ciphertexts: count.max(MAX_RESULT_CIPHERTEXTS).optional(),
-  /** Where its slots repeat, only their subring's part of c₀ is sent. */
+  /** If the result's slots repeat with this period, only c₀'s projection on that subring is sent. */
   period: count.optional(),
   /** A score this large means that an activation has left its range. */
   limit: z.number().positive().optional(),
@@ -219,12 +223,12 @@ const protocol = z.object({
     /** The input's level, and the period whose subring is sent. */
     primes: primeCount,
     period: count,
-    /** Inputs side by side: slot t of input r is at t · rows + r, in the result too. */
+    /** How many inputs share the call. Slot t of input r is at t · rows + r, in the result too. */
     rows: count.max(MAX_SLOTS).default(1),
-    /** They share out the packing's slots, in order. */
+    /** How many ciphertexts the input takes. The packing's slots are divided among them in order. */
     ciphertexts: count.max(MAX_INPUT_CIPHERTEXTS).default(1),
   }),
-  /** For each further round, the primes to which the client lifts each of its ciphertexts. */
+  /** For each round of refreshes, the number of primes at which the client returns each of its ciphertexts. */
   refreshes: z.array(z.array(primeCount).min(1).max(MAX_REFRESHES)).max(MAX_REFRESHES),
   /** One for each refresh, in order. Absent when all travel whole. */
   refreshCuts: z.array(refreshCut).max(MAX_REFRESHES).optional(),
@@ -239,10 +243,10 @@ const phoenix = model.extend({
   /** None for a regression, which reveals its values. */
   labels: z.array(text).max(MAX_CLASSES),
   plan: planName,
-  /** All that the model has, the default first. */
+  /** The names of all the model's plans, the default first. */
   plans: z.array(planName).min(1).max(MAX_PLANS),
   ...protocol.shape,
-  /** The same plan for many inputs in one call, where that pays. */
+  /** The same plan for many inputs in one call. Absent if that would be no cheaper. */
   bulk: protocol.optional(),
   /** Absent when the model reveals its scores instead of a verdict. */
   certificate: certificate.optional(),
@@ -254,7 +258,7 @@ const phoenix = model.extend({
   multiLabel: z.literal(true).optional(),
   /** The result has 1 in the slot of the top class, or is all 0 where that is too close to tell. */
   revealsClass: z.literal(true).optional(),
-  /** Compiled by release 0.2, with polynomials whose ranges nothing checks. */
+  /** The model has polynomials but no range guard, as one that release 0.2 compiled does. */
   isUnguarded: z.boolean().optional(),
 })
 
@@ -262,7 +266,9 @@ const csps = model.extend({
   scheme: z.literal('csps'),
   binding: z.enum(['unit', 'phase']),
   outputShape: shape,
-  /** The best measured attack on what the server sees, guessing, and that attack on plain images. */
+  /**
+   * The accuracy of the best measured attack on what the server sees, of guessing, and of that attack on plain images.
+   */
   audit: z.object({ attack: text, accuracy: share, chance: share, control: share }).optional(),
 })
 
@@ -322,7 +328,7 @@ export function protocolOf({
   return { encryption, upload, refreshes, ...(refreshCuts && { refreshCuts }), packing, result }
 }
 
-/** The plan as its bulk calls see it. */
+/** The description with its bulk protocol in place of the single one, or undefined if it has none. */
 export function inBulk(plan: PhoenixDescription): PhoenixDescription | undefined {
   const { bulk, refreshCuts: _, ...description } = plan
   return bulk && { ...description, ...bulk }

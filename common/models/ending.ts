@@ -1,10 +1,10 @@
-// The last steps of the owner's model, which the client applies to the decrypted scores. In the clear they are exact and
-// free, where under encryption an exponential or a quotient would be a poor polynomial.
+// The last steps of the owner's model, which the client applies to the decrypted scores. In the clear they are exact
+// and free, whereas under encryption an exponential or a quotient would need a costly approximation.
 
 import { formulaValues } from '../formula.js'
 import { type Ending, forFeature } from './description.js'
 
-/** Of one result: bounds the time and memory that a server can make a client spend. */
+/** The most operations for one result. It bounds the time and memory that a server can make a client spend. */
 export const MAX_ENDING_OPERATIONS = 2 ** 20
 
 /** How many numbers the model gives for this many scores. */
@@ -31,7 +31,7 @@ export function applyEnding(ending: Ending | undefined, scores: ArrayLike<number
   )
 }
 
-/** Why the ending cannot be applied to this many scores. */
+/** Yields each reason why the ending cannot be applied to this many scores. */
 export function* endingFaults(ending: Ending, scores: number): Generator<string> {
   const { gain, offset, arity, formula, outputs } = ending
   if (scores % arity || [gain, offset].some(({ length }) => length !== 1 && length !== scores))

@@ -16,20 +16,23 @@ import { toIndexRuns, toValueRuns } from './runs.js'
 export const MAX_LONG_LIST_BYTES = 3 * 2 ** 18
 /** The most that protobuf takes for a count or an index under 2²⁰, and for a double. */
 const [INDEX_BYTES, VALUE_BYTES] = [3, 8]
-/** The same for a step of an ending, with its name and three constants. */
+/** The most that protobuf takes for one step of an ending, with its name and three constants. */
 const STEP_BYTES = 45
 
 type Terms = Protocol &
   Pick<PhoenixDescription, 'input' | 'bulk' | 'certificate' | 'ending' | 'multiLabel' | 'revealsClass'>
 
-/** Whether the list travels as runs. */
+/** Whether the list is long enough to travel run-length encoded. */
 export function isLong(list: readonly number[]): boolean {
   return list.length > MAX_SLOTS
 }
 
 const protocolsOf = (terms: Terms): Protocol[] => (terms.bulk ? [terms, terms.bulk] : [terms])
 
-/** Whether a client of format 2, which scales pixels to the range and knows neither field of a column, would misread inputs. */
+/**
+ * Whether a client of format 2 would misread this input. Such a client knows neither `isExact` nor `transforms`, and
+ * takes the ends of the range for black and white.
+ */
 function hasNewInputRules(input: InputDescription): boolean {
   const { columns = [], pixels, min, max } = input
   if (columns.some(({ isExact, transforms }) => isExact || transforms?.length)) return true
@@ -39,8 +42,8 @@ function hasNewInputRules(input: InputDescription): boolean {
 }
 
 /**
- * The format that the compiler writes: the least under which every client that takes the model reads it rightly. Clients
- * of format 2 take a missing cell for the category "None", though stored models of that format may have one.
+ * The format that the compiler writes: the oldest that no client can misread. A category named "None" needs format 3,
+ * since a client of format 2 takes a missing cell for it.
  */
 export function formatFor(terms: Terms): 2 | 3 {
   return terms.input.columns?.some(({ categories }) => categories.includes('None'))

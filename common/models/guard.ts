@@ -3,11 +3,14 @@
 import { VeilError } from '../errors.js'
 import type { ResultLayout } from './description.js'
 
-/** What a model's owner is told of one that release 0.2 compiled. */
+/** The warning for a model whose description says `isUnguarded`. */
 export const UNGUARDED =
   'It has no range guard, so an unusual input may get a wrong answer instead of an error. Compile it again.'
 
-/** One input's slots without the guard's ciphertext, which is the last. Throws if the guard has tripped. */
+/**
+ * Checks the guard, which is the last ciphertext of one input's slots, and gives the slots before it. Throws if it has
+ * tripped.
+ */
 export function withinGuard({ guard, ciphertexts = 1 }: ResultLayout, slots: Float64Array): Float64Array {
   if (!guard) return slots
   const start = slots.length - slots.length / ciphertexts
@@ -19,7 +22,10 @@ export function withinGuard({ guard, ciphertexts = 1 }: ResultLayout, slots: Flo
   )
 }
 
-/** Returns that error instead of throwing it, so that the other rows of a bulk call keep their answers. */
+/**
+ * Runs `read`, and returns an OUT_OF_PLANNED_RANGE error instead of throwing it, so that a bulk call's other rows keep
+ * their answers.
+ */
 export function orOutOfRange<Answer>(read: () => Answer): Answer | VeilError {
   try {
     return read()

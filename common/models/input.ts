@@ -42,7 +42,9 @@ export function checkInput(description: InputDescription, values: ArrayLike<numb
   }
 }
 
-/** How many of an input's values the model does not take. It reads them all, so its time does not tell where one lies. */
+/**
+ * Counts the values that the model does not accept. It reads them all, so that its time does not reveal where one lies.
+ */
 export function faultCount(description: InputDescription, values: ArrayLike<number>): number {
   const { shape, min, max } = description
   let count = 0

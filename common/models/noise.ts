@@ -7,7 +7,10 @@ import { type CertificateSettings, forFeature, type Noise } from './description.
 const VALUES_AT_ONCE = 2 ** 19
 const DRAWS_AT_ONCE = 128
 
-/** Drawn as they are read, since all of them at once could take gigabytes. */
+/**
+ * Yields `count` noise vectors of `features` values. They are drawn a few at a time, since all at once could take
+ * gigabytes.
+ */
 export function* drawNoise(
   noise: Noise,
   features: number,
@@ -29,7 +32,7 @@ export function* drawNoise(
   }
 }
 
-/** What the server adds to an input. It adds nothing to copies that the client made noisy. */
+/** The noise that the server adds to an input. There is none if the client has drawn it. */
 export function serverNoiseOf(certificate: CertificateSettings | undefined): Noise | undefined {
   return certificate?.drawnByClient ? undefined : certificate?.noise
 }

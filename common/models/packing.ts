@@ -9,8 +9,8 @@ export function packInput({ slotFeatures, offset, gain }: Packing, input: ArrayL
 }
 
 /**
- * One period of each ciphertext of a call. Rows that are left over repeat the inputs, since a row of zeros could leave
- * a planned range and ruin the others.
+ * Interleaves a call's inputs, and gives one period of slots for each ciphertext. Spare rows repeat the inputs, since a
+ * row of zeros could leave a planned range and ruin the others.
  */
 export function packRows(
   packing: Packing,
@@ -26,7 +26,10 @@ export function packRows(
   )
 }
 
-/** The slots of each of a result's first `count` rows. `slots` has those of all its ciphertexts, end to end. */
+/**
+ * Separates the slots of a result's first `count` interleaved rows. `slots` holds all its ciphertexts' slots, end to
+ * end.
+ */
 export function resultRows(rows: number, slots: Float64Array, count: number): Float64Array[] {
   return Array.from({ length: count }, (_, row) =>
     new Float64Array(slots.length / rows).map((_, slot) => slots[slot * rows + row]),

@@ -43,8 +43,9 @@ export function imageShapeOf({
 }
 
 /**
- * Undefined where black and white are unknown. A description without `pixels` has them at the ends of its range, unless
- * that may be its data's with a margin: so where the range is a usual one, or has more digits than a derived one.
+ * The values of black and white, or undefined if they are unknown. Without `pixels` they are the ends of the input
+ * range, provided that the range is a usual one or has too many digits to have been derived from data. A derived range
+ * has a margin, so its ends mean nothing.
  */
 export function pixelRangeOf({ pixels, min, max }: InputDescription): PixelRange | undefined {
   if (pixels) return pixels.black.length > 0 ? pixels : undefined
@@ -54,7 +55,10 @@ export function pixelRangeOf({ pixels, min, max }: InputDescription): PixelRange
   return isUsual || isStated ? { black: min, white: max } : undefined
 }
 
-/** For a range that is known not to be widened, as a CSPS head's or a test's: its ends are black and white. */
+/**
+ * Marks the ends of the input range as black and white. Call it only for a range without a margin, such as a CSPS
+ * head's.
+ */
 export function withPixelsAtEnds(input: InputDescription): InputDescription {
   const { pixels, min, max } = input
   const isNeeded = !pixels && !pixelRangeOf(input) && min.length === 1 && max.length === 1

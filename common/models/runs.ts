@@ -13,11 +13,17 @@ export interface IndexRuns {
   counts: number[]
   firsts: number[]
   steps: number[]
-  /** If over 1, the runs give entries 0, n, 2n and so on, then entries 1, n + 1, 2n + 1, and so on to the last. */
+  /**
+   * If n is over 1, the runs hold the list in this order: entries 0, n, 2n and so on, then entries 1, n + 1, 2n + 1,
+   * and so on.
+   */
   interleave?: number
 }
 
-/** An image whose channels lie side by side has a run for each pixel, which is worth a search for fewer. */
+/**
+ * With more runs than this, interleavings are tried. An image whose channels lie side by side would have a run for each
+ * pixel.
+ */
 const MOST_PLAIN_RUNS = 1024
 const INTERLEAVES = Array.from({ length: 10 }, (_, bits) => 2 ** (bits + 1))
 
@@ -43,7 +49,7 @@ export function toIndexRuns(list: readonly number[]): IndexRuns {
   return best
 }
 
-/** The columns end to end, of a table that has this many. */
+/** Reads the list as a row-major table of this many columns, and gives it column by column. */
 function transposed(list: readonly number[], columns: number): number[] {
   const rows = list.length / columns
   return list.map((_, at) => list[(at % rows) * columns + Math.floor(at / rows)])
@@ -61,7 +67,7 @@ function indexRunsOf(list: readonly number[]): IndexRuns {
   return runs
 }
 
-/** Refuses runs that come to more than `limit` entries, before it allocates them. */
+/** Expands runs into their list. Throws, before it allocates, if they come to more than `limit` entries. */
 export function fromRuns(runs: ValueRuns | IndexRuns, limit: number): number[] {
   const length = runs.counts.reduce((sum, count) => sum + count, 0)
   if (length > limit) {

@@ -10,14 +10,14 @@ import {
 } from '../ckks/sizes.js'
 import type { Protocol } from './description.js'
 
-/** A ciphertext comes down to be refreshed at this many primes: one for its scale, and one of room for the mask. */
+/** A ciphertext is sent to be refreshed at this many primes: one for its scale, and one of room for the mask. */
 export const REFRESH_PRIMES = 2
 
 type Terms = Omit<Protocol, 'packing'>
 
 export interface PlanCost {
   readonly keyBytes: number
-  /** Of one call's ciphertexts, from the client. Headers and progress add a few hundred bytes. */
+  /** The bytes of ciphertext that the client sends in one call. Headers and progress add a few hundred. */
   readonly bytesSent: number
   readonly bytesReceived: number
   /** Round trips: 1 with no refresh. */
@@ -28,30 +28,30 @@ function seedPrimes({ upload, refreshes }: Terms): number {
   return Math.max(upload.primes, ...refreshes.flat())
 }
 
-/** Of each of the input's ciphertexts. */
+/** The shape of each of the input's ciphertexts. */
 export function inputShape(terms: Terms): FreshShape {
   const { primes, period } = terms.upload
   return { primes, period, seedPrimes: seedPrimes(terms) }
 }
 
-/** Its ciphertexts travel end to end. */
+/** The size of all the input's ciphertexts, which travel end to end. */
 export function inputBytes(terms: Terms): number {
   return terms.upload.ciphertexts * freshBytes(terms.encryption, inputShape(terms))
 }
 
-/** In the order in which they are asked for. */
+/** The shape of each refresh, in the order in which the server asks for them. */
 export function refreshShapes(terms: Terms): RefreshShape[] {
   const slots = slotCount(terms.encryption)
   const whole = { seedPrimes: seedPrimes(terms), maskedPeriod: slots, period: slots, halvings: 0 }
   return terms.refreshes.flat().map((primes, index) => ({ ...whole, ...terms.refreshCuts?.[index], primes }))
 }
 
-/** Of the ciphertext that the server sends to be refreshed. */
+/** The size of the masked ciphertext that the server sends to be refreshed. */
 export function maskedBytes(parameters: CkksParameters, { maskedPeriod }: RefreshShape): number {
   return ciphertextBytes(parameters, REFRESH_PRIMES, maskedPeriod)
 }
 
-/** Of all the result's ciphertexts, which travel end to end. */
+/** The size of all the result's ciphertexts, which travel end to end. */
 export function resultBytes({ encryption, result }: Pick<Protocol, 'encryption' | 'result'>): number {
   return (result.ciphertexts ?? 1) * ciphertextBytes(encryption, result.primes, result.period)
 }

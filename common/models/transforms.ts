@@ -1,9 +1,9 @@
-// What the client computes from a column's number before it encrypts a row: the side of a bin's edge, or a power
-// transform as scikit-learn defines it. Polynomials would follow neither well. Each is monotone.
+// The functions that the client computes from a column's number before it encrypts a row: a comparison with a bin's
+// edge, or a power transform as scikit-learn defines it. Polynomials would approximate both badly. Each is monotone.
 
 import type { Transform } from './description.js'
 
-/** Not finite for a number outside the transform's domain. */
+/** Applies a transform. The result is not finite for a number outside its domain. */
 export function transformed(transform: Transform, value: number): number {
   if (transform.kind === 'threshold') return Number(value >= transform.at)
   const { kind, lambda, offset, scale } = transform

@@ -1,4 +1,5 @@
-// Reads decrypted slots. They can reveal the secret key, so only rounded values leave, and errors name none.
+// Reads an answer from decrypted slots. Exact slots can reveal the secret key, so only rounded values leave this file,
+// and errors quote none.
 
 import { VeilError } from '../errors.js'
 import { isRegression, type Link, type OutputTerms, type PhoenixDescription } from './description.js'
@@ -19,10 +20,16 @@ export interface Scores {
 /** A score is rounded to about this many units of its scale, far coarser than the decryption noise, which depends on the key. */
 const SCORE_STEP_UNITS = 2 ** 20
 
-/** A double's last digits are binary rounding's, as in 0.30000000000000004. An owner's formula ran in 32-bit floats. */
+/**
+ * The significant digits that a score keeps: 15 removes binary rounding, as in 0.30000000000000004, and 7 suits an
+ * ending, which the owner's model computed in 32-bit floats.
+ */
 const [DOUBLE_DIGITS, FLOAT_DIGITS] = [15, 7]
 
-/** A power of ten: 0.001 unless the model's scores are small, or a regression's values large. */
+/**
+ * The power of ten that scores are rounded to: 0.001 unless the model's scores are small, or a regression's values
+ * large.
+ */
 export function scoreStep(description: Pick<PhoenixDescription, 'result' | 'labels'>): number {
   const exponent = Math.round(Math.log10(SCORE_STEP_UNITS / description.result.scale))
   return 10 ** (isRegression(description) ? exponent : Math.min(-3, exponent))
@@ -46,13 +53,16 @@ export function readVerdict(description: PhoenixDescription, decrypted: Float64A
   return votes >= votesNeeded ? { class: counts.indexOf(best), votes } : undefined
 }
 
-/** Of a model that reveals only its class: that, or undefined where it was too close to tell. */
+/** For a model that reveals only its class: the class, or undefined if the top scores were too close to tell. */
 export function readClass(description: PhoenixDescription, decrypted: Float64Array): number | undefined {
   const winner = readCounts(description, decrypted, { least: 0, most: 1, mostNonzero: 1 }).indexOf(1)
   return winner < 0 ? undefined : winner
 }
 
-/** Each class's whole number. Every other slot must round to 0. */
+/**
+ * Rounds each class's slot to a whole number. Throws unless those are within the bounds and every other slot rounds to
+ * 0.
+ */
 function readCounts(
   { result, upload }: PhoenixDescription,
   decrypted: Float64Array,
@@ -78,7 +88,7 @@ function readCounts(
 export function readScores(description: PhoenixDescription, decrypted: Float64Array): Scores {
   const { encryption, result, ending } = description
   const slots = withinGuard(result, decrypted)
-  // Coefficients that wrapped leave slots of about this size or more, and no logit that fits comes near it.
+  // Overflowed coefficients decode to slots of about modulus ÷ scale or more, far above any logit that fits.
   const modulus = encryption.primes.slice(0, result.primes).reduce((product, prime) => product * prime)
   const { limit = modulus / result.scale } = result
   const step = scoreStep(description)
@@ -96,7 +106,7 @@ export function readScores(description: PhoenixDescription, decrypted: Float64Ar
   return { class: classOf(scores), scores }
 }
 
-/** One for each class. Under `sigmoid`, several logits each stand alone. */
+/** Each class's probability. Under `sigmoid`, several logits are independent and need not sum to 1. */
 export function probabilitiesOf(link: Link, scores: readonly number[]): number[] {
   const sigmoid = (score: number): number => 1 / (1 + Math.exp(-score))
   if (link === 'identity') return scores.map((score) => Math.min(1, Math.max(0, score)))
@@ -114,7 +124,7 @@ export function tagsOf(link: Link | undefined, outputs: ArrayLike<number>): numb
   return Array.from(outputs).flatMap((output, tag) => (output > boundary ? [tag] : []))
 }
 
-/** What a classifier decides on its network's scores, to compare with another decision: a class, or a list of tags. */
+/** A classifier's decision for these scores, as a string for comparing: its class, or its list of tags. */
 export function decisionOf({ ending, link, multiLabel }: OutputTerms, scores: ArrayLike<number>): string {
   const outputs = applyEnding(ending, scores)
   return String(multiLabel ? tagsOf(link, outputs) : classOf(outputs))

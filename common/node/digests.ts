@@ -8,7 +8,10 @@ export function sha256Bytes(content: Uint8Array): Uint8Array {
   return createHash('sha256').update(content).digest()
 }
 
-/** Web Crypto would hash a copy, and keep that until it is collected. */
+/**
+ * Hashes in slices between turns of the event loop. Web Crypto would copy the content, and hold the copy until it is
+ * collected.
+ */
 export async function sha256Large(content: Uint8Array): Promise<Uint8Array> {
   const hash = createHash('sha256')
   for (let start = 0; start < content.length; start += SLICE_BYTES) {

@@ -18,7 +18,7 @@ export function after(ms: number, act: () => void): () => void {
   return () => clearTimeout(timer)
 }
 
-/** Node takes more than ten listeners for a leak. */
+/** Silences Node's warning of a leak when a signal has more than ten listeners. */
 export function allowManyListeners(signal: AbortSignal): void {
   setMaxListeners(0, signal)
 }

@@ -1,5 +1,5 @@
-// Loads node-seal together with its heap, which it keeps to itself and which must be wiped of secrets. So its
-// bundle runs as a function that is given its own `WebAssembly`, and nothing global changes.
+// Loads node-seal and captures its WebAssembly memory, which it does not export and which must be wiped of secrets. Its
+// bundle runs as a function that is given its own `WebAssembly`, so nothing global changes.
 
 import { readFileSync } from 'node:fs'
 import { createRequire } from 'node:module'

@@ -9,7 +9,10 @@ import {
   RETRY_HINT_TRAILER,
 } from '../grpc/status.js'
 
-/** Only a VeilError is worded for the caller. Any other may name paths or internals, and stays in the log. */
+/**
+ * The gRPC status for an error. Only a VeilError's message is sent: any other may name paths or internals, and stays in
+ * the log.
+ */
 export function toStatus(error: unknown): StatusObject {
   const metadata = new Metadata()
   if (!(error instanceof VeilError)) {

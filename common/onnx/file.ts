@@ -43,7 +43,10 @@ function externalLocations({ graph }: OnnxModel): Set<string> {
   return new Set(tensors.flatMap(({ externalData }) => recordOf(externalData).location ?? []))
 }
 
-/** A model from elsewhere must not turn this machine's other files into weights, by name or through a link. */
+/**
+ * Resolves a weight file's location, which must be inside the model's folder even through links. Otherwise a model from
+ * elsewhere could read this machine's other files as weights.
+ */
 async function resolveBeside(modelPath: string, location: string): Promise<string> {
   const folder = await realpath(dirname(modelPath))
   function inside(path: string): string {

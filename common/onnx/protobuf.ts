@@ -73,7 +73,7 @@ export interface OnnxFile {
   readonly externalData: ReadonlyMap<string, Uint8Array>
 }
 
-/** `name` is what errors call the model. */
+/** Decodes an ONNX file, with defaults for absent fields. `name` names the model in errors. */
 export function decodeModel(bytes: Uint8Array, name: string): OnnxModel {
   try {
     const model = Model.toObject(Model.decode(bytes), { longs: Number, defaults: true })
@@ -86,7 +86,7 @@ export function decodeModel(bytes: Uint8Array, name: string): OnnxModel {
   }
 }
 
-/** With only the fields that the file sets, so that it can be changed and encoded again. */
+/** Decodes only the fields that the file sets, so that the model can be changed and encoded again. */
 export function decodeFields(bytes: Uint8Array): OnnxModel {
   return Model.toObject(Model.decode(bytes), { longs: Number, arrays: true }) as OnnxModel
 }

@@ -23,7 +23,7 @@ export interface SessionSource {
 /** Failures come back as errors, so ONNX Runtime need not also print them. */
 const FATAL_ONLY = { logSeverityLevel: 4 } as const
 
-/** `threads` holds for the whole process or worker, and the first session decides it. */
+/** Opens a session. `threads` applies to the whole process or worker, and only the first session's value counts. */
 export async function createSession(
   source: SessionSource,
   { threads = 1 } = {},
@@ -38,7 +38,7 @@ export async function createSession(
   return { session, Tensor }
 }
 
-/** For a network of one input and float outputs. */
+/** Opens a network of one input and float outputs. */
 export async function openSession(
   source: SessionSource,
   options?: { threads?: number },
@@ -79,7 +79,7 @@ export interface GraphSession {
   close(): Promise<void>
 }
 
-/** For a network of any inputs and outputs. */
+/** Opens a network of any inputs and outputs. */
 export async function openGraph(source: SessionSource): Promise<GraphSession> {
   const { session, Tensor } = await createSession(source)
   return {

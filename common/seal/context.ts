@@ -4,9 +4,9 @@ import type { Level } from './format.js'
 import type { Context, SealInstance } from './instance.js'
 
 /**
- * SEAL's tables for the first few primes and the special one. A level's id depends on its own primes alone, so a
- * ciphertext passes freely between contexts of different sizes. Building one takes about 80 ms for each prime of
- * each level at ring degree 2¹⁵, which is why the client goes without the chain of lower levels.
+ * A SEAL context over the first `primeCount` primes and the special one. A level's id depends only on its own primes,
+ * so ciphertexts pass freely between contexts of different sizes. Building one takes about 80 ms for each prime of each
+ * level at ring degree 2¹⁵, so the client builds only the `top` level.
  */
 export class SealContext {
   readonly handle: Context

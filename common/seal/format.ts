@@ -31,7 +31,7 @@ function plaintextBytes({ rows, ringDegree }: Level): number {
   return PLAINTEXT_PREFIX_BYTES + arrayBytes(rows * ringDegree)
 }
 
-/** Also the format of a secret key, at the key level. `target` holds only zeros. */
+/** Writes a plaintext, or at the key level a secret key, which has the same format. `target` must be all zeros. */
 export function writePlaintext(
   level: Level,
   residues: Uint32Array,
@@ -42,7 +42,7 @@ export function writePlaintext(
   return writer.bytes
 }
 
-/** With a seed, the residues are c₀ alone. */
+/** Writes a ciphertext. With a seed, `residues` holds only c₀. */
 export function writeCiphertext(level: Level, residues: Uint32Array, seed?: Uint8Array): Uint8Array {
   const writer = new Writer(new Uint8Array(ciphertextBytes(residues.length, seed !== undefined)))
   return writer.ciphertext(level, residues, seed).bytes
@@ -101,7 +101,7 @@ function ciphertextBytes(length: number, seeded: boolean): number {
   return CIPHERTEXT_PREFIX_BYTES + arrayBytes(length) + (seeded ? SEED_RECORD_BYTES : 0)
 }
 
-/** SEAL's words have 64 bits. Ours all fit in 32, so their upper halves keep the zeros that they start with. */
+/** Writes SEAL's 64-bit words into zeroed bytes. Veil's all fit in 32 bits, so only the lower halves are written. */
 class Writer {
   private readonly view: DataView
   private offset = 0

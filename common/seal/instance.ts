@@ -115,7 +115,7 @@ export class SealInstance {
     )
   }
 
-  /** Leaves the whole heap to the garbage collector. */
+  /** Makes the instance unusable, so that the garbage collector can take its whole heap. */
   close(): void {
     this.unusable ??= new VeilError('FAILED_PRECONDITION', 'This node-seal instance is closed.')
     for (const object of this.objects) {

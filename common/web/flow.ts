@@ -4,7 +4,10 @@
 import { VeilError } from '../errors.js'
 import { type CreditFrame, type DataFrame, type Frame, FramingError, PIECE_BYTES } from './frames.js'
 
-/** Carries 20 MB/s over a round trip of 100 ms. A message may begin while any of it is left. */
+/**
+ * The credit that each side starts with, enough for 20 MB/s over a round trip of 100 ms. A message may be sent while
+ * any credit is left.
+ */
 export const WINDOW_BYTES = 2 * 2 ** 20
 /** Added to each message's length, so that empty ones cannot pile up without end. */
 const MESSAGE_COST = 64

@@ -7,14 +7,20 @@ export const SUBPROTOCOL = 'veil.v1'
 /** A page cannot set a header, so a proxy hashes on this parameter of the URL. nginx cannot read a name with a dash. */
 export const KEY_SET_PARAMETER = 'keyset'
 
-/** A page sees nothing of a frame until all of it has come. The slowest link allowed carries this in a second. */
+/**
+ * Messages are cut into pieces of this size, since a page sees nothing of a frame until all of it has come. The slowest
+ * supported link carries one in a second.
+ */
 export const PIECE_BYTES = 16 * 1024
 const HEADER_BYTES = 5
 export const MAX_FRAME_BYTES = HEADER_BYTES + PIECE_BYTES
 
 /** A page cannot ping, so the server sends a frame at least this often. */
 export const BEAT_MS = 1000
-/** After this long without a frame, a client takes the link for dead. It leaves 3 s of 10 to connect again. */
+/**
+ * After this long without a frame, a client takes the link for dead. That leaves 3 s to reconnect within 10 s of a
+ * failure.
+ */
 export const SILENCE_MS = 7000
 
 /** Names are in lower case. */
@@ -48,7 +54,7 @@ export type Frame =
   | { kind: 'status'; call: number; ending: Ending }
   | { kind: 'beat' | 'leaving'; call: number }
 
-/** A kind's byte is its place here. */
+/** A frame's first byte is its kind's index in this list. */
 const KINDS = ['beat', 'open', 'piece', 'message', 'credit', 'finish', 'cancel', 'status', 'leaving'] as const
 
 /** The peer broke the framing, so nothing more on its socket can be trusted. */

@@ -8,7 +8,7 @@ const STORE = 'phoenix'
 
 const isNamed = (error: unknown, name: string) => (error as DOMException | undefined)?.name === name
 
-/** False if the name is taken. */
+/** Adds an entry. Gives false if the name is taken. */
 async function store(database: IDBPDatabase, name: string, bytes: Uint8Array): Promise<boolean> {
   try {
     // Storing a view would store the whole of its buffer.
@@ -21,8 +21,8 @@ async function store(database: IDBPDatabase, name: string, bytes: Uint8Array): P
 }
 
 /**
- * A vault that all tabs of an origin share. What its quota has no room for stays in memory, for as long as the client
- * lasts. Public keys that are missed later are made again, if the server has lost them too.
+ * A vault that all tabs of an origin share. Entries that exceed the storage quota stay in memory until the client
+ * closes. If the server has lost those keys too, a later client makes them again.
  */
 class IndexedDbVault implements OwnVault {
   private database?: Promise<IDBPDatabase>
@@ -36,7 +36,8 @@ class IndexedDbVault implements OwnVault {
 
   async add(name: string, bytes: Uint8Array): Promise<boolean> {
     if (this.overflow.has(name)) return false
-    // Another tab must not find the record of a secret that it cannot read.
+    // Once a secret is only in memory, later entries stay there too, so that another tab finds no record of a secret
+    // that it cannot read.
     const mayStore = ![...this.overflow.keys()].some((held) => held.endsWith('.secret'))
     const isStored = mayStore ? await this.use((database) => store(database, name, bytes)) : undefined
     if (isStored !== undefined) return isStored
@@ -61,14 +62,14 @@ class IndexedDbVault implements OwnVault {
     await this.disconnect()
   }
 
-  /** Gives nothing if the quota has no room for the operation, or for the database itself. */
+  /** Runs an operation on the database. Gives undefined if the quota has no room for it, or for the database itself. */
   private async use<Result>(
     operation: (database: IDBPDatabase) => Promise<Result>,
   ): Promise<Result | undefined> {
     try {
       this.database ??= openDB(this.name, FORMAT_VERSION, {
         upgrade: (database) => database.createObjectStore(STORE),
-        // The app or the user is deleting it.
+        // Another connection wants to delete the database.
         blocking: () => this.disconnect(),
         terminated: () => this.disconnect(),
       })

@@ -4,7 +4,10 @@ const BLOCKED = "It did not start. The page's Content-Security-Policy must allow
 
 export const CORES = globalThis.navigator?.hardwareConcurrency ?? 1
 
-/** A script goes by a blob's URL, since bundlers do not agree on how to emit a worker's file. */
+/**
+ * Starts a worker. An embedded script is loaded from a blob URL, since bundlers do not agree on how to emit a worker's
+ * file.
+ */
 export function startWorker(script: Script, { onMessage, onEnd }: WorkerEvents): WorkerHandle {
   const url =
     'path' in script ? script.path : URL.createObjectURL(new Blob([script.text], { type: 'text/javascript' }))

@@ -6,7 +6,7 @@ declare module 'script:*' {
   export default text
 }
 
-/** A file, for `unpack`. */
+/** A binary file, compressed and encoded for `unpack`. */
 declare module 'packed:*' {
   const packed: string
   export default packed

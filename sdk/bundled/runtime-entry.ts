@@ -19,7 +19,7 @@ const ready = unpack(packed).then((binary) => {
 async function withRuntime<Opened>(open: () => Promise<Opened>): Promise<Opened> {
   await ready
   const opened = await open()
-  // It has been compiled.
+  // The binary has been compiled, so its bytes can be collected.
   env.wasm.wasmBinary = undefined
   return opened
 }

@@ -7,7 +7,7 @@ import asc from 'assemblyscript/asc'
 
 const baseDir = fileURLToPath(new URL('../phoenix/crypto/assembly', import.meta.url))
 const folder = new URL('../../common/generated/wasm/', import.meta.url)
-// Warning 112 is of vectors in exports, and these pass only between the source's files.
+// Warning 112 is about vectors in exported functions, which here are exported only to other files of the kernels.
 const flags = '--outFile kernels.wasm -O3 --enable simd --runtime stub --noAssert --disableWarning 112'.split(
   ' ',
 )

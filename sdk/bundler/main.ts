@@ -21,9 +21,9 @@ import { notices } from './notices.js'
 interface Target {
   readonly platform: 'browser' | 'node'
   readonly entries: Record<string, string>
-  /** Within dist/. */
+  /** The output folder, within dist/. */
   readonly folder: string
-  /** The adapters that it takes from `bundled`, where there is one, instead of the platform's. */
+  /** Matches the adapters that it takes from `bundled/`, where one exists, instead of from the platform's folder. */
   readonly bundled: RegExp
   readonly plugins: Plugin[]
 }
@@ -60,7 +60,10 @@ const builtinsByImport: Plugin = {
   },
 }
 
-/** The command and `veil-inference/testing` must know the SDK's errors by their class. */
+/**
+ * Keeps ONNX Runtime and the error classes out of the linked build. The command and `veil-inference/testing` check the
+ * SDK's errors with `instanceof`, so they must share its classes.
+ */
 const packageFiles: Plugin = {
   name: 'package files',
   setup({ onResolve }) {
@@ -108,7 +111,8 @@ async function bundle(target: Target): Promise<void> {
       legalComments: 'none',
       metafile: true,
       ...options,
-      // Otherwise these two try `eval`, which a page's policy reports even when the error is caught.
+      // Without this alias and this setting, @stdlib and zod try `eval`, which a page's policy reports even when the
+      // error is caught.
       alias: {
         '@stdlib/assert-has-generator-support': './common/bundled/has-generators.cjs',
         ...options.alias,
@@ -127,7 +131,7 @@ async function bundle(target: Target): Promise<void> {
       format: 'iife',
       alias: { 'onnxruntime-web': 'onnxruntime-web/wasm' },
       inject: ['common/bundled/seal-heap.ts'],
-      // The libraries look for their files beside this, and are given them instead.
+      // The libraries compute their files' URLs from this. They never fetch them, since they are given the bytes.
       define: { 'import.meta.url': '"https://embedded.invalid/"' },
     })
 

@@ -4,7 +4,7 @@ import { packagePath } from '../../common/paths.js'
 
 const PACKAGE_FOLDER = /^.*node_modules[\\/](@[^\\/]+[\\/])?[^\\/]+/
 
-/** The licences of the packages that these files of a bundle came from. Each text stands once. */
+/** The licence texts of the packages that a bundle's input files belong to. Equal texts are printed once. */
 export function notices(inputs: readonly string[]): string {
   // Installed in an app, this package has its dependencies beside it, so their relative paths lack node_modules.
   const files = inputs.filter((input) => !input.includes(':')).map((input) => packagePath(input))

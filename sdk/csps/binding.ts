@@ -46,7 +46,7 @@ export class Binder {
     this.sent = new Float32Array(featureCount(input.shape))
   }
 
-  /** Draws a secret for each channel. No caller can supply one, so none is used twice. */
+  /** Binds an input with a fresh secret for each channel. No caller can supply a secret, so none is used twice. */
   conceal(input: Float32Array): Concealed {
     const { plane, spectrum, area } = this
     const key = this.spareKeys.pop() ?? new Float64Array(this.channels * spectrum.length)
@@ -75,7 +75,10 @@ export class Binder {
     throw new VeilError('INVALID_ARGUMENT', "The bound input passes float16's limit of 65504; scale it down.")
   }
 
-  /** Writes the head's input. With F output channels for each input channel, channel j takes key ⌊j / F⌋. */
+  /**
+   * Unbinds a reply into `revealed`, which is the head's input. With F output channels for each input channel, channel
+   * j takes key ⌊j / F⌋.
+   */
   reveal(reply: Uint8Array, key: Float64Array, revealed: Float32Array): void {
     const { plane, spectrum, area, channels, outputChannels } = this
     const gain = this.isUnit ? 1 : 1 / Math.sqrt(area)

@@ -13,7 +13,10 @@ import { type Connection, MESSAGE_PREFIX_BYTES } from '../connection.js'
 import { SilenceTimer } from '../transport/silence.js'
 
 const TICK_MS = 500
-/** An open call keeps the process alive, so an idle one is ended. Opening the next costs no round trip. */
+/**
+ * A call is ended after this many idle ticks, since an open one keeps the process alive. Opening the next costs no
+ * round trip.
+ */
 const IDLE_TICKS = 2
 /** A server that owes replies and gives none for a minute has hung. */
 const STALLED_MS = 60_000
@@ -31,7 +34,7 @@ export interface Frame extends FrameTerms {
   readonly id: number
   readonly tensor: Uint8Array
   readonly account: Account
-  /** Also takes the frame off the unanswered list. */
+  /** Delivers the reply or the error, and takes the frame off the unanswered list. */
   settle(outcome: Uint8Array | VeilError): void
 }
 
@@ -45,7 +48,9 @@ export class InferCall {
   hasAnswered = false
   private readonly requestId = crypto.randomUUID()
   private readonly unsent: Set<Frame>
-  /** Each sent frame's share of its message, until it is known to have arrived. */
+  /**
+   * Each sent frame's share of its message's bytes, which is charged to its account once it is known to have arrived.
+   */
   private readonly uncharged = new Map<Frame, number>()
   private readonly news = new Bell()
   private readonly stop = new AbortController()
@@ -57,7 +62,7 @@ export class InferCall {
   })
   private quietTicks = 0
 
-  /** Starts by sending all of `unanswered`, which its owner keeps up to date. */
+  /** The call starts by sending every frame in `unanswered`. The caller keeps that map up to date. */
   constructor(
     private readonly description: CspsDescription,
     private readonly unanswered: ReadonlyMap<number, Frame>,
@@ -71,7 +76,7 @@ export class InferCall {
     this.news.ring()
   }
 
-  /** A frame that is cancelled before its turn is never sent, and does not pile up behind a stalled server. */
+  /** Drops a frame that has not been sent yet, so that cancelled frames do not pile up behind a stalled server. */
   forget(frame: Frame): void {
     this.unsent.delete(frame)
   }
@@ -96,7 +101,7 @@ export class InferCall {
     this.restartClocks()
     try {
       for await (const { replies } of connection.stream(method, this.batches(), options)) {
-        // Replies to frames that are not owed do not show that the server is working.
+        // Only a reply to an unanswered frame shows that the server is working.
         if (replies.some(({ id }) => this.unanswered.has(id))) this.restartClocks()
         for (const reply of replies) this.receive(reply, Math.ceil(traffic.bytesReceived / replies.length))
         traffic.bytesReceived = 0

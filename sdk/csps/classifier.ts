@@ -10,7 +10,7 @@ import { Binder } from './binding.js'
 import type { Head } from './head.js'
 import { channelOf } from './spectra.js'
 
-/** One batch each in binding, on the way up, in the network, on the way down and in the head, and one to spare. */
+/** One batch for each stage (binding, upload, the network, download and the head), and one to spare. */
 const BATCHES_IN_FLIGHT = 6
 
 /** Takes one bound tensor to the main network, and brings back its reply. */
@@ -19,7 +19,7 @@ export type RunNetwork = (tensor: Uint8Array) => Promise<Uint8Array>
 export interface Classification {
   class: number
   label: string
-  /** By class: the mean of the softmax under each secret. */
+  /** One for each class: the mean of the softmax over the ensemble's secrets. */
   probabilities: number[]
 }
 
@@ -63,12 +63,14 @@ export class Classifier {
     this.revealed = new Float32Array(size * featureCount(description.outputShape))
   }
 
-  /** `description` comes from `pairWith`. */
+  /** Loads the head. `description` must come from `pairWith`. */
   static async open(head: Head, description: CspsDescription): Promise<Classifier> {
     return new Classifier(description, await openSession(head.file))
   }
 
-  /** The input has been checked, and is read before this returns. */
+  /**
+   * Classifies a checked input. The input is read before this first awaits, so the caller may then reuse its buffer.
+   */
   async classify(input: Float32Array, ensemble: number, runNetwork: RunNetwork): Promise<Classification> {
     const probabilities = await (ensemble === 1
       ? this.vote(input, runNetwork)
@@ -91,7 +93,7 @@ export class Classifier {
     return votes[0].map((_, c) => votes.reduce((sum, vote) => sum + vote[c], 0) / ensemble)
   }
 
-  /** The whole life of one secret. */
+  /** Classifies the input under one fresh secret, which is wiped at the end. */
   private async vote(input: Float32Array, runNetwork: RunNetwork): Promise<number[]> {
     const { tensor: sent, key } = this.binder.conceal(input)
     try {

@@ -13,7 +13,10 @@ import type { Connection } from '../connection.js'
 import { type Backoff, isTransient } from '../retry.js'
 import { type Account, type Frame, type FrameTerms, InferCall } from './call.js'
 
-/** Frames that come this soon after patience ran out get one attempt, so a long stream does not wait again and again. */
+/**
+ * For this long after retries ran out, a new frame gets only one attempt, so that a long stream does not wait out the
+ * same outage again and again.
+ */
 const OUTAGE_MEMORY_MS = 5000
 
 export class FrameStream {
@@ -82,7 +85,7 @@ export class FrameStream {
     this.isRunning = false
   }
 
-  /** Makes one call and, if it fails, waits for the time of the next. Throws when there is to be no next. */
+  /** Makes one call and, if it fails, waits until the next is due. Throws if it should not be retried. */
   private async attempt(): Promise<void> {
     const call = new InferCall(this.description, this.unanswered)
     this.call = call
@@ -90,7 +93,8 @@ export class FrameStream {
     this.call = undefined
     if (call.hasAnswered) this.outage = undefined
     if (failure instanceof FinalError) throw failure
-    // A call that worked for a while may have met a proxy's time limit or outlived its token, so any end will do.
+    // A call that got answers may have met a proxy's time limit or outlived its token, so it is reopened at once,
+    // however it ended.
     if (!failure || call.hasAnswered || this.unanswered.size === 0) return
     if (!isTransient(failure)) throw failure
     const backoff = this.outage?.backoff ?? this.connection.backoff()

@@ -1,5 +1,6 @@
-// A head: the small ONNX network that stays with the client, and the terms that it was trained on. Those terms, and
-// never a server's word, decide the binding, so that a server cannot talk a client down from `phase` to `unit`.
+// A head: the small ONNX network that stays with the client, with the settings that it was trained with. Those settings
+// decide the binding, and not the server's description, so that a server cannot downgrade a client from `phase` to
+// `unit`.
 
 import * as z from 'zod'
 import { readOnnxFile } from '#device/files'
@@ -17,7 +18,7 @@ const METADATA_KEY = 'veil'
 const metadata = cspsTerms.extend({ model: z.string().max(64) })
 
 export interface Head {
-  /** What errors call it. */
+  /** Names the head in errors. */
   readonly title: string
   readonly terms: z.infer<typeof metadata>
   readonly file: OnnxFile
@@ -46,7 +47,10 @@ export async function readHead(source: string | Uint8Array): Promise<Head> {
   return { title, terms, file }
 }
 
-/** For a head whose inputs will go to a server. Only `true` accepts, so that the text "false" does not. */
+/**
+ * Throws for a head with the leaky `unit` binding, unless `acceptLeak` is exactly `true`. The text "false" must not
+ * pass.
+ */
 export function refuseLeak({ title, terms }: Head, acceptLeak: boolean | undefined): void {
   if (terms.binding === 'phase' || acceptLeak === true) return
   throw new VeilError(
@@ -63,7 +67,10 @@ export function mismatch({ title, terms }: Head, cause: string): VeilError {
   )
 }
 
-/** The served model's description, on the head's terms. A model that the head was not trained with is refused. */
+/**
+ * Gives the served model's description, with the head's settings in place of the server's. Throws if the head was not
+ * trained with that model.
+ */
 export function pairWith(head: Head, served: ModelDescription): CspsDescription {
   if (served.scheme !== 'csps') throw mismatch(head, `${served.name} is a ${served.scheme} model.`)
   const { model: _, ...terms } = head.terms

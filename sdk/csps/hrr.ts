@@ -35,7 +35,10 @@ export function project(x: ArrayLike<number>, shape: Shape): Float64Array {
   return inSpectrum(shape, [x], ([spectrum]) => keepPhases(spectrum))
 }
 
-/** Distributed as the projection of Gaussian noise, and separate for each channel. Wipe it after its one use. */
+/**
+ * A random secret, distributed as the projection of Gaussian noise and independent for each channel. Wipe it after its
+ * one use.
+ */
 export function freshSecret(shape: Shape): Float64Array {
   return inSpectrum(shape, [], ([spectrum], plane) => drawSecret(plane, spectrum))
 }

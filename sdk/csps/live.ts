@@ -62,7 +62,10 @@ export async function* live(
   }
 }
 
-/** Undefined if the work takes longer. It goes on, since its frame holds a place on the link until it ends. */
+/**
+ * Gives undefined if the work takes longer than the limit. The work goes on, since its frame occupies the link until it
+ * ends.
+ */
 function within<T>(limitMs: number, work: Promise<T>): Promise<T | undefined> {
   return new Promise((resolve, reject) => {
     const timer = setTimeout(resolve, limitMs, undefined)
@@ -71,7 +74,7 @@ function within<T>(limitMs: number, work: Promise<T>): Promise<T | undefined> {
 }
 
 function dropped(receipt: Receipt | FailedPrediction): DroppedPrediction {
-  // An answer that came too late has been written into its receipt, and must not show.
+  // Only these fields are copied, since a late answer has been written into the receipt and must not show.
   const { model, version, requestId, bytesSent, bytesReceived, seconds } = receipt
   const cost = { requestId: requestId || null, bytesSent, bytesReceived, seconds }
   return { model, version, ...cost, status: 'dropped', class: null, label: null }

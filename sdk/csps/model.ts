@@ -41,14 +41,14 @@ interface Unanswered extends Omit<Receipt, 'requestId'> {
   label: null
 }
 
-/** Stands in a stream for an input that got no prediction. */
+/** A stream's result for an input that got no prediction. */
 export interface FailedPrediction extends Unanswered {
   status: 'error'
   code: ErrorCode
   message: string
 }
 
-/** Stands in a live stream for an input that could not be answered in time. */
+/** A live stream's result for an input that could not be answered in time. */
 export interface DroppedPrediction extends Unanswered {
   status: 'dropped'
 }

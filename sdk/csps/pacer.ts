@@ -1,15 +1,15 @@
-// Decides which inputs of a live stream go on the link.
+// Admission control for a live stream: decides which inputs are sent.
 //
-// A frame that has been written cannot be called back. If a source outruns its link, or the link stalls, the queue in
-// the sockets grows until every answer is late, and a deadline alone would then drop them all. By Little's law a queue
-// of as many inputs as were answered in the last T takes T to pass, so no more than that are let in.
+// A frame that has been written cannot be recalled. If a source outruns its link, or the link stalls, the queue in the
+// sockets grows until every answer is late, and a deadline alone would then drop them all. By Little's law, a queue of
+// as many inputs as were answered in the last T seconds takes T to drain, so no more than that are admitted.
 
-/** One to go up while another comes down. */
+/** One frame can go up while another comes down. */
 const LEAST_IN_FLIGHT = 2
-/** What the age leaves after a round trip goes in equal shares to the link's queue, to waiting here, and to spare. */
+/** The allowed age, less one round trip, is split in three: for the link's queue, for waiting here, and to spare. */
 const SHARES = 3
 
-/** The input is off the link, however late. Any reply from the server counts, whatever it said. */
+/** Call it when the input has left the link, however late. Any reply from the server counts as an answer. */
 export type Leave = (wasAnswered: boolean) => void
 
 export class Pacer {
@@ -22,7 +22,7 @@ export class Pacer {
 
   constructor(private readonly maxAgeMs: number) {}
 
-  /** Undefined if the input's turn does not come in time. */
+  /** Waits for the input's turn. Gives undefined if that does not come in time. */
   enter(): Promise<Leave | undefined> {
     const expiresAt = performance.now() + this.maxAgeMs
     return new Promise((resolve) => {
@@ -47,7 +47,8 @@ export class Pacer {
         const now = performance.now()
         this.answeredAt.push(now)
         this.wasLastLate = now > expiresAt
-        // The least trip ever seen would take a link that has grown longer for a queue, and starve it for good.
+        // A trip that met no queue replaces the estimate. Keeping the least ever seen would mistake a slower link for a
+        // queue, and starve it.
         this.bareTripMs = Math.min(now - sentAt, metNoQueue ? this.maxAgeMs : this.bareTripMs)
       }
       this.admitWaiting()
@@ -61,7 +62,7 @@ export class Pacer {
   private admitWaiting(): void {
     const since = performance.now() - this.bareTripMs - this.shareMs
     while (this.answeredAt[0] < since) this.answeredAt.shift()
-    // On a very narrow link, only a frame that goes alone is in time.
+    // After a late answer frames go one at a time, since on a very narrow link only a lone frame is in time.
     const room = this.wasLastLate ? 1 : Math.max(LEAST_IN_FLIGHT, this.answeredAt.length)
     for (const admit of this.waiting) {
       if (this.inFlight >= room) return

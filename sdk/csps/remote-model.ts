@@ -25,11 +25,11 @@ import type {
   StreamOptions,
 } from './model.js'
 
-/** Each input in flight holds its secrets and frames in memory. */
+/** The widest window. Each input in flight holds its secrets and frames in memory. */
 const MAX_WINDOW = 4096
 /** A live source should never have to wait, so its window is as wide as these 64 MB of copies allow. */
 const LIVE_WINDOW_VALUES = 2 ** 24
-/** By then a server that has not replied counts as hung. */
+/** A server that has not replied by then counts as hung. */
 const MAX_AGE_SECONDS = 60
 
 function checkCount(name: string, value: number, limit: number): number {
@@ -67,7 +67,7 @@ export class RemoteCspsModel implements CspsModel {
     const served = await describeModel(connection, name, { version: head.terms.version, signal }).catch(
       async (error) => {
         if (!hasCode(error, 'NOT_FOUND')) throw error
-        // This fails in turn if the name, and not the head, is at fault.
+        // If the model's name is wrong, this throws NOT_FOUND too. Otherwise the head is for another version.
         const newest = await describeModel(connection, name, { signal })
         throw mismatch(head, `The server does not have that; its newest ${name} is ${newest.version}.`)
       },
@@ -140,7 +140,7 @@ export class RemoteCspsModel implements CspsModel {
     }
   }
 
-  /** Binding reads its input at once, so floats need no copy. */
+  /** The input as checked floats. A Float32Array is not copied, since binding reads it at once. */
   private valuesOf(input: Input): Float32Array {
     if (!(input instanceof Float32Array)) return inFloat32(readInput(this.description.input, input))
     checkInput(this.description.input, input)

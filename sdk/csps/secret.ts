@@ -1,5 +1,6 @@
-// A secret is the projection of Gaussian noise. The spectrum of such noise has independent, uniform phases but for
-// a real channel's symmetry, and projection keeps nothing else. So the phases are drawn directly, with no transform.
+// Draws HRR secrets. A secret is the projection of Gaussian noise, whose spectrum has independent, uniform phases,
+// apart from a real channel's symmetry. Projection keeps only the phases, so they are drawn directly, with no
+// transform.
 
 import type { PlaneTransform } from './fourier/plane.js'
 
@@ -8,7 +9,8 @@ const words = new Int32Array(1152)
 
 /** Fills `spectrum` with that of a fresh secret, from the platform's cryptographic generator. */
 export function drawSecret({ height, width }: PlaneTransform, spectrum: Float64Array): void {
-  // A uniform point of the disc has a uniform angle, and so has its square, whose length needs no root.
+  // Rejection sampling: a uniform point of the disc has a uniform angle. So has its square, which can be normalised
+  // without a root.
   for (let at = 0, used = words.length; at < spectrum.length; used += 2) {
     if (used === words.length) {
       crypto.getRandomValues(words)
@@ -23,7 +25,8 @@ export function drawSecret({ height, width }: PlaneTransform, spectrum: Float64A
   }
   words.fill(0)
 
-  // These columns are their own mirror images. A bin that is its own is real, and keeps only a sign.
+  // In these columns each bin must be the conjugate of its mirror row's. A bin that is its own mirror is real, and
+  // keeps only a sign.
   const rowLength = spectrum.length / height
   for (const column of width % 2 === 0 ? [0, width] : [0]) {
     for (let row = 0; 2 * row <= height; row++) {

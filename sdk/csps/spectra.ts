@@ -25,7 +25,7 @@ export function keepPhases(spectrum: Float64Array): void {
   }
 }
 
-/** Returns false, leaving the spectrum half done, if a bin is empty. */
+/** Replaces each bin by its reciprocal. Returns false, with the spectrum partly changed, if a bin is empty. */
 export function reciprocate(spectrum: Float64Array): boolean {
   const empty = emptyPower(spectrum)
   for (let at = 0; at < spectrum.length; at += 2) {
@@ -37,7 +37,7 @@ export function reciprocate(spectrum: Float64Array): boolean {
   return true
 }
 
-/** For bins of magnitude 1 this is the reciprocal. */
+/** Conjugates each bin, which for magnitude 1 is its reciprocal. */
 export function conjugate(spectrum: Float64Array): void {
   for (let at = 1; at < spectrum.length; at += 2) spectrum[at] = -spectrum[at]
 }

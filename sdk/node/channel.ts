@@ -9,10 +9,15 @@ import { isThisMachine } from '../../common/hosts.js'
 import type { TlsOptions } from '../transport/transport.js'
 import { targetHost } from './target.js'
 
-/** TLS forbids an IP address as the name in its greeting, and grpc-js cannot leave that name out. */
+/**
+ * TLS forbids an IP address as the server name (SNI), and grpc-js cannot leave that name out, so this one stands in.
+ */
 const NAME_FOR_AN_ADDRESS = 'ip-address.invalid'
 
-/** grpc-js shows its sockets only to credentials, through the method that its own xDS package overrides. */
+/**
+ * Wraps credentials so that they report each socket. grpc-js shows its sockets only there, through the method that its
+ * own xDS package overrides.
+ */
 function watched(inner: ChannelCredentials, onSocket: (socket: Socket) => void): ChannelCredentials {
   const outer: ChannelCredentials = Object.create(inner)
   outer._createSecureConnector = (...operands) => {

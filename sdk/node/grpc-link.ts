@@ -1,9 +1,9 @@
-// One gRPC channel, and what is known of the link beneath it: whether it is alive, and which requests it has carried.
+// One gRPC channel, with a monitor of the link beneath it: whether it is alive, and which requests have arrived.
 //
-// Both come from health checks on the same connection. One is answered only after all that was written before it has
-// arrived, so checks are spread through an upload about a second apart, however deep the queues on the way. gRPC's
-// keepalive pings cannot do this. One waits behind the whole upload, and times out. And once a server has said that it
-// is stopping, Node fails every ping, so grpc-js drops the calls that were to finish.
+// Both facts come from health checks on the same connection. A check is answered only after all that was written before
+// it has arrived, so checks are placed in an upload about a second apart, however deep the queues on the way. gRPC's
+// keepalive pings cannot do this: a ping waits behind the whole upload and times out, and once a server has said that
+// it is stopping, Node fails every ping, so grpc-js drops the calls that were to finish.
 
 import type { Socket } from 'node:net'
 import { type Client, type Metadata, type StatusObject, status } from '@grpc/grpc-js'
@@ -18,7 +18,7 @@ import { openChannel } from './channel.js'
 /** Silence is counted in ticks, so that an app that blocks its own thread does not blame the link. */
 const TICK_MS = 250
 const SILENT_TICKS = SILENCE_MS / TICK_MS
-/** A quiet link is asked after 2 s, which leaves its answer 5 s. */
+/** A link is checked after 2 s of silence, which leaves 5 s for the answer. */
 const QUIET_TICKS = 8
 export const PROBE_TIMEOUT_MS = 20_000
 /** The next check goes after as many bytes as the link has carried in this long. */
@@ -26,7 +26,7 @@ const SPACING_MS = 1000
 
 const CUT_OFF = [status.UNAVAILABLE, status.CANCELLED, status.INTERNAL]
 
-/** Whether a check that failed got as far as the server, whose own refusals carry the request id. */
+/** Whether a failed check reached the server, whose own refusals carry the request id. */
 function hasArrived({ code, metadata }: StatusObject): boolean {
   return !CUT_OFF.includes(code) || metadata.get(REQUEST_ID_HEADER).length > 0
 }
@@ -64,7 +64,10 @@ export class GrpcLink {
     })
   }
 
-  /** Watches the link until the function that this returns is called, and then until the link has been heard. */
+  /**
+   * Monitors the link for a call. Call the returned function when the call ends; monitoring stops once the link has
+   * been heard from after that.
+   */
   watch(call: Watched): () => void {
     this.latest = call
     this.calls++
@@ -72,7 +75,7 @@ export class GrpcLink {
     return () => this.calls--
   }
 
-  /** Notes a request that is now in the socket. */
+  /** Records a request that is now in the socket. `confirm` is called when it is known to have arrived. */
   wrote(bytes: number, call: Watched, confirm: () => void): void {
     this.unchecked.bytes += bytes
     this.unchecked.confirmations.push(confirm)
@@ -82,7 +85,10 @@ export class GrpcLink {
     if (this.unchecked.bytes >= Math.max(CHUNK_BYTES, spacing)) void this.check(call)
   }
 
-  /** False if no answer came. Only silence counts against a server: one that is stopping refuses, and is alive. */
+  /**
+   * Sends a health check. Gives false only if no answer came: a server that is stopping refuses the check, but is
+   * alive.
+   */
   async check({ metadata, onCheck }: Watched): Promise<boolean> {
     if (this.lost.aborted) return false
     try {

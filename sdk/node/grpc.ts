@@ -13,10 +13,13 @@ import {
 } from '../transport/transport.js'
 import { GrpcLink, PROBE_TIMEOUT_MS } from './grpc-link.js'
 
-/** Behind a proxy, one replica can freeze while others keep the link busy. A call this quiet asks after its own. */
+/**
+ * A call that is quiet for this long checks its own replica. Behind a proxy, one replica can freeze while others keep
+ * the link busy.
+ */
 const QUIET_CALL_MS = 30_000
 
-/** What OpenSSL makes of a plain server's answer to its greeting. */
+/** OpenSSL's messages when a server answers a TLS handshake in plain text. */
 const NOT_TLS = /wrong version number|packet length too long/
 
 const asIs = (bytes: Buffer) => bytes

@@ -12,7 +12,7 @@ function secureOptions({ serverName, ...files }: TlsOptions): ConnectionOptions 
   if (!serverName) return { ca, cert, key }
   return {
     ...{ ca, cert, key },
-    // TLS forbids an IP address as the name in its greeting.
+    // TLS forbids an IP address as the server name (SNI).
     servername: isIP(serverName) ? '' : serverName,
     checkServerIdentity: (_, certificate) => checkServerIdentity(serverName, certificate),
   }
@@ -21,7 +21,7 @@ function secureOptions({ serverName, ...files }: TlsOptions): ConnectionOptions 
 export function dialWith(tls: TlsOptions): Dial {
   return (url, { onOpen, onFrame, onClose, onError }) => {
     const proxy = proxyFor(url)
-    // Ending a socket does not reach a tunnel that the proxy has yet to answer.
+    // Closing the socket does not cancel a tunnel that the proxy has yet to answer, so this signal does.
     const closing = new AbortController()
     const agent = proxy && new HttpsProxyAgent(proxy, { signal: closing.signal })
     const options: object = {

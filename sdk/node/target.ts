@@ -11,14 +11,20 @@ export function targetHost(address: string): string {
   return isIP(target) ? target : hostOf(target)
 }
 
-/** The TLS of a gRPC connection, or undefined for a plain one. Beyond this machine only `false` turns it off. */
+/**
+ * The TLS options for a gRPC address, or undefined for a plain connection. Beyond this machine only `false` turns TLS
+ * off.
+ */
 export function tlsFor(address: string, tls?: TlsOptions | boolean): TlsOptions | undefined {
   if (tls) return tls === true ? {} : tls
   const isLocal = address.startsWith('unix:') || isThisMachine(targetHost(address))
   return tls === false || isLocal ? undefined : {}
 }
 
-/** The proxy that a WebSocket goes through. grpc-js reads the variables, so that both transports take one route. */
+/**
+ * The HTTP proxy for a WebSocket, if any. grpc-js reads the environment's settings, so that both transports take the
+ * same route.
+ */
 export function proxyFor({ host }: URL): URL | undefined {
   if (isThisMachine(hostOf(host))) return undefined
   const { target, extraOptions } = mapProxyName({ scheme: 'dns', path: host }, {})

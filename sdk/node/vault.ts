@@ -13,7 +13,7 @@ export class FolderVault implements KeyVault {
   private readonly folder: string
 
   constructor(keyDir = DEFAULT_KEY_DIR) {
-    // A folder of its own is private even inside one that is not.
+    // A subfolder can be made private even if `keyDir` is not.
     this.folder = join(keyDir, 'phoenix')
   }
 
@@ -30,7 +30,7 @@ export class FolderVault implements KeyVault {
       await link(join(this.folder, draft), join(this.folder, name))
       return true
     } catch (error) {
-      // The draft is gone when that process has already tidied up.
+      // ENOENT means that such a process has already deleted this draft.
       if (isSystemError(error, 'EEXIST', 'ENOENT')) return false
       return this.explain(error)
     } finally {
@@ -46,7 +46,7 @@ export class FolderVault implements KeyVault {
     return (await unlessMissing(readdir(this.folder)).catch(this.explain)) ?? []
   }
 
-  /** Not FAILED_PRECONDITION, which tells a model that the server has lost its keys. */
+  /** Throws INTERNAL, since a model takes FAILED_PRECONDITION to mean that the server has lost its keys. */
   private readonly explain = (cause: unknown): never => {
     const advice =
       'Set `keyDir` (--key-dir for the command) to a folder that can be written, or give a `vault`.'

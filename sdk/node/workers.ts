@@ -3,7 +3,9 @@ import { parentPort, Worker } from 'node:worker_threads'
 import { messageOf } from '../../common/errors.js'
 import type { Parent, Script, WorkerEvents, WorkerHandle } from '../threads/worker.js'
 
-/** The SDK's work is on large arrays, which lie outside this heap, so the usual 48 MB would hold only garbage. */
+/**
+ * The size of a thread's young heap. The SDK's large arrays lie outside it, so the usual 48 MB would hold only garbage.
+ */
 const YOUNG_HEAP_MB = 3
 
 export const CORES = availableParallelism()

@@ -1,4 +1,4 @@
-// From decrypted slots to what an app may know. The slots go no further than this file.
+// Turns decrypted slots into the answers that an app sees. The slots themselves are wiped here.
 
 import type { VeilError } from '../../common/errors.js'
 import {
@@ -20,7 +20,7 @@ export interface PhoenixReceipt extends Receipt {
   rounds: number
   /** Key bytes uploaded since the model's previous answer: 0 when the server had the keys. */
   keyBytesSent: number
-  /** Of a text: whether it had more tokens than the encoder takes, so that its end was left out. */
+  /** For a text: whether it had more tokens than the encoder takes, so that its end was cut off. */
   truncated?: boolean
 }
 
@@ -57,7 +57,10 @@ interface Logits {
   status: 'predicted'
   class: number
   label: string
-  /** From before a last softmax or sigmoid. After any other step to probabilities, such as a calibration, they are those. */
+  /**
+   * The logits, from before a final softmax or sigmoid. If the model ends in another step, such as a calibration, they
+   * are that step's results.
+   */
   scores: number[]
   /** One for each class, if the model gives probabilities. */
   probabilities?: number[]
@@ -78,7 +81,7 @@ interface Estimates {
   values: number[]
 }
 
-/** It abstains where the top class is too close to tell. */
+/** The answer of a model that reveals only its class. It abstains if the top scores are too close to tell apart. */
 type TopClass =
   Pick<Logits, 'status' | 'class' | 'label'> | Pick<typeof ABSTENTION, 'status' | 'class' | 'label'>
 

@@ -1,12 +1,12 @@
-/** A source that has been silent for this long is live, and its inputs must not wait for company. */
+/** If the source is silent for this long, the batch is sent as it is. */
 const LINGER_MS = 100
 
 const SILENCE = Symbol()
 
 /**
- * Runs of at most `size()` items, each as `take` makes it, whose promise must not reject. A shorter run comes when the
- * source ends, fails or, if it may be live, falls silent. Only two items are being taken at a time, so that photographs do
- * not pile up.
+ * Groups items into batches of at most `size()`, each item mapped by `take`, whose promise must not reject. A batch is
+ * shorter if the source ends or fails, or if it falls silent and `mayBeLive` is set. Only two `take`s run at a time, so
+ * that decoded photographs do not pile up.
  */
 export async function* batchesOf<Item, Taken>(
   items: AsyncIterable<Item>,
@@ -32,7 +32,7 @@ export async function* batchesOf<Item, Taken>(
     if (batch.length > 0) yield batch
     throw error
   } finally {
-    // A silent source would keep this waiting.
+    // Not awaited, since a silent source would never finish it.
     source.return?.().catch(() => {})
   }
   if (batch.length > 0) yield batch

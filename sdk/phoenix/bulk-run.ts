@@ -1,8 +1,8 @@
-// One run of `predictStream`: whether a batch goes in bulk, and under which keys.
+// Decides, for one run of `predictStream`, whether each batch goes in bulk and under which keys.
 //
-// A server can craft a result whose table of scores spells out the secret key, and tables get shared. So scores and
-// values go in bulk under a secret that lasts for the run alone. So do the single calls of a long run, since a server
-// may offer no bulk form. A verdict is a few bits, and uses the stored secret.
+// A server can craft a result whose table of scores spells out the secret key, and users share such tables. So scores
+// and values go in bulk under a temporary secret that lasts for this run only. So do the single calls of a long run,
+// since a server may offer no bulk form. A verdict is only a few bits, and uses the stored secret.
 
 import { missingKeys } from '../../common/ckks/keys.js'
 import { keySetBytes } from '../../common/ckks/sizes.js'
@@ -17,10 +17,13 @@ import type { Session, Sessions } from './sessions.js'
 const MAX_STORED_SECRET_SCORES = 256
 
 export class BulkRun {
-  /** Once the server has refused a call for good, the run sends no more. */
+  /** Set when the server refuses a call for good. The run then sends no more. */
   refusal?: FinalError
   private readonly temporary: Keyring
-  /** By the stored single session of the same renewal, so that the next renewal checks these keys too. */
+  /**
+   * The sessions opened so far, keyed by the model's current single session, so that a renewal opens and checks them
+   * again.
+   */
   private readonly opened = {
     single: new WeakMap<Session, Promise<Session>>(),
     bulk: new WeakMap<Session, Promise<Session>>(),
@@ -36,7 +39,7 @@ export class BulkRun {
     this.temporary = stored.temporary()
   }
 
-  /** A session with room for fewer than `count` inputs means that the batch should be split. */
+  /** The session for a batch of `count` inputs. If it has room for fewer, the caller must split the batch. */
   async sessionFor(count: number, single: Session, watch: Watch): Promise<Session> {
     return count > 1 ? this.forBatch(count, single, watch) : this.forOne(single, watch)
   }
@@ -53,7 +56,9 @@ export class BulkRun {
     return single
   }
 
-  /** A run's length is unknown, so it turns to bulk once that would have saved the bytes of the keys that it needs. */
+  /**
+   * A run's length is unknown, so it switches to bulk once the bytes that this would have saved pay for the extra keys.
+   */
   private async forBatch(count: number, single: Session, watch: Watch): Promise<Session> {
     const description = inBulk(single.description)
     if (!description) return single

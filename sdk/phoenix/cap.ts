@@ -1,10 +1,10 @@
-// The most that a server may ask of a client for one call. Its work follows its bytes, so one cap bounds both.
+// A limit on the bytes of one call. A client's work is proportional to them, so it bounds that too.
 
 import { VeilError } from '../../common/errors.js'
 import { inBulk, type PhoenixDescription } from '../../common/models/description.js'
 import { planCost } from '../../common/models/traffic.js'
 
-/** Every model that compiles is within it. */
+/** Every model that the compiler accepts is within this. */
 const DEFAULT_MAX_PREDICTION_MB = 1000
 
 export interface Cap {
@@ -17,7 +17,7 @@ function megabytesOf(description: PhoenixDescription): number {
   return (bytesSent + bytesReceived) / 1e6
 }
 
-/** Refuses a version that is over the cap. Where only a bulk call is, inputs go one by one. */
+/** Throws if a single call is over the cap. If only a bulk call is, gives the description without its bulk form. */
 export function withinCap(
   offered: PhoenixDescription,
   { maxPredictionMb: cap = DEFAULT_MAX_PREDICTION_MB }: Cap,

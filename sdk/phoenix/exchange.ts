@@ -21,7 +21,7 @@ export interface Exchange extends Watch, Keys {
   description: PhoenixDescription
   requireNewest: boolean
   ciphertext: Uint8Array
-  /** The rows that hold inputs. Decoys count, or the number would depend on the values. */
+  /** How many rows hold inputs. Decoys count too, or the number would depend on the values. */
   inputs: number
   requestId: string
   traffic: Traffic
@@ -34,7 +34,10 @@ function headerOf({ description, requireNewest, increments, inputs }: Exchange):
   return { model: modelRef(description), requireNewest, keySets, inputs }
 }
 
-/** A refresh is answered when the stream has room, so answers do not pile up for a server that does not read. */
+/**
+ * The call's requests: the header, the input, and an answer to each refresh. An answer is made only when the stream has
+ * room, so that they do not pile up for a server that does not read.
+ */
 async function* requestsOf(exchange: Exchange, masked: Queue<Uint8Array>): AsyncGenerator<PredictRequest> {
   const { description, cipher } = exchange
   const shapes = refreshShapes(description)
@@ -42,7 +45,7 @@ async function* requestsOf(exchange: Exchange, masked: Queue<Uint8Array>): Async
   yield* chunksOf(exchange.ciphertext)
   let index = 0
   for (const { length } of description.refreshes) {
-    // The server is computing, which is the time to get the next answers ready.
+    // While the server computes, prepare the next answers' encryptions of zero.
     cipher.prepare(description, index)
     for (const end = index + length; index < end; index++) {
       const value = await masked.take()
@@ -73,7 +76,7 @@ export async function exchangeCiphertexts(connection: Connection, exchange: Exch
   const { encryption, refreshes } = description
   const expecting = (what: string, size: number) => ({ what, size, code: 'BAD_RESPONSE' }) as const
   const shapes = refreshShapes(description)
-  // The round that each refresh opens, counting the input's as the first.
+  // The round that each refresh belongs to. The input is round 1.
   const roundOf = refreshes.flatMap((lifts, earlier) => lifts.map(() => earlier + 2))
   const progress = { fraction: 0, round: 1, rounds: refreshes.length + 1 }
 

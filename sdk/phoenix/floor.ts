@@ -26,7 +26,9 @@ export function checkFloor({ maxAlpha, minRadius }: Floor): void {
     throw new VeilError('INVALID_ARGUMENT', `minRadius is ${minRadius}; give a number from 0.`)
 }
 
-/** Refuses a version that is under the app's floor, or that promises less than the one that the app opened. */
+/**
+ * Throws if a version's certificate is weaker than the app's floor, or than that of the version that the app opened.
+ */
 export function assertMeetsFloor(offered: Terms, opened: Terms | undefined, floor: Floor): void {
   const [fault] = faultsOf(offered, opened, floor)
   if (!fault) return
@@ -62,7 +64,7 @@ function* faultsOf(offered: Terms, opened: Terms | undefined, floor: Floor): Gen
   }
 }
 
-/** By the name of each feature that the model uses. Empty unless the guarantee is fairness. */
+/** Each σ by the name of its feature, without ignored features. Empty unless the guarantee is fairness. */
 function sigmasOf({ input }: Terms, { noise }: CertificateSettings): Map<string, number> {
   if (noise.guarantee !== 'fairness') return new Map()
   return new Map(Object.entries(similarityOf(input, noise.sigma, null).sigma))

@@ -13,10 +13,10 @@ import type { PhoenixOptions } from './model.js'
 import type { Watch } from './progress.js'
 
 export interface Taken {
-  /** An error stands for an input that could not be encoded. Noisy copies are a list of their encodings. */
+  /** The input, or the error from encoding it. For noisy copies it is the list of their encodings. */
   readonly input: Input | VeilError
   readonly truncated?: boolean
-  /** It is still to be encoded, by `forAttempt`. */
+  /** The input has yet to be encoded, by `forAttempt`. */
   readonly isRaw?: boolean
 }
 
@@ -26,7 +26,7 @@ export class Intake {
     private readonly encoder?: ThreadedEncoder,
   ) {}
 
-  /** An app without an encoder loads none of the code that runs one. */
+  /** Starts the model's encoder, if the app gave one. Otherwise none of the code that runs encoders is loaded. */
   static async open(connection: Connection, { encoder: source, signal }: PhoenixOptions): Promise<Intake> {
     if (source === undefined) return new Intake()
     const { readEncoder, ThreadedEncoder } = await lazily(import('../encoder/threaded.js'))
@@ -43,14 +43,16 @@ export class Intake {
     if (this.encoder) await abortable(this.encoder.ready, signal)
   }
 
-  /** The promise never rejects. */
+  /**
+   * Encodes an input, unless noise must be added first. A failure becomes the `input`, so the promise never rejects.
+   */
   take(input: Input, { certificate }: PhoenixDescription, watch: Watch): Promise<Taken> {
     return certificate?.drawnByClient ? Promise.resolve({ input, isRaw: true }) : this.encode(input, watch)
   }
 
   /**
-   * What one attempt at a call encrypts. Noisy copies are made only here: a verdict holds only for the noise that its own
-   * version states, and no draw is sent twice.
+   * Finishes the inputs for one attempt at a call. Noisy copies are drawn here, since a verdict holds only for the
+   * noise that its own version states, and no draw may be sent twice.
    */
   async forAttempt(
     inputs: readonly Taken[],

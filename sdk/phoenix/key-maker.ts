@@ -1,5 +1,5 @@
-// Keys are made a few at a time. Each increment is a key set of its own, which is saved, uploaded and loaded by the
-// server while the next is made, and which stays when the rest are cut off.
+// Makes keys in increments of a few. Each increment is a key set of its own, which is saved, uploaded and loaded by the
+// server while the next is made, and which is kept if the rest are interrupted.
 
 import { hex } from '../../common/bytes.js'
 import type { KeySpec } from '../../common/ckks/keys.js'
@@ -13,7 +13,7 @@ import type { Watch } from './progress.js'
 import { type Increment, type Owner, type SavedKeys, type SavedSet, withIncrement } from './saved-keys.js'
 import type { ThreadedCipher } from './threads/threaded-cipher.js'
 
-/** Smaller ones would overlap more, but every prediction costs the server a look in its store for each. */
+/** The size of an increment. Smaller ones would overlap more, but the server looks each one up for every prediction. */
 export const INCREMENT_BYTES = 2 * 2 ** 20
 
 export interface KeyOrder extends Watch {
@@ -28,7 +28,10 @@ export interface Made {
   readonly onlyPart?: KeyPart
 }
 
-/** Each has as many keys as fit, or one that does not. The smallest come first, which starts the upload soonest. */
+/**
+ * Divides keys into increments: as many as fit the size, or a single larger one. The smallest come first, so that the
+ * upload starts soon.
+ */
 function divide(parameters: CkksParameters, keys: readonly KeySpec[]): KeySpec[][] {
   const bytesOf = (...some: KeySpec[]) => keySetBytes(parameters, some)
   // A plan without keys still has to name a set.
@@ -42,8 +45,8 @@ function divide(parameters: CkksParameters, keys: readonly KeySpec[]): KeySpec[]
 }
 
 /**
- * Adds these keys to a set in the vault, and the cipher's secret too if the set is empty. It ends early if another
- * process fills a place first.
+ * Makes these keys and adds them to a set in the vault, with the cipher's secret if the set is empty. Ends early if
+ * another process adds an increment first.
  */
 export async function* makeIncrements(
   order: KeyOrder,
@@ -79,7 +82,7 @@ export async function* makeIncrements(
   }
 }
 
-/** Fills the set's next place. Gives nothing if another process filled it first. */
+/** Saves an increment at the set's next position. Gives undefined if another process filled it first. */
 async function saveIncrement(
   { description, owner, cipher }: KeyOrder,
   saved: SavedKeys,

@@ -16,19 +16,22 @@ import type { Made } from './key-maker.js'
 import type { Watch } from './progress.js'
 import type { Increment, SavedKeys } from './saved-keys.js'
 
-/** Enough for the slowest link. */
+/** Long enough to upload a part over the slowest supported link. */
 const PART_TIMEOUT_MS = QUICK_CALL_TIMEOUT_MS + PART_BYTES / SLOWEST_BYTES_PER_MS
-/** A round fails when the server loses parts that it had accepted, which does not happen often in a row. */
+/** How often an increment is uploaded, if the server keeps losing parts that it had accepted. */
 const MAX_ROUNDS = 3
-/** Increments that are asked about, or deleted, at once. A server allows a caller 64 calls by default. */
+/** How many increments are queried or deleted at once. A server allows a caller 64 calls by default. */
 const PARALLEL_CALLS = 16
 
-/** Every call about one secret's keys is routed by its first increment, so a proxy's choice holds as they grow. */
+/**
+ * Routes a call by the secret's first increment, so that a load balancer keeps choosing the same replica as the set
+ * grows.
+ */
 function routedBy({ id }: Increment, signal: AbortSignal | undefined): CallOptions {
   return { signal, headers: { [KEY_SET_HEADER]: id } }
 }
 
-/** Takes all the increments of one secret, in order. */
+/** Deletes one secret's increments from the server. `held` must be all of them, in order. */
 export async function deleteFromServer(
   connection: Connection,
   held: readonly Increment[],
@@ -44,7 +47,7 @@ export async function deleteFromServer(
   }
 }
 
-/** Brings increments of one secret from the vault to the server, in the background. The first failure ends them all. */
+/** Uploads one secret's increments from the vault in the background. The first failure ends them all. */
 export class KeyUpload {
   private readonly stopping = new AbortController()
   private readonly signal: AbortSignal
@@ -55,7 +58,10 @@ export class KeyUpload {
   /** New parts that wait in memory, by digest. Past `PART_BYTES` in all, they are read from the vault instead. */
   private readonly waiting = new Map<string, KeyPart>()
   private failure?: { error: unknown }
-  /** Of the increments that the server lacks, of the keys still to be made, and of the parts that have arrived. */
+  /**
+   * For progress: the bytes of the increments that the server lacks, of the keys still to be made, and of the parts
+   * that have arrived.
+   */
   private readonly bytes = { lacking: 0, unmade: 0, arrived: 0 }
   hasReported = false
 
@@ -70,12 +76,15 @@ export class KeyUpload {
     allowManyListeners(this.signal)
   }
 
-  /** Makes progress count keys that are still to be made. */
+  /** Sets the bytes of the keys that are still to be made, so that progress counts them. */
   expect(unmadeBytes: number): void {
     this.bytes.unmade = unmadeBytes
   }
 
-  /** For one that the server may have, whole or in part. `first` is the secret's first increment. */
+  /**
+   * Starts on a saved increment, which the server may already have in whole or in part. `first` is the secret's first
+   * increment.
+   */
   addSaved(increment: Increment, first: Increment): void {
     if (!this.begun.has(increment.id)) this.begin(increment, first, false)
   }
@@ -150,7 +159,7 @@ export class KeyUpload {
     const header = { ...this.termsOf(increment), index, digest }
     let arrived = 0
     await this.connection.ask(KeyExchange.UploadKeyPart, () => [{ header }, ...chunksOf(bytes)], {
-      // A retry starts again from none.
+      // The header has no chunk, so a retry's header resets the count.
       onDelivered: ({ chunk }) => {
         arrived = chunk ? arrived + chunk.length : 0
         this.report(arrived)
@@ -159,7 +168,7 @@ export class KeyUpload {
       traffic: this.traffic,
       timeoutMs: PART_TIMEOUT_MS,
     })
-    // What a vault gave may be a view of memory that is not the SDK's to free.
+    // Only parts held here are freed. A vault may give a view of memory that is not the SDK's.
     if (this.waiting.delete(digest)) free(bytes)
   }
 

@@ -24,15 +24,18 @@ import {
 import { makeSecret } from './threads/pool.js'
 import { ThreadedCipher } from './threads/threaded-cipher.js'
 
-/** Keys that a vault loses this many times in a row are not going to stay. */
+/** How many times in a row keys are made again, if the vault keeps losing or damaging them. */
 const MAX_LOSSES = 3
 /** How long a run's end waits for the server to delete its keys. Those that it keeps expire. */
 const DELETE_TIMEOUT_MS = 3000
 
 export interface KeySetInfo {
-  /** The digest by which servers know the set's first keys. It stays as the set grows. */
+  /** The digest by which servers know the set's first keys. It stays the same as the set grows. */
   id: string
-  /** The model for which those were made. The set serves every model of its server with the same parameters. */
+  /**
+   * The model for which the first keys were made. The set serves every model of its server that has the same
+   * parameters.
+   */
   model: string
   /** That model's plan. `light` shares no set with other plans. */
   plan: PlanName
@@ -43,9 +46,9 @@ export interface KeySetInfo {
 }
 
 export interface Keys {
-  /** Of the first increment. */
+  /** The id of the first increment. */
   readonly keySetId: string
-  /** Those that hold the plan's keys. */
+  /** The increments that hold the plan's keys. */
   readonly increments: readonly Increment[]
   readonly cipher: ThreadedCipher
 }
@@ -56,7 +59,7 @@ interface KeyRequest extends Watch {
   readonly traffic: Traffic
 }
 
-/** A vault is the app's own code or its disk, so what it throws is put in Veil's terms. */
+/** Wraps a vault so that it throws only INTERNAL errors. It may be the app's own code, which can throw anything. */
 function guarded(vault: KeyVault): KeyVault {
   const explain = (cause: unknown): never => {
     if (hasCode(cause, 'INTERNAL')) throw cause
@@ -70,7 +73,10 @@ function guarded(vault: KeyVault): KeyVault {
   }
 }
 
-/** Each increment that is used brings a key, so they are never more than a header may name. */
+/**
+ * Picks the increments that hold the wanted keys, and lists the keys that none has. Each one picked adds a key, so they
+ * never exceed a header's limit.
+ */
 function cover(wanted: KeySpec[], held: readonly Increment[]): { used: Increment[]; missing: KeySpec[] } {
   const used: Increment[] = []
   let missing = wanted
@@ -101,7 +107,10 @@ export class Keyring {
     this.saved = new SavedKeys(guarded(vault))
   }
 
-  /** Keys for the plan, which the server then has. Uploaded bytes are added to `traffic`. */
+  /**
+   * Makes sure that the vault and the server have the plan's keys, and gives them. Uploaded bytes are added to
+   * `traffic`.
+   */
   provide(description: PhoenixDescription, traffic: Traffic, watch: Watch): Promise<Keys> {
     const owner = ownerFor(this.connection.address, description)
     const name = secretName(owner, description)
@@ -128,7 +137,8 @@ export class Keyring {
     const held = (await this.saved.list()).find(([first]) => first.id === id)
     if (!held) throw new VeilError('NOT_FOUND', 'The vault has no key set with that id.')
     const { server = this.connection.address } = (await this.saved.ownerOf(held[0])) ?? {}
-    // The id of another server's keys would tell this one who the client is there.
+    // Another server's keys are deleted only from the vault, since their id would tell this server who the client is
+    // there.
     await (server === this.connection.address ? this.discard(held, signal) : this.saved.delete(held[0]))
   }
 
@@ -146,13 +156,13 @@ export class Keyring {
     this.temporaries.delete(temporary)
   }
 
-  /** For runs that the app has left unfinished. It needs the connection, so call it before that is closed. */
+  /** Destroys the temporary keyrings of runs that the app left unfinished. Call it before the connection is closed. */
   async destroyTemporaries(): Promise<void> {
     await Promise.all([...this.temporaries].map((temporary) => this.destroy(temporary)))
   }
 
   async close(): Promise<void> {
-    // Work that was cut short tidies the vault before it gives up its turn.
+    // Cancelled work cleans up the vault before it releases its mutex.
     await Promise.all([...this.mutexes.values()].map((mutex) => mutex.waitForUnlock()))
     await Promise.all([...this.ciphers.values()].map((cipher) => cipher.close()))
   }
@@ -173,8 +183,8 @@ export class Keyring {
   }
 
   /**
-   * Makes the keys that the vault lacks, while those that it has go to the server. It then reads the vault again, since
-   * another process may have added some first. Gives nothing if the vault loses or damages the set.
+   * Makes the keys that the vault lacks, while it uploads those that the vault has. It then reads the vault again,
+   * since another process may have added keys first. Gives undefined if the vault loses or damages the set.
    */
   private async complete(request: KeyRequest): Promise<Keys | undefined> {
     const { owner, description, traffic, signal } = request
@@ -213,7 +223,10 @@ export class Keyring {
     await this.discard(held, signal)
   }
 
-  /** An empty set has no cipher, and gets a new secret. That is wiped unless the set takes its first increment. */
+  /**
+   * Adds keys to a set. An empty set has no cipher and gets a new secret, which is wiped unless the first increment is
+   * saved.
+   */
   private async *grow(
     request: KeyRequest,
     set: SavedSet,

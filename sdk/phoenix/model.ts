@@ -12,9 +12,9 @@ import type { Watch } from './progress.js'
 export interface PhoenixOptions extends Watch, Floor, Cap {
   /** Pins one version. Without it, the model follows the newest that is served. */
   version?: string
-  /** Insists on one plan. Without it, the first that the model lists. */
+  /** The plan to use. Without it, the first that the model lists. */
   plan?: PlanName
-  /** Calls that are in flight at once. Further ones wait their turn. */
+  /** The most calls in flight at once. Further ones wait their turn. */
   concurrency?: number
   /** The model's `encoder.veil`, if it has one: a path, a URL or its bytes. */
   encoder?: string | URL | Uint8Array
@@ -29,7 +29,10 @@ export interface BulkOptions extends Watch {
   window?: number
 }
 
-/** An input that was refused and travelled as a decoy, or that shared a ciphertext with one out of range. */
+/**
+ * A stream's result for an input that was refused, and replaced by a decoy, or that shared a ciphertext with one out of
+ * range.
+ */
 export interface FailedInput extends Omit<Receipt, 'requestId'> {
   requestId: string | null
   status: 'error'
@@ -41,7 +44,7 @@ export interface FailedInput extends Omit<Receipt, 'requestId'> {
 
 /** `Answer` is `Values` for a regression, `Tags` for a multi-label model, and `Decision` where only the class is revealed. */
 export interface PhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict> {
-  /** Of the version in use. */
+  /** The description of the version in use. */
   readonly description: PhoenixDescription
 
   /** A class with its certificate, or an abstention. */
@@ -51,8 +54,8 @@ export interface PhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict> {
   predict(input: Input, watch?: Watch): Promise<Answer>
 
   /**
-   * The same for each input, in order, with many in a ciphertext where that pays. An input's own fault is a result.
-   * A fault of the server or the connection is thrown, after the results before it.
+   * Predicts each input and yields the results in order, with many inputs in a ciphertext where that is cheaper. An
+   * input's own fault is a result. A fault of the server or the connection is thrown, after the results before it.
    */
   predictStream(
     inputs: Iterable<Input> | AsyncIterable<Input>,

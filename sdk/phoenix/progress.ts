@@ -1,5 +1,5 @@
 export interface Progress {
-  /** New keys go up as they are made, so `uploading keys` takes over from `making keys` after the first few. */
+  /** New keys are uploaded as they are made, so `uploading keys` takes over from `making keys` after the first few. */
   stage:
     | 'making keys'
     | 'uploading keys'
@@ -9,7 +9,7 @@ export interface Progress {
     | 'queued'
     | 'computing'
     | 'decrypting'
-  /** Of this stage, from 0 to 1. */
+  /** How much of this stage is done, from 0 to 1. */
   fraction: number
   /** While `sending`, `queued` or `computing`: the round under way, from 1, and how many the plan has. */
   round?: number

@@ -96,7 +96,7 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
   }
 
   async predict(input: Input, watch: Watch = {}): Promise<Answer> {
-    // The answer's time includes the encoder's.
+    // Started before encoding, so that the answer's time includes the encoder's.
     const call = newCall()
     const taken = await abortable(this.intake.take(this.copyOf(input), this.description, watch), watch.signal)
     const [sent] = (await this.send([taken], watch, undefined, call)) as Sent[]
@@ -163,7 +163,10 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
     return copyInput(input, this.description.input.features)
   }
 
-  /** In one call or several, with a new version or a new upload of the keys if the server asks for one. */
+  /**
+   * Sends a batch, in several calls if it does not fit one. Moves to a new version, or uploads the keys again, if the
+   * server asks for that.
+   */
   private async send(
     inputs: readonly Taken[],
     watch: Watch,
@@ -182,7 +185,7 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
         return [await inTurn(this.turns, () => this.connection.retry(attempt, watch.signal), watch.signal)]
       }
     } catch (error) {
-      // The rest goes after what the budget covers, and meets the refusal that ends the run.
+      // Send first what the budget still covers. The rest then meets the refusal that ends the run.
       const covered = error instanceof BudgetError ? error.inputsLeft : 0
       if (covered > 0 && covered < inputs.length) {
         const first = await this.send(inputs.slice(0, covered), watch, run, newCall(), renewals)
@@ -205,7 +208,7 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
     return (await Promise.all(parts)).flat()
   }
 
-  /** Nothing of an attempt that was cut off is used again, its encryption included. */
+  /** Encrypts the inputs and makes the call once. A retry encrypts afresh, and reuses nothing. */
   private async attempt(
     session: Session,
     taken: readonly Taken[],
@@ -239,14 +242,17 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
     return { ...call, session, faults, truncated, result }
   }
 
-  /** Each input's answer, or its own error. Decoys are decrypted too, so a bad result ends a run whatever was sent. */
+  /**
+   * Decrypts a result into each input's answer or error. Decoys are decrypted too, so that a bad result ends a run
+   * whatever the inputs were.
+   */
   private async read(sent: Sent, watch: Watch): Promise<(Answer | VeilError)[]> {
     const { faults, truncated, session, requestId } = sent
     const { description, cipher } = session
     watch.onProgress?.({ stage: 'decrypting', fraction: 0 })
     try {
       const slots = await abortable(cipher.decrypt(sent.result, description.result), watch.signal)
-      // The wait until the next prediction pays for its encryptions of zero.
+      // Use the idle time to make the next prediction's encryptions of zero.
       cipher.prepare(description)
       const readings = readAnswers(description, slots, faults.length)
       // A value that outgrows the modulus ruins every row of its ciphertext.

@@ -18,8 +18,8 @@ export interface Rows {
 }
 
 /**
- * `opened` is the description that the app opened the model with, and so wrote its positional inputs for. An error stands
- * for an input that could not be encoded.
+ * Encodes a call's inputs, where an error stands for one that the encoder refused. `opened` describes the version that
+ * the app opened, whose order of features its lists of values follow.
  */
 export function rowsOf(
   description: PhoenixDescription,
@@ -37,7 +37,7 @@ export function rowsOf(
       throw error
     }
   })
-  // A decoy that left a planned range would ruin its neighbours, so it copies one of them if there is any.
+  // A decoy that left a planned range would ruin the other rows, so it copies a real row if there is one.
   const decoy = read.find((row) => row instanceof Float32Array) ?? packedAsZeros(description)
   return {
     encoded: read.map((row) => (row instanceof VeilError ? decoy : row)),
@@ -45,7 +45,9 @@ export function rowsOf(
   }
 }
 
-/** What gives a list of values its meaning. Text may be given as its category's position. */
+/**
+ * What the positions in a list of values mean. Categories count, since a text may be given as its category's position.
+ */
 function positionsOf({ shape, features, columns = [] }: InputDescription): unknown {
   const texts = columns.flatMap(({ isText, categories }, feature) =>
     isText ? [{ feature, categories }] : [],
@@ -68,7 +70,7 @@ function encode(
   const row = certificate?.drawnByClient
     ? joinCopies(terms, input as Float32Array[])
     : encodeRow(terms, readInput(terms, input))
-  // Encoding a value far past the modulus would fail, and nothing after this check may.
+  // Encoding a value far past the modulus would fail, and no step after this one may fail because of a value.
   const modulus = encryption.primes.slice(0, upload.primes).reduce((product, prime) => product * prime)
   const limit = (slotCount(encryption) * modulus) / packing.scale
   if (packInput(packing, row).every((slot) => Math.abs(slot) < limit)) return row

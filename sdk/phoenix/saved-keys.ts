@@ -1,18 +1,19 @@
-// How keys lie in a vault. They grow by increments under one secret, and each increment has a place:
+// How keys are stored in a vault. A set grows by increments under one secret, and each increment has a place, which is
+// a prefix of names:
+// - PLACE.UPLOAD_ID.0, .1, …: its public keys, in the parts in which they are uploaded
+// - PLACE.UPLOAD_ID.secret: the secret key, in the first increment only
+// - PLACE.UPLOAD_ID.owner: the server and the kind of plan that the secret is for, in the first increment only
+// - PLACE.keys: its record, with the digests of its keys and secret
 //
-//   PLACE.UPLOAD_ID.0, .1, …    its public keys, in the parts in which they are uploaded
-//   PLACE.UPLOAD_ID.secret      the secret key, in the first increment only
-//   PLACE.UPLOAD_ID.owner       the server and the kind of plan that the secret is for, likewise
-//   PLACE.keys                  its record, with the digests of its keys and secret
+// The first place is a digest of the owner and the parameters. Later places start with the first one's prefix, so they
+// are deleted with it. A record that cannot be read is left alone, and the next place is used.
 //
-// The first place is named by the owner and the parameters. The later ones lie among the first's entries, so they go
-// with it. A record that cannot be read is left alone, and the place after it is used.
+// Two older kinds of set have no owner, and go to the first that uses them. One has a digest of its parameters as its
+// place. The other, for the `classic` plan, has a digest of its layout, never grows, and has a record of format 1 in
+// PLACE.json.
 //
-// A set may also be stored with no owner, in a place named by its parameters alone. A `classic` one is named by its
-// layout, never grows, and has a record of format 1 in PLACE.json. The first owner to use either adds its entry.
-//
-// A record is added last, and only one can be. So of two processes that make keys at once, one wins and the other
-// adopts its keys, with no lock; and one that is killed leaves only entries that the next winner deletes.
+// A record is added last, and adding fails if it exists. So of two processes that make keys at once, one wins and the
+// other adopts its keys, with no lock. A process that is killed leaves only entries that the next winner deletes.
 
 import { dequal } from 'dequal/lite'
 import * as z from 'zod'
@@ -47,7 +48,7 @@ const classicRecord = z.object({
 const growingRecord = classicRecord.extend({
   plan: z.string(),
   keys: keySpecs,
-  /** A list that was damaged into another would make a server refuse the set for ever. */
+  /** Guards `keys`: a list that was damaged into another valid one would make a server refuse the set for ever. */
   keysDigest: digest,
 })
 
@@ -72,21 +73,24 @@ export interface Place {
   readonly format: keyof typeof FORMATS
 }
 
-/** Names the entries of an increment, from before its record exists. */
+/** What names an increment's entries while they are written, before its record exists. */
 export interface KeyDraft {
   readonly place: Place
   readonly uploadId: string
 }
 
-/** To a server, an ordinary key set. A record of format 1 does not list its `keys`. */
+/**
+ * A few keys that were saved and uploaded together. To a server it is an ordinary key set. A record of format 1 does
+ * not list its `keys`.
+ */
 export type Increment = KeyDraft & KeyRecord
 
 export interface SavedSet {
   /** The increments under one secret, in order. */
   readonly held: Increment[]
-  /** Where another goes. */
+  /** The place for the next increment. */
   readonly next: Place
-  /** Of that place, from 0. Unreadable records count too. */
+  /** That place's position in the set, from 0. Unreadable records count too. */
   readonly position: number
 }
 
@@ -118,14 +122,17 @@ export function secretName({ server, mayRefresh }: Owner, { encryption }: Phoeni
 export function withIncrement(set: SavedSet, increment: Increment | undefined): SavedSet {
   const held = increment ? [...set.held, increment] : set.held
   const position = set.position + 1
-  // Vaults hold this word, so it cannot change.
+  // "instalment" is part of the stored format, so it cannot be renamed.
   return { held, position, next: { name: entryName(held[0], `instalment-${position}`), format: 2 } }
 }
 
 export class SavedKeys {
   constructor(private readonly vault: KeyVault) {}
 
-  /** The owner's set for a plan. It takes over a set that has no owner, so that nothing is uploaded again. */
+  /**
+   * Finds the owner's set for a plan, which may be empty. A set that has no owner is claimed, so that nothing is
+   * uploaded again.
+   */
   async find(owner: Owner, description: PhoenixDescription): Promise<SavedSet> {
     const { plan, encryption } = description
     const unnamed: Place =
@@ -154,7 +161,7 @@ export class SavedKeys {
       .sort(([a], [b]) => a.createdAt.localeCompare(b.createdAt))
   }
 
-  /** Undefined for a secret that has none yet, or whose entry is damaged. */
+  /** The owner of a secret, or undefined if it has none yet or its entry is damaged. */
   async ownerOf(first: Increment): Promise<Owner | undefined> {
     const bytes = await this.vault.get(entryName(first, 'owner'))
     return (
@@ -184,7 +191,10 @@ export class SavedKeys {
     await this.vault.add(entryName(draft, index), bytes)
   }
 
-  /** Gives a draft its place. False if another came first. */
+  /**
+   * Adds an increment's record, and deletes what other drafts left at its place. Gives false if another record came
+   * first.
+   */
   async complete(increment: Increment): Promise<boolean> {
     const { place, keys } = increment
     const fields = FORMATS[place.format].schema.parse({ ...increment, keysDigest: digestOfList(keys) })
@@ -197,7 +207,10 @@ export class SavedKeys {
     return true
   }
 
-  /** Deletes an increment or a draft, and leaves any that has taken its place. The first takes the rest along. */
+  /**
+   * Deletes an increment or a draft, but not one that has since taken its place. Deleting the first increment deletes
+   * the whole set.
+   */
   async delete(draft: KeyDraft): Promise<void> {
     const current = await this.read(draft.place)
     if (current !== UNREADABLE && current?.uploadId === draft.uploadId)
@@ -205,7 +218,10 @@ export class SavedKeys {
     await this.deleteWhere((name) => name.startsWith(entryName(draft, '')))
   }
 
-  /** Whether the set is this owner's, now or from before. Only one entry can be added, so only one owner wins. */
+  /**
+   * Claims an ownerless set, and tells whether the set now belongs to this owner. Only one entry can be added, so only
+   * one owner wins.
+   */
   private async claim(held: readonly Increment[], owner: Owner): Promise<boolean> {
     const [first] = held
     if (!first) return false

@@ -12,7 +12,7 @@ import type { Keyring, Keys } from './keyring.js'
 import type { PhoenixOptions } from './model.js'
 import type { Watch } from './progress.js'
 
-/** Replicas that disagree in mid-rollout can each send a client back once. This bounds a server that always does. */
+/** The most times that one call moves to another version. In mid-rollout each replica can ask for that once. */
 export const MAX_RENEWALS = 8
 
 export interface Session extends Keys {
@@ -20,12 +20,12 @@ export interface Session extends Keys {
 }
 
 export class Sessions {
-  /** For calls of one input. */
+  /** The session for calls of one input. */
   single!: Session
   /** The version that the app opened, against which later ones are judged. */
   opened!: PhoenixDescription
   private readonly keyTraffic: Traffic = { bytesSent: 0, bytesReceived: 0 }
-  /** The lists of keys that the stored keyring has provided. */
+  /** Digests of the key lists that the stored keyring has provided. */
   private readonly layouts = new Set<string>()
 
   constructor(
@@ -73,7 +73,7 @@ export class Sessions {
     return this.layouts.has(layoutDigest(encryption))
   }
 
-  /** Those uploaded since this was last asked. */
+  /** Gives the key bytes uploaded since the last call of this. */
   takeKeyBytes(): number {
     const { bytesSent } = this.keyTraffic
     this.keyTraffic.bytesSent = 0

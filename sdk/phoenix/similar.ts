@@ -35,7 +35,7 @@ export function similarityOf(
   const sigma = Object.fromEntries(used.map((each) => [each.name, each.sigma]))
   if (radius === null) return { sigma, any, similar: null }
 
-  // A limit that does not reach a column's next value leaves only the same one.
+  // If the allowed difference is less than the column's step, the value must be equal.
   const loose = used.filter((each) => each.sigma * radius > each.step)
   const equal = used.filter((each) => !loose.includes(each)).map(({ name }) => name)
   const limits = loose.map((each) => `${amount.format(each.sigma * radius)} in ${each.name}`)

@@ -2,7 +2,7 @@ import { parent } from '#device/workers'
 import { openRpc } from '../../common/rpc.js'
 import type { AnyOperations } from './thread.js'
 
-/** An array that is returned, alone or as a field. */
+/** The buffers of a result that is a typed array, or that has typed arrays as fields. */
 function buffersOf(result: unknown): ArrayBuffer[] {
   const values = ArrayBuffer.isView(result) ? [result] : Object.values(result ?? {})
   return values.filter(ArrayBuffer.isView).map(({ buffer }) => buffer as ArrayBuffer)
@@ -11,7 +11,7 @@ function buffersOf(result: unknown): ArrayBuffer[] {
 /** Answers a `Thread`'s calls. */
 export function serve(operations: AnyOperations): void {
   openRpc(operations, {
-    // What is returned moves to the other thread, which leaves no copy of a secret or a slot here.
+    // Results are transferred, not copied, so that no secret or slot stays in this thread.
     post: (reply) => parent.post(reply, buffersOf(reply.r)),
     listen: parent.listen,
   })

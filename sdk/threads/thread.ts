@@ -6,7 +6,10 @@ import type { Script, WorkerHandle } from './worker.js'
 // biome-ignore lint/suspicious/noExplicitAny: Any function is an operation.
 export type AnyOperations = Record<string, (...operands: any[]) => unknown>
 
-/** Calls into one thread, which begins them in order. It keeps the process alive only while one awaits its answer. */
+/**
+ * A worker thread's operations as async calls, which it begins in order. It keeps the process alive only while a call
+ * is pending.
+ */
 export class Thread<Operations extends AnyOperations> {
   private receive!: (message: unknown) => void
   private readonly rpc = openRpc<AnyOperations>(
@@ -21,10 +24,10 @@ export class Thread<Operations extends AnyOperations> {
   private readonly started: Promise<void>
   private worker?: WorkerHandle
   private ending?: VeilError
-  /** The calls that await their answers. */
+  /** How many calls are pending. */
   load = 0
 
-  /** `name` is what errors call it. */
+  /** `name` names the thread in errors. */
   constructor(name: string, script: Promise<Script>) {
     const onEnd = (reason: string) =>
       this.end(new VeilError('INTERNAL', `The ${name} thread failed: ${reason}`))

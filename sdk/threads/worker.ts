@@ -1,4 +1,4 @@
-// What a platform's adapters give for a thread, at each of its ends.
+// The interfaces that each platform's adapter implements, for both ends of a worker thread.
 
 /** A file, or a script's whole text. Only Node can size a thread's heap for new objects. */
 export type Script = ({ path: string } | { text: string }) & { youngHeapMb?: number }
@@ -11,7 +11,7 @@ export interface WorkerEvents {
 
 export interface WorkerHandle {
   post(message: unknown): void
-  /** Whether it keeps the process alive. */
+  /** Sets whether the thread keeps the process alive. */
   hold(isHeld: boolean): void
   terminate(): Promise<void>
 }

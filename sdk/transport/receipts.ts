@@ -1,11 +1,11 @@
-/** Counts one call's requests, and tells of each once when it has arrived, in whichever way that is learned. */
+/** Tracks which of a call's requests have reached the server, and calls `onDelivered` once for each. */
 export class Receipts {
   private sent = 0
   private delivered = 0
 
   constructor(private readonly onDelivered?: () => void) {}
 
-  /** Notes a request. Returns what to call when it, and so every earlier one, has arrived. */
+  /** Records a sent request. Returns the function to call when it, and so every earlier one, has arrived. */
   expect(): () => void {
     const count = ++this.sent
     return () => this.confirm(count)

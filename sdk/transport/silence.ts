@@ -2,11 +2,14 @@ import { after } from '#platform/event-loop'
 import { SILENCE_MS } from '../../common/web/frames.js'
 import { LinkError } from './transport.js'
 
-/** The end of a wait has a timer of its own, so that messages queued behind a blocked or frozen thread come first. */
+/**
+ * The last second of a wait has its own timer, so that after a blocked or frozen thread the queued messages are seen
+ * first.
+ */
 const LAST_CHANCE_MS = 1000
 
 /**
- * Tells when nothing has been heard for a while. Each message sets a new timer, which a hidden tab delays by a second
+ * Fires when nothing has been heard for a while. Each message sets a new timer, which a hidden tab delays by a second
  * at most. An interval, or a long chain of timers, may run there only once a minute.
  */
 export class SilenceTimer {

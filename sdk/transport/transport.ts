@@ -12,18 +12,18 @@ export interface TlsOptions {
 }
 
 export interface CallSettings {
-  /** As gRPC's: /veil.v1.Models/ListModels. */
+  /** The gRPC method, as in /veil.v1.Models/ListModels. */
   readonly path: string
   /** Names are in lower case. */
   readonly metadata: Record<string, string>
   readonly timeoutMs?: number
   /** Cancels the call, which then throws the signal's reason. */
   readonly signal: AbortSignal
-  /** The link is about to be checked, by a call that has this one's metadata. If this throws, the link is closed. */
+  /** Called before each health check that is sent with this call's metadata. If it throws, the link is closed. */
   onCheck?(): void
-  /** The server has shown that it has the call. */
+  /** Called when the server has shown that it has the call. */
   onAnswer?(): void
-  /** One more request, in their order, is known to have reached the server. */
+  /** Called for each request, in order, once it is known to have reached the server. */
   onDelivered?(): void
 }
 
@@ -33,7 +33,7 @@ export interface Transport {
    * room, and leaving the loop early cancels the call.
    */
   call(call: CallSettings, requests: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array, void>
-  /** Its calls must have been cancelled. */
+  /** Closes the connection. Cancel its calls first. */
   close(): void
 }
 
@@ -46,5 +46,5 @@ export class LinkError extends VeilError {
 
 export const PLAIN_HINT = 'If a mesh encrypts the connection, pass { tls: false } or --no-tls.'
 
-/** 16 KB/s, the least that a server accepts. */
+/** 16 KB/s, the slowest upload that a server accepts. */
 export const SLOWEST_BYTES_PER_MS = 16

@@ -30,9 +30,9 @@ export interface Socket {
   /** How long it may take to open. */
   readonly openingMs: number
   send(bytes: Uint8Array<ArrayBuffer>): void
-  /** Whether it keeps the process alive. */
+  /** Sets whether the socket keeps the process alive. */
   hold(isHeld: boolean): void
-  /** Does not wait for the server. */
+  /** Closes without waiting for the server. */
   close(): void
 }
 
@@ -145,7 +145,10 @@ export class WebLink {
     return new LinkError(this.address, `No connection opened in ${this.socket.openingMs / 1000} seconds.`)
   }
 
-  /** A server that gives up on a call, as it does at the end of a drain, cancels it. */
+  /**
+   * The error for a final status. CANCELLED counts as a lost link, since a server cancels its calls at the end of a
+   * drain.
+   */
   private errorOf(ending: Ending): VeilError {
     const error = fromStatus(ending)
     if (error instanceof FinalError) return error
@@ -194,7 +197,7 @@ export class WebLink {
     else this.close()
   }
 
-  /** A call whose status has come keeps what it has not yet read. */
+  /** Ends the link and fails its calls. A call whose status has already come can still read its messages. */
   private end(reason: VeilError): void {
     if (this.ended.signal.aborted) return
     this.takesCalls = false

@@ -11,7 +11,7 @@ export function isWebAddress(address: string): boolean {
   return /^wss?:\/\//i.test(address)
 }
 
-/** The address is never quoted, since one that is refused may hold a password or a token. */
+/** Parses the address. Errors never quote it, since it may hold a password or a token. */
 function parse(address: string): URL {
   const refusal = (fault: string) => new VeilError('INVALID_ARGUMENT', `The server's address ${fault}.`)
   if (!URL.canParse(address)) throw refusal('is not a valid URL')
@@ -24,7 +24,7 @@ function parse(address: string): URL {
 
 export class WebSocketTransport implements Transport {
   private readonly url: URL
-  /** Older ones for the same key set may still be finishing their calls. */
+  /** The open links. A key set can have several, while older ones finish their calls. */
   private readonly links = new Set<{ keySet?: string; link: WebLink }>()
 
   constructor(

@@ -15,7 +15,7 @@ export interface Budget {
   check(caller: string, inputs: number): Promise<void>
   /** Charges all of the inputs, or none and throws. */
   charge(caller: string, inputs: number): Promise<void>
-  /** Charges as many as are left, and gives the refusal of any others. */
+  /** Charges as many of the inputs as the budget covers. If that is not all, the result has the error for the rest. */
   chargeUpTo(caller: string, inputs: number): Promise<Charge>
   close(): void
 }
@@ -33,12 +33,12 @@ export const NO_BUDGET: Budget = {
 }
 
 export const STORE_TIMEOUT_MS = 2000
-/** A connection that owes replies and is this silent is replaced. */
+/** A connection to the store is replaced if it owes replies and is silent for this long. */
 export const STORE_SILENCE_MS = 10_000
 
 export type Count = Pick<RateLimiterRes, 'consumedPoints' | 'msBeforeNext'>
 
-/** In one step, adds to a caller's count unless that would pass the budget. Gives the count as it was before. */
+/** Atomically adds to a caller's count, unless that would pass the budget. Gives the count from before. */
 export type Spend = (caller: string, inputs: number) => Promise<Count>
 
 export class CountedBudget implements Budget {
@@ -56,7 +56,7 @@ export class CountedBudget implements Budget {
   async charge(caller: string, inputs: number): Promise<void> {
     const spending = this.spend(caller, inputs)
     const count = await this.inTime(spending).catch((error) => {
-      // A store that is only slow still counts them, though the call has failed.
+      // A store that is merely slow will still count the inputs of this failed call, so they are refunded.
       spending.then((late) => this.giveBack(caller, inputs, late)).catch(() => {})
       throw error
     })
@@ -84,7 +84,7 @@ export class CountedBudget implements Budget {
     if (inputs > left) throw this.refusal(inputs, left, Math.ceil(count.msBeforeNext / 1000))
   }
 
-  /** Not as a period ends, when they could be credited to the next. */
+  /** Refunds a charge, unless its period is about to end and the refund could be credited to the next. */
   private async giveBack(caller: string, inputs: number, before: Count): Promise<void> {
     if (inputs <= this.leftAt(before) && before.msBeforeNext > STORE_SILENCE_MS)
       await this.spend(caller, -inputs)

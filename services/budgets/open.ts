@@ -1,4 +1,4 @@
-// The limiter and the Redis client are loaded only when they are asked for.
+// Opens the budget that the settings ask for. The limiter and the Redis client are loaded only if they are needed.
 
 import { Mutex } from 'async-mutex'
 import type { Redis } from 'ioredis'
@@ -19,8 +19,8 @@ import {
 const RECONNECT_MS = 250
 
 /**
- * `Spend` in the store. The limiter's own script also counts what it refuses, so one bulk call that is too large would
- * use up the budget. The arguments are the inputs, the period in seconds and the budget.
+ * `Spend` as a Redis script. The limiter's own script also counts what it refuses, so one bulk call that is too large
+ * would use up the budget. The arguments are the inputs, the period in seconds and the budget.
  */
 const SPEND_SCRIPT = `
 redis.call('set', KEYS[1], 0, 'EX', ARGV[2], 'NX')

@@ -1,4 +1,4 @@
-// What one CSPS stream has used. A frame is an input, and is charged only if it gets an answer.
+// Counts and charges what one CSPS stream uses. A frame is an input, and is charged only if it gets an answer.
 
 import type { Frame__Output } from '../../common/generated/veil/v1/Frame.js'
 import type { FrameReply } from '../../common/generated/veil/v1/FrameReply.js'

@@ -13,7 +13,10 @@ export interface MainNetwork {
   readonly network: Uint8Array
 }
 
-/** The binding is part of the version, so a head names it too. */
+/**
+ * A CSPS model's version, which is a digest of its network and its binding. A head names the version, and so fixes
+ * both.
+ */
 export function cspsVersion(binding: CspsDescription['binding'], network: Uint8Array): string {
   return createHash('sha256').update(`veil-csps-1:${binding}:`).update(network).digest('hex').slice(0, 16)
 }

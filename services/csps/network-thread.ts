@@ -11,21 +11,24 @@ import { openRpc } from '../../common/rpc.js'
 import type { MainNetwork } from './model.js'
 import type { Networks } from './worker.js'
 
-/** Bounds a thread's memory as versions come and go. The one that has waited longest for a job is unloaded. */
+/** Bounds a thread's memory as versions come and go. The least recently used network is unloaded. */
 const MAX_LOADED_NETWORKS = 16
 
 interface Running {
   readonly worker: Worker
   readonly networks: BirpcReturn<Networks, object>
-  /** Memory that the thread shares. A message would copy each batch four times. No batch is larger than the largest frame. */
+  /**
+   * Memory shared with the thread, for a batch's frames and replies, which a message would copy four times. No batch is
+   * larger than the largest frame.
+   */
   readonly tray: Uint8Array
-  /** Each loaded version, under its own name. */
+  /** The loaded versions, as both keys and values. */
   readonly loaded: LRUCache<string, string>
 }
 
 /** One worker thread. It starts with its first job, and again with the first job after it has died. */
 export class NetworkThread {
-  /** The jobs that it is running or has yet to. */
+  /** How many jobs are running or waiting. */
   load = 0
   private readonly turns = new Mutex()
   private running?: Running
@@ -47,7 +50,10 @@ export class NetworkThread {
     }
   }
 
-  /** WebAssembly's memory never shrinks, so a thread that holds any other version ends, between two jobs. */
+  /**
+   * Ends the thread, between two jobs, if it holds a version that is not among these. WebAssembly's memory never
+   * shrinks, so unloading would free nothing.
+   */
   retain(versions: ReadonlySet<string>): void {
     void this.turns.runExclusive(async () => {
       if (this.running?.loaded.find((version) => !versions.has(version))) await this.stop()

@@ -2,8 +2,8 @@ import type { FrameReply } from '../../common/generated/veil/v1/FrameReply.js'
 import type { Send } from '../calls.js'
 
 /**
- * The replies that one stream is owed, sent in order. A reply holds its place until the stream has taken it, so a
- * caller that stops reading soon stops being read.
+ * Sends a stream's replies in order. A reply counts against the capacity until the stream has taken it, so a caller
+ * that stops reading soon stops being read.
  */
 export class ReplyQueue {
   private readonly messages: { batches: number; sent: Promise<void> }[] = []
@@ -12,7 +12,7 @@ export class ReplyQueue {
   /** `capacity` is in batches, of which a message may be a fraction. */
   constructor(private readonly capacity: number) {}
 
-  /** Resolves when there is room for more. */
+  /** Queues one message of replies, and resolves when there is room for more. */
   async add(replies: Promise<FrameReply>[], batches: number, send: Send<FrameReply[]>): Promise<void> {
     const sent = Promise.all([Promise.all(replies), this.flush()]).then(([replies]) => send(replies))
     // A send fails only when the call is over or its budget refuses it, and the next wait throws that.

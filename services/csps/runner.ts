@@ -7,7 +7,7 @@ import { messageOf, VeilError } from '../../common/errors.js'
 import type { MainNetwork } from './model.js'
 import { NetworkThread } from './network-thread.js'
 
-/** Hears each time that a batch fails, with a cause that is not for callers. */
+/** Called each time that a batch fails. The cause is for the log, and not for callers. */
 export type FailureListener = (cause: unknown, model: MainNetwork) => void
 
 export class NetworkRunner {
@@ -22,7 +22,7 @@ export class NetworkRunner {
     this.threads = Array.from({ length: workers }, () => new NetworkThread())
   }
 
-  /** A bad frame is refused before it joins a batch. */
+  /** Gives the network's reply to a frame. A bad frame is refused before it joins a batch. */
   async run(model: MainNetwork, tensor: Uint8Array): Promise<Uint8Array> {
     const fault = tensorFault(tensor, model.description.input.shape)
     if (fault) throw new VeilError('INVALID_ARGUMENT', `The frame ${fault}.`)
@@ -34,7 +34,7 @@ export class NetworkRunner {
     )
   }
 
-  /** Frees what was loaded for any other network. */
+  /** Frees every loaded network but these. */
   retain(models: readonly MainNetwork[]): void {
     const versions = new Set(models.map(({ description }) => description.version))
     for (const thread of this.threads) thread.retain(versions)

@@ -12,13 +12,16 @@ import { Meter } from './meter.js'
 import type { MainNetwork } from './model.js'
 import { ReplyQueue } from './reply-queue.js'
 
-/** Computes each frame's reply. A server's is its `NetworkRunner`. */
+/** Computes each frame's reply. The real server uses `NetworkRunner`, and the test server a script. */
 export interface FrameRunner {
   readonly workers: number
   run(model: MainNetwork, tensor: Uint8Array, callEnded: AbortSignal): Promise<Uint8Array>
 }
 
-/** Beyond one for each worker. Enough to keep them busy, and few enough that no caller holds up the others. */
+/**
+ * The batches that a stream may have in progress, beyond one for each worker: enough to keep them busy, and few enough
+ * that no caller holds up the others.
+ */
 const SPARE_BATCHES_PER_STREAM = 2
 
 /** When `stopping` aborts, each stream answers what it has read and ends with the signal's reason. */

@@ -6,7 +6,7 @@ import { featureCount } from '../../common/models/description.js'
 import { type OnnxSession, openSession } from '../../common/onnx/runtime.js'
 import { openRpc } from '../../common/rpc.js'
 
-/** A batch's frames and then its replies, in float16. */
+/** Memory shared with the main thread: a batch's frames and then its replies, in float16. */
 const tray: Uint8Array = workerData
 const sessions = new Map<string, OnnxSession>()
 /** Shared by all batches, since each new buffer brings a full garbage collection nearer. */
@@ -22,7 +22,7 @@ const networks = {
     sessions.delete(version)
   },
 
-  /** Replaces the frames on the tray by their replies. The shapes are of the whole batch. */
+  /** Replaces the frames in the shared memory by their replies. The shapes are of the whole batch. */
   async run(version: string, shape: number[], outputShape: number[]): Promise<void> {
     const count = featureCount(shape)
     if (values.length < count) values = new Float32Array(count)

@@ -4,13 +4,16 @@ import { X509Certificate } from 'node:crypto'
 
 export const FORWARDED_HEADER = 'x-forwarded-client-cert'
 
-/** A URI, such as a SPIFFE id, stands alone. Otherwise two callers are one only if all their names agree. */
+/**
+ * A certificate's URIs, such as a SPIFFE id, are its name if it has any. Otherwise the name is its subject and all its
+ * hosts together.
+ */
 function nameOf(uris: string[], subject: string | undefined, hosts: string[]): string {
   if (uris.length > 0) return uris.join(' ')
   return [subject, ...hosts.map((host) => `DNS=${host}`)].filter(Boolean).join(';')
 }
 
-/** Empty when the certificate names nobody. */
+/** The caller that a certificate names, or an empty string if it names nobody. */
 export function certificateName(der: Uint8Array): string {
   const { subject, subjectAltName = '' } = new X509Certificate(der)
   // Node escapes the commas inside a name.

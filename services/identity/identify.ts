@@ -1,5 +1,6 @@
-// Who is calling. One source decides, and a call that fails it never falls back on another: behind a gateway, a
-// call without a token would otherwise pass as the gateway. Each source has its own prefix, so names cannot collide.
+// Identifies callers. One source of identity decides, and a call that fails it never falls back on another: behind a
+// gateway, a call without a token would otherwise pass as the gateway. Each source has its own prefix, so names cannot
+// collide.
 
 import type { Metadata, ServerUnaryCall } from '@grpc/grpc-js'
 import type { Logger } from 'pino'

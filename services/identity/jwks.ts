@@ -22,17 +22,20 @@ export interface IssuerKeys {
 const MAX_REDIRECTS = 5
 const REDIRECT_STATUSES = [301, 302, 303, 307, 308]
 
-/** A query can hold a credential, so the log gets none. */
+/** A URL for the log, without its query, which can hold a credential. */
 const shown = ({ origin, pathname }: URL) => origin + pathname
 
-/** Never out of TLS. Without TLS, only on this machine or within the origin that the operator named. */
+/** Whether a redirect is safe: it leads to TLS, or stays within one origin, or stays on this machine. */
 export function mayRedirect(from: URL, to: URL): boolean {
   if (to.protocol === 'https:' || to.origin === from.origin) return true
   const isLocalHttp = (url: URL) => url.protocol === 'http:' && !crossesNetworkInClear(url)
   return isLocalHttp(from) && isLocalHttp(to)
 }
 
-/** jose follows no redirect and names no status, and `fetch` by itself would follow one out of TLS. */
+/**
+ * Fetches with safe redirects. jose follows none and does not report the status, and `fetch` by itself would follow one
+ * out of TLS.
+ */
 const fetchFollowing: FetchImplementation = async (start, options) => {
   let url = new URL(start)
   for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {

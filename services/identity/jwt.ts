@@ -5,7 +5,7 @@ import type { Reloader } from '../operations/reloader.js'
 import { type IssuerKeys, openIssuerKeys } from './jwks.js'
 import { type Caller, modelsInScope } from './model-access.js'
 
-/** Public-key signatures only, so that nothing in a key set can sign. */
+/** Only public-key signatures are accepted, so that nothing in a published key set can sign a token. */
 const ALGORITHMS = ['RS', 'PS', 'ES']
   .flatMap((family) => [256, 384, 512].map((bits) => `${family}${bits}`))
   .concat('EdDSA', 'Ed25519')
@@ -13,7 +13,7 @@ const CLOCK_SKEW_SECONDS = 5
 /** OpenID Connect's own limit. */
 const MAX_SUBJECT_LENGTH = 255
 
-/** A token that names no key may be signed by any that fits its algorithm. */
+/** Verifies a token. One that names no key is tried against every key that fits its algorithm. */
 async function verifyByAny(token: string, keys: IssuerKeys, rules: JWTVerifyOptions): Promise<JWTPayload> {
   try {
     return (await jwtVerify(token, keys.find, rules)).payload
@@ -29,7 +29,10 @@ async function verifyByAny(token: string, keys: IssuerKeys, rules: JWTVerifyOpti
   }
 }
 
-/** jose looks for new keys when a token names an unknown one. Without a name, a bad signature is the only sign. */
+/**
+ * Verifies a token, and fetches the keys again if it may have a new one. jose does that only when a token names an
+ * unknown key; without a name, a bad signature is the only sign.
+ */
 function verify(token: string, keys: IssuerKeys, rules: JWTVerifyOptions): Promise<JWTPayload> {
   return verifyByAny(token, keys, rules).catch(async (error) => {
     const mayBeNew =
@@ -39,7 +42,9 @@ function verify(token: string, keys: IssuerKeys, rules: JWTVerifyOptions): Promi
   })
 }
 
-/** jose's errors carry the token's claims, and some quote its header, so none is passed on. */
+/**
+ * The error for a refused token. jose's own errors carry its claims, and some quote its header, so none is passed on.
+ */
 function refusalOf(error: unknown): VeilError {
   if (error instanceof VeilError) return error
   let message = 'The token is not known, or not signed by its issuer.'

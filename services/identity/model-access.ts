@@ -1,4 +1,4 @@
-// Which models a caller may use. A limit names models, and covers all their versions.
+// Which models a caller may use. A rule names models, and covers all their versions.
 
 import { MODEL_NAME } from '../../common/models/description.js'
 import type { Reloader } from '../operations/reloader.js'
@@ -6,7 +6,7 @@ import type { Reloader } from '../operations/reloader.js'
 export interface Caller {
   /** Key sets, limits and budgets belong to this name. */
   readonly name: string
-  /** Absent when it may use all. */
+  /** The models that it may use. Absent means all. */
   readonly models?: ReadonlySet<string>
 }
 
@@ -16,12 +16,15 @@ const SCOPE_PREFIX = 'veil:model:'
 
 export interface AccessLine extends Pick<Caller, 'models'> {
   readonly number: number
-  /** What comes before the list of models. */
+  /** The line's text before its list of models. */
   readonly subject: string
   readonly hasList: boolean
 }
 
-/** The lines that are neither empty nor comments. Errors give a line's number, never its text, which may hold a token. */
+/**
+ * Parses the lines that are neither empty nor comments. Errors give a line's number, never its text, which may hold a
+ * token.
+ */
 export function accessLines(text: string): AccessLine[] {
   return text.split(/\r\n?|\n/).flatMap((untrimmed, index) => {
     const [line, number] = [untrimmed.trim(), index + 1]
@@ -45,7 +48,10 @@ function parseModels(list: string, lineNumber: number): Caller['models'] {
   )
 }
 
-/** OAuth's `scope` is words between spaces. Some issuers call it `scp`, and some make it an array. */
+/**
+ * The models that a token's scope names, or undefined for all. OAuth's `scope` is words between spaces; some issuers
+ * call it `scp`, and some make it an array.
+ */
 export function modelsInScope({ scope, scp }: Record<string, unknown>): Caller['models'] {
   const names = [scope, scp]
     .flat()
@@ -71,7 +77,10 @@ export function parseModelAccess(text: string): Map<string, Caller['models']> {
   return access
 }
 
-/** Gives a function that narrows a caller to what the file allows. A caller that nothing speaks for gets no model. */
+/**
+ * Gives a function that narrows a caller to what the file allows. A caller with no rule in the file or in its token
+ * gets no model.
+ */
 export async function openModelAccess(path: string, reloader: Reloader): Promise<(caller: Caller) => Caller> {
   let access: Map<string, Caller['models']>
   await reloader.follow('model access', [path], ([content]) => {

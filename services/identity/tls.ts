@@ -1,5 +1,5 @@
-// The server's certificate, for every port. grpc-js's own file watcher refuses every connection while a rotation is
-// half done. This keeps the last good set.
+// The server's certificate, for every port. It keeps the last good files during a rotation, whereas grpc-js's own
+// watcher refuses every connection while one is half done.
 
 import { createPrivateKey, X509Certificate } from 'node:crypto'
 import { createSecureContext, type SecureContextOptions } from 'node:tls'
@@ -7,7 +7,7 @@ import type { Reloader } from '../operations/reloader.js'
 import type { ServerSettings } from '../settings.js'
 
 export interface Tls {
-  /** Of a client. */
+  /** Whether clients must present a certificate. */
   readonly demands: { requestCert: boolean; rejectUnauthorized: boolean }
   /** Calls `apply` now, and after each rotation. */
   follow(apply: (context: SecureContextOptions) => void): void
@@ -17,7 +17,7 @@ function checked([cert, key, ca]: Buffer[]): SecureContextOptions {
   if (!new X509Certificate(cert).checkPrivateKey(createPrivateKey(key))) {
     throw new Error("The key is not the certificate's.")
   }
-  // OpenSSL takes a file without a certificate as an empty list of authorities.
+  // Throws if the file holds no certificate, which OpenSSL would take as an empty list of authorities.
   if (ca) new X509Certificate(ca)
   const context = { cert, key, ca, minVersion: 'TLSv1.2' } as const
   createSecureContext(context)

@@ -5,10 +5,10 @@ import { sha256 } from '../../common/key-sets.js'
 import type { Reloader } from '../operations/reloader.js'
 import { accessLines, type Caller } from './model-access.js'
 
-/** What gRPC metadata can carry. */
+/** The characters that gRPC metadata can carry. */
 const TOKEN = /^[!-~]+$/
 
-/** Lines of `caller token`, which may end in `models=A,B`, to callers by their tokens' digests. */
+/** Parses lines of `caller token`, which may end in `models=A,B`. Gives the callers by their tokens' digests. */
 export function parseTokens(text: string): Map<string, Caller> {
   const owners = new Map<string, Caller>()
   for (const { number, subject, models } of accessLines(text)) {

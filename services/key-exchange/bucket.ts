@@ -30,7 +30,7 @@ export class Bucket {
     config: S3ClientConfig,
     private readonly log: Logger,
   ) {
-    // Its notice about Node 20 would break into a log of JSON lines.
+    // The AWS SDK's notice about Node 20 would break into a log of JSON lines.
     process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true'
     this.client = new S3Client({
       // Servers other than Amazon's seldom have a host name for each bucket.
@@ -38,7 +38,7 @@ export class Bucket {
       // Every part is checked against its SHA-256 when it is read, and not every server knows Amazon's checksums.
       requestChecksumCalculation: 'WHEN_REQUIRED',
       responseChecksumValidation: 'WHEN_REQUIRED',
-      // Asking leave to send each part costs a round trip, and seconds where a proxy does not answer.
+      // Waiting for `100 Continue` costs a round trip for each part, and seconds where a proxy does not answer it.
       expectContinueHeader: false,
       ...config,
     })
@@ -72,7 +72,7 @@ export class Bucket {
     })
   }
 
-  /** Inside the store, so no byte passes through here. False when the source is gone. */
+  /** Copies an object within S3, so that no byte passes through this server. Gives false if the source is gone. */
   async copy(source: string, target: string): Promise<boolean> {
     const command = new CopyObjectCommand({
       ...this.at(target),
@@ -114,7 +114,10 @@ export class Bucket {
     return { Bucket: this.bucket, Key: this.prefix + name }
   }
 
-  /** A missing object is undefined. Any other failure is the operator's to read, and the caller's to retry. */
+  /**
+   * Sends a request with a time limit. Gives undefined for a missing object. Any other failure is logged, and thrown as
+   * UNAVAILABLE so that the caller retries.
+   */
   private async request<T>(
     send: (limit: { abortSignal: AbortSignal }) => Promise<T>,
   ): Promise<T | undefined> {

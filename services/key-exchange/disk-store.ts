@@ -1,11 +1,10 @@
 // Key sets on a file system:
+// - OWNER/uploads/UPLOAD_ID/0, 1, …: each part is its digest in hex, then its bytes
+// - OWNER/sets/KEY_SET_ID/0, 1, …, manifest.json: the same folder after one rename; its mtime is the last use
+// - scratch/: what is being written or deleted
 //
-//   OWNER/uploads/UPLOAD_ID/0, 1, …              a part is its digest in hex, then its bytes
-//   OWNER/sets/KEY_SET_ID/0, 1, …, manifest      the same folder after one rename; its mtime is the last use
-//   scratch/                                     what is being written or deleted
-//
-// Everything appears and disappears by a rename, so a crash leaves at most litter in scratch/, which the next
-// start clears.
+// Everything appears and disappears by a rename, so a crash leaves only stray files in scratch/, which the next start
+// clears.
 
 import { randomUUID } from 'node:crypto'
 import { mkdir, open, readdir, readFile, rename, rm, stat, utimes, writeFile } from 'node:fs/promises'
@@ -27,7 +26,9 @@ import {
 const MANIFEST = 'manifest.json'
 const SCRATCH = 'scratch'
 const DIGEST_LENGTH = 64
-/** Several callers' default quotas, in the SDK's small sets. */
+/**
+ * How many sets' sizes are cached: enough for several callers to fill their default quotas with the SDK's small sets.
+ */
 const KNOWN_SETS = 20_000
 /** Only an operator or an expiry frees disk space, so this hint is long enough to make a client give up. */
 const FULL_DISK_RETRY_MS = 60_000
@@ -76,7 +77,7 @@ async function bytesIn(folder: string): Promise<number> {
 }
 
 export class DiskKeyStore implements KeyStore {
-  /** By folder. A set's size follows from its id, and a caller's sets are counted for every part that it sends. */
+  /** Each set's size, by folder. It never changes, and is needed for every part that the caller sends. */
   private readonly setBytes = new LRUCache<string, number>({ max: KNOWN_SETS })
 
   private constructor(private readonly root: string) {}
@@ -138,7 +139,7 @@ export class DiskKeyStore implements KeyStore {
     for (const owner of owners) {
       for (const kind of ENTRY_KINDS) {
         const measuring = (await namesIn(join(this.root, owner, kind)))
-          // Whatever else lies here is not the store's to count or to expire.
+          // Other files are not the store's, so they are neither counted nor expired.
           .filter((id) => DIGEST.test(id) || UPLOAD_ID.test(id))
           .map((id) => unlessMissing(this.measure({ owner, kind, id })))
         for (const entry of await Promise.all(measuring)) if (entry) entries.push(entry)

@@ -1,6 +1,7 @@
-// The rules of key sets, the same on every store: what makes an upload complete, that nothing is used unchecked,
-// that a set which fails its digests is dropped so that its owner uploads it again, and that an unused one expires.
-// A set whose manifest cannot be read counts as absent, and stays until it expires or a whole copy takes its place.
+// The rules of key sets, which are the same on every store. An upload is complete when its parts match the set's id.
+// Every part is checked when it is read, and a damaged set is dropped so that its owner uploads it again. An unused set
+// expires. A set whose manifest cannot be read counts as absent, and stays until it expires or a whole copy replaces
+// it.
 
 import type { Logger } from 'pino'
 import { z } from 'zod'
@@ -50,11 +51,11 @@ export interface OfferedPart extends Omit<KeyPart, 'bytes'> {
   receive(size: number): Promise<Uint8Array>
 }
 
-/** A caller's name is any text, so stores know it by a digest. */
+/** The name under which stores know a caller. It is a digest, since a caller's name is any text. */
 const ownerOf = (caller: string) => sha256(caller)
 const sum = (sizes: number[]) => sizes.reduce((total, size) => total + size, 0)
 
-/** Undefined if it cannot be read. A later format throws, so no upload replaces such a set. */
+/** Gives undefined if the manifest is damaged. A newer format throws, so that no upload replaces such a set. */
 function parseManifest(text: string): Manifest | undefined {
   return parseStored(text, manifestSchema, FORMAT_VERSION, 'The stored key set')
 }
@@ -74,7 +75,7 @@ export class KeySets {
     this.counted = this.sweep()
   }
 
-  /** Of all callers' sets and uploads, as far as this server knows. */
+  /** The bytes of all callers' sets and uploads, as far as this server knows. */
   get storedBytes(): number {
     return this.quotas.storedBytes
   }
@@ -126,7 +127,7 @@ export class KeySets {
     }
     const manifest = { layout, size: sum(sizes), partDigests }
     const text = JSON.stringify({ formatVersion: FORMAT_VERSION, ...manifest })
-    // The upload has every byte that the id names, so nothing is lost with an unreadable set of that id.
+    // The upload has every byte that the id names, so it can safely replace an unreadable set with that id.
     const stored = await this.store.find(ownerOf(caller), id)
     if (stored && !parseManifest(stored.manifest)) await this.delete(caller, id)
     await this.store.commit(ownerOf(caller), uploadId, id, text)
@@ -169,7 +170,7 @@ export class KeySets {
     return this.remove(caller, 'uploads', uploadId)
   }
 
-  /** Deletes what has expired, and counts the rest. It runs by itself, and never fails. */
+  /** Deletes what has expired, and counts the rest. It runs on a timer, and logs failures instead of throwing. */
   async sweep(): Promise<void> {
     try {
       const entries = await this.store.entries()

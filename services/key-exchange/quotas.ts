@@ -1,8 +1,8 @@
-// How much of the store a caller may take. A part is judged by its header, before any of its bytes are read.
+// Limits how much of the store a caller may take. A part is judged by its header, before any of its bytes are read.
 //
-// A caller's entries are counted in the store for every part, so its limits hold across replicas, but for parts
-// that are in flight to the others. The total is too costly to count that often: a replica knows its own changes at
-// once, and the others' at its next sweep.
+// A caller's entries are counted in the store for every part, so its limits hold across replicas, except for parts in
+// flight to other replicas. The total is too costly to count that often: a replica knows its own changes at once, and
+// the others' at its next sweep.
 
 import { LimitError, megabytes } from '../limits/limit-error.js'
 import type { KeyStore, StoreEntry } from './store.js'
@@ -10,7 +10,7 @@ import type { KeyStore, StoreEntry } from './store.js'
 export interface QuotaLimits {
   readonly callerBytes: number
   readonly totalBytes: number
-  /** Uploads that one caller has begun and not committed. */
+  /** The most uploads that one caller may have begun and not committed. */
   readonly partialUploads: number
 }
 
@@ -18,13 +18,13 @@ export interface Reservation {
   readonly owner: string
   readonly uploadId: string
   readonly partBytes: number
-  /** Of the whole set that the part belongs to. */
+  /** The size of the whole set that the part belongs to. */
   readonly setBytes: number
 }
 
 /** An upload this idle gives way to a new one, so a client that crashed does not lock its caller out. */
 const ABANDONED_AFTER_MS = 60_000
-/** The other uploads may be about to finish. */
+/** The retry hint at the limit of uploads. It is short, since the others may be about to finish. */
 const UPLOADS_RETRY_MS = 1000
 /** Only a deletion or an expiry frees bytes, so this hint is long enough to make a client give up. */
 const BYTES_RETRY_MS = 600_000
@@ -68,7 +68,7 @@ export class Quotas {
     return entries
   }
 
-  /** Takes a count of the whole store. */
+  /** Replaces all counts with those of a listing of the whole store. */
   reset(entries: StoreEntry[]): void {
     this.bytesByOwner.clear()
     for (const { owner, bytes } of entries) this.add(owner, bytes)

@@ -1,11 +1,10 @@
 // Key sets in an S3 bucket that replicas share:
+// - OWNER/uploads/UPLOAD_ID/INDEX.DIGEST: one listing tells any replica how far an upload has come
+// - OWNER/sets/KEY_SET_ID/0, 1, …: copied there within S3, at the commit
+// - OWNER/sets/KEY_SET_ID/manifest.json: written last and deleted first; its time is the last use
 //
-//   OWNER/uploads/UPLOAD_ID/INDEX.DIGEST     one listing tells any replica how far an upload has come
-//   OWNER/sets/KEY_SET_ID/0, 1, …            copied there inside the store, at the commit
-//   OWNER/sets/KEY_SET_ID/manifest.json      written last and deleted first; its time is the last use
-//
-// Each part is an object, not a part of one of S3's own multipart uploads. Those take an id that S3 picks, on
-// which replicas would have to agree, and not every server lists their parts' digests.
+// Each part is an object of its own. S3's multipart uploads would not do: replicas would have to agree on an id that S3
+// picks, and not every server lists the parts' digests.
 
 import { LRUCache } from 'lru-cache'
 import { VeilError } from '../../common/errors.js'
@@ -20,12 +19,15 @@ const PART_NAME = /\/(\d+)\.([0-9a-f]{64})$/
 const PARALLEL_REQUESTS = 8
 /** Parts that are fetched before they are asked for. Each is held in memory until then. */
 const PARTS_AHEAD = 3
-/** After this, the load that a part was fetched for is taken to have stopped. */
+/** A part that was fetched ahead is dropped after this long, since its reader has probably stopped. */
 const AHEAD_TTL_MS = 30_000
 
 type PartObject = ListedObject & StoredPart
 
-/** Settles only when nothing is in flight, so that a failure is not followed by stray writes. */
+/**
+ * Runs the work a few items at a time. It settles only when nothing is in flight, so that a failure is not followed by
+ * stray writes.
+ */
 async function inBatches<T, R>(items: T[], work: (item: T) => Promise<R>): Promise<R[]> {
   const results: R[] = []
   for (let start = 0; start < items.length; start += PARALLEL_REQUESTS) {
@@ -36,7 +38,7 @@ async function inBatches<T, R>(items: T[], work: (item: T) => Promise<R>): Promi
   return results
 }
 
-/** Two objects have the same index for a moment while one replaces the other. */
+/** Keeps the newest object of each index. There are two for a moment while one replaces the other. */
 function newestOfEach(objects: PartObject[]): PartObject[] {
   const byAge = objects.toSorted((a, b) => a.index - b.index || +a.modified - +b.modified)
   return [...new Map(byAge.map((object) => [object.index, object])).values()]
@@ -82,13 +84,13 @@ export class S3KeyStore implements KeyStore {
     return object && { manifest: new TextDecoder().decode(object.bytes), lastUsed: object.modified }
   }
 
-  /** A set is loaded in order, so the parts that follow are fetched meanwhile. */
+  /** Reads a part, and starts to fetch the next few, since a set is loaded in order. */
   async readPart(owner: string, keySetId: string, index: number): Promise<Uint8Array | undefined> {
     const nameOf = (part: number) => `${owner}/sets/${keySetId}/${part}`
     const read = async (name: string) => (await this.bucket.get(name))?.bytes
     const early = this.ahead.get(nameOf(index))
     this.ahead.delete(nameOf(index))
-    // What was missing or failed earlier may not be so now.
+    // If the early fetch found nothing or failed, try again now.
     const wanted = early?.then((bytes) => bytes ?? read(nameOf(index))) ?? read(nameOf(index))
     for (let next = index + 1; next <= index + PARTS_AHEAD; next++) {
       const name = nameOf(next)

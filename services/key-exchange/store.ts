@@ -7,7 +7,7 @@ export interface StoredPart {
 }
 
 export interface StoredKeySet {
-  /** As it was committed, unless the storage damaged it. */
+  /** The text that was committed, unless the storage damaged it. */
   readonly manifest: string
   readonly lastUsed: Date
 }
@@ -24,7 +24,7 @@ export interface EntryRef {
 
 /** An upload or a set, as quotas and expiry see it. */
 export interface StoreEntry extends EntryRef {
-  /** Of its parts alone. */
+  /** The bytes of its parts, without the manifest. */
   readonly bytes: number
   /** When it last gained a part or was used. */
   readonly touched: Date
@@ -39,7 +39,7 @@ export interface StoreEntry extends EntryRef {
 export interface KeyStore {
   /** Replaces a part with the same index. */
   putPart(owner: string, uploadId: string, part: KeyPart): Promise<void>
-  /** In ascending order; empty for an unknown upload. */
+  /** An upload's parts in ascending order, or none if it is unknown. */
   listParts(owner: string, uploadId: string): Promise<StoredPart[]>
   /** Turns the upload into a set. If the set is already there, it stays and the upload is discarded. */
   commit(owner: string, uploadId: string, keySetId: string, manifest: string): Promise<void>
@@ -47,10 +47,10 @@ export interface KeyStore {
   find(owner: string, keySetId: string): Promise<StoredKeySet | undefined>
   /** Undefined when the part is gone. */
   readPart(owner: string, keySetId: string, index: number): Promise<Uint8Array | undefined>
-  /** Never brings back a set that was deleted. */
+  /** Records a use of the set. It never brings back one that was deleted. */
   markUsed(owner: string, keySetId: string): Promise<void>
 
-  /** One owner's, or everyone's. */
+  /** Lists one owner's uploads and sets, or everyone's. */
   entries(owner?: string): Promise<StoreEntry[]>
   /** Deleting what is not there succeeds. */
   delete(ref: EntryRef): Promise<void>

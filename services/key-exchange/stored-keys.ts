@@ -9,7 +9,7 @@ import { layoutDigest, PART_BYTES } from '../../common/key-sets.js'
 import type { Encryption, PhoenixDescription } from '../../common/models/description.js'
 import type { KeySet, KeySets } from './key-sets.js'
 
-/** A set, and the keys that its caller says that it holds. */
+/** A set's id, and the keys that the caller says it holds. */
 export interface KeySetRef {
   readonly id: string
   readonly keys: readonly KeySpec[]
@@ -18,7 +18,7 @@ export interface KeySetRef {
 export interface StoredKey {
   readonly spec: KeySpec
   readonly keySet: KeySet
-  /** Of its first byte in the set. */
+  /** The position of its first byte in the set. */
   readonly offset: number
 }
 
@@ -57,7 +57,7 @@ export async function findKeys(
   })
 }
 
-/** Those of a set's keys whose names are in `unfound`, from which they are removed. */
+/** Gives those of a set's keys whose names are in `unfound`, and removes their names from it. */
 export function takeKeys(unfound: Set<string>, keySet: KeySet, layout: Encryption): StoredKey[] {
   const { keys } = layout
   return keys
@@ -65,7 +65,7 @@ export function takeKeys(unfound: Set<string>, keySet: KeySet, layout: Encryptio
     .filter(({ spec }) => unfound.delete(keyName(spec)))
 }
 
-/** The keys' digits in order. It holds one part of a set, and reads the next meanwhile. */
+/** Yields the keys' digits in order. It holds one part of a set at a time, and reads the next meanwhile. */
 export async function* readDigits(
   keySets: KeySets,
   encryption: Encryption,

@@ -1,4 +1,4 @@
-// What holds for a connection, on the gRPC port and on the port for browsers.
+// The limits on a connection, which the gRPC port and the WebSocket port share.
 
 import type { ServerSettings } from '../settings.js'
 

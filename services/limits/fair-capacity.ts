@@ -13,7 +13,7 @@ export interface Limit<Claim> {
 }
 
 export class FairCapacity<Claim extends { readonly caller: string }> {
-  /** Oldest first, each with the controller that evicts it. */
+  /** The claims, oldest first, each with the controller that evicts it. */
   private readonly held = new Map<Claim, AbortController>()
 
   constructor(private readonly limits: readonly Limit<Claim>[]) {}
@@ -38,7 +38,10 @@ export class FairCapacity<Claim extends { readonly caller: string }> {
     }
   }
 
-  /** Those that must go for the newcomer to fit. If it cannot, it is refused and nobody goes. */
+  /**
+   * The claims that must be evicted for the newcomer to fit, each with its error. Throws, and evicts none, if it cannot
+   * fit.
+   */
   private displacedBy(newcomer: Claim): Map<Claim, Error> {
     const displaced = new Map<Claim, Error>()
     for (const limit of this.limits.filter((limit) => limit.covers(newcomer))) {
@@ -62,7 +65,10 @@ export class FairCapacity<Claim extends { readonly caller: string }> {
   }
 }
 
-/** The newest claim of the caller that holds most, unless taking it would only swap the two callers' shares. */
+/**
+ * The claim to evict for this caller: the newest of the caller that holds most. Undefined if that would only swap the
+ * two callers' shares.
+ */
 function surplusOver<Claim extends { caller: string }>(caller: string, claims: Claim[]): Claim | undefined {
   const counts = new Map<string, number>()
   for (const claim of claims) counts.set(claim.caller, (counts.get(claim.caller) ?? 0) + 1)

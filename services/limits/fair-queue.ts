@@ -23,7 +23,9 @@ export class FairQueue {
 
   constructor(private readonly budgetBytes: number) {}
 
-  /** An abort ends the wait. A task that has started keeps its bytes until it settles. */
+  /**
+   * Runs the task in its turn. An abort ends the wait, but a task that has started keeps its bytes until it settles.
+   */
   inTurn<T>(demand: Demand, signal: AbortSignal, task: () => Promise<T>): Promise<T> {
     return new Promise((resolve, reject) => {
       throwIfAborted(signal)

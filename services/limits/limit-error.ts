@@ -11,7 +11,7 @@ export class LimitError extends BusyError {
   }
 }
 
-/** As a refusal quotes a size. */
+/** Formats a size for a refusal's message. */
 export function megabytes(bytes: number): string {
   return `${Number((bytes / 1e6).toFixed(2))} MB`
 }

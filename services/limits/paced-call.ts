@@ -12,7 +12,7 @@ export type IncomingCall = Pick<
   'metadata' | 'sendMetadata' | 'getDeadline' | 'getPath' | 'getAuthContext'
 > &
   EventEmitter & {
-    /** Only a call that did not come over gRPC has these. */
+    /** Only a call over a WebSocket has these two. */
     readonly transport?: string
     reset?(): void
   }
@@ -43,7 +43,10 @@ export class PacedCall {
   readonly signal: AbortSignal = this.controller.signal
   private readonly closed: Promise<void>
   private readonly reset: () => void
-  /** Restarted whenever a message leaves, since a slow link may need longer for the whole queue. */
+  /**
+   * The timeouts of waits for the caller to read. They restart whenever a message leaves, since a slow link may need
+   * longer for the whole queue.
+   */
   private readonly waitsForReader = new Set<NodeJS.Timeout>()
   private lastWrite = Promise.resolve()
 
@@ -101,8 +104,8 @@ export class PacedCall {
   }
 
   /**
-   * grpc-js takes a stream's status as its error. A read that still waits then destroys the stream, and with it a
-   * status that is queued behind a response. So this waits for the responses.
+   * Ends a stream with a failure, after its responses have left. grpc-js takes the status as an error event, and a
+   * pending read then destroys the stream, along with a status that is still queued behind a response.
    */
   async fail(stream: Writable, failure: StatusObject): Promise<void> {
     await this.lastWrite

@@ -21,7 +21,7 @@ export class RateLimiter {
     return 0
   }
 
-  /** A full bucket needs no entry, so memory follows the callers of the last few seconds. */
+  /** Forgets full buckets, so that memory depends only on the callers of the last few seconds. */
   private sweep(now: number): void {
     if (now < this.nextSweep) return
     this.nextSweep = now + BURST_MS

@@ -11,7 +11,7 @@ import type { MainNetwork } from '../csps/model.js'
 import type { Caller } from '../identity/model-access.js'
 import { checkId } from '../requests.js'
 
-/** What the services need of a plan. Only what runs the prediction knows the rest. */
+/** What the services need of a plan. Only the code that runs a prediction sees its program. */
 export interface ServedPlan {
   readonly description: PhoenixDescription
   readonly bulk?: this
@@ -45,7 +45,7 @@ export class ModelCatalog<Plan extends ServedPlan = ServedPlan> {
     this.models = models.toSorted((a, b) => byNameThenNewest(a.description, b.description))
   }
 
-  /** What a caller may use. Every lookup in it treats the other models exactly as ones that are not served. */
+  /** The catalog of what a caller may use. In it, other models look exactly like ones that are not served. */
   visibleTo({ models: names }: Pick<Caller, 'models'>): ModelCatalog<Plan> {
     if (!names) return this
     const visible = new ModelCatalog<Plan>()
@@ -53,7 +53,7 @@ export class ModelCatalog<Plan extends ServedPlan = ServedPlan> {
     return visible
   }
 
-  /** By name, then newest first. */
+  /** All models, sorted by name and then newest first. */
   list(): readonly ServedModel<Plan>[] {
     return this.models
   }
@@ -112,7 +112,7 @@ export class ModelCatalog<Plan extends ServedPlan = ServedPlan> {
     )
   }
 
-  /** Newest first. */
+  /** A model's versions, newest first. Throws if there are none. */
   private versionsOf(name: string): ServedModel<Plan>[] {
     checkId("A model's name", name, MODEL_NAME)
     const versions = this.models.filter(({ description }) => description.name === name)

@@ -22,7 +22,7 @@ import type { Plan } from '../../engine/model/model.js'
 import { loadMainNetwork } from '../csps/model.js'
 import { ModelCatalog, type ServedModel } from './catalog.js'
 
-/** Bounds a reload of a folder that never stops changing. The next reload catches up. */
+/** The most scans in one reload, for a folder that never stops changing. The next reload catches up. */
 const MAX_SCANS = 4
 
 export function fullName({ description }: { description: ModelDescription }): string {
@@ -49,7 +49,7 @@ async function loadModel(directory: string): Promise<ServedModel<Plan>> {
   return loadMainNetwork(directory, description)
 }
 
-/** Changes whenever a file in the folder does, so that an unchanged model is not read again. */
+/** A value that changes whenever a file in the folder does, so that an unchanged model is not read again. */
 async function stampOf(directory: string): Promise<string> {
   const stamps = (await readdir(directory)).sort().map(async (name) => {
     const file = await unlessMissing(stat(join(directory, name)))
@@ -121,7 +121,10 @@ export class ModelRegistry extends ModelCatalog<Plan> {
     return stamps
   }
 
-  /** A folder that has become unusable, as it is while a copy is half done, goes on serving what it held. */
+  /**
+   * Reads a model's folder if it has changed. If it has become unusable, as during a copy, the model that it held stays
+   * in service.
+   */
   private async read(folder: string, stamp: string, last: Reading | undefined): Promise<Reading> {
     // A failure may have been the disk's, so it is tried again.
     if (stamp === last?.stamp && !last.failure) return last

@@ -16,7 +16,10 @@ const SERVICES = Object.keys(contract).filter((name) => !('format' in contract[n
 
 type Check = handleUnaryCall<unknown, unknown>
 
-/** A client checks its link under the id of its call, many times in one upload. A prober's check names no call. */
+/**
+ * Makes clients' link checks fail while this replica keeps failing (see faults.ts). They carry their call's id, and a
+ * prober's check does not.
+ */
 function failingWithCalls(check: Check, faults: FaultStreaks): Check {
   return (call, respond) => {
     const isLinkCheck = call.metadata.get(OWN_REQUEST_ID_HEADER).length > 0

@@ -1,4 +1,4 @@
-// Prometheus metrics, and probes for whatever cannot speak gRPC or TLS. Labels hold no caller and no caller's text.
+// Prometheus metrics, and HTTP probes for what cannot speak gRPC or TLS. No label holds a caller's name or text.
 
 import { once } from 'node:events'
 import { createServer } from 'node:http'

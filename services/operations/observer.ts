@@ -3,17 +3,19 @@
 import type { Metadata } from '@grpc/grpc-js'
 import type { Logger } from 'pino'
 
-/** Only what the server has checked or counted itself, since some of it becomes metric labels. */
+/**
+ * Facts about a call. They hold only what the server has checked or counted itself, since some become metric labels.
+ */
 export interface CallFacts {
   caller?: string
   model?: string
   version?: string
   plan?: string
-  /** Those that were answered, which is what a budget is charged. */
+  /** How many inputs were answered, which is what a budget is charged. */
   inputs?: number
   /** The same by NAME@VERSION, for a CSPS stream that named several. */
   inputsByModel?: Record<string, number>
-  /** Of the ciphertexts or tensors that were received and sent. */
+  /** The bytes of the ciphertexts or tensors that were received, and below it of those that were sent. */
   bytesIn?: number
   bytesOut?: number
   frames?: number
@@ -39,7 +41,7 @@ export interface CallOutcome {
 }
 
 export interface Observer {
-  /** Gives the function that hears how the call ended. */
+  /** Called when a call starts. Gives the function to call when it ends. */
   begin(call: {
     method: string
     requestId: string

@@ -1,5 +1,5 @@
-// What the server reads again while it runs. It polls, because Kubernetes swaps a mounted file by a symbolic link
-// and network volumes send no events. Whatever fails to load leaves its last good state in service.
+// Reloads files while the server runs. It polls, because Kubernetes swaps a mounted file by a symbolic link and network
+// volumes send no events. Whatever fails to load leaves its last good state in service.
 
 import { readFile } from 'node:fs/promises'
 import { isDeepStrictEqual } from 'node:util'
@@ -21,7 +21,9 @@ export class Reloader {
     this.failures.set(what, undefined)
   }
 
-  /** Gives the files' contents to `apply`, now and whenever they change. A failure now is thrown. */
+  /**
+   * Gives the files' contents to `apply`, now and whenever they change. A failure is thrown now, and only logged later.
+   */
   async follow(what: string, paths: string[], apply: (contents: Buffer[]) => void): Promise<void> {
     let applied: Buffer[] | undefined
     const load = async () => {
@@ -38,7 +40,7 @@ export class Reloader {
     this.add(what, load)
   }
 
-  /** 0 leaves reloading to `reload`. */
+  /** Starts polling. With an interval of 0, only `reload` reloads. */
   start(intervalMs: number): void {
     if (intervalMs > 0)
       this.timer = setInterval(() => this.mutex.isLocked() || this.reload(), intervalMs).unref()

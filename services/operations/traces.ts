@@ -52,7 +52,7 @@ export function exportTraces(endpoint: string | undefined, serverLog: Logger): O
       const span = tracer.startSpan(`${service}/${name}`, { kind: SpanKind.SERVER, attributes }, parent)
       log.setBindings({ traceId: span.spanContext().traceId })
       return ({ code, facts, stages }) => {
-        // A duration back from now, since the monotonic clock drifts from the wall's in a long-lived process.
+        // The offset is measured now, since the monotonic clock drifts from the wall clock in a long-lived process.
         const wallOffset = Date.now() - performance.now()
         const inside = trace.setSpan(parent, span)
         for (const { name, start, end } of stages) {

@@ -1,4 +1,4 @@
-// Which keys are loaded in which worker. The account is kept here, so that all workers share one budget.
+// Tracks which keys are loaded in which worker. It is in the main process, so that all workers share one memory budget.
 
 import { LRUCache } from 'lru-cache'
 import { loadedBytesOf } from './prediction.js'
@@ -24,7 +24,9 @@ const entryName = (holder: Holder, { name }: SizedKey) => `${holder.id} ${name}`
 export class KeyCache {
   /** Keys that a prediction is using, which are never dropped. */
   private readonly pinned = new Map<string, Entry>()
-  /** Its room depends on what is pinned, so `pin` does the evicting. */
+  /**
+   * The other keys, least recently used first. The room for them depends on what is pinned, so `pin` does the evicting.
+   */
   private readonly idle = new LRUCache<string, Entry>({
     maxSize: Number.MAX_SAFE_INTEGER,
     sizeCalculation: ({ loadedBytes }) => loadedBytes,
@@ -36,7 +38,7 @@ export class KeyCache {
     return this.idle.calculatedSize + loadedBytesOf(this.pinned.values())
   }
 
-  /** How many bytes of these keys it has. */
+  /** How many bytes of these keys a worker already has. */
   bytesIn(holder: Holder, keys: readonly SizedKey[]): number {
     const has = (name: string) => this.pinned.has(name) || this.idle.has(name)
     return loadedBytesOf(keys.filter((key) => has(entryName(holder, key))))
@@ -69,7 +71,7 @@ export class KeyCache {
     }
   }
 
-  /** For keys that went with their runtime, or with the whole worker. */
+  /** Forgets the keys of a runtime that has closed, or without `runtime` those of a worker that has died. */
   forget(holder: Holder, runtime?: string): void {
     for (const entry of this.entriesOf(holder)) {
       if (runtime !== undefined && entry.runtime !== runtime) continue

@@ -12,11 +12,14 @@ import { loadedBytesOf, type Prediction, type PredictionKey, type Preload, place
 import type { PlacedPlan, WorkerSettings } from './worker/protocol.js'
 import { WorkerProcess } from './worker-process.js'
 
-/** Keeps a worker that dies as it starts from spinning. A prediction does not wait for it. */
+/**
+ * The wait before a dead worker is replaced, in case it dies as it starts. A prediction that arrives starts one at
+ * once.
+ */
 const RESTART_DELAY_MS = 1000
 /** Keys are copied to a second worker when the first is busier by this many predictions of the same size. */
 const SPILL_PREDICTIONS = 2
-/** Far more than the uploads that can be under way. */
+/** How many routes' workers are remembered: far more than the uploads that can be under way. */
 const MAX_ROUTES = 1024
 
 export interface PoolSettings extends WorkerSettings {
@@ -53,10 +56,10 @@ export class WorkerPool {
     return placePlan(plan, this.settings.evaluator)
   }
 
-  /** All that comes under one `route` goes to one worker, where the prediction then finds it. */
+  /** Loads keys before their prediction comes. All preloads with one `route` go to one worker. */
   async preload(preload: Preload, route: string): Promise<void> {
     const seat = this.homes.get(route) ?? this.seatFor([], 0)
-    // Only keys tell `seatFor` that a worker is taken, so callers that come together spread by those.
+    // A route is bound only once it has keys, since only keys show `seatFor` that a worker is taken.
     if (preload.keys.length > 0) this.homes.set(route, seat)
     const worker = this.workerAt(seat)
     const unpin = this.keys.pin(worker, preload.plan.runtime, preload.keys)
@@ -74,7 +77,7 @@ export class WorkerPool {
     for (const worker of this.seats) if (worker) this.unloadWithdrawn(worker)
   }
 
-  /** After an abort it settles only when the worker has let go of the prediction. */
+  /** Runs a prediction. After an abort it settles only when the worker has stopped working on it. */
   async predict(prediction: Prediction, signal: AbortSignal): Promise<Uint8Array> {
     const { plan, keys } = prediction
     const worker = this.workerAt(this.seatFor(keys, workOf(plan)))
@@ -93,7 +96,10 @@ export class WorkerPool {
     await Promise.all(this.seats.map((worker) => worker?.kill()))
   }
 
-  /** Where the keys are, or else the least busy. A caller spills over from a busy worker if copies are cheap. */
+  /**
+   * Picks a worker: the one that has the keys, or else the least busy. If the first is much busier and the keys fit in
+   * every worker, the least busy gets a copy.
+   */
   private seatFor(keys: readonly PredictionKey[], work: number): number {
     const options = this.seats.map((worker, seat) => ({
       seat,

@@ -17,11 +17,14 @@ import { LimitError } from '../limits/limit-error.js'
 import type { Progress } from './worker/protocol.js'
 
 const RETRY_HINT_MS = 100
-/** A client that cancels closes its side just before, and should not be logged as one that broke the contract. */
+/**
+ * A client that cancels closes its side first. Waiting this long for the cancellation keeps it from being logged as a
+ * broken contract.
+ */
 const CANCELLATION_LAG_MS = 50
 
 export class PredictStream {
-  /** Of the ciphertexts so far. One that arrives counts when it is whole. */
+  /** The bytes of ciphertext so far. An incoming one counts when it is whole. */
   readonly traffic = { bytesIn: 0, bytesOut: 0 }
   private readonly outgoing = new Mutex()
   private readonly incoming = new Mutex()
@@ -47,7 +50,7 @@ export class PredictStream {
     return this.receive('ciphertext', inputBytes(this.description), this.answers.length === 0)
   }
 
-  /** Progress is dropped when the stream is busy, so it neither splits a ciphertext nor piles up. */
+  /** Sends progress, unless the stream is busy, so that it neither splits a ciphertext nor piles up. */
   report(progress: Progress): void {
     if (!this.outgoing.isLocked()) this.sendAll([{ progress }]).catch(() => {})
   }
@@ -77,7 +80,10 @@ export class PredictStream {
     return this.sendAll([{ result: header }, ...chunksOf(result)])
   }
 
-  /** The worker may go on for a step after a call has failed, and nothing may follow the call's status. */
+  /**
+   * Stops all sending. The worker may go on for a step after a call has failed, and nothing may follow the call's
+   * status.
+   */
   close(): void {
     this.isClosed = true
   }

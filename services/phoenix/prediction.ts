@@ -16,7 +16,7 @@ export interface PredictionKey extends StoredKey, NamedKey {
 
 /** What a running prediction asks of its call. */
 export interface PredictionClient {
-  /** Called only for keys that the worker lacks. */
+  /** Reads the digits of the keys that the worker lacks. */
   readDigits(keys: readonly StoredKey[]): AsyncIterator<Uint8Array, void>
   /** Sends a masked ciphertext to the client, and gives the client's fresh encryption of it. */
   refresh(index: number, masked: Uint8Array): Promise<Uint8Array>
@@ -33,7 +33,7 @@ export interface Preload {
 
 export interface Prediction extends Preload {
   readonly input: Uint8Array
-  /** The rows of it that are to be answered. */
+  /** How many of its rows are to be answered. */
   readonly inputs: number
   readonly client: PredictionClient
 }

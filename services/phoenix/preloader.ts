@@ -1,5 +1,5 @@
-// Gets a worker ready while a caller's keys are still arriving: the plan's weights are encoded, and each set is loaded
-// as soon as it is committed. Nothing depends on it, since a prediction loads whatever it does not find.
+// Prepares a worker while a caller's keys are still arriving: the plan's weights are encoded, and each set is loaded as
+// soon as it is committed. This only saves time, since a prediction loads whatever it does not find.
 
 import { messageOf } from '../../common/errors.js'
 import type { Plan } from '../../engine/model/model.js'
@@ -9,9 +9,9 @@ import { readDigits, type StoredKey } from '../key-exchange/stored-keys.js'
 import type { WorkerPool } from './pool.js'
 import { loadedBytesOf, nameKeys, type Preload } from './prediction.js'
 
-/** They outlast the calls that start them, so the limits on calls do not bound them. */
+/** Preloads outlast the calls that start them, so they need a limit of their own. */
 const MAX_PRELOADS = 16
-/** Of the key cache. Keys that are being loaded cannot be dropped to make room for a prediction's. */
+/** The share of the key cache that preloads may pin. Pinned keys cannot be dropped to make room for a prediction's. */
 const KEY_CACHE_SHARE = 1 / 4
 
 export class Preloader {

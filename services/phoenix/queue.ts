@@ -1,7 +1,7 @@
 // Admits predictions and hands them to the workers. No prediction ever waits for another caller's client:
-//
-// - One with refreshes reserves all its memory at its header, or is refused there. It then starts at once.
-// - One without waits until its keys fit beside those of others without, which end with no help from a client.
+// - One with refreshes reserves all its memory when its header arrives, or is refused then. It starts at once.
+// - One without refreshes waits until its keys fit beside those of others like it, which end with no help from a
+//   client.
 
 import { throwIfAborted } from '../../common/waiting.js'
 import type { Plan } from '../../engine/model/model.js'
@@ -17,7 +17,7 @@ import { loadedBytesOf, nameKeys, type PredictionClient, type PredictionKey } fr
 
 /** A longer hint would use up a client's `retrySeconds` in one or two waits. */
 const MAX_RETRY_HINT_MS = 5000
-/** For a prediction that would not fit in an idle server: so long that a client gives up instead of retrying. */
+/** The retry hint for a prediction that would not fit in an idle server. It is so long that a client gives up. */
 const HOPELESS_RETRY_MS = 600_000
 
 export interface QueueLimits {
@@ -46,7 +46,7 @@ interface Claim extends Pick<PredictionRequest, 'stream'> {
 export class PredictionQueue {
   private readonly capacity: FairCapacity<Claim>
   private readonly keyRoom: FairQueue
-  /** A prediction ends about this often. */
+  /** An estimate of the time between the ends of predictions. */
   private retryHintMs = 500
 
   constructor(
@@ -93,7 +93,10 @@ export class PredictionQueue {
     return this.capacity.claims.filter(({ stream }) => stream.isPaused).length
   }
 
-  /** Capacity is reserved before the ciphertext is read, so a refusal is quick and memory is bounded. */
+  /**
+   * Admits a prediction and runs it. Capacity is reserved before the ciphertext is read, so a refusal is quick and
+   * memory is bounded.
+   */
   run({ caller, signal, stage }: CallContext, request: PredictionRequest): Promise<Uint8Array> {
     const { inputs, stream, client } = request
     const plan = this.pool.place(request.plan)
@@ -131,7 +134,9 @@ export class PredictionQueue {
     throw new LimitError('paused-mb', message, HOPELESS_RETRY_MS)
   }
 
-  /** Predictions share a key that they have in common, but each worker needs its own copy. */
+  /**
+   * The memory that these predictions hold. Those that use the same key share it, but each worker needs its own copy.
+   */
   private memoryOf(claims: readonly Claim[]): number {
     const copies = new Map<string, number>()
     const counted = claims

@@ -13,7 +13,7 @@ import { PredictStream } from './predict-stream.js'
 import type { PredictionClient } from './prediction.js'
 import type { PredictionRequest } from './queue.js'
 
-/** Computes the result's bytes. A server's is its `PredictionQueue`. */
+/** Computes the result's bytes. The real server uses `PredictionQueue`, and the test server a script. */
 export interface Predictor<Plan> {
   run(context: CallContext, request: PredictionRequest<Plan>): Promise<Uint8Array>
 }
@@ -29,7 +29,9 @@ function keySetRefs({ keySets }: PredictHeader__Output, encryption: Encryption):
   }))
 }
 
-/** The rows that the caller gets answers for, and pays for. */
+/**
+ * How many rows the caller gets answers for, and pays for. That is all of them, unless the server can spoil the others.
+ */
 function inputsOf({ inputs }: PredictHeader__Output, description: PhoenixDescription): number {
   const { rows } = description.upload
   if (inputs <= rows) return inputs > 0 && canSpoilRows(description) ? inputs : rows

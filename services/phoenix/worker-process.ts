@@ -1,4 +1,4 @@
-// One worker process, from the server's side, until it dies. It can crash, hang or run out of memory.
+// The server's handle on one worker process, which can crash, hang or run out of memory.
 
 import { type ChildProcess, fork } from 'node:child_process'
 import { once } from 'node:events'
@@ -16,7 +16,7 @@ import { type Prediction, type PredictionClient, type Preload, programBytes } fr
 import type { Job, PlacedPlan, ServerCalls, WorkerCalls, WorkerSettings } from './worker/protocol.js'
 
 const PING_INTERVAL_MS = 500
-/** A worker's programs may take this much beside its encoded weights, as a share of those. */
+/** The memory for a worker's programs, as a share of its cache of encoded weights and in addition to it. */
 const PROGRAMS_SHARE = 1 / 4
 
 interface Running extends Preload {
@@ -26,7 +26,7 @@ interface Running extends Preload {
   failure?: unknown
 }
 
-/** Numbers workers and jobs. */
+/** The last number given to a worker or a job. */
 let serial = 0
 
 export class WorkerProcess {
@@ -34,7 +34,10 @@ export class WorkerProcess {
   private readonly child: ChildProcess
   private readonly remote: BirpcReturn<WorkerCalls, ServerCalls>
   private readonly jobs = new Map<number, Running>()
-  /** Those that it holds, the least recently used first, and the runtimes that it may have opened for them. */
+  /**
+   * The plans that the worker holds, least recently used first, and below it the runtimes that it may have opened for
+   * them.
+   */
   private readonly plans = new Map<string, PlacedPlan>()
   private readonly runtimes = new Set<string>()
   private readonly mostProgramBytes: number
@@ -66,7 +69,7 @@ export class WorkerProcess {
     void this.watch(timeoutMs)
   }
 
-  /** The work of the predictions that it has. */
+  /** The total work of its predictions. */
   get load(): number {
     return sum(Array.from(this.jobs.values(), ({ work }) => work))
   }
@@ -103,7 +106,7 @@ export class WorkerProcess {
     void this.remote.dropKey.asEvent(name)
   }
 
-  /** Unloads the plans that are neither served nor running. Gives the runtimes that closed, keys and all. */
+  /** Unloads the plans that are neither served nor running. Gives the runtimes that were closed, with their keys. */
   retain(served: readonly PlacedPlan[]): string[] {
     const kept = [...served, ...[...this.jobs.values()].map(({ plan }) => plan)]
     const withdrawn = [...this.plans.values()].filter(({ name }) => !kept.some((plan) => plan.name === name))
@@ -158,7 +161,7 @@ export class WorkerProcess {
     }
   }
 
-  /** Silence proves nothing, since every prediction may be paused, so the worker is asked. */
+  /** Kills the worker if it hangs. It is pinged, since it is also silent while all its predictions are paused. */
   private async watch(timeoutMs: number): Promise<void> {
     while (true) {
       await sleep(PING_INTERVAL_MS, undefined, { ref: false })
@@ -173,7 +176,7 @@ export class WorkerProcess {
     }
   }
 
-  /** Sends the plan once, and gives the name that later calls use. */
+  /** Sends the plan to the worker if it lacks it, and gives the name that calls use for it. */
   private introduce(plan: PlacedPlan): string {
     if (!this.plans.delete(plan.name)) void this.remote.add.asEvent(plan)
     this.plans.set(plan.name, plan)
@@ -182,7 +185,7 @@ export class WorkerProcess {
     return plan.name
   }
 
-  /** Their runtimes stay, with callers' keys. */
+  /** Unloads idle plans that exceed the memory for programs. Their runtimes stay open, with callers' keys. */
   private dropOldPlans(newest: PlacedPlan): void {
     const busy = [newest, ...[...this.jobs.values()].map(({ plan }) => plan)].map(({ name }) => name)
     let excess = sum([...this.plans.values()].map(programBytes)) - this.mostProgramBytes

@@ -17,7 +17,7 @@ export interface CallSetup {
   readonly timeoutMs?: number
 }
 
-/** Node fires a longer timer at once. */
+/** The longest timer that Node supports. It fires a longer one at once. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1
 /** A refusal may quote its caller, and must still fit a frame. */
 const MAX_DETAILS_LENGTH = 2000
@@ -48,7 +48,7 @@ export class WebCall extends Duplex implements IncomingCall {
       const expire = () => this.fail(new VeilError('DEADLINE_EXCEEDED', 'The call passed its deadline.'))
       this.deadlineTimer = setTimeout(expire, timeoutMs)
     }
-    // This is how grpc-js is told to end a stream with a failure, after what has been written.
+    // An error event is how a handler tells grpc-js to end a stream with a failure, after what has been written.
     this.on('error', (failure: unknown) => {
       if (this.writableEnded) return
       this.adopt(failure as StatusObject)
@@ -60,7 +60,7 @@ export class WebCall extends Duplex implements IncomingCall {
   getDeadline = () => this.deadline
   getAuthContext = () => this.setup.authContext
 
-  /** No proxy reads a call's headers here, so they go with its status. */
+  /** Keeps the headers, to send them with the status. No proxy reads a call's headers inside a WebSocket. */
   sendMetadata(headers: Metadata): void {
     Object.assign(this.said, headers.getMap())
   }
@@ -76,7 +76,7 @@ export class WebCall extends Duplex implements IncomingCall {
     this.close()
   }
 
-  /** Throws a FramingError. */
+  /** Takes a frame of this call. Throws only a FramingError, which ends the socket. */
   accept(frame: DataFrame | CreditFrame): void {
     try {
       this.flow.accept(frame)

@@ -1,5 +1,6 @@
-// What a call over a WebSocket says of its caller. No proxy sees inside a frame, so none can strip a forged header
-// from one. Only the headers named here are taken from it, and what a proxy vouches for comes from the handshake alone.
+// Builds the metadata of a call over a WebSocket. No proxy sees inside a frame, so none can strip a forged header from
+// one. Only the headers named here are taken from the frame, and those that a proxy vouches for come only from the
+// handshake.
 
 import { randomUUID } from 'node:crypto'
 import type { IncomingMessage } from 'node:http'

@@ -98,7 +98,10 @@ export class WebListener {
     for (const socket of this.sockets) socket.destroy()
   }
 
-  /** Connections that are still in their handshakes are not waited for. */
+  /**
+   * Forgets a closed session. After the last one of a shutdown, it drops the connections that are still in their
+   * handshakes.
+   */
   private forget(socket: Socket): void {
     this.sessions.delete(socket)
     if (this.isStopping && this.sessions.size === 0) this.cutOff()

@@ -1,15 +1,15 @@
-// What the server writes to one WebSocket. Credit binds only a client that is honest, so the socket's own
-// back-pressure counts too: responses wait for it, and a client that does not read is not read from.
+// Writes to one WebSocket. A dishonest client can grant credit without reading, so the socket's own back-pressure
+// counts too: responses wait for it, and a client that does not read is not read from.
 
 import { EventEmitter, once } from 'node:events'
 import type { WebSocket } from 'ws'
 import { BEAT_MS, encodeFrame, type Frame } from '../../common/web/frames.js'
 import { MIN_BYTES_PER_MS } from '../limits/paced-call.js'
 
-/** In frames that the kernel has not taken. Responses wait from the first, and reading stops at the second. */
+/** Limits on the frames that the kernel has not taken. Responses wait at the first, and reading stops at the second. */
 const CROWDED = 32
 const CHOKED = 512
-/** For the client to answer a close, once all before it could have arrived. */
+/** How long a client has to answer a close frame, once everything before it could have arrived. */
 const CLOSING_MS = 1000
 const LONGEST_CLOSING_MS = 30_000
 
@@ -43,7 +43,10 @@ export class Outlet {
     while (this.unsent >= CROWDED) await once(this.events, 'room', { signal })
   }
 
-  /** Dropping the socket at once would lose the last answer of a caller on a slow link. */
+  /**
+   * Closes the socket, with time for what has been sent to arrive. Dropping it at once would lose the last answer on a
+   * slow link.
+   */
   close(code: number, reason: string): void {
     const { socket } = this
     if (socket.readyState !== socket.OPEN) return

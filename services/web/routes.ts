@@ -1,4 +1,4 @@
-// Which handler a call over a WebSocket goes to, and how it is handed over: as grpc-js would.
+// Routes a call over a WebSocket to its handler, and calls that as grpc-js would.
 
 import type {
   ServerMethodDefinition,

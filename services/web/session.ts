@@ -49,7 +49,7 @@ export class WebSession {
     socket.once('close', () => this.abandon())
   }
 
-  /** Sends new calls elsewhere, and closes after the last one. */
+  /** Tells the client to make new calls elsewhere, and closes after the last one. */
   leave(): void {
     if (!this.isLeaving) this.outlet.transmit({ kind: 'leaving', call: 0 })
     this.isLeaving = true

@@ -1,5 +1,5 @@
-// Short transforms down a few rows of a grid, for all of its columns. The factors of 28 and 84 are written out, so
-// that their values stay in registers; fft.js spends longer on a call than on four points.
+// Short Fourier transforms across a few rows of a grid, for all of its columns. Lengths 3, 4 and 7, the factors of 28
+// and 84, are written out so that their values stay in registers. fft.js spends longer on a call than on four points.
 
 import { type Allocate, lineTransform, writePair } from './line.js'
 

@@ -1,7 +1,7 @@
 // The Fourier transform of every column of a grid of complex numbers, in place.
 //
-// Good and Thomas: a length with coprime factors, as in 84 = 4 · 3 · 7, splits into short transforms with no twiddles.
-// Each takes the same rows in every column, so its inner loop runs along them and looks nothing up.
+// It is the Good–Thomas algorithm: a length with coprime factors, as in 84 = 4 · 3 · 7, splits into short transforms
+// with no twiddle factors. Each takes the same rows in every column, so its inner loop runs along those rows.
 
 import { type Butterfly, butterflyOf } from './butterflies.js'
 import type { Allocate } from './line.js'

@@ -20,7 +20,10 @@ export function lineTransform(length: number, allocate: Allocate): LineTransform
   return length > LONGEST_DIRECT_SUM ? new Bluestein(length, allocate) : new DirectSum(length)
 }
 
-/** Terms j and −j share their cosine and sine, as do results k and −k, which saves three products in four. */
+/**
+ * The transform as a plain sum. Terms j and −j share their cosine and sine, as do results k and −k, which saves three
+ * products in four.
+ */
 class DirectSum implements LineTransform {
   private readonly cosines: Float64Array
   private readonly sines: Float64Array
@@ -54,7 +57,10 @@ class DirectSum implements LineTransform {
   }
 }
 
-/** Bluestein: jk = (j² + k² − (k − j)²) / 2 turns the transform into a convolution with a chirp, of any padded size. */
+/**
+ * Bluestein's algorithm: jk = (j² + k² − (k − j)²) / 2 turns the transform into a convolution with a chirp, which can
+ * be padded to a power of two.
+ */
 class Bluestein implements LineTransform {
   private readonly fft: FFT
   /** exp(−πi · j² / length). */
@@ -91,7 +97,7 @@ class Bluestein implements LineTransform {
   }
 }
 
-/** The complex products of as many numbers as `right` has. `product` may be either operand. */
+/** Multiplies complex numbers elementwise, for the length of `right`. `product` may be either operand. */
 export function multiply(product: Float64Array, left: Float64Array, right: Float64Array): void {
   for (let i = 0; i < right.length; i += 2) {
     const re = left[i] * right[i] - left[i + 1] * right[i + 1]

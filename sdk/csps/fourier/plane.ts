@@ -60,7 +60,7 @@ export class PlaneTransform {
     this.down.transform(spectrum)
   }
 
-  /** Overwrites the spectrum. The inverse transform is the forward one, read backwards along both axes. */
+  /** The inverse transform, which overwrites `spectrum`. It is the forward one, read backwards along both axes. */
   inverse(spectrum: Float64Array, channel: Channel, gain = 1): void {
     const { height, width, rowLength, turned, evenHeight } = this
     this.down.transform(spectrum)
@@ -72,7 +72,7 @@ export class PlaneTransform {
         const upperIm = spectrum[at + 1]
         const lowerRe = y + 1 < height ? spectrum[at + rowLength] : 0
         const lowerIm = y + 1 < height ? spectrum[at + rowLength + 1] : 0
-        // Each bin takes its mirror's place, which reads this axis backwards.
+        // Writing each bin at its mirror index reverses this axis.
         turned[mirror + y] = upperRe - lowerIm
         turned[mirror + y + 1] = upperIm + lowerRe
         turned[bin + y] = upperRe + lowerIm

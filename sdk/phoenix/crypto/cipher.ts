@@ -14,11 +14,11 @@ import { Zeros } from './zeros.js'
 
 const BAD_REFRESH = { subject: "The server's refresh", code: 'BAD_RESPONSE' } as const
 
-/** What a cipher will soon be asked for. */
+/** The work that a cipher will soon be asked for, so that it can prepare. */
 export interface Upcoming {
-  /** To encrypt, in order. */
+  /** The shapes of the next encryptions, in order. */
   readonly shapes: readonly FreshShape[]
-  /** To decrypt. */
+  /** The shape of the next result to decrypt. */
   readonly result?: { readonly primes: number; readonly period?: number }
 }
 
@@ -37,7 +37,7 @@ export class Cipher {
     this.zeros = new Zeros(this.secret)
   }
 
-  /** With a node-seal instance of its own. */
+  /** Opens a cipher with a node-seal instance of its own. */
   static async open(parameters: CkksParameters, secretKey: Uint8Array): Promise<Cipher> {
     return new Cipher(await Tables.load(), parameters, secretKey)
   }
@@ -46,7 +46,7 @@ export class Cipher {
     return keyDigit(this.secret, key, digit)
   }
 
-  /** `values` repeats to fill the shape's period. */
+  /** Encodes and encrypts slots, and gives the bytes that travel. `values` repeats to fill the shape's period. */
   encrypt(values: Float64Array, scale: number, shape: FreshShape): Uint8Array {
     const zero = this.zeros.take(shape)
     const period = scaledPeriod(this.secret.parameters, values, scale)
@@ -57,8 +57,8 @@ export class Cipher {
   }
 
   /**
-   * Encrypts afresh what a ciphertext of `REFRESH_PRIMES` holds. A server could learn the secret key from how this
-   * reacts, so any bytes of the right size take the same steps, and none fail.
+   * Decrypts a masked ciphertext of `REFRESH_PRIMES` primes, and encrypts it again in the given shape. A server could
+   * learn the secret key from how this reacts, so any bytes of the right size take the same steps, and none fail.
    */
   refresh(bytes: Uint8Array, shape: RefreshShape): Uint8Array {
     const { ring, parameters } = this.secret
@@ -80,8 +80,8 @@ export class Cipher {
   }
 
   /**
-   * Gives every slot of `ciphertexts` that lie end to end. They can reveal the secret key, so they must never leave
-   * the SDK.
+   * Decrypts `ciphertexts` that lie end to end, and gives all their slots. Exact slots can reveal the secret key, so
+   * they must never leave the SDK.
    */
   decrypt(
     bytes: Uint8Array,
@@ -103,7 +103,7 @@ export class Cipher {
     return slots
   }
 
-  /** Does the most urgent piece of the work that needs no message. False when none is left. */
+  /** Does the most urgent step of preparation. Gives false when none is left. */
   prepareStep({ shapes, result }: Upcoming): boolean {
     if (this.zeros.stockOne(shapes.slice(0, 1))) return true
     const readers = this.readers.size
@@ -111,7 +111,10 @@ export class Cipher {
     return this.readers.size > readers || this.zeros.stockOne(shapes)
   }
 
-  /** Makes room for another key in the same node-seal instance, whose freed memory may still hold this one. */
+  /**
+   * Wipes this key, and keeps the node-seal instance for others. That instance's freed memory may still hold copies of
+   * the key.
+   */
   release(): void {
     this.zeros.wipe()
     this.secret.ring.wipe()
@@ -130,7 +133,7 @@ export class Cipher {
     return cached(this.readers, `${primeCount}/${period}`, make)
   }
 
-  /** Adds the ring's polynomial, which has so many terms, to an encryption of zero. */
+  /** Encrypts the ring's current polynomial, of this many terms, by adding it to an encryption of zero. */
   private sendPolynomial(terms: number, zero: SeededCiphertext, shape: FreshShape): Uint8Array {
     const { ring, parameters } = this.secret
     ring.spread(terms, 2 * shape.period)

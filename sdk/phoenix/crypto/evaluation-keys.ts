@@ -13,7 +13,9 @@ import type { CkksParameters } from '../../../common/ckks/parameters.js'
 import type { Row } from './ring.js'
 import { type Message, Secret } from './secret.js'
 
-/** Yields the digits in the key set's order, as they travel. Stopping early wipes the secret too. */
+/**
+ * Yields the keys' digits in order, in the wire format. The secret is wiped at the end, or when the reader stops early.
+ */
 export async function* generateKeyDigits(
   parameters: CkksParameters,
   secretKey: Uint8Array,
@@ -36,7 +38,7 @@ export function keyDigit(secret: Secret, key: KeySpec, digit: number): Uint8Arra
   return secret.send(zero, primes, messagesOf(secret, key)[digit])
 }
 
-/** What each digit encrypts. */
+/** The message that each of the key's digits encrypts. */
 function messagesOf(secret: Secret, key: KeySpec): Message[] {
   if (key.kind === 'encryption') return [(row) => row.fill(0)]
   const specialPrimes = keyPrimes(secret.parameters, key).slice(key.primes)

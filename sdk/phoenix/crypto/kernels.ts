@@ -39,7 +39,10 @@ const PAGE_BYTES = 2 ** 16
 
 let compiled: object | undefined
 
-/** A new instance with this much memory free. It never grows, which could leave copies of secrets behind. */
+/**
+ * Starts an instance with this much free memory. The memory never grows later, since that could leave copies of secrets
+ * behind.
+ */
 export function startKernels(freeBytes: number): Kernels {
   compiled ??= new WebAssembly.Module(Uint8Array.from(atob(KERNELS), (character) => character.charCodeAt(0)))
   const kernels = new WebAssembly.Instance(compiled).exports

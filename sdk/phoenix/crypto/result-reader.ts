@@ -1,6 +1,6 @@
-// node-seal decrypts and decodes every result. Its context for a large ring takes a quarter of a second to build, so it
-// works in the smallest ring that holds the result's period. In NTT form decryption goes residue by residue, so each
-// piece of a ciphertext's rows is a ciphertext of that ring, under the same piece of the key's.
+// Decrypts and decodes results with node-seal. Its context for a large ring takes a quarter of a second to build, so
+// this uses the smallest ring that holds the result's period. In NTT form decryption works residue by residue, so each
+// piece of a ciphertext's rows is a ciphertext of the small ring, under the same piece of the key's rows.
 
 import { rowOf, unpackRows } from '../../../common/ckks/residues.js'
 import { rowsBytes } from '../../../common/ckks/sizes.js'
@@ -30,7 +30,7 @@ export class ResultReader {
   private readonly context: SealContext
   private readonly level: Level
   private readonly decoder: CKKSEncoder
-  /** One for each piece. */
+  /** One decryptor for each piece of the key. */
   private readonly decryptors: Decryptor[]
 
   constructor(
@@ -53,7 +53,9 @@ export class ResultReader {
     )
   }
 
-  /** Gives a whole number of periods of the slots, still scaled. */
+  /**
+   * Decrypts and decodes one ciphertext. Gives a whole number of periods of its slots, not yet divided by the scale.
+   */
   read(bytes: Uint8Array): Float64Array {
     const { seal, primes } = this
     const { ringDegree } = this.secret.parameters
@@ -80,7 +82,7 @@ export class ResultReader {
     }
   }
 
-  /** node-seal's freed memory may still hold copies of the key. */
+  /** Wipes and frees what holds the key. node-seal's freed memory may still have copies. */
   release(): void {
     this.smallRing.wipe()
     for (const decryptor of this.decryptors) this.seal.free(decryptor)
@@ -93,7 +95,7 @@ export class ResultReader {
     return residues
   }
 
-  /** The key's residues are spent. */
+  /** Makes a decryptor for one piece of the key, and wipes `residues`. */
   private decryptorOf(residues: Uint32Array): Decryptor {
     const { seal, context } = this
     const bytes = writePlaintext(context.keyLevel, residues)
@@ -109,7 +111,10 @@ export class ResultReader {
     }
   }
 
-  /** Leaves the plaintext's rows in place of c₀'s. Each piece passes through node-seal's two objects. */
+  /**
+   * Decrypts piece by piece, and overwrites c₀'s rows with the plaintext's. `ciphertext` and `plaintext` are scratch
+   * objects.
+   */
   private decrypt(rows: readonly Uint32Array[], ciphertext: CipherText, plaintext: PlainText): void {
     const degree = this.smallRing.ringDegree
     for (const [piece, decryptor] of this.decryptors.entries()) {
@@ -124,8 +129,8 @@ export class ResultReader {
   }
 
   /**
-   * Outside its subring a cut result decrypts to noise. This gives the rest as a plaintext of the small ring, whose
-   * transform has other roots.
+   * Projects the decrypted rows on the result's subring, outside which they are noise, and serializes them as a
+   * plaintext of the small ring. That ring's NTT has other roots, so the rows pass through coefficient form.
    */
   private inSmallRing(rows: readonly Uint32Array[]): Uint8Array {
     const { smallRing, primes } = this

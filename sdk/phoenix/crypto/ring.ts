@@ -9,7 +9,7 @@ import { type Kernels, startKernels } from './kernels.js'
 export type Row = Uint32Array
 
 const SCRATCH_ROWS = 3
-/** The polynomial takes two, and a packed row less than one. */
+/** Rows of memory for the ring's own use: two for the polynomial, and one for packed bytes. */
 const OWN_ROWS = 3
 const SHORTEST_ROW = 16
 const CACHE_LINE_BYTES = 64
@@ -17,8 +17,8 @@ const CACHE_LINE_BYTES = 64
 const RANDOM_BYTES = 2 ** 16
 
 /**
- * Arithmetic in an instance of the kernels, which holds rows and one polynomial of whole coefficients. An operation
- * leaves its result in its first operand.
+ * Polynomial arithmetic on one instance of the kernels. Its memory holds rows of residues, and one current polynomial
+ * of integer coefficients, which the `set…` methods fill. An operation leaves its result in its first operand.
  */
 export class Ring {
   /** Whole rows for any use. */
@@ -30,7 +30,7 @@ export class Ring {
   private end: number
   private isWiped = false
 
-  /** There is room for the twiddles of each of `primeCount` primes, and for one `newRow` to each. */
+  /** Reserves memory for each of `primeCount` primes: a table of twiddles, and one `newRow`. */
   constructor(
     readonly ringDegree: number,
     primeCount: number,
@@ -49,7 +49,10 @@ export class Ring {
     return new Uint32Array(buffer, byteOffset, this.ringDegree)
   }
 
-  /** The start of a row. The kernels check no bounds, and a secret's rows lie beside these. */
+  /**
+   * A view of a row's first `length` residues. The length is checked here, since the kernels check no bounds and a
+   * secret's rows are nearby.
+   */
   cut(row: Row, length: number): Row {
     if (!Number.isInteger(length) || length < SHORTEST_ROW || row.length % length !== 0) {
       throw new VeilError('INVALID_ARGUMENT', `A row of ${row.length} residues cannot be cut to ${length}.`)
@@ -69,18 +72,18 @@ export class Ring {
     this.kernels.multiply(row.byteOffset, other.byteOffset, row.length, prime)
   }
 
-  /** The factor is public. */
+  /** Multiplies by a factor, which must be public. */
   scale(row: Row, factor: number, prime: number): void {
     this.kernels.scale(row.byteOffset, factor, row.length, prime)
   }
 
-  /** Takes each residue from the place in `source` that the permutation names. */
+  /** Sets row[i] to source[permutation[i]]. */
   gather(row: Row, source: Row, permutation: Uint32Array): void {
     row.set(permutation)
     this.kernels.gather(row.byteOffset, source.byteOffset, row.length)
   }
 
-  /** The mean of each of so many runs, which is the row's part in a subring. */
+  /** Projects a row on the subring of this many runs. Gives the runs' means, which overwrite the row's start. */
   runMeans(row: Row, runs: number, prime: number): Row {
     const means = this.cut(row, runs)
     if (runs === row.length) return means
@@ -89,7 +92,7 @@ export class Ring {
     return means
   }
 
-  /** The first half of the row, each residue as its mean with its mirror image. */
+  /** Projects a row on real slots: averages each residue with its mirror image, and gives the first half. */
   fold(row: Row, prime: number): Row {
     this.kernels.fold(row.byteOffset, row.length, prime)
     return row.subarray(0, row.length / 2)
@@ -105,13 +108,13 @@ export class Ring {
     this.kernels.inverse(row.byteOffset, this.twiddlesOf(prime), row.length, prime)
   }
 
-  /** Gives a view that the next `pack` or `unpack` overwrites. */
+  /** Packs a row into the wire format. Gives a view that the next `pack` or `unpack` overwrites. */
   pack(row: Row, prime: number): Uint8Array {
     this.kernels.pack(this.packed.byteOffset, row.byteOffset, row.length, prime)
     return this.packed.subarray(0, rowBytes(row.length, prime))
   }
 
-  /** Reads a row from the start of any bytes, and gives the rest of them. */
+  /** Unpacks a row from the start of `bytes`, which may hold anything, and gives the bytes after it. */
   unpack(row: Row, bytes: Uint8Array, prime: number): Uint8Array {
     const size = rowBytes(row.length, prime)
     this.packed.set(bytes.subarray(0, size))
@@ -119,7 +122,7 @@ export class Ring {
     return bytes.subarray(size)
   }
 
-  /** Starts on the uniform polynomial of so many rows that SEAL expands from a seed. */
+  /** Starts to expand a seed, as SEAL does, into a uniform polynomial of this many rows. */
   startUniform(seed: Uint8Array, rows: number): void {
     new Uint8Array(this.polynomial.buffer, this.kernels.SEED.value, SEED_BYTES).set(seed)
     this.kernels.startUniform(rows * this.ringDegree)
@@ -150,7 +153,9 @@ export class Ring {
     this.kernels.drawErrors(words.byteOffset, terms)
   }
 
-  /** Sets the polynomial to the one that has these two rows, centred and halved. The rows are spent. */
+  /**
+   * Sets the polynomial from its rows for two primes, centred and then halved `halvings` times. Overwrites the rows.
+   */
   setLifted([low, high]: readonly Row[], [first, second]: readonly number[], halvings: number): void {
     this.inverse(low, first)
     this.inverse(high, second)
@@ -159,7 +164,7 @@ export class Ring {
     this.kernels.lift(...addresses, low.length, first, second, overFirst, halvings)
   }
 
-  /** Takes the polynomial from a subring of so many terms into a larger one. */
+  /** Embeds the polynomial, of `terms` terms, in the larger subring of `largerTerms`. */
   spread(terms: number, largerTerms: number): void {
     if (largerTerms > this.ringDegree || largerTerms % terms !== 0) {
       throw new VeilError('INVALID_ARGUMENT', `${terms / 2} values cannot fill ${largerTerms / 2} slots.`)
@@ -167,13 +172,13 @@ export class Ring {
     if (terms < largerTerms) this.kernels.spread(this.polynomial.byteOffset, terms, largerTerms / terms)
   }
 
-  /** The polynomial's residues, in NTT form. It has as many terms as the row is long. */
+  /** Fills a row with the polynomial's residues, in NTT form. The row's length is the polynomial's number of terms. */
   transform(row: Row, prime: number): void {
     this.kernels.reduce(row.byteOffset, this.polynomial.byteOffset, 1, row.length, prime)
     this.forward(row, prime)
   }
 
-  /** Zeroes what inputs, errors and decryptions passed through. */
+  /** Zeroes the scratch memory, which inputs, errors and decryptions pass through. */
   clearScratch(): void {
     for (const memory of [this.polynomial, this.packed, ...this.scratch]) memory.fill(0)
   }

@@ -16,8 +16,8 @@ const DIGEST_START = MAGIC.length + 1
 const KEY_START = DIGEST_START + 32
 
 /**
- * A key's coefficients are independent, and depend on no prime. So a few of node-seal's keys for this small ring, end
- * to end, are one for a large ring, whose context would take many times longer to build.
+ * The degree of the ring in which node-seal makes keys. A key's coefficients are independent and depend on no prime, so
+ * a few such keys end to end are a key for a large ring, whose context would take many times longer to build.
  */
 export const PIECE_DEGREE = 1024
 
@@ -48,7 +48,7 @@ export async function generateSecretKey(parameters: CkksParameters): Promise<Uin
   }
 }
 
-/** Gives a view of the coefficients. */
+/** Checks a stored key against its digest, and gives a view of its coefficients. */
 export function parseSecretKey(parameters: CkksParameters, stored: Uint8Array): Int8Array {
   if (stored.length < KEY_START || hex(stored.subarray(0, MAGIC.length)) !== hex(MAGIC)) {
     throw new VeilError('DATA_LOSS', 'The stored secret key is not a Veil secret key.')

@@ -8,7 +8,7 @@ import { parseSecretKey } from './secret-key.js'
 /** Fills a row with a message's residues for one prime, in NTT form. */
 export type Message = (row: Row, prime: number, index: number) => void
 
-/** A stored key, opened in a ring of its own, and encryption under it: c₀ = error + message − c₁·s. */
+/** A secret key s, loaded into a ring of its own, and encryption under it: c₀ = error + message − c₁·s. */
 export class Secret {
   readonly ring: Ring
   /** The key's residues for each prime of the chain, in NTT form. */
@@ -32,15 +32,15 @@ export class Secret {
     return this.rows.get(prime) as Row
   }
 
-  /** The part of a whole row's product with the key that lies in a subring. The row is spent. */
+  /** Multiplies a whole row by the key in place, and projects it on the subring of this many runs. */
   timesKey(row: Row, runs: number, prime: number): Row {
     this.ring.multiply(row, this.row(prime), prime)
     return this.ring.runMeans(row, runs, prime)
   }
 
   /**
-   * A fresh encryption of zero at these primes, whose seed expands over `seedRows`. Its c₀ is cut to the subring of
-   * so many runs, and the error's other terms, which would be cut away, are never drawn.
+   * Makes a fresh encryption of zero at these primes, whose seed expands over `seedRows` rows. Its c₀ is projected on
+   * the subring of this many runs, so only the error terms within that subring are drawn.
    */
   encryptZero(primes: readonly number[], seedRows: number, runs: number): SeededCiphertext {
     const { ring } = this
@@ -60,7 +60,7 @@ export class Secret {
     return { seed, residues }
   }
 
-  /** Adds a message to an encryption of zero, which is spent, and gives the bytes that travel. */
+  /** Adds a message to an encryption of zero, and gives the bytes that travel. The encryption of zero is wiped. */
   send(
     { seed, residues }: SeededCiphertext,
     primes: readonly number[],

@@ -13,7 +13,7 @@ export class Tables {
     return new Tables(await SealInstance.load())
   }
 
-  /** Whose keys have exactly these primes. */
+  /** The context whose keys have exactly these primes. */
   context(ringDegree: number, primes: readonly number[]): SealContext {
     return cached(this.contexts, `${ringDegree}/${primes}`, () =>
       SealContext.over(this.seal, ringDegree, primes),

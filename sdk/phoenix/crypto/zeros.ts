@@ -3,14 +3,14 @@ import type { FreshShape } from '../../../common/ckks/sizes.js'
 import { free } from '../../../common/memory.js'
 import type { Secret } from './secret.js'
 
-/** Room for a few models' needs. Past it the oldest goes, so that shapes no longer used do not pile up. */
+/** Enough for a few models. Beyond it the oldest is dropped, so that shapes no longer used do not pile up. */
 const MAX_STOCK = 24
 
 const nameOf = ({ primes, seedPrimes, period }: FreshShape) => `${primes}/${seedPrimes}/${period}`
 
 /**
- * Encryptions of zero in the shape that travels. They are most of the cost of encrypting and need no message, so
- * they can be made ahead. Two messages on the same one would show their difference, so each is given out once.
+ * A stock of encryptions of zero. They are most of the cost of encrypting and need no message, so they can be made
+ * ahead. Each is given out only once, since two messages on the same one would reveal their difference.
  */
 export class Zeros {
   private readonly stock: { name: string; zero: SeededCiphertext }[] = []
@@ -22,7 +22,7 @@ export class Zeros {
     return index < 0 ? this.make(shape) : this.stock.splice(index, 1)[0].zero
   }
 
-  /** Makes the first of these that is not in stock. False when all are. */
+  /** Makes an encryption for the first of these shapes that is not in stock. Gives false if all are. */
   stockOne(shapes: readonly FreshShape[]): boolean {
     const unclaimed = this.stock.map(({ name }) => name)
     for (const shape of shapes) {

@@ -10,9 +10,9 @@ import { generateSecretKey, type Upcoming } from '../crypto/index.js'
 import { Tables } from '../crypto/tables.js'
 import { OpenCiphers } from './open-ciphers.js'
 
-/** Every operation waits on this, so they run in the order in which they came. It loads before the first comes. */
+/** Loads node-seal at once. Every operation awaits this promise, so they run in the order in which they came. */
 const ciphers = Tables.load().then((tables) => new OpenCiphers(tables))
-// Each operation reports a failure.
+// A failure to load is reported by each operation instead.
 ciphers.catch(() => {})
 
 const operations = {

@@ -4,10 +4,10 @@ import { VeilError } from '../../../common/errors.js'
 import { Cipher, type Upcoming } from '../crypto/index.js'
 import type { Tables } from '../crypto/tables.js'
 
-/** The keys that are open in a thread's one node-seal instance, each under a number. */
+/** The ciphers that are open in a thread's one node-seal instance, by key id. */
 export class OpenCiphers {
   private readonly ciphers = new Map<number, Cipher>()
-  /** The most urgent comes first. */
+  /** What each cipher should prepare, in the order in which they take turns. */
   private readonly wishes = new Map<number, Upcoming>()
   private isPreparing = false
 
@@ -42,7 +42,7 @@ export class OpenCiphers {
     for (const id of this.ciphers.keys()) this.release(id)
   }
 
-  /** One step to a turn of the event loop, so that a call that arrives goes first. */
+  /** Prepares one step in each turn of the event loop, so that an arriving call goes first. */
   private async prepareAll(): Promise<void> {
     this.isPreparing = true
     for (await nextTurn(); this.wishes.size > 0; await nextTurn()) {

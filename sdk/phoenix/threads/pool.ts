@@ -10,9 +10,9 @@ import { Thread } from '../../threads/thread.js'
 import type { Operations } from './entry.js'
 
 const MAX_THREADS = Math.min(CORES, 4)
-/** In each thread. Enough for a model under each plan. */
+/** How many keys each thread keeps open: enough for a model under each plan. */
 const OPEN_KEYS = 3
-/** A thread that has had no work for one to two of these ends, unless it is the last that had any. */
+/** A thread is ended after one to two such periods without work, unless it was the last one used. */
 const IDLE_MS = 5000
 
 export interface Key {
@@ -25,7 +25,7 @@ export type Use<Result> = (thread: Thread<Operations>, id: number) => Promise<Re
 
 class Host {
   readonly thread = new Thread<Operations>('encryption', cryptoScript())
-  /** The keys that have been here. Freed memory may hold copies of any of them. */
+  /** Every key that has been open here. Freed memory may hold copies of any of them. */
   readonly visitors = new Set<number>()
   readonly open = new LRUCache<number, Promise<void>>({
     max: OPEN_KEYS,
@@ -33,7 +33,7 @@ class Host {
   })
   wasUsed = true
 
-  /** The thread keeps the order of calls, so no other key's turn can come between the opening and the use. */
+  /** Opens the key if need be, and uses it. The thread runs calls in order, so the key cannot be evicted in between. */
   async run<Result>({ id, parameters, secretKey }: Key, use: Use<Result>): Promise<Result> {
     this.wasUsed = true
     this.visitors.add(id)
@@ -43,7 +43,7 @@ class Host {
     return result
   }
 
-  /** Comes after the calls already made. */
+  /** Wipes and ends the thread, after the calls already made. */
   async end(): Promise<void> {
     await this.thread.call('wipe').catch(() => {})
     await this.thread.close()
@@ -55,7 +55,7 @@ const endings = new Set<Promise<unknown>>()
 let lastUsed: Host | undefined
 let stopClock: (() => void) | undefined
 
-/** The one that has the key open, or else an idle one, a new one or the least busy. */
+/** Picks a thread: the one that has the key open, or else an idle one, a new one or the least busy. */
 function hostFor(key?: Key): Host {
   for (const host of hosts) if (host.thread.hasEnded) hosts.delete(host)
   const byLoad = [...hosts].sort((a, b) => a.thread.load - b.thread.load)
@@ -68,7 +68,7 @@ function hostFor(key?: Key): Host {
   return host
 }
 
-/** Keys that are still in use open again elsewhere. */
+/** Ends a thread. Keys that are still in use will open again in another. */
 function retire(host: Host): void {
   hosts.delete(host)
   const ending: Promise<unknown> = host.end().then(() => endings.delete(ending))
@@ -85,7 +85,7 @@ function retireIdle(): void {
   stopClock = undefined
 }
 
-/** A thread takes about as long to start as a model does to be described, so the two can overlap. */
+/** Starts a thread early. That takes about as long as fetching a model's description, so the two overlap. */
 export function startThread(): void {
   if (hosts.size === 0) hostFor()
 }

@@ -7,10 +7,10 @@ import type { PhoenixDescription, ResultLayout } from '../../../common/models/de
 import { inputShape, refreshShapes } from '../../../common/models/traffic.js'
 import { forget, type Key, type Use, withKey } from './pool.js'
 
-/** Encryptions of zero to have ready. At the `light` plan's sizes they take 5 MB. */
+/** How many encryptions of zero to keep ready. At the `light` plan's sizes they take 5 MB. */
 const LOOK_AHEAD = 8
 
-/** Enough work for the time that a vault takes to save an increment. */
+/** How many key digits the thread makes ahead: enough to stay busy while a vault saves an increment. */
 const DIGITS_AHEAD = 4
 
 let lastId = 0
@@ -51,7 +51,10 @@ export class ThreadedCipher {
     return this.use((thread, id) => thread.call('decrypt', id, bytes, primes, scale, period, ciphertexts))
   }
 
-  /** Spends idle time on what comes after `answered` refreshes of a prediction, or on a whole one. */
+  /**
+   * Prepares, in idle time, the encryptions that follow `answered` refreshes of a prediction, or without it those of a
+   * whole prediction.
+   */
   prepare(description: PhoenixDescription, answered?: number): void {
     const input = inputShape(description)
     const answers = refreshShapes(description)
@@ -61,12 +64,12 @@ export class ThreadedCipher {
     this.use((thread, id) => thread.call('prepare', id, upcoming)).catch(() => {})
   }
 
-  /** Opens the key, which shows whether it is sound. */
+  /** Opens the key, and throws if it is damaged. */
   start(): Promise<void> {
     return this.use(async () => {})
   }
 
-  /** The secret's bytes are wiped last, since a thread that is starting has yet to be sent them. */
+  /** Wipes the key everywhere. This copy goes last, since a thread that is starting has yet to be sent it. */
   async close(): Promise<void> {
     this.isClosed = true
     await forget(this.key)

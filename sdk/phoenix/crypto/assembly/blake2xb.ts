@@ -28,7 +28,7 @@ const ROOT_PARAMETERS = u32(memory.data<u64>([0x01014040, OUTPUT_LENGTH, 0, 0, 0
 /** A leaf's digest, leaf length and inner length are 64 bytes. Its number goes in the second word. */
 const LEAF_PARAMETERS = u32(memory.data<u64>([0x4000000040, OUTPUT_LENGTH, 0x4000, 0, 0, 0, 0, 0]))
 
-/** Bytes from one word of the work vector to the next. The padding keeps them from sharing a place in the cache. */
+/** Bytes from one word of the work vector to the next. The padding keeps them out of the same cache set. */
 const STRIDE: u32 = 8 * LEAVES + 64
 const WORK = u32(memory.data(i32(16 * STRIDE), 64))
 const MESSAGE = u32(memory.data(128, 16))
@@ -57,8 +57,9 @@ function copyWords(target: u32, source: u32): void {
 }
 
 /**
- * Absorbs the message, which brings the input to `length` bytes, into an even number of copies of the state. Each has
- * its number in its second word, so the first is the state itself. Their results lie end to end in `digests`.
+ * BLAKE2b's compression, on an even number of copies of the state at once. `length` is the input's length so far. Each
+ * copy has its number XORed into its second word, so copy 0 is the state itself. The results go end to end into
+ * `digests`.
  */
 function compress(digests: u32, copies: u32, length: u64, isLast: bool): void {
   const size: u32 = 8 * copies

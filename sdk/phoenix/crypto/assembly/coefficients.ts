@@ -1,21 +1,21 @@
-// Where polynomials come from: a secret key, an encoded input, random bytes, or a decryption.
+// Kernels that make a polynomial's coefficients: from a secret key, an encoded input, random bytes, or a decryption.
 
 import { scale, subtract } from './rows'
 
 /** SEAL's centred binomial errors are the difference of two counts of this many coin tosses. */
 const TOSSES = 21
 
-/** From signed bytes. */
+/** Sets the coefficients from signed bytes. */
 export function widen(polynomial: u32, bytes: u32, terms: u32): void {
   for (let term: u32 = 0; term < terms; term++) store<i64>(polynomial + 8 * term, load<i8>(bytes + term))
 }
 
-/** From doubles, in place. */
+/** Rounds doubles to the nearest integers, in place. */
 export function round(polynomial: u32, terms: u32): void {
   for (let at = polynomial; at < polynomial + 8 * terms; at += 8) store<i64>(at, i64(nearest(load<f64>(at))))
 }
 
-/** From uniform 64-bit words, in place. Each half of a word gives one count. */
+/** Turns uniform 64-bit words into errors, in place. Each half of a word gives one count of tosses. */
 export function drawErrors(polynomial: u32, terms: u32): void {
   const tosses = i32x4.splat((1 << TOSSES) - 1)
   for (let at = polynomial; at < polynomial + 8 * terms; at += 16) {
@@ -25,7 +25,7 @@ export function drawErrors(polynomial: u32, terms: u32): void {
   }
 }
 
-/** Puts X^gap for X, in place. */
+/** Substitutes X^gap for X, in place. */
 export function spread(polynomial: u32, terms: u32, gap: u32): void {
   for (let term = terms * gap - 1; term > 0; term--) {
     store<i64>(polynomial + 8 * term, term % gap === 0 ? load<i64>(polynomial + 8 * (term / gap)) : 0)
@@ -33,8 +33,9 @@ export function spread(polynomial: u32, terms: u32, gap: u32): void {
 }
 
 /**
- * From residues modulo two primes, whose product is Q: each coefficient is taken from (−Q/2, Q/2], then halved and
- * rounded down. `overFirst` is the first prime's inverse modulo the second. The second row is spent.
+ * Reconstructs coefficients from their residues modulo two primes with product Q. Each is taken in (−Q/2, Q/2], then
+ * halved `halvings` times and rounded down. `overFirst` is the first prime's inverse modulo the second. Overwrites
+ * `secondRow`.
  */
 export function lift(
   polynomial: u32,

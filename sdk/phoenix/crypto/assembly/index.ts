@@ -1,8 +1,8 @@
-// The client's kernels, in AssemblyScript. `npm run generate` compiles them, and ../kernels.ts is the way in.
+// The client's kernels, in AssemblyScript. `npm run generate` compiles them, and ../kernels.ts loads them.
 //
 // A row is 32-bit residues under a prime of at most 30 bits, and its length is a power of two from 16. A polynomial is
-// signed 64-bit coefficients. Lengths, addresses, primes and seeds are public, and nothing else decides a branch or an
-// address, or is divided.
+// signed 64-bit coefficients. The kernels run in constant time: only public values (lengths, addresses, primes and
+// seeds) decide a branch or an address, or are divided.
 
 export { drawErrors, lift, round, spread, widen } from './coefficients'
 export { fillTwiddles, forward, inverse } from './ntt'

@@ -1,6 +1,9 @@
 // Arithmetic modulo a prime, on four residues at a time. `p` holds the prime in every lane.
 
-/** From under twice the prime to under it. A lane that was already under it wraps round, and loses the minimum. */
+/**
+ * Reduces values under twice the prime. In a lane that is already under the prime the difference wraps, so the minimum
+ * keeps the value.
+ */
 export function reduced(value: v128, p: v128): v128 {
   return i32x4.min_u(value, i32x4.sub(value, p))
 }
@@ -31,7 +34,7 @@ export function wordInverse(prime: u32): v128 {
   return i32x4.splat(inverse)
 }
 
-/** A public factor times 2³², which is the form that makes `product` a plain one. */
+/** A public factor in Montgomery form, times 2³², so that `product` with it is an ordinary product. */
 export function asFactor(factor: u32, prime: u32): u32 {
   return u32((u64(factor) << 32) % prime)
 }

@@ -51,7 +51,10 @@ export function forward(row: u32, twiddles: u32, length: u32, prime: u32): void 
   }
 }
 
-/** Undoes `forward`'s layers from last to first. A layer's twiddles, read backwards, are minus their inverses. */
+/**
+ * The inverse transform: undoes `forward`'s layers from last to first. A layer's twiddles, read backwards, are minus
+ * their inverses.
+ */
 export function inverse(row: u32, twiddles: u32, length: u32, prime: u32): void {
   const p = i32x4.splat(prime)
   const overP = wordInverse(prime)
@@ -87,7 +90,7 @@ export function inverse(row: u32, twiddles: u32, length: u32, prime: u32): void 
       }
     }
   }
-  // The length divides prime − 1, so this is its inverse.
+  // Divides by the length. It divides prime − 1, so this factor is its inverse.
   scale(row, prime - (prime - 1) / u32(length), length, prime)
 }
 
@@ -96,7 +99,7 @@ function doubled(pair: v128): v128 {
   return v128.shuffle<u32>(pair, pair, 0, 0, 1, 1)
 }
 
-/** Eight residues, from each vector in turn. */
+/** Stores two vectors' eight residues, interleaved. */
 function storeZipped(at: u32, first: v128, second: v128): void {
   v128.store(at, v128.shuffle<u32>(first, second, 0, 4, 1, 5))
   v128.store(at, v128.shuffle<u32>(first, second, 2, 6, 3, 7), 16)

@@ -1,5 +1,5 @@
-// Rows to and from the form that travels: the prime's bit length to a residue, least significant bit first. Both move
-// 64-bit words, so the bytes need 8 more to spare at their end.
+// Packs rows into the wire format, and unpacks them: each residue takes the prime's bit length, least significant bit
+// first. Both move 64-bit words, so the byte buffer needs 8 spare bytes at its end.
 
 import { reduced } from './lanes'
 
@@ -17,7 +17,7 @@ export function pack(bytes: u32, row: u32, length: u32, prime: u32): void {
   }
 }
 
-/** Takes any bytes: a residue that is not under its prime is reduced. */
+/** Accepts any bytes: a residue that is not under its prime is reduced. */
 export function unpack(row: u32, bytes: u32, length: u32, prime: u32): void {
   const bits = u32(32 - clz(prime))
   const mask = (u32(1) << u32(bits)) - 1

@@ -25,7 +25,7 @@ export function multiply(row: u32, other: u32, length: u32, prime: u32): void {
   scale(row, asFactor(1, prime), length, prime)
 }
 
-/** By a public factor. The row may hold any 32-bit words. */
+/** Multiplies by a public factor. The row may hold any 32-bit words. */
 export function scale(row: u32, factor: u32, length: u32, prime: u32): void {
   const p = i32x4.splat(prime)
   const overP = wordInverse(prime)
@@ -34,7 +34,7 @@ export function scale(row: u32, factor: u32, length: u32, prime: u32): void {
     v128.store(at, product(v128.load(at), factors, p, overP))
 }
 
-/** The residues of 64-bit words, which are read as signed or not. */
+/** Reduces signed or unsigned 64-bit words to residues. */
 export function reduce(row: u32, words: u32, isSigned: bool, length: u32, prime: u32): void {
   const p = i32x4.splat(prime)
   const overP = wordInverse(prime)
@@ -54,7 +54,7 @@ export function reduce(row: u32, words: u32, isSigned: bool, length: u32, prime:
   }
 }
 
-/** Cuts the row into `runs` runs, and starts it with the sum of each. */
+/** Cuts the row into `runs` runs, and writes their sums at its start. */
 export function sumRuns(row: u32, runs: u32, length: u32, prime: u32): void {
   const p = i32x4.splat(prime)
   for (let sums = length / 2; sums >= runs; sums /= 2) {
@@ -76,7 +76,7 @@ export function fold(row: u32, length: u32, prime: u32): void {
   scale(row, (prime + 1) / 2, length / 2, prime)
 }
 
-/** The row starts as a public permutation. Each of its entries gives way to the residue at that place in `source`. */
+/** Permutes `source` into `row`, which must hold the public permutation on entry. */
 export function gather(row: u32, source: u32, length: u32): void {
   for (let at = row; at < row + 4 * length; at += 4) store<u32>(at, load<u32>(source + 4 * load<u32>(at)))
 }

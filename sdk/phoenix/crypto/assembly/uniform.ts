@@ -1,5 +1,6 @@
-// The uniform polynomial that SEAL draws from a seed, a row at a time. It takes a word for each residue in turn, and
-// replaces one that would bias its residue by the next word after all of those. So the first rows need no later ones.
+// Expands a seed into a uniform polynomial as SEAL does, a row at a time. Each residue takes one word of the stream. A
+// word that would bias it is replaced by the next one past the whole polynomial's words, so early rows do not depend on
+// later ones.
 
 import { BLOCK_WORDS, fillBlock } from './blake2xb'
 import { reduce } from './rows'
@@ -12,7 +13,7 @@ const SPARE_BLOCK = u32(memory.data(i32(8 * BLOCK_WORDS), 16))
 let nextWord: u32 = 0
 let nextSpare: u32 = 0
 
-/** For a polynomial of this many residues in all. */
+/** Starts a polynomial that has this many residues in all its rows. */
 export function startUniform(residues: u32): void {
   nextWord = 0
   nextSpare = residues
