@@ -2,7 +2,7 @@
 // first, and half are those whose votes come closest to the threshold, where approximation shows.
 
 import { parseArgs } from 'node:util'
-import { readExamples } from '../cli/files/examples.js'
+import { readExamples } from '../cli/files/labelled.js'
 import type { PlanName } from '../common/models/description.js'
 import { exactVote } from '../compiler/graph/exact.js'
 import { PlainNetwork } from '../compiler/graph/network.js'

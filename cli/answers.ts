@@ -1,4 +1,4 @@
-// Answers in words.
+// Formats an answer and its cost for the terminal.
 
 import { formatRadius } from '../compiler/summary/numbers.js'
 import type { PhoenixAnswer, Prediction } from '../sdk/index.js'
@@ -6,7 +6,7 @@ import { formatBytes, formatNumber } from './terminal.js'
 
 export type Answer = PhoenixAnswer | Prediction
 
-/** More would bury the answer. `--json` has them all. */
+/** The most scores to print, since more would bury the answer. `--json` has them all. */
 const MOST_SCORES = 20
 
 export const NORMS = { l2: 'ℓ₂', l1: 'ℓ₁' }

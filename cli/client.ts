@@ -1,10 +1,10 @@
-// What the commands that call a server have in common.
+// The flags and the client that are shared by all commands that call a server.
 
 import { readFile } from 'node:fs/promises'
 import { type Command, Option } from 'commander'
 import { messageOf, VeilError } from '../common/errors.js'
 import type { ConnectOptions, Progress, VeilClient, Watch } from '../sdk/index.js'
-import { numberFrom } from './flag-ranges.js'
+import { numberFrom } from './flag-values.js'
 import { type ProgressBar, progressBar } from './progress.js'
 
 export interface ClientFlags {

@@ -2,9 +2,9 @@
 
 import { type Command, InvalidArgumentError, Option } from 'commander'
 import { INTERPOLATIONS, POOLINGS } from '../common/encoder/file.js'
+import { refusal } from '../common/errors.js'
 import type { EncoderOptions } from '../compiler/encoder/build.js'
 import { ONE_SIGMA_BEFORE_ENCODER } from '../compiler/settings.js'
-import { refusal } from './files/sample.js'
 import { parseCount, parseNumber } from './flag-values.js'
 import type { NoiseFlags } from './noise-flags.js'
 
@@ -45,7 +45,7 @@ function parseChannels(text: string): number[] {
   return text.split(',').map(parseNumber)
 }
 
-/** Whether the flags ask for an encoder. Those that would have no effect are refused. */
+/** Whether the flags ask for an encoder. Throws for a flag that would have no effect. */
 export function wantsEncoder(flags: EncoderFlags & NoiseFlags & { readonly pixelRange?: unknown }): boolean {
   if (flags.encoder === undefined && (flags.pooling || flags.normalize))
     throw refusal('--pooling and --normalize apply to the output of an --encoder.')

@@ -1,5 +1,5 @@
-// A package from a git URL has sources and no dist/. npm runs this as `prepare`, but not under --ignore-scripts,
-// so `veil` runs it too. It is plain JavaScript because nothing is compiled yet.
+// Builds the package if it has sources and no dist/, as one from a git URL does. npm runs this as `prepare`, but not
+// under --ignore-scripts, so `veil` runs it too. It is plain JavaScript because nothing is compiled yet.
 
 import { execFileSync } from 'node:child_process'
 import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync } from 'node:fs'

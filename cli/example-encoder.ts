@@ -16,7 +16,7 @@ import { formatBytes, note } from './terminal.js'
 export const TEXT_MODEL = 'banking-intents'
 
 export interface EncoderRecipe {
-  /** Of the `encoder.veil` that the rest gives. */
+  /** The SHA-256 of the `encoder.veil` that the other fields must produce. */
   readonly digest: string
   readonly network: HubFile
   readonly tokenizer: HubFile
@@ -29,7 +29,10 @@ export interface DownloadWatch {
   onProgress?(fraction: number): void
 }
 
-/** The digest is that of the shipped model's description. test/release/docs.check.ts holds the rest to it. */
+/**
+ * How to make the example's encoder. The digest comes from the shipped model, and test/release/docs.check.ts checks the
+ * rest against it.
+ */
 export function exampleRecipe(): EncoderRecipe {
   const description = readFileSync(packagePath('examples', 'models', TEXT_MODEL, DESCRIPTION_FILE), 'utf8')
   const repository = 'Xenova/all-MiniLM-L6-v2'
@@ -51,7 +54,10 @@ export function exampleRecipe(): EncoderRecipe {
   }
 }
 
-/** For a command that was given no `--encoder`. Any other model's encoder must come from the user. */
+/**
+ * The example's encoder, if this is the text example and the user gave no `--encoder`. Any other model's must come from
+ * the user.
+ */
 export async function encoderIfExample({ name, input }: ModelDescription): Promise<string | undefined> {
   if (name !== TEXT_MODEL) return undefined
   const recipe = exampleRecipe()
@@ -62,7 +68,7 @@ export function cachedPathOf({ digest }: EncoderRecipe): string {
   return cachePath('encoders', `${digest}.veil`)
 }
 
-/** Gives the path of the `encoder.veil`. A damaged one is made again. */
+/** Gives the path of the cached `encoder.veil`, which is made first if it is missing or damaged. */
 export async function provideEncoder(recipe: EncoderRecipe, watch: DownloadWatch = {}): Promise<string> {
   const path = cachedPathOf(recipe)
   if ((await readFile(path).then(sha256InBackground, () => undefined)) === recipe.digest) return path

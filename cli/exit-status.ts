@@ -1,7 +1,7 @@
 import { VeilError } from '../common/errors.js'
 
 export const FAILURE = 1
-/** For bad input too. */
+/** The status for wrong flags, and for a bad input. */
 export const BAD_USAGE = 2
 
 export function exitStatusOf(error: unknown): number {

@@ -1,10 +1,10 @@
 // Flags that give a value for each of some features, as FEATURE=VALUE,…
 
 import { InvalidArgumentError } from 'commander'
+import { refusal } from '../common/errors.js'
 import type { PixelRange } from '../common/models/description.js'
 import { exportedName } from '../common/models/names.js'
 import type { Range } from '../compiler/calibrate/pixel-range.js'
-import { refusal } from './files/sample.js'
 import { listed, positionsOf } from './files/table/names.js'
 import { parseNumber, parseRange } from './flag-values.js'
 
@@ -33,7 +33,7 @@ export function parseInputRange(text: string): { all?: Range; each?: Pairs<Range
   }
 }
 
-/** White may be the less, for a network that takes negatives. */
+/** Parses `--pixel-range`. White may be less than black, for a network that takes inverted images. */
 export function parsePixelRange(text: string): PixelRange {
   const pairs = text.includes(':') ? text.split(',').map((pair) => pair.split(':')) : [text.split(',')]
   const ends = pairs.map((pair) => pair.map(parseNumber))
@@ -42,7 +42,7 @@ export function parsePixelRange(text: string): PixelRange {
   return { black: ends.map(([black]) => black), white: ends.map(([, white]) => white) }
 }
 
-/** The values by their feature's position. */
+/** Resolves features' names, and gives the values by each feature's position. */
 export function byFeature<Value>(
   flag: string,
   pairs: Pairs<Value>,

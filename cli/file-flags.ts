@@ -1,4 +1,4 @@
-// The flags that settle what a file leaves open, for every command that reads users' files.
+// The flags that say how to read an ambiguous file, for every command that reads users' files.
 
 import { type Command, InvalidArgumentError, Option } from 'commander'
 import { parseNumber } from './flag-values.js'

@@ -15,6 +15,22 @@ export function parseCount(text: string): number {
   return value
 }
 
+export function numberFrom(least: number, most = 1e6): (text: string) => number {
+  return (text) => {
+    const value = parseNumber(text)
+    if (value >= least && value <= most) return value
+    throw new InvalidArgumentError(`Give a number from ${least} to ${most}.`)
+  }
+}
+
+export function integerFrom(least: number, most?: number): (text: string) => number {
+  return (text) => {
+    const value = numberFrom(least, most)(text)
+    if (Number.isInteger(value)) return value
+    throw new InvalidArgumentError('Give a whole number.')
+  }
+}
+
 export function parseNames(text: string): string[] {
   const names = text.split(',').map((name) => name.trim())
   if (names.includes('') || new Set(names).size < names.length)
@@ -34,7 +50,7 @@ export function hostAndPort(text: string): string {
   throw new InvalidArgumentError('Give HOST:PORT.')
 }
 
-/** For a flag that may be given again. */
+/** Collects the values of a flag that may be repeated. */
 export function collect(text: string, earlier: readonly string[] = []): string[] {
   return [...earlier, text]
 }

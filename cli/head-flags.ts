@@ -4,7 +4,7 @@ import { type Command, Option } from 'commander'
 import { MAX_ENSEMBLE } from '../common/csps/frames.js'
 import { VeilError } from '../common/errors.js'
 import type { ModelDescription } from '../common/models/description.js'
-import { integerFrom } from './flag-ranges.js'
+import { integerFrom } from './flag-values.js'
 
 export interface HeadFlags {
   readonly head?: string
@@ -23,7 +23,7 @@ export function ensembleOption(): Option {
   )
 }
 
-/** For a command that sends inputs to a server, as `evaluate` does not. */
+/** The flag for commands that send inputs to a server, which `evaluate` does not. */
 export function acceptLeakOption(): Option {
   return new Option(
     '--accept-leak',
@@ -31,7 +31,7 @@ export function acceptLeakOption(): Option {
   )
 }
 
-/** For a command that was given no head. */
+/** For a command that was given no head: throws if the model needs one, or if `--ensemble` was given. */
 export function refuseMissingHead({ name, scheme }: ModelDescription, { ensemble }: HeadFlags): void {
   if (scheme === 'csps')
     throw new VeilError('INVALID_ARGUMENT', `${name} is a CSPS model; give its head with --head.`)

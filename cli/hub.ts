@@ -32,7 +32,7 @@ export async function downloadFromHub(file: HubFile, watch: HubWatch): Promise<U
   )
 }
 
-/** Undefined for a longer answer, which is not read to its end. */
+/** Downloads at most `most` bytes. Gives undefined for a longer answer, which is not read to its end. */
 async function readAtMost(
   url: string,
   most: number,

@@ -9,7 +9,10 @@ export async function openLog(level: string): Promise<Logger> {
   return pino({ level }, destination(process.stderr.fd))
 }
 
-/** A parent that forked this process learns the addresses, and takes the process with it when it goes. */
+/**
+ * Waits for a signal to stop. If a parent forked this process, it is sent the addresses, and its exit stops this
+ * process too.
+ */
 export async function untilStopped(addresses: object, log: Logger): Promise<void> {
   const stopped = new Promise<string>((resolve) => {
     for (const event of ['SIGINT', 'SIGTERM', 'disconnect']) process.once(event, () => resolve(event))

@@ -1,10 +1,10 @@
 // `--sigma` and `--uniform`, and the guarantee that each form asks for.
 
+import { refusal } from '../common/errors.js'
 import { columnOf, hasCategories } from '../common/models/columns.js'
 import type { InputDescription } from '../common/models/description.js'
 import type { CertificateRequest } from '../compiler/settings.js'
 import { byFeature, type Pairs, parsePairs } from './feature-flags.js'
-import { refusal } from './files/sample.js'
 import { listed } from './files/table/names.js'
 import { parseNumber } from './flag-values.js'
 

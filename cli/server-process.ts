@@ -12,7 +12,7 @@ export interface Child {
 
 export interface ServerProcess extends Child {
   readonly address: string
-  /** With `--web-listen`. */
+  /** Present only with `--web-listen`. */
   readonly webAddress?: string
 }
 

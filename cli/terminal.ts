@@ -1,5 +1,5 @@
-// What the commands print. File names, labels and a server's messages are other people's text, and must not move
-// the cursor, recolour the screen or forge a line.
+// Prints for the commands. File names, labels and a server's messages are other people's text, and must not move the
+// cursor, recolour the screen or forge a line.
 
 import { once } from 'node:events'
 import { messageOf } from '../common/errors.js'
@@ -8,7 +8,7 @@ import { FAILURE } from './exit-status.js'
 
 const UNPRINTABLE = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu
 
-/** The escapes are JSON's, so a line of JSON keeps its meaning. */
+/** Escapes control characters. The escapes are JSON's, so a line of JSON keeps its meaning. */
 function plain(text: string): string {
   return text.replace(
     UNPRINTABLE,

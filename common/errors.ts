@@ -60,3 +60,13 @@ export class ListingError extends VeilError {
     super('INVALID_ARGUMENT', message)
   }
 }
+
+/** The error for a bad input, file, flag or option. */
+export function refusal(message: string, options?: ErrorOptions): VeilError {
+  return new VeilError('INVALID_ARGUMENT', message, options)
+}
+
+/** Throws that error. As an expression it fits where a value is expected, such as after `??`. */
+export function refuse(message: string): never {
+  throw refusal(message)
+}

@@ -6,6 +6,10 @@ const LOOPBACK_IPV4 = new RegExp(`^127(\\.${OCTET}){3}$`)
 /** As a URL spells them: ::1, and 127.0.0.0/8 mapped into IPv6. */
 const LOOPBACK_IPV6 = /^\[::(1|ffff:7f[\da-f]{2}:[\da-f]+)\]$/
 
+export function portOf(address: string): number {
+  return Number(address.split(':').at(-1))
+}
+
 /** The host of HOST:PORT, without an IPv6 address's brackets. */
 export function hostOf(address: string): string {
   return address.replace(/:\d+$/, '').replace(/^\[(.*)\]$/, '$1')

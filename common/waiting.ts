@@ -26,6 +26,14 @@ export function abortable<T>(work: Promise<T>, signal: AbortSignal | undefined):
   })
 }
 
+/** Gives the work's result, or `late` if that takes longer than the limit. The work itself goes on. */
+export function orAfter<T, Late>(limitMs: number, late: Late, work: Promise<T>): Promise<T | Late> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(resolve, limitMs, late)
+    work.then(resolve, reject).finally(() => clearTimeout(timer))
+  })
+}
+
 /**
  * Runs a task under a lock. An abort rejects at once: a waiting task then never starts, and a running one keeps the
  * lock until it ends.

@@ -3,7 +3,7 @@
 import { digitCount } from '../common/ckks/keys.js'
 import { assertSecure } from '../common/ckks/parameters.js'
 import { featureCount } from '../common/models/description.js'
-import { packRows, resultRows } from '../common/models/packing.js'
+import { packInputs, resultRows } from '../common/models/packing.js'
 import { inputShape, refreshShapes } from '../common/models/traffic.js'
 import { type EvaluatorName, resolveEvaluator } from '../engine/evaluators/select.js'
 import type { Loops } from '../engine/evaluators/simulated/slots.js'
@@ -29,7 +29,7 @@ function runnerOf(
   close: () => void = () => {},
 ): Runner {
   const rows: Runner['rows'] = (inputs, draws) =>
-    resultRows(upload.rows, call(packRows(packing, upload, inputs), draws), inputs.length)
+    resultRows(upload.rows, call(packInputs(packing, upload, inputs), draws), inputs.length)
   return { rows, slots: (input, draws) => rows([input], draws && [draws])[0], close }
 }
 

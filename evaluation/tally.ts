@@ -1,7 +1,7 @@
 // Adds up one outcome for each input, in memory that does not grow with their number.
 
 import type { CertificateSettings, PlanName } from '../common/models/description.js'
-import type { Certified } from '../common/models/verdict.js'
+import type { VoteCount } from '../common/models/verdict.js'
 import { certifiedRadius, probabilityFor } from '../common/statistics.js'
 import type { ExactVote } from '../compiler/graph/exact.js'
 
@@ -87,7 +87,7 @@ export interface Outcome {
   readonly label: number
   readonly cleanClass: number
   readonly exact: ExactVote
-  readonly verdict: Certified | 'abstained' | 'outOfRange'
+  readonly verdict: VoteCount | 'abstained' | 'outOfRange'
 }
 
 const BINS_IN_RANGE = 40

@@ -4,7 +4,7 @@ import type { Logger } from 'pino'
 import { VeilError } from '../common/errors.js'
 import { BusyError } from '../common/grpc/status.js'
 import { abortError } from '../common/waiting.js'
-import type { Guard, Peer } from './guards.js'
+import type { AccessGuard, Peer } from './guards.js'
 
 const RETRY_AFTER_MS = 1000
 
@@ -18,7 +18,7 @@ export type Operation =
   | 'ModelConfig'
   | 'ModelInfer'
 
-export interface Call {
+export interface ProxyCall {
   /** Aborts when the caller leaves. */
   readonly signal: AbortSignal
   /** What the log says of a request. It never holds the caller's own text, or anything that depends on a value. */
@@ -32,19 +32,19 @@ export interface Arrival extends Peer {
   readonly signal: AbortSignal
 }
 
-export class Calls {
+export class ProxyCalls {
   private inferences = 0
 
   constructor(
-    private readonly guard: Guard,
+    private readonly guard: AccessGuard,
     private readonly maxInferences: number,
     private readonly log: Logger,
   ) {}
 
   /** Checks a call, handles it and logs its outcome. Any error that is not a VeilError becomes INTERNAL. */
-  async run<Reply>(arrival: Arrival, handle: (call: Call) => Promise<Reply>): Promise<Reply> {
+  async run<Reply>(arrival: Arrival, handle: (call: ProxyCall) => Promise<Reply>): Promise<Reply> {
     const { protocol, operation, signal } = arrival
-    const call: Call = { signal, facts: {} }
+    const call: ProxyCall = { signal, facts: {} }
     const started = performance.now()
     const line = (code: string) => ({
       protocol,

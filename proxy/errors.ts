@@ -11,10 +11,6 @@ export class TooLargeError extends VeilError {
   }
 }
 
-export function refuse(message: string): never {
-  throw new VeilError('INVALID_ARGUMENT', message)
-}
-
 /** Quotes a name that the caller chose, cut to a length that suits a message. */
 export function quoted(name: string): string {
   return JSON.stringify(name.slice(0, MAX_QUOTED_LENGTH))

@@ -8,15 +8,14 @@ import {
   type ServiceDefinition,
 } from '@grpc/grpc-js'
 import { loadSync } from '@grpc/proto-loader'
-import { cannotListen, withPort } from '../common/addresses.js'
-import { VeilError } from '../common/errors.js'
+import { refuse, VeilError } from '../common/errors.js'
 import type { ModelInferRequest__Output } from '../common/generated/inference/ModelInferRequest.js'
 import type { ModelInferResponse } from '../common/generated/inference/ModelInferResponse.js'
 import { MESSAGE_OPTIONS } from '../common/grpc/message-options.js'
+import { bindGrpc } from '../common/node/listen.js'
 import { toStatus } from '../common/node/status.js'
 import { packagePath } from '../common/paths.js'
-import type { Call, Operation } from './calls.js'
-import { refuse } from './errors.js'
+import type { Operation, ProxyCall } from './calls.js'
 import type { ModelRef } from './models.js'
 import type { Port, PortParts } from './port.js'
 import { type InferenceService, SERVER_METADATA } from './service.js'
@@ -26,7 +25,7 @@ export const INFERENCE = loadSync(packagePath('proto/inference/inference.proto')
   'inference.GRPCInferenceService'
 ] as ServiceDefinition
 
-type Handler = (request: never, call: Call) => Promise<object>
+type Handler = (request: never, call: ProxyCall) => Promise<object>
 
 function handlersOf(service: InferenceService): Record<Operation, Handler> {
   const readiness = (check: Promise<void>) =>
@@ -48,7 +47,7 @@ function handlersOf(service: InferenceService): Record<Operation, Handler> {
 async function infer(
   service: InferenceService,
   request: ModelInferRequest__Output,
-  call: Call,
+  call: ProxyCall,
 ): Promise<ModelInferResponse> {
   const { modelName, modelVersion, id, rawInputContents: raw } = request
   const isRaw = raw.length > 0
@@ -119,13 +118,8 @@ export async function listenGrpc(address: string, parts: PortParts): Promise<Por
   const credentials = tls
     ? ServerCredentials.createSsl(null, [{ cert_chain: tls.cert, private_key: tls.key }])
     : ServerCredentials.createInsecure()
-  const port = await promisify(server.bindAsync)
-    .call(server, address, credentials)
-    .catch((cause) => {
-      throw cannotListen(address, cause)
-    })
   return {
-    address: withPort(address, port),
+    address: await bindGrpc(server, address, credentials),
     drain: () => promisify(server.tryShutdown).call(server),
     cutOff: () => server.forceShutdown(),
   }

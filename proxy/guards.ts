@@ -5,10 +5,9 @@ import { timingSafeEqual, X509Certificate } from 'node:crypto'
 import { readFile } from 'node:fs/promises'
 import { isIP } from 'node:net'
 import { createSecureContext } from 'node:tls'
-import { messageOf, VeilError } from '../common/errors.js'
+import { messageOf, refuse, VeilError } from '../common/errors.js'
 import { hostOf, isLoopback, isLoopbackHost } from '../common/hosts.js'
 import { sha256 } from '../common/key-sets.js'
-import { refuse } from './errors.js'
 
 export interface GuardSettings {
   readonly listenCert?: string
@@ -28,7 +27,7 @@ export interface Tls {
   readonly key: Buffer
 }
 
-export class Guard {
+export class AccessGuard {
   private readonly certificate?: X509Certificate
 
   private constructor(
@@ -39,7 +38,7 @@ export class Guard {
   }
 
   /** Refuses settings under which plain inputs would cross a network, or strangers could call. */
-  static async open(settings: GuardSettings, addresses: readonly string[]): Promise<Guard> {
+  static async open(settings: GuardSettings, addresses: readonly string[]): Promise<AccessGuard> {
     const { listenCert, listenKey, listenToken } = settings
     if (Boolean(listenCert) !== Boolean(listenKey)) refuse('--listen-cert and --listen-key go together.')
     if (listenToken !== undefined && !/^[!-~]+$/.test(listenToken))
@@ -50,7 +49,10 @@ export class Guard {
         `The proxy sees plain inputs, so it listens on ${exposed} only with --listen-cert, --listen-key and --listen-token.`,
       )
     }
-    return new Guard(listenCert && listenKey ? await readTls(listenCert, listenKey) : undefined, listenToken)
+    return new AccessGuard(
+      listenCert && listenKey ? await readTls(listenCert, listenKey) : undefined,
+      listenToken,
+    )
   }
 
   /**

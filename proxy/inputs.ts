@@ -3,13 +3,14 @@
 
 import { isUtf8 } from 'node:buffer'
 import type { Preparation } from '../common/encoder/file.js'
+import { refuse } from '../common/errors.js'
 import { columnOf } from '../common/models/columns.js'
 import { featureCount, type InputDescription, type ModelDescription } from '../common/models/description.js'
 import { exportedName } from '../common/models/names.js'
 import { imageShapeOf } from '../common/models/pixels.js'
 import { fitsShape } from '../common/models/shapes.js'
 import type { Input } from '../sdk/index.js'
-import { quoted, refuse } from './errors.js'
+import { quoted } from './errors.js'
 import type { Bytes, InputTensor, OutputType, TensorHeader } from './tensors.js'
 
 /** Reads an image file as the input of the model, or of its encoder, or throws a VeilError that says why not. */

@@ -34,15 +34,15 @@ export interface ModelSettings {
 
 export type Result = PhoenixAnswer | Prediction | FailedInput
 
-export interface Model {
+export interface OpenModel {
   /** The description of the version in use. */
   describe(): ModelDescription
   /** One run of `predictStream`. Only a run's own rows share a ciphertext, and its bulk scores have their own secret. */
   run(inputs: AsyncIterable<Input>, signal: AbortSignal): AsyncIterable<Result>
 }
 
-export class Models {
-  private readonly opened = new Map<string, Promise<Model>>()
+export class OpenModels {
+  private readonly opened = new Map<string, Promise<OpenModel>>()
 
   constructor(
     private readonly client: VeilClient,
@@ -74,7 +74,7 @@ export class Models {
    * Opens a model, or joins an opening in progress. If this caller leaves, the keys are still made, since others may be
    * waiting.
    */
-  open(ref: ModelRef, signal: AbortSignal): Promise<Model> {
+  open(ref: ModelRef, signal: AbortSignal): Promise<OpenModel> {
     const key = JSON.stringify([ref.name, ref.version || ''])
     let opening = this.opened.get(key)
     if (!opening) {
@@ -85,14 +85,14 @@ export class Models {
     return abortable(opening, signal)
   }
 
-  private async openAnew(ref: ModelRef): Promise<Model> {
+  private async openAnew(ref: ModelRef): Promise<OpenModel> {
     const description = await this.describe(ref)
     return description.scheme === 'csps'
       ? this.openCsps(ref)
       : this.openPhoenix(ref, this.encoderOf(description))
   }
 
-  private async openPhoenix({ name, version }: ModelRef, file?: EncoderFile): Promise<Model> {
+  private async openPhoenix({ name, version }: ModelRef, file?: EncoderFile): Promise<OpenModel> {
     const options = { version, plan: this.settings.plan, encoder: file && resolve(file.path) }
     const model = await this.client.phoenix<PhoenixAnswer>(name, options)
     return {
@@ -101,7 +101,7 @@ export class Models {
     }
   }
 
-  private openCsps({ name, version }: ModelRef): Promise<Model> {
+  private openCsps({ name, version }: ModelRef): Promise<OpenModel> {
     const { head: heads, acceptLeak, ensemble } = this.settings
     return firstHeadThatFits(name, heads, async (head) => {
       const model = await this.client.csps(name, { head, acceptLeak })
@@ -125,18 +125,18 @@ function filesFor<File extends ModelFile>(name: string, files: readonly File[] =
 async function firstHeadThatFits(
   name: string,
   heads: readonly ModelFile[] | undefined,
-  open: (path: string) => Promise<Model>,
-): Promise<Model> {
-  const misfits: string[] = []
+  open: (path: string) => Promise<OpenModel>,
+): Promise<OpenModel> {
+  const mismatches: string[] = []
   for (const { path } of filesFor(name, heads)) {
     try {
       return await open(path)
     } catch (error) {
       if (!hasCode(error, 'INVALID_ARGUMENT')) throw error
-      misfits.push(error.message)
+      mismatches.push(error.message)
     }
   }
-  throw missingFile(name, 'head', misfits)
+  throw missingFile(name, 'head', mismatches)
 }
 
 /**

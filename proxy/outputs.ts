@@ -1,8 +1,9 @@
 // From the SDK's results to tensors, which are named as the results' fields and have a row for each.
 
+import { refuse } from '../common/errors.js'
 import { isRegression, type ModelDescription } from '../common/models/description.js'
 import { outputCount } from '../common/models/ending.js'
-import { quoted, refuse, TooLargeError } from './errors.js'
+import { quoted, TooLargeError } from './errors.js'
 import type { OutputTensor, OutputType, TensorHeader } from './tensors.js'
 
 /** The most values in one response. As FP64 they take 128 MB. */

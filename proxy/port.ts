@@ -1,12 +1,12 @@
 // What the two listeners have in common.
 
-import type { Calls } from './calls.js'
+import type { ProxyCalls } from './calls.js'
 import type { Tls } from './guards.js'
 import type { InferenceService } from './service.js'
 
 export interface PortParts {
   readonly service: InferenceService
-  readonly calls: Calls
+  readonly calls: ProxyCalls
   readonly tls?: Tls
   readonly maxRequestBytes: number
 }

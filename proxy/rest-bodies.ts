@@ -1,7 +1,8 @@
 // An inference's request and response over HTTP: JSON, which Triton's binary extension follows with raw tensors.
 
 import * as z from 'zod'
-import { quoted, refuse } from './errors.js'
+import { refuse } from '../common/errors.js'
+import { quoted } from './errors.js'
 import { checkHeader, fromList, fromRaw, type InputTensor, type OutputTensor, toRaw } from './tensors.js'
 
 /** The length of the JSON, where raw tensors follow it. */

@@ -1,18 +1,15 @@
 // The Open Inference Protocol over HTTP.
 
-import { once } from 'node:events'
 import { createServer, type IncomingMessage, type RequestListener, type ServerResponse } from 'node:http'
 import { createServer as createTlsServer } from 'node:https'
-import type { AddressInfo } from 'node:net'
 import { finished } from 'node:stream/promises'
 import { promisify } from 'node:util'
 import { unzip } from 'node:zlib'
-import { cannotListen, portOf, withPort } from '../common/addresses.js'
-import { type ErrorCode, VeilError } from '../common/errors.js'
+import { type ErrorCode, refuse, VeilError } from '../common/errors.js'
 import { BudgetError, BusyError } from '../common/grpc/status.js'
-import { hostOf } from '../common/hosts.js'
-import type { Call, Operation } from './calls.js'
-import { refuse, TooLargeError } from './errors.js'
+import { listenHttp } from '../common/node/listen.js'
+import type { Operation, ProxyCall } from './calls.js'
+import { TooLargeError } from './errors.js'
 import type { ModelRef } from './models.js'
 import type { Port, PortParts } from './port.js'
 import { type Body, JSON_LENGTH_HEADER, parseRequest, responseBody } from './rest-bodies.js'
@@ -77,11 +74,8 @@ export async function listenRest(address: string, parts: PortParts): Promise<Por
   const server = parts.tls
     ? createTlsServer({ ...options, ...parts.tls }, respond)
     : createServer(options, respond)
-  await once(server.listen(portOf(address), hostOf(address)), 'listening').catch((cause) => {
-    throw cannotListen(address, cause)
-  })
   return {
-    address: withPort(address, (server.address() as AddressInfo).port),
+    address: await listenHttp(server, address),
     drain: () => new Promise((resolve) => server.close(() => resolve())),
     cutOff: () => server.closeAllConnections(),
   }
@@ -92,7 +86,7 @@ async function answer(
   operation: Operation | undefined,
   ref: ModelRef,
   request: IncomingMessage,
-  call: Call,
+  call: ProxyCall,
 ): Promise<Body> {
   switch (operation) {
     case 'ServerLive':

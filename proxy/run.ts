@@ -3,7 +3,7 @@
 import { type ErrorCode, VeilError } from '../common/errors.js'
 import type { Input } from '../sdk/index.js'
 import type { Rows } from './inputs.js'
-import type { Model, Result } from './models.js'
+import type { OpenModel, Result } from './models.js'
 
 /**
  * Errors that may depend on a row's values. The rows after such an error are still sent, or the server would learn of
@@ -21,7 +21,7 @@ export function failedRow({ code, message }: Pick<VeilError, 'code' | 'message'>
  * Gives a result for each row. A fault of the server, such as a spent budget, is thrown if no row has an answer.
  * Otherwise the answers are kept, since they have been paid for, and the fault becomes the error of the other rows.
  */
-export async function runRows(model: Model, rows: Rows, signal: AbortSignal): Promise<RowResult[]> {
+export async function runRows(model: OpenModel, rows: Rows, signal: AbortSignal): Promise<RowResult[]> {
   const unread = new Map<number, VeilError>()
   let fault: VeilError | undefined
 

@@ -2,9 +2,9 @@
 
 import type { Logger } from 'pino'
 import type { VeilClient } from '../sdk/index.js'
-import { Calls } from './calls.js'
+import { ProxyCalls } from './calls.js'
 import { listenGrpc } from './grpc.js'
-import { Guard, type GuardSettings } from './guards.js'
+import { AccessGuard, type GuardSettings } from './guards.js'
 import type { ReadImage } from './inputs.js'
 import type { ModelSettings } from './models.js'
 import type { Port } from './port.js'
@@ -39,10 +39,10 @@ export async function startProxy(
   log: Logger,
 ): Promise<RunningProxy> {
   const { httpListen, grpcListen } = settings
-  const guard = await Guard.open(settings, [httpListen ?? [], grpcListen ?? []].flat())
+  const guard = await AccessGuard.open(settings, [httpListen ?? [], grpcListen ?? []].flat())
   const parts = {
     service: new InferenceService(client, settings, readImage),
-    calls: new Calls(guard, settings.requests, log),
+    calls: new ProxyCalls(guard, settings.requests, log),
     tls: guard.tls,
     maxRequestBytes: Math.floor(settings.requestMb * 2 ** 20),
   }

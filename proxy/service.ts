@@ -6,9 +6,9 @@ import { VeilError } from '../common/errors.js'
 import type { ModelDescription } from '../common/models/description.js'
 import { packagePath } from '../common/paths.js'
 import type { VeilClient } from '../sdk/index.js'
-import type { Call } from './calls.js'
+import type { ProxyCall } from './calls.js'
 import { declaredInputs, type ReadImage, rowsOf } from './inputs.js'
-import { type ModelRef, type ModelSettings, Models } from './models.js'
+import { type ModelRef, type ModelSettings, OpenModels } from './models.js'
 import { chosenOutputs, declaredOutputs, tensorOf } from './outputs.js'
 import { failedRow, runRows } from './run.js'
 import { type InputTensor, MAX_ROWS, type OutputTensor, type TensorHeader } from './tensors.js'
@@ -44,14 +44,14 @@ export interface InferRequest extends ModelRef {
 const platformOf = ({ scheme }: ModelDescription): string => `veil_${scheme}`
 
 export class InferenceService {
-  private readonly models: Models
+  private readonly models: OpenModels
 
   constructor(
     private readonly client: VeilClient,
     settings: ModelSettings,
     private readonly readImage: ReadImage,
   ) {
-    this.models = new Models(client, settings)
+    this.models = new OpenModels(client, settings)
   }
 
   /** Throws the reason if the server does not answer. */
@@ -60,12 +60,12 @@ export class InferenceService {
   }
 
   /** Throws the reason if a request would fail now. The first call makes the model's keys. */
-  async assertModelReady(ref: ModelRef, call: Call): Promise<void> {
+  async assertModelReady(ref: ModelRef, call: ProxyCall): Promise<void> {
     call.facts.model = (await probe((signal) => this.models.describe(ref, signal))).name
     await this.models.open(ref, call.signal)
   }
 
-  async metadata(ref: ModelRef, { signal }: Call) {
+  async metadata(ref: ModelRef, { signal }: ProxyCall) {
     const description = await this.models.describe(ref, signal)
     const served = await this.client.models({ signal })
     return {
@@ -78,7 +78,7 @@ export class InferenceService {
   }
 
   /** Triton's form of the metadata, with the names of the classes and of `input`'s columns as JSON. */
-  async config(ref: ModelRef, { signal }: Call) {
+  async config(ref: ModelRef, { signal }: ProxyCall) {
     const description = await this.models.describe(ref, signal)
     const { name, labels, input } = description
     const perRow = ({ name, datatype, shape }: TensorHeader<keyof typeof CONFIG_TYPES>) => ({
@@ -99,7 +99,7 @@ export class InferenceService {
     }
   }
 
-  async infer(request: InferRequest, call: Call): Promise<{ version: string; outputs: OutputTensor[] }> {
+  async infer(request: InferRequest, call: ProxyCall): Promise<{ version: string; outputs: OutputTensor[] }> {
     const model = await this.models.open(request, call.signal)
     const before = model.describe()
     call.facts.model = before.name

@@ -1,8 +1,9 @@
 // The protocol's tensors, and the two forms in which their elements travel: as a list, or as raw bytes.
 // Raw numbers are little-endian, as typed arrays are wherever Veil runs. A raw BYTES element follows its 32-bit length.
 
+import { refuse } from '../common/errors.js'
 import { featureCount } from '../common/models/description.js'
-import { quoted, refuse, TooLargeError } from './errors.js'
+import { quoted, TooLargeError } from './errors.js'
 
 /** The most rows in one request. Each row's result is held until the last has come. */
 export const MAX_ROWS = 100_000
@@ -81,17 +82,17 @@ export function fromList(header: TensorHeader, nested: readonly unknown[]): Inpu
   const { name, datatype, shape } = header
   const list = nested.flat(shape.length - 1)
   if (list.length !== featureCount(shape)) wrongSize(header)
-  const misfit = (at: number): never => refuse(`Element ${at} of ${quoted(name)} is not of ${datatype}.`)
+  const wrongType = (at: number): never => refuse(`Element ${at} of ${quoted(name)} is not of ${datatype}.`)
   if (datatype === 'BYTES') {
     const data = list.map((cell, at) =>
-      cell === null || typeof cell === 'string' || cell instanceof Uint8Array ? cell : misfit(at),
+      cell === null || typeof cell === 'string' || cell instanceof Uint8Array ? cell : wrongType(at),
     )
     return { name, datatype, shape, data }
   }
   const data = new (datatype === 'FP32' ? Float32Array : Float64Array)(list.length)
   for (let at = 0; at < list.length; at++) {
     const cell = list[at] ?? Number.NaN
-    data[at] = typeof cell === 'number' || typeof cell === 'boolean' ? Number(cell) : misfit(at)
+    data[at] = typeof cell === 'number' || typeof cell === 'boolean' ? Number(cell) : wrongType(at)
   }
   return { name, datatype, shape, data }
 }

@@ -11,7 +11,6 @@ export type {
   PhoenixDescription,
   PlanName,
 } from '../common/models/description.js'
-export type { Receipt } from './answer.js'
 export { type ConnectOptions, connect, type VeilClient } from './client.js'
 export type { SentCall, SentMessage } from './connection.js'
 export { bind, freshSecret, inverse, project, type Shape, unbind } from './csps/hrr.js'
@@ -39,10 +38,11 @@ export type {
   Verdict,
 } from './phoenix/answers.js'
 export type { Cap } from './phoenix/cap.js'
-export type { Floor } from './phoenix/floor.js'
+export type { Floor } from './phoenix/certificate-floor.js'
 export type { KeySetInfo } from './phoenix/keyring.js'
 export type { BulkOptions, FailedInput, PhoenixModel, PhoenixOptions } from './phoenix/model.js'
 export type { Progress, Watch } from './phoenix/progress.js'
 export type { ConnectionChange } from './reachability.js'
+export type { Receipt } from './receipt.js'
 export type { TlsOptions } from './transport/transport.js'
 export type { KeyVault } from './vault.js'

@@ -1,7 +1,7 @@
 // Reads the forms in which an app may give an input, as one row of numbers.
 
-import { VeilError } from '../common/errors.js'
-import { columnOf, isMissingUnclear, OTHER, type Row, rowOf, valueOfText } from '../common/models/columns.js'
+import { refuse } from '../common/errors.js'
+import { columnOf, isMissingUnclear, OTHER, type Row, toRow, valueOfText } from '../common/models/columns.js'
 import type { Column, InputDescription } from '../common/models/description.js'
 import { checkInput, isFlat } from '../common/models/input.js'
 import { exportedName } from '../common/models/names.js'
@@ -21,10 +21,6 @@ export interface ImageBytes {
  * image of any size.
  */
 export type Input = Float32Array | Float64Array | readonly number[] | ImageBytes | string | object
-
-function refuse(message: string): never {
-  throw new VeilError('INVALID_ARGUMENT', message)
-}
 
 function fromImage(description: InputDescription, image: ImageBytes): Float32Array {
   const { shape } = description
@@ -53,7 +49,7 @@ function fromRecord(description: InputDescription, record: Readonly<Record<strin
     const value = fromCell(columnOf(description, feature), fieldOf(record, name))
     return typeof value === 'number' ? value : refuse(`Feature ${JSON.stringify(name)} is ${value}.`)
   })
-  return rowOf(description, values)
+  return toRow(description, values)
 }
 
 /** The field of this name, or else the only one that a converter would have given the name. */
@@ -112,13 +108,13 @@ export function copyInput(input: Input, features: readonly string[] = []): Input
 function toValues(description: InputDescription, input: Input): Row {
   // It stays in 32 bits, so that `checkInput` can tell that a long code has been rounded.
   if (input instanceof Float32Array) return input.slice()
-  if (input instanceof Float64Array) return rowOf(description, input)
+  if (input instanceof Float64Array) return toRow(description, input)
   if (Array.isArray(input)) {
     const values = Array.from(input as ArrayLike<unknown>, (cell, feature) => {
       const value = typeof cell === 'number' ? cell : fromCell(columnOf(description, feature), cell)
       return typeof value === 'number' ? value : refuse(`Input value ${feature} is ${value}.`)
     })
-    return rowOf(description, values)
+    return toRow(description, values)
   }
   if (!isObject(input)) {
     refuse(

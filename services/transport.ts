@@ -4,10 +4,9 @@
 
 import type { Http2Server } from 'node:http2'
 import type { Socket } from 'node:net'
-import { promisify } from 'node:util'
 import { Server, ServerCredentials } from '@grpc/grpc-js'
-import { cannotListen, withPort } from '../common/addresses.js'
 import { FLOW_WINDOW_BYTES, TRANSPORT_OPTIONS } from '../common/grpc/contract.js'
+import { bindGrpc } from '../common/node/listen.js'
 import type { Tls } from './identity/tls.js'
 import {
   CONNECTION_IDLE_MS,
@@ -58,11 +57,7 @@ export function createTransport(limits: ConnectionLimits): Server {
 }
 
 /** Gives the address, with the port that was chosen if 0 was asked for. */
-export async function listen(server: Server, address: string, tls?: Tls): Promise<string> {
+export function listen(server: Server, address: string, tls?: Tls): Promise<string> {
   const credentials = tls ? new RenewableCredentials(tls) : ServerCredentials.createInsecure()
-  try {
-    return withPort(address, await promisify(server.bindAsync).call(server, address, credentials))
-  } catch (cause) {
-    throw cannotListen(address, cause)
-  }
+  return bindGrpc(server, address, credentials)
 }

@@ -1,7 +1,7 @@
 import { join } from 'node:path'
 import { Command, Option } from 'commander'
 import { ENCODER_FILE } from '../../common/encoder/file.js'
-import { messageOf, VeilError } from '../../common/errors.js'
+import { messageOf, refusal, VeilError } from '../../common/errors.js'
 import type {
   CertificateSettings,
   InputDescription,
@@ -21,7 +21,7 @@ import { addEncoderFlags, type EncoderFlags, wantsEncoder } from '../encoder-fla
 import { byFeature, parseInputRange, parsePixelRange } from '../feature-flags.js'
 import { addFileFlags } from '../file-flags.js'
 import { assertPathsExist } from '../files/paths.js'
-import { type ReadOptions, refusal } from '../files/sample.js'
+import type { ReadOptions } from '../files/sample.js'
 import { listed } from '../files/table/names.js'
 import { parseCount, parseNames, parseNumber } from '../flag-values.js'
 import { type NoiseFlags, noiseOf, parseSigma } from '../noise-flags.js'
@@ -145,7 +145,7 @@ async function readModel(
   const { splitModel } = await import('../../compiler/encoder/split.js')
   const bar = progressBar('Importing')
   const options = {
-    // A class, like a verdict, is of the logits that the server computes, with no ending left to the client.
+    // For `class`, as for a verdict, the server compares the logits, so the model may have no ending for the client.
     reveal: flags.reveal === 'class' ? 'verdict' : flags.reveal,
     output: flags.modelOutput,
     onProgress: bar.update,
@@ -161,7 +161,7 @@ async function readModel(
 
 async function runCompile(path: string, given: CompileFlags, command: Command): Promise<void> {
   await assertPathsExist([path, given.calibration, given.encoder ?? [], given.tokenizer ?? []].flat())
-  // A verdict needs noise, which is seldom wanted with an encoder.
+  // A model with an encoder reveals scores by default, since a verdict needs noise, which is seldom wanted there.
   const isUnstated =
     command.getOptionValueSource('reveal') === 'default' && (given.sigma ?? given.uniform) === undefined
   const flags: CompileFlags = wantsEncoder(given) && isUnstated ? { ...given, reveal: 'scores' } : given
@@ -170,7 +170,7 @@ async function runCompile(path: string, given: CompileFlags, command: Command): 
   const { checkAgainstRuntime } = await import('../../compiler/import/check.js')
   const { describeLeftOut, openCalibration } = await import('../files/calibration.js')
   const { calibrationCopying } = await import('../../compiler/calibrate/copies.js')
-  const { labelOf, outputNamesOf } = await import('../files/examples.js')
+  const { labelOf, outputNamesOf } = await import('../files/labelled.js')
   const { compile, numberedLabels } = await import('../../compiler/compile.js')
   const { keptVersions, saveModel } = await import('../../compiler/store/save.js')
   const { summaryFigures } = await import('../../compiler/summary/summary.js')
@@ -278,7 +278,9 @@ async function runCompile(path: string, given: CompileFlags, command: Command): 
   for (const warning of summary.warnings) note(`Warning: ${warning}`)
 }
 
-/** A pipeline's file says whether it is a regression, and any file whether it gives tags. */
+/**
+ * What the model reveals: the flag's choice, unless the file is a regression or gives tags. Throws if the two conflict.
+ */
 function revealOf(
   { reveal, sigma, uniform, labels }: CompileFlags,
   imported: ImportedModel,

@@ -3,7 +3,7 @@ import { createServer } from 'node:net'
 import { basename } from 'node:path'
 import { Command } from 'commander'
 import { keySetBytes } from '../../common/ckks/sizes.js'
-import { VeilError } from '../../common/errors.js'
+import { refusal, VeilError } from '../../common/errors.js'
 import type { Row } from '../../common/models/columns.js'
 import type { InputDescription } from '../../common/models/description.js'
 import { packagePath } from '../../common/paths.js'
@@ -17,15 +17,14 @@ import {
   openExampleCsps,
   PHOENIX_MODEL,
   spawnExampleServer,
-} from '../examples.js'
+} from '../example-models.js'
 import { assertPathsExist } from '../files/paths.js'
-import { refusal } from '../files/sample.js'
 import { collect } from '../flag-values.js'
 import { printBeside } from '../picture.js'
 import { type PlanFlags, planOption } from '../plan-flags.js'
 import { formatBytes, print, printTable } from '../terminal.js'
 
-/** Keys belong to one server address, so the next run finds them only on the same port. */
+/** Keys belong to one server address, so the demo prefers a fixed port, on which its next run finds them again. */
 const USUAL_PORT = 8346
 
 interface DemoFlags extends PlanFlags {
@@ -147,7 +146,7 @@ async function showCsps(model: CspsModel, paths: string[]): Promise<void> {
       ? 'Its unit binding is not encryption: the server sees Fourier magnitudes, from which it can read most digits.'
       : 'Under its phase binding, what the server sees does not depend on the digit.',
   )
-  // The first frame loads the networks, which would hide what a prediction costs.
+  // A first prediction loads the networks, so it is left out of the costs that are shown.
   await model.predict(digits[0].input)
   const rows = []
   for (const digit of digits) {

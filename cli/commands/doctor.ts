@@ -18,13 +18,13 @@ interface Findings {
   fallbackReason: string | null
   cpu: string
   cores: number
-  /** Those that the native evaluator can use here, fastest first. */
+  /** The instruction sets that the native evaluator can use here, fastest first. */
   instructionSets: readonly string[]
-  /** The machine's, or a container's limit if that is lower. */
+  /** The machine's memory, or a container's limit if that is lower. */
   memoryBytes: number
   availableMemoryBytes: number
   server: string
-  /** Null when the server did not list them, and then `serverError` says why. */
+  /** The served models' names. Null if the server did not list them, and then `serverError` says why. */
   models: string[] | null
   serverError: string | null
 }

@@ -3,7 +3,7 @@ import { basename, join } from 'node:path'
 import { Command, Option } from 'commander'
 import type { Encoder } from '../../common/encoder/encoder.js'
 import { assertEncoderOf, ENCODER_FILE } from '../../common/encoder/file.js'
-import { messageOf, VeilError } from '../../common/errors.js'
+import { messageOf, refusal, VeilError } from '../../common/errors.js'
 import { DESCRIPTION_FILE, type ModelDescription, parseDescription } from '../../common/models/description.js'
 import type { CompiledModel } from '../../compiler/store/model.js'
 import type { Example } from '../../evaluation/judge.js'
@@ -13,7 +13,7 @@ import type { Evaluation } from '../../evaluation/tally.js'
 import { encoderIfExample } from '../example-encoder.js'
 import { addFileFlags } from '../file-flags.js'
 import { assertPathsExist, isAmong } from '../files/paths.js'
-import { type ReadOptions, refusal } from '../files/sample.js'
+import type { ReadOptions } from '../files/sample.js'
 import { parseCount } from '../flag-values.js'
 import { addHeadFlags, type HeadFlags, refuseMissingHead } from '../head-flags.js'
 import { type PlanFlags, planOption } from '../plan-flags.js'
@@ -90,7 +90,7 @@ async function openEncoder(
   return Encoder.open(file.bytes, file.title)
 }
 
-/** Of a CSPS model, only the description. */
+/** Loads a Phoenix model whole, and of a CSPS model only the description. */
 async function readModel(directory: string): Promise<{ description: ModelDescription }> {
   try {
     const stored = JSON.parse(await readFile(join(directory, DESCRIPTION_FILE), 'utf8'))
@@ -109,7 +109,7 @@ async function evaluatePhoenixModel(
   flags: EvaluateFlags,
 ): Promise<void> {
   const { evaluatePhoenix } = await import('../../evaluation/phoenix.js')
-  const { readExamples } = await import('../files/examples.js')
+  const { readExamples } = await import('../files/labelled.js')
 
   const { data, backend, plan, bulk, threads, limit, report } = flags
   const refusals = { count: 0, first: undefined as VeilError | undefined }
@@ -173,7 +173,7 @@ async function evaluateWithHead(
   const { pairWith, readHead } = await import('../../sdk/csps/head.js')
   const { loadMainNetwork } = await import('../../services/csps/model.js')
   const { evaluateCsps } = await import('../../evaluation/csps.js')
-  const { readExamples } = await import('../files/examples.js')
+  const { readExamples } = await import('../files/labelled.js')
 
   const { data, ensemble = 1, limit, report } = flags
   const head = await readHead(headPath)

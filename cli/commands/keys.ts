@@ -64,7 +64,7 @@ async function rotate(client: VeilClient, keySets: KeySetInfo[], flags: KeysFlag
       )
       continue
     }
-    // The old keys stay unless the server is there to take new ones.
+    // Check that the server can take new keys before the old ones are deleted.
     const { model, plan } = keys
     try {
       await client.describe(model, { plan })

@@ -3,11 +3,11 @@ import { once } from 'node:events'
 import { Command, Option } from 'commander'
 import { addClientFlags, type ClientFlags, connectOptionsOf } from '../client.js'
 import { TEXT_MODEL } from '../example-encoder.js'
-import { CSPS_MODELS, dataDirOption, PHOENIX_MODEL, spawnExampleServer } from '../examples.js'
-import { integerFrom } from '../flag-ranges.js'
+import { CSPS_MODELS, dataDirOption, PHOENIX_MODEL, spawnExampleServer } from '../example-models.js'
+import { integerFrom } from '../flag-values.js'
 import { note, print } from '../terminal.js'
 
-/** A browser keeps keys by origin, so the next run finds them only on the same port. */
+/** A browser stores keys by origin, so the playground prefers a fixed port, on which its next run finds them again. */
 const USUAL_PORT = 8345
 /** Short, so that the page reports an outage promptly. */
 const RETRY_SECONDS = 1
@@ -29,7 +29,7 @@ export function playgroundCommand(): Command {
     .action(playground)
   const server = new Option('--server <host:port>', 'a server with the example models (default: start one)')
   addClientFlags(command, server)
-  // Still accepted, though the page keeps its keys in the browser.
+  // --key-dir is accepted and has no effect, since the page keeps its keys in the browser.
   command.options.find(({ long }) => long === '--key-dir')?.hideHelp()
   return command
 }

@@ -1,12 +1,12 @@
 import { Command, Option } from 'commander'
 import { assertEncoderOf } from '../../common/encoder/file.js'
+import { refusal } from '../../common/errors.js'
 import type { PhoenixAnswer, PhoenixModel, VeilClient, Watch } from '../../sdk/index.js'
 import { addClientFlags, type ClientFlags, withClient, withProgress } from '../client.js'
 import { encoderIfExample } from '../example-encoder.js'
 import { FAILURE } from '../exit-status.js'
 import { addFileFlags } from '../file-flags.js'
 import { assertPathsExist, faultsOfPaths } from '../files/paths.js'
-import { refusal } from '../files/sample.js'
 import { collect, parseCount, parseNames } from '../flag-values.js'
 import { acceptLeakOption, addHeadFlags, refuseMissingHead } from '../head-flags.js'
 import { type PlanFlags, planOption } from '../plan-flags.js'
@@ -68,7 +68,7 @@ async function predict(paths: string[], flags: PredictFlags): Promise<void> {
   const output = flags.output ? await Output.open(flags.output, sources) : undefined
   const { Transcript } = await import('../predict/transcript.js')
   const transcript = flags.transcript ? await Transcript.open(flags.transcript, sources, flags) : undefined
-  // A reader of standard output that leaves early ends the process, and with it the file.
+  // If the reader of standard output leaves early, the process exits before the output file is finished.
   const failUnfinished = (): void => {
     note(`veil: ${flags.output} is unfinished. Run it again with --resume to go on.`)
     process.exitCode = FAILURE

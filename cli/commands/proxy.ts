@@ -5,8 +5,7 @@ import type { ReadImage } from '../../proxy/inputs.js'
 import type { EncoderFile, ModelFile } from '../../proxy/models.js'
 import type { ProxySettings } from '../../proxy/server.js'
 import { addClientFlags, type ClientFlags, withClient } from '../client.js'
-import { integerFrom, numberFrom } from '../flag-ranges.js'
-import { hostAndPort } from '../flag-values.js'
+import { hostAndPort, integerFrom, numberFrom } from '../flag-values.js'
 import { acceptLeakOption, ensembleOption } from '../head-flags.js'
 import { LOG_LEVELS, openLog, untilStopped } from '../listening.js'
 
@@ -18,7 +17,7 @@ interface ProxyFlags extends ClientFlags, ProxySettings {
   readonly logLevel: string
 }
 
-/** The flag may be repeated. */
+/** Parses `[MODEL=]FILE`, for a flag that may be repeated. */
 function modelFiles(text: string, earlier: ModelFile[] = []): ModelFile[] {
   const [model] = text.split('=')
   const file =
@@ -72,7 +71,7 @@ async function proxy(flags: ProxyFlags): Promise<void> {
     const { input, options } = raw ? rawReading(raw, {}) : { input: described, options: {} }
     return readImageFile(file, input, options)
   }
-  // An encoder's bytes are read again when its model is opened.
+  // Only the encoders' identities are kept. Their bytes are read again when a model is opened.
   const encoders: EncoderFile[] = []
   for (const file of flags.encoder ?? []) {
     const { bytes: _, ...identity } = await readEncoderFile(file.path)

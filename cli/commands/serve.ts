@@ -1,8 +1,7 @@
 import { Command, InvalidArgumentError, Option } from 'commander'
 import { type Allowance, PERIOD_SECONDS, parseAllowance } from '../../services/budgets/allowance.js'
 import { DEFAULT_SETTINGS, type ServerSettings } from '../../services/settings.js'
-import { integerFrom, numberFrom } from '../flag-ranges.js'
-import { hostAndPort } from '../flag-values.js'
+import { hostAndPort, integerFrom, numberFrom } from '../flag-values.js'
 import { LOG_LEVELS, openLog, untilStopped } from '../listening.js'
 
 const DEFAULTS: Record<string, unknown> = { ...DEFAULT_SETTINGS, logLevel: 'info' }
@@ -15,7 +14,10 @@ function setting(flags: string, description: string): Option {
     .default(DEFAULTS[option.attributeName()])
 }
 
-/** Takes a value, because a plain switch is turned on by its variable whatever that says, `false` included. */
+/**
+ * A Boolean flag that takes a value, since a plain switch is turned on by its variable whatever that says, even
+ * `false`.
+ */
 function toggle(flag: string, description: string): Option {
   return setting(`${flag} [true|false]`, description)
     .preset('true')
@@ -41,7 +43,7 @@ function allowance(text: string): Allowance | undefined {
   )
 }
 
-/** As browsers write them, since they are compared as text. The flag may be repeated. */
+/** Parses origins into the form that browsers send, since they are compared as text. The flag may be repeated. */
 function origins(text: string, earlier: string[] = []): string[] {
   const listed = text
     .split(',')

@@ -1,9 +1,10 @@
 // The two kinds of ZIP archive that hold inputs: workbooks and NumPy's .npz.
 
+import { refusal } from '../../common/errors.js'
 import type { InputDescription } from '../../common/models/description.js'
 import type { ByteReader } from './bytes.js'
 import { readNpz } from './npz.js'
-import { type ReadOptions, refusal, type Samples } from './sample.js'
+import type { ReadOptions, Samples } from './sample.js'
 import { readWorkbook, WORKBOOK_PART } from './table/workbook.js'
 import { openZip } from './zip.js'
 

@@ -11,7 +11,7 @@ export interface ArrayLayout {
   readonly offsets: readonly number[]
 }
 
-/** Undefined if the array is neither one input nor many along its first axis. */
+/** Finds the inputs in an array. Gives undefined if it is neither one input nor many along its first axis. */
 export function arrayLayout(
   shape: number[],
   input: InputDescription,

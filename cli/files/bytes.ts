@@ -1,9 +1,9 @@
-// A file, a pipe or standard input as a stream that can be looked into before it is read.
+// A file, a pipe or standard input as a byte stream that can be peeked at.
 
 import { open } from 'node:fs/promises'
 import { pipeline } from 'node:stream'
 import { createGunzip } from 'node:zlib'
-import { refusal } from './sample.js'
+import { refusal } from '../../common/errors.js'
 
 export const STANDARD_INPUT = '-'
 
@@ -13,7 +13,7 @@ export class ByteReader {
 
   constructor(
     chunks: AsyncIterable<Buffer>,
-    /** Known for a plain file. */
+    /** The size in bytes, which is known only for a plain file. */
     readonly size?: number,
   ) {
     this.#chunks = chunks[Symbol.asyncIterator]()
@@ -39,7 +39,9 @@ export class ByteReader {
     return bytes
   }
 
-  /** All that remains, for a format that cannot be streamed. `what` names it in the refusal. */
+  /**
+   * Reads all that remains, for a format that cannot be streamed. `what` names it in the error if it is over the limit.
+   */
   async whole(what: string, limit: number): Promise<Buffer> {
     const size = this.size ?? (await this.peek(limit + 1)).length
     if (size > limit) throw refusal(`The ${what} takes ${size} bytes or more, and the limit is ${limit}.`)
@@ -63,7 +65,7 @@ export class ByteReader {
   }
 }
 
-/** Gzipped data is unpacked on the way. */
+/** Opens a path or standard input, and decompresses it if it is gzipped. */
 export async function openBytes(path: string): Promise<ByteReader> {
   const stored = path === STANDARD_INPUT ? new ByteReader(process.stdin) : await openFile(path)
   if ((await stored.peek(2)).toString('hex') !== '1f8b') return stored

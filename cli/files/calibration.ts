@@ -1,6 +1,7 @@
 // The calibration data of `veil compile`, and what it tells about the model's input.
 
 import type { Encoder } from '../../common/encoder/encoder.js'
+import { refusal } from '../../common/errors.js'
 import { columnOf, type Row } from '../../common/models/columns.js'
 import {
   type Column,
@@ -12,10 +13,10 @@ import { isFlat } from '../../common/models/input.js'
 import { checkPixelRange } from '../../compiler/calibrate/pixel-range.js'
 import { classFoldersOf, readDataset } from './dataset.js'
 import { readEncoded } from './raw.js'
-import { type ReadOptions, refusal, type Sample } from './sample.js'
+import type { ReadOptions, Sample } from './sample.js'
 import { listed } from './table/names.js'
 
-/** Inputs on which the imported model is checked. A wrong import shows on almost any, so a few are enough. */
+/** How many inputs the imported model is checked on. A wrong import shows on almost any, so a few are enough. */
 const HEAD_SAMPLES = 32
 
 export interface CalibrationHints extends ReadOptions {
@@ -26,26 +27,26 @@ export interface CalibrationHints extends ReadOptions {
   readonly inputRange?: readonly [min: number, max: number]
   /** Trees train on missing numbers, though their export may have no rule for them. */
   readonly hasTrees?: boolean
-  /** The data is then its input, and the samples are its output. */
+  /** If given, the data is the encoder's input, and the samples are its output. */
   readonly encoder?: Encoder
 }
 
-/** The rows with a missing number for which the trees have no rule, and the columns that had one. */
+/** Counts the rows that were left out for a missing number that the trees have no rule for, and names those columns. */
 export interface LeftOut {
   count: number
   readonly columns: Set<string>
 }
 
-export interface Calibration {
+export interface CalibrationData {
   readonly features?: readonly string[]
   /** The first few inputs, not rounded. They come first in `samples` too. */
   readonly head: readonly Row[]
   readonly samples: AsyncIterable<Sample>
   /** The classes in order, if folders name them. */
   readonly classNames: readonly string[]
-  /** As stated, or as the data's pixels were scaled. */
+  /** The values of black and white: as the user stated them, or as the data's pixels were scaled. */
   readonly pixels?: PixelRange
-  /** It grows as `samples` is read. */
+  /** It is filled in as `samples` is read. */
   readonly leftOut: LeftOut
 }
 
@@ -53,7 +54,7 @@ export async function openCalibration(
   path: string,
   shape: number[],
   hints: CalibrationHints,
-): Promise<Calibration> {
+): Promise<CalibrationData> {
   const [min, max] = hints.inputRange ?? [0, 1]
   const pixels = hints.pixelRange ?? { black: [min], white: [max] }
   checkPixelRange(pixels, { shape })

@@ -2,11 +2,11 @@
 // because figures from the rest would mislead.
 
 import { join } from 'node:path'
-import { messageOf, type VeilError } from '../../common/errors.js'
+import { messageOf, refusal, type VeilError } from '../../common/errors.js'
 import { columnOf } from '../../common/models/columns.js'
 import type { InputDescription } from '../../common/models/description.js'
 import { isFolder, listFolder, readPath } from './folder.js'
-import { type ReadOptions, refusal, type Sample } from './sample.js'
+import type { ReadOptions, Sample } from './sample.js'
 import { withWarnings } from './warnings.js'
 
 export async function* readDataset(
@@ -24,7 +24,7 @@ export function faultIn(name: string, cause: unknown): VeilError {
   return refusal(`${name}: ${messageOf(cause)}`, { cause })
 }
 
-/** The subfolders of `path`, if it has any, as the training recipes order classes: numbers, then names. */
+/** The subfolders of `path` in the order that the training recipes give classes: numbers first, then names. */
 export async function classFoldersOf(path: string): Promise<string[]> {
   if (!(await isFolder(path))) return []
   const names: string[] = []

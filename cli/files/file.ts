@@ -1,7 +1,7 @@
 // Chooses a file's reader by its first bytes, since extensions often lie and standard input has none.
 
 import { Readable } from 'node:stream'
-import { VeilError } from '../../common/errors.js'
+import { refusal, VeilError } from '../../common/errors.js'
 import type { Row } from '../../common/models/columns.js'
 import type { InputDescription } from '../../common/models/description.js'
 import { fitsShape } from '../../common/models/shapes.js'
@@ -12,7 +12,7 @@ import { readIdx } from './idx.js'
 import { readImage, readImageAs } from './image.js'
 import { readNpy } from './npy.js'
 import { reasonOf } from './paths.js'
-import { type BadSample, type Reader, type ReadOptions, refusal, type Samples } from './sample.js'
+import type { BadSample, Reader, ReadOptions, Samples } from './sample.js'
 import { readText } from './text.js'
 
 /** Matched against the first bytes in hexadecimal. */
@@ -51,7 +51,7 @@ function readerFor(path: string, head: Buffer, input: InputDescription, options:
   if (known) return known[1]
   const unread = UNREAD_FORMATS.find(([signature]) => signature.test(start))
   if (unread) throw refusal(unread[1])
-  // A CIFAR batch has no signature, but starts with a label byte, and no text starts with one under a tab.
+  // A CIFAR batch has no signature, but its first byte is a label, and no text starts with a byte under 9 (a tab).
   if (/\.bin(\.gz)?$/i.test(path) || (head[0] < 9 && fitsShape([3, 32, 32], input))) return readCifar
   if (options.encoding || !head.includes(0)) return readText
   throw refusal(
@@ -60,7 +60,7 @@ function readerFor(path: string, head: Buffer, input: InputDescription, options:
   )
 }
 
-/** Never throws: a fault in the file as a whole is its last entry. */
+/** Yields a file's inputs. It never throws: a fault in the file as a whole becomes its last entry. */
 export async function* readFile(path: string, input: InputDescription, options: ReadOptions): Samples {
   let bytes: ByteReader | undefined
   try {

@@ -2,10 +2,11 @@
 
 import { readdir, realpath, stat } from 'node:fs/promises'
 import { join } from 'node:path'
+import { refusal } from '../../common/errors.js'
 import type { InputDescription } from '../../common/models/description.js'
 import { STANDARD_INPUT } from './bytes.js'
 import { readFile, unreadable } from './file.js'
-import { type ReadOptions, refusal, type Samples } from './sample.js'
+import type { ReadOptions, Samples } from './sample.js'
 
 /** Hidden files, and what operating systems, archivers and an open Excel leave behind. */
 const CLUTTER = /^(\..*|~\$.*|thumbs\.db|desktop\.ini|__macosx)$/i

@@ -2,12 +2,12 @@
 
 import { existsSync } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
-import { messageOf } from '../../common/errors.js'
+import { messageOf, refusal } from '../../common/errors.js'
 import { featureCount, type InputDescription } from '../../common/models/description.js'
 import { fitsShape } from '../../common/models/shapes.js'
 import { type ByteReader, openBytes } from './bytes.js'
 import { byteSample } from './pixels.js'
-import { type ReadOptions, refusal, type Samples, wrongShape } from './sample.js'
+import { type ReadOptions, type Samples, wrongShape } from './sample.js'
 
 export async function* readIdx(
   name: string,
@@ -35,7 +35,7 @@ async function readSizes(bytes: ByteReader): Promise<number[]> {
   return Array.from({ length: rank }, (_, axis) => sizes.readUInt32BE(4 * axis))
 }
 
-/** Gives nothing when there is no label file. */
+/** Yields the labels from the file beside the images, or nothing if there is none. */
 async function* readLabels(imagesPath: string, count: number): AsyncGenerator<number, undefined> {
   if (!basename(imagesPath).includes('images')) return
   const stem = basename(imagesPath, '.gz').replace('images', 'labels').replace(/idx\d/, 'idx1')

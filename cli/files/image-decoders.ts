@@ -4,7 +4,7 @@ import { readFile } from 'node:fs/promises'
 import { createRequire } from 'node:module'
 import { crc32, deflateSync } from 'node:zlib'
 import type { Sharp } from 'sharp'
-import { refusal } from './sample.js'
+import { refusal } from '../../common/errors.js'
 
 /** Room for a 50-megapixel photograph. Some formats are unpacked whole. */
 const MAX_IMAGE_PIXELS = 2 ** 26
@@ -25,7 +25,7 @@ export async function decodeImage(file: Buffer, format?: MagickFormatName): Prom
   return image
 }
 
-/** `pixels` are interleaved RGB or RGBA. */
+/** Wraps raw pixels, which are interleaved RGB or RGBA. */
 export async function imageFromPixels(
   pixels: Uint8Array | Uint16Array,
   width: number,

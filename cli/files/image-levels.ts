@@ -2,11 +2,11 @@
 // be linear light, and CMYK without a profile to be meant for a printing press.
 
 import type { Metadata, Sharp } from 'sharp'
+import { refusal } from '../../common/errors.js'
 import { imageFromPixels, withProfile } from './image-decoders.js'
-import { refusal } from './sample.js'
 
 const WHITE_BY_DEPTH: Partial<Record<Metadata['depth'], number>> = { uchar: 255, ushort: 65535 }
-/** Where the type does not tell, white is the least of these that holds the samples. */
+/** If the sample type does not fix the level of white, it is the least of these that holds all the samples. */
 const USUAL_WHITES = [1, 255, 65535]
 /** Resampling leaves floats a little beyond black and white. */
 const OVERSHOOT = 0.25
@@ -60,7 +60,10 @@ export async function withUsualLevels(image: Sharp, whiteLevel?: number): Promis
   return profile ? withProfile(scaled, profile) : scaled
 }
 
-/** The level that stands for full strength in the channels from `first` up to `end`. */
+/**
+ * The level that means full strength in the channels from `first` up to `end`: `known`, or else the least usual one
+ * that fits.
+ */
 function whiteOf(levels: Levels, channels: number, first: number, end: number, known?: number): number {
   let [least, greatest] = [0, 0]
   for (let pixel = 0; pixel < levels.length; pixel += channels) {

@@ -2,13 +2,13 @@
 
 import type { Sharp } from 'sharp'
 import { LUMA, preparePixels } from '../../common/encoder/photograph.js'
-import { messageOf, VeilError } from '../../common/errors.js'
+import { messageOf, refusal, VeilError } from '../../common/errors.js'
 import type { InputDescription } from '../../common/models/description.js'
 import { type ImageShape, imageShapeOf } from '../../common/models/pixels.js'
 import { decodeImage, type MagickFormatName } from './image-decoders.js'
 import { UNREAD_FLOATS, withUsualLevels } from './image-levels.js'
 import { contrastOf, pixelSample } from './pixels.js'
-import { type BadSample, type Reader, type ReadOptions, refusal, type Sample, warned } from './sample.js'
+import { type BadSample, type Reader, type ReadOptions, type Sample, warned } from './sample.js'
 
 /** The file is held whole while it is decoded. */
 export const MAX_IMAGE_BYTES = 64 * 2 ** 20
@@ -18,7 +18,7 @@ const DARK_STROKES = 1 / 4
 
 export const readImage = readImageAs()
 
-/** `format` is for those that sharp does not decode. */
+/** A reader of images. Give `format` only for those that sharp does not decode. */
 export function readImageAs(format?: MagickFormatName): Reader {
   return async function* (name, bytes, input, options) {
     const file = await bytes.whole('image', MAX_IMAGE_BYTES)
@@ -65,7 +65,8 @@ async function flatten(
   const [black, white] = await Promise.all(
     ['black', 'white'].map((under) => render(image, shape, under, options)),
   )
-  // The background shows as far as a pixel is transparent, so the two differ by just that.
+  // The background shows through a pixel as far as it is transparent, so the difference of the two renderings gives its
+  // opacity.
   const ink = black.map((level, at) => Math.min(255, 255 - (white[at] - level)))
   const isLost = contrastOf(black, shape.channels) < DARK_STROKES * contrastOf(ink, shape.channels)
   if (transparency || !isLost) return { planes: { black, white, ink }[transparency ?? 'black'] }
@@ -76,7 +77,7 @@ async function flatten(
   }
 }
 
-/** Channels first, from 0 to 255. */
+/** Lays the image on a background and resizes it. The result has channels first, and levels from 0 to 255. */
 async function render(
   image: Sharp,
   { channels, height, width }: ImageShape,

@@ -23,7 +23,7 @@ export function readInputs(
   return withWarnings(readQuietly(paths, input, options))
 }
 
-/** False for a pipe, which can be read only once. */
+/** Whether all the paths can be read twice, which a pipe cannot. */
 export async function canReread(paths: readonly string[]): Promise<boolean> {
   for (const path of paths) {
     const found = await stat(path).catch(() => undefined)
@@ -32,7 +32,7 @@ export async function canReread(paths: readonly string[]): Promise<boolean> {
   return true
 }
 
-/** Undefined unless they can be read twice. */
+/** Counts the inputs in a second pass. Gives undefined if they cannot be read twice. */
 export async function countInputs(
   paths: readonly string[],
   input: InputDescription,

@@ -1,12 +1,12 @@
 // JSON and JSON Lines: nested lists of numbers, or records by feature name. Errors never quote the text.
 
-import { VeilError } from '../../common/errors.js'
+import { refusal, VeilError } from '../../common/errors.js'
 import type { InputDescription } from '../../common/models/description.js'
 import { arrayLayout } from './array.js'
 import type { ByteReader } from './bytes.js'
 import { LINE_BREAK, MAX_ROW_LENGTH, readLines, TOO_LONG } from './lines.js'
 import { numberSample } from './pixels.js'
-import { type BadSample, type ReadOptions, refusal, type Sample, type Samples, wrongShape } from './sample.js'
+import { type BadSample, type ReadOptions, type Sample, type Samples, wrongShape } from './sample.js'
 import { type Columns, LABEL_COLUMN, namedColumns } from './table/columns.js'
 import { columnKeys, nameKey } from './table/names.js'
 import { cellOf, MARKS } from './table/numbers.js'
@@ -15,7 +15,7 @@ import { TAG_SEPARATOR } from './tags.js'
 
 /** A document is parsed whole. JSON Lines stream. */
 const MAX_JSON_BYTES = 2 ** 26
-/** Far more than an input has, and few enough for the call stack. */
+/** The deepest nesting of lists: far more than an input has, and little enough for the call stack. */
 const MAX_AXES = 16
 const SYNTAX_HINT = 'JSON has no NaN, single quotes or comma after the last item.'
 
@@ -44,7 +44,10 @@ export async function* readJson(
   }
 }
 
-/** JavaScript would sort the keys that are whole numbers, such as a shuffled frame's index. After a space they keep their order. */
+/**
+ * Parses JSON, or gives undefined. Keys that are whole numbers, such as a shuffled frame's index, get a space in front,
+ * since JavaScript would otherwise sort them.
+ */
 function parse(text: string): unknown {
   try {
     return JSON.parse(text.replace(/([{,]\s*")(?=\d+"\s*:)/g, '$1 '))
@@ -158,7 +161,7 @@ class JsonReader {
   }
 }
 
-/** A refusal ends one record, and the rest go on. */
+/** Turns an error into one bad entry, so that the other records are still read. */
 function* caught(name: string, entries: Entries): Entries {
   try {
     yield* entries
@@ -168,7 +171,7 @@ function* caught(name: string, entries: Entries): Entries {
   }
 }
 
-/** A cell that is absent is left out, so that its row gets an error and is not imputed as one with a null is. */
+/** Builds a record without its absent cells, so that such a row gets an error. Only a null cell is imputed. */
 function recordOf(cells: readonly [key: string, value: unknown][]): JsonObject {
   return Object.fromEntries(cells.filter(([, value]) => value !== undefined))
 }
@@ -179,7 +182,10 @@ function hasShape(value: unknown, shape: readonly number[]): boolean {
   return Array.isArray(value) && value.length === shape[0] && value.every((item) => hasShape(item, inner))
 }
 
-/** In the file's order, unless the keys are just the positions, which a writer may have sorted as text. */
+/**
+ * A record's fields in the file's order, or in numeric order if the keys are just positions, which a writer may have
+ * sorted as text.
+ */
 function fieldsOf(record: JsonObject): [key: string, value: unknown][] {
   const fields = Object.entries(record).map(([key, value]): [string, unknown] => [key.trim(), value])
   const isNumbered = fields.every((_, position) => Object.hasOwn(record, ` ${position}`))

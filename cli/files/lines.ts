@@ -3,7 +3,10 @@
 import { StringDecoder } from 'node:string_decoder'
 import type { ByteReader } from './bytes.js'
 
-/** A row of 3,072 doubles takes under a tenth of this. It also stops an unclosed quote from swallowing a file. */
+/**
+ * The longest row. One of 3,072 doubles takes under a tenth of this. It also stops an unclosed quote from swallowing a
+ * file.
+ */
 export const MAX_ROW_LENGTH = 2 ** 20
 export const TOO_LONG = `The row is too long: the limit is ${MAX_ROW_LENGTH} characters.`
 export const LINE_BREAK = /\r\n|\n|\r/
@@ -16,7 +19,7 @@ export interface Line {
   readonly isTooLong?: boolean
 }
 
-/** `node:readline` would hold a line of any length. */
+/** Yields lines, and skips the text of any that is too long. `node:readline` would hold a line of any length. */
 export async function* readLines(utf8: ByteReader): AsyncGenerator<Line> {
   const decoder = new StringDecoder()
   let [line, unfinished, endedInReturn, isSkipping] = [1, '', false, false]

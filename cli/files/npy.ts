@@ -1,11 +1,13 @@
 // NumPy's .npy: one input, or many along the first axis.
 
+import { viewOf } from '../../common/bytes.js'
+import { refusal } from '../../common/errors.js'
 import { featureCount, type InputDescription } from '../../common/models/description.js'
 import { imageShapeOf } from '../../common/models/pixels.js'
 import { arrayLayout } from './array.js'
 import type { ByteReader } from './bytes.js'
 import { byteSample, numberSample } from './pixels.js'
-import { type ReadOptions, refusal, type Samples, wrongShape } from './sample.js'
+import { type ReadOptions, type Samples, wrongShape } from './sample.js'
 
 /** Room for CIFAR-10's training set in float64. Such an array is read one input at a time. */
 export const MAX_ARRAY_BYTES = 2 ** 31
@@ -61,7 +63,7 @@ export async function* readNpy(
 
   for (let row = 0; row < count; row++) {
     const data = whole ?? (await bytes.read(size / count))
-    const view = new DataView(data.buffer, data.byteOffset, data.length)
+    const view = viewOf(data)
     const values = new Float64Array(offsets.length).map((_, feature) =>
       read(view, (whole ? offsets[feature] * count + row : offsets[feature]) * itemSize, littleEndian),
     )

@@ -1,10 +1,11 @@
 // NumPy's .npz: the array that fits the model, with the labels that are saved beside it.
 
+import { refusal } from '../../common/errors.js'
 import { featureCount, type InputDescription } from '../../common/models/description.js'
 import { arrayLayout } from './array.js'
 import { ByteReader } from './bytes.js'
 import { MAX_ARRAY_BYTES, readNpy, readNpyHeader } from './npy.js'
-import { type ReadOptions, refusal, type Samples } from './sample.js'
+import type { ReadOptions, Samples } from './sample.js'
 import { listed } from './table/names.js'
 import { checkUnpackedSize, type Member } from './zip.js'
 
@@ -59,7 +60,10 @@ function choose(arrays: readonly NamedArray[], input: InputDescription, { array 
   throw refusal(`It has no array ${wanted}. Its arrays are ${names}.`)
 }
 
-/** `y_test` goes with `x_test`, `train_labels` with `train_images`, and `y`, `label` or `labels` with any. */
+/**
+ * Finds the array of labels: `y_test` goes with `x_test`, `train_labels` with `train_images`, and `y`, `label` or
+ * `labels` with any.
+ */
 function labelsFor(
   chosen: NamedArray,
   arrays: readonly NamedArray[],

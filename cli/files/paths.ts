@@ -4,10 +4,9 @@ import { fstatSync } from 'node:fs'
 import { access, realpath, stat } from 'node:fs/promises'
 import { sep } from 'node:path'
 import { getSystemErrorMap } from 'node:util'
-import { messageOf } from '../../common/errors.js'
+import { messageOf, refusal } from '../../common/errors.js'
 import { unlessMissing } from '../../common/files.js'
 import { STANDARD_INPUT } from './bytes.js'
-import { refusal } from './sample.js'
 
 /** The system's words for a failure, without Node's code, call and path. */
 export function reasonOf(cause: unknown): string {
@@ -15,7 +14,7 @@ export function reasonOf(cause: unknown): string {
   return (syscall && getSystemErrorMap().get(errno)?.[1]) ?? messageOf(cause)
 }
 
-/** A sentence for each path that leads nowhere. */
+/** An error message for each path that cannot be reached. */
 export async function faultsOfPaths(paths: readonly string[]): Promise<string[]> {
   const faults: string[] = []
   for (const path of paths.filter((each) => each !== STANDARD_INPUT))
@@ -40,7 +39,10 @@ export async function isAmong(path: string, others: readonly string[]): Promise<
   return false
 }
 
-/** Refuses to let `flag` write a file that the run reads. `file` has its links followed. */
+/**
+ * Throws if the file that `flag` would write is one of the run's inputs, or in one of their folders. `file` must be a
+ * real path.
+ */
 export async function assertNotRead(file: string, sources: readonly string[], flag: string): Promise<void> {
   if (await isAmong(file, sources)) throw refusal(`${file} is also an input. Give ${flag} another file.`)
   for (const source of sources) {

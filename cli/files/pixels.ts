@@ -1,7 +1,7 @@
 // Stored values as a model's input, with a warning if they make a blank picture.
 
-import { messageOf } from '../../common/errors.js'
-import { type Row, rowOf } from '../../common/models/columns.js'
+import { messageOf, refusal } from '../../common/errors.js'
+import { type Row, toRow } from '../../common/models/columns.js'
 import { featureCount, type InputDescription } from '../../common/models/description.js'
 import { checkInput } from '../../common/models/input.js'
 import {
@@ -11,9 +11,12 @@ import {
   scalePixels,
   unknownPixels,
 } from '../../common/models/pixels.js'
-import { type BadSample, type ReadOptions, refusal, type Sample, warned } from './sample.js'
+import { type BadSample, type ReadOptions, type Sample, warned } from './sample.js'
 
-/** As a share of the way from black to white. One white pixel among 28 × 28 black ones has 0.036. */
+/**
+ * The least contrast of a picture that is not blank, as a share of black to white. One white pixel among 28 × 28 black
+ * ones has 0.036.
+ */
 const LEAST_CONTRAST = 0.04
 /** A model with fewer inputs than 8 × 8 is more likely to take measurements than pictures. */
 const LEAST_PICTURE = 64
@@ -24,21 +27,21 @@ const BLANK =
 const MASK =
   'Its bytes are all 0 or 1, so 1 is read as white. To read it as nearly black, give --white-level 255.'
 
-/** Pixels run from 0 for black to `white`. */
+/** Scales pixels, which run from 0 for black to `white`, into a model's input. */
 export function pixelSample(
   name: string,
   pixels: ArrayLike<number>,
   description: InputDescription,
   white = 255,
 ): Sample | BadSample {
-  // The rule is the server's, so the image must travel as a decoy.
+  // This refusal follows from the server's description, so the image must still travel as a decoy.
   if (!pixelRangeOf(description)) return { name, error: unknownPixels(), hasShape: true }
   const input = scalePixels(description, pixels, white)
   const isBlank = contrastOf(pixels, imageShapeOf(description)?.channels) < LEAST_CONTRAST * white
   return { name, input, warning: isBlank ? BLANK : undefined }
 }
 
-/** Bytes are pixels up to 255, unless they are a mask. */
+/** Reads bytes as pixels up to 255, or as a mask if they are all 0 or 1. */
 export function byteSample(
   name: string,
   bytes: Uint8Array | Float64Array,
@@ -66,7 +69,7 @@ export function numberSample(
     image &&
     range &&
     contrastOf(values, image.channels) < LEAST_CONTRAST * Math.abs(range.white[0] - range.black[0])
-  return { name, input: rowOf(input, values), unrounded: values, warning: isBlank ? BLANK : undefined }
+  return { name, input: toRow(input, values), unrounded: values, warning: isBlank ? BLANK : undefined }
 }
 
 /** `checkInput`, with a hint for values that look like unscaled pixels. */

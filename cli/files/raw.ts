@@ -9,6 +9,7 @@ import {
   takesAnyScale,
 } from '../../common/encoder/file.js'
 import { encodeNoisy } from '../../common/encoder/noisy.js'
+import { refusal } from '../../common/errors.js'
 import { columnOf, inFloat32, type Row } from '../../common/models/columns.js'
 import type { InputDescription } from '../../common/models/description.js'
 import { UNKNOWN_PIXELS } from '../../common/models/pixels.js'
@@ -16,19 +17,22 @@ import { note } from '../terminal.js'
 import { faultIn, readDataset } from './dataset.js'
 import { reasonOf } from './paths.js'
 import { checkValues } from './pixels.js'
-import { type ReadOptions, refusal, type Sample } from './sample.js'
+import type { ReadOptions, Sample } from './sample.js'
 
 const TEXT_COLUMN = 'text'
 /** An encoder has no range of its own. */
 const ANY_VALUE = { min: [-Number.MAX_VALUE], max: [Number.MAX_VALUE] }
 
-/** What the readers are told of a model, so that they give its inputs. */
-export interface Reading<Options extends ReadOptions = ReadOptions> {
+/** The description and options under which the file readers give a model's inputs. */
+export interface ReaderSetup<Options extends ReadOptions = ReadOptions> {
   readonly input: InputDescription
   readonly options: Options
 }
 
-export function rawReading<Options extends ReadOptions>(raw: Preparation, given: Options): Reading<Options> {
+export function rawReading<Options extends ReadOptions>(
+  raw: Preparation,
+  given: Options,
+): ReaderSetup<Options> {
   const options = { ...given, raw }
   if (raw.kind === 'values')
     return { options, input: { shape: raw.shape, ...ANY_VALUE, pixels: UNKNOWN_PIXELS } }

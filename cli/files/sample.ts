@@ -2,7 +2,7 @@
 
 import type { Preparation } from '../../common/encoder/file.js'
 import type { Copying } from '../../common/encoder/noisy.js'
-import { VeilError } from '../../common/errors.js'
+import { refusal, type VeilError } from '../../common/errors.js'
 import type { Row } from '../../common/models/columns.js'
 import type { InputDescription } from '../../common/models/description.js'
 import type { ByteReader } from './bytes.js'
@@ -19,7 +19,7 @@ export interface Sample {
   readonly unrounded?: Float64Array
   /** A class index, or text that names a class. */
   readonly label?: number | string
-  /** The label as a number, where a table's decimal mark settles it. */
+  /** The label as a number, read with the table's decimal mark. */
   readonly target?: number
   /** A label for each tag or target, where the data has several. NaN stands for one that is no number. */
   readonly labelRow?: readonly number[]
@@ -33,7 +33,7 @@ export interface Sample {
   readonly isPlain?: boolean
 }
 
-/** The error's message gives the cause; `name` says where. */
+/** An input that could not be read. The error's message gives the cause, and `name` says where. */
 export interface BadSample extends Pick<Sample, 'name' | 'kept'> {
   readonly error: VeilError
   /** Set when the input has the model's shape, and is refused only for what its values are. */
@@ -42,7 +42,7 @@ export interface BadSample extends Pick<Sample, 'name' | 'kept'> {
 
 export type Samples = AsyncGenerator<Sample | BadSample>
 
-/** What a file may leave open, and the user can settle. Each is a flag. */
+/** How to read an ambiguous file. Each option is a flag, except where it says otherwise. */
 export interface ReadOptions {
   readonly decimal?: 'point' | 'comma'
   readonly encoding?: string
@@ -52,15 +52,15 @@ export interface ReadOptions {
   readonly array?: string
   readonly transparency?: 'black' | 'white' | 'ink'
   readonly whiteLevel?: number
-  /** Of `veil predict`: texts that come before the files. */
+  /** For `veil predict`: texts that come before the files. */
   readonly text?: readonly string[]
   /** Columns to pass through, such as an id. */
   readonly keep?: readonly string[]
-  /** No flag: the model's tags or targets, for each of which a table may have a column of labels. */
+  /** Not a flag: the model's tags or targets, for each of which a table may have a column of labels. */
   readonly outputNames?: readonly string[]
-  /** No flag: what the model's encoder takes. */
+  /** Not a flag: what the model's encoder takes. */
   readonly raw?: Preparation
-  /** No flag: the noisy copies that the encoder is to make of each input. */
+  /** Not a flag: the noisy copies that the encoder is to make of each input. */
   readonly copying?: Copying
 }
 
@@ -74,10 +74,6 @@ export type Reader = (
 export function warned(sample: Sample | BadSample, ...warnings: (string | undefined)[]): Sample | BadSample {
   if ('error' in sample || !warnings.some(Boolean)) return sample
   return { ...sample, warning: [...warnings, sample.warning].filter(Boolean).join(' ') }
-}
-
-export function refusal(message: string, options?: ErrorOptions): VeilError {
-  return new VeilError('INVALID_ARGUMENT', message, options)
 }
 
 export function wrongShape(what: string, given: readonly number[], { shape }: InputDescription): VeilError {

@@ -1,7 +1,7 @@
-// The truth about one input of a model with several outputs: the tags that apply, or a value for each target.
+// Reads the labels of a model with several outputs: the tags that apply, or a value for each target.
 
-import type { VeilError } from '../../common/errors.js'
-import { refusal, type Sample } from './sample.js'
+import { refusal, type VeilError } from '../../common/errors.js'
+import type { Sample } from './sample.js'
 import { listed, positionsOf } from './table/names.js'
 
 /** Between the tags that one cell lists. */
@@ -11,7 +11,7 @@ const HOW_TO_GIVE =
   'Give a table with a column of 0 and 1 named for each tag, or a "label" column that lists tags with ' +
   `"${TAG_SEPARATOR}" between them, or an .npz whose labels have a column for each tag.`
 
-/** The rising positions of the tags that apply. */
+/** The positions of the tags that apply, in ascending order. */
 export function tagsIn({ label, labelRow }: Sample, tags: readonly string[]): number[] | VeilError {
   if (labelRow) {
     if (labelRow.length !== tags.length)

@@ -1,8 +1,7 @@
 // The members of a ZIP archive, unpacked on demand.
 
 import { crc32 } from 'node:zlib'
-import { messageOf } from '../../common/errors.js'
-import { refusal } from './sample.js'
+import { messageOf, refusal } from '../../common/errors.js'
 
 /** A workbook has a few members for each sheet. */
 const MAX_MEMBERS = 10_000

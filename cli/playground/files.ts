@@ -25,7 +25,7 @@ export interface SiteFile {
   readonly body: Uint8Array
 }
 
-/** By URL. A request only ever looks a name up here, and so cannot name a path on the disk. */
+/** The site's files by URL. A request only looks a name up here, so it cannot name a path on the disk. */
 export type Files = ReadonlyMap<string, SiteFile>
 
 export async function gatherFiles(settings: Settings): Promise<Files> {

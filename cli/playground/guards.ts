@@ -29,7 +29,10 @@ export const SECURITY_HEADERS = {
   'cache-control': 'no-store',
 }
 
-/** A site that points its own name at loopback (DNS rebinding) still has that name in `Host`. */
+/**
+ * Says why a request is refused, if it is. A site that points its own name at loopback (DNS rebinding) still sends that
+ * name in `Host`.
+ */
 export function refusalOf({ headers, socket }: IncomingMessage): string | undefined {
   const own = [LOOPBACK, 'localhost']
     .map((name) => new URL(`http://${name}:${socket.localPort}`))

@@ -17,7 +17,7 @@ import {
   REQUEST_ID_HEADER,
 } from '../../common/grpc/contract.js'
 import { toStatus } from '../../common/node/status.js'
-import { KEY_SET_PARAMETER } from '../../common/web/frames.js'
+import { KEY_SET_PARAMETER } from '../../common/web/framing.js'
 import type { Connection } from '../../sdk/connection.js'
 import type { WebCall } from '../../services/web/call.js'
 import { Routes } from '../../services/web/routes.js'

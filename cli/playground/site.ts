@@ -39,7 +39,7 @@ async function listen(server: Server, [port, ...others]: readonly number[]): Pro
   })
 }
 
-/** On the first of `ports` that is free. 0 stands for any. */
+/** Serves the site on the first of `ports` that is free. 0 stands for any. */
 export async function openSite(files: Files, upstream: Upstream, ports: readonly number[]): Promise<Site> {
   const server = createServer((request, response) => answer(request, response, files))
   const sockets = new WebSocketServer({

@@ -16,7 +16,7 @@ const CHECKSUM_DIGITS = 16
 
 export type Checksum = (values: Row | string) => string
 
-/** The salt of this user's outputs in `folder`. Without a folder, as for a pipe, it is not kept. */
+/** Reads or makes the salt of this user's outputs in `folder`. Without a folder, as for a pipe, it is new each time. */
 export async function saltIn(folder?: string): Promise<Buffer> {
   const fresh = randomBytes(SALT_BYTES)
   if (!folder) return fresh

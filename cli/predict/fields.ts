@@ -27,7 +27,7 @@ function csvLine(cells: readonly unknown[]): string {
   return stringify([cells], { escape_formulas: true, cast: { string } })
 }
 
-export class Table {
+export class OutputTable {
   readonly header: string
   private readonly fields: readonly Field[]
   private readonly names: readonly string[]
@@ -50,7 +50,7 @@ export class Table {
     return cells[this.names.indexOf('status')] === 'error'
   }
 
-  /** Why this run would not have written a stored header, as the end of a sentence. */
+  /** Checks a stored header against this run's. Gives the fault as the end of a sentence, or undefined. */
   faultOfHeader(cells: readonly string[]): string | undefined {
     return csvLine(cells) === this.header ? undefined : 'does not have the columns of this model and --keep'
   }

@@ -6,10 +6,10 @@ import { mkdir, readdir, rm } from 'node:fs/promises'
 import { hostname } from 'node:os'
 import { basename, dirname, join } from 'node:path'
 import { setTimeout } from 'node:timers/promises'
+import { refusal } from '../../common/errors.js'
 import { isSystemError } from '../../common/files.js'
-import { refusal } from '../files/sample.js'
 
-/** Two runs that see each other both step back, for random times, so that one of them wins. */
+/** Two runs that see each other both back off for a random time, and try again this often. */
 const ATTEMPTS = 4
 const MAX_PAUSE_MS = 150
 
@@ -33,7 +33,10 @@ export async function lockUntilExit(file: string): Promise<string> {
   return own
 }
 
-/** Deletes the locks of runs that were killed. A run on another host cannot be asked, so it counts as alive. */
+/**
+ * Finds another live run's lock, and deletes those of killed runs. A run on another host cannot be checked, so it
+ * counts as alive.
+ */
 async function rivalOf(own: string, prefix: string): Promise<string | undefined> {
   for (const name of await readdir(dirname(own))) {
     const [, pid, host] = (name.startsWith(prefix) && /^(\d+)@(.*)$/.exec(name.slice(prefix.length))) || []

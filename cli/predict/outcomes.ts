@@ -27,12 +27,18 @@ export function isFailure(result: Outcome['result']): result is Failure {
   return 'code' in result
 }
 
-/** The SDK refuses an empty input, which keeps a bad one's place in the order. Under Phoenix it sends a decoy. */
+/**
+ * What to give the SDK for an entry. A bad one becomes an empty input, which the SDK refuses in its turn and, under
+ * Phoenix, replaces by a decoy.
+ */
 function valuesOf(entry: NamedInput): Row | string {
   return 'error' in entry ? new Float32Array() : rawOf(entry)
 }
 
-/** The reader's message names the line and the column. The SDK's receipt says what a decoy cost. */
+/**
+ * For a bad entry, combines the reader's message, which names the line and the column, with the SDK's receipt for the
+ * decoy.
+ */
 function resultOf(entry: NamedInput, result: Outcome['result']): Outcome['result'] {
   if (!('error' in entry)) return result
   const { requestId, version, bytesSent, bytesReceived, seconds } = result
@@ -41,8 +47,9 @@ function resultOf(entry: NamedInput, result: Outcome['result']): Outcome['result
 }
 
 /**
- * A row that is refused for its values still travels, as a decoy: the server states the ranges and categories, and
- * must not see which rows fit them. Scoring starts at the first input of the model's shape, so a wrong file costs no keys.
+ * Scores the entries, and yields their outcomes in order. A row that is refused for its values still travels, as a
+ * decoy: the server states the ranges and categories, and must not see which rows fit them. Scoring starts at the first
+ * input of the model's shape, so a wrong file costs no keys.
  */
 export async function* outcomesOf(
   entries: AsyncGenerator<NamedInput>,
@@ -73,8 +80,9 @@ export async function* outcomesOf(
 }
 
 /**
- * Redoes inputs, each in a call of its own. They share one stream, since the SDK limits the scores that a stream
- * decrypts under the stored secret: a server could otherwise fail a whole table, to have it redone under that one.
+ * Scores failed inputs again, each in a call of its own. They share one stream, since the SDK limits the scores that a
+ * stream decrypts under the stored secret. Otherwise a server could fail a whole table, to have it redone under that
+ * secret.
  */
 export class Redoer {
   private readonly entries = new Queue<NamedInput>()
@@ -84,7 +92,10 @@ export class Redoer {
     this.outcomes = outcomesOf(this.queued(), (inputs) => score(inputs, { batchSize: 1 }))
   }
 
-  /** An input that is still refused is not sent: its decoy would single it out. Stop at an outcome that ends the run. */
+  /**
+   * Scores one input again. One that is still refused is not sent, since its lone decoy would single it out. Do not
+   * call it after an outcome that ends the run.
+   */
   async redo(entry: NamedInput): Promise<Outcome> {
     if ('error' in entry) return { entry, result: entry.error }
     this.entries.put(entry)

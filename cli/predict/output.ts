@@ -6,10 +6,9 @@ import { createWriteStream, existsSync, type Stats } from 'node:fs'
 import { access, chmod, constants, realpath, rename, rm, stat, truncate } from 'node:fs/promises'
 import { basename, dirname, join } from 'node:path'
 import { pipeline } from 'node:stream/promises'
-import { VeilError } from '../../common/errors.js'
+import { refusal, VeilError } from '../../common/errors.js'
 import { unlessMissing } from '../../common/files.js'
 import { assertNotRead, reasonOf } from '../files/paths.js'
-import { refusal } from '../files/sample.js'
 import { note } from '../terminal.js'
 import { saltIn } from './checksum.js'
 import { lockUntilExit } from './lock.js'
@@ -17,11 +16,11 @@ import { lockUntilExit } from './lock.js'
 type Lines = AsyncGenerator<string>
 
 interface Destination {
-  /** With links followed. */
+  /** The output's path, with links followed. */
   readonly file: string
   /** Where rows go until they may take the place of a file. Absent for a pipe or a device. */
   readonly draft?: string
-  /** Of the file that was there before this run. */
+  /** The status of the file that was there before this run. */
   readonly earlier?: Stats
 }
 
@@ -86,7 +85,7 @@ export class Output {
     note(`No input got an answer, so ${this.name} is left as it was.`)
   }
 
-  /** Gives `path` these lines, all or nothing. */
+  /** Replaces the contents of `path` by these lines, atomically. */
   async rewrite(path: string, lines: Lines): Promise<void> {
     const draft = this.destination.draft as string
     await this.write(draft, lines)

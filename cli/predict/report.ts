@@ -21,7 +21,7 @@ const cutOf = (answer: object): string =>
 export class Report {
   private answered = 0
   private failed = 0
-  /** Why the run ended early. */
+  /** The failure that ended the run early, if any. */
   private stop?: Failure
 
   constructor(
@@ -66,7 +66,7 @@ export class Report {
       note(`${input}: ${result.message}`)
   }
 
-  /** `countAll` is asked only if the run ended early. */
+  /** Prints the totals. `countAll` is called only if the run ended early. */
   async close(countAll: () => Promise<number | undefined>): Promise<void> {
     const { answered, failed, stop, done } = this
     const total = stop ? await countAll() : done

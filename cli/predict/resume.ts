@@ -4,9 +4,9 @@ import { createReadStream } from 'node:fs'
 import { stat } from 'node:fs/promises'
 import { pipeline } from 'node:stream'
 import { parse } from 'csv-parse'
+import { refusal } from '../../common/errors.js'
 import type { NamedInput } from '../files/inputs.js'
-import { refusal } from '../files/sample.js'
-import type { Table } from './fields.js'
+import type { OutputTable } from './fields.js'
 import type { Outcome } from './outcomes.js'
 
 export interface StoredRow {
@@ -44,7 +44,7 @@ export async function* storedRows(path: string): AsyncGenerator<StoredRow> {
 export async function* matchedRows(
   path: string,
   entries: AsyncIterator<NamedInput>,
-  table: Table,
+  table: OutputTable,
 ): AsyncGenerator<MatchedRow> {
   let isHeader = true
   for await (const row of storedRows(path)) {
@@ -70,7 +70,7 @@ export interface Redoing {
 /** The same rows, with a new one for each that had failed. After an outage the rest stay as they are. */
 export async function* redoneLines(
   rows: AsyncIterable<MatchedRow>,
-  table: Table,
+  table: OutputTable,
   { redo, keep }: Redoing,
 ): AsyncGenerator<string> {
   let hasEnded = false

@@ -4,13 +4,13 @@ import { stat } from 'node:fs/promises'
 import type { Preparation } from '../../common/encoder/file.js'
 import type { ModelDescription } from '../../common/models/description.js'
 import { canReread, countInputs, type NamedInput, readInputs, readQuietly } from '../files/inputs.js'
-import { type Reading, rawReading } from '../files/raw.js'
+import { type ReaderSetup, rawReading } from '../files/raw.js'
 import type { ReadOptions } from '../files/sample.js'
 import type { HeadFlags } from '../head-flags.js'
 import { type ProgressBar, progressBar } from '../progress.js'
 import { drained } from '../terminal.js'
 import { checksumOf } from './checksum.js'
-import { Table } from './fields.js'
+import { OutputTable } from './fields.js'
 import { type Outcome, outcomesOf, Redoer, type Scorer } from './outcomes.js'
 import type { Output } from './output.js'
 import { Report, type ReportFlags } from './report.js'
@@ -30,7 +30,7 @@ export interface OpenedModel {
 export class Run {
   private readonly entries: AsyncGenerator<NamedInput>
   private readonly report: Report
-  private readonly reading: Reading
+  private readonly reading: ReaderSetup
 
   constructor(
     private readonly paths: readonly string[],
@@ -60,7 +60,7 @@ export class Run {
     return outcome
   }
 
-  /** Of the inputs that have not been read yet. */
+  /** Scores and shows the inputs that have not been read yet. */
   private async *outcomes(): AsyncGenerator<Outcome> {
     const { output, json } = this.flags
     const hasBar = process.stderr.isTTY && (!process.stdout.isTTY || (output && !json))
@@ -78,7 +78,7 @@ export class Run {
     }
   }
 
-  private async *lines(table: Table, hasHeader: boolean): AsyncGenerator<string> {
+  private async *lines(table: OutputTable, hasHeader: boolean): AsyncGenerator<string> {
     if (hasHeader) yield table.header
     for await (const outcome of this.outcomes()) if (!outcome.endsRun) yield table.lineOf(outcome)
   }
@@ -86,7 +86,7 @@ export class Run {
   private async writeTo(output: Output): Promise<void> {
     const { model, flags, report } = this
     const checksum = await checksumOf(output.salt, model.description, flags)
-    const table = new Table(model.description, flags.keep ?? [], checksum)
+    const table = new OutputTable(model.description, flags.keep ?? [], checksum)
     const earlier = flags.resume ? output.resumable() : undefined
     if (earlier) {
       const length = await this.catchUp(earlier, table, output)
@@ -96,7 +96,7 @@ export class Run {
   }
 
   /** Reads the inputs that have a row in `path`, and redoes the rows that failed. Returns the bytes to keep. */
-  private async catchUp(path: string, table: Table, output: Output): Promise<number> {
+  private async catchUp(path: string, table: OutputTable, output: Output): Promise<number> {
     const { paths, model, reading, report } = this
     let [hasFailures, length] = [false, 0]
     for await (const { cells, end } of storedRows(path)) {

@@ -1,5 +1,5 @@
-// Says what a request is, from the bytes that were handed to the network and nothing else. So a decoy is listed as any
-// other input, which is what the server sees.
+// Describes a request, using only the bytes that were handed to the network. So a decoy is listed like any other input,
+// which is how the server sees it.
 
 import {
   CspsInference,
@@ -30,7 +30,9 @@ export function contentOfHeaders(path: string, metadata: Readonly<Record<string,
   return { what: path === HEALTH_CHECK_PATH ? 'check of the link' : 'headers of a call', fields }
 }
 
-/** `earlier` is what the call's last message was, since a chunk does not say what it is part of. */
+/**
+ * Describes one message. `earlier` describes the call's previous one, since a chunk does not say what it is part of.
+ */
 export function contentOfMessage(path: string, bytes: Buffer, earlier: string | undefined): Content {
   if (path === PhoenixInference.Predict.path) {
     const { header, refresh } = PhoenixInference.Predict.requestDeserialize(bytes)

@@ -1,14 +1,13 @@
-// The file of `--transcript`: a line of JSON for all that the client hands to the network. Each line is written before
-// its bytes leave, so a run that is killed or cannot write has sent nothing that is not listed.
+// The file of `--transcript`: a line of JSON for everything that the client hands to the network. Each line is written
+// before its bytes leave, so even a run that is killed or cannot write has sent nothing that is not listed.
 
 import { appendFileSync, existsSync } from 'node:fs'
 import { type FileHandle, open, realpath, rm, stat } from 'node:fs/promises'
-import { VeilError } from '../../common/errors.js'
+import { refusal, VeilError } from '../../common/errors.js'
 import { unlessMissing } from '../../common/files.js'
 import { sha256 } from '../../common/key-sets.js'
 import type { ConnectOptions, SentCall, SentMessage } from '../../sdk/index.js'
 import { assertNotRead, isAmong, reasonOf } from '../files/paths.js'
-import { refusal } from '../files/sample.js'
 import { note } from '../terminal.js'
 import { type Content, contentOfHeaders, contentOfMessage } from './sent.js'
 
@@ -30,7 +29,7 @@ export class Transcript {
     private readonly file: FileHandle,
   ) {}
 
-  /** It only ever adds to a file: to an empty one or, on `--resume`, to a transcript. */
+  /** Opens a transcript for appending. The file must be empty or, with `--resume`, an earlier transcript. */
   static async open(path: string, sources: readonly string[], flags: TranscriptFlags): Promise<Transcript> {
     const earlier = await unlessMissing(stat(path)).catch(() => undefined)
     let file: FileHandle | undefined
@@ -93,7 +92,10 @@ export class Transcript {
   }
 }
 
-/** The file exists by now, so that it is found under any other name, as through a link. */
+/**
+ * Throws if the transcript is also an input or the output. It must exist by now, so that it is found under any other
+ * name.
+ */
 async function assertOwnFile(path: string, sources: readonly string[], output?: string): Promise<void> {
   await assertNotRead(await realpath(path), sources, '--transcript')
   if (!output) return

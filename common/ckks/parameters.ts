@@ -31,6 +31,11 @@ export function chainOf({ primes, specialPrime }: CkksParameters): number[] {
   return [...primes, specialPrime]
 }
 
+/** The modulus of a ciphertext at this many primes, to a double's precision. */
+export function modulusAt({ primes }: Pick<CkksParameters, 'primes'>, count: number): number {
+  return primes.slice(0, count).reduce((product, prime) => product * prime)
+}
+
 /** The bits of the whole chain, special primes included. Security depends on this total. */
 export function modulusBits(parameters: CkksParameters): number {
   return chainOf(parameters).reduce((bits, prime) => bits + bitLength(prime), 0)

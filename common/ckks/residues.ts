@@ -1,14 +1,24 @@
 // Packs rows of residues into the bit-packed wire format (see sizes.ts), and unpacks them. In memory, a polynomial is
 // one Uint32Array that holds a row of `ringDegree` residues for each prime in turn.
 
+import { viewOf } from '../bytes.js'
 import { type ErrorCode, VeilError } from '../errors.js'
 import { bitLength } from './parameters.js'
 import { rowBytes, rowsBytes, SEED_BYTES } from './sizes.js'
 
+/**
+ * Residues in NTT form, where polynomials multiply residue by residue. Everything that travels is in this form. Plain
+ * memory can be given as either form, but TypeScript refuses one form where the other is expected.
+ */
+export type NttResidues = Uint32Array & { readonly form?: 'ntt' }
+
+/** The residues of a polynomial's coefficients. */
+export type CoefficientResidues = Uint32Array & { readonly form?: 'coefficients' }
+
 /** A fresh encryption or a key's digit: c₀, and the seed that c₁ expands from. */
 export interface SeededCiphertext {
   readonly seed: Uint8Array
-  readonly residues: Uint32Array
+  readonly residues: NttResidues
 }
 
 /**
@@ -19,16 +29,12 @@ export interface Refusal {
   readonly code: ErrorCode
 }
 
-export function viewOf(bytes: Uint8Array): DataView {
-  return new DataView(bytes.buffer, bytes.byteOffset, bytes.byteLength)
-}
-
 export function rowOf(residues: Uint32Array, ringDegree: number, index: number): Uint32Array {
   return residues.subarray(index * ringDegree, (index + 1) * ringDegree)
 }
 
 /** Packs each row to the bit length of its prime. `primes` has one entry for each row. */
-export function packRows(residues: Uint32Array, ringDegree: number, primes: readonly number[]): Uint8Array {
+export function packRows(residues: NttResidues, ringDegree: number, primes: readonly number[]): Uint8Array {
   const bytes = new Uint8Array(rowsBytes(ringDegree, primes))
   let offset = 0
   for (const [index, prime] of primes.entries()) {
@@ -44,7 +50,7 @@ export function unpackRows(
   ringDegree: number,
   primes: readonly number[],
   refusal: Refusal,
-): Uint32Array {
+): NttResidues {
   assertLength(bytes, rowsBytes(ringDegree, primes), refusal)
   const residues = new Uint32Array(primes.length * ringDegree)
   for (const [index, prime] of primes.entries()) {

@@ -2,14 +2,15 @@
 // each run by its mean projects any row on that subring.
 
 import { addMod, inverseMod, multiplyMod } from './modular.js'
+import type { NttResidues } from './residues.js'
 
 /** Cuts the row of each prime into `runs` runs, and gives the mean of each. */
 export function runMeans(
-  rows: Uint32Array,
+  rows: NttResidues,
   ringDegree: number,
   primes: readonly number[],
   runs: number,
-): Uint32Array {
+): NttResidues {
   const means = new Uint32Array(primes.length * runs)
   const length = ringDegree / runs
   for (const [index, prime] of primes.entries()) {
@@ -25,7 +26,7 @@ export function runMeans(
 }
 
 /** Expands the means into whole rows, which it writes to `rows`. */
-export function spreadRuns(means: Uint32Array, rows: Uint32Array): void {
+export function spreadRuns(means: NttResidues, rows: NttResidues): void {
   const length = rows.length / means.length
   for (let place = 0; place < rows.length; place++) rows[place] = means[Math.floor(place / length)]
 }

@@ -2,7 +2,7 @@
 // and `run` encodes it. Inputs go through the graph one at a time, since with dynamic quantisation the inputs of a
 // batch would change each other's outputs.
 
-import { VeilError } from '../errors.js'
+import { refuse, VeilError } from '../errors.js'
 import { featureCount } from '../models/description.js'
 import { type GraphSession, openGraph } from '../onnx/runtime.js'
 import { blankOf, feedsOf, type Prepared } from './feeds.js'
@@ -95,9 +95,6 @@ export class Encoder {
 }
 
 function checked(values: Float32Array, input: Exclude<Preparation, { kind: 'text' }>): Float32Array {
-  const refuse = (message: string): never => {
-    throw new VeilError('INVALID_ARGUMENT', message)
-  }
   const [shape, expected] = [input.shape.join(' × '), featureCount(input.shape)]
   if (values.length !== expected)
     refuse(`The input has ${values.length} values, and the encoder's shape ${shape} takes ${expected}.`)

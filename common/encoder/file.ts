@@ -3,7 +3,8 @@
 // tokenizer.json (empty unless the input is text), and an ONNX graph with its weights.
 
 import * as z from 'zod'
-import { VeilError } from '../errors.js'
+import { hex, utf8, viewOf } from '../bytes.js'
+import { refuse, VeilError } from '../errors.js'
 import { type EncoderRef, featureCount, MAX_FEATURES, type ModelDescription } from '../models/description.js'
 import { parseStored } from '../stored.js'
 
@@ -80,12 +81,11 @@ export interface EncoderParts {
 }
 
 export function packEncoder({ terms: given, tokenizer, graph }: EncoderParts): Uint8Array<ArrayBuffer> {
-  const utf8 = new TextEncoder()
   // Parsing puts the keys in the schema's order, so equal terms give equal bytes.
-  const json = utf8.encode(JSON.stringify(terms.parse(given)))
+  const json = utf8(JSON.stringify(terms.parse(given)))
   const file = new Uint8Array(HEADER_BYTES + json.length + tokenizer.length + graph.length)
-  const view = new DataView(file.buffer)
-  file.set(utf8.encode(SIGNATURE))
+  const view = viewOf(file)
+  file.set(utf8(SIGNATURE))
   view.setUint32(SIGNATURE.length, json.length, true)
   view.setUint32(SIGNATURE.length + 4, tokenizer.length, true)
   file.set(json, HEADER_BYTES)
@@ -103,7 +103,7 @@ export function unpackEncoder(file: Uint8Array, title: string): EncoderParts {
       `${title} is not an ${ENCODER_FILE}. Give the file that veil compile wrote into the model's folder.`,
     )
   }
-  const view = new DataView(file.buffer, file.byteOffset, HEADER_BYTES)
+  const view = viewOf(file)
   const tokenizerStart = HEADER_BYTES + view.getUint32(SIGNATURE.length, true)
   const graphStart = tokenizerStart + view.getUint32(SIGNATURE.length + 4, true)
   const found = parseStored(textOf(HEADER_BYTES, tokenizerStart), terms, ENCODER_FORMAT, title)
@@ -121,8 +121,7 @@ export function unpackEncoder(file: Uint8Array, title: string): EncoderParts {
  */
 export async function refOf(file: Uint8Array, { input }: EncoderTerms): Promise<EncoderRef> {
   const hash = await crypto.subtle.digest('SHA-256', file as Uint8Array<ArrayBuffer>)
-  const digest = Array.from(new Uint8Array(hash), (byte) => byte.toString(16).padStart(2, '0')).join('')
-  return { digest, kind: input.kind }
+  return { digest: hex(new Uint8Array(hash)), kind: input.kind }
 }
 
 export interface IdentifiedEncoder {
@@ -142,9 +141,6 @@ export function assertEncoderOf(
   given: IdentifiedEncoder | undefined,
 ): void {
   const wanted = input.encoder
-  const refuse = (message: string): never => {
-    throw new VeilError('INVALID_ARGUMENT', message)
-  }
   if (!given) {
     if (wanted)
       refuse(`${name} needs its encoder. Give its owner's ${ENCODER_FILE} with { encoder } or --encoder.`)

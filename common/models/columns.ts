@@ -43,7 +43,7 @@ export function encodedWidth({ shape, columns = [] }: Pick<InputDescription, 'sh
 }
 
 /** A copy of the values, rounded to 32 bits in every column that is not exact. */
-export function rowOf({ columns }: Pick<InputDescription, 'columns'>, values: ArrayLike<number>): Row {
+export function toRow({ columns }: Pick<InputDescription, 'columns'>, values: ArrayLike<number>): Row {
   if (!columns?.some(({ isExact }) => isExact)) return new Float32Array(values)
   return Float64Array.from(values, (value, feature) =>
     columns[feature]?.isExact ? value : Math.fround(value),

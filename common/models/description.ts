@@ -42,7 +42,7 @@ export const MAX_PACKED_SLOTS = MAX_INPUT_CIPHERTEXTS * MAX_SLOTS
 export const MAX_TRANSFORMS = 300
 /** The most values of a regression's result, and below it the most ciphertexts of any result. */
 export const MAX_RESULT_VALUES = 2 ** 16
-export const MAX_RESULT_CIPHERTEXTS = 16
+const MAX_RESULT_CIPHERTEXTS = 16
 /** The most steps of an ending. An isotonic calibration takes two for each of its levels. */
 export const MAX_ENDING_STEPS = 2 ** 13
 

@@ -12,7 +12,7 @@ export function packInput({ slotFeatures, offset, gain }: Packing, input: ArrayL
  * Interleaves a call's inputs, and gives one period of slots for each ciphertext. Spare rows repeat the inputs, since a
  * row of zeros could leave a planned range and ruin the others.
  */
-export function packRows(
+export function packInputs(
   packing: Packing,
   { rows, ciphertexts }: Pick<Protocol['upload'], 'rows' | 'ciphertexts'>,
   inputs: readonly ArrayLike<number>[],

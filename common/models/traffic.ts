@@ -66,3 +66,9 @@ export function planCost(terms: Terms): PlanCost {
     rounds: refreshes.length + 1,
   }
 }
+
+/** The bytes of ciphertext in one call, both ways together. */
+export function callBytes(terms: Terms): number {
+  const { bytesSent, bytesReceived } = planCost(terms)
+  return bytesSent + bytesReceived
+}

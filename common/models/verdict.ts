@@ -1,18 +1,19 @@
 // Reads an answer from decrypted slots. Exact slots can reveal the secret key, so only rounded values leave this file,
 // and errors quote none.
 
+import { modulusAt } from '../ckks/parameters.js'
 import { VeilError } from '../errors.js'
 import { isRegression, type Link, type OutputTerms, type PhoenixDescription } from './description.js'
 import { applyEnding } from './ending.js'
 import { withinGuard } from './guard.js'
 
-export interface Certified {
+export interface VoteCount {
   readonly class: number
   /** A lower bound: approximation can lose a vote, but not invent one. */
   readonly votes: number
 }
 
-export interface Scores {
+export interface ScoreReading {
   readonly class: number
   readonly scores: number[]
 }
@@ -36,7 +37,7 @@ export function scoreStep(description: Pick<PhoenixDescription, 'result' | 'labe
 }
 
 /** The certified class, or undefined for an abstention. */
-export function readVerdict(description: PhoenixDescription, decrypted: Float64Array): Certified | undefined {
+export function readVerdict(description: PhoenixDescription, decrypted: Float64Array): VoteCount | undefined {
   const { certificate, result } = description
   if (!certificate) throw new VeilError('FAILED_PRECONDITION', 'This model reveals scores, not a verdict.')
   const { samples, votesNeeded, argmax } = certificate
@@ -85,11 +86,11 @@ function readCounts(
 }
 
 /** The model's outputs: its rounded scores, through its ending. */
-export function readScores(description: PhoenixDescription, decrypted: Float64Array): Scores {
+export function readScores(description: PhoenixDescription, decrypted: Float64Array): ScoreReading {
   const { encryption, result, ending } = description
   const slots = withinGuard(result, decrypted)
   // Overflowed coefficients decode to slots of about modulus ÷ scale or more, far above any logit that fits.
-  const modulus = encryption.primes.slice(0, result.primes).reduce((product, prime) => product * prime)
+  const modulus = modulusAt(encryption, result.primes)
   const { limit = modulus / result.scale } = result
   const step = scoreStep(description)
   const rounded = result.slots.map((slot) => Math.round(slots[slot] / step) * step)

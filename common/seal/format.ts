@@ -1,7 +1,8 @@
 // SEAL 4.1's uncompressed byte format. node-seal's SEAL predates the hardening of its parser, so it is never given
 // a peer's bytes: everything that it loads is built here, from residues that have been checked.
 
-import { type SeededCiphertext, viewOf } from '../ckks/residues.js'
+import { viewOf } from '../bytes.js'
+import type { NttResidues, SeededCiphertext } from '../ckks/residues.js'
 import { SEED_BYTES } from '../ckks/sizes.js'
 import { VeilError } from '../errors.js'
 
@@ -34,7 +35,7 @@ function plaintextBytes({ rows, ringDegree }: Level): number {
 /** Writes a plaintext, or at the key level a secret key, which has the same format. `target` must be all zeros. */
 export function writePlaintext(
   level: Level,
-  residues: Uint32Array,
+  residues: NttResidues,
   target: Uint8Array = new Uint8Array(plaintextBytes(level)),
 ): Uint8Array {
   const writer = new Writer(target)
@@ -43,7 +44,7 @@ export function writePlaintext(
 }
 
 /** Writes a ciphertext. With a seed, `residues` holds only c₀. */
-export function writeCiphertext(level: Level, residues: Uint32Array, seed?: Uint8Array): Uint8Array {
+export function writeCiphertext(level: Level, residues: NttResidues, seed?: Uint8Array): Uint8Array {
   const writer = new Writer(new Uint8Array(ciphertextBytes(residues.length, seed !== undefined)))
   return writer.ciphertext(level, residues, seed).bytes
 }
@@ -69,15 +70,15 @@ export function writeSwitchingKey(
 
 // The readers take what node-seal itself has just saved, and check only that it has the layout expected.
 
-export function readPlaintext(bytes: Uint8Array, target?: Uint32Array): Uint32Array {
+export function readPlaintext(bytes: Uint8Array, target?: NttResidues): NttResidues {
   return readArray(bytes, PLAINTEXT_PREFIX_BYTES, target)
 }
 
-export function readCiphertext(bytes: Uint8Array): Uint32Array {
+export function readCiphertext(bytes: Uint8Array): NttResidues {
   return readArray(bytes, CIPHERTEXT_PREFIX_BYTES)
 }
 
-function readArray(bytes: Uint8Array, start: number, target?: Uint32Array): Uint32Array {
+function readArray(bytes: Uint8Array, start: number, target?: NttResidues): NttResidues {
   const view = viewOf(bytes)
   if (!HEADER_START.every((byte, index) => bytes[start + index] === byte)) throw unknownLayout()
   const length = view.getUint32(start + HEADER_BYTES, true)
@@ -133,7 +134,7 @@ class Writer {
     return this.raw(new Uint8Array(id.buffer, id.byteOffset, ID_BYTES))
   }
 
-  array(residues: Uint32Array): this {
+  array(residues: NttResidues): this {
     const { view, offset } = this.header(arrayBytes(residues.length)).word(residues.length)
     for (let index = 0; index < residues.length; index++) {
       view.setUint32(offset + index * WORD_BYTES, residues[index], true)
@@ -141,7 +142,7 @@ class Writer {
     return this.advance(residues.length * WORD_BYTES)
   }
 
-  ciphertext(level: Level, residues: Uint32Array, seed?: Uint8Array): this {
+  ciphertext(level: Level, residues: NttResidues, seed?: Uint8Array): this {
     const polynomials = seed ? 2 : residues.length / (level.rows * level.ringDegree)
     const correctionFactor = 1
     this.header(ciphertextBytes(residues.length, seed !== undefined))

@@ -14,13 +14,10 @@ export type { CipherText } from 'node-seal/implementation/cipher-text.js'
 export type { CKKSEncoder } from 'node-seal/implementation/ckks-encoder.js'
 export type { Context } from 'node-seal/implementation/context.js'
 export type { Decryptor } from 'node-seal/implementation/decryptor.js'
-export type { Encryptor } from 'node-seal/implementation/encryptor.js'
 export type { Evaluator as SealEvaluator } from 'node-seal/implementation/evaluator.js'
 export type { GaloisKeys } from 'node-seal/implementation/galois-keys.js'
-export type { KeyGenerator } from 'node-seal/implementation/key-generator.js'
 export type { PlainText } from 'node-seal/implementation/plain-text.js'
 export type { RelinKeys } from 'node-seal/implementation/relin-keys.js'
-export type { SecretKey } from 'node-seal/implementation/secret-key.js'
 
 export type Pool = SEALLibrary['MemoryPoolHandle'] & { delete(): void }
 

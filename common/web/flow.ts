@@ -2,7 +2,7 @@
 // back-pressure is by credit: a sender has a window, and the receiver gives back each message's cost as it takes it.
 
 import { VeilError } from '../errors.js'
-import { type CreditFrame, type DataFrame, type Frame, FramingError, PIECE_BYTES } from './frames.js'
+import { type CreditFrame, type DataFrame, FramingError, PIECE_BYTES, type SocketFrame } from './framing.js'
 
 /**
  * The credit that each side starts with, enough for 20 MB/s over a round trip of 100 ms. A message may be sent while
@@ -25,7 +25,7 @@ export class Flow {
 
   constructor(
     private readonly call: number,
-    private readonly transmit: (frame: Frame) => void,
+    private readonly transmit: (frame: SocketFrame) => void,
     private readonly maxMessageBytes: number,
   ) {}
 

@@ -1,7 +1,7 @@
 // The rows that are valid and least like the data: every column at an end of its range, or in any of its categories.
 
 import type { Row } from '../../common/models/columns.js'
-import { columnOf, encodeRow, OTHER, rowOf } from '../../common/models/columns.js'
+import { columnOf, encodeRow, OTHER, toRow } from '../../common/models/columns.js'
 import { featureCount, forFeature, type InputDescription } from '../../common/models/description.js'
 import { seededRandom } from '../../engine/math/random.js'
 import { leastBy, spaced } from '../../engine/math/vectors.js'
@@ -46,7 +46,7 @@ function randomCorner(
   random: ReturnType<typeof seededRandom>,
 ): Row {
   const words = random(choices.length)
-  return rowOf(
+  return toRow(
     input,
     choices.map((values, feature) => values[words[feature] % values.length]),
   )
@@ -61,7 +61,7 @@ export async function visitCorners(observer: Observer, input: InputDescription):
   const choices = extremeValues(input)
   const spreadAt = async (row: Row): Promise<number> => spreadOf(await observer.logits(encodeRow(input, row)))
 
-  const start = rowOf(
+  const start = toRow(
     input,
     choices.map(([first]) => first),
   )

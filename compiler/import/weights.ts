@@ -1,5 +1,6 @@
 // The numbers of a stored tensor, wherever the file keeps them.
 
+import { viewOf } from '../../common/bytes.js'
 import type { OnnxFile } from '../../common/onnx/file.js'
 import { DataType, type OnnxTensor, recordOf } from '../../common/onnx/protobuf.js'
 import { type Constant, sizeOf } from './tensor.js'
@@ -34,7 +35,7 @@ export function readTensor(stored: OnnxTensor, file: OnnxFile): Constant {
   const raw = rawBytes(stored, file, size * bytes)
   if (raw.length !== size * bytes)
     throw new Error(`the file is damaged: tensor "${stored.name}" has ${raw.length} of ${size * bytes} bytes`)
-  const view = new DataView(raw.buffer, raw.byteOffset, raw.length)
+  const view = viewOf(raw)
   const values = new Float64Array(size)
   for (let at = 0; at < size; at++) values[at] = read(view, at * bytes)
   return { shape: stored.dims, values, integer }

@@ -2,7 +2,7 @@
 
 import { featureCount, type Noise } from '../../common/models/description.js'
 import { drawNoise } from '../../common/models/noise.js'
-import { packInput, packRows } from '../../common/models/packing.js'
+import { packInput, packInputs } from '../../common/models/packing.js'
 import { encryptionNoise } from '../../engine/evaluators/simulated/noise.js'
 import { seededRandom, uniforms } from '../../engine/math/random.js'
 import { largest, tabulate } from '../../engine/math/vectors.js'
@@ -98,7 +98,7 @@ export function outputError(
       ? [...drawNoise(noise, features, count, random)]
       : Array.from({ length: count }, () => new Float64Array(features))
     const perturbations = perturbationsOf(program, packing, { preselection: [], voting })
-    const slots = simulation.slots(packRows({ ...packing, slotFeatures }, { rows, ciphertexts }, [probe]), [
+    const slots = simulation.slots(packInputs({ ...packing, slotFeatures }, { rows, ciphertexts }, [probe]), [
       perturbations,
     ])
     for (const [block, draw] of voting.entries()) {

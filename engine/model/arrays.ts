@@ -3,7 +3,7 @@
 
 import { constants, gunzipSync, gzipSync } from 'node:zlib'
 import { z } from 'zod'
-import { viewOf } from '../../common/ckks/residues.js'
+import { viewOf } from '../../common/bytes.js'
 import { VeilError } from '../../common/errors.js'
 import { sha256 } from '../../common/key-sets.js'
 import { sortedJson } from './folder.js'

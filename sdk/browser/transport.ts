@@ -1,5 +1,5 @@
-import { VeilError } from '../../common/errors.js'
-import { SILENCE_MS, SUBPROTOCOL } from '../../common/web/frames.js'
+import { refuse } from '../../common/errors.js'
+import { SILENCE_MS, SUBPROTOCOL } from '../../common/web/framing.js'
 import type { TlsOptions, Transport } from '../transport/transport.js'
 import type { Dial } from '../transport/web-link.js'
 import { isWebAddress, WebSocketTransport } from '../transport/web-socket.js'
@@ -26,10 +26,6 @@ const dial: Dial = (url, { onOpen, onFrame, onClose, onError }) => {
     hold() {},
     close: () => socket.close(),
   }
-}
-
-function refuse(message: string): never {
-  throw new VeilError('INVALID_ARGUMENT', message)
 }
 
 export function openTransport(address: string, tls?: TlsOptions | boolean): Transport {

@@ -8,8 +8,8 @@ import type { FrameReply__Output } from '../../common/generated/veil/v1/FrameRep
 import { CspsInference, REQUEST_ID_HEADER } from '../../common/grpc/contract.js'
 import { fromStatus } from '../../common/grpc/status.js'
 import type { CspsDescription } from '../../common/models/description.js'
-import type { Receipt } from '../answer.js'
 import { type Connection, MESSAGE_PREFIX_BYTES } from '../connection.js'
+import type { Receipt } from '../receipt.js'
 import { SilenceTimer } from '../transport/silence.js'
 
 const TICK_MS = 500

@@ -5,6 +5,7 @@ import { Batcher } from '../../common/csps/batcher.js'
 import { batchSize, type FrameShapes, tensorFault } from '../../common/csps/frames.js'
 import { VeilError } from '../../common/errors.js'
 import { type CspsDescription, featureCount } from '../../common/models/description.js'
+import { classOf, probabilitiesOf } from '../../common/models/verdict.js'
 import type { OnnxSession } from '../../common/onnx/runtime.js'
 import { Binder } from './binding.js'
 import type { Head } from './head.js'
@@ -31,20 +32,6 @@ interface Reply {
 /** How many inputs must be in flight to keep both sides busy. */
 export function defaultWindow(shapes: FrameShapes, ensemble = 1): number {
   return Math.max(2, Math.ceil((BATCHES_IN_FLIGHT * batchSize(shapes)) / ensemble))
-}
-
-function softmax(logits: Float32Array): number[] {
-  const largest = logits[argmax(logits)]
-  const weights: number[] = []
-  for (let c = 0; c < logits.length; c++) weights.push(Math.exp(logits[c] - largest))
-  const total = weights.reduce((sum, weight) => sum + weight)
-  return weights.map((weight) => weight / total)
-}
-
-function argmax(scores: ArrayLike<number>): number {
-  let best = 0
-  for (let c = 1; c < scores.length; c++) if (scores[c] > scores[best]) best = c
-  return best
 }
 
 export class Classifier {
@@ -79,7 +66,7 @@ export class Classifier {
     if (!probabilities.every(Number.isFinite)) {
       throw new VeilError('BAD_RESPONSE', "The head's scores for the server's reply are not finite.")
     }
-    const best = argmax(probabilities)
+    const best = classOf(probabilities)
     return { class: best, label: this.description.labels[best], probabilities }
   }
 
@@ -119,7 +106,9 @@ export class Classifier {
       if (logits.shape.join() !== [replies.length, labels.length].join()) {
         throw new VeilError('INVALID_ARGUMENT', 'The head does not give one score for each of its labels.')
       }
-      return replies.map((_, index) => softmax(channelOf(logits.data, index, labels.length)))
+      return replies.map((_, index) =>
+        probabilitiesOf('softmax', [...channelOf(logits.data, index, labels.length)]),
+      )
     } finally {
       data.fill(0)
     }

@@ -4,7 +4,7 @@
 
 import * as z from 'zod'
 import { readOnnxFile } from '#device/files'
-import { checkGraph } from '../../common/csps/graph.js'
+import { checkSignature } from '../../common/csps/signature.js'
 import { VeilError } from '../../common/errors.js'
 import { assertUsable } from '../../common/models/consistency.js'
 import { type CspsDescription, cspsTerms, type ModelDescription } from '../../common/models/description.js'
@@ -43,7 +43,7 @@ export async function readHead(source: string | Uint8Array): Promise<Head> {
       `${title} has no valid "${METADATA_KEY}" metadata. Give the head that training wrote with the model.`,
     )
   }
-  checkGraph(file.model, title, { input: terms.outputShape, output: [terms.labels.length] })
+  checkSignature(file.model, title, { input: terms.outputShape, output: [terms.labels.length] })
   return { title, terms, file }
 }
 

@@ -5,7 +5,7 @@
 // - Binding is not encryption. A secret's spectrum has magnitude 1 throughout, so bind(x, s) shows |F(x)| exactly.
 // - One known pair of x and bind(x, s) gives s away, so a secret is good for one use.
 
-import { VeilError } from '../../common/errors.js'
+import { refuse } from '../../common/errors.js'
 import { featureCount, MAX_FEATURES } from '../../common/models/description.js'
 import { multiply } from './fourier/line.js'
 import { PlaneTransform } from './fourier/plane.js'
@@ -45,10 +45,6 @@ export function freshSecret(shape: Shape): Float64Array {
 
 function invert(spectrum: Float64Array): Float64Array {
   return reciprocate(spectrum) ? spectrum : refuse('The secret has no inverse: its spectrum has a zero.')
-}
-
-function refuse(message: string): never {
-  throw new VeilError('INVALID_ARGUMENT', message)
 }
 
 function sizeOf(shape: Shape): number {

@@ -1,9 +1,9 @@
 // A stream that would rather drop an input than answer it late.
 
 import { inOrder } from '../../common/in-order.js'
-import { throwIfAborted } from '../../common/waiting.js'
-import type { Receipt } from '../answer.js'
+import { orAfter, throwIfAborted } from '../../common/waiting.js'
 import type { Input } from '../input.js'
+import type { Receipt } from '../receipt.js'
 import type { DroppedPrediction, FailedPrediction, LiveResult, Prediction } from './model.js'
 import { Pacer } from './pacer.js'
 
@@ -49,7 +49,8 @@ export async function* live(
     const takenAt = performance.now()
     const query = take(input)
     if ('status' in query) return { takenAt, receipt: query, outcome: query }
-    const outcome = await within(maxAgeMs, inItsTurn(query, signal, takenAt + maxAgeMs))
+    // A late prediction goes on, since its frame occupies the link until it ends.
+    const outcome = await orAfter(maxAgeMs, undefined, inItsTurn(query, signal, takenAt + maxAgeMs))
     return { takenAt, receipt: query.receipt, outcome }
   }
 
@@ -60,17 +61,6 @@ export async function* live(
     const isKept = outcome && (outcome.status === 'error' || ageMs <= maxAgeMs)
     yield { ...(isKept ? outcome : dropped(receipt)), seconds: ageMs / 1000, index: index++ }
   }
-}
-
-/**
- * Gives undefined if the work takes longer than the limit. The work goes on, since its frame occupies the link until it
- * ends.
- */
-function within<T>(limitMs: number, work: Promise<T>): Promise<T | undefined> {
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(resolve, limitMs, undefined)
-    work.then(resolve, reject).finally(() => clearTimeout(timer))
-  })
 }
 
 function dropped(receipt: Receipt | FailedPrediction): DroppedPrediction {

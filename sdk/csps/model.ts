@@ -2,8 +2,8 @@
 
 import type { ErrorCode } from '../../common/errors.js'
 import type { CspsDescription } from '../../common/models/description.js'
-import type { Receipt } from '../answer.js'
 import type { Input } from '../input.js'
+import type { Receipt } from '../receipt.js'
 import type { Classification } from './classifier.js'
 
 export interface CspsOptions {

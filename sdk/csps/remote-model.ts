@@ -5,10 +5,11 @@ import { inOrder } from '../../common/in-order.js'
 import { inFloat32 } from '../../common/models/columns.js'
 import { type CspsDescription, featureCount } from '../../common/models/description.js'
 import { checkInput } from '../../common/models/input.js'
-import type { Receipt } from '../answer.js'
 import type { Connection } from '../connection.js'
 import { type Input, readInput } from '../input.js'
 import { describeModel } from '../models.js'
+import { checkCount } from '../options.js'
+import type { Receipt } from '../receipt.js'
 import type { FrameTerms } from './call.js'
 import { type Classification, Classifier, defaultWindow } from './classifier.js'
 import { FrameStream } from './frame-stream.js'
@@ -31,11 +32,6 @@ const MAX_WINDOW = 4096
 const LIVE_WINDOW_VALUES = 2 ** 24
 /** A server that has not replied by then counts as hung. */
 const MAX_AGE_SECONDS = 60
-
-function checkCount(name: string, value: number, limit: number): number {
-  if (Number.isInteger(value) && value >= 1 && value <= limit) return value
-  throw new VeilError('INVALID_ARGUMENT', `The ${name} is ${value}; give a whole number from 1 to ${limit}.`)
-}
 
 function checkAge(seconds: number): number {
   if (typeof seconds === 'number' && seconds > 0 && seconds <= MAX_AGE_SECONDS) return seconds

@@ -10,7 +10,7 @@ import { type Client, type Metadata, type StatusObject, status } from '@grpc/grp
 import { HEALTH_CHECK_PATH, REQUEST_ID_HEADER } from '../../common/grpc/contract.js'
 import { CHUNK_BYTES } from '../../common/grpc/streams.js'
 import { allowManyListeners, every } from '../../common/node/event-loop.js'
-import { SILENCE_MS } from '../../common/web/frames.js'
+import { SILENCE_MS } from '../../common/web/framing.js'
 import { silent } from '../transport/silence.js'
 import { type CallSettings, SLOWEST_BYTES_PER_MS, type TlsOptions } from '../transport/transport.js'
 import { openChannel } from './channel.js'

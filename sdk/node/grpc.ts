@@ -2,7 +2,7 @@ import { Metadata, type StatusObject, status } from '@grpc/grpc-js'
 import type { VeilError } from '../../common/errors.js'
 import { REQUEST_ID_HEADER } from '../../common/grpc/contract.js'
 import { FinalError, fromStatus } from '../../common/grpc/status.js'
-import { Receipts } from '../transport/receipts.js'
+import { Deliveries } from '../transport/deliveries.js'
 import { silent } from '../transport/silence.js'
 import {
   type CallSettings,
@@ -65,7 +65,7 @@ export class GrpcTransport implements Transport {
     const watched = { metadata, onCheck }
     const deadline = timeoutMs ? Date.now() + timeoutMs : undefined
     const call = link.channel.makeBidiStreamRequest(path, asIs, asIs, metadata, { deadline })
-    const receipts = new Receipts(onDelivered)
+    const deliveries = new Deliveries(onDelivered)
 
     const ended = new AbortController()
     const fail = (error?: unknown) => {
@@ -96,7 +96,7 @@ export class GrpcTransport implements Transport {
       link.lost.removeEventListener('abort', cancel)
       if (outcome.metadata.get(REQUEST_ID_HEADER).length > 0) onAnswer?.()
       const error = outcome.code === status.OK ? undefined : errorOf(outcome, this.address)
-      if (!(error instanceof LinkError) && error?.code !== 'DEADLINE_EXCEEDED') receipts.confirm()
+      if (!(error instanceof LinkError) && error?.code !== 'DEADLINE_EXCEEDED') deliveries.confirm()
       if (error) ended.abort(error)
     })
 
@@ -105,7 +105,7 @@ export class GrpcTransport implements Transport {
     const sendAll = async () => {
       for await (const { buffer, byteOffset, length } of requests) {
         if (ended.signal.aborted) return
-        const confirm = receipts.expect()
+        const confirm = deliveries.expect()
         // The callback never comes on a call that has died.
         await new Promise<void>((resolve) => {
           release = resolve

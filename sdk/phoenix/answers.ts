@@ -11,7 +11,7 @@ import { orOutOfRange } from '../../common/models/guard.js'
 import { resultRows } from '../../common/models/packing.js'
 import { probabilitiesOf, readClass, readScores, readVerdict, tagsOf } from '../../common/models/verdict.js'
 import { certifiedRadius, probabilityFor } from '../../common/statistics.js'
-import type { Receipt } from '../answer.js'
+import type { Receipt } from '../receipt.js'
 import { type Similarity, similarityOf } from './similar.js'
 
 export interface PhoenixReceipt extends Receipt {

@@ -1,3 +1,5 @@
+import { orAfter } from '../../common/waiting.js'
+
 /** If the source is silent for this long, the batch is sent as it is. */
 const LINGER_MS = 100
 
@@ -20,7 +22,8 @@ export async function* batchesOf<Item, Taken>(
   try {
     while (true) {
       const coming = source.next()
-      if (mayBeLive && batch.length > 0 && (await unlessSilent(coming)) === SILENCE) yield batch.splice(0)
+      if (mayBeLive && batch.length > 0 && (await orAfter(LINGER_MS, SILENCE, coming)) === SILENCE)
+        yield batch.splice(0)
       const { done, value } = await coming
       if (done) break
       const taken = take(value)
@@ -36,11 +39,4 @@ export async function* batchesOf<Item, Taken>(
     source.return?.().catch(() => {})
   }
   if (batch.length > 0) yield batch
-}
-
-function unlessSilent<Value>(coming: Promise<Value>): Promise<Value | typeof SILENCE> {
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(resolve, LINGER_MS, SILENCE)
-    coming.then(resolve, reject).finally(() => clearTimeout(timer))
-  })
 }

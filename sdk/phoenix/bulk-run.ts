@@ -8,7 +8,7 @@ import { missingKeys } from '../../common/ckks/keys.js'
 import { keySetBytes } from '../../common/ckks/sizes.js'
 import type { FinalError } from '../../common/grpc/status.js'
 import { hidesScores, inBulk, type PhoenixDescription } from '../../common/models/description.js'
-import { planCost } from '../../common/models/traffic.js'
+import { callBytes } from '../../common/models/traffic.js'
 import type { Keyring } from './keyring.js'
 import type { Watch } from './progress.js'
 import type { Session, Sessions } from './sessions.js'
@@ -62,7 +62,7 @@ export class BulkRun {
   private async forBatch(count: number, single: Session, watch: Watch): Promise<Session> {
     const description = inBulk(single.description)
     if (!description) return single
-    const saving = count * bytesOf(single.description) - bytesOf(description)
+    const saving = count * callBytes(single.description) - callBytes(description)
     if (saving <= 0) return single
     this.saving += saving
     const { encryption, upload } = description
@@ -85,9 +85,4 @@ export class BulkRun {
     this.opened[kind].set(single, opening)
     return opening
   }
-}
-
-function bytesOf(description: PhoenixDescription): number {
-  const { bytesSent, bytesReceived } = planCost(description)
-  return bytesSent + bytesReceived
 }

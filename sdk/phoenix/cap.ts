@@ -2,7 +2,7 @@
 
 import { VeilError } from '../../common/errors.js'
 import { inBulk, type PhoenixDescription } from '../../common/models/description.js'
-import { planCost } from '../../common/models/traffic.js'
+import { callBytes } from '../../common/models/traffic.js'
 
 /** Every model that the compiler accepts is within this. */
 const DEFAULT_MAX_PREDICTION_MB = 1000
@@ -12,10 +12,7 @@ export interface Cap {
   maxPredictionMb?: number
 }
 
-function megabytesOf(description: PhoenixDescription): number {
-  const { bytesSent, bytesReceived } = planCost(description)
-  return (bytesSent + bytesReceived) / 1e6
-}
+const megabytesOf = (description: PhoenixDescription): number => callBytes(description) / 1e6
 
 /** Throws if a single call is over the cap. If only a bulk call is, gives the description without its bulk form. */
 export function withinCap(

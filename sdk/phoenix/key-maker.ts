@@ -22,7 +22,7 @@ export interface KeyOrder extends Watch {
   readonly cipher: ThreadedCipher
 }
 
-export interface Made {
+export interface NewIncrement {
   readonly increment: Increment
   /** The bytes of an increment that has one part, which then need not be read back. */
   readonly onlyPart?: KeyPart
@@ -53,7 +53,7 @@ export async function* makeIncrements(
   saved: SavedKeys,
   set: SavedSet,
   keys: readonly KeySpec[],
-): AsyncGenerator<Made, void> {
+): AsyncGenerator<NewIncrement, void> {
   const { description, cipher, signal, onProgress } = order
   const groups = divide(description.encryption, keys)
   const total = keySetBytes(description.encryption, keys)
@@ -89,7 +89,7 @@ async function saveIncrement(
   set: SavedSet,
   keys: KeySpec[],
   digits: AsyncIterable<Uint8Array>,
-): Promise<Made | undefined> {
+): Promise<NewIncrement | undefined> {
   const { name: model, plan, encryption } = description
   const draft = { place: set.next, uploadId: hex(crypto.getRandomValues(new Uint8Array(16))) }
   const bytes = keySetBytes(encryption, keys)

@@ -12,7 +12,7 @@ import type { PhoenixDescription } from '../../common/models/description.js'
 import { throwIfAborted } from '../../common/waiting.js'
 import { type CallOptions, type Connection, QUICK_CALL_TIMEOUT_MS, type Traffic } from '../connection.js'
 import { SLOWEST_BYTES_PER_MS } from '../transport/transport.js'
-import type { Made } from './key-maker.js'
+import type { NewIncrement } from './key-maker.js'
 import type { Watch } from './progress.js'
 import type { Increment, SavedKeys } from './saved-keys.js'
 
@@ -89,7 +89,7 @@ export class KeyUpload {
     if (!this.begun.has(increment.id)) this.begin(increment, first, false)
   }
 
-  addMade({ increment, onlyPart }: Made, first: Increment): void {
+  addMade({ increment, onlyPart }: NewIncrement, first: Increment): void {
     this.bytes.unmade -= increment.bytes
     if (onlyPart) {
       const held = [...this.waiting.values()].reduce((sum, { bytes }) => sum + bytes.length, increment.bytes)

@@ -9,7 +9,7 @@ import type { PhoenixDescription, PlanName } from '../../common/models/descripti
 import { abortable, inTurn } from '../../common/waiting.js'
 import type { Connection, Traffic } from '../connection.js'
 import { type KeyVault, MemoryVault } from '../vault.js'
-import { type Made, makeIncrements } from './key-maker.js'
+import { makeIncrements, type NewIncrement } from './key-maker.js'
 import { deleteFromServer, KeyUpload } from './key-upload.js'
 import type { Progress, Watch } from './progress.js'
 import {
@@ -232,7 +232,7 @@ export class Keyring {
     set: SavedSet,
     keys: KeySpec[],
     known: ThreadedCipher | undefined,
-  ): AsyncGenerator<Made, void> {
+  ): AsyncGenerator<NewIncrement, void> {
     const { encryption } = request.description
     request.onProgress?.({ stage: 'making keys', fraction: 0 })
     const cipher =

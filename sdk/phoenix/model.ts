@@ -2,11 +2,11 @@
 
 import type { ErrorCode } from '../../common/errors.js'
 import type { PhoenixDescription, PlanName } from '../../common/models/description.js'
-import type { Receipt } from '../answer.js'
 import type { Input } from '../input.js'
+import type { Receipt } from '../receipt.js'
 import type { PhoenixAnswer, Scores, Verdict } from './answers.js'
 import type { Cap } from './cap.js'
-import type { Floor } from './floor.js'
+import type { Floor } from './certificate-floor.js'
 import type { Watch } from './progress.js'
 
 export interface PhoenixOptions extends Watch, Floor, Cap {

@@ -6,22 +6,23 @@ import { VeilError, withRequestId } from '../../common/errors.js'
 import { BudgetError, FinalError, hasCode } from '../../common/grpc/status.js'
 import { inOrder } from '../../common/in-order.js'
 import type { PhoenixDescription } from '../../common/models/description.js'
-import { packRows } from '../../common/models/packing.js'
+import { packInputs } from '../../common/models/packing.js'
 import { inputBytes, inputShape } from '../../common/models/traffic.js'
 import { abortable, inTurn } from '../../common/waiting.js'
-import type { Receipt } from '../answer.js'
 import type { Connection, Traffic } from '../connection.js'
 import { copyInput, type Input } from '../input.js'
+import { checkCount } from '../options.js'
+import type { Receipt } from '../receipt.js'
 import { type PhoenixAnswer, readAnswers, type Scores, type Verdict } from './answers.js'
 import { batchesOf } from './batches.js'
 import { BulkRun } from './bulk-run.js'
-import { exchangeCiphertexts } from './exchange.js'
-import { checkFloor } from './floor.js'
-import { Intake, type Taken } from './intake.js'
+import { checkFloor } from './certificate-floor.js'
+import { type EncodedInput, InputEncoding } from './input-encoding.js'
 import type { Keyring } from './keyring.js'
 import type { BulkOptions, FailedInput, PhoenixModel, PhoenixOptions } from './model.js'
+import { callPredict } from './predict-call.js'
 import type { Watch } from './progress.js'
-import { type Rows, rowsOf } from './rows.js'
+import { type EncodedRows, encodeRows } from './rows.js'
 import { MAX_RENEWALS, type Session, Sessions } from './sessions.js'
 
 /** Half of what a server queues by default, so that one client's burst is never refused. */
@@ -34,7 +35,7 @@ interface CallRecord {
 }
 
 /** One call that has been answered, with its result still encrypted. */
-interface Sent extends CallRecord, Pick<Rows, 'faults'> {
+interface Sent extends CallRecord, Pick<EncodedRows, 'faults'> {
   readonly session: Session
   readonly result: Uint8Array
   readonly truncated: readonly (boolean | undefined)[]
@@ -55,7 +56,7 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
     private readonly connection: Connection,
     private readonly keyring: Keyring,
     private readonly sessions: Sessions,
-    private readonly intake: Intake,
+    private readonly encoding: InputEncoding,
     private readonly options: PhoenixOptions,
   ) {
     this.concurrency = checkCount('concurrency', options.concurrency ?? DEFAULT_CONCURRENCY)
@@ -70,16 +71,16 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
   ): Promise<PhoenixModel<Answer>> {
     checkFloor(options)
     const wanted = { ...options, version: options.version || undefined }
-    const intake = await Intake.open(connection, options)
+    const encoding = await InputEncoding.open(connection, options)
     const model = new RemotePhoenixModel<Answer>(
       connection,
       keyring,
-      new Sessions(connection, keyring, name, wanted, (description) => intake.check(description)),
-      intake,
+      new Sessions(connection, keyring, name, wanted, (description) => encoding.check(description)),
+      encoding,
       options,
     )
     await model.sessions.renew(options)
-    await intake.ready(options)
+    await encoding.ready(options)
     return model
   }
 
@@ -98,7 +99,10 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
   async predict(input: Input, watch: Watch = {}): Promise<Answer> {
     // Started before encoding, so that the answer's time includes the encoder's.
     const call = newCall()
-    const taken = await abortable(this.intake.take(this.copyOf(input), this.description, watch), watch.signal)
+    const taken = await abortable(
+      this.encoding.take(this.copyOf(input), this.description, watch),
+      watch.signal,
+    )
     const [sent] = (await this.send([taken], watch, undefined, call)) as Sent[]
     const [outcome] = await this.read(sent, watch)
     if (outcome instanceof VeilError) throw withRequestId(outcome, sent.requestId)
@@ -121,9 +125,9 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
     let underWay = 0
     const refused: FailedInput[][] = []
     const ended = new AbortController()
-    const take = (input: Input): Promise<Taken> => {
+    const take = (input: Input): Promise<EncodedInput> => {
       ended.signal.throwIfAborted()
-      return this.intake.take(input, this.description, watch)
+      return this.encoding.take(input, this.description, watch)
     }
     try {
       const sending = inOrder(
@@ -168,7 +172,7 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
    * server asks for that.
    */
   private async send(
-    inputs: readonly Taken[],
+    inputs: readonly EncodedInput[],
     watch: Watch,
     run?: BulkRun,
     call = newCall(),
@@ -211,25 +215,25 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
   /** Encrypts the inputs and makes the call once. A retry encrypts afresh, and reuses nothing. */
   private async attempt(
     session: Session,
-    taken: readonly Taken[],
+    taken: readonly EncodedInput[],
     call: CallRecord,
     watch: Watch,
   ): Promise<Sent> {
     const { description, cipher } = session
-    const inputs = await this.intake.forAttempt(taken, description, watch)
+    const inputs = await this.encoding.forAttempt(taken, description, watch)
     watch.onProgress?.({ stage: 'encrypting', fraction: 0 })
-    const { encoded, faults } = rowsOf(
+    const { encoded, faults } = encodeRows(
       description,
       this.sessions.opened.input,
       inputs.map(({ input }) => input),
     )
     const ciphertext = new Uint8Array(inputBytes(description))
-    for (const [part, slots] of packRows(description.packing, description.upload, encoded).entries()) {
+    for (const [part, slots] of packInputs(description.packing, description.upload, encoded).entries()) {
       const encrypting = cipher.encrypt(slots, description.packing.scale, inputShape(description))
       const bytes = await abortable(encrypting, watch.signal)
       ciphertext.set(bytes, part * bytes.length)
     }
-    const exchange = {
+    const request = {
       ...watch,
       ...call,
       ...session,
@@ -238,7 +242,7 @@ export class RemotePhoenixModel<Answer extends PhoenixAnswer = Scores | Verdict>
       requireNewest: !this.options.version,
     }
     const truncated = inputs.map((input) => input.truncated)
-    const result = await exchangeCiphertexts(this.connection, exchange)
+    const result = await callPredict(this.connection, request)
     return { ...call, session, faults, truncated, result }
   }
 
@@ -310,9 +314,4 @@ function sharedFault(count: number): VeilError {
       'compiled for, or the server did not compute properly. Smaller batches would answer the others, and would tell ' +
       'the server that this one failed.',
   )
-}
-
-function checkCount(name: string, value: number): number {
-  if (Number.isInteger(value) && value >= 1) return value
-  throw new VeilError('INVALID_ARGUMENT', `The ${name} is ${value}; give a whole number from 1.`)
 }

@@ -2,7 +2,7 @@
 // could learn about an input from whether it is sent. Every input therefore gets a row, and a refused one a decoy.
 
 import { dequal } from 'dequal'
-import { slotCount } from '../../common/ckks/parameters.js'
+import { modulusAt, slotCount } from '../../common/ckks/parameters.js'
 import { VeilError } from '../../common/errors.js'
 import { encodeRow } from '../../common/models/columns.js'
 import { joinCopies, sentWidth } from '../../common/models/copies.js'
@@ -10,7 +10,7 @@ import type { InputDescription, PhoenixDescription } from '../../common/models/d
 import { packInput } from '../../common/models/packing.js'
 import { type Input, isRecord, readInput } from '../input.js'
 
-export interface Rows {
+export interface EncodedRows {
   /** One encoded row for each input. */
   readonly encoded: ArrayLike<number>[]
   /** For each input, why its row is a decoy. */
@@ -21,11 +21,11 @@ export interface Rows {
  * Encodes a call's inputs, where an error stands for one that the encoder refused. `opened` describes the version that
  * the app opened, whose order of features its lists of values follow.
  */
-export function rowsOf(
+export function encodeRows(
   description: PhoenixDescription,
   opened: InputDescription,
   inputs: readonly (Input | VeilError)[],
-): Rows {
+): EncodedRows {
   const hasMoved = !dequal(positionsOf(opened), positionsOf(description.input))
   const read = inputs.map((input) => {
     if (input instanceof VeilError) return input
@@ -71,7 +71,7 @@ function encode(
     ? joinCopies(terms, input as Float32Array[])
     : encodeRow(terms, readInput(terms, input))
   // Encoding a value far past the modulus would fail, and no step after this one may fail because of a value.
-  const modulus = encryption.primes.slice(0, upload.primes).reduce((product, prime) => product * prime)
+  const modulus = modulusAt(encryption, upload.primes)
   const limit = (slotCount(encryption) * modulus) / packing.scale
   if (packInput(packing, row).every((slot) => Math.abs(slot) < limit)) return row
   throw new VeilError(

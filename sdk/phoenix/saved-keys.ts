@@ -68,14 +68,14 @@ const FORMATS = {
   2: { suffix: '.keys', schema: growingRecord as z.ZodType<KeyRecord> },
 }
 
-export interface Place {
+export interface VaultPlace {
   readonly name: string
   readonly format: keyof typeof FORMATS
 }
 
 /** What names an increment's entries while they are written, before its record exists. */
-export interface KeyDraft {
-  readonly place: Place
+export interface IncrementName {
+  readonly place: VaultPlace
   readonly uploadId: string
 }
 
@@ -83,13 +83,13 @@ export interface KeyDraft {
  * A few keys that were saved and uploaded together. To a server it is an ordinary key set. A record of format 1 does
  * not list its `keys`.
  */
-export type Increment = KeyDraft & KeyRecord
+export type Increment = IncrementName & KeyRecord
 
 export interface SavedSet {
   /** The increments under one secret, in order. */
   readonly held: Increment[]
   /** The place for the next increment. */
-  readonly next: Place
+  readonly next: VaultPlace
   /** That place's position in the set, from 0. Unreadable records count too. */
   readonly position: number
 }
@@ -102,8 +102,8 @@ export class DamagedKeysError extends VeilError {
   }
 }
 
-const recordName = ({ name, format }: Place) => name + FORMATS[format].suffix
-const entryName = ({ place, uploadId }: KeyDraft, entry: number | string) =>
+const recordName = ({ name, format }: VaultPlace) => name + FORMATS[format].suffix
+const entryName = ({ place, uploadId }: IncrementName, entry: number | string) =>
   `${place.name}.${uploadId}.${entry}`
 const digestOfList = (keys: KeyRecord['keys']) => keys && sha256(keys.map(keyName).join())
 
@@ -135,7 +135,7 @@ export class SavedKeys {
    */
   async find(owner: Owner, description: PhoenixDescription): Promise<SavedSet> {
     const { plan, encryption } = description
-    const unnamed: Place =
+    const unnamed: VaultPlace =
       plan === 'classic'
         ? { name: layoutDigest(encryption), format: 1 }
         : { name: parametersDigest(encryption), format: 2 }
@@ -182,12 +182,12 @@ export class SavedKeys {
     }
   }
 
-  async addSecret(draft: KeyDraft, secretKey: Uint8Array, owner: Owner): Promise<void> {
+  async addSecret(draft: IncrementName, secretKey: Uint8Array, owner: Owner): Promise<void> {
     await this.addOwner(draft, owner)
     await this.vault.add(entryName(draft, 'secret'), secretKey)
   }
 
-  async addPart(draft: KeyDraft, { index, bytes }: KeyPart): Promise<void> {
+  async addPart(draft: IncrementName, { index, bytes }: KeyPart): Promise<void> {
     await this.vault.add(entryName(draft, index), bytes)
   }
 
@@ -211,7 +211,7 @@ export class SavedKeys {
    * Deletes an increment or a draft, but not one that has since taken its place. Deleting the first increment deletes
    * the whole set.
    */
-  async delete(draft: KeyDraft): Promise<void> {
+  async delete(draft: IncrementName): Promise<void> {
     const current = await this.read(draft.place)
     if (current !== UNREADABLE && current?.uploadId === draft.uploadId)
       await this.vault.delete(recordName(draft.place))
@@ -230,11 +230,11 @@ export class SavedKeys {
     return dequal(await this.ownerOf(first), owner)
   }
 
-  private async addOwner(first: KeyDraft, owner: Owner): Promise<void> {
+  private async addOwner(first: IncrementName, owner: Owner): Promise<void> {
     await this.vault.add(entryName(first, 'owner'), toJson({ formatVersion: OWNER_FORMAT, ...owner }))
   }
 
-  private async setAt(place: Place): Promise<SavedSet | typeof UNREADABLE> {
+  private async setAt(place: VaultPlace): Promise<SavedSet | typeof UNREADABLE> {
     const first = await this.read(place)
     if (first === UNREADABLE) return first
     let set: SavedSet = { held: [], next: place, position: 0 }
@@ -248,7 +248,7 @@ export class SavedKeys {
     return set
   }
 
-  private async read(place: Place): Promise<Increment | typeof UNREADABLE | undefined> {
+  private async read(place: VaultPlace): Promise<Increment | typeof UNREADABLE | undefined> {
     const bytes = await this.vault.get(recordName(place))
     if (!bytes) return undefined
     const text = new TextDecoder().decode(bytes)
@@ -271,7 +271,7 @@ export class SavedKeys {
   }
 }
 
-function isIntact({ id, layout, partDigests, keys, keysDigest }: KeyRecord, place: Place): boolean {
+function isIntact({ id, layout, partDigests, keys, keysDigest }: KeyRecord, place: VaultPlace): boolean {
   const hasItsKeys = keys ? keysDigest === digestOfList(keys) : layout === place.name
   return hasItsKeys && id === keySetId(layout, partDigests)
 }

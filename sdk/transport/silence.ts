@@ -1,5 +1,5 @@
 import { after } from '#platform/event-loop'
-import { SILENCE_MS } from '../../common/web/frames.js'
+import { SILENCE_MS } from '../../common/web/framing.js'
 import { LinkError } from './transport.js'
 
 /**

@@ -7,14 +7,14 @@ import { FinalError, fromStatus } from '../../common/grpc/status.js'
 import { abortable } from '../../common/waiting.js'
 import { Flow } from '../../common/web/flow.js'
 import {
+  type CallStatus,
   decodeFrame,
-  type Ending,
   encodeFrame,
-  type Frame,
   FramingError,
   SILENCE_MS,
-} from '../../common/web/frames.js'
-import { Receipts } from './receipts.js'
+  type SocketFrame,
+} from '../../common/web/framing.js'
+import { Deliveries } from './deliveries.js'
 import { SilenceTimer, silent } from './silence.js'
 import { type CallSettings, LinkError } from './transport.js'
 
@@ -40,9 +40,9 @@ export type Dial = (url: URL, events: SocketEvents) => Socket
 
 interface OpenCall {
   readonly flow: Flow
-  readonly receipts: Receipts
+  readonly deliveries: Deliveries
   readonly onAnswer?: () => void
-  ending?: Ending
+  ending?: CallStatus
 }
 
 /** RFC 6455's stand-ins for a close frame without a code, and for no close frame. */
@@ -95,7 +95,7 @@ export class WebLink {
   ): AsyncGenerator<Uint8Array, void> {
     const number = ++this.lastNumber
     const flow = new Flow(number, (frame) => this.transmit(frame), MAX_MESSAGE_BYTES)
-    const call: OpenCall = { flow, receipts: new Receipts(onDelivered), onAnswer }
+    const call: OpenCall = { flow, deliveries: new Deliveries(onDelivered), onAnswer }
     let isOpen = false
     const leave = (reason?: unknown) => {
       flow.abort(reason)
@@ -108,7 +108,7 @@ export class WebLink {
       for await (const bytes of requests) {
         if (call.ending) return
         await flow.send(bytes)
-        call.receipts.expect()
+        call.deliveries.expect()
         // Sending a whole window at one go would stall a page.
         await nextTurn()
       }
@@ -149,14 +149,14 @@ export class WebLink {
    * The error for a final status. CANCELLED counts as a lost link, since a server cancels its calls at the end of a
    * drain.
    */
-  private errorOf(ending: Ending): VeilError {
+  private errorOf(ending: CallStatus): VeilError {
     const error = fromStatus(ending)
     if (error instanceof FinalError) return error
     const wasCut = error.code === 'CANCELLED' || error.code === 'UNAVAILABLE'
     return wasCut ? new LinkError(this.address, error.message) : error
   }
 
-  private transmit(frame: Frame): void {
+  private transmit(frame: SocketFrame): void {
     if (!this.ended.signal.aborted) this.socket.send(encodeFrame(frame))
   }
 
@@ -177,15 +177,15 @@ export class WebLink {
     }
   }
 
-  private deliver(frame: Frame, call: OpenCall): void {
+  private deliver(frame: SocketFrame, call: OpenCall): void {
     call.onAnswer?.()
     if (frame.kind === 'status') {
       call.ending = frame.ending
       call.flow.finish()
-      call.receipts.confirm()
+      call.deliveries.confirm()
     } else if ('bytes' in frame || 'amount' in frame) {
       call.flow.accept(frame)
-      if (frame.kind === 'credit') call.receipts.confirmNext()
+      if (frame.kind === 'credit') call.deliveries.confirmNext()
     } else {
       throw new FramingError(`a call was sent a ${frame.kind} frame`)
     }

@@ -3,7 +3,7 @@
 import { messageOf, VeilError } from '../../common/errors.js'
 import { KEY_SET_HEADER } from '../../common/grpc/contract.js'
 import { crossesNetworkInClear } from '../../common/hosts.js'
-import { KEY_SET_PARAMETER } from '../../common/web/frames.js'
+import { KEY_SET_PARAMETER } from '../../common/web/framing.js'
 import { type CallSettings, PLAIN_HINT, type TlsOptions, type Transport } from './transport.js'
 import { type Dial, WebLink } from './web-link.js'
 

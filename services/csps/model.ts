@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto'
 import { join } from 'node:path'
-import { checkGraph } from '../../common/csps/graph.js'
+import { checkSignature } from '../../common/csps/signature.js'
 import { VeilError } from '../../common/errors.js'
 import type { CspsDescription } from '../../common/models/description.js'
 import { readOnnxFile } from '../../common/onnx/file.js'
@@ -34,6 +34,6 @@ export async function loadMainNetwork(directory: string, description: CspsDescri
       `${path} under ${description.binding} binding is version ${version}, not ${description.version}.`,
     )
   }
-  checkGraph(model, path, { input: description.input.shape, output: description.outputShape })
+  checkSignature(model, path, { input: description.input.shape, output: description.outputShape })
   return { description, network: bytes }
 }

@@ -9,19 +9,19 @@ import { featureCount } from '../../common/models/description.js'
 import { packagePath } from '../../common/paths.js'
 import { openRpc } from '../../common/rpc.js'
 import type { MainNetwork } from './model.js'
-import type { Networks } from './worker.js'
+import type { NetworkCalls } from './worker.js'
 
 /** Bounds a thread's memory as versions come and go. The least recently used network is unloaded. */
 const MAX_LOADED_NETWORKS = 16
 
 interface Running {
   readonly worker: Worker
-  readonly networks: BirpcReturn<Networks, object>
+  readonly networks: BirpcReturn<NetworkCalls, object>
   /**
    * Memory shared with the thread, for a batch's frames and replies, which a message would copy four times. No batch is
    * larger than the largest frame.
    */
-  readonly tray: Uint8Array
+  readonly shared: Uint8Array
   /** The loaded versions, as both keys and values. */
   readonly loaded: LRUCache<string, string>
 }
@@ -71,7 +71,7 @@ export class NetworkThread {
   ): Promise<Uint8Array> {
     if (this.isClosed) throw new VeilError('UNAVAILABLE', 'The server is stopping.')
     if (!this.running || this.running.networks.$closed) this.running = start()
-    const { networks, tray, loaded } = this.running
+    const { networks, shared, loaded } = this.running
     const { version, input, outputShape } = description
     if (!loaded.get(version)) {
       if (loaded.size === loaded.max) await networks.unload(loaded.pop() as string)
@@ -79,9 +79,9 @@ export class NetworkThread {
       loaded.set(version, version)
     }
     const batchOf = (shape: readonly number[]) => [frames.length, ...shape]
-    for (const [index, frame] of frames.entries()) tray.set(frame, index * frame.length)
+    for (const [index, frame] of frames.entries()) shared.set(frame, index * frame.length)
     await networks.run(version, batchOf(input.shape), batchOf(outputShape))
-    return tray.slice(0, FLOAT16_BYTES * featureCount(batchOf(outputShape)))
+    return shared.slice(0, FLOAT16_BYTES * featureCount(batchOf(outputShape)))
   }
 
   private async stop(): Promise<void> {
@@ -92,9 +92,9 @@ export class NetworkThread {
 }
 
 function start(): Running {
-  const tray = new Uint8Array(new SharedArrayBuffer(FLOAT16_BYTES * MAX_FRAME_VALUES))
-  const worker = new Worker(packagePath('dist/services/csps/worker.js'), { execArgv: [], workerData: tray })
-  const networks = openRpc<Networks>(
+  const shared = new Uint8Array(new SharedArrayBuffer(FLOAT16_BYTES * MAX_FRAME_VALUES))
+  const worker = new Worker(packagePath('dist/services/csps/worker.js'), { execArgv: [], workerData: shared })
+  const networks = openRpc<NetworkCalls>(
     {},
     {
       post: (message) => worker.postMessage(message),
@@ -103,5 +103,5 @@ function start(): Running {
   )
   worker.on('error', (error) => networks.$close(error))
   worker.on('exit', (status) => networks.$close(new Error(`The worker thread ended with status ${status}.`)))
-  return { worker, networks, tray, loaded: new LRUCache({ max: MAX_LOADED_NETWORKS }) }
+  return { worker, networks, shared, loaded: new LRUCache({ max: MAX_LOADED_NETWORKS }) }
 }

@@ -7,7 +7,7 @@ import { type OnnxSession, openSession } from '../../common/onnx/runtime.js'
 import { openRpc } from '../../common/rpc.js'
 
 /** Memory shared with the main thread: a batch's frames and then its replies, in float16. */
-const tray: Uint8Array = workerData
+const shared: Uint8Array = workerData
 const sessions = new Map<string, OnnxSession>()
 /** Shared by all batches, since each new buffer brings a full garbage collection nearer. */
 let values = new Float32Array()
@@ -26,16 +26,16 @@ const networks = {
   async run(version: string, shape: number[], outputShape: number[]): Promise<void> {
     const count = featureCount(shape)
     if (values.length < count) values = new Float32Array(count)
-    const data = fromFloat16(tray, values.subarray(0, count))
+    const data = fromFloat16(shared, values.subarray(0, count))
     const output = await (sessions.get(version) as OnnxSession).run({ data, shape })
     if (output.shape.join() !== outputShape.join()) {
       throw new Error(`The network gave ${output.shape.join(' × ')} in place of ${outputShape.join(' × ')}.`)
     }
-    toFloat16(output.data, tray)
+    toFloat16(output.data, shared)
   },
 }
 
-export type Networks = typeof networks
+export type NetworkCalls = typeof networks
 
 const port = parentPort as MessagePort
 openRpc(networks, {

@@ -9,14 +9,14 @@ import type { Reloader } from '../operations/reloader.js'
 import { exposedAddress, type ServerSettings } from '../settings.js'
 import { certificateName, FORWARDED_HEADER, forwardedName } from './certificates.js'
 import { type Caller, openModelAccess } from './model-access.js'
-import { openTokensFile } from './tokens.js'
+import { openTokensFile } from './tokens-file.js'
 
 export type Credentials = Pick<ServerUnaryCall<unknown, unknown>, 'metadata' | 'getAuthContext'>
 
 /** Gives the caller, or throws UNAUTHENTICATED. */
 export type Identify = (call: Credentials) => Caller | Promise<Caller>
 
-function refuse(message: string): never {
+function unauthenticated(message: string): never {
   throw new VeilError('UNAUTHENTICATED', message)
 }
 
@@ -32,10 +32,10 @@ async function byToken(settings: ServerSettings, reloader: Reloader, log: Logger
     : undefined
   return async ({ metadata }) => {
     const token = bearerOf(metadata)
-    if (!token) refuse('The call needs a bearer token.')
+    if (!token) unauthenticated('The call needs a bearer token.')
     const owner = ownerOf?.(token)
     if (owner) return { ...owner, name: `token:${owner.name}` }
-    if (!subjectOf) refuse('The token is not known.')
+    if (!subjectOf) unauthenticated('The token is not known.')
     const subject = await subjectOf(token)
     return { ...subject, name: `jwt:${jwtIssuer}#${subject.name}` }
   }
@@ -45,13 +45,15 @@ const byMesh: Identify = ({ metadata }) => {
   const name = forwardedName(metadata.get(FORWARDED_HEADER).join())
   return name
     ? { name: `mesh:${name}` }
-    : refuse(`The call needs a well-formed ${FORWARDED_HEADER} that names a caller.`)
+    : unauthenticated(`The call needs a well-formed ${FORWARDED_HEADER} that names a caller.`)
 }
 
 const byCertificate: Identify = (call) => {
   const certificate = call.getAuthContext().sslPeerCertificate
   const name = certificate && certificateName(certificate.raw)
-  return name ? { name: `cert:${name}` } : refuse('The call needs a client certificate that names a caller.')
+  return name
+    ? { name: `cert:${name}` }
+    : unauthenticated('The call needs a client certificate that names a caller.')
 }
 
 interface Identity {

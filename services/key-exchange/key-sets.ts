@@ -9,6 +9,7 @@ import { VeilError } from '../../common/errors.js'
 import { type KeyPart, keySetId, layoutDigest, partSizes, sha256 } from '../../common/key-sets.js'
 import type { Encryption } from '../../common/models/description.js'
 import { parseStored } from '../../common/stored.js'
+import { sum } from '../../engine/math/vectors.js'
 import type { ServerSettings } from '../settings.js'
 import { type QuotaLimits, Quotas } from './quotas.js'
 import type { EntryKind, KeyStore, StoredPart, StoreEntry } from './store.js'
@@ -53,7 +54,6 @@ export interface OfferedPart extends Omit<KeyPart, 'bytes'> {
 
 /** The name under which stores know a caller. It is a digest, since a caller's name is any text. */
 const ownerOf = (caller: string) => sha256(caller)
-const sum = (sizes: number[]) => sizes.reduce((total, size) => total + size, 0)
 
 /** Gives undefined if the manifest is damaged. A newer format throws, so that no upload replaces such a set. */
 function parseManifest(text: string): Manifest | undefined {

@@ -3,7 +3,7 @@
 import { KeyExchange } from '../../common/grpc/contract.js'
 import type { ServerSettings } from '../settings.js'
 import { LimitError } from './limit-error.js'
-import { RateLimiter } from './rate.js'
+import { RateLimiter } from './rate-limiter.js'
 
 /** The retry hint of a refusal. The server cannot know when a call will end, but most take less than this. */
 const RETRY_HINT_MS = 250

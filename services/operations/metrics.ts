@@ -1,11 +1,8 @@
 // Prometheus metrics, and HTTP probes for what cannot speak gRPC or TLS. No label holds a caller's name or text.
 
-import { once } from 'node:events'
 import { createServer } from 'node:http'
-import type { AddressInfo } from 'node:net'
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client'
-import { cannotListen, portOf, withPort } from '../../common/addresses.js'
-import { hostOf } from '../../common/hosts.js'
+import { listenHttp } from '../../common/node/listen.js'
 import type { KeySets } from '../key-exchange/key-sets.js'
 import type { Admission } from '../limits/admission.js'
 import type { ModelRegistry } from '../models/registry.js'
@@ -110,11 +107,8 @@ export async function serveMetrics(listen: string, parts: Measured): Promise<Obs
     else response.writeHead(404).end()
   })
   server.maxConnections = MAX_CONNECTIONS
-  await once(server.listen(portOf(listen), hostOf(listen)), 'listening').catch((cause) => {
-    throw cannotListen(listen, cause)
-  })
   return {
-    address: withPort(listen, (server.address() as AddressInfo).port),
+    address: await listenHttp(server, listen),
     begin,
     async close() {
       server.close().closeAllConnections()

@@ -3,7 +3,7 @@
 import { LRUCache } from 'lru-cache'
 import { loadedBytesOf } from './prediction.js'
 
-export interface Holder {
+export interface KeyHolder {
   readonly id: number
   dropKey(name: string): void
 }
@@ -14,12 +14,12 @@ export interface SizedKey {
 }
 
 interface Entry extends SizedKey {
-  readonly holder: Holder
+  readonly holder: KeyHolder
   readonly runtime: string
   pins: number
 }
 
-const entryName = (holder: Holder, { name }: SizedKey) => `${holder.id} ${name}`
+const entryName = (holder: KeyHolder, { name }: SizedKey) => `${holder.id} ${name}`
 
 export class KeyCache {
   /** Keys that a prediction is using, which are never dropped. */
@@ -39,17 +39,17 @@ export class KeyCache {
   }
 
   /** How many bytes of these keys a worker already has. */
-  bytesIn(holder: Holder, keys: readonly SizedKey[]): number {
+  bytesIn(holder: KeyHolder, keys: readonly SizedKey[]): number {
     const has = (name: string) => this.pinned.has(name) || this.idle.has(name)
     return loadedBytesOf(keys.filter((key) => has(entryName(holder, key))))
   }
 
-  totalIn(holder: Holder): number {
+  totalIn(holder: KeyHolder): number {
     return loadedBytesOf(this.entriesOf(holder))
   }
 
   /** Makes room for the keys, and keeps them until the function that it gives is called. */
-  pin(holder: Holder, runtime: string, keys: readonly SizedKey[]): () => void {
+  pin(holder: KeyHolder, runtime: string, keys: readonly SizedKey[]): () => void {
     const entries = keys.map((key) => {
       const name = entryName(holder, key)
       const known = this.pinned.get(name) ?? this.idle.peek(name)
@@ -72,7 +72,7 @@ export class KeyCache {
   }
 
   /** Forgets the keys of a runtime that has closed, or without `runtime` those of a worker that has died. */
-  forget(holder: Holder, runtime?: string): void {
+  forget(holder: KeyHolder, runtime?: string): void {
     for (const entry of this.entriesOf(holder)) {
       if (runtime !== undefined && entry.runtime !== runtime) continue
       this.pinned.delete(entryName(holder, entry))
@@ -80,7 +80,7 @@ export class KeyCache {
     }
   }
 
-  private entriesOf(holder: Holder): Entry[] {
+  private entriesOf(holder: KeyHolder): Entry[] {
     return [...this.pinned.values(), ...this.idle.values()].filter((entry) => entry.holder === holder)
   }
 }

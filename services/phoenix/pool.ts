@@ -33,7 +33,7 @@ export interface PoolSettings extends WorkerSettings {
 export class WorkerPool {
   deaths = 0
   readonly keys: KeyCache
-  private readonly seats: (WorkerProcess | undefined)[]
+  private readonly processes: (WorkerProcess | undefined)[]
   private readonly homes = new LRUCache<string, number>({ max: MAX_ROUTES })
   private served: readonly PlacedPlan[] = []
   private isClosed = false
@@ -43,13 +43,13 @@ export class WorkerPool {
     private readonly log: Logger,
   ) {
     this.keys = new KeyCache(settings.keyCacheBytes)
-    this.seats = Array.from({ length: settings.workers }, () => undefined)
+    this.processes = Array.from({ length: settings.workers }, () => undefined)
     this.workerAt(0)
   }
 
   /** Whether a further prediction would have to share a worker. */
   get isFull(): boolean {
-    return this.seats.every((worker) => worker && worker.load > 0)
+    return this.processes.every((worker) => worker && worker.load > 0)
   }
 
   place(plan: Plan): PlacedPlan {
@@ -58,10 +58,10 @@ export class WorkerPool {
 
   /** Loads keys before their prediction comes. All preloads with one `route` go to one worker. */
   async preload(preload: Preload, route: string): Promise<void> {
-    const seat = this.homes.get(route) ?? this.seatFor([], 0)
-    // A route is bound only once it has keys, since only keys show `seatFor` that a worker is taken.
-    if (preload.keys.length > 0) this.homes.set(route, seat)
-    const worker = this.workerAt(seat)
+    const index = this.homes.get(route) ?? this.chooseWorker([], 0)
+    // A route is bound only once it has keys, since only keys show `chooseWorker` that a worker is taken.
+    if (preload.keys.length > 0) this.homes.set(route, index)
+    const worker = this.workerAt(index)
     const unpin = this.keys.pin(worker, preload.plan.runtime, preload.keys)
     try {
       await worker.preload(preload)
@@ -74,13 +74,13 @@ export class WorkerPool {
   /** Frees what the workers hold for any other model, as soon as no prediction uses it. */
   retain(models: readonly StoredModel[]): void {
     this.served = models.flatMap(({ plans }) => programsOf(plans).map((plan) => this.place(plan)))
-    for (const worker of this.seats) if (worker) this.unloadWithdrawn(worker)
+    for (const worker of this.processes) if (worker) this.unloadWithdrawn(worker)
   }
 
   /** Runs a prediction. After an abort it settles only when the worker has stopped working on it. */
   async predict(prediction: Prediction, signal: AbortSignal): Promise<Uint8Array> {
     const { plan, keys } = prediction
-    const worker = this.workerAt(this.seatFor(keys, workOf(plan)))
+    const worker = this.workerAt(this.chooseWorker(keys, workOf(plan)))
     const unpin = this.keys.pin(worker, plan.runtime, keys)
     try {
       return await worker.predict(prediction, signal)
@@ -93,16 +93,16 @@ export class WorkerPool {
 
   async close(): Promise<void> {
     this.isClosed = true
-    await Promise.all(this.seats.map((worker) => worker?.kill()))
+    await Promise.all(this.processes.map((worker) => worker?.kill()))
   }
 
   /**
    * Picks a worker: the one that has the keys, or else the least busy. If the first is much busier and the keys fit in
    * every worker, the least busy gets a copy.
    */
-  private seatFor(keys: readonly PredictionKey[], work: number): number {
-    const options = this.seats.map((worker, seat) => ({
-      seat,
+  private chooseWorker(keys: readonly PredictionKey[], work: number): number {
+    const options = this.processes.map((worker, index) => ({
+      index,
       load: worker?.load ?? 0,
       own: worker ? this.keys.bytesIn(worker, keys) : 0,
       all: () => (worker ? this.keys.totalIn(worker) : 0),
@@ -110,20 +110,20 @@ export class WorkerPool {
     const [home] = options.sort((a, b) => b.own - a.own || a.load - b.load || a.all() - b.all())
     const [calmest] = options.sort((a, b) => a.load - b.load)
     const canCopy = loadedBytesOf(keys) * options.length <= this.settings.keyCacheBytes
-    return canCopy && home.load >= calmest.load + SPILL_PREDICTIONS * work ? calmest.seat : home.seat
+    return canCopy && home.load >= calmest.load + SPILL_PREDICTIONS * work ? calmest.index : home.index
   }
 
-  private workerAt(seat: number): WorkerProcess {
+  private workerAt(index: number): WorkerProcess {
     if (this.isClosed) throw new VeilError('UNAVAILABLE', 'The server is stopping.')
-    this.seats[seat] ??= new WorkerProcess(this.settings, this.log, (worker, cause) => {
-      this.seats[seat] = undefined
+    this.processes[index] ??= new WorkerProcess(this.settings, this.log, (worker, cause) => {
+      this.processes[index] = undefined
       this.keys.forget(worker)
       if (this.isClosed) return
       this.deaths++
       this.log.error(cause, 'worker died')
-      setTimeout(() => this.isClosed || this.workerAt(seat), RESTART_DELAY_MS).unref()
+      setTimeout(() => this.isClosed || this.workerAt(index), RESTART_DELAY_MS).unref()
     })
-    return this.seats[seat]
+    return this.processes[index]
   }
 
   private unloadWithdrawn(worker: WorkerProcess): void {

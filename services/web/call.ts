@@ -6,9 +6,9 @@ import { VeilError } from '../../common/errors.js'
 import { MAX_MESSAGE_BYTES } from '../../common/grpc/contract.js'
 import { toStatus } from '../../common/node/status.js'
 import { Flow } from '../../common/web/flow.js'
-import { type CreditFrame, type DataFrame, FramingError, type WebMetadata } from '../../common/web/frames.js'
+import { type CreditFrame, type DataFrame, FramingError, type WebMetadata } from '../../common/web/framing.js'
 import type { IncomingCall } from '../limits/paced-call.js'
-import type { Outlet } from './outlet.js'
+import type { SocketWriter } from './socket-writer.js'
 
 export interface CallSetup {
   readonly method: ServerMethodDefinition<unknown, unknown>
@@ -36,13 +36,13 @@ export class WebCall extends Duplex implements IncomingCall {
 
   constructor(
     private readonly number: number,
-    private readonly outlet: Outlet,
+    private readonly writer: SocketWriter,
     private readonly setup: CallSetup,
   ) {
     super({ objectMode: true, readableHighWaterMark: 1, autoDestroy: false })
     const { metadata, timeoutMs = Number.POSITIVE_INFINITY } = setup
     this.metadata = metadata
-    this.flow = new Flow(number, (frame) => outlet.transmit(frame), MAX_MESSAGE_BYTES)
+    this.flow = new Flow(number, (frame) => writer.transmit(frame), MAX_MESSAGE_BYTES)
     this.deadline = Date.now() + timeoutMs
     if (timeoutMs <= LONGEST_TIMER_MS) {
       const expire = () => this.fail(new VeilError('DEADLINE_EXCEEDED', 'The call passed its deadline.'))
@@ -116,7 +116,7 @@ export class WebCall extends Duplex implements IncomingCall {
   }
 
   override _write(response: unknown, _: string, done: () => void): void {
-    this.outlet
+    this.writer
       .room(this.over.signal)
       .then(() => this.flow.send(this.setup.method.responseSerialize(response)))
       .then(done, (error) => this.fail(error))
@@ -146,6 +146,6 @@ export class WebCall extends Duplex implements IncomingCall {
     if (this.over.signal.aborted) return
     this.over.abort()
     const ending = { ...this.outcome, metadata: this.said }
-    this.outlet.transmit({ kind: 'status', call: this.number, ending }, onLeft)
+    this.writer.transmit({ kind: 'status', call: this.number, ending }, onLeft)
   }
 }

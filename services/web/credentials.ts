@@ -8,7 +8,7 @@ import { TLSSocket } from 'node:tls'
 import { Metadata } from '@grpc/grpc-js'
 import { VeilError } from '../../common/errors.js'
 import { OWN_REQUEST_ID_HEADER, REQUEST_ID_HEADER } from '../../common/grpc/contract.js'
-import type { WebMetadata } from '../../common/web/frames.js'
+import type { WebMetadata } from '../../common/web/framing.js'
 import { FORWARDED_HEADER } from '../identity/certificates.js'
 import type { CallSetup } from './call.js'
 

@@ -1,14 +1,12 @@
 // The port for browsers: an HTTP server that lets in WebSockets from the listed origins, and says if it is ready.
 
-import { once } from 'node:events'
 import * as http from 'node:http'
 import * as https from 'node:https'
-import type { AddressInfo, Socket } from 'node:net'
+import type { Socket } from 'node:net'
 import type { Logger } from 'pino'
 import { type ServerOptions, WebSocketServer } from 'ws'
-import { cannotListen, portOf, withPort } from '../../common/addresses.js'
-import { hostOf } from '../../common/hosts.js'
-import { KEY_SET_PARAMETER, MAX_FRAME_BYTES, SUBPROTOCOL } from '../../common/web/frames.js'
+import { listenHttp } from '../../common/node/listen.js'
+import { KEY_SET_PARAMETER, MAX_FRAME_BYTES, SUBPROTOCOL } from '../../common/web/framing.js'
 import type { Tls } from '../identity/tls.js'
 import { type ConnectionLimits, mostCallsOf, TCP_KEEPALIVE_MS } from '../limits/connections.js'
 import { Routes } from './routes.js'
@@ -76,13 +74,10 @@ export class WebListener {
 
   /** Gives the address, with the port that was chosen if 0 was asked for. */
   async listen(): Promise<string> {
-    const { address } = this.options
-    await once(this.server.listen(portOf(address), hostOf(address)), 'listening').catch((cause) => {
-      throw cannotListen(address, cause)
-    })
+    const address = await listenHttp(this.server, this.options.address)
     // Running out of descriptors fails one accept, and must not end the process.
     this.server.on('error', ({ message }) => this.log.warn({ reason: message }, 'connection not accepted'))
-    return withPort(address, (this.server.address() as AddressInfo).port)
+    return address
   }
 
   /** Stops listening, and resolves when the last call has ended and its socket has closed. */

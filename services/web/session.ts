@@ -5,12 +5,12 @@ import type { Logger } from 'pino'
 import type { WebSocket } from 'ws'
 import { messageOf, VeilError } from '../../common/errors.js'
 import { toStatus } from '../../common/node/status.js'
-import { decodeFrame, type Frame, FramingError, type Opening } from '../../common/web/frames.js'
+import { decodeFrame, FramingError, type Opening, type SocketFrame } from '../../common/web/framing.js'
 import { CONNECTION_IDLE_MS } from '../limits/connections.js'
 import { WebCall } from './call.js'
 import { authContextOf, metadataOf } from './credentials.js'
-import { Outlet } from './outlet.js'
 import type { Routes } from './routes.js'
+import { SocketWriter } from './socket-writer.js'
 
 const GOING_AWAY = 1001
 const PROTOCOL_ERROR = 1002
@@ -22,7 +22,7 @@ export interface SessionRules {
 }
 
 export class WebSession {
-  private readonly outlet: Outlet
+  private readonly writer: SocketWriter
   private readonly calls = new Map<number, WebCall>()
   private readonly idleTimer = setTimeout(() => this.calls.size || this.leave(), CONNECTION_IDLE_MS)
   private lastCall = 0
@@ -33,14 +33,14 @@ export class WebSession {
     private readonly handshake: IncomingMessage,
     private readonly rules: SessionRules,
   ) {
-    this.outlet = new Outlet(socket)
+    this.writer = new SocketWriter(socket)
     socket.on('message', (data: Buffer, isBinary) => {
       if (socket.readyState !== socket.OPEN) return
       try {
         if (!isBinary) throw new FramingError('a frame is text')
         this.accept(decodeFrame(data))
       } catch (error) {
-        this.outlet.close(PROTOCOL_ERROR, messageOf(error))
+        this.writer.close(PROTOCOL_ERROR, messageOf(error))
         this.abandon(error)
       }
     })
@@ -51,12 +51,12 @@ export class WebSession {
 
   /** Tells the client to make new calls elsewhere, and closes after the last one. */
   leave(): void {
-    if (!this.isLeaving) this.outlet.transmit({ kind: 'leaving', call: 0 })
+    if (!this.isLeaving) this.writer.transmit({ kind: 'leaving', call: 0 })
     this.isLeaving = true
-    if (this.calls.size === 0) this.outlet.close(GOING_AWAY, 'Connect again.')
+    if (this.calls.size === 0) this.writer.close(GOING_AWAY, 'Connect again.')
   }
 
-  private accept(frame: Frame): void {
+  private accept(frame: SocketFrame): void {
     const call = this.calls.get(frame.call)
     if (frame.kind === 'open') this.open(frame.call, frame.opening)
     else if (frame.call > this.lastCall) throw new FramingError('a frame is for a call that was never opened')
@@ -73,7 +73,7 @@ export class WebSession {
       this.start(number, opening)
     } catch (error) {
       const { code, details } = toStatus(error)
-      this.outlet.transmit({ kind: 'status', call: number, ending: { code, details, metadata: {} } })
+      this.writer.transmit({ kind: 'status', call: number, ending: { code, details, metadata: {} } })
     }
   }
 
@@ -88,7 +88,7 @@ export class WebSession {
     }
     const route = routes.find(path)
     if (!route) throw new VeilError('UNIMPLEMENTED', 'The server has no such method.')
-    const call = new WebCall(number, this.outlet, {
+    const call = new WebCall(number, this.writer, {
       method: route.method,
       metadata: metadataOf(this.handshake, metadata),
       authContext: authContextOf(this.handshake),

@@ -1,7 +1,7 @@
 // Workbooks and .npz files.
 
 import { describe, expect, test } from 'vitest'
-import { readExamples } from '../../cli/files/examples.js'
+import { readExamples } from '../../cli/files/labelled.js'
 import { collect, fileReading, model, npy, workbook, zip } from '../support/files.js'
 import { scratchFolder } from '../support/scratch.js'
 

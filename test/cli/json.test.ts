@@ -1,6 +1,6 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { readExamples } from '../../cli/files/examples.js'
+import { readExamples } from '../../cli/files/labelled.js'
 import { collect, fileReading, model, range } from '../support/files.js'
 import { scratchFolder } from '../support/scratch.js'
 

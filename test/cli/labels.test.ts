@@ -1,7 +1,7 @@
 // The labels of a model with several outputs, in the forms that people save them in.
 
 import { expect, test } from 'vitest'
-import { readExamples } from '../../cli/files/examples.js'
+import { readExamples } from '../../cli/files/labelled.js'
 import { collect, model, npy, zip } from '../support/files.js'
 import { scratchFolder } from '../support/scratch.js'
 

@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { costOf, Flow, WINDOW_BYTES } from '../../common/web/flow.js'
-import { decodeFrame, encodeFrame, FramingError, PIECE_BYTES } from '../../common/web/frames.js'
+import { decodeFrame, encodeFrame, FramingError, PIECE_BYTES } from '../../common/web/framing.js'
 
 const call = fc.integer({ min: 0, max: 2 ** 32 - 1 })
 const metadata = fc.dictionary(fc.string(), fc.string({ unit: 'binary' }), { noNullPrototype: true })

@@ -3,7 +3,7 @@
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import { readCell } from '../../cli/files/table/cells.js'
-import { encodedBounds, encodeRow, OTHER, rowOf, valueOfText } from '../../common/models/columns.js'
+import { encodedBounds, encodeRow, OTHER, toRow, valueOfText } from '../../common/models/columns.js'
 import { transformed } from '../../common/models/transforms.js'
 import { DataType } from '../../common/onnx/protobuf.js'
 import { compile } from '../../compiler/compile.js'
@@ -74,7 +74,7 @@ describe('types', () => {
           return weighted(p, p.op('Reshape', [indicators, p.ints([-1, 2])]), [3, 7])
         })
         expect([0, 1, 2].map((step) => valueAt(model, [code + step]))).toEqual([3, 7, 0])
-        expect(await checkAgainstRuntime(model, [rowOf(model, [code + 2])])).toBe(0)
+        expect(await checkAgainstRuntime(model, [toRow(model, [code + 2])])).toBe(0)
         expect(() => valueAt(model, Float32Array.of(code))).toThrow('too long for a Float32Array')
       }),
       { numRuns: 8 },

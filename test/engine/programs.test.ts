@@ -4,7 +4,7 @@ import { readFile, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
-import { packRows } from '../../common/models/packing.js'
+import { packInputs } from '../../common/models/packing.js'
 import { readVerdict } from '../../common/models/verdict.js'
 import { packagePath } from '../../common/paths.js'
 import { versioned } from '../../compiler/store/encode.js'
@@ -230,7 +230,7 @@ test.each([
     const simulation = new Simulation(program, encryption, encryption.keys, seededRandom('verdicts'))
     const perturbations = [perturbationsOf(program, packing, draws)]
     const simulated = () =>
-      simulation.servedSlots(description, packRows(packing, upload, [INPUT]), perturbations)
+      simulation.servedSlots(description, packInputs(packing, upload, [INPUT]), perturbations)
     for (const predict of [() => runner.slots(INPUT, draws), simulated]) {
       const runs = Array.from({ length: 12 }, predict)
       const verdict = readVerdict(description, runs[0])

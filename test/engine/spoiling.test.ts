@@ -7,7 +7,7 @@ import { loadCompiledModel } from '../../compiler/store/load.js'
 import { planOf } from '../../engine/model/model.js'
 import { Predictor } from '../../engine/runtime/predictor.js'
 import { encryptedRunner } from '../../evaluation/runners.js'
-import { rowsOf } from '../../sdk/phoenix/rows.js'
+import { encodeRows } from '../../sdk/phoenix/rows.js'
 import { SAMPLES } from '../compatibility/circuits.js'
 import { collect } from '../support/files.js'
 import { importer } from '../support/imports.js'
@@ -56,7 +56,7 @@ test.each([
   async (_, make, input, moved) => {
     const { bulk } = planOf(await make(), 'light')
     const { description } = bulk
-    const { encoded } = rowsOf(description, description.input, [input ?? description.input.min])
+    const { encoded } = encodeRows(description, description.input, [input ?? description.input.min])
     const full = Array(description.upload.rows).fill(encoded[0])
     const runner = await encryptedRunner(bulk)
     const whole = runner.rows(full)

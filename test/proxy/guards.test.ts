@@ -3,7 +3,7 @@
 import { gzipSync } from 'node:zlib'
 import { status as grpcStatus } from '@grpc/grpc-js'
 import { describe, expect, test } from 'vitest'
-import { Guard } from '../../proxy/guards.js'
+import { AccessGuard } from '../../proxy/guards.js'
 import { startTestServer } from '../../testing/index.js'
 import { newAuthority } from '../support/certificates.js'
 import { startProxy, tensor } from '../support/inference.js'
@@ -57,12 +57,17 @@ describe('without TLS', () => {
 
 test('beyond loopback it needs both TLS and a token', async () => {
   for (const settings of [{}, tls, { listenToken: 'test-token' }])
-    await expect(Guard.open(settings, ['127.0.0.1:0', '0.0.0.0:0'])).rejects.toThrow('sees plain inputs')
-  await expect(Guard.open({ ...tls, listenToken: '' }, [])).rejects.toThrow('not empty')
-  await expect(Guard.open({ ...tls, listenKey: tls.listenCert }, [])).rejects.toThrow(
+    await expect(AccessGuard.open(settings, ['127.0.0.1:0', '0.0.0.0:0'])).rejects.toThrow(
+      'sees plain inputs',
+    )
+  await expect(AccessGuard.open({ ...tls, listenToken: '' }, [])).rejects.toThrow('not empty')
+  await expect(AccessGuard.open({ ...tls, listenKey: tls.listenCert }, [])).rejects.toThrow(
     'not a PEM certificate and its key',
   )
-  expect((await Guard.open({ ...tls, listenToken: 'test-token' }, ['0.0.0.0:0'])).tls).toEqual({ cert, key })
+  expect((await AccessGuard.open({ ...tls, listenToken: 'test-token' }, ['0.0.0.0:0'])).tls).toEqual({
+    cert,
+    key,
+  })
 })
 
 test("with TLS and a token it answers the token's holders, by its certificate's names", async () => {

@@ -75,6 +75,31 @@ test.each([
   })
 })
 
+test('only an app that uses Phoenix loads node-seal, in any of its threads', async () => {
+  const spy = join(app, 'spy.cjs')
+  writeFileSync(
+    spy,
+    `const fs = require('node:fs')
+    const read = fs.readFileSync
+    fs.readFileSync = (path, ...rest) => {
+      if (String(path).includes('node-seal')) fs.writeSync(1, 'node-seal ')
+      return read(path, ...rest)
+    }
+    require('node:module').syncBuiltinESMExports()`,
+  )
+  const outputOf = async (opening, input) => {
+    const code = `
+      import { connect } from 'veil-inference/sdk'
+      const client = await connect('${server.address}', { keyDir: ${JSON.stringify(newFolder())} })
+      console.log((await (await client.${opening}).predict(${input})).status)`
+    const env = { NODE_OPTIONS: `--require ${JSON.stringify(spy)}` }
+    return (await runNode(['--input-type=module', '--eval', code], env)).stdout
+  }
+  const head = JSON.stringify(join(app, 'head.onnx'))
+  expect(await outputOf(`csps('csps', { head: ${head} })`, 'new Float32Array(42)')).toBe('predicted\n')
+  expect(await outputOf("phoenix('scores')", '[0, 0, 0, 0]')).toMatch(/^(node-seal )+predicted\n$/)
+})
+
 test('users share threads, and each keeps its own key when others come and go', async () => {
   const users = []
   for (let user = 0; user < 8; user++) {

@@ -15,7 +15,7 @@ const { SEED_BYTES } = await import('../../common/ckks/sizes.js')
 const { maskedBytes } = await import('../../common/models/traffic.js')
 const { Cipher, generateSecretKey } = await import('../../sdk/phoenix/crypto/index.js')
 const { Ring } = await import('../../sdk/phoenix/crypto/ring.js')
-const { Tables } = await import('../../sdk/phoenix/crypto/tables.js')
+const { Tables } = await import('../../sdk/phoenix/crypto/seal-contexts.js')
 const { insecureParameters, makeKeyDigits } = await import('../support/ckks.js')
 
 const parameters = insecureParameters(256, 3)

@@ -2,7 +2,7 @@
 
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { rowsOf } from '../../sdk/phoenix/rows.js'
+import { encodeRows } from '../../sdk/phoenix/rows.js'
 import { collect } from '../support/files.js'
 import { newClient } from '../support/server.js'
 import { certifying, described, follow, startMock, withBulk } from './mock.js'
@@ -53,7 +53,7 @@ test('a batch of bad inputs is sent in bulk, as a batch of good ones is', async 
 })
 
 test('a decoy copies a neighbour, so it leaves no range that the neighbour keeps', () => {
-  const { encoded } = rowsOf(honest, honest.input, [
+  const { encoded } = encodeRows(honest, honest.input, [
     [1e9, 0],
     [40, 8],
   ])

@@ -3,7 +3,7 @@
 import { once } from 'node:events'
 import { afterEach, describe, expect, test, vi } from 'vitest'
 import { WebSocketServer } from 'ws'
-import { encodeFrame } from '../../common/web/frames.js'
+import { encodeFrame } from '../../common/web/framing.js'
 import { openTransport } from '../../sdk/browser/transport.js'
 import { atEnd, newClient } from '../support/server.js'
 

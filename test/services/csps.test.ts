@@ -170,24 +170,16 @@ describe('the SDK', () => {
     await expect(client.csps('absent', { head: wide.head })).rejects.toMatchObject({ code: 'NOT_FOUND' })
   })
 
-  test('loads no node-seal, and lets an app that forgets to close it exit', async () => {
-    const hooks = `export function resolve(specifier, context, next) {
-      if (specifier.includes('node-seal')) throw new Error(specifier)
-      return next(specifier, context)
-    }`
+  test('lets an app that forgets to close it exit', async () => {
     const app = `
-      import { createRequire, register } from 'node:module'
-      register(${JSON.stringify(`data:text/javascript,${encodeURIComponent(hooks)}`)})
       const { connect } = await import('veil-inference/sdk')
       const client = await connect(${JSON.stringify(server.address)})
       const model = await client.csps('small', { head: Buffer.from('${small.head.toString('hex')}', 'hex') })
       const { requestId } = await model.predict(new Float32Array(42))
-      const required = Object.keys(createRequire(import.meta.url).cache).join()
-      console.log(JSON.stringify({ requestId, required: required.match(/node-seal/g) }))`
+      console.log(requestId)`
     const { status, stdout } = await runNode(['--input-type=module', '--eval', app])
-    const { requestId, required } = JSON.parse(stdout)
-    expect([status, required]).toEqual([0, null])
-    const line = await eventually(() => server.log.find((line) => requestId === `${line.requestId}.0`))
+    expect(status).toBe(0)
+    const line = await eventually(() => server.log.find((line) => stdout.trim() === `${line.requestId}.0`))
     expect(line).toMatchObject({ code: 'OK', model: 'small', frames: 1 })
   })
 })

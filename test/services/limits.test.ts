@@ -12,7 +12,7 @@ import { CspsInference, KeyExchange, Models, PhoenixInference } from '../../comm
 import { BusyError } from '../../common/grpc/status.js'
 import { sha256 } from '../../common/key-sets.js'
 import { Backoff } from '../../sdk/retry.js'
-import { RateLimiter } from '../../services/limits/rate.js'
+import { RateLimiter } from '../../services/limits/rate-limiter.js'
 import { doublingModel, saveCspsModels } from '../support/csps.js'
 import { scoresModel } from '../support/models.js'
 import { eventually, modelsFolder, startServer, tokensFor } from '../support/server.js'

@@ -4,7 +4,7 @@ import { once } from 'node:events'
 import { status } from '@grpc/grpc-js'
 import { WebSocket } from 'ws'
 import { Flow } from '../../common/web/flow.js'
-import { decodeFrame, encodeFrame, PIECE_BYTES, SUBPROTOCOL } from '../../common/web/frames.js'
+import { decodeFrame, encodeFrame, PIECE_BYTES, SUBPROTOCOL } from '../../common/web/framing.js'
 import { atEnd } from './server.js'
 
 /** A message's frames, for sending without regard to credit. */

@@ -4,7 +4,7 @@ import { setImmediate as breathe, setTimeout as sleep } from 'node:timers/promis
 import { expect, test } from 'vitest'
 import { CspsInference, Models } from '../../common/grpc/contract.js'
 import { costOf } from '../../common/web/flow.js'
-import { encodeFrame, PIECE_BYTES } from '../../common/web/frames.js'
+import { encodeFrame, PIECE_BYTES } from '../../common/web/framing.js'
 import { doublingModel, saveCspsModels } from '../support/csps.js'
 import { eventually, newFolder, startServer, tokensFor, webFor } from '../support/server.js'
 import { framesOf, openSocket } from '../support/web.js'

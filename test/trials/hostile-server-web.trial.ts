@@ -3,7 +3,7 @@
 import { once } from 'node:events'
 import { expect, onTestFinished, test } from 'vitest'
 import { WebSocketServer } from 'ws'
-import { decodeFrame, encodeFrame, MAX_FRAME_BYTES, PIECE_BYTES } from '../../common/web/frames.js'
+import { decodeFrame, encodeFrame, MAX_FRAME_BYTES, PIECE_BYTES } from '../../common/web/framing.js'
 
 process.env.TEST_TRANSPORT = 'websocket'
 await import('./hostile-server.trial.js')

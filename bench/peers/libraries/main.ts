@@ -3,7 +3,7 @@
 
 import { cpus } from 'node:os'
 import { Command } from 'commander'
-import { integerFrom } from '../../../cli/flag-ranges.js'
+import { integerFrom } from '../../../cli/flag-values.js'
 import { note } from '../../../cli/terminal.js'
 import type { PlanName } from '../../../common/models/description.js'
 import { loadCompiledModel } from '../../../compiler/store/load.js'

@@ -3,16 +3,19 @@
 import { isMissingUnclear, OTHER, valueOfText } from '../../../common/models/columns.js'
 import type { Column } from '../../../common/models/description.js'
 import { ENCODING_HINT, UNDECODED } from './columns.js'
+import { MISSING } from './header.js'
 import { positionsOf } from './names.js'
 import { type Cell, type DecimalMark, readNumber } from './numbers.js'
-import { MISSING } from './survey.js'
 import { SPREADSHEET_ERROR, UNCALCULATED } from './unusable-cells.js'
 
-/** Each text ends a sentence that starts with the column's name. */
-export type Reading = { readonly value: number; readonly warning?: string } | { readonly fault: string }
+/** A cell's value or fault. A warning or fault is the end of a sentence that starts with the column's name. */
+export type CellReading = { readonly value: number; readonly warning?: string } | { readonly fault: string }
 
-/** A cell is undefined where its row ends early. The file may be cut short, so that is never a missing value. */
-export function readCell(cell: Cell | undefined, column: Column, mark: DecimalMark | undefined): Reading {
+/**
+ * Reads one cell. It is undefined if its row ends early, which is a fault and not a missing value, since the file may
+ * be cut short.
+ */
+export function readCell(cell: Cell | undefined, column: Column, mark: DecimalMark | undefined): CellReading {
   if (column.isIgnored) return { value: 0 }
   if (cell === undefined) return { fault: 'is empty.' }
   const text = `${cell}`
@@ -38,7 +41,7 @@ export function readCell(cell: Cell | undefined, column: Column, mark: DecimalMa
 }
 
 /** Categories match as names do, whatever their letter case. */
-function readCategory(text: string, column: Column): Reading {
+function readCategory(text: string, column: Column): CellReading {
   const matches = positionsOf(text, column.categories)
   if (matches.length === 1) return { value: matches[0] }
   if (matches.length > 1)

@@ -1,8 +1,9 @@
 // Which of a table's columns the model takes.
 
+import { refusal } from '../../../common/errors.js'
 import { columnOf } from '../../../common/models/columns.js'
 import { featureCount, type InputDescription } from '../../../common/models/description.js'
-import { type ReadOptions, refusal } from '../sample.js'
+import type { ReadOptions } from '../sample.js'
 import { listed, nameKey, positionsOfFeature } from './names.js'
 
 export const LABEL_COLUMN = 'label'
@@ -16,7 +17,7 @@ export interface Columns {
   readonly positions: readonly number[]
   readonly names?: readonly string[]
   readonly labelPosition?: number
-  /** Of the label for each tag or target. */
+  /** The column of the label for each tag or target. */
   readonly labelPositions?: readonly number[]
   readonly keptPositions?: readonly number[]
 }
@@ -38,7 +39,8 @@ export function namedColumns(
   const isValue = (name: string, position: number): boolean =>
     name !== '' && position !== labelPosition && !keptPositions.includes(position)
   const expected = featureCount(input.shape)
-  // A feature may have a tag's name, as it does when both are numbered.
+  // Columns count as labels only if the features do not need them. A feature may have a tag's name, as when both are
+  // numbered.
   const areSpare = (positions: readonly number[]): boolean =>
     input.features
       ? !input.features.some((name) => positions.includes(find(name) ?? -1))
@@ -73,7 +75,7 @@ export function namedColumns(
   return { positions, names, labelPosition, labelPositions, keptPositions }
 }
 
-/** Of the columns that hold numbers. */
+/** The positions of the columns that hold numbers. */
 export function numberPositions({ positions }: Columns, input: InputDescription): number[] {
   return positions.filter((_, feature) => !columnOf(input, feature).isText)
 }

@@ -5,17 +5,17 @@ import type { ByteReader } from '../bytes.js'
 import { LINE_BREAK, readLines } from '../lines.js'
 import type { ReadOptions, Samples } from '../sample.js'
 import { numberPositions } from './columns.js'
+import { isFilled, MISSING, SURVEYED_ROWS, type Survey, survey, type TableRow } from './header.js'
 import { findLayout, type TableLayout } from './layout.js'
 import { positionsOf } from './names.js'
 import { isNumber } from './numbers.js'
 import { RowSplitter, SPACES, type TextRow } from './quotes.js'
 import { type CheckedRow, readRows } from './rows.js'
-import { isFilled, MISSING, type Row, SURVEYED_ROWS, type Survey, survey } from './survey.js'
 
 /** Enough for the header and first row of a table of 3 × 32 × 32 doubles. */
 const SURVEYED_BYTES = 2 ** 18
 const DELIMITERS = [',', ';', '\t', '|']
-/** The delimiter of a table of one column. */
+/** A delimiter that never occurs, for a table of one column. */
 const NONE = '\0'
 
 interface Dialect extends Survey {
@@ -47,7 +47,7 @@ export async function* readDelimited(
 function findDialect(lines: readonly string[], input: InputDescription, options: ReadOptions): Dialect {
   function dialectOf(delimiter: string): Dialect {
     const splitter = new RowSplitter(delimiter)
-    const rows: Row[] = []
+    const rows: TableRow[] = []
     for (let index = 0; index < lines.length && rows.length < SURVEYED_ROWS; index++)
       rows.push(...splitter.push({ line: index + 1, text: lines[index] }).filter(isFilled))
     const all = [...rows, ...splitter.end().filter(isFilled)].slice(0, SURVEYED_ROWS)
@@ -64,12 +64,15 @@ function findDialect(lines: readonly string[], input: InputDescription, options:
   return isSpaced ? spaced : best
 }
 
-/** numpy.savetxt starts its header with a #, and R's write.table gives its column of row names no name at all. */
+/**
+ * The header, lined up with the body's columns. numpy.savetxt starts it with a #, and R's write.table gives its column
+ * of row names no name.
+ */
 function alignedHeader(
   { header, body, delimiter }: Dialect,
   lines: readonly string[],
   input: InputDescription,
-): Row | undefined {
+): TableRow | undefined {
   if (!header || body.length === 0) return header
   const { cells, line } = header
   if (delimiter === SPACES && cells[0] === '#' && cells.length !== body[0].cells.length) {
@@ -83,7 +86,7 @@ function alignedHeader(
   )
     return header
   // An extra cell could also be an unquoted 1,000 or an unnamed last column, so look for R's quoted or counted row names.
-  const startsQuoted = (row: Row): boolean => lines[row.line - 1].startsWith('"')
+  const startsQuoted = (row: TableRow): boolean => lines[row.line - 1].startsWith('"')
   const quotesTextOnly = lines[body[0].line - 1].split(delimiter).some(isNumber)
   const isQuoted = startsQuoted(header) && body.every(startsQuoted) && quotesTextOnly
   const isCounted =
@@ -115,14 +118,17 @@ async function* rowsOf(
   yield* splitter.end().map(checked)
 }
 
-function looksLikeRow({ cells }: Row, layout: TableLayout, input: InputDescription): boolean {
+function looksLikeRow({ cells }: TableRow, layout: TableLayout, input: InputDescription): boolean {
   if (layout.positions.some((position) => position >= cells.length)) return false
   const values = numberPositions(layout, input).map((position) => cells[position])
   const plausible = values.filter((cell) => isNumber(cell) || MISSING.test(`${cell}`))
   return values.length === 0 || (values.some(isNumber) && plausible.length > values.length / 2)
 }
 
-/** A row may leave out empty cells at its end, but cells lost in its middle would shift the rest. */
+/**
+ * Says why a short row cannot be trusted, if so. It may leave out empty cells at its end, but cells lost in its middle
+ * would shift the rest.
+ */
 function faultOfShortRow({ cells, text }: TextRow, delimiter: string): string | undefined {
   if (delimiter === SPACES) return 'Spaces do not show which cell is missing.'
   const hasDitto = text.split(delimiter).some((piece) => piece.trim() === '"')

@@ -1,12 +1,13 @@
 // How to read a table's rows, decided from the first of them.
 
+import { refusal } from '../../../common/errors.js'
 import { featureCount, type InputDescription } from '../../../common/models/description.js'
 import { fitsShape } from '../../../common/models/shapes.js'
-import { type ReadOptions, refusal } from '../sample.js'
+import type { ReadOptions } from '../sample.js'
 import { type Columns, namedColumns, numberPositions } from './columns.js'
+import type { Survey, TableRow } from './header.js'
 import { listed } from './names.js'
 import { type DecimalMark, decimalMarksIn, MARKS, readNumber } from './numbers.js'
-import type { Row, Survey } from './survey.js'
 
 /** A first row that counts 0, 1, 2, … for this many cells is taken for a header without a warning. */
 const SURE_NUMBERED_HEADER = 10
@@ -22,7 +23,10 @@ export interface TableLayout extends Columns {
   readonly warnings: readonly string[]
 }
 
-/** `usualMark` is what the kind of file suggests, where its numbers do not tell. */
+/**
+ * Decides the columns and the decimal mark. `usualMark` is the default for this kind of file, if the numbers do not
+ * show one.
+ */
 export function findLayout(
   survey: Survey,
   input: InputDescription,
@@ -48,7 +52,7 @@ export function findLayout(
   }
 }
 
-function namedLayout({ cells, line }: Row, input: InputDescription, options: ReadOptions): TableLayout {
+function namedLayout({ cells, line }: TableRow, input: InputDescription, options: ReadOptions): TableLayout {
   return {
     ...namedColumns(cells.map(String), input, options),
     headerLine: line,
@@ -57,7 +61,11 @@ function namedLayout({ cells, line }: Row, input: InputDescription, options: Rea
   }
 }
 
-function unnamedLayout(body: readonly Row[], input: InputDescription, options: ReadOptions): TableLayout {
+function unnamedLayout(
+  body: readonly TableRow[],
+  input: InputDescription,
+  options: ReadOptions,
+): TableLayout {
   if (options.keep) throw refusal('The table has no header row, so it has no columns to --keep.')
   const [{ cells, line }] = body
   const isNumbered = options.header !== false && hasNumberedHeader(body)
@@ -95,7 +103,7 @@ function unnamedLayout(body: readonly Row[], input: InputDescription, options: R
 }
 
 /** pandas names the columns of a plain array 0, 1, 2 and so on, after an empty cell if it writes the index. */
-function hasNumberedHeader([first, ...rest]: readonly Row[]): boolean {
+function hasNumberedHeader([first, ...rest]: readonly TableRow[]): boolean {
   const hasIndex = first.cells[0] === ''
   const names = first.cells.slice(Number(hasIndex))
   if (rest.length === 0 || !names.every((name, position) => `${name}` === `${position}`)) return false

@@ -3,8 +3,8 @@
 import { exportedName } from '../../../common/models/names.js'
 
 /**
- * Names match whatever their letter case, and whether spaces, hyphens or underscores join their words.
- * numpy.savetxt puts # before the first.
+ * The form in which names are compared. It ignores letter case, whether spaces, hyphens or underscores join the words,
+ * and the # that numpy.savetxt puts before the first.
  */
 export function nameKey(name: string): string {
   return name
@@ -38,7 +38,7 @@ export function positionsOfFeature(
   return positions.length > 0 ? positions : positionsOf(feature, columns.map(exportedName))
 }
 
-/** Quoted, so that a name cannot pass for part of the message, and cut to what a message can show. */
+/** Lists names for a message. They are quoted, so that none can pass for part of the message, and cut short. */
 export function listed(names: readonly string[]): string {
   const shown = names.slice(0, 12).map((name) => JSON.stringify(name.slice(0, 64)))
   return [...shown, ...(names.length > shown.length ? ['…'] : [])].join(', ')

@@ -18,7 +18,7 @@ function readWith(mark: DecimalMark, cell: string): number | undefined {
   return FORMS[mark].test(text) ? Number(text.replace(GROUPING[mark], '').replace(',', '.')) : undefined
 }
 
-/** `mark` settles only a number that could be read both ways, such as 1,234. */
+/** Reads a cell as a number. `mark` decides only one that could be read both ways, such as 1,234. */
 export function readNumber(cell: Cell, mark?: DecimalMark): number | 'ambiguous' | undefined {
   if (typeof cell === 'number') return cell
   if (WHOLE.test(cell)) return Number(cell)

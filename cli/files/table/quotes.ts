@@ -1,5 +1,5 @@
-// Lines of delimited text as rows. A quote that is open at the end of a line is a cell with a line break, or else a
-// ditto or inch mark, which a parser of the whole text would let swallow the rows below.
+// Splits lines of delimited text into rows. A quote that is open at the end of a line starts a cell with a line break,
+// or else is a ditto or inch mark. A parser of the whole text would let such a mark swallow the rows below.
 
 import { CsvError, parse } from 'csv-parse/sync'
 import { type Line, MAX_ROW_LENGTH, TOO_LONG } from '../lines.js'
@@ -16,7 +16,9 @@ export class RowSplitter {
   #length = 0
   #rowLike = 0
 
-  /** Any line may be part of a cell of prose, so there only the quotes say whether one is stray. */
+  /**
+   * `looksLikeRow` helps to spot a stray quote. With `isProse` it is not used, since any line may be part of a cell.
+   */
   constructor(
     private readonly delimiter: string,
     private readonly looksLikeRow: (row: CheckedRow) => boolean = () => false,
@@ -50,7 +52,10 @@ export class RowSplitter {
     return this.#take().map((line) => this.#alone(line))
   }
 
-  /** A quote that ends a cell has a delimiter or nothing after it. Any other starts a cell of its own. */
+  /**
+   * Whether the line's first quote has text after it, so that it opens a cell of its own instead of closing the open
+   * one.
+   */
   #closesInsideCell({ text }: Line): boolean {
     const [, after = ''] = text.replaceAll('""', '').split('"', 2)
     return after.trim() !== '' && ![after, after.trimStart()].some((rest) => rest.startsWith(this.delimiter))
@@ -66,7 +71,8 @@ export class RowSplitter {
   #alone({ line, text }: Line): TextRow {
     const cells = this.#split(text)
     if (cells) return { line, text, cells }
-    // Quotes after the open one come in pairs. It stays as a look-alike, so that a cut-off number is not read.
+    // The open quote is the last odd run of quotes. It becomes a look-alike character, so that a cut-off number is not
+    // read.
     const at = [...text.matchAll(/"+/g)].findLast(([run]) => run.length % 2 === 1)?.index ?? 0
     return {
       line,
@@ -77,7 +83,7 @@ export class RowSplitter {
     }
   }
 
-  /** Undefined if a quote is left open. */
+  /** Splits one row into cells. Gives undefined if a quote is left open. */
   #split(line: string): string[] | undefined {
     const { delimiter } = this
     // R's write.table escapes a quote with a backslash.

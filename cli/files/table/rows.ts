@@ -1,23 +1,24 @@
 // A table's rows as inputs. Errors name the line and the column, never the value.
 
-import { columnOf, rowOf } from '../../../common/models/columns.js'
+import { refusal } from '../../../common/errors.js'
+import { columnOf, toRow } from '../../../common/models/columns.js'
 import type { InputDescription } from '../../../common/models/description.js'
 import { numberSample } from '../pixels.js'
-import { type BadSample, type ReadOptions, refusal, type Sample, type Samples, warned } from '../sample.js'
+import { type BadSample, type ReadOptions, type Sample, type Samples, warned } from '../sample.js'
 import { readCell } from './cells.js'
 import type { Columns } from './columns.js'
+import { isFilled, type TableRow } from './header.js'
 import type { TableLayout } from './layout.js'
 import { listed } from './names.js'
 import { type Cell, type DecimalMark, readNumber } from './numbers.js'
-import { isFilled, type Row } from './survey.js'
 
-export interface CheckedRow extends Row {
+export interface CheckedRow extends TableRow {
   /** Why its cells may not be in their columns. */
   readonly fault?: string
   readonly warning?: string
   /** Why the row was not read. It then has no cells. */
   readonly refused?: string
-  /** A lone pair of quotes, which is an input and no empty row. */
+  /** The row is a lone pair of quotes, which is an empty text and not an empty row. */
   readonly isEmptyText?: boolean
 }
 
@@ -66,7 +67,7 @@ export function readRow(
   )
   const sample = {
     ...(options.raw?.kind === 'text'
-      ? { name, input: rowOf(input, read.values), text: `${cells[format.positions[0]]}` }
+      ? { name, input: toRow(input, read.values), text: `${cells[format.positions[0]]}` }
       : numberSample(name, read.values, input, options)),
     label,
     labelRow,

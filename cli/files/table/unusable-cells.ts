@@ -18,7 +18,10 @@ export function awaitsCalculation(workbookXml: string): boolean {
   return /\sfullCalcOnLoad=["'](1|true)["']/.test(workbookXml)
 }
 
-/** In a workbook that awaits calculation, a formula's 0 is a placeholder, as XlsxWriter stores it. */
+/**
+ * Rewrites a sheet's unusable cells. If the workbook awaits calculation, a formula's 0 is only XlsxWriter's
+ * placeholder.
+ */
 export function markUnusableCells(sheetXml: string, isAwaiting: boolean): string {
   return sheetXml
     .split(BEFORE_CELL)

@@ -1,15 +1,15 @@
 // Excel's .xlsx: the sheet that suits the model, as a table.
 
 import { buffer } from 'node:stream/consumers'
-import { VeilError } from '../../../common/errors.js'
+import { refusal, VeilError } from '../../../common/errors.js'
 import type { InputDescription } from '../../../common/models/description.js'
-import { type ReadOptions, refusal, type Samples } from '../sample.js'
+import type { ReadOptions, Samples } from '../sample.js'
 import { checkUnpackedSize, type Member } from '../zip.js'
+import { isFilled, SURVEYED_ROWS, survey, type TableRow } from './header.js'
 import { findLayout, type TableLayout } from './layout.js'
 import { listed, positionsOf } from './names.js'
 import { cellOf } from './numbers.js'
 import { readRows } from './rows.js'
-import { isFilled, type Row, SURVEYED_ROWS, survey } from './survey.js'
 import { awaitsCalculation, markUnusableCells } from './unusable-cells.js'
 
 export const WORKBOOK_PART = 'xl/workbook.xml'
@@ -20,7 +20,7 @@ const MAX_WORKBOOK_CELLS = 2 ** 24
 
 interface Sheet {
   readonly name: string
-  readonly rows: readonly Row[]
+  readonly rows: readonly TableRow[]
 }
 
 export async function* readWorkbook(
@@ -44,7 +44,7 @@ export async function* readWorkbook(
   yield* readRows(name, sheet.rows, layoutOf(sheet), input, options)
 }
 
-/** By path. Latin-1 keeps every byte as it is. */
+/** The archive's members as text, by path. Latin-1 keeps every byte as it is. */
 async function unpacked(members: readonly Member[]): Promise<Map<string, string>> {
   const parts = new Map<string, string>()
   for (const member of members) parts.set(member.path, (await buffer(member.unpack())).toString('latin1'))

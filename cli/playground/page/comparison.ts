@@ -33,7 +33,7 @@ function imageOf(digit: Uint8Array): ImageBytes {
   return { data: digit, width: SIDE, height: SIDE, channels: 1 }
 }
 
-/** Opens at once, so that it is ready by the first digit. */
+/** Starts opening at once, so that the model is ready by the first digit. */
 function early<T>(open: () => Promise<T>): () => Promise<T> {
   const opened = untilItOpens(open)
   opened().catch(() => {})
@@ -42,7 +42,7 @@ function early<T>(open: () => Promise<T>): () => Promise<T> {
 
 async function openWarm(client: VeilClient, name: string, acceptLeak?: boolean): Promise<CspsModel> {
   const model = await client.csps(name, { head: `/heads/${name}.onnx`, acceptLeak })
-  // The first frame loads the networks, which would hide what a prediction costs.
+  // A first prediction loads the networks, so it is made here and not timed.
   await model.predict(imageOf(new Uint8Array(AREA))).catch(async (error) => {
     await model.close()
     throw error
@@ -69,7 +69,10 @@ export class Comparison {
     }
   }
 
-  /** A scheme that fails reports that as its outcome. Nothing is reported once the signal has aborted. */
+  /**
+   * Sends the digit under each scheme in turn. A failure is reported as that scheme's outcome. Nothing is reported
+   * after an abort.
+   */
   async run(
     digit: Uint8Array,
     report: (scheme: Scheme, news: News) => void,
@@ -106,14 +109,14 @@ export class Comparison {
   }
 
   private async predict(binding: Binding, { digit, signal, tell }: Trial): Promise<void> {
-    // Both must be open, or the other's first frame could be tapped too.
+    // Both models must have opened, or the other's warm-up frame could be tapped too.
     const opening = { unit: this.csps.unit?.(), phase: this.csps.phase?.() }
     await abortable(Promise.allSettled(Object.values(opening)), signal)
     const model = await opening[binding]
     if (!model) return tell({ outcome: WITHHELD })
     let payload = new Uint8Array()
     const prediction = await this.tap.frames(
-      // An earlier one is a cancelled digit's, or was lost with a broken stream.
+      // Keep the last frame. An earlier one is a cancelled digit's, or was lost with a broken stream.
       (frame) => {
         payload = frame
       },

@@ -46,7 +46,7 @@ export class Intents {
     })
   }
 
-  /** A failure is reported as the outcome. Nothing is reported once the signal has aborted. */
+  /** Sends the message. A failure is reported as the outcome. Nothing is reported after an abort. */
   async run(message: string, report: (news: News) => void, signal: AbortSignal): Promise<void> {
     const tell = (news: News) => {
       if (!signal.aborted) report(news)

@@ -74,7 +74,7 @@ function unfold(magnitudes: Float64Array): number[] {
   })
 }
 
-/** The digit is used only for comparison: the attack sees nothing but the frame's magnitudes. */
+/** Attacks a frame. The attack sees only the frame's magnitudes, and the digit is used only for comparison. */
 export function studyFrame(frame: Uint8Array, digit: Uint8Array): Leak {
   const sent = fromFloat16(frame, new Float32Array(AREA))
   const seen = magnitudesOf(sent)

@@ -51,7 +51,7 @@ function send(): void {
   if (digit) void comparison.run(digit, (scheme, news) => panels[scheme].show(news), startOver('busy'))
 }
 
-/** The examples are grey, and framed already. */
+/** Reads an example's pixels. They are grey, and already framed as MNIST's are. */
 function readExample(image: HTMLImageElement): Uint8Array {
   const context = newContext(SIDE, SIDE)
   context.drawImage(image, 0, 0, SIDE, SIDE)

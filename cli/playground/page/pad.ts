@@ -5,7 +5,7 @@ import { contextOf, newContext, wipe } from './dom.js'
 
 type Point = readonly [x: number, y: number]
 
-/** As a share of the pad. */
+/** The brush's width, as a share of the pad's. */
 const BRUSH = 1 / 14
 const COPY_SIDE = 200
 

@@ -4,7 +4,7 @@ import type { Progress } from 'veil-inference/sdk'
 
 export type Subject = 'digit' | 'message'
 export type Scheme = 'phoenix' | 'unit' | 'phase'
-/** A part is a share of the last figure that is not one. */
+/** One line of figures. A `part` is a share of the nearest figure above it that is not one. */
 export type Figure = readonly [name: string, value: string, kind?: 'part']
 
 export interface Outcome {
@@ -22,7 +22,7 @@ export interface Leak {
   readonly ownMagnitudes: readonly number[]
   /** One minus the relative distance between those two, and at least 0. */
   readonly match: number
-  /** From `sentMagnitudes` alone. */
+  /** The image that is rebuilt from `sentMagnitudes` alone. */
   readonly rebuilt: readonly number[]
 }
 
@@ -36,6 +36,6 @@ export interface News {
   /** The ciphertext or frame exactly as it was sent. */
   readonly payload?: Uint8Array<ArrayBuffer>
   readonly leak?: Leak
-  /** A scheme's last news. */
+  /** Present in a scheme's last report. */
   readonly outcome?: Outcome
 }

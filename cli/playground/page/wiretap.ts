@@ -26,7 +26,7 @@ function fieldOf(message: Uint8Array, field: number): Uint8Array[] {
 export class Wiretap {
   private follow?: (message: SentMessage) => void
 
-  /** For `connect`. */
+  /** The listener to give `connect`. */
   readonly onSend = (message: SentMessage): void => this.follow?.(message)
 
   /** Reports each encrypted input that is sent during `work`, and none of the refreshes that follow it. */

@@ -8,9 +8,9 @@ import { maskedBytes, REFRESH_PRIMES } from '../../../common/models/traffic.js'
 import { cached } from './cached.js'
 import { keyDigit } from './evaluation-keys.js'
 import { ResultReader } from './result-reader.js'
+import { SealContexts } from './seal-contexts.js'
 import { Secret } from './secret.js'
-import { Tables } from './tables.js'
-import { Zeros } from './zeros.js'
+import { ZeroStock } from './zero-stock.js'
 
 const BAD_REFRESH = { subject: "The server's refresh", code: 'BAD_RESPONSE' } as const
 
@@ -25,21 +25,21 @@ export interface Upcoming {
 /** Encrypts inputs, refreshes masked ciphertexts and decrypts results, under one secret key. */
 export class Cipher {
   private readonly secret: Secret
-  private readonly zeros: Zeros
+  private readonly zeros: ZeroStock
   private readonly readers = new Map<string, ResultReader>()
 
   constructor(
-    private readonly tables: Tables,
+    private readonly contexts: SealContexts,
     parameters: CkksParameters,
     secretKey: Uint8Array,
   ) {
     this.secret = new Secret(parameters, secretKey)
-    this.zeros = new Zeros(this.secret)
+    this.zeros = new ZeroStock(this.secret)
   }
 
   /** Opens a cipher with a node-seal instance of its own. */
   static async open(parameters: CkksParameters, secretKey: Uint8Array): Promise<Cipher> {
-    return new Cipher(await Tables.load(), parameters, secretKey)
+    return new Cipher(await SealContexts.load(), parameters, secretKey)
   }
 
   keyDigit(key: KeySpec, digit: number): Uint8Array {
@@ -124,12 +124,12 @@ export class Cipher {
 
   /** Wipes every copy of the secret key but the caller's, and with them the whole node-seal instance. */
   close(): void {
-    this.tables.seal.wipe()
+    this.contexts.seal.wipe()
     this.release()
   }
 
   private readerOf(primeCount: number, period = slotCount(this.secret.parameters)): ResultReader {
-    const make = () => new ResultReader(this.tables, this.secret, primeCount, period)
+    const make = () => new ResultReader(this.contexts, this.secret, primeCount, period)
     return cached(this.readers, `${primeCount}/${period}`, make)
   }
 

@@ -2,7 +2,7 @@
 // this uses the smallest ring that holds the result's period. In NTT form decryption works residue by residue, so each
 // piece of a ciphertext's rows is a ciphertext of the small ring, under the same piece of the key's rows.
 
-import { rowOf, unpackRows } from '../../../common/ckks/residues.js'
+import { type NttResidues, rowOf, unpackRows } from '../../../common/ckks/residues.js'
 import { rowsBytes } from '../../../common/ckks/sizes.js'
 import { spreadRuns } from '../../../common/ckks/subring.js'
 import { free } from '../../../common/memory.js'
@@ -16,9 +16,9 @@ import type {
   SealInstance,
 } from '../../../common/seal/instance.js'
 import { Ring } from './ring.js'
+import type { SealContexts } from './seal-contexts.js'
 import type { Secret } from './secret.js'
 import { PIECE_DEGREE } from './secret-key.js'
-import type { Tables } from './tables.js'
 
 const BAD_RESULT = { subject: "The server's result", code: 'BAD_RESPONSE' } as const
 
@@ -34,19 +34,19 @@ export class ResultReader {
   private readonly decryptors: Decryptor[]
 
   constructor(
-    tables: Tables,
+    contexts: SealContexts,
     private readonly secret: Secret,
     primeCount: number,
     private readonly period: number,
   ) {
     const { ringDegree, primes, specialPrime } = secret.parameters
     const degree = Math.min(ringDegree, Math.max(2 * period, PIECE_DEGREE))
-    this.seal = tables.seal
+    this.seal = contexts.seal
     this.primes = primes.slice(0, primeCount)
     this.smallRing = new Ring(degree, primeCount)
-    this.context = tables.context(degree, [...this.primes, specialPrime])
+    this.context = contexts.context(degree, [...this.primes, specialPrime])
     this.level = this.context.level(primeCount)
-    this.decoder = tables.decoder(this.context)
+    this.decoder = contexts.decoder(this.context)
     const keyRows = this.context.keyPrimes.map((prime) => secret.row(prime))
     this.decryptors = Array.from({ length: ringDegree / degree }, (_, piece) =>
       this.decryptorOf(this.pieceOf(keyRows, piece)),
@@ -88,7 +88,7 @@ export class ResultReader {
     for (const decryptor of this.decryptors) this.seal.free(decryptor)
   }
 
-  private pieceOf(rows: readonly Uint32Array[], piece: number): Uint32Array {
+  private pieceOf(rows: readonly NttResidues[], piece: number): NttResidues {
     const degree = this.smallRing.ringDegree
     const residues = new Uint32Array(rows.length * degree)
     for (const [index, row] of rows.entries()) residues.set(rowOf(row, degree, piece), index * degree)
@@ -96,7 +96,7 @@ export class ResultReader {
   }
 
   /** Makes a decryptor for one piece of the key, and wipes `residues`. */
-  private decryptorOf(residues: Uint32Array): Decryptor {
+  private decryptorOf(residues: NttResidues): Decryptor {
     const { seal, context } = this
     const bytes = writePlaintext(context.keyLevel, residues)
     try {
@@ -115,7 +115,7 @@ export class ResultReader {
    * Decrypts piece by piece, and overwrites c₀'s rows with the plaintext's. `ciphertext` and `plaintext` are scratch
    * objects.
    */
-  private decrypt(rows: readonly Uint32Array[], ciphertext: CipherText, plaintext: PlainText): void {
+  private decrypt(rows: readonly NttResidues[], ciphertext: CipherText, plaintext: PlainText): void {
     const degree = this.smallRing.ringDegree
     for (const [piece, decryptor] of this.decryptors.entries()) {
       const residues = this.pieceOf(rows, piece)
@@ -132,7 +132,7 @@ export class ResultReader {
    * Projects the decrypted rows on the result's subring, outside which they are noise, and serializes them as a
    * plaintext of the small ring. That ring's NTT has other roots, so the rows pass through coefficient form.
    */
-  private inSmallRing(rows: readonly Uint32Array[]): Uint8Array {
+  private inSmallRing(rows: readonly NttResidues[]): Uint8Array {
     const { smallRing, primes } = this
     const { ring } = this.secret
     const degree = smallRing.ringDegree
@@ -141,10 +141,8 @@ export class ResultReader {
     for (const [index, prime] of primes.entries()) {
       whole.set(rows[index])
       spreadRuns(ring.runMeans(whole, 2 * this.period, prime), part)
-      ring.inverse(part, prime)
-      small.set(part)
-      smallRing.forward(small, prime)
-      residues.set(small, index * degree)
+      small.set(ring.inverse(part, prime))
+      residues.set(smallRing.forward(small, prime), index * degree)
     }
     const bytes = writePlaintext(this.level, residues)
     for (const each of [ring, smallRing]) each.clearScratch()

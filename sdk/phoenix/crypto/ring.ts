@@ -1,12 +1,13 @@
 import { inverseMod } from '../../../common/ckks/modular.js'
+import type { CoefficientResidues, NttResidues } from '../../../common/ckks/residues.js'
 import { leastPrimitiveRoot } from '../../../common/ckks/roots.js'
 import { rowBytes, SEED_BYTES } from '../../../common/ckks/sizes.js'
 import { VeilError } from '../../../common/errors.js'
 import { cached } from './cached.js'
 import { type Kernels, startKernels } from './kernels.js'
 
-/** One prime's residues, in a ring's memory. One shorter than the ring degree is of a polynomial in a subring. */
-export type Row = Uint32Array
+/** One prime's residues in a ring's memory, in NTT form. One shorter than the ring degree lies in a subring. */
+export type Row = NttResidues
 
 const SCRATCH_ROWS = 3
 /** Rows of memory for the ring's own use: two for the polynomial, and one for packed bytes. */
@@ -21,9 +22,9 @@ const RANDOM_BYTES = 2 ** 16
  * of integer coefficients, which the `set…` methods fill. An operation leaves its result in its first operand.
  */
 export class Ring {
-  /** Whole rows for any use. */
-  readonly scratch: readonly Row[]
-  private readonly twiddles = new Map<number, Row>()
+  /** Memory for whole rows, in either form. */
+  readonly scratch: readonly Uint32Array[]
+  private readonly twiddles = new Map<number, Uint32Array>()
   private readonly instance: Kernels
   private readonly polynomial: Uint8Array<ArrayBuffer>
   private readonly packed: Uint8Array
@@ -44,7 +45,7 @@ export class Ring {
     this.scratch = Array.from({ length: SCRATCH_ROWS }, () => this.newRow())
   }
 
-  newRow(): Row {
+  newRow(): Uint32Array {
     const { buffer, byteOffset } = this.allocate(4 * this.ringDegree)
     return new Uint32Array(buffer, byteOffset, this.ringDegree)
   }
@@ -53,7 +54,7 @@ export class Ring {
    * A view of a row's first `length` residues. The length is checked here, since the kernels check no bounds and a
    * secret's rows are nearby.
    */
-  cut(row: Row, length: number): Row {
+  cut(row: Uint32Array, length: number): Uint32Array {
     if (!Number.isInteger(length) || length < SHORTEST_ROW || row.length % length !== 0) {
       throw new VeilError('INVALID_ARGUMENT', `A row of ${row.length} residues cannot be cut to ${length}.`)
     }
@@ -98,14 +99,16 @@ export class Ring {
     return row.subarray(0, row.length / 2)
   }
 
-  /** Into NTT form. */
-  forward(row: Row, prime: number): void {
+  /** The NTT, in place. Gives the same memory in its new form. */
+  forward(row: CoefficientResidues, prime: number): Row {
     this.kernels.forward(row.byteOffset, this.twiddlesOf(prime), row.length, prime)
+    return row as Uint32Array
   }
 
-  /** Out of NTT form. */
-  inverse(row: Row, prime: number): void {
+  /** The inverse NTT, in place. Gives the same memory in its new form. */
+  inverse(row: Row, prime: number): CoefficientResidues {
     this.kernels.inverse(row.byteOffset, this.twiddlesOf(prime), row.length, prime)
+    return row as Uint32Array
   }
 
   /** Packs a row into the wire format. Gives a view that the next `pack` or `unpack` overwrites. */
@@ -173,9 +176,9 @@ export class Ring {
   }
 
   /** Fills a row with the polynomial's residues, in NTT form. The row's length is the polynomial's number of terms. */
-  transform(row: Row, prime: number): void {
+  transform(row: Uint32Array, prime: number): Row {
     this.kernels.reduce(row.byteOffset, this.polynomial.byteOffset, 1, row.length, prime)
-    this.forward(row, prime)
+    return this.forward(row, prime)
   }
 
   /** Zeroes the scratch memory, which inputs, errors and decryptions pass through. */

@@ -35,9 +35,9 @@ export async function generateSecretKey(parameters: CkksParameters): Promise<Uin
         const key = seal.own(seal.own(seal.library.KeyGenerator(handle)).secretKey())
         seal.save(key, (saved) => readPlaintext(saved, piece))
       })
-      ring.inverse(piece, prime)
+      const coefficients = ring.inverse(piece, prime)
       for (let term = 0; term < degree; term++) {
-        stored[start + term] = piece[term] - (((1 - piece[term]) >> 31) & prime)
+        stored[start + term] = coefficients[term] - (((1 - coefficients[term]) >> 31) & prime)
       }
     }
     stored.set([...MAGIC, FORMAT_VERSION, ...digest(parameters, stored.subarray(KEY_START))])

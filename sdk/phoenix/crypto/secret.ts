@@ -22,10 +22,7 @@ export class Secret {
     const chain = chainOf(parameters)
     this.ring = new Ring(parameters.ringDegree, chain.length)
     this.ring.setTernary(coefficients)
-    for (const prime of chain) {
-      this.rows.set(prime, this.ring.newRow())
-      this.ring.transform(this.row(prime), prime)
-    }
+    for (const prime of chain) this.rows.set(prime, this.ring.transform(this.ring.newRow(), prime))
   }
 
   row(prime: number): Row {

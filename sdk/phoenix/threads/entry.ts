@@ -7,11 +7,11 @@ import type { FreshShape, RefreshShape } from '../../../common/ckks/sizes.js'
 import { free } from '../../../common/memory.js'
 import { serve } from '../../threads/serve.js'
 import { generateSecretKey, type Upcoming } from '../crypto/index.js'
-import { Tables } from '../crypto/tables.js'
+import { SealContexts } from '../crypto/seal-contexts.js'
 import { OpenCiphers } from './open-ciphers.js'
 
 /** Loads node-seal at once. Every operation awaits this promise, so they run in the order in which they came. */
-const ciphers = Tables.load().then((tables) => new OpenCiphers(tables))
+const ciphers = SealContexts.load().then((contexts) => new OpenCiphers(contexts))
 // A failure to load is reported by each operation instead.
 ciphers.catch(() => {})
 

@@ -2,20 +2,20 @@ import { nextTurn } from '#platform/event-loop'
 import type { CkksParameters } from '../../../common/ckks/parameters.js'
 import { VeilError } from '../../../common/errors.js'
 import { Cipher, type Upcoming } from '../crypto/index.js'
-import type { Tables } from '../crypto/tables.js'
+import type { SealContexts } from '../crypto/seal-contexts.js'
 
 /** The ciphers that are open in a thread's one node-seal instance, by key id. */
 export class OpenCiphers {
   private readonly ciphers = new Map<number, Cipher>()
   /** What each cipher should prepare, in the order in which they take turns. */
-  private readonly wishes = new Map<number, Upcoming>()
+  private readonly pending = new Map<number, Upcoming>()
   private isPreparing = false
 
-  constructor(private readonly tables: Tables) {}
+  constructor(private readonly contexts: SealContexts) {}
 
   open(id: number, parameters: CkksParameters, secretKey: Uint8Array): void {
     try {
-      this.ciphers.set(id, new Cipher(this.tables, parameters, secretKey))
+      this.ciphers.set(id, new Cipher(this.contexts, parameters, secretKey))
     } finally {
       secretKey.fill(0)
     }
@@ -28,7 +28,7 @@ export class OpenCiphers {
   }
 
   prepare(id: number, upcoming: Upcoming): void {
-    this.wishes.set(id, upcoming)
+    this.pending.set(id, upcoming)
     if (!this.isPreparing) void this.prepareAll()
   }
 
@@ -38,18 +38,18 @@ export class OpenCiphers {
   }
 
   wipe(): void {
-    this.tables.seal.wipe()
+    this.contexts.seal.wipe()
     for (const id of this.ciphers.keys()) this.release(id)
   }
 
   /** Prepares one step in each turn of the event loop, so that an arriving call goes first. */
   private async prepareAll(): Promise<void> {
     this.isPreparing = true
-    for (await nextTurn(); this.wishes.size > 0; await nextTurn()) {
-      const [[id, upcoming]] = this.wishes
-      this.wishes.delete(id)
+    for (await nextTurn(); this.pending.size > 0; await nextTurn()) {
+      const [[id, upcoming]] = this.pending
+      this.pending.delete(id)
       try {
-        if (this.ciphers.get(id)?.prepareStep(upcoming)) this.wishes.set(id, upcoming)
+        if (this.ciphers.get(id)?.prepareStep(upcoming)) this.pending.set(id, upcoming)
       } catch {
         // The fault shows again in the call that needs this work.
       }

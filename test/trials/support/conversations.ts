@@ -1,6 +1,6 @@
 // What a WebSocket's client sends, damaged.
 
-import { encodeFrame } from '../../../common/web/frames.js'
+import { encodeFrame } from '../../../common/web/framing.js'
 import { framesOf } from '../../support/web.js'
 import { mutateBytes, mutateJson } from './mutate.js'
 

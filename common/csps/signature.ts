@@ -2,7 +2,7 @@ import { VeilError } from '../errors.js'
 import { inputsOf, type OnnxModel, type OnnxValue, shapeOf } from '../onnx/protobuf.js'
 
 /** Throws unless the network declares one input and one output of these shapes, with a batch axis of any size. */
-export function checkGraph(
+export function checkSignature(
   model: OnnxModel,
   name: string,
   shapes: { input: readonly number[]; output: readonly number[] },

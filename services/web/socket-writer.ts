@@ -3,17 +3,17 @@
 
 import { EventEmitter, once } from 'node:events'
 import type { WebSocket } from 'ws'
-import { BEAT_MS, encodeFrame, type Frame } from '../../common/web/frames.js'
+import { BEAT_MS, encodeFrame, type SocketFrame } from '../../common/web/framing.js'
 import { MIN_BYTES_PER_MS } from '../limits/paced-call.js'
 
 /** Limits on the frames that the kernel has not taken. Responses wait at the first, and reading stops at the second. */
-const CROWDED = 32
-const CHOKED = 512
+const RESPONSE_BACKLOG = 32
+const READ_BACKLOG = 512
 /** How long a client has to answer a close frame, once everything before it could have arrived. */
 const CLOSING_MS = 1000
 const LONGEST_CLOSING_MS = 30_000
 
-export class Outlet {
+export class SocketWriter {
   private readonly events = new EventEmitter().setMaxListeners(0)
   private readonly beat = setInterval(() => this.unsent || this.transmit({ kind: 'beat', call: 0 }), BEAT_MS)
   private unsent = 0
@@ -25,13 +25,13 @@ export class Outlet {
   }
 
   /** `onLeft` is called when the kernel has the frame, or the socket is gone. */
-  transmit(frame: Frame, onLeft?: () => void): void {
+  transmit(frame: SocketFrame, onLeft?: () => void): void {
     const bytes = encodeFrame(frame)
     this.deliveredBy = Math.max(this.deliveredBy, performance.now()) + bytes.length / MIN_BYTES_PER_MS
     this.beat.refresh()
-    if (++this.unsent === CHOKED) this.socket.pause()
+    if (++this.unsent === READ_BACKLOG) this.socket.pause()
     this.socket.send(bytes, () => {
-      if (--this.unsent === CROWDED - 1) {
+      if (--this.unsent === RESPONSE_BACKLOG - 1) {
         this.socket.resume()
         this.events.emit('room')
       }
@@ -40,7 +40,7 @@ export class Outlet {
   }
 
   async room(signal: AbortSignal): Promise<void> {
-    while (this.unsent >= CROWDED) await once(this.events, 'room', { signal })
+    while (this.unsent >= RESPONSE_BACKLOG) await once(this.events, 'room', { signal })
   }
 
   /**

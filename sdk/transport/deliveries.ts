@@ -1,5 +1,5 @@
 /** Tracks which of a call's requests have reached the server, and calls `onDelivered` once for each. */
-export class Receipts {
+export class Deliveries {
   private sent = 0
   private delivered = 0
 

@@ -3,14 +3,14 @@ import { type CKKSEncoder, SealInstance } from '../../../common/seal/instance.js
 import { cached } from './cached.js'
 
 /** A node-seal instance, with what is slow to build and depends on no secret. Any number of keys can share it. */
-export class Tables {
+export class SealContexts {
   private readonly contexts = new Map<string, SealContext>()
   private readonly decoders = new Map<SealContext, CKKSEncoder>()
 
   private constructor(readonly seal: SealInstance) {}
 
-  static async load(): Promise<Tables> {
-    return new Tables(await SealInstance.load())
+  static async load(): Promise<SealContexts> {
+    return new SealContexts(await SealInstance.load())
   }
 
   /** The context whose keys have exactly these primes. */

@@ -11,23 +11,23 @@ export const SURVEYED_ROWS = 200
 /** How NumPy, pandas, R and databases write a missing value. */
 export const MISSING = /^(|#?n\/?a|nan|null|<na>|\?)$/i
 
-export interface Row {
-  /** Where it starts, from 1. */
+export interface TableRow {
+  /** The line on which it starts, from 1. */
   readonly line: number
   readonly cells: readonly Cell[]
 }
 
 export interface Survey {
   /** The names of the columns, if a row gives them. */
-  readonly header?: Row
-  readonly body: readonly Row[]
+  readonly header?: TableRow
+  readonly body: readonly TableRow[]
   /** How well the rows suit the model: expected names in the header, and numbers in the fullest row. */
   readonly named: number
   readonly numbers: number
 }
 
-/** `rows` has no empty ones. */
-export function survey(rows: readonly Row[], input: InputDescription, options: ReadOptions): Survey {
+/** Finds the header among a table's first rows, which must not include empty ones. */
+export function survey(rows: readonly TableRow[], input: InputDescription, options: ReadOptions): Survey {
   const wanted = new Set([...(input.features ?? []), LABEL_COLUMN].map(nameKey))
   const namesIn = rows.map(
     ({ cells }) => cells.filter((cell) => columnKeys(`${cell}`).some((key) => wanted.has(key))).length,
@@ -41,16 +41,16 @@ export function survey(rows: readonly Row[], input: InputDescription, options: R
   }
 
   // A row with gaps is bad data, and must not be passed over as a title.
-  const isData = ({ cells }: Row, index: number): boolean =>
+  const isData = ({ cells }: TableRow, index: number): boolean =>
     cells[0] !== '#' &&
     (numbersIn[index] > numbers / 2 ||
       (cells.length >= numbers && cells.every((cell) => isNumber(cell) || MISSING.test(`${cell}`))))
   const first = Math.max(0, rows.findIndex(isData))
-  const above: Row | undefined = rows[first - 1]
+  const above: TableRow | undefined = rows[first - 1]
   const isHeader = above && above.cells.filter((cell) => cell !== '').length > numbers / 2
   return { header: isHeader ? above : undefined, body: rows.slice(first), named, numbers }
 }
 
-export function isFilled({ cells }: Row): boolean {
+export function isFilled({ cells }: TableRow): boolean {
   return cells.some((cell) => cell !== '')
 }

@@ -17,7 +17,7 @@ import type { Connection, Traffic } from '../connection.js'
 import type { Keys } from './keyring.js'
 import type { Watch } from './progress.js'
 
-export interface Exchange extends Watch, Keys {
+export interface PredictCall extends Watch, Keys {
   description: PhoenixDescription
   requireNewest: boolean
   ciphertext: Uint8Array
@@ -29,7 +29,7 @@ export interface Exchange extends Watch, Keys {
 
 const badResponse = (message: string) => new VeilError('BAD_RESPONSE', message)
 
-function headerOf({ description, requireNewest, increments, inputs }: Exchange): PredictHeader {
+function headerOf({ description, requireNewest, increments, inputs }: PredictCall): PredictHeader {
   const keySets = increments.map(({ id, keys = [] }) => ({ id, keys: keysToWire(keys) }))
   return { model: modelRef(description), requireNewest, keySets, inputs }
 }
@@ -38,11 +38,11 @@ function headerOf({ description, requireNewest, increments, inputs }: Exchange):
  * The call's requests: the header, the input, and an answer to each refresh. An answer is made only when the stream has
  * room, so that they do not pile up for a server that does not read.
  */
-async function* requestsOf(exchange: Exchange, masked: Queue<Uint8Array>): AsyncGenerator<PredictRequest> {
-  const { description, cipher } = exchange
+async function* requestsOf(call: PredictCall, masked: Queue<Uint8Array>): AsyncGenerator<PredictRequest> {
+  const { description, cipher } = call
   const shapes = refreshShapes(description)
-  yield { header: headerOf(exchange) }
-  yield* chunksOf(exchange.ciphertext)
+  yield { header: headerOf(call) }
+  yield* chunksOf(call.ciphertext)
   let index = 0
   for (const { length } of description.refreshes) {
     // While the server computes, prepare the next answers' encryptions of zero.
@@ -71,8 +71,8 @@ function checkHeader(header: ResultHeader__Output | null | undefined, descriptio
   }
 }
 
-export async function exchangeCiphertexts(connection: Connection, exchange: Exchange): Promise<Uint8Array> {
-  const { description, keySetId, requestId, traffic, signal, onProgress } = exchange
+export async function callPredict(connection: Connection, call: PredictCall): Promise<Uint8Array> {
+  const { description, keySetId, requestId, traffic, signal, onProgress } = call
   const { encryption, refreshes } = description
   const expecting = (what: string, size: number) => ({ what, size, code: 'BAD_RESPONSE' }) as const
   const shapes = refreshShapes(description)
@@ -82,7 +82,7 @@ export async function exchangeCiphertexts(connection: Connection, exchange: Exch
 
   onProgress?.({ stage: 'sending', ...progress })
   const masked = new Queue<Uint8Array>()
-  const responses = connection.stream(PhoenixInference.Predict, requestsOf(exchange, masked), {
+  const responses = connection.stream(PhoenixInference.Predict, requestsOf(call, masked), {
     signal,
     traffic,
     headers: { [REQUEST_ID_HEADER]: requestId, [KEY_SET_HEADER]: keySetId },

@@ -12,7 +12,7 @@ const nameOf = ({ primes, seedPrimes, period }: FreshShape) => `${primes}/${seed
  * A stock of encryptions of zero. They are most of the cost of encrypting and need no message, so they can be made
  * ahead. Each is given out only once, since two messages on the same one would reveal their difference.
  */
-export class Zeros {
+export class ZeroStock {
   private readonly stock: { name: string; zero: SeededCiphertext }[] = []
 
   constructor(private readonly secret: Secret) {}

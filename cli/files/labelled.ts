@@ -1,7 +1,7 @@
 // A dataset as inputs with their true classes or values, for `veil evaluate`.
 
 import type { Encoder } from '../../common/encoder/encoder.js'
-import { VeilError } from '../../common/errors.js'
+import { refusal, VeilError } from '../../common/errors.js'
 import { copyCount } from '../../common/models/copies.js'
 import type { ModelDescription, PhoenixDescription } from '../../common/models/description.js'
 import { outputCount } from '../../common/models/ending.js'
@@ -11,12 +11,12 @@ import type { Example } from '../../evaluation/judge.js'
 import { faultIn, readDataset } from './dataset.js'
 import { checkValues } from './pixels.js'
 import { readEncoded } from './raw.js'
-import { type ReadOptions, refusal, type Sample } from './sample.js'
+import type { ReadOptions, Sample } from './sample.js'
 import { listed, positionsOf } from './table/names.js'
 import { readNumber } from './table/numbers.js'
 import { tagsIn, targetsIn } from './tags.js'
 
-/** What a model's answers are. */
+/** What a model's answers look like, which decides how labels are read. */
 export interface Answers extends Pick<PhoenixDescription, 'multiLabel'> {
   /** None for a regression. */
   readonly labels: readonly string[]
@@ -27,10 +27,10 @@ export interface Answers extends Pick<PhoenixDescription, 'multiLabel'> {
 type Described = Pick<ModelDescription, 'input' | 'labels'> &
   Partial<Pick<PhoenixDescription, 'certificate' | 'ending' | 'multiLabel' | 'result'>>
 
-/** A table has no more columns of labels than this. */
+/** The most targets of a regression that may each have a column of labels. */
 const MOST_NAMED_TARGETS = 1024
 
-/** An input that a client would refuse goes to `onRefused`. Without that, it is an error like any other. */
+/** Yields labelled inputs. One that a client would refuse goes to `onRefused`, which by default throws. */
 export async function* readExamples(
   path: string,
   { input, labels, multiLabel, ending, result, certificate }: Described,
@@ -54,7 +54,8 @@ export async function* readExamples(
     const label = labelOf(sample, answers)
     if (label instanceof VeilError) throw faultIn(sample.name, label)
     try {
-      // A client sends only the copies, and one out of range counts against the model.
+      // With noisy copies, only those are sent. One that is out of range is the model's failure, and not a refused
+      // input.
       if (!sample.copies) checkValues(input, sample.input)
       yield { input: sample.input, label, copies: sample.copies }
     } catch (cause) {
@@ -64,7 +65,9 @@ export async function* readExamples(
   }
 }
 
-/** The tags, or a regression's targets by number. None for a model that picks one class. */
+/**
+ * The names of a model's outputs: its tags, or a regression's target numbers. Empty for a model that picks one class.
+ */
 export function outputNamesOf({ labels, multiLabel, outputs }: Answers): readonly string[] {
   if (labels.length > 0) return multiLabel ? labels : []
   return outputs > MOST_NAMED_TARGETS ? [] : Array.from({ length: outputs }, (_, target) => String(target))

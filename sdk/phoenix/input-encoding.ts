@@ -12,7 +12,7 @@ import { lazily } from '../lazily.js'
 import type { PhoenixOptions } from './model.js'
 import type { Watch } from './progress.js'
 
-export interface Taken {
+export interface EncodedInput {
   /** The input, or the error from encoding it. For noisy copies it is the list of their encodings. */
   readonly input: Input | VeilError
   readonly truncated?: boolean
@@ -20,18 +20,21 @@ export interface Taken {
   readonly isRaw?: boolean
 }
 
-export class Intake {
+export class InputEncoding {
   private constructor(
     private readonly identity?: IdentifiedEncoder,
     private readonly encoder?: ThreadedEncoder,
   ) {}
 
   /** Starts the model's encoder, if the app gave one. Otherwise none of the code that runs encoders is loaded. */
-  static async open(connection: Connection, { encoder: source, signal }: PhoenixOptions): Promise<Intake> {
-    if (source === undefined) return new Intake()
+  static async open(
+    connection: Connection,
+    { encoder: source, signal }: PhoenixOptions,
+  ): Promise<InputEncoding> {
+    if (source === undefined) return new InputEncoding()
     const { readEncoder, ThreadedEncoder } = await lazily(import('../encoder/threaded.js'))
     const { bytes, ...identity } = await readEncoder(source, signal)
-    return new Intake(identity, ThreadedEncoder.start(connection, { ...identity, bytes }))
+    return new InputEncoding(identity, ThreadedEncoder.start(connection, { ...identity, bytes }))
   }
 
   /** Refuses a version of the model that was compiled with another encoder, or with none. */
@@ -46,7 +49,7 @@ export class Intake {
   /**
    * Encodes an input, unless noise must be added first. A failure becomes the `input`, so the promise never rejects.
    */
-  take(input: Input, { certificate }: PhoenixDescription, watch: Watch): Promise<Taken> {
+  take(input: Input, { certificate }: PhoenixDescription, watch: Watch): Promise<EncodedInput> {
     return certificate?.drawnByClient ? Promise.resolve({ input, isRaw: true }) : this.encode(input, watch)
   }
 
@@ -55,13 +58,13 @@ export class Intake {
    * noise that its own version states, and no draw may be sent twice.
    */
   async forAttempt(
-    inputs: readonly Taken[],
+    inputs: readonly EncodedInput[],
     description: PhoenixDescription,
     watch: Watch,
-  ): Promise<Taken[]> {
+  ): Promise<EncodedInput[]> {
     const { encoder } = this
     const { certificate } = description
-    const finish = async (taken: Taken): Promise<Taken> => {
+    const finish = async (taken: EncodedInput): Promise<EncodedInput> => {
       if (!encoder || !certificate?.drawnByClient)
         return taken.isRaw ? this.encode(taken.input, watch) : taken
       if (!taken.isRaw) return { input: encodedTooSoon(description) }
@@ -72,7 +75,7 @@ export class Intake {
     return abortable(Promise.all(inputs.map(finish)), watch.signal)
   }
 
-  private encode(input: Input, { onProgress }: Watch): Promise<Taken> {
+  private encode(input: Input, { onProgress }: Watch): Promise<EncodedInput> {
     if (!this.encoder) return Promise.resolve({ input })
     onProgress?.({ stage: 'encoding', fraction: 0 })
     return this.encoder

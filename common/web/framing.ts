@@ -1,6 +1,7 @@
 // gRPC's calls over a WebSocket, for browsers. One binary message is one frame: a byte for its kind, four for the
 // call's number, and a payload. docs/wire.md has the rules.
 
+import { utf8, viewOf } from '../bytes.js'
 import { VeilError } from '../errors.js'
 
 export const SUBPROTOCOL = 'veil.v1'
@@ -34,7 +35,7 @@ export interface Opening {
 }
 
 /** gRPC's status, and its headers and trailers together. */
-export interface Ending {
+export interface CallStatus {
   readonly code: number
   readonly details: string
   readonly metadata: WebMetadata
@@ -44,14 +45,14 @@ export interface Ending {
 export type DataFrame = { kind: 'piece' | 'message'; call: number; bytes: Uint8Array }
 export type CreditFrame = { kind: 'credit'; call: number; amount: number }
 
-export type Frame =
+export type SocketFrame =
   | DataFrame
   | CreditFrame
   // From the client.
   | { kind: 'open'; call: number; opening: Opening }
   | { kind: 'finish' | 'cancel'; call: number }
   // From the server. The last two are about the socket, and their call is 0.
-  | { kind: 'status'; call: number; ending: Ending }
+  | { kind: 'status'; call: number; ending: CallStatus }
   | { kind: 'beat' | 'leaving'; call: number }
 
 /** A frame's first byte is its kind's index in this list. */
@@ -64,10 +65,9 @@ export class FramingError extends VeilError {
   }
 }
 
-const toJson = (value: object) => new TextEncoder().encode(JSON.stringify(value))
-const viewOf = (bytes: Uint8Array) => new DataView(bytes.buffer, bytes.byteOffset, bytes.length)
+const toJson = (value: object) => utf8(JSON.stringify(value))
 
-function payloadOf(frame: Frame): Uint8Array {
+function payloadOf(frame: SocketFrame): Uint8Array {
   if ('bytes' in frame) return frame.bytes
   if ('opening' in frame) return toJson(frame.opening)
   if ('ending' in frame) return toJson(frame.ending)
@@ -77,7 +77,7 @@ function payloadOf(frame: Frame): Uint8Array {
   return amount
 }
 
-export function encodeFrame(frame: Frame): Uint8Array<ArrayBuffer> {
+export function encodeFrame(frame: SocketFrame): Uint8Array<ArrayBuffer> {
   const payload = payloadOf(frame)
   if (payload.length > PIECE_BYTES) {
     const excess = `The call's metadata takes ${payload.length} bytes, and the limit is ${PIECE_BYTES}.`
@@ -118,7 +118,7 @@ function openingOf(payload: Uint8Array): Opening {
   return { path, metadata, timeoutMs }
 }
 
-function endingOf(payload: Uint8Array): Ending {
+function statusOf(payload: Uint8Array): CallStatus {
   const { code, details, metadata } = fromJson(payload)
   if (!isCount(code) || typeof details !== 'string')
     throw new FramingError('a status lacks its code or details')
@@ -126,7 +126,7 @@ function endingOf(payload: Uint8Array): Ending {
 }
 
 /** Throws a FramingError. A data frame's bytes are a view of `bytes`. */
-export function decodeFrame(bytes: Uint8Array): Frame {
+export function decodeFrame(bytes: Uint8Array): SocketFrame {
   if (bytes.length < HEADER_BYTES || bytes.length > MAX_FRAME_BYTES) {
     throw new FramingError(`a frame has ${bytes.length} bytes, outside ${HEADER_BYTES} to ${MAX_FRAME_BYTES}`)
   }
@@ -143,7 +143,7 @@ export function decodeFrame(bytes: Uint8Array): Frame {
     case 'open':
       return { kind, call, opening: openingOf(payload) }
     case 'status':
-      return { kind, call, ending: endingOf(payload) }
+      return { kind, call, ending: statusOf(payload) }
     case 'piece':
       return { kind, call, bytes: exactly(PIECE_BYTES) }
     case 'message':
