@@ -28,19 +28,21 @@ export interface BuiltEncoder {
   readonly bytes: Uint8Array
   readonly ref: EncoderRef
   readonly terms: EncoderTerms
-  /** All that become public, under the names that the owner's file has for them. */
+  /** Every weight that becomes public, under its name in the owner's file. */
   readonly weights: readonly Weight[]
 }
 
 const OUTPUT = 'embedding'
-/** A long list of places shows the last ones, which leave the server least to do. */
+/** The most places to cut that an error lists. It shows the last ones, which leave the server least to do. */
 const MOST_PLACES = 48
 
 const VARYING = "The size of the encoder's output depends on its input's values. Export it with fixed shapes."
 
 const figure = (count: number): string => count.toLocaleString('en')
 
-/** Of a file that is public as a whole. `width` picks among several outputs: it is how many values the head takes. */
+/**
+ * Builds an encoder from a whole file. `width` is how many values the head takes, which picks among several outputs.
+ */
 export async function buildEncoder(
   path: string,
   options: EncoderOptions & { readonly width?: number } = {},
@@ -69,8 +71,8 @@ export async function buildEncoder(
 }
 
 /**
- * `head` is the private rest, as a model of its own. `output` picks among the file's outputs. By default a text model is
- * cut after its embeddings.
+ * Cuts a model into an encoder and a private `head`, which is a model of its own. `output` picks among the file's
+ * outputs. Without a `place`, a text model is cut after its embeddings.
  */
 export async function cutModel(
   path: string,
@@ -150,8 +152,8 @@ async function graphFor(network: Network, tensors: readonly string[], options: P
 }
 
 /**
- * These tensors' values for a blank input, and whether a full one gives the same shapes. Its text is of the tokenizer's
- * last id, which the graph must know.
+ * Runs the graph to get these tensors' values for a blank input, and checks whether a full input gives the same shapes.
+ * A full text repeats the tokenizer's last id, which the graph must know.
  */
 async function probe(
   network: Network,
@@ -232,7 +234,7 @@ async function wrongPlace(
   const beside = mask ? [mask.name] : []
   const all = network.placesToCut(outputs, beside)
   const places = all.slice(-MOST_PLACES)
-  // The names are of use even where the options are not yet right, and so the shapes are unknown.
+  // If the options are not yet right the probe fails, and the names are listed without their shapes.
   const probed = await probe(network, places, options).catch(() => undefined)
   const lines = places.flatMap((name, at) => {
     const value = probed?.values[at]

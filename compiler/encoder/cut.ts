@@ -1,4 +1,5 @@
-// Splits an ONNX graph at one tensor. A value's shape is the same for every input, so reading it does not cross a cut.
+// Splits an ONNX graph at one tensor. A value's shape is the same for every input, so the private part may read shapes
+// from the public one.
 
 import { featureCount } from '../../common/models/description.js'
 import type { OnnxFile } from '../../common/onnx/file.js'
@@ -16,11 +17,11 @@ import {
 } from '../../common/onnx/protobuf.js'
 import { inlinedNodes } from '../import/functions.js'
 
-/** Nodes in the order of their running, and the initializers that they read. */
+/** A part of a graph: its nodes in running order, and the initializers that they read. */
 export interface Part {
   readonly nodes: readonly OnnxNode[]
   readonly initializers: readonly OnnxTensor[]
-  /** What it reads and does not hold. */
+  /** The values that it reads and neither computes nor holds. */
   readonly inputs: readonly string[]
 }
 
@@ -38,14 +39,14 @@ export interface Port {
 const READS_SHAPE = new Set(['Shape', 'Size'])
 /** ONNX's attribute types for one graph and for several. */
 const GRAPH_ATTRIBUTES = new Set([5, 10])
-/** A later version only adds to the format. */
+/** The newest IR version to write. Later ones only add to the format. */
 const LAST_IR_VERSION = 10
 /** From this version on, initializers need not be inputs. */
 const FIRST_IR_VERSION = 4
 
 const domainOf = ({ domain }: { domain?: string }): string => (domain === 'ai.onnx' ? '' : (domain ?? ''))
 
-/** A file's graph, with its functions inlined and its weight files taken in. */
+/** A file's graph, with its functions inlined and its external weights read in. */
 export class Network {
   readonly inputs: readonly OnnxValue[]
   readonly outputs: readonly string[]
@@ -70,7 +71,9 @@ export class Network {
     return tensor !== '' && this.producers.has(tensor)
   }
 
-  /** All that `outputs` need, given the values of `known`. The order follows from the graph alone, not from the file. */
+  /**
+   * The part that computes `outputs` from `known`. Its order depends only on the graph, and not on the file's order.
+   */
   partFor(outputs: readonly string[], known: readonly string[] = []): Part {
     const part = { nodes: new Set<OnnxNode>(), initializers: [] as OnnxTensor[], inputs: [] as string[] }
     const seen = new Set([''])
@@ -89,8 +92,8 @@ export class Network {
   }
 
   /**
-   * Undefined unless `outputs` depend on the input only through `tensor` and the inputs `beside`. Otherwise, the shapes of other values that
-   * they read.
+   * Tests a cut at `tensor`. Gives undefined unless `outputs` depend on the input only through it and the inputs
+   * `beside`. Otherwise gives the shapes of other values that they read.
    */
   shapesAcross(
     tensor: string,
@@ -116,7 +119,7 @@ export class Network {
       .filter((name) => this.shapesAcross(name, outputs, beside))
   }
 
-  /** In the order in which the file first reads them. */
+  /** Sorts weights in the order in which the file first reads them. */
   inOrder(weights: readonly Weight[]): Weight[] {
     const names = this.nodes.flatMap(({ input, output }) => [...input, ...output])
     const firsts = new Map(Array.from(names.entries(), ([at, name]) => [name, at] as const).reverse())
@@ -149,8 +152,8 @@ function inlined(tensor: OnnxTensor, file: OnnxFile): OnnxTensor {
 }
 
 /**
- * The part with numbers for names, but for those in `kept`. An exporter counts through the whole model as it names
- * things, so its names would change with the private part, and could tell of it.
+ * Renames everything in a part but `kept` to numbers. An exporter counts through the whole model as it names things, so
+ * its names would change with the private part, and could reveal something of it.
  */
 export function anonymous({ nodes, initializers, inputs }: Part, kept: ReadonlyMap<string, string>): Part {
   const names = new Map([['', ''], ...kept])
@@ -177,7 +180,7 @@ export function controlFlowIn({ nodes }: Part): OnnxNode | undefined {
   )
 }
 
-/** Its stored tensors, but for the whole numbers that are shapes and indices, and lone constants such as an ε. */
+/** A part's stored tensors, except the integers that are shapes and indices, and lone constants such as an ε. */
 export function weightsIn({ nodes, initializers }: Pick<Part, 'nodes' | 'initializers'>): Weight[] {
   const isWeight = ({ dataType }: OnnxTensor): boolean => dataType !== DataType.int64
   const inNodes = nodes.flatMap(({ output: [name], attribute }) =>

@@ -19,7 +19,7 @@ export interface PreparationOptions {
   readonly maxTokens?: number
   /** The shorter side, or the height and width. */
   readonly resize?: readonly number[]
-  /** Both sides, or the height and width. */
+  /** One size for both sides, or the height and width. */
   readonly crop?: readonly number[]
   readonly interpolation?: ImagePreparation['interpolation']
   readonly mean?: readonly number[]
@@ -36,7 +36,7 @@ export interface Intake {
   readonly lastId?: number
 }
 
-/** For a graph of any length, unless the tokenizer states one. sentence-transformers most often cuts here. */
+/** The length for a graph that takes any, unless the tokenizer states one. It is sentence-transformers' most common. */
 const DEFAULT_MAX_TOKENS = 128
 const PAD_TOKENS = ['[PAD]', '<pad>']
 const TOKEN_TYPES: readonly number[] = [DataType.int64, DataType.int32, DataType.float32]
@@ -124,7 +124,7 @@ async function textIntake(
     `--max-tokens must be from ${tokens.specialCount + 1} to ${MAX_TOKENS}, and is ${maxTokens}.`,
   )
   const padId = json.padding?.pad_id ?? PAD_TOKENS.flatMap((token) => tokens.idOf(token) ?? [])[0] ?? 0
-  // A tokenizer is saved with the lengths of its last call, which the terms replace.
+  // A tokenizer is saved with the lengths of its last call. The encoder's own settings replace them.
   const tokenizer = new TextEncoder().encode(JSON.stringify({ ...json, truncation: null, padding: null }))
   return { input: { kind: 'text', maxTokens, padId }, tokenizer, roles, lastId: tokens.lastId }
 }

@@ -17,7 +17,10 @@ export interface Split {
   readonly tied: readonly Weight[]
 }
 
-/** `encoder` is the path of a network that comes before the model. Without one, the model is cut at `until`. */
+/**
+ * Splits a model in two. `encoder` is the path of a network that comes before it; without one, the model is cut at
+ * `until`.
+ */
 export async function splitModel(
   path: string,
   options: EncoderOptions & ImportOptions & { readonly encoder?: string },

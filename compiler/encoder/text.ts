@@ -30,7 +30,7 @@ export function embeddingsOf(
   return last
 }
 
-/** The nodes that part the input `sent`, of batch × tokens × `width`, into those two again. */
+/** The nodes that split the input `sent`, of batch × tokens × `width`, back into embeddings and mask. */
 export function parting(
   sent: string,
   width: number,

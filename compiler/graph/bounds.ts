@@ -1,5 +1,6 @@
-// Bounds that hold for every input in a box, by zonotopes (Singh, Gehr, Mirman, Püschel and Vechev, NeurIPS 2018).
-// They are exact for the first layer. Each activation is replaced by its chord, and a new term for how far it strays from it.
+// Bounds that hold for every input in a box, by zonotopes (Singh, Gehr, Mirman, Püschel and Vechev, NeurIPS 2018). They
+// are exact for the first layer. Each activation is replaced by its chord, plus a new error term for its distance from
+// that chord.
 
 import { multiplyVector } from '../../engine/math/matrix.js'
 import { added, largest, sum, tabulate } from '../../engine/math/vectors.js'
@@ -23,16 +24,16 @@ interface Zonotope extends Extent {
   readonly generators: ReadonlyMap<symbol, Float64Array>
 }
 
-/** In multiplies. A layer is applied once for each input and each unit before it. */
+/** The most multiplies to spend. A layer is applied once for each input and each unit before it. */
 const BUDGET = 4e9
-/** At which an activation is tried, over each unit's extent. */
+/** The points at which an activation is sampled, over each unit's extent. */
 const POINTS = 512
 
 export function isCheapToBound(network: Graph): boolean {
   return sum(nodesOf(network).map(({ width }) => width)) * multipliesOf(network) <= BUDGET
 }
 
-/** For each linear map. The bounds are not finite where an activation is not. */
+/** Bounds each linear map's result. The bounds are not finite where an activation is not. */
 export function boundsOf(network: Graph, box: Box): Map<Node, Extent> {
   const known = new Map<Node, Zonotope>([[nodesOf(network)[0], zonotopeOf(box)]])
   const of = (node: Node): Zonotope => {
@@ -63,7 +64,10 @@ function newTerms(radii: Float64Array): [symbol, Float64Array][] {
   )
 }
 
-/** Plain intervals are sometimes the tighter, as they know that a ReLU is never negative, so both are taken. */
+/**
+ * Passes zonotopes through a linear map. Plain intervals are sometimes tighter, since they know that a ReLU is never
+ * negative, so the result is within both.
+ */
 function throughAffine(map: Affine, operands: readonly Zonotope[], noise?: Float64Array): Zonotope {
   const none = new Float64Array(map.bias.length)
   const generators = new Map(newTerms(noise ?? none))
@@ -121,7 +125,10 @@ function throughActivation(node: Node, operand: Zonotope): Zonotope {
   }
 }
 
-/** Of curves that were tried at these points. The largest step between two neighbours covers what lies between them. */
+/**
+ * The extent of curves that were sampled at these points, widened by the largest step between neighbours to cover what
+ * lies between them.
+ */
 function enclosing(points: readonly Float64Array[]): Extent {
   const reach = (sign: number): Float64Array =>
     tabulate(points[0].length, (unit) => {

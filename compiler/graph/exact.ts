@@ -38,7 +38,7 @@ export function exactVote(network: PlainNetwork, input: ArrayLike<number>, draws
   return voteOf(Array.from(draws.preselection, noisy), Array.from(draws.voting, noisy))
 }
 
-/** On copies that have their noise already. The first `voters` of them vote, and the rest preselect. */
+/** The vote of copies that already have their noise. The first `voters` of them vote, and the rest preselect. */
 export function exactVoteOfCopies(
   network: PlainNetwork,
   copies: readonly ArrayLike<number>[],

@@ -14,7 +14,7 @@ export interface Slide {
   readonly isTransposed?: boolean
 }
 
-/** The taps that fall inside the image, and the pixel of each from the first on, rising. */
+/** The taps that fall inside the image, and each one's pixel as an offset from the first, in ascending order. */
 export interface Footprint {
   readonly taps: readonly number[]
   readonly offsets: readonly number[]

@@ -1,4 +1,4 @@
-// What a run of pointwise steps from one argument amounts to.
+// Recognises a run of pointwise steps on one argument as a polynomial or a formula.
 
 import type { Formula } from '../../common/formula.js'
 import { broadcastValues } from '../graph/shape.js'
@@ -12,7 +12,7 @@ const ARITHMETIC = ['add', 'subtract', 'multiply', 'divide', 'power']
 /** For each power from 0, a coefficient for each unit. */
 type Powers = readonly Float64Array[]
 
-/** If they are a polynomial of degree 2 to `MAX_DEGREE`. */
+/** The steps as a polynomial, if they are one of degree 2 to `MAX_DEGREE`. */
 export function powersOf(steps: readonly Pointwise[], argument: Tensor): Powers | undefined {
   if (!steps.every(({ primitive }) => primitive === undefined || ARITHMETIC.includes(primitive)))
     return undefined
@@ -77,7 +77,7 @@ function times(a: Powers, b: Powers): Powers {
   return shifted.reduce(plus)
 }
 
-/** If each of their constants is the same in every unit. */
+/** The steps as a formula, if each of their constants is the same in every unit. */
 export function formulaOf(steps: readonly Pointwise[], argument: Tensor): Formula | undefined {
   const formula: Formula = []
   const values = new Map<Tensor, { of: number }>([[argument, { of: 0 }]])

@@ -14,7 +14,9 @@ import { fetching } from './fetching.js'
 import type { ImportedModel, NetworkSource } from './import.js'
 import { checkPipeline } from './pipeline/check.js'
 
-/** In multiplies, which JavaScript does at about 10⁹ a second. A large network is checked on fewer rows. */
+/**
+ * The most multiplies to spend, which JavaScript does at about 10⁹ a second. A large network is checked on fewer rows.
+ */
 const BUDGET = 2 ** 32
 
 /** Returns the largest difference between the two sides' outputs, and throws if rounding cannot explain it. */

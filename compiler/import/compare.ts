@@ -1,4 +1,4 @@
-// Veil's reading of one input beside ONNX Runtime's.
+// Compares Veil's answer for one input with ONNX Runtime's.
 
 import { applyEnding } from '../../common/models/ending.js'
 import { classOf, probabilitiesOf } from '../../common/models/verdict.js'
@@ -6,7 +6,10 @@ import { largest } from '../../engine/math/vectors.js'
 import { classLogits, leadOf } from '../graph/exact.js'
 import type { Meaning } from './ending/meaning.js'
 
-/** As a share of the largest output: well above float32's rounding, and well below any misreading. */
+/**
+ * The allowed difference, as a share of the largest output: well above float32's rounding, and well below any
+ * misreading.
+ */
 export const TOLERANCE = 1e-3
 
 /** The class that these outputs give, unless it is too close a call for float32. */
@@ -22,7 +25,10 @@ export function answerOf({ ending, link }: Meaning, scores: Float64Array): numbe
   return link ? probabilitiesOf(link, outputs) : outputs
 }
 
-/** The largest gap. Where only the order was kept, it is how far Veil's class is behind the file's. */
+/**
+ * The largest difference between the two answers. If only the order was kept, it is how far Veil's class is behind the
+ * file's.
+ */
 export function gapBetween(meaning: Meaning, scores: Float64Array, theirs: readonly number[]): number {
   if (meaning.keepsOnlyOrder) return largest(theirs) - theirs[classOf(scores)]
   const own = answerOf(meaning, scores)

@@ -10,7 +10,7 @@ export function fetching(file: OnnxFile, ...values: string[]): SessionSource {
   const output = values
     .filter((value) => !model.graph.output.some(({ name }) => name === value))
     .map((name) => ({ name }))
-  // A later IR version only adds to the format, and the import has refused whatever of that it met.
+  // A later IR version only adds to the format, and the import has already refused any such addition that it met.
   const irVersion = Math.min(model.irVersion, CHECKED_IR_VERSION)
   return {
     bytes: Buffer.concat([loadable(file), encodeModel({ irVersion, graph: { output } })]),
@@ -18,7 +18,10 @@ export function fetching(file: OnnxFile, ...values: string[]): SessionSource {
   }
 }
 
-/** skl2onnx states wrong shapes for the outputs of a model with several targets, which ONNX Runtime may refuse. */
+/**
+ * The file without the shapes of its outputs, if skl2onnx wrote it. It states wrong ones for several targets, which
+ * ONNX Runtime may refuse.
+ */
 function loadable({ bytes, model }: OnnxFile): Uint8Array {
   if (model.producerName !== 'skl2onnx') return bytes
   const fields = decodeFields(bytes)

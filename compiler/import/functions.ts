@@ -2,7 +2,7 @@
 
 import type { OnnxFunction, OnnxModel, OnnxNode } from '../../common/onnx/protobuf.js'
 
-/** A function may call itself, or another twice over at every depth. */
+/** Limits on inlining, since a function may call itself, or call another twice at every depth. */
 const MAX_NODES = 100_000
 const MAX_DEPTH = 64
 

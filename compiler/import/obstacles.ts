@@ -1,5 +1,5 @@
-// Kinds of model that cannot be compiled, known by their outline. Tracing would stop at whichever odd node came first,
-// whose name says little to the model's owner.
+// Recognises kinds of model that cannot be compiled, from the outline of their graph. Tracing would stop at whichever
+// odd node came first, whose name says little to the model's owner.
 
 import type { OnnxNode } from '../../common/onnx/protobuf.js'
 import { labelOf } from './operators/call.js'
@@ -7,7 +7,7 @@ import { RESHAPES } from './operators/shapes.js'
 import { NodeError } from './pointwise.js'
 import { TRANSFORMER_DOMAIN } from './transformer/operators.js'
 
-/** The nodes that depend on the input's values, and who reads what. */
+/** The nodes that depend on the input's values, with each value's readers. */
 class Outline {
   readonly nodes: OnnxNode[] = []
   readonly #readers = new Map<string, OnnxNode[]>()
@@ -33,7 +33,7 @@ class Outline {
   /** The nodes that compute with this value, in whatever shape or type. */
   readersOf(value: string): OnnxNode[] {
     const found = new Set(this.#readers.get(value))
-    // A set's loop goes on to what is added to it.
+    // Iterating a Set also visits what is added to it meanwhile.
     for (const node of found)
       if (passesOn(node)) for (const next of this.#readers.get(node.output[0]) ?? []) found.add(next)
     return [...found].filter((node) => !passesOn(node))

@@ -1,5 +1,5 @@
 // Operators that work unit by unit. Exporters spell one activation as many of them, so none makes a node until another
-// kind of operator reads it. Then all that lies between it and the tensor that it comes from is one function.
+// kind of operator reads it. All the steps since the tensor that they came from then become one function.
 
 import { messageOf } from '../../common/errors.js'
 import { applyPrimitive, type Primitive } from '../../common/formula.js'
@@ -23,7 +23,7 @@ export class NodeError extends Error {}
 
 export type Operand = Tensor | number
 
-/** `origin` is what messages call the ONNX node that asks for it. */
+/** Applies a primitive, at once if all operands are constant. `origin` names the ONNX node in errors. */
 export function pointwise(origin: string, primitive: Primitive, ...given: Operand[]): Tensor {
   const operands = given.map(
     (each): Tensor => (typeof each === 'number' ? { shape: [], values: [each] } : each),
@@ -40,12 +40,12 @@ export function pointwise(origin: string, primitive: Primitive, ...given: Operan
 }
 
 export class Pointwise implements Variable {
-  /** The nearest tensor of which each unit here depends on the same unit alone. */
+  /** The nearest earlier tensor such that each unit here depends only on the same unit there. */
   readonly argument?: Tensor
   readonly variables: readonly Tensor[]
   #node?: Node
 
-  /** Without a primitive, it is its operand in another shape. */
+  /** Without a primitive, it is only a reshape of its operand. */
   constructor(
     readonly origin: string,
     readonly primitive: Primitive | undefined,
@@ -85,7 +85,9 @@ export class Pointwise implements Variable {
     return new Pointwise(this.origin, undefined, [this], shape)
   }
 
-  /** It takes in as many steps as it can, but leaves affine ones at its start to the linear map before it. */
+  /**
+   * Makes one activation of as many steps as possible. Affine steps at the start are left to the linear map before it.
+   */
   #asActivation(): Node | undefined {
     const chain = argumentsOf(this)
     for (const [position, argument] of [...chain.entries()].reverse()) {
@@ -103,7 +105,7 @@ export class Pointwise implements Variable {
     return undefined
   }
 
-  /** As linear operators, products, and activations of their own. */
+  /** The fallback: builds the step from linear operators, products, and activations of their own. */
   #asArithmetic(): Node {
     const { origin, primitive, operands, shape } = this
     const [left, right] = operands
@@ -150,7 +152,10 @@ function chosen(condition: Constant, ifTrue: Tensor, ifFalse: Tensor, shape: Sha
   return rearrange([broadcast(ifTrue, shape), broadcast(ifFalse, shape)], shape, sources)
 }
 
-/** The tensor's argument, that one's, and so on. One that has a node is the last, so that it is used again. */
+/**
+ * The tensor's argument, that one's argument, and so on. The list ends at one that already has a node, so that the node
+ * is reused.
+ */
 function argumentsOf(tensor: Tensor): Tensor[] {
   const argument = tensor instanceof Pointwise && !tensor.hasNode ? tensor.argument : undefined
   return argument ? [argument, ...argumentsOf(argument)] : []

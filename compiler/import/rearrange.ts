@@ -33,7 +33,7 @@ export function rearrange(parts: readonly Tensor[], shape: Shape, sources: Int32
   )
 }
 
-/** A view in which one step along each axis moves this far in `x`. */
+/** A strided view: one step along each axis of the result moves this far in `x`. */
 export function strided(x: Tensor, shape: Shape, strides: readonly number[]): Tensor {
   sizeOf(shape)
   return rearrange([x], shape, offsetsOf(shape, strides))
@@ -90,7 +90,10 @@ export function concatenate(parts: readonly Tensor[], axis: number): Tensor {
   return rearrange(parts, shape, sources)
 }
 
-/** For odd indexing: `sourceAt` gives an index into `x`, or undefined for 0. It is lent one array for every index. */
+/**
+ * General indexing. For each index of the result, `sourceAt` gives an index into `x`, or undefined for 0. It must not
+ * keep `index`, which is reused.
+ */
 export function picking(
   x: Tensor,
   shape: Shape,

@@ -8,15 +8,15 @@ import type { Shape } from '../graph/shape.js'
 import { assertWithin, MAX_CONSTANT_MULTIPLIES, MAX_TENSOR_VALUES } from './limits.js'
 
 export interface Constant extends Weights {
-  /** Shape arithmetic divides without a remainder. */
+  /** Set for integers, as in shape arithmetic, whose division truncates. */
   readonly integer?: boolean
 }
 
-/** It depends on the input. */
+/** A tensor that depends on the input. */
 export interface Variable {
   readonly shape: Shape
   readonly node: Node
-  /** Only of a tensor that makes its node when it is first read. */
+  /** Present only on a tensor that makes its node when it is first read. */
   reshaped?(shape: Shape): Variable
 }
 
@@ -87,7 +87,7 @@ export function broadcastShape(a: Shape, b: Shape): Shape {
 export function reshape(tensor: Tensor, shape: Shape): Tensor {
   if (sizeOf(shape) !== sizeOf(tensor.shape))
     throw new Error(`[${tensor.shape}] cannot be reshaped to [${shape}]`)
-  // The same tensor must stay the same argument of an activation.
+  // Returning the same object keeps it recognisable as an activation's argument.
   if (isSameShape(shape, tensor.shape)) return tensor
   if (isConstant(tensor)) return { ...tensor, shape }
   return tensor.reshaped?.(shape) ?? { shape, node: tensor.node }

@@ -20,7 +20,7 @@ export interface Tracing {
   readonly onProgress?: (done: number, total: number) => void
 }
 
-/** The value named `output`, from only the nodes that it depends on. */
+/** Traces the value named `output`, through only the nodes that it depends on. */
 export function trace(
   { file, nodes, opset, table, onProgress }: Tracing,
   inputs: readonly [name: string, Tensor][],

@@ -1,12 +1,13 @@
-// The shape of a function of one number, found by trying it. Exporters spell one curve in too many ways to know by name.
+// Finds the shape of a function of one number by sampling it. Exporters spell one curve in too many ways to know it by
+// name.
 
 import { applyFormula, type Formula } from '../../../common/formula.js'
 import { tabulate } from '../../../engine/math/vectors.js'
 
-/** Sixteen to each doubling, from 2⁻²⁰ to 2³⁰. */
+/** The sizes to sample: sixteen to each doubling, from 2⁻²⁰ to 2³⁰. */
 const MAGNITUDES = tabulate(801, (at) => 2 ** (at / 16 - 20))
 const PROBES = Float64Array.of(...MAGNITUDES.map((x) => -x).reverse(), 0, ...MAGNITUDES)
-/** Of doubles, as a share of a function's argument and result. */
+/** The rounding error of doubles, as a share of a function's argument and result. */
 const ROUNDING = 1e-12
 /** A sigmoid that is clipped by less than this, to keep a logarithm finite, is still a sigmoid. */
 const SIGMOID_TOLERANCE = 2e-6
@@ -18,10 +19,10 @@ export interface Line {
 }
 
 const valueAt = (formula: Formula, x: number): number => applyFormula(formula, Float64Array.of(x))[0]
-/** Without the last digits, so that a slope of 1 is exactly that. */
+/** Rounds off the last digits, so that a slope of 1 is exactly that. */
 const tidied = (x: number): number => (Math.abs(x) < ROUNDING ? 0 : Number(x.toPrecision(12)))
 
-/** The probes at which it is finite, rising, and its value at each. */
+/** The sample points at which a formula is finite, in ascending order, and its value at each. */
 function tried(formula: Formula): { xs: Float64Array; ys: Float64Array } {
   const ys = applyFormula(formula, PROBES)
   return { xs: PROBES.filter((_, at) => Number.isFinite(ys[at])), ys: ys.filter(Number.isFinite) }
@@ -32,7 +33,7 @@ export function lineFormula({ gain, offset }: Line): Formula {
   return offset ? [...formula, { primitive: 'add', operands: [{ of: formula.length }, offset] }] : formula
 }
 
-/** `outer` of what `inner` gives. */
+/** The formula that applies `inner` and then `outer`. */
 export function composed(inner: Formula, outer: Formula): Formula {
   const later = outer.map(({ primitive, operands }) => ({
     primitive,
@@ -53,7 +54,7 @@ export function staysWithin(formula: Formula, least: number, greatest: number): 
   return tried(formula).ys.every((y) => y >= least - ROUNDING && y <= greatest + ROUNDING)
 }
 
-/** The line whose sigmoid it is, if it is one. */
+/** If the formula is sigmoid(gain · x + offset), gives that line. */
 export function logitLine(formula: Formula): Line | undefined {
   const [offset, atOne] = [0, 1].map((x) => -Math.log(1 / valueAt(formula, x) - 1))
   const line = { gain: tidied(atOne - offset), offset: tidied(offset) }
@@ -66,7 +67,10 @@ export function logitLine(formula: Formula): Line | undefined {
   return ys.every((y, at) => Math.abs(y - sigmoids[at]) < SIGMOID_TOLERANCE) ? line : undefined
 }
 
-/** For a monotone function that takes values on both sides of `level`: it is above that at `offset + gain · t` for t > 0. */
+/**
+ * Finds where a monotone function crosses `level`: it is above that at `offset + gain · t` for t > 0. Undefined if it
+ * never does.
+ */
 export function crossingOf(formula: Formula, level: number): Line | undefined {
   const { xs, ys } = tried(formula)
   let [under, over] = [xs[ys.findIndex((y) => y < level)], xs[ys.findIndex((y) => y > level)]]

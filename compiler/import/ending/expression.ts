@@ -14,7 +14,7 @@ import { type Normaliser, normaliserAt } from './normalisers.js'
 export interface Score {
   readonly kind: 'score'
   readonly cell: Cell
-  /** Where the graph has it already. */
+  /** The node and unit that already compute it, if any. */
   readonly place?: { readonly node: Node; readonly unit: number }
 }
 
@@ -51,7 +51,7 @@ interface Reading {
 const MEAN_ROUNDING = 1e-5
 const SIGMOID: Formula = [{ primitive: 'sigmoid', operands: [{ of: 0 }] }]
 
-/** A layer's weights are a score's, so there is no need to multiply them out. */
+/** Whether a node is a layer of weights. A score holds those, so they need not be multiplied out. */
 const isLayer = ({ kind, operands }: Node): boolean =>
   (kind === 'matmul' || kind === 'convolution') && operands[0].width > 1
 const newAlgebra = (): CellAlgebra => new CellAlgebra((node) => isLinear(node) && !isLayer(node))
@@ -68,7 +68,10 @@ export function readingsOf(cell: Cell): Reading[] {
 
 export const isScore = (expression: Expression): expression is Score => expression.kind === 'score'
 
-/** One for each unit. Under `isEnsemble`, a mean of curves is taken for a vote, and not for a layer of the network. */
+/**
+ * Reads a graph's output as one expression for each unit. With `isEnsemble`, a mean of curves is a vote, and not a
+ * layer of the network.
+ */
 export function expressionsOf(output: Node, isEnsemble: boolean): Expression[] {
   const algebra = newAlgebra()
   const cells = memoised((node: Node) => algebra.cellsOf(variable(node)))
@@ -140,7 +143,10 @@ export function onLine(of: Expression, { gain, offset }: Line): Expression {
   return { kind: 'sum', terms: [{ weight: gain, of }], bias: offset }
 }
 
-/** The expression's last step, if that is a function of one value. Of two scores, a softmax is one of their difference. */
+/**
+ * The expression's last step, if that is a function of one value. A softmax of two scores is a sigmoid of their
+ * difference.
+ */
 export function lastCurveOf(expression: Expression): Pick<Curve, 'formula' | 'of'> | undefined {
   if (expression.kind === 'curve') return expression
   if (expression.kind === 'sum' && expression.terms.length === 1) {
@@ -157,7 +163,7 @@ export function lastCurveOf(expression: Expression): Pick<Curve, 'formula' | 'of
   return { formula: SIGMOID, of: { kind: 'score', cell } }
 }
 
-/** All of its last steps that are functions of one value, as one. There may be none. */
+/** All of the expression's last steps that are functions of one value, as one formula, which may be empty. */
 export function curveOf(expression: Expression): Pick<Curve, 'formula' | 'of'> {
   const last = lastCurveOf(expression)
   if (!last) return { formula: [], of: expression }
@@ -165,7 +171,7 @@ export function curveOf(expression: Expression): Pick<Curve, 'formula' | 'of'> {
   return { formula: composed(formula, last.formula), of }
 }
 
-/** The group whose shares these are, all of them and in order. */
+/** If these outputs are all of one group's shares, in order, gives that group. */
 export function wholeGroupOf(outputs: readonly Expression[]): Group | undefined {
   const [first] = outputs
   const group = first.kind === 'normalised' ? first.group : undefined
@@ -175,7 +181,10 @@ export function wholeGroupOf(outputs: readonly Expression[]): Group | undefined 
   return isWhole && group?.members.length === outputs.length ? group : undefined
 }
 
-/** Picked from the graph where they are in one node, which keeps a convolution's shape for its layout. */
+/**
+ * The scores as a tensor. If they are all in one node they are picked from it, which keeps a convolution's shape for
+ * its layout.
+ */
 export function tensorOfScores(scores: readonly Score[]): Tensor {
   const node = scores[0].place?.node
   const units = scores.flatMap(({ place }) => (place && place.node === node ? place.unit : []))
@@ -187,7 +196,7 @@ export function tensorOfScores(scores: readonly Score[]): Tensor {
   )
 }
 
-/** The same values as scores, for the server to compute. Equal curves become one activation. */
+/** Turns expressions into scores, so that the server computes them. Equal curves become one activation. */
 export function onServer(expressions: readonly Expression[]): Score[] {
   const kinds = new Map<string, Expression[]>()
   for (const each of expressions.filter((other) => !isScore(other))) {

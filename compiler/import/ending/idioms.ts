@@ -22,7 +22,7 @@ class Spelling {
     for (const name of node.output) this.#makers.set(name, node)
   }
 
-  /** The node that gives this value, but for any change of its shape or type, if it is one of these. */
+  /** The node that computes this value, looking through reshapes and casts, if its type matches. */
   maker(value: string | undefined, opTypes: RegExp): OnnxNode | undefined {
     const node = this.#makers.get(value ?? '')
     if (!node || opTypes.test(node.opType)) return node
@@ -30,13 +30,13 @@ class Spelling {
     return passesOn ? this.maker(node.input[0], opTypes) : undefined
   }
 
-  /** The inputs of the node that gives this very value, if it is of this type. */
+  /** The inputs of the node that directly computes this value, if it is of this type. */
   operands(value: string | undefined, opType: string): string[] {
     const node = this.#makers.get(value ?? '')
     return node?.opType === opType ? node.input : []
   }
 
-  /** The sum that this value is, or is a guard on. */
+  /** The ReduceSum that this value is, or that it guards against being 0. */
   guardedSum(value: string, depth = 0): OnnxNode | undefined {
     const node = this.#makers.get(value)
     if (!node || node.opType === 'ReduceSum') return node
@@ -45,7 +45,7 @@ class Spelling {
   }
 }
 
-/** An operator in the place of `node`, with the attributes and further inputs of `like`. */
+/** One of Veil's own operators in place of `node`, with the attributes and further inputs of `like`. */
 function idiom(node: OnnxNode, opType: string, x: string, like = node): OnnxNode {
   const { name, output } = node
   return { ...like, name, output, opType, domain: IDIOM_DOMAIN, input: [x, ...like.input.slice(1)] }
@@ -121,7 +121,10 @@ const RULES: Record<string, Rule> = {
   Sum: treeVotes,
 }
 
-/** The node that gives `output`, but for a change of shape or type, and a logarithm. */
+/**
+ * The softmax, sigmoid, exponential or quotient that computes `output`, looking through reshapes, casts and a
+ * logarithm.
+ */
 export function lastStepOf(nodes: readonly OnnxNode[], output: string): OnnxNode | undefined {
   const spelling = new Spelling()
   for (const node of nodes) spelling.add(node)
@@ -129,7 +132,10 @@ export function lastStepOf(nodes: readonly OnnxNode[], output: string): OnnxNode
   return spelling.maker(spelling.maker(output, /^Log$/)?.input[0] ?? output, steps)
 }
 
-/** Inside a network a quotient is an activation and a product, so there it is rewritten only as the last step. */
+/**
+ * Rewrites the idioms among these nodes. Inside a network a quotient is an activation and a product, so there only the
+ * last step's is rewritten.
+ */
 export function withIdioms(nodes: readonly OnnxNode[], output: string, isPipeline: boolean): OnnxNode[] {
   const last = lastStepOf(nodes, output)
   const spelling = new Spelling()

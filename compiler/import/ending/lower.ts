@@ -1,4 +1,4 @@
-// From expressions to the ending that a description holds, and the scores that it reads.
+// Turns expressions into the ending that a description holds, and the scores that it reads.
 
 import type { Formula, FormulaOperand, Primitive } from '../../../common/formula.js'
 import type { Ending } from '../../../common/models/description.js'
@@ -39,7 +39,10 @@ export function lower(outputs: readonly Expression[]): Lowered {
   return lowerTogether(outputs)
 }
 
-/** As one formula of all the scores. Two that differ only by a gain and an offset are sent once. */
+/**
+ * Lowers all outputs as one formula of all the scores. Two scores that differ only by a gain and an offset are sent
+ * once.
+ */
 export function lowerTogether(outputs: readonly Expression[]): Required<Lowered> {
   const builder = new Builder()
   const values = outputs.map((each) => builder.valueOf(each))
@@ -56,7 +59,10 @@ export function lowerTogether(outputs: readonly Expression[]): Required<Lowered>
 class Builder {
   readonly scores: Score[] = []
   readonly steps: Formula = []
-  /** By a score's weights over its first: that weight, its bias, and the argument that it is. */
+  /**
+   * The scores so far, keyed by their weights divided by the first. Each has that first weight, its bias, and its
+   * argument.
+   */
   readonly #known = new Map<string, { lead: number; bias: number; value: Value }>()
   readonly #names = new Map<Node, number>()
   readonly #sharesOf = memoised((group: Group) => this.#shares(group))

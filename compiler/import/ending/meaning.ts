@@ -33,7 +33,7 @@ export interface Task {
   readonly reveal: Reveal
   /** A pipeline says whether it picks one class or gives several tags. */
   readonly picks?: 'class' | 'tags'
-  /** Its estimators give probabilities with no curve, as a forest does. */
+  /** The pipeline's estimators give probabilities with no curve, as a forest does. */
   readonly givesShares?: boolean
 }
 
@@ -48,7 +48,7 @@ type Split = Meaning & Lowered
 
 const EXP: Formula = [{ primitive: 'exp', operands: [{ of: 0 }] }]
 const SUM_TOLERANCE = 1e-5
-/** The sizes of the scores at which two outputs are tried. */
+/** The sizes of the scores at which two outputs are tested for adding up to 1. */
 const TRIAL_SIZES = [0.01, 0.1, 0.3, 1, 3, 10]
 
 /** The scores for the server to compute, and what they mean. A model of two classes may have one output. */
@@ -68,7 +68,10 @@ function classified(given: readonly Expression[], task: Task): Split {
   return { scores: onServer(inSameOrder(outputs)), keepsOnlyOrder: true }
 }
 
-/** The logits before a softmax or sigmoids, however those are spelt. Any other probabilities stay as they are. */
+/**
+ * Takes off a final softmax or sigmoids, however they are spelt, and gives the logits with that link. Other
+ * probabilities stay as they are.
+ */
 function withoutLink(
   outputs: readonly Expression[],
   task: Task,
@@ -107,7 +110,7 @@ function assertOverClasses([first]: readonly Expression[]): void {
   )
 }
 
-/** If each output is a sigmoid, or each is the logarithm of one. */
+/** The logits, if each output is a sigmoid, or each is the logarithm of one. */
 function logitsOf(outputs: readonly Expression[]): Expression[] | undefined {
   const logitOf = (expression: Expression, after: Formula): Expression | undefined => {
     const last = lastCurveOf(expression)
@@ -132,7 +135,7 @@ function isVote(expression: Expression): boolean {
   return expression.kind === 'sum' && expression.terms.some(({ of }) => isVote(of) || isProbabilityCurve(of))
 }
 
-/** Whether they are two, which always add up to 1. */
+/** Whether there are two outputs, which always add up to 1. */
 function areComplements(outputs: readonly Expression[]): boolean {
   if (outputs.length !== 2) return false
   const { ending } = lowerTogether(outputs)
@@ -145,7 +148,10 @@ function areComplements(outputs: readonly Expression[]): boolean {
   })
 }
 
-/** A certificate needs the class to change at one value of one score, so the server keeps any other ending. */
+/**
+ * Splits a single output. A certificate needs the class to change at one value of one score, so for a verdict the
+ * server keeps an ending that is not monotone.
+ */
 function oneOutput(output: Expression, reveal: Reveal): Lowered {
   const lowered = forClient([output])
   const { ending } = lowered
@@ -153,7 +159,7 @@ function oneOutput(output: Expression, reveal: Reveal): Lowered {
   return reveal !== 'verdict' || isMonotone ? lowered : { scores: onServer([output]) }
 }
 
-/** Without the last steps that leave the greatest output the greatest. */
+/** Takes off the last steps that do not change which output is greatest. */
 function inSameOrder(outputs: readonly Expression[]): readonly Expression[] {
   const group = wholeGroupOf(outputs)
   if (group) return inSameOrder(group.members)
@@ -164,7 +170,9 @@ function inSameOrder(outputs: readonly Expression[]): readonly Expression[] {
   return inSameOrder(curves.map(({ of }) => (gain > 0 ? of : onLine(of, { gain, offset: 0 }))))
 }
 
-/** An ending that is too long for a description stays on the server, where it can. */
+/**
+ * Leaves the last steps to the client. If they are too long for a description, the server computes them where it can.
+ */
 function forClient(outputs: readonly Expression[]): Lowered {
   const lowered = lower(outputs)
   const { scores, ending } = lowered

@@ -1,5 +1,5 @@
-// Operators that divide values by their sum. Only a client can do that well, so each gives a stand-in node, which the
-// model's ending must take out of the graph again.
+// Operators that divide values by their sum. Only a client can do that well, so each gives a placeholder node, which
+// the model's ending must take out of the graph again.
 
 import { type Graph, type Node, node, nodesOf } from '../../graph/graph.js'
 import type { Call, Operators } from '../operators/call.js'
@@ -29,7 +29,7 @@ export function normaliserAt(standIn: Node): Normaliser | undefined {
   return standIns.get(standIn)
 }
 
-/** Throws if the server would have to compute one. */
+/** Throws if a normaliser is left in the graph, where the server would have to compute it. */
 export function assertNoNormaliser(graph: Graph): void {
   const [found] = nodesOf(graph).flatMap((each) => standIns.get(each) ?? [])
   if (found) throw new NodeError(`${found.origin}: ${found.kind === 'share' ? OWN_NORM : ONLY_LAST}`)

@@ -61,7 +61,10 @@ export class Call {
     return this.attribute(name)?.strings.map((bytes) => new TextDecoder().decode(bytes))
   }
 
-  /** The first of these attributes that the node has, whatever its type. Text is given as the table numbers it. */
+  /**
+   * The values of the first of these attributes that the node has, whatever its type. Texts become the table's numbers
+   * for them.
+   */
   values(...names: string[]): number[] | undefined {
     const found = names.map((name) => this.attribute(name)).find(Boolean)
     if (!found) return undefined

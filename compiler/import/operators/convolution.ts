@@ -25,7 +25,7 @@ function convolution(call: Call): Tensor {
   return withBias(call, kernel, slidesOf(call, kernel.shape.slice(2)))
 }
 
-/** Its weights have the channels before the filters. */
+/** ConvTranspose, whose weights have the channels before the filters. */
 function transposedConvolution(call: Call): Tensor {
   const [channels, filtersOfGroup, ...taps] = call.input(1).shape
   const groups = call.int('group', 1)

@@ -23,7 +23,7 @@ function hardSigmoid(x: Tensor, call: Call, alpha: number, beta: number): Tensor
   return relu(call.apply('min', call.apply('add', times(call, x, alpha), beta), 1), call)
 }
 
-/** As (1 − slope)·relu(x) + slope·x, so that a slope for each channel still takes one polynomial. */
+/** A leaky ReLU as (1 − slope)·relu(x) + slope·x, so that a slope for each channel still takes one polynomial. */
 function leaky(x: Tensor, call: Call, slope: Operand): Tensor {
   const { apply } = call
   return apply('add', times(call, relu(x, call), apply('subtract', 1, slope)), times(call, x, slope))
@@ -62,7 +62,7 @@ function cast(x: Tensor, integer?: boolean): Tensor {
   return { shape: x.shape, values: numbersOf(x, 'argument').map(Math.trunc), integer }
 }
 
-/** A half goes to the even neighbour. */
+/** Rounds to the nearest, with ties to even. */
 function round(x: Tensor, call: Call): Tensor {
   const { apply } = call
   const raised = apply('add', x, 0.5)
@@ -71,7 +71,10 @@ function round(x: Tensor, call: Call): Tensor {
   return apply('subtract', nearest, times(call, apply('equal', nearest, raised), isOdd))
 }
 
-/** Exporters use it on shapes. It has the divisor's sign or, under `fmod`, the dividend's. */
+/**
+ * The remainder of constants, which exporters use on shapes. It has the divisor's sign or, under `fmod`, the
+ * dividend's.
+ */
 function modulo(x: Tensor, call: Call): Tensor {
   if (!call.allInputs().every(isConstant))
     throw new Error(
@@ -119,7 +122,7 @@ const ACTIVATIONS: Record<string, Activation> = {
   ThresholdedRelu: (x, call) => call.apply('choose', call.apply('less', call.float('alpha', 1), x), x, 0),
 }
 
-/** Those that are one primitive, on as many inputs as it takes. */
+/** The operators that are a single primitive. */
 const DIRECT: Record<string, Primitive> = {
   Abs: 'abs',
   Add: 'add',

@@ -13,7 +13,7 @@ interface Named {
   readonly axes: readonly string[]
 }
 
-/** Multiplies the two where their axes have the same names, and adds up over the axes that `kept` lacks. */
+/** Multiplies two tensors along the axes with the same names, and sums over the axes that `kept` lacks. */
 function contract(call: Call, left: Named, right: Named, kept: readonly string[]): Tensor {
   const sizes = new Map<string, number>()
   for (const { tensor, axes } of [left, right]) {
@@ -26,7 +26,7 @@ function contract(call: Call, left: Named, right: Named, kept: readonly string[]
   }
   const summed = [...sizes.keys()].filter((name) => !kept.includes(name))
   const shapeOf = (names: readonly string[]): Shape => names.map((name) => sizes.get(name) as number)
-  /** The side with each group of axes as one. */
+  /** One side, transposed and reshaped so that each group of axes becomes one axis. */
   const arranged = (side: Named, ...groups: (readonly string[])[]): Tensor => {
     const names = groups.flat()
     const moved = strided(
@@ -71,7 +71,9 @@ function strideOf({ tensor, axes }: Named, name: string): number {
   )
 }
 
-/** A linear map along one axis, each of whose `outputs` positions weighs a run of the axis from `first` on. */
+/**
+ * A linear map along one axis. Each of its `outputs` positions is a weighted sum of a run of the axis, from `first` on.
+ */
 export function mapAxis(
   x: Tensor,
   axis: number,
@@ -98,7 +100,7 @@ export function mapAxis(
   return applyLinear({ kind: 'linear', map, padding: 0, shape }, x)
 }
 
-/** Names for axes that broadcast, which count from the last. */
+/** Names for the leading axes that broadcast, numbered from the last. */
 function stackAxes(count: number): string[] {
   return Array.from({ length: Math.max(0, count) }, (_, axis) => `stack ${count - axis}`)
 }

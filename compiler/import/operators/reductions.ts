@@ -23,7 +23,7 @@ const product: Reduction = (call, x, axes) => {
   )
 }
 
-/** Its rounds halve the tensor, so they are packed densely, and not on an image's grid. */
+/** The maximum. Each round halves the tensor, so it is packed densely, and not on an image's grid. */
 const greatest: Reduction = (call, x, axes) => {
   const runs = asRuns(computedOnce(x), axes)
   const sources = indices(sizeOf(runs.shape))
@@ -33,7 +33,7 @@ const greatest: Reduction = (call, x, axes) => {
   )
 }
 
-/** A row for each output, of the units that go into it. */
+/** Reshapes a tensor so that each row holds the units that reduce to one output. */
 function asRuns(x: Tensor, axes: readonly number[]): Tensor {
   const kept = [...x.shape.keys()].filter((axis) => !axes.includes(axis))
   const shape = [kept, axes].map((group) => sizeOf(group.map((axis) => x.shape[axis])))

@@ -16,7 +16,7 @@ export interface Term extends Stencil {
   readonly source: Node
 }
 
-/** Its terms have different sources. */
+/** An affine expression, with at most one term for each source. */
 export interface Sum {
   readonly terms: readonly Term[]
   readonly bias: number
@@ -65,7 +65,7 @@ export class CellAlgebra {
   readonly #forms = new Map<Node, AffineForm>()
   #steps = 0
 
-  /** Cells are sums of the units of the nodes that it does not see through. */
+  /** `seesThrough` picks the linear nodes that are multiplied out. Cells are sums of the other nodes' units. */
   constructor(private readonly seesThrough: (node: Node) => boolean = isLinear) {}
 
   cellsOf(tensor: Tensor): Cell[] {
@@ -84,7 +84,10 @@ export class CellAlgebra {
     })
   }
 
-  /** Σ cells[i] · factors[i]. A unit whose weights cancel stays, so that the sum still tells of its column. */
+  /**
+   * Σ cells[i] · factors[i]. A unit whose weights cancel is kept, so that the sum still shows which column it depends
+   * on.
+   */
   dot(cells: readonly Cell[], factors: readonly number[]): Cell {
     const totals = new Map<Node, Map<number, number>>()
     let bias = 0

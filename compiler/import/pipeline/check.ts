@@ -1,5 +1,5 @@
-// A second opinion on a pipeline's import: ONNX Runtime must give the same probabilities and labels, on the owner's rows
-// and on the cells that data seldom holds: each category, another one, and none.
+// Checks a pipeline's import against ONNX Runtime, which must give the same probabilities and labels. It tries the
+// owner's rows, and the cells that data seldom holds: each category, an unknown one, and a missing one.
 
 import { messageOf, VeilError } from '../../../common/errors.js'
 import type { Row } from '../../../common/models/columns.js'

@@ -12,7 +12,7 @@ import {
 } from '../../../common/onnx/protobuf.js'
 
 const INT_ATTRIBUTE = 2
-/** Their first input is of floats, and their last output. */
+/** The operators whose first input and last output must be floats. */
 const ON_FLOATS = /^(Scaler|Binarizer|Normalizer|(Linear|TreeEnsemble)(Classifier|Regressor))$/
 
 const has = ({ attribute }: OnnxNode, name: string): boolean => attribute.some((each) => each.name === name)
@@ -59,7 +59,7 @@ function withCasts(node: OnnxNode, position: number): object[] {
   ]
 }
 
-/** The same function of inputs that are doubles where the file's are floats, without a `ZipMap`. */
+/** The same pipeline with doubles for its float inputs, and without a `ZipMap`. */
 export function inDoubles(file: OnnxFile): OnnxFile {
   const fields = decodeFields(file.bytes)
   const { node, initializer, input, output } = fields.graph

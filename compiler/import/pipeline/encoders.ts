@@ -16,7 +16,10 @@ function mapCells(call: Call, apply: (cell: Cell, column: number) => Cell): Tens
   return tensorOf(cells, x.shape)
 }
 
-/** `fallback` is for a value that is no key. Without `takesOthers`, a column with such a value is refused. */
+/**
+ * Maps a cell through a table of entries. `fallback` is for a value that is not a key; without `takesOthers`, a client
+ * refuses such a value.
+ */
 function lookUp(
   { table }: Call,
   cell: Cell,
@@ -40,7 +43,10 @@ function oneHot(call: Call): Tensor {
   return tensorOf(cells, [...x.shape, categories.length])
 }
 
-/** A converter leaves the default out where scikit-learn raises an error, so such a value is refused here too. */
+/**
+ * Maps each cell from keys to values. A converter leaves the default out where scikit-learn raises an error, so such a
+ * value is refused here too.
+ */
 function mapped(call: Call, keys: readonly number[], values: readonly number[]): Tensor {
   const [fallback] = call.values('default_tensor', 'default_int64', 'default_float', 'default_string') ?? []
   const entries = new Map(keys.map((key, position) => [key, values[position]]))
@@ -118,7 +124,7 @@ const ofCategory = (call: Call, cell: Cell, apply: (value: number) => number): C
     ? call.table.byCases([cell], apply, apply(call.table.otherValue(cell)))
     : undefined
 
-/** Of a column with a constant: the test, or its opposite. */
+/** The rule that compares a column with a constant: this test, or its opposite. */
 const comparison =
   (test: 'atLeast' | 'atMost', isOpposite: boolean): CellRule =>
   ({ table }, [cell, bound]) => {
@@ -133,7 +139,7 @@ const COMPARISONS: Record<string, CellRule> = {
   LessOrEqual: comparison('atMost', false),
 }
 
-/** As a scaler of doubles is. */
+/** Whether a tensor has only affine steps pending, as after a scaler of doubles. */
 const isAffine = (tensor: Tensor): boolean =>
   !(tensor instanceof Pointwise) || (tensor.isAffine && tensor.variables.every(isAffine))
 
@@ -143,7 +149,7 @@ const CELL_RULES: Record<string, CellRule | undefined> = {
     const to = call.int('to', 0)
     if (to === DataType.bool) return ofCategory(call, cell, (value) => Number(value !== 0))
     if (to !== DataType.int32 && to !== DataType.int64) return undefined
-    // It comes before an encoder, which knows only whole numbers.
+    // A cast of a raw column comes before an encoder, which knows only whole numbers, so it changes nothing.
     return call.table.isRaw(cell) ? cell : ofCategory(call, cell, Math.trunc)
   },
   Equal: (call, [cell, key]) =>
@@ -161,10 +167,10 @@ const CELL_RULES: Record<string, CellRule | undefined> = {
   },
 }
 
-/** A standard operator on categories, or one that compares a column, exactly. Undefined where it is on anything else. */
+/** Computes a standard operator exactly if it is on categories, or compares a column. Otherwise gives undefined. */
 export function onCategories(call: Call): Tensor | undefined {
   const rule = Object.hasOwn(CELL_RULES, call.node.opType) && CELL_RULES[call.node.opType]
-  // Reading an activation's cells would make its node before it is whole.
+  // Reading an activation's cells would make its node before all its steps are known.
   const isReadable = (tensor: Tensor): boolean =>
     call.node.opType in COMPARISONS ? isAffine(tensor) : !(tensor instanceof Pointwise)
   if (!rule || call.table.isEmpty || !call.allInputs().every(isReadable)) return undefined

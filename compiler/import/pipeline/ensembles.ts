@@ -1,4 +1,4 @@
-// The trees of an ensemble, from the attributes of its two spellings.
+// Reads the trees of an ensemble from its attributes, which ONNX spells in two ways.
 
 import type { Call } from '../operators/call.js'
 import type { Split } from './splits.js'
@@ -14,7 +14,7 @@ const MODES = new Map<string, [test: Split['test'], isOpposite: boolean]>([
   ['BRANCH_NEQ', ['among', true]],
   ['BRANCH_MEMBER', ['among', false]],
 ])
-/** It bounds the stack, and ends a cycle. */
+/** Bounds the recursion, and stops a cycle in a damaged file. */
 const MAX_TREE_DEPTH = 512
 
 function required(call: Call, ...names: string[]): number[] {
@@ -33,8 +33,8 @@ function builder(
 ): (node: number) => Tree {
   const features = call.values('nodes_featureids') ?? []
   const tracksTrue = call.values('nodes_missing_value_tracks_true') ?? []
-  // skl2onnx writes 0 for every split of a scikit-learn tree, wherever that sends a missing number. Only they test with ≤
-  // alone and never say 1.
+  // Whether the file says where a missing number goes. For scikit-learn's trees it does not: skl2onnx always writes 0.
+  // They are known by testing only with ≤, and never saying 1.
   const isDirected =
     tracksTrue.some(Boolean) || modes.some((mode) => mode !== 'BRANCH_LEQ' && mode !== 'LEAF')
   // LightGBM's tests of a category share their children.
@@ -64,7 +64,10 @@ function builder(
   return (node) => build(node, 0)
 }
 
-/** Of `TreeEnsembleClassifier`, whose leaves are under `class`, and `TreeEnsembleRegressor`, under `target`. */
+/**
+ * The trees of a `TreeEnsembleClassifier`, whose leaves are under `class`, or of a `TreeEnsembleRegressor`, under
+ * `target`.
+ */
 export function listedTrees(call: Call, prefix: 'class' | 'target', targets: number): Tree[] {
   const [treeIds, nodeIds, ...childIds] = ['tree', 'node', 'truenode', 'falsenode'].map((name) =>
     required(call, `nodes_${name}ids`),
@@ -97,14 +100,14 @@ export function listedTrees(call: Call, prefix: 'class' | 'target', targets: num
   return treeIds.flatMap((tree, node) => (tree === treeIds[node - 1] ? [] : [build(node)]))
 }
 
-/** Of `TreeEnsembleClassifier`. With two classes, the leaves may score only the second. */
+/** The trees of a `TreeEnsembleClassifier`. With two classes, the leaves may score only the second. */
 export function classTrees(call: Call): { trees: Tree[]; isBinary: boolean } {
   const classes = call.values('classlabels_strings', 'classlabels_int64s')?.length ?? 0
   const isBinary = classes === 2 && new Set(call.values('class_ids')).size === 1
   return { trees: listedTrees(call, 'class', isBinary ? 1 : classes), isBinary }
 }
 
-/** Of `TreeEnsemble`. */
+/** The trees of a `TreeEnsemble`. */
 export function indexedTrees(call: Call, targets: number): Tree[] {
   const names = [...MODES.keys()]
   const modes = required(call, 'nodes_modes').map((code) => names[code])

@@ -34,7 +34,10 @@ function transformed(call: Call, scores: readonly Cell[]): Tensor {
   throw new Error(`it ends in the transform ${transform}, and Veil has only LOGISTIC and SOFTMAX`)
 }
 
-/** Its first output is the class, which nothing under encryption can read. */
+/**
+ * A classifier's two outputs. The first is its label, which throws if it is read, since no class is known under
+ * encryption.
+ */
 function classifier(call: Call, scores: readonly Cell[]): Tensor[] {
   const label = {
     shape: [1],

@@ -45,7 +45,10 @@ const TYPES = new Map<number | undefined, [FeedType, ColumnKind]>([
   [DataType.text, ['string', 'text']],
 ])
 
-/** Without `ai.onnx.ml`, a converter still gives itself away by a row of doubles, or by an input for each column. */
+/**
+ * Whether a file is a pipeline over a table. Besides `ai.onnx.ml`, the signs are a row of doubles, an input for each
+ * column, and a label output.
+ */
 export function isPipeline(model: OnnxModel): boolean {
   const inputs = inputsOf(model)
   const isColumns = inputs.length > 1 && inputs.every((input) => shapeOf(input).slice(1).join() === '1')
@@ -119,7 +122,7 @@ export function importPipeline(
   }
 }
 
-/** The file as ONNX Runtime can run it, on rows that keep their long codes. */
+/** The file and feeds for ONNX Runtime, in doubles if the table has any or has codes too long for floats. */
 function runnable(
   file: OnnxFile,
   feeds: Feed[],

@@ -10,14 +10,14 @@ import { readTensor } from '../weights.js'
 import { ESTIMATORS, holdsShares, transformOf } from './estimators.js'
 
 export interface PipelineOutputs {
-  /** The file's, and any that `output` needs besides. */
+  /** The file's nodes, with any others that `output` needs. */
   readonly nodes: readonly OnnxNode[]
   readonly output: string
   /** Where the file has a classifier for each tag: their probabilities, of which `output` takes the second of each. */
   readonly parts?: readonly string[]
   /** The value that names the class. */
   readonly label?: string
-  /** None for a regression. Absent where the file does not name them. */
+  /** The classes' names. Empty for a regression, and absent if the file does not name them. */
   readonly labels?: string[]
   readonly task: Task
 }
@@ -116,7 +116,7 @@ function listedClasses({ attribute }: OnnxNode): string[] | undefined {
   return listed && [...listed.strings.map(decode), ...listed.ints.map(String)]
 }
 
-/** The label is picked from a constant, or else the one last estimator lists them. */
+/** The classes' names: from the constant that the label is picked from, or else from the only last estimator. */
 function classesBehind({ estimators, steps }: Tail, file: OnnxFile): string[] | undefined {
   const picked = steps.filter(({ opType }) => opType === 'ArgMax').flatMap(({ output }) => output)
   const source = steps.find(

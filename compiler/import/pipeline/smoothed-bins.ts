@@ -9,7 +9,7 @@ import type { ImportedModel } from '../import.js'
 import { type Cell, CellAlgebra, mapOf, shifted, unitOf } from './cells.js'
 import { slackAt } from './splits.js'
 
-/** A missing number passes no edge. It is put this many times the noise's size below each. */
+/** A missing number must pass no edge, so it is placed this many times the noise's size below each. */
 const MISSING_DISTANCE = 8
 
 type Binned = Pick<ImportedModel, 'network' | 'within'> & { readonly columns?: readonly Column[] }

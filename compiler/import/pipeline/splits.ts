@@ -1,5 +1,5 @@
-// A tree's split as a margin: a cell that is above 0 exactly where the split holds. Thresholds often lie on values of the
-// data, so how the pipeline rounds decides real rows.
+// Turns a tree's split into a margin: a cell that is above 0 exactly where the split holds. Thresholds often lie on
+// values of the data, so the pipeline's rounding decides real rows, and is reproduced here.
 
 import type { Call } from '../operators/call.js'
 import { type Cell, isSum, scaled, shifted } from './cells.js'
@@ -37,11 +37,14 @@ export function marginOf(call: Call, features: readonly Cell[], split: Split): C
 
   const margin = marginTo(table, given, test, values[0])
   if (holdsIfMissing === undefined) return margin
-  // A missing value goes where a step is sure of it, and leaves the step's range as it is.
+  // A missing value gets half the margin's range, where the step is sure of it and its range does not grow.
   return table.imputed(margin, (signOf(holdsIfMissing) * (table.magnitudeOf(margin) || 1)) / 2)
 }
 
-/** An infinite threshold sends every number one way, and so asks only whether there is one. */
+/**
+ * The margin for an infinite threshold, which sends every number one way, and so asks only whether the number is
+ * missing.
+ */
 function ofPresence(table: Table, cell: Cell, { test, values, holdsIfMissing }: Split): Cell {
   const present = signOf(test === 'atMost' ? values[0] > 0 : values[0] < 0)
   if (holdsIfMissing === undefined) table.refuseMissing(cell)
@@ -51,7 +54,7 @@ function ofPresence(table: Table, cell: Cell, { test, values, holdsIfMissing }: 
   return jump === 0 ? present : table.algebra.dot([present, changed, unchanged], [1, 1, -1])
 }
 
-/** What puts a 32-bit float that lies on this threshold above it. */
+/** The small shift that puts a 32-bit float that lies on this threshold above it. */
 export function slackAt(threshold: number): number {
   return TIE * Math.abs(threshold) + LEAST_SLACK
 }
@@ -111,7 +114,10 @@ function ofCategories({ table }: Call, cell: Cell, { test, values, holdsIfMissin
   )
 }
 
-/** The same test on the column as it came: between the two 32-bit floats that the scaler sends different ways. */
+/**
+ * Moves a test back to the unscaled column. Its threshold lies between the two 32-bit floats that the scaler sends
+ * different ways.
+ */
 function unscaled(
   { cell, offset, scale }: Scaling,
   stated: { threshold: number; direction: number },

@@ -1,8 +1,9 @@
 // A pipeline's columns as expressions. Encoders and imputers are functions of one column, so each is affine in that
-// column's indicators, which the table hands out as they are asked for. They are laid out once the whole graph is read.
+// column's indicators. The table allots a unit of the input to each indicator when it is first needed, and puts them in
+// order once the whole graph is read.
 //
-// Text is a number of its own, given as it is first met. NaN is one more unit, carried along by whatever a missing
-// number would spoil, and taken out by an imputer or a tree. A column whose NaN reaches a linear map takes no missing cell.
+// Each text gets a number when it is first met. NaN is one more unit, carried by every value that a missing number
+// would spoil, and taken out by an imputer or a tree. A column whose NaN reaches a linear map accepts no missing cell.
 //
 // A bin's edge or a power transform is a unit too, which the client computes from the column's number.
 
@@ -33,16 +34,16 @@ export interface Scaling {
 
 interface ColumnUnits {
   readonly kind: ColumnKind
-  /** Each of these is a unit. */
+  /** The input's units for the column's number, its NaN, its missing indicator, and each category's indicator. */
   readonly number: number
   readonly nan: number
   missing?: number
   readonly categories: Map<number, number>
-  /** By unit. */
+  /** The column's transforms, by their units. */
   readonly transforms: Map<number, Transform>
   /** A missing number reaches a step that has no rule for it, though no weight reads its NaN. */
   refusesMissing?: boolean
-  /** An encoder fails on a value that it does not know. */
+  /** Set if an encoder fails on a value that it does not know. */
   isStrict: boolean
 }
 
@@ -54,7 +55,7 @@ interface Cases {
   readonly weights: ReadonlyMap<number, number>
 }
 
-/** A description must fit in one message. */
+/** The most characters in all category names, since a description must fit in one message. */
 const MAX_CATEGORY_CHARACTERS = 2 ** 17
 const MAX_CATEGORY_LENGTH = 256
 
@@ -65,19 +66,19 @@ export class Table {
   readonly #owners: ColumnUnits[] = []
   readonly #texts = new Map<string, number>()
 
-  /** By the bias and the weights of the cell that each gives. */
+  /** The scalings so far, keyed by the bias and weights of the cell that each gives. */
   readonly #scalings = new Map<string | undefined, Scaling>()
 
   readonly algebra = new CellAlgebra()
 
   constructor(private readonly bounds: Bounds = { min: [0], max: [1] }) {}
 
-  /** As it is for a network that is no pipeline. */
+  /** True for a network that is not a pipeline. */
   get isEmpty(): boolean {
     return this.#columns.length === 0
   }
 
-  /** The next column, as the file's input holds it. */
+  /** Adds the next column, and gives its cell as the file's input holds it. */
   column(kind: ColumnKind): Cell {
     const number = this.#owners.length
     const owner: ColumnUnits = {
@@ -107,13 +108,13 @@ export class Table {
     return cases?.slope === 0 && transformsIn(cases).every(([, { kind }]) => kind === 'threshold')
   }
 
-  /** Whether the cell is a column as it came, but for categories that were given another value. */
+  /** Whether the cell is a column's own number, except for categories that were given another value. */
   isRaw(cell: Cell): boolean {
     const cases = this.#casesOf(cell)
     return cases?.slope === 1 && cases.bias === 0 && transformsIn(cases).length === 0
   }
 
-  /** The cell after a `Scaler`. A tree that splits on it can ask how it was rounded. */
+  /** Applies a `Scaler` to a cell, and remembers it, so that a tree's split can reproduce its rounding. */
   scale(scaling: Scaling): Cell {
     const { cell, offset, scale } = scaling
     const result = scaled(shifted(cell, -offset), scale)
@@ -134,7 +135,9 @@ export class Table {
     if (this.takesNaN(cell)) (this.#casesOf(cell) as Cases).owner.refusesMissing = true
   }
 
-  /** Gives each of these values an indicator in the cell's column. Under `isStrict`, it takes no other. */
+  /**
+   * Gives each of these values an indicator in the cell's column. With `isStrict`, the column accepts no other value.
+   */
   tellApart(cell: Cell, values: readonly number[], isStrict = false): void {
     if (!isSum(cell) || this.isCategorical(cell)) return
     if (!this.isRaw(cell))
@@ -148,8 +151,8 @@ export class Table {
   }
 
   /**
-   * A function of cells that all depend on the same column, worked out for each of its indicators. `otherwise` is its
-   * value where none is set.
+   * Applies a function to cells that all depend on the same column, by working it out for each of that column's
+   * indicators. `otherwise` is its value where none is set.
    */
   byCases(cells: readonly Cell[], apply: (...values: number[]) => number, otherwise: Cell): Cell {
     const owners = new Set([...cells, otherwise].filter(isSum).map((cell) => this.#casesOf(cell)?.owner))
@@ -162,7 +165,7 @@ export class Table {
     const changes = cases.map(([value, unit]) => {
       const change =
         apply(...cells.map((cell) => this.#valueOf(cell, value, unit))) - this.#valueOf(usual, value, unit)
-      // A missing number that stays so is still marked by its NaN.
+      // A number that stays missing is still marked by its NaN.
       return Number.isNaN(change) ? 0 : change
     })
     const indicators = cases.map(([, unit]) => unitOf(this.#input, unit))
@@ -204,7 +207,7 @@ export class Table {
     return isSum(cell) ? cell.bias : cell
   }
 
-  /** The furthest that a cell of one column gets from 0, over that column's range. */
+  /** The greatest magnitude that a cell of one column takes over that column's range. */
   magnitudeOf(cell: Cell): number | undefined {
     const cases = this.#casesOf(cell)
     if (!cases) return undefined
@@ -213,7 +216,7 @@ export class Table {
     return Math.max(...ends.map((end) => Math.abs(this.#valueOf(cell, end))))
   }
 
-  /** The cell, with this value where it would be NaN. One that mixes columns is left as it is. */
+  /** The cell with this value in place of NaN. One that mixes columns is left as it is. */
   imputed(cell: Cell, value: number): Cell {
     const cases = this.#casesOf(cell)
     const spoilt = cases?.weights.get(cases.owner.nan)
@@ -224,7 +227,7 @@ export class Table {
     return this.algebra.dot([cell, ...units], [1, -spoilt, value - bias - (weights.get(owner.missing) ?? 0)])
   }
 
-  /** The network over rows as `encodeRow` lays them out, and the columns that say how. */
+  /** Reorders the network's input as `encodeRow` lays out a row, and gives the columns that describe that. */
   finish(network: Graph): { network: Graph; columns: Column[] } {
     const read = new Set<number>()
     for (const matrix of this.#readersIn(network)) forEachWeight(matrix, (_, unit) => read.add(unit))
@@ -306,7 +309,7 @@ export class Table {
     return { owner, slope: weights.get(owner.number) ?? 0, bias: cell.bias, weights }
   }
 
-  /** Where the column has this value, whose indicator is `unit` if it has one. */
+  /** The cell's value when its column has this value, whose indicator is `unit` if it has one. */
   #valueOf(cell: Cell, value: number, unit = -1): number {
     if (!isSum(cell)) return cell
     const cases = this.#casesOf(cell) as Cases
@@ -342,12 +345,15 @@ export class Table {
   }
 }
 
-/** Those that the cell depends on, each after its unit. */
+/** The transforms that the cell depends on, each with its unit. */
 function transformsIn({ owner, weights }: Cases): [number, Transform][] {
   return [...owner.transforms].filter(([unit]) => weights.get(unit))
 }
 
-/** Codes that a 32-bit float holds exactly may have been rounded to it in training, if that is the column's type. */
+/**
+ * Whether a column has integer categories that need 64 bits. In a float column, a code that a 32-bit float holds
+ * exactly does not count, since training may have rounded to it.
+ */
 function hasLongCodes({ kind, categories }: ColumnUnits): boolean {
   const long = [...categories.keys()].filter(
     (code) => Number.isInteger(code) && Math.abs(code) >= FLOAT32_INTEGERS,

@@ -7,7 +7,7 @@ import { numbersOf, type Tensor } from '../tensor.js'
 import { type Cell, scaled, shifted, tensorOf } from './cells.js'
 import { indicatorOf } from './splits.js'
 
-/** An operator and the patterns of its first inputs, or a name for whatever value stands there. */
+/** An operator with the patterns of its first inputs, or a name that matches any value. */
 type Pattern = string | [string, ...Pattern[]]
 
 const ONE: Pattern = ['Div', 'x', 'x']
@@ -17,14 +17,17 @@ const boxCoxOf = (base: Pattern): Pattern => [
   ['Mul', ['Imputer', ['Div', ['Sub', ['Pow', base, 'parameters'], ONE]]]],
 ]
 
-/** The check against ONNX Runtime confirms the parts that these leave open. */
+/** Partial patterns. The check against ONNX Runtime confirms the parts that they leave open. */
 const SPELLINGS: Record<string, Pattern> = {
   BoxCox: boxCoxOf('x'),
   Digitize: ['ArgMax', ['Concat', ['Cast', ['Less', 'x', 'parameters']]]],
   YeoJohnson: ['Add', ['Mul', ['Imputer', boxCoxOf(['Add', 'x', ONE])]]],
 }
 
-/** The nodes, with the last of each spelling replaced by one operator of `domain`. The rest of it is then unused. */
+/**
+ * Replaces the last node of each known spelling by one operator of `domain`. The spelling's other nodes are then
+ * unused.
+ */
 export function withTransformersJoined(nodes: readonly OnnxNode[], domain: string): OnnxNode[] {
   const makers = new Map(nodes.map((node) => [node.output[0], node]))
   const matches = (pattern: Pattern, value: string, names: Record<string, string>): boolean => {

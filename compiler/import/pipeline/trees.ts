@@ -66,7 +66,10 @@ export function sumOfTrees(call: Call, features: readonly Cell[], trees: readonl
   )
 }
 
-/** For counts from 0 to `most`. In between, Π (1 − count / k) stays within ±1. */
+/**
+ * Gives 1 for a count of 0, and 0 for the counts from 1 to `most`. The polynomial is Π (1 − count / k), which stays
+ * within ±1 in between.
+ */
 function whereZero(counts: readonly Cell[], most: number): Cell[] {
   const isZero = (x: number): number =>
     Array.from({ length: most }, (_, k) => 1 - (most * (1 - x)) / 2 / (k + 1)).reduce((a, b) => a * b)
@@ -109,7 +112,7 @@ function keyOf({ feature, test, values, holdsIfMissing }: Split): string {
   return [feature, test, values, holdsIfMissing].join(' ')
 }
 
-/** With one more condition, and without those that it makes needless. */
+/** Adds a condition, and drops the earlier ones that it implies. */
 function narrowed(conditions: readonly Condition[], next: Condition): Condition[] {
   return [...conditions.filter((earlier) => !implies(next, earlier)), next]
 }

@@ -9,7 +9,10 @@ import { tensorOf } from './cells.js'
 import { classTrees } from './ensembles.js'
 import { sumOfTrees, type Tree } from './trees.js'
 
-/** Its inputs are the features and then, for each voter, what its class gets, what the others get, and its weight. */
+/**
+ * A node whose inputs are the features and then, for each voter, what its class gets, what the others get, and its
+ * weight.
+ */
 export interface VotesNode extends OnnxNode {
   readonly voters: readonly OnnxNode[]
 }
