@@ -9,7 +9,6 @@ import {
   featureCount,
   type InputDescription,
   MAX_CLASSES,
-  MAX_RESULT_VALUES,
   MODEL_NAME,
   type PlanName,
   parseDescription,
@@ -280,10 +279,9 @@ function checkOptions(
     !features || features.length === inputs,
     `There are ${features?.length} feature names, and the network takes ${inputs}.`,
   )
-  const mostOutputs = labels.length > 0 ? MAX_CLASSES : MAX_RESULT_VALUES
   demand(
-    network.width <= mostOutputs,
-    `The network has ${network.width} outputs, and the limit is ${mostOutputs}.`,
+    labels.length === 0 || network.width <= MAX_CLASSES,
+    `The network has ${network.width} classes, and the limit is ${MAX_CLASSES}.`,
   )
   demand(
     !revealsClass || classes <= MAX_ARGMAX_CLASSES,

@@ -10,6 +10,7 @@ import {
   MAX_SAMPLES,
   type Noise,
 } from '../common/models/description.js'
+import { noiseSizes } from '../common/models/noise.js'
 import { certifiedRadius, leastSamples, votesNeeded } from '../common/statistics.js'
 
 export interface CertificateRequest extends Omit<CertificateSettings, 'votesNeeded' | 'radius'> {
@@ -49,7 +50,7 @@ export function settleCertificate(
     'The model has columns of categories, between which there is no distance. Give --sigma COLUMN=σ,… instead.',
   )
   const applied = offCategories(noise, columns)
-  const sizes = [applied.guarantee === 'l1' ? applied.halfWidth : applied.sigma].flat()
+  const sizes = noiseSizes(applied)
   const transformed = columns.findIndex(
     ({ transforms }, feature) => transforms?.length && forFeature(sizes, feature) > 0,
   )
@@ -97,7 +98,7 @@ function offCategories(noise: Noise, columns: readonly Column[]): Noise {
 }
 
 function checkNoise(noise: Noise, features: number, ignoresSome: boolean): void {
-  const sizes = [noise.guarantee === 'l1' ? noise.halfWidth : noise.sigma].flat()
+  const sizes = noiseSizes(noise)
   demand(
     sizes.every((size) => Number.isFinite(size) && size >= 0) &&
       (ignoresSome || sizes.some((size) => size > 0)),

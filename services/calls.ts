@@ -22,7 +22,7 @@ import type { Caller } from './identity/model-access.js'
 import type { Admission } from './limits/admission.js'
 import { LimitError } from './limits/limit-error.js'
 import { type IncomingCall, PacedCall } from './limits/paced-call.js'
-import type { CallFacts, Observer, Stage } from './operations/observer.js'
+import type { CallFacts, CallObserver, TimedStage } from './operations/observer.js'
 import { idsOf, type RequestIds } from './request-ids.js'
 import { ResponseHeaders } from './response-headers.js'
 
@@ -53,7 +53,7 @@ export interface CallRules {
   readonly admission: Admission
   readonly budget?: Budget
   readonly idleMs: number
-  readonly observers: readonly Observer[]
+  readonly observers: readonly CallObserver[]
 }
 
 /** The state of one call that `Calls` is serving. */
@@ -189,7 +189,7 @@ export class Calls {
       observer.begin({ method, requestId, metadata, log }),
     )
     const facts: CallFacts = {}
-    const stages: Stage[] = []
+    const stages: TimedStage[] = []
     return {
       log,
       note: (more: CallFacts): void => void Object.assign(facts, more),

@@ -18,7 +18,7 @@ import { Admission } from './limits/admission.js'
 import { ModelRegistry } from './models/registry.js'
 import { modelsService } from './models/service.js'
 import { drain } from './operations/drain.js'
-import type { Observer } from './operations/observer.js'
+import type { CallObserver } from './operations/observer.js'
 import { Reloader } from './operations/reloader.js'
 import { WorkerPool } from './phoenix/pool.js'
 import { Preloader } from './phoenix/preloader.js'
@@ -74,7 +74,7 @@ export async function startServer(settings: ServerSettings, log: Logger): Promis
   const stopping = new AbortController()
 
   const admission = new Admission(settings)
-  const observers: Observer[] = []
+  const observers: CallObserver[] = []
   const calls = new Calls(log, {
     identify,
     admission,

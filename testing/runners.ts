@@ -4,7 +4,7 @@ import { once } from 'node:events'
 import { VeilError } from '../common/errors.js'
 import type { FrameRunner } from '../services/csps/service.js'
 import type { ServedPlan } from '../services/models/catalog.js'
-import type { Predictor } from '../services/phoenix/service.js'
+import type { PredictionRunner } from '../services/phoenix/service.js'
 import { replyOf } from './csps.js'
 import type { Step } from './model.js'
 import { resultOf } from './phoenix.js'
@@ -16,7 +16,7 @@ async function untilAborted(signal: AbortSignal): Promise<never> {
   throw signal.reason
 }
 
-export function scriptedPredictor(nextStep: NextStep): Predictor<ServedPlan> {
+export function scriptedPredictor(nextStep: NextStep): PredictionRunner<ServedPlan> {
   return {
     async run({ signal }, { plan: { description }, stream, client }) {
       await stream.receiveInput()

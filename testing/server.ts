@@ -15,7 +15,7 @@ import { keyExchangeService } from '../services/key-exchange/service.js'
 import { Admission } from '../services/limits/admission.js'
 import { ModelCatalog } from '../services/models/catalog.js'
 import { modelsService } from '../services/models/service.js'
-import type { Observer } from '../services/operations/observer.js'
+import type { CallObserver } from '../services/operations/observer.js'
 import { phoenixService } from '../services/phoenix/service.js'
 import { Ports } from '../services/ports.js'
 import { DEFAULT_SETTINGS } from '../services/settings.js'
@@ -64,7 +64,7 @@ export interface TestServer extends AsyncDisposable {
 
 const LOOPBACK = '127.0.0.1:0'
 
-function recorder(calls: TestCall[]): Observer {
+function recorder(calls: TestCall[]): CallObserver {
   return {
     begin({ method, requestId, metadata }) {
       const call: TestCall = { method: method.split('/')[2], token: bearerOf(metadata), requestId }

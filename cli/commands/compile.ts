@@ -12,7 +12,7 @@ import { outputCount } from '../../common/models/ending.js'
 import { isFlat } from '../../common/models/input.js'
 import { imageShapeOf, pixelRangeOf } from '../../common/models/pixels.js'
 import type { Datum } from '../../compiler/calibrate/survey.js'
-import type { Split } from '../../compiler/encoder/split.js'
+import type { SplitModel } from '../../compiler/encoder/split.js'
 import { activationsOf } from '../../compiler/graph/graph.js'
 import type { Reveal } from '../../compiler/import/ending/meaning.js'
 import type { ImportedModel } from '../../compiler/import/import.js'
@@ -140,7 +140,7 @@ export function compileCommand(): Command {
 async function readModel(
   path: string,
   flags: CompileFlags,
-): Promise<{ imported: ImportedModel; split?: Split }> {
+): Promise<{ imported: ImportedModel; split?: SplitModel }> {
   const { importOnnx } = await import('../../compiler/import/import.js')
   const { splitModel } = await import('../../compiler/encoder/split.js')
   const bar = progressBar('Importing')

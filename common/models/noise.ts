@@ -7,6 +7,11 @@ import { type CertificateSettings, forFeature, type Noise } from './description.
 const VALUES_AT_ONCE = 2 ** 19
 const DRAWS_AT_ONCE = 128
 
+/** The noise's σ or half-width: one for all features, or one for each. */
+export function noiseSizes(noise: Noise): number[] {
+  return [noise.guarantee === 'l1' ? noise.halfWidth : noise.sigma].flat()
+}
+
 /**
  * Yields `count` noise vectors of `features` values. They are drawn a few at a time, since all at once could take
  * gigabytes.
@@ -18,7 +23,7 @@ export function* drawNoise(
   random: RandomSource,
 ): Generator<Float64Array> {
   const uniform = noise.guarantee === 'l1'
-  const stated = [uniform ? noise.halfWidth : noise.sigma].flat()
+  const stated = noiseSizes(noise)
   const sizes = new Float64Array(features).map((_, feature) => forFeature(stated, feature))
   const atOnce = Math.min(DRAWS_AT_ONCE, Math.ceil(VALUES_AT_ONCE / features))
   for (let left = count; left > 0; left -= atOnce) {

@@ -13,8 +13,8 @@ import { type Fetched, openGraph } from '../../common/onnx/runtime.js'
 import { sum } from '../../engine/math/vectors.js'
 import type { TextPorts } from '../import/transformer/network.js'
 import { demand } from '../settings.js'
-import { anonymous, controlFlowIn, Network, type Part, parsed, type Weight, weightsIn } from './cut.js'
-import { type Intake, intakeOf, type PreparationOptions, typeOf } from './preparation.js'
+import { anonymous, controlFlowIn, type Part, parsed, SourceGraph, type Weight, weightsIn } from './cut.js'
+import { type EncoderInput, encoderInputOf, type PreparationOptions, typeOf } from './preparation.js'
 import { embeddingsOf, maskInputOf, parting } from './text.js'
 
 export interface EncoderOptions extends PreparationOptions {
@@ -47,7 +47,7 @@ export async function buildEncoder(
   path: string,
   options: EncoderOptions & { readonly width?: number } = {},
 ): Promise<BuiltEncoder> {
-  const network = new Network(await readOnnxFile(path))
+  const network = new SourceGraph(await readOnnxFile(path))
   const { until, pooling, width } = options
   if (until !== undefined && !network.has(until))
     throw await wrongPlace(
@@ -57,9 +57,9 @@ export async function buildEncoder(
       options,
     )
   const candidates = until === undefined ? network.outputs : [until]
-  const { values, intake, isFixed } = await probe(network, candidates, options)
+  const { values, takes, isFixed } = await probe(network, candidates, options)
   const widthOf = ({ shape }: Fetched): number | undefined =>
-    pooling ? (shape.length === 3 ? shape[2] : undefined) : featureCount(shape) / intake.batch
+    pooling ? (shape.length === 3 ? shape[2] : undefined) : featureCount(shape) / takes.batch
   const fitting = candidates.filter((_, at) => candidates.length === 1 || widthOf(values[at]) === width)
   demand(
     fitting.length === 1,
@@ -79,7 +79,7 @@ export async function cutModel(
   place: string | undefined,
   options: PreparationOptions & { readonly output?: string } = {},
 ): Promise<{ encoder: BuiltEncoder; head: OnnxFile; tied: Weight[]; ports?: TextPorts }> {
-  const network = new Network(await readOnnxFile(path))
+  const network = new SourceGraph(await readOnnxFile(path))
   const chosen = network.outputs.filter((name) => name === options.output)
   const outputs = chosen.length > 0 ? chosen : network.outputs
   const maskInput = maskInputOf(network, options)
@@ -131,7 +131,7 @@ function integers(name: string, dims: readonly number[], values: Iterable<number
 }
 
 /** The part that computes these tensors, as a file whose inputs have fixed shapes. */
-async function graphFor(network: Network, tensors: readonly string[], options: PreparationOptions) {
+async function graphFor(network: SourceGraph, tensors: readonly string[], options: PreparationOptions) {
   const part = network.partFor(tensors)
   const branching = controlFlowIn(part)
   demand(
@@ -139,16 +139,16 @@ async function graphFor(network: Network, tensors: readonly string[], options: P
     `The encoder has control flow (${branching?.opType}), so its time could depend on the input. Export it by tracing, with fixed shapes.`,
   )
   const inputs = network.inputs.filter(({ name }) => part.inputs.includes(name))
-  const intake = await intakeOf(inputs, options)
-  const shape = [intake.batch, ...feedShapeOf(intake.input)]
+  const takes = await encoderInputOf(inputs, options)
+  const shape = [takes.batch, ...feedShapeOf(takes.input)]
   const ports = inputs.map((input) => ({
-    name: intake.roles.get(input.name) as string,
+    name: takes.roles.get(input.name) as string,
     dataType: typeOf(input),
     shape,
   }))
   const outputs = tensors.map((_, at) => (at === 0 ? OUTPUT : `${OUTPUT} ${at}`))
-  const names = new Map([...intake.roles, ...tensors.map((name, at) => [name, outputs[at]] as const)])
-  return { part, intake, graph: network.fileOf(anonymous(part, names), ports, outputs) }
+  const names = new Map([...takes.roles, ...tensors.map((name, at) => [name, outputs[at]] as const)])
+  return { part, takes, graph: network.fileOf(anonymous(part, names), ports, outputs) }
 }
 
 /**
@@ -156,22 +156,22 @@ async function graphFor(network: Network, tensors: readonly string[], options: P
  * A full text repeats the tokenizer's last id, which the graph must know.
  */
 async function probe(
-  network: Network,
+  network: SourceGraph,
   tensors: readonly string[],
   options: PreparationOptions,
-): Promise<{ values: Fetched[]; intake: Intake; isFixed: boolean }> {
-  const { intake, graph } = await graphFor(network, tensors, options)
-  const blank = blankOf(intake.input)
-  const full = { values: blank.values.map(() => intake.lastId ?? 1), length: blank.values.length }
+): Promise<{ values: Fetched[]; takes: EncoderInput; isFixed: boolean }> {
+  const { takes, graph } = await graphFor(network, tensors, options)
+  const blank = blankOf(takes.input)
+  const full = { values: blank.values.map(() => takes.lastId ?? 1), length: blank.values.length }
   const session = await openGraph({ bytes: graph })
   try {
-    const values = await session.run(feedsOf(intake, session.inputs, blank))
-    const others = await session.run(feedsOf(intake, session.inputs, full))
+    const values = await session.run(feedsOf(takes, session.inputs, blank))
+    const others = await session.run(feedsOf(takes, session.inputs, full))
     // A tensor of whole numbers is a shape that the head reads.
     const sizesOf = ({ data, shape }: Fetched) => [shape, data instanceof BigInt64Array && data]
-    return { intake, values, isFixed: dequal(values.map(sizesOf), others.map(sizesOf)) }
+    return { takes, values, isFixed: dequal(values.map(sizesOf), others.map(sizesOf)) }
   } catch (cause) {
-    const suspects = intake.input.kind === 'text' ? '--tokenizer and --max-tokens' : "input's size"
+    const suspects = takes.input.kind === 'text' ? '--tokenizer and --max-tokens' : "input's size"
     const message = `The encoder does not run: check the ${suspects}. ${messageOf(cause)}`
     throw new VeilError('INVALID_ARGUMENT', message, { cause })
   } finally {
@@ -180,14 +180,14 @@ async function probe(
 }
 
 async function publicPart(
-  network: Network,
+  network: SourceGraph,
   tensor: string,
   value: Fetched,
   options: EncoderOptions,
   sendsMask?: true,
 ): Promise<BuiltEncoder> {
-  const { part, intake, graph } = await graphFor(network, [tensor], options)
-  const { input, batch, tokenizer } = intake
+  const { part, takes, graph } = await graphFor(network, [tensor], options)
+  const { input, batch, tokenizer } = takes
   const { pooling, normalize = false } = options
   const subject = `The encoder's output ${JSON.stringify(tensor)} is [${value.shape}]`
   demand(value.data instanceof Float32Array, `${subject}, and not of float32.`)
@@ -225,7 +225,7 @@ export function countOf(part: Pick<Part, 'nodes' | 'initializers'>): number {
 }
 
 async function wrongPlace(
-  network: Network,
+  network: SourceGraph,
   outputs: readonly string[],
   cause: string,
   options: PreparationOptions,

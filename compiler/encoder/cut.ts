@@ -47,7 +47,7 @@ const FIRST_IR_VERSION = 4
 const domainOf = ({ domain }: { domain?: string }): string => (domain === 'ai.onnx' ? '' : (domain ?? ''))
 
 /** A file's graph, with its functions inlined and its external weights read in. */
-export class Network {
+export class SourceGraph {
   readonly inputs: readonly OnnxValue[]
   readonly outputs: readonly string[]
   private readonly fields: OnnxModel

@@ -26,7 +26,7 @@ export interface PreparationOptions {
   readonly std?: readonly number[]
 }
 
-export interface Intake {
+export interface EncoderInput {
   readonly input: Preparation
   readonly batch: number
   readonly tokenizer: Uint8Array
@@ -52,14 +52,17 @@ export const roleOf = (name: string): string =>
 
 export const typeOf = (value: OnnxValue): number => value.type?.tensorType?.elemType ?? 0
 
-export async function intakeOf(inputs: readonly OnnxValue[], options: PreparationOptions): Promise<Intake> {
+export async function encoderInputOf(
+  inputs: readonly OnnxValue[],
+  options: PreparationOptions,
+): Promise<EncoderInput> {
   demand(inputs.length > 0, "The encoder's output does not depend on its input.")
   const [batch = 0, ...sizes] = shapeOf(inputs[0])
   const { tokenizer, maxTokens, resize, crop, interpolation, mean, std } = options
   const hasImageOptions = [resize, crop, interpolation, mean, std].some(Boolean)
   if (tokenizer !== undefined) {
     demand(!hasImageOptions, '--tokenizer is for text, and --resize, --crop, --mean and the like for images.')
-    return { ...(await textIntake(inputs, tokenizer, maxTokens)), batch: batch || 1 }
+    return { ...(await textInputOf(inputs, tokenizer, maxTokens)), batch: batch || 1 }
   }
   demand(maxTokens === undefined, '--max-tokens needs --tokenizer.')
   demand(
@@ -92,11 +95,11 @@ export async function intakeOf(inputs: readonly OnnxValue[], options: Preparatio
 const namesOf = (inputs: readonly OnnxValue[]): string =>
   inputs.map(({ name }) => JSON.stringify(name)).join(', ')
 
-async function textIntake(
+async function textInputOf(
   inputs: readonly OnnxValue[],
   path: string,
   asked: number | undefined,
-): Promise<Omit<Intake, 'batch'>> {
+): Promise<Omit<EncoderInput, 'batch'>> {
   const roles = new Map(inputs.map(({ name }) => [name, roleOf(name)]))
   const distinct = new Set(roles.values())
   demand(

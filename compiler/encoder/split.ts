@@ -8,7 +8,7 @@ import { demand } from '../settings.js'
 import { type BuiltEncoder, buildEncoder, countOf, cutModel, type EncoderOptions } from './build.js'
 import type { Weight } from './cut.js'
 
-export interface Split {
+export interface SplitModel {
   readonly encoder: BuiltEncoder
   readonly head: ImportedModel
   /** How many weights only the head has. */
@@ -24,7 +24,7 @@ export interface Split {
 export async function splitModel(
   path: string,
   options: EncoderOptions & ImportOptions & { readonly encoder?: string },
-): Promise<Split> {
+): Promise<SplitModel> {
   const cut = options.encoder === undefined ? await cutModel(path, options.until, options) : undefined
   const file = cut?.head ?? (await readOnnxFile(path))
   const { features: _, ...head } = await importOnnx(path, { ...options, head: file, ports: cut?.ports })

@@ -3,20 +3,23 @@
 import { MASK_CHANNELS } from '../../common/encoder/mask.js'
 import { DataType, type OnnxNode, type OnnxTensor, type OnnxValue } from '../../common/onnx/protobuf.js'
 import { demand } from '../settings.js'
-import type { Network, Part } from './cut.js'
+import type { Part, SourceGraph } from './cut.js'
 import { type PreparationOptions, roleOf, typeOf } from './preparation.js'
 
 const MULTIPLIES = /^(MatMul|Gemm|Einsum|Conv)$|Attention$/
 /** ONNX's type for an attribute of one integer. */
 const INTEGER = 2
 
-export function maskInputOf({ inputs }: Network, { tokenizer }: PreparationOptions): OnnxValue | undefined {
+export function maskInputOf(
+  { inputs }: SourceGraph,
+  { tokenizer }: PreparationOptions,
+): OnnxValue | undefined {
   return tokenizer === undefined ? undefined : inputs.find(({ name }) => roleOf(name) === 'attention_mask')
 }
 
 /** The last tensor that all of a text passes through before any weights multiply it. */
 export function embeddingsOf(
-  network: Network,
+  network: SourceGraph,
   outputs: readonly string[],
   beside: readonly string[],
 ): string {

@@ -1,12 +1,7 @@
 // An ONNX file as a graph.
 
 import { messageOf, VeilError } from '../../common/errors.js'
-import {
-  type Column,
-  featureCount,
-  MAX_INPUT_VALUES,
-  MAX_RESULT_VALUES,
-} from '../../common/models/description.js'
+import { type Column, featureCount, MAX_INPUT_VALUES } from '../../common/models/description.js'
 import { isFlat } from '../../common/models/input.js'
 import { type OnnxFile, readOnnxFile } from '../../common/onnx/file.js'
 import { DataType, inputsOf, type OnnxModel, shapeOf } from '../../common/onnx/protobuf.js'
@@ -21,7 +16,13 @@ import { lastStepOf, withIdioms } from './ending/idioms.js'
 import { type Meaning, type Reveal, splitEnding } from './ending/meaning.js'
 import { assertNoNormaliser } from './ending/normalisers.js'
 import { inlinedNodes } from './functions.js'
-import { assertWithin, MAX_FUSED_WEIGHTS, MAX_MULTIPLIES, MAX_TRACED_UNITS } from './limits.js'
+import {
+  assertOutputCount,
+  assertWithin,
+  MAX_FUSED_WEIGHTS,
+  MAX_MULTIPLIES,
+  MAX_TRACED_UNITS,
+} from './limits.js'
 import { chosenOutput } from './outputs.js'
 import { importPipeline, isPipeline, type PipelineSource } from './pipeline/import.js'
 import { type Bounds, Table } from './pipeline/table.js'
@@ -118,7 +119,7 @@ function importModel(file: OnnxFile, options: ImportOptions): ImportedModel {
     )
   const classes = sizeOf(output.shape) / batch
   if (!isConstant(output)) assertAffordable(output.node, batch)
-  assertWithin('too many outputs', classes, MAX_RESULT_VALUES)
+  assertOutputCount(classes)
   const result = rearrange([output], [classes], indices(classes))
   const { scores, ...meaning } = splitEnding(result, { reveal: options.reveal ?? 'scores' })
   if (isConstant(scores)) throw new Error('its output does not depend on its input')

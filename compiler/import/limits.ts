@@ -1,5 +1,7 @@
 // What a model may cost to import. Anything near these limits is far too large to run under encryption.
 
+import { MAX_RESULT_VALUES } from '../../common/models/description.js'
+
 /** One tensor: 128 MiB of doubles. */
 export const MAX_TENSOR_VALUES = 2 ** 24
 /** Of all the constants that a file holds or computes: a gigabyte of doubles. */
@@ -24,4 +26,9 @@ export function assertWithin(what: string, amount: number, limit: number): void 
     const [own, most] = [amount, limit].map((count) => count.toLocaleString('en'))
     throw new Error(`${what}: ${own}, and the limit is ${most}. Use a smaller network`)
   }
+}
+
+/** Call it before the ending is read, which takes time for each output. */
+export function assertOutputCount(count: number): void {
+  assertWithin('too many outputs', count, MAX_RESULT_VALUES)
 }

@@ -72,8 +72,8 @@ export function take(x: Tensor, axis: number, positions: ArrayLike<number>, fill
 
 export function concatenate(parts: readonly Tensor[], axis: number): Tensor {
   const [{ shape: first }] = parts
-  const misfit = parts.find((part) => part.shape.with(axis, 0).join() !== first.with(axis, 0).join())
-  if (misfit) throw new Error(`shapes [${first}] and [${misfit.shape}] do not match`)
+  const odd = parts.find((part) => part.shape.with(axis, 0).join() !== first.with(axis, 0).join())
+  if (odd) throw new Error(`shapes [${first}] and [${odd.shape}] do not match`)
   const shape = first.with(
     axis,
     parts.reduce((size, part) => size + part.shape[axis], 0),

@@ -70,7 +70,7 @@ export function sizeOf(shape: Shape): number {
   return size
 }
 
-export function isSameShape(a: Shape, b: Shape): boolean {
+function isSameShape(a: Shape, b: Shape): boolean {
   return a.join() === b.join()
 }
 

@@ -66,7 +66,7 @@ export function rowLength({ rows }: Matrix, row: number): number {
 }
 
 /** Whether no row reads more than one input. */
-export function isSelection(matrix: Matrix): boolean {
+function isSelection(matrix: Matrix): boolean {
   return matrix.rowGains.every((_, row) => rowLength(matrix, row) <= 1)
 }
 

@@ -3,7 +3,7 @@
 import { ENCODER_FILE, type Preparation } from '../../common/encoder/file.js'
 import { sum } from '../../engine/math/vectors.js'
 import type { Weight } from '../encoder/cut.js'
-import type { Split } from '../encoder/split.js'
+import type { SplitModel } from '../encoder/split.js'
 
 /** A longer list of tensors shows only its ends. */
 const SHOWN_AT_EACH_END = 3
@@ -11,13 +11,13 @@ const SHOWN_AT_EACH_END = 3
 const figure = (count: number): string => count.toLocaleString('en')
 const total = (weights: readonly Weight[]): number => sum(weights.map(({ count }) => count))
 
-export function encoderFigures({ encoder, privateWeights }: Split): object {
+export function encoderFigures({ encoder, privateWeights }: SplitModel): object {
   const { ref, bytes, weights } = encoder
   const publicTensors = weights.map(({ name }) => name)
   return { ...ref, bytes: bytes.length, publicWeights: total(weights), privateWeights, publicTensors }
 }
 
-export function describeEncoder({ encoder, privateWeights, tied }: Split): string[] {
+export function describeEncoder({ encoder, privateWeights, tied }: SplitModel): string[] {
   const { terms, ref, weights } = encoder
   const tensors = weights.length > 0 ? `, in ${namesOf(weights)}` : ''
   return [

@@ -9,7 +9,7 @@ import type { ModelRegistry } from '../models/registry.js'
 import type { WorkerPool } from '../phoenix/pool.js'
 import type { PredictionQueue } from '../phoenix/queue.js'
 import type { Health } from './health.js'
-import type { Observer } from './observer.js'
+import type { CallObserver } from './observer.js'
 import type { Reloader } from './reloader.js'
 
 export interface Measured {
@@ -65,7 +65,7 @@ function measureState(metrics: Registry, parts: Measured): void {
   )
 }
 
-function measureCalls(metrics: Registry): Observer['begin'] {
+function measureCalls(metrics: Registry): CallObserver['begin'] {
   const registers = [metrics]
   const counter = (name: string, help: string, ...labelNames: string[]) =>
     new Counter({ name, help, labelNames, registers })
@@ -92,7 +92,10 @@ function measureCalls(metrics: Registry): Observer['begin'] {
     }
 }
 
-export async function serveMetrics(listen: string, parts: Measured): Promise<Observer & { address: string }> {
+export async function serveMetrics(
+  listen: string,
+  parts: Measured,
+): Promise<CallObserver & { address: string }> {
   const metrics = new Registry()
   collectDefaultMetrics({ register: metrics })
   measureState(metrics, parts)

@@ -27,7 +27,7 @@ export interface CallFacts {
 }
 
 /** Times are `performance.now()`. */
-export interface Stage {
+export interface TimedStage {
   readonly name: string
   readonly start: number
   readonly end: number
@@ -37,10 +37,10 @@ export interface CallOutcome {
   readonly code: string
   readonly ms: number
   readonly facts: CallFacts
-  readonly stages: readonly Stage[]
+  readonly stages: readonly TimedStage[]
 }
 
-export interface Observer {
+export interface CallObserver {
   /** Called when a call starts. Gives the function to call when it ends. */
   begin(call: {
     method: string

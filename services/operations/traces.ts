@@ -13,7 +13,7 @@ import {
 import { BasicTracerProvider, BatchSpanProcessor } from '@opentelemetry/sdk-trace-base'
 import type { Logger } from 'pino'
 import { messageOf } from '../../common/errors.js'
-import type { Observer } from './observer.js'
+import type { CallObserver } from './observer.js'
 
 /** The last export comes after draining, and both must end before Kubernetes kills the pod. */
 const EXPORT_TIMEOUT_MS = 3000
@@ -28,7 +28,7 @@ const SERVER_FAULTS = [
 ]
 
 /** Without an endpoint, the exporter reads the standard OTEL_EXPORTER_OTLP_* variables. */
-export function exportTraces(endpoint: string | undefined, serverLog: Logger): Observer {
+export function exportTraces(endpoint: string | undefined, serverLog: Logger): CallObserver {
   const warn = (error: unknown) =>
     serverLog.warn({ reason: messageOf(error) }, 'traces could not be exported')
   setGlobalErrorHandler(warn)

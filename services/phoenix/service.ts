@@ -14,7 +14,7 @@ import type { PredictionClient } from './prediction.js'
 import type { PredictionRequest } from './queue.js'
 
 /** Computes the result's bytes. The real server uses `PredictionQueue`, and the test server a script. */
-export interface Predictor<Plan> {
+export interface PredictionRunner<Plan> {
   run(context: CallContext, request: PredictionRequest<Plan>): Promise<Uint8Array>
 }
 
@@ -45,7 +45,7 @@ export function phoenixService<Plan extends ServedPlan>(
   calls: Calls,
   catalog: ModelCatalog<Plan>,
   keySets: KeySets,
-  predictor: Predictor<Plan>,
+  predictor: PredictionRunner<Plan>,
   answerMs: number,
 ): PhoenixInferenceHandlers {
   return {

@@ -29,7 +29,7 @@ export function endingOf(formula: Formula, arity = 1, outputs = [formula.length]
   return { gain: [1], offset: [0], arity, formula, outputs }
 }
 
-export function lower(outputs: readonly Expression[]): Lowered {
+export function lowerOutputs(outputs: readonly Expression[]): Lowered {
   if (outputs.every(isScore)) return { scores: outputs }
   const curves = outputs.map(curveOf)
   const scores = curves.map(({ of }) => of)

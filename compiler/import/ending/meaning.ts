@@ -24,7 +24,7 @@ import {
   tensorOfScores,
   wholeGroupOf,
 } from './expression.js'
-import { type Lowered, lower, lowerTogether } from './lower.js'
+import { type Lowered, lowerOutputs, lowerTogether } from './lower.js'
 
 export type Reveal = 'verdict' | 'scores' | 'values'
 
@@ -174,7 +174,7 @@ function inSameOrder(outputs: readonly Expression[]): readonly Expression[] {
  * Leaves the last steps to the client. If they are too long for a description, the server computes them where it can.
  */
 function forClient(outputs: readonly Expression[]): Lowered {
-  const lowered = lower(outputs)
+  const lowered = lowerOutputs(outputs)
   const { scores, ending } = lowered
   if (!ending || fits(ending, scores.length)) return lowered
   if (outputs.every((each) => isScore(curveOf(each).of))) return { scores: onServer(outputs) }

@@ -4,7 +4,7 @@ import { IDIOM_DOMAIN, IDIOMS } from '../ending/idioms.js'
 import { ML_NORMALISERS, NORMALISERS } from '../ending/normalisers.js'
 import { ENCODERS, onCategories } from '../pipeline/encoders.js'
 import { ESTIMATORS } from '../pipeline/estimators.js'
-import { TRANSFORMERS } from '../pipeline/transformers.js'
+import { PREPROCESSORS } from '../pipeline/preprocessors.js'
 import type { Tensor } from '../tensor.js'
 import { TRANSFORMER_DOMAIN, TRANSFORMER_OPERATORS } from '../transformer/operators.js'
 import type { Call } from './call.js'
@@ -33,7 +33,7 @@ const OPERATORS = new Map(
 )
 
 export const ML_DOMAIN = 'ai.onnx.ml'
-const ML_OPERATORS = new Map([ENCODERS, ESTIMATORS, TRANSFORMERS, ML_NORMALISERS].flatMap(Object.entries))
+const ML_OPERATORS = new Map([ENCODERS, ESTIMATORS, PREPROCESSORS, ML_NORMALISERS].flatMap(Object.entries))
 const DOMAINS = new Map([
   ['', OPERATORS],
   ['ai.onnx', OPERATORS],

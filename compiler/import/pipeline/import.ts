@@ -11,14 +11,15 @@ import { withIdioms } from '../ending/idioms.js'
 import { splitEnding } from '../ending/meaning.js'
 import { assertNoNormaliser } from '../ending/normalisers.js'
 import type { ImportedModel, ImportOptions } from '../import.js'
+import { assertOutputCount } from '../limits.js'
 import { ML_DOMAIN } from '../operators/index.js'
-import type { Tensor } from '../tensor.js'
+import { sizeOf, type Tensor } from '../tensor.js'
 import { type Tracing, trace } from '../trace.js'
 import { type Cell, type CellAlgebra, isSum, mapOf, tensorOf } from './cells.js'
 import { inDoubles } from './doubles.js'
 import { isLabel, outputsOf, type PipelineOutputs } from './outputs.js'
+import { withPreprocessorsJoined } from './preprocessors.js'
 import { type Bounds, type ColumnKind, Table } from './table.js'
-import { withTransformersJoined } from './transformers.js'
 
 export type FeedType = 'float32' | 'float64' | 'int32' | 'int64' | 'bool' | 'string'
 
@@ -91,10 +92,11 @@ export function importPipeline(
 
   const { nodes, output, parts, label, labels, task } = outputsOf(
     file,
-    withTransformersJoined(tracing.nodes, ML_DOMAIN),
+    withPreprocessorsJoined(tracing.nodes, ML_DOMAIN),
     options,
   )
   const traced = trace({ ...tracing, nodes: withIdioms(nodes, output, true), table }, inputs, output)
+  assertOutputCount(sizeOf(traced.shape))
   const { scores, ...meaning } = splitEnding(traced, task)
   const cells = table.algebra.cellsOf(scores)
   if (!cells.some(isSum)) throw new Error('its output does not depend on its input')

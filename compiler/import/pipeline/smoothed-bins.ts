@@ -3,6 +3,7 @@
 
 import { extraWidth } from '../../../common/models/columns.js'
 import { type Column, forFeature, type Noise } from '../../../common/models/description.js'
+import { noiseSizes } from '../../../common/models/noise.js'
 import { elementwise, type Graph, node, nodesOf, replaced } from '../../graph/graph.js'
 import { fuse, withOneFirstLayer } from '../../passes/fuse.js'
 import type { ImportedModel } from '../import.js'
@@ -16,7 +17,7 @@ type Binned = Pick<ImportedModel, 'network' | 'within'> & { readonly columns?: r
 
 export function withSmoothedBins<Pipeline extends Binned>(pipeline: Pipeline, noise: Noise): Pipeline {
   const { columns = [], within } = pipeline
-  const sizes = [noise.guarantee === 'l1' ? noise.halfWidth : noise.sigma].flat()
+  const sizes = noiseSizes(noise)
   const isMoved = ({ transforms, categories }: Column, feature: number): boolean =>
     forFeature(sizes, feature) > 0 &&
     categories.length === 0 &&

@@ -28,7 +28,7 @@ const SPELLINGS: Record<string, Pattern> = {
  * Replaces the last node of each known spelling by one operator of `domain`. The spelling's other nodes are then
  * unused.
  */
-export function withTransformersJoined(nodes: readonly OnnxNode[], domain: string): OnnxNode[] {
+export function withPreprocessorsJoined(nodes: readonly OnnxNode[], domain: string): OnnxNode[] {
   const makers = new Map(nodes.map((node) => [node.output[0], node]))
   const matches = (pattern: Pattern, value: string, names: Record<string, string>): boolean => {
     if (typeof pattern === 'string') {
@@ -82,7 +82,7 @@ function binarize(call: Call): Tensor {
   return tensorOf(table.algebra.cellsOf(call.input(0)).map(isAbove), call.input(0).shape)
 }
 
-export const TRANSFORMERS: Operators = {
+export const PREPROCESSORS: Operators = {
   Binarizer: binarize,
   BoxCox: (call) => powerTransform(call, 'box-cox'),
   Digitize: digitize,
