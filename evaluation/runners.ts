@@ -6,6 +6,7 @@ import { featureCount } from '../common/models/description.js'
 import { packInputs, resultRows } from '../common/models/packing.js'
 import { inputShape, refreshShapes } from '../common/models/traffic.js'
 import { type EvaluatorName, resolveEvaluator } from '../engine/evaluators/select.js'
+import { withSumsTogether } from '../engine/evaluators/simulated/order.js'
 import type { Loops } from '../engine/evaluators/simulated/slots.js'
 import { seededRandom } from '../engine/math/random.js'
 import type { Plan } from '../engine/model/model.js'
@@ -35,7 +36,13 @@ function runnerOf(
 
 export function simulatedRunner({ description, program }: Plan, loops?: Loops): Runner {
   const { encryption, packing, certificate, input } = description
-  const simulation = new Simulation(program, encryption, encryption.keys, seededRandom('simulation'), loops)
+  const simulation = new Simulation(
+    withSumsTogether(program),
+    encryption,
+    encryption.keys,
+    seededRandom('simulation'),
+    loops,
+  )
   let runs = 0
   const own = (): Draws[] =>
     certificate ? [seededDraws(certificate, featureCount(input.shape), `simulation ${runs++}`)] : []

@@ -41,13 +41,16 @@ export const matrixSchema = z
   .refine(isWhole)
 
 function isWhole({ rows, offsets, weights, rowGains, columnGains }: Matrix): boolean {
-  const isRowWhole = (_gain: number, row: number): boolean => {
-    const [first, offsetsAt, weightsAt, length] = rows.subarray(ROW_FIELDS * row, ROW_FIELDS * (row + 1))
-    const [least, most] = [first + offsets[offsetsAt], first + offsets[offsetsAt + length - 1]]
-    const fits = weightsAt >= 0 && weightsAt + length <= weights.length
-    return length === 0 || (length > 0 && fits && least >= 0 && most < columnGains.length)
+  if (rows.length !== ROW_FIELDS * rowGains.length) return false
+  for (let at = 0; at < rows.length; at += ROW_FIELDS) {
+    const length = rows[at + 3]
+    if (length === 0) continue
+    const least = rows[at] + offsets[rows[at + 1]]
+    const most = rows[at] + offsets[rows[at + 1] + length - 1]
+    const fits = rows[at + 2] >= 0 && rows[at + 2] + length <= weights.length
+    if (!(length > 0 && fits && least >= 0 && most < columnGains.length)) return false
   }
-  return rows.length === ROW_FIELDS * rowGains.length && rowGains.every(isRowWhole)
+  return true
 }
 
 /** Rows that hold the same array store it once. A row without a stencil is 0. */

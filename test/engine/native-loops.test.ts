@@ -3,6 +3,7 @@ import { expect, test } from 'vitest'
 import { loadAddon } from '../../engine/evaluators/native/addon.js'
 import { nativeLoops } from '../../engine/evaluators/native/loops.js'
 import { plainLoops } from '../../engine/evaluators/simulated/slots.js'
+import { seededRandom } from '../../engine/math/random.js'
 
 const SLOTS = 16
 const native = await nativeLoops()
@@ -12,16 +13,11 @@ const number = fc.integer({ min: -99, max: 99 })
 const numbers = (length) =>
   fc.array(number, { minLength: length, maxLength: length }).map((each) => Float64Array.from(each))
 const slots = fc.record({ parts: numbers(2 * SLOTS), factor: number, offset: number })
-const bareSlots = slots.map(({ parts }) => ({ parts, factor: 1, offset: 0 }))
-const period = fc.nat(4).chain((bits) => numbers(2 ** bits))
 const noise = fc.record({ draws: numbers(2 * SLOTS), deviations: numbers(SLOTS), gain: number })
-const sumOf = (...term) =>
-  fc.array(fc.tuple(...term), { minLength: 1 }).map((terms) => [0, 1].map((at) => terms.map((t) => t[at])))
 
 test.each([
   ['addParts', fc.tuple(slots, slots)],
   ['multiplySlots', fc.tuple(slots, slots)],
-  ['sumProducts', fc.oneof(sumOf(slots, period), sumOf(bareSlots, numbers(4)))],
   ['moveWithNoise', fc.tuple(slots, fc.integer({ min: -SLOTS, max: 2 * SLOTS }), noise)],
 ])("the add-on's %s is that of `simulated`", (loop, operands) => {
   fc.assert(
@@ -30,6 +26,34 @@ test.each([
         const target = new Float64Array(2 * SLOTS).fill(7)
         loops[loop](target, ...given)
         return target.map((part) => part + 0)
+      })
+      expect(fast).toEqual(plain)
+    }),
+  )
+})
+
+test("the add-on's sums of products are those of `simulated`, for any number of targets, terms and slots", () => {
+  const periodBits = fc.array(fc.nat(9), { minLength: 1, maxLength: 8 })
+  const shape = fc.tuple(
+    fc.integer({ min: 2, max: 9 }),
+    fc.integer({ min: 1, max: 70 }),
+    periodBits,
+    fc.boolean(),
+  )
+  const random = seededRandom('sums')
+  const drawn = (length) => Float64Array.from(random(length), (word) => (word % 199) - 99)
+  fc.assert(
+    fc.property(shape, ([slotBits, count, bits, isBare]) => {
+      const length = 2 * 2 ** slotBits
+      const terms = Array.from({ length: count }, (_, term) => ({
+        parts: drawn(length),
+        ...(isBare ? { factor: 1, offset: 0 } : { factor: term - 3, offset: 2 }),
+      }))
+      const tables = bits.map((own) => drawn(count * 2 ** Math.min(own, bits[0], slotBits)))
+      const [fast, plain] = [native, plainLoops].map((loops) => {
+        const targets = tables.map(() => new Float64Array(length).fill(7))
+        loops.sumProducts(targets, terms, tables)
+        return targets.map((target) => target.join())
       })
       expect(fast).toEqual(plain)
     }),
@@ -87,7 +111,7 @@ test('arrays that a loop would read past are refused', () => {
   expect(() => native.addParts(target, of(8), of(4))).toThrow('differ in length')
   expect(() => native.moveWithNoise(target, of(8), 1, short)).toThrow('differ in length')
   expect(() => native.fourDots(new Float64Array(4), target, target)).toThrow('differ in length')
-  expect(() => native.sumProducts(target, [of(8)], [new Float64Array()])).toThrow('period')
-  expect(() => native.sumProducts(target, [of(8), of(4)], [target, target])).toThrow('differ in length')
+  expect(() => native.sumProducts([target], [of(8), of(8)], [new Float64Array()])).toThrow('period')
+  expect(() => native.sumProducts([target], [of(8), of(4)], [target])).toThrow('differ in length')
   expect(() => native.multiplySlots(new Float64Array(6), of(6), of(6))).toThrow('power of two')
 })

@@ -59,7 +59,7 @@ export interface Addon {
   ) => AddonEvaluator
   addParts(target: Float64Array, ...operands: [...FlatSlots, ...FlatSlots]): void
   addProduct(target: Float64Array, ...operands: [...FlatSlots, period: Float64Array]): void
-  addProducts(target: Float64Array, partsAndThenPeriods: readonly Float64Array[]): void
+  sumProducts(targets: number, targetsTablesAndTerms: readonly Float64Array[]): void
   multiplySlots(target: Float64Array, ...operands: [...FlatSlots, ...FlatSlots]): void
   moveWithNoise(target: Float64Array, ...operands: [...FlatSlots, step: number, ...FlatNoise]): void
   fourDots(totals: Float64Array, rows: Float64Array, vector: Float64Array): void

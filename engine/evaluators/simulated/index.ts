@@ -9,7 +9,16 @@ import { tabulate } from '../../math/vectors.js'
 import { baseScale, usedSlots } from '../../program/program.js'
 import { NoiseModel } from './noise.js'
 import { addUnsent, conjugate, keepPeriodicPart, multiplyByI } from './refresh.js'
-import { addRepeating, type Loops, norm, plainLoops, type SlotNoise, type Slots } from './slots.js'
+import {
+  addRepeating,
+  type Loops,
+  norm,
+  periodsIn,
+  plainLoops,
+  type SlotNoise,
+  type Slots,
+  tableFor,
+} from './slots.js'
 
 interface Simulated extends Ciphertext, Slots {}
 
@@ -34,6 +43,9 @@ export class SimulatedEvaluator implements Evaluator {
   /** How many live ciphertexts share each array. */
   private readonly users = new Map<Float64Array, number>()
   private readonly spare: Float64Array[] = []
+  /** Of plaintexts that were encoded together. */
+  private readonly tables = new WeakMap<readonly Encoded[], Float64Array>()
+  private waiting?: { terms: Simulated[]; targets: Float64Array[]; tables: Float64Array[] }
 
   constructor(
     readonly parameters: CkksParameters,
@@ -82,11 +94,22 @@ export class SimulatedEvaluator implements Evaluator {
   }
 
   encode(values: Float64Array, scale: number, primes: number): Encoded {
-    const rounding = this.noise.draw(values.length)
-    const deviation = this.noise.encoding(values.length)
-    const period = new Float64Array(values.length)
-    for (let i = 0; i < period.length; i++) period[i] = values[i] * scale + rounding[i] * deviation
-    return { primes, period, bytes: period.byteLength }
+    return this.encodeAll([values], scale, primes)[0]
+  }
+
+  encodeAll(periods: readonly Float64Array[], scale: number, primes: number): Encoded[] {
+    const table = tableFor(periods, (period, values) => {
+      const rounding = this.noise.draw(values.length)
+      const deviation = this.noise.encoding(values.length)
+      for (let i = 0; i < values.length; i++) period[i] = values[i] * scale + rounding[i] * deviation
+    })
+    const plaintexts = periodsIn(table, periods.length).map((period) => ({
+      primes,
+      period,
+      bytes: period.byteLength,
+    }))
+    this.tables.set(plaintexts, table)
+    return plaintexts
   }
 
   encodeI(primes: number): Encoded {
@@ -122,13 +145,32 @@ export class SimulatedEvaluator implements Evaluator {
     })
   }
 
+  /** It waits for further sums of the same ciphertexts, which take far less time together. */
   multiplyPlainSum(ciphertexts: readonly Ciphertext[], plaintexts: readonly Encoded[]): Ciphertext {
     const [{ primes }] = ciphertexts
-    const terms = plaintexts.map((plaintext, term) => this.checked(ciphertexts[term], plaintext.primes, 2))
-    const periods = plaintexts.map(({ period }) => period)
+    const terms = this.waiting?.terms
+    if (terms?.length !== ciphertexts.length || ciphertexts.some((term, at) => term !== terms[at]))
+      this.sumWaiting()
+    if (plaintexts.some((plaintext) => plaintext.primes !== primes))
+      throw new Error('The operands do not match.')
+    this.waiting ??= {
+      terms: ciphertexts.map((term) => this.checked(term, primes, 2)),
+      targets: [],
+      tables: [],
+    }
+    const { targets, tables } = this.waiting
     return this.compute(primes, 2, (target) => {
-      this.loops.sumProducts(target, terms, periods)
-      if (plaintexts[0].isImaginary) multiplyByI(target)
+      targets.push(target)
+      tables.push(
+        this.tables.get(plaintexts) ??
+          tableFor(
+            plaintexts.map(({ period }) => period),
+            (into, from) => into.set(from),
+          ),
+      )
+      if (!plaintexts[0].isImaginary) return
+      this.sumWaiting()
+      multiplyByI(target)
     })
   }
 
@@ -184,6 +226,11 @@ export class SimulatedEvaluator implements Evaluator {
     return { parts: this.noise.draw(2 * this.slots), factor: modulus * Math.sqrt(ringDegree / 24), offset: 0 }
   }
 
+  private sumWaiting(): void {
+    if (this.waiting) this.loops.sumProducts(this.waiting.targets, this.waiting.terms, this.waiting.tables)
+    this.waiting = undefined
+  }
+
   private freshNoise(size: Omit<SlotNoise, 'draws'>): SlotNoise {
     return { draws: this.noise.draw(2 * this.slots), ...size }
   }
@@ -207,8 +254,9 @@ export class SimulatedEvaluator implements Evaluator {
     return users
   }
 
-  /** Refuses what a real evaluator would refuse. */
+  /** Refuses what a real evaluator would refuse. Every read and release passes here, so it finishes the sums that wait. */
   private checked(ciphertext: Ciphertext, primes = ciphertext.primes, size = ciphertext.size): Simulated {
+    this.sumWaiting()
     if (!this.alive.has(ciphertext)) throw new Error('The ciphertext was released.')
     if (ciphertext.primes !== primes || ciphertext.size !== size)
       throw new Error('The operands do not match.')

@@ -2,6 +2,7 @@
 // two slots at a time, since V8 checks every array again at each turn of a loop.
 
 import { fourDots } from '../../math/dot.js'
+import { largest } from '../../math/vectors.js'
 
 /** The slots `factor · parts + offset`. Integers are multiplied and added this way, without a pass of their own. */
 export interface Slots {
@@ -38,11 +39,42 @@ export function addRepeating(
   }
 }
 
-function sumProducts(target: Float64Array, terms: readonly Slots[], periods: readonly Float64Array[]): void {
+export function isBare({ factor, offset }: Slots): boolean {
+  return factor === 1 && offset === 0
+}
+
+/** A table has one period of weights for each of `count` terms in turn. */
+export function periodsIn(table: Float64Array, count: number): Float64Array[] {
+  const length = table.length / count
+  return Array.from({ length: count }, (_, term) => table.subarray(term * length, (term + 1) * length))
+}
+
+/** `write` puts a period at the start of its place, where it is repeated to the length of the longest. */
+export function tableFor(
+  periods: readonly Float64Array[],
+  write: (into: Float64Array, period: Float64Array) => void,
+): Float64Array {
+  const table = new Float64Array(periods.length * largest(periods.map(({ length }) => length)))
+  for (const [at, place] of periodsIn(table, periods.length).entries()) {
+    write(place, periods[at])
+    for (let filled = periods[at].length; filled < place.length; filled *= 2)
+      place.copyWithin(filled, 0, filled)
+  }
+  return table
+}
+
+/** Each target becomes the sum of the same terms, times the weights in its own table. */
+function sumProducts(
+  targets: readonly Float64Array[],
+  terms: readonly Slots[],
+  tables: readonly Float64Array[],
+): void {
+  for (const [at, target] of targets.entries()) sumAlone(target, terms, periodsIn(tables[at], terms.length))
+}
+
+function sumAlone(target: Float64Array, terms: readonly Slots[], periods: readonly Float64Array[]): void {
   const parts = terms.map((term) => term.parts)
-  const alike =
-    terms.every(({ factor, offset }) => factor === 1 && offset === 0) &&
-    periods.every(({ length }) => length === periods[0].length)
+  const alike = terms.every(isBare)
   target.fill(0)
   let term = 0
   for (; alike && term + 4 <= terms.length; term += 4)

@@ -2,64 +2,142 @@
 
 #include <bit>
 #include <cstring>
+#include <utility>
 
 #include "errors.h"
+#include "widest.h"
 
 namespace veil {
 namespace {
 
-/** One slot, or two terms of a sum. Every 64-bit processor has vectors of this size. */
-using Pair = double __attribute__((vector_size(2 * sizeof(double))));
+/** Two terms of a sum. Every 64-bit processor has vectors of this size. */
+using Pair = Doubles<2>::Wide;
 
-Pair pairAt(std::span<const double> parts, size_t slot) {
+Pair pairAt(std::span<const double> values, size_t pair) {
   Pair value;
-  std::memcpy(&value, parts.data() + 2 * slot, sizeof value);
+  std::memcpy(&value, values.data() + 2 * pair, sizeof value);
   return value;
 }
 
-Pair valueAt(const Slots& slots, size_t slot) {
-  return pairAt(slots.parts, slot) * slots.factor + Pair{slots.offset, 0};
-}
+/** A vector of slots, as a `Formula` reads and writes it. */
+template <size_t kLanes>
+struct Lanes {
+  typename Doubles<kLanes>::Wide of;
 
-/** `read` has the lengths of the arrays that `at` reads by slot. */
-template <class At>
-void fillSlots(std::span<double> target, std::initializer_list<size_t> read, const At& at) {
+  template <class At>
+  VEIL_IN_CALLER explicit Lanes(const At& at) : Lanes(at, std::make_index_sequence<kLanes>()) {}
+
+  template <class At, size_t... kLane>
+  VEIL_IN_CALLER Lanes(const At& at, std::index_sequence<kLane...>) : of{at(kLane)...} {}
+
+  VEIL_IN_CALLER Lanes(std::span<const double> parts, size_t at) { std::memcpy(&of, &parts[at], sizeof of); }
+
+  VEIL_IN_CALLER Lanes(const Slots& slots, size_t at) : Lanes(slots.parts, at) {
+    of = of * slots.factor + Lanes([&](size_t lane) { return lane % 2 ? 0 : slots.offset; }).of;
+  }
+};
+
+/** Sets parts `begin` to `end` of the target to what the formula gives, by whole vectors and then slot by slot. */
+template <class Formula>
+struct Fill {
+  double* target;
+  size_t begin, end;
+  Formula formula;
+
+  template <size_t kLanes>
+  VEIL_IN_CALLER void run() const {
+    // A copy, which the compiler knows that no write changes.
+    const Fill own = *this;
+    size_t at = own.begin;
+    for (; at + kLanes <= own.end; at += kLanes) own.write<kLanes>(at);
+    for (; at < own.end; at += 2) own.write<2>(at);
+  }
+
+  template <size_t kLanes>
+  VEIL_IN_CALLER void write(size_t at) const {
+    typename Doubles<kLanes>::Wide value;
+    formula.template get<kLanes>(value, at);
+    std::memcpy(target + at, &value, sizeof value);
+  }
+};
+
+struct Added {
+  Slots left, right;
+
+  template <size_t k>
+  VEIL_IN_CALLER void get(auto& value, size_t at) const {
+    value = Lanes<k>(left.parts, at).of * left.factor + Lanes<k>(right.parts, at).of * right.factor;
+  }
+};
+
+struct WithProduct {
+  std::span<const double> total;
+  Slots source;
+  std::span<const double> period;
+
+  template <size_t k>
+  VEIL_IN_CALLER void get(auto& value, size_t at) const {
+    const Lanes<k> weights([&](size_t lane) { return period[(at / 2 + lane / 2) & (period.size() - 1)]; });
+    value = Lanes<k>(total, at).of + Lanes<k>(source, at).of * weights.of;
+  }
+};
+
+struct Multiplied {
+  Slots left, right;
+
+  template <size_t k>
+  VEIL_IN_CALLER void get(auto& value, size_t at) const {
+    const Lanes<k> a(left, at), b(right, at);
+    const Lanes<k> real([&](size_t lane) { return a.of[lane / 2 * 2]; });
+    const Lanes<k> imaginary([&](size_t lane) { return a.of[lane | 1]; });
+    const Lanes<k> swapped([&](size_t lane) { return b.of[lane ^ 1]; });
+    const Lanes<k> signs([](size_t lane) { return lane % 2 ? 1.0 : -1.0; });
+    value = real.of * b.of + imaginary.of * swapped.of * signs.of;
+  }
+};
+
+struct Moved {
+  Slots source;
+  /** In parts, modulo 2⁶⁴. */
+  size_t distance;
+  SlotNoise noise;
+
+  template <size_t k>
+  VEIL_IN_CALLER void get(auto& value, size_t at) const {
+    const Lanes<k> deviations([&](size_t lane) { return noise.deviations[at / 2 + lane / 2]; });
+    value = Lanes<k>(source, at + distance).of + Lanes<k>(noise.draws, at).of * (deviations.of * noise.gain);
+  }
+};
+
+/** `read` has the lengths of the arrays that are read by slot. */
+void requireSlots(std::span<double> target, std::initializer_list<size_t> read) {
   require(target.size() >= 2 && std::has_single_bit(target.size()), "The slots are not a power of two.");
   for (const size_t length : read) require(length == target.size(), "The operands differ in length.");
-  for (size_t slot = 0; slot < target.size() / 2; slot++) {
-    const Pair value = at(slot);
-    std::memcpy(target.data() + 2 * slot, &value, sizeof value);
-  }
 }
 
 }  // namespace
 
 void addParts(std::span<double> target, Slots left, Slots right) {
-  fillSlots(target, {left.parts.size(), right.parts.size()}, [=](size_t slot) {
-    return pairAt(left.parts, slot) * left.factor + pairAt(right.parts, slot) * right.factor;
-  });
+  requireSlots(target, {left.parts.size(), right.parts.size()});
+  runWidest(Fill<Added>{target.data(), 0, target.size(), {left, right}});
 }
 
 void addProduct(std::span<double> target, Slots source, std::span<const double> period) {
   require(std::has_single_bit(period.size()), "The period is not a power of two.");
-  fillSlots(target, {source.parts.size()}, [=](size_t slot) {
-    return pairAt(target, slot) + valueAt(source, slot) * period[slot & (period.size() - 1)];
-  });
+  requireSlots(target, {source.parts.size()});
+  runWidest(Fill<WithProduct>{target.data(), 0, target.size(), {target, source, period}});
 }
 
 void multiplySlots(std::span<double> target, Slots left, Slots right) {
-  fillSlots(target, {left.parts.size(), right.parts.size()}, [=](size_t slot) {
-    const Pair a = valueAt(left, slot), b = valueAt(right, slot);
-    return a[0] * b + a[1] * Pair{-b[1], b[0]};
-  });
+  requireSlots(target, {left.parts.size(), right.parts.size()});
+  runWidest(Fill<Multiplied>{target.data(), 0, target.size(), {left, right}});
 }
 
 void moveWithNoise(std::span<double> target, Slots source, size_t step, SlotNoise noise) {
-  const size_t wrap = target.size() / 2 - 1;
-  fillSlots(target, {source.parts.size(), noise.draws.size(), 2 * noise.deviations.size()}, [=](size_t slot) {
-    const double deviation = noise.deviations[slot] * noise.gain;
-    return valueAt(source, (slot + step) & wrap) + pairAt(noise.draws, slot) * deviation;
-  });
+  requireSlots(target, {source.parts.size(), noise.draws.size(), 2 * noise.deviations.size()});
+  const size_t length = target.size(), distance = 2 * step & (length - 1);
+  runWidest(Fill<Moved>{target.data(), 0, length - distance, {source, distance, noise}});
+  runWidest(Fill<Moved>{target.data(), length - distance, length, {source, distance - length, noise}});
 }
 
 void fourDots(std::span<double> totals, std::span<const double> rows, std::span<const double> vector) {

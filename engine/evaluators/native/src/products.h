@@ -7,9 +7,13 @@
 
 namespace veil {
 
-/** Adds each term's slots, as real and imaginary parts in turn, times its repeating weights. */
-void addProducts(std::span<double> target, std::span<const std::span<double>> terms,
-                 std::span<const std::span<double>> periods);
+using Lists = std::span<const std::span<double>>;
+
+/**
+ * Each target becomes the sum of the terms' slots, as real and imaginary parts in turn, times repeating weights. Its
+ * table has one period for each term in turn.
+ */
+void sumProducts(Lists targets, Lists terms, Lists tables);
 
 /** `dots[v · starts.size() + r]` becomes vector v times the weights from `starts[r]` on. */
 void blockDots(std::span<double> dots, std::span<const double> weights, std::span<const uint32_t> starts,

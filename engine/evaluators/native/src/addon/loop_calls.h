@@ -28,11 +28,13 @@ inline napi_value fillDots(const Call& call) {
   return nullptr;
 }
 
-/** Its list holds the terms, and then their periods. */
+/** One list holds the targets, their tables and the terms, since reading a second could take the first's memory away. */
 inline napi_value fillProducts(const Call& call) {
+  const size_t count = call.count(0);
   const auto lists = call.numberLists(1);
-  const std::span all(lists);
-  addProducts(call.numbers(0), all.first(all.size() / 2), all.subspan(all.size() / 2));
+  require(2 * count <= lists.size(), "The operands differ in length.");
+  const Lists all(lists);
+  sumProducts(all.first(count), all.subspan(2 * count), all.subspan(count, count));
   return nullptr;
 }
 
@@ -53,7 +55,7 @@ inline void defineLoops(napi_env env, napi_value exports) {
                 moveWithNoise(t, s, size_t(c.integer(4)), {c.numbers(5), c.numbers(6), c.number(7)});
               }),
       property("fourDots", guarded<fillDots>),
-      property("addProducts", guarded<fillProducts>),
+      property("sumProducts", guarded<fillProducts>),
       property("blockDots", guarded<fillBlock>),
   };
   Call::check(napi_define_properties(env, exports, std::size(functions), functions));
