@@ -100,7 +100,7 @@ async function readModel(directory: string): Promise<{ description: ModelDescrip
     throw new VeilError('INVALID_ARGUMENT', message, { cause })
   }
   const { loadCompiledModel } = await import('../../compiler/store/load.js')
-  return loadCompiledModel(directory)
+  return loadCompiledModel(directory, { isShared: true })
 }
 
 async function evaluatePhoenixModel(

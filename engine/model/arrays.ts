@@ -62,9 +62,17 @@ function chunkFor(gzipped: Uint8Array): number {
   return Math.min(size, MAX_UNPACKED_BYTES) + constants.Z_DEFAULT_CHUNK
 }
 
+function unpack(gzipped: Uint8Array, isShared: boolean): Uint8Array {
+  const own = gunzipSync(gzipped, { maxOutputLength: MAX_UNPACKED_BYTES, chunkSize: chunkFor(gzipped) })
+  if (!isShared) return own
+  const shared = new Uint8Array(new SharedArrayBuffer(own.length))
+  shared.set(own)
+  return shared
+}
+
 /** A reviver for `JSON.parse`. Equal spans give the same array. */
-export function arrayReviver(arrays: Uint8Array): (key: string, value: unknown) => unknown {
-  const unpacked = gunzipSync(arrays, { maxOutputLength: MAX_UNPACKED_BYTES, chunkSize: chunkFor(arrays) })
+export function arrayReviver(arrays: Uint8Array, isShared = false): (key: string, value: unknown) => unknown {
+  const unpacked = unpack(arrays, isShared)
   const revived = new Map<string, Int32Array | Float64Array>()
   return (_key, value) => {
     if (typeof value !== 'object' || value === null || !('array' in value)) return value
@@ -73,7 +81,7 @@ export function arrayReviver(arrays: Uint8Array): (key: string, value: unknown) 
     if (start + length * KINDS[array].BYTES_PER_ELEMENT > unpacked.length)
       throw new Error('an array runs past the end of its file')
     if (!revived.has(name))
-      revived.set(name, new KINDS[array](unpacked.buffer, unpacked.byteOffset + start, length))
+      revived.set(name, new KINDS[array](unpacked.buffer as ArrayBuffer, unpacked.byteOffset + start, length))
     return revived.get(name)
   }
 }

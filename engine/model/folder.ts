@@ -19,20 +19,29 @@ export function sortedJson(content: unknown, replace = (value: unknown): unknown
 /** A compiled model's files. Each is read once, so what is digested is what is parsed. */
 export class ModelFolder {
   private readonly files = new Map<string, Promise<Buffer>>()
+  private readonly contents = new Map<string, Promise<unknown>>()
 
-  constructor(private readonly directory: string) {}
+  /** With `isShared`, threads that are sent the model's arrays get no copy of them. */
+  constructor(
+    private readonly directory: string,
+    readonly isShared = false,
+  ) {}
 
   bytes(file: string): Promise<Buffer> {
     if (!this.files.has(file)) this.files.set(file, readFile(join(this.directory, file)))
     return this.files.get(file) as Promise<Buffer>
   }
 
+  /** A file is parsed once, with the reviver of its first reading. */
   async json<Content>(
     file: string,
     schema: ZodType<Content>,
-    revive?: Parameters<JSON['parse']>[1],
+    makeReviver?: () => Promise<Parameters<JSON['parse']>[1]>,
   ): Promise<Content> {
-    const parsed = schema.safeParse(JSON.parse(String(await this.bytes(file)), revive))
+    const parse = async (): Promise<unknown> =>
+      JSON.parse(String(await this.bytes(file)), await makeReviver?.())
+    if (!this.contents.has(file)) this.contents.set(file, parse())
+    const parsed = schema.safeParse(await this.contents.get(file))
     if (parsed.success) return parsed.data
     throw new Error(`${file} is damaged at ${parsed.error.issues[0].path.join('.')}, or needs a newer Veil`)
   }

@@ -41,8 +41,7 @@ export async function readFormat2(
   folder.assertVersion(version, digestOf(terms, digested))
 
   const { plans: planTerms } = await folder.json(DESCRIPTION_FILE, z.object({ plans: storedPlans }))
-  const revive = arrayReviver(await folder.bytes(ARRAYS_FILE))
-  const { programs, original, checksRanges } = await folder.json(PROGRAMS_FILE, storedPrograms, revive)
+  const { programs, original, checksRanges } = await readPrograms(folder, storedPrograms)
   if (programs.length !== planTerms.length)
     throw new Error(`${PROGRAMS_FILE} does not have a program for each plan`)
   // They are stored in the order in which clients prefer them.
@@ -66,6 +65,13 @@ export async function readFormat2(
     return withBulk(planFrom(description, single), bulk && bulkDescription && planFrom(bulkDescription, bulk))
   })
   return { description: plans[0].description, plans }
+}
+
+/** What the schema takes from the file of programs and networks, with their arrays. */
+export function readPrograms<Content>(folder: ModelFolder, schema: z.ZodType<Content>): Promise<Content> {
+  return folder.json(PROGRAMS_FILE, schema, async () =>
+    arrayReviver(await folder.bytes(ARRAYS_FILE), folder.isShared),
+  )
 }
 
 function planFrom(

@@ -37,7 +37,8 @@ struct Lanes {
   }
 };
 
-/** Sets parts `begin` to `end` of the target to what the formula gives, by whole vectors and then slot by slot. */
+/** Sets parts `begin` to `end` of the target to what the formula gives, by whole vectors and then slot by
+ * slot. */
 template <class Formula>
 struct Fill {
   double* target;

@@ -44,8 +44,10 @@ struct Sum {
 };
 
 /** Writes each of a period's weights twice, for `count` slots from `first` on. */
-VEIL_IN_CALLER void doubleWeights(double* doubled, std::span<const double> period, size_t first, size_t count) {
-  for (size_t i = 0; i < count; i++) doubled[2 * i] = doubled[2 * i + 1] = period[(first + i) & (period.size() - 1)];
+VEIL_IN_CALLER void doubleWeights(double* doubled, std::span<const double> period, size_t first,
+                                  size_t count) {
+  for (size_t i = 0; i < count; i++)
+    doubled[2 * i] = doubled[2 * i + 1] = period[(first + i) & (period.size() - 1)];
 }
 
 /** The weights of one of a table's terms. */
@@ -77,10 +79,12 @@ struct Sums {
     const size_t count = terms.size(), groups = (targets.size() + kTargets - 1) / kTargets;
     const size_t band = std::min(std::max(std::bit_floor(kValuesInRow / count), 4 * kMostLanes), rowLength);
     // A spare cache line after each vector's operands keeps them from sharing one set of the cache.
-    const size_t weightStep = kTargets * count * kLanes + kMostLanes, valueStep = kRows * count * kLanes + kMostLanes;
+    const size_t weightStep = kTargets * count * kLanes + kMostLanes,
+                 valueStep = kRows * count * kLanes + kMostLanes;
     const size_t vectors = band / kLanes;
     thread_local std::vector<double> room;
-    double* const weights = aligned(room, vectors * (groups * weightStep + valueStep) + kTargets * kRows * band);
+    double* const weights =
+        aligned(room, vectors * (groups * weightStep + valueStep) + kTargets * kRows * band);
     double* const values = weights + vectors * groups * weightStep;
     double* const sums = values + vectors * valueStep;
     for (size_t column = 0; column < rowLength; column += band) {
@@ -94,7 +98,9 @@ struct Sums {
         }
       }
       for (size_t start = column; start < targets[0].size(); start += kRows * rowLength) {
-        const auto runAt = [&](std::span<double> parts, size_t i) { return parts.subspan(start + i % kRows * rowLength, band); };
+        const auto runAt = [&](std::span<double> parts, size_t i) {
+          return parts.subspan(start + i % kRows * rowLength, band);
+        };
         for (size_t i = 0; i < count * kRows; i++) {
           spread<kLanes>(values + i * kLanes, valueStep, runAt(terms[i / kRows], i));
         }
@@ -213,7 +219,8 @@ void sumAlone(std::span<double> target, Lists terms, std::span<const double> tab
 }  // namespace
 
 void sumProducts(Lists targets, Lists terms, Lists tables) {
-  require(!targets.empty() && !terms.empty() && tables.size() == targets.size(), "The operands differ in length.");
+  require(!targets.empty() && !terms.empty() && tables.size() == targets.size(),
+          "The operands differ in length.");
   const size_t length = targets[0].size();
   require(length >= kMostLanes && std::has_single_bit(length), "The slots are not a power of two.");
   for (const Lists lists : {targets, terms})
@@ -224,8 +231,10 @@ void sumProducts(Lists targets, Lists terms, Lists tables) {
             "The period is not a power of two.");
     rowLength = std::max(rowLength, 2 * table.size() / terms.size());
   }
-  if (targets.size() > 1 && Sums::kRows * rowLength <= length) runWidest(Sums{targets, terms, tables, rowLength});
-  else for (size_t i = 0; i < targets.size(); i++) sumAlone(targets[i], terms, tables[i]);
+  if (targets.size() > 1 && Sums::kRows * rowLength <= length)
+    runWidest(Sums{targets, terms, tables, rowLength});
+  else
+    for (size_t i = 0; i < targets.size(); i++) sumAlone(targets[i], terms, tables[i]);
 }
 
 void blockDots(std::span<double> dots, std::span<const double> weights, std::span<const uint32_t> starts,

@@ -10,8 +10,8 @@ namespace veil {
 using Lists = std::span<const std::span<double>>;
 
 /**
- * Each target becomes the sum of the terms' slots, as real and imaginary parts in turn, times repeating weights. Its
- * table has one period for each term in turn.
+ * Each target becomes the sum of the terms' slots, as real and imaginary parts in turn, times repeating
+ * weights. Its table has one period for each term in turn.
  */
 void sumProducts(Lists targets, Lists terms, Lists tables);
 
