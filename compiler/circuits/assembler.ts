@@ -27,6 +27,8 @@ export type Action =
   | Without<Exclude<Instruction, { key: number }>, keyof Signature>
   /** `mask` is a constant by which `cutRefreshes` multiplies the answer. */
   | { op: 'receive'; mask: number }
+  /** Of what a `receive` gave, which then stands for the real part. `cutRefreshes` writes it out. */
+  | { op: 'imaginaryPart' }
   | { op: 'relinearize' }
   | { op: 'conjugate' }
   | { op: 'rotate'; step: number }
@@ -68,10 +70,11 @@ export class Assembler {
   private readonly constants = new Table<Constant>()
   private readonly noise = new Table<NoiseSlots>()
 
-  /** With several rows side by side, a circuit is written for one of them, and runs on all. */
+  /** With several rows side by side, a circuit is written for one of them, and runs on all. `keyedSteps` are the rotations that have a key, where the keys are fixed. */
   constructor(
     private readonly parameters: CkksParameters,
     private readonly rows = 1,
+    readonly keyedSteps: readonly number[] = [],
   ) {}
 
   /** Leaves out what the result does not need. */
@@ -150,6 +153,19 @@ export class Assembler {
     return this.write(action, [value], { scale })
   }
 
+  /**
+   * By i and −i in alternate slots, which spends no level. A rotation by an odd number of slots swaps the two, so it
+   * takes the sign that becomes the right one once the value is rotated by `later`.
+   */
+  multiplyI(value: Value, later = 0): Value {
+    const product = this.write({ op: 'multiplyI' }, [value])
+    return (later * this.rows) % 2 ? this.negate(product) : product
+  }
+
+  negate(value: Value): Value {
+    return this.multiplyNumber(value, -1, value.scale)
+  }
+
   /** Σ values[b] × diagonal `first` + `offsets[b]`. The values share their scale and primes. */
   multiplyDiagonals(
     values: readonly Value[],
@@ -208,6 +224,12 @@ export class Assembler {
     const sent = this.write({ op: 'send' }, [this.atMost(this.rescale(value), REFRESH_PRIMES)])
     const masking = mask && { mask: this.positionIn(this.constants, mask) }
     return this.write({ op: 'receive', ...masking }, [sent], { primes })
+  }
+
+  /** As `refresh`, of a + i·b. Gives a and b. */
+  refreshPair(pair: Value, primes: number, mask?: Constant): [Value, Value] {
+    const real = this.refresh(pair, primes, mask)
+    return [real, this.write({ op: 'imaginaryPart' }, [real])]
   }
 
   /** Arrays are long, so they count as equal only when they are the same one. */

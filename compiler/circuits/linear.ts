@@ -1,9 +1,18 @@
 // A matrix times a vector by its diagonals (Halevi and Shoup, CRYPTO 2014), in baby steps and giant steps.
-// The baby steps all rotate the operand, so they can be hoisted. The giant steps go by Horner's rule, so they are short.
+// The baby steps all rotate the operand, so they can be hoisted. The giant steps rotate sums, each by a short way.
 
 import type { Constant } from '../../engine/program/program.js'
+import { parentsOf } from '../layout/giant-steps.js'
 import type { Group } from '../layout/schedule.js'
 import type { Assembler, Value } from './assembler.js'
+
+export type Rotate = (value: Value, step: number) => Value
+
+/** A product that is still to be rotated by `first`. It is written only when its sum is, so that few are held at once. */
+export interface Term {
+  readonly first: number
+  readonly write: () => Value
+}
 
 /**
  * out[t] = Σ diagonal d at t × in[t + d], over one or more groups of diagonals. `diagonalsOf` gives the constant that
@@ -14,27 +23,55 @@ export function multiplyMatrix(
   operand: readonly Value[],
   diagonalsOf: (group: Group) => Constant,
   groups: readonly Group[],
-  rotate: (value: Value, step: number) => Value,
+  rotate: Rotate,
 ): Value {
+  const babyOf = ({ source }: Group, step: number): Value => rotate(operand[source], step)
+  return sumRotated(math, diagonalTerms(math, groups, diagonalsOf, babyOf), rotate)
+}
+
+/** All of `multiplyMatrix` but its giant steps. `babyOf` gives a group's operand, rotated by one of its offsets. */
+export function diagonalTerms(
+  math: Assembler,
+  groups: readonly Group[],
+  diagonalsOf: (group: Group) => Constant,
+  babyOf: (group: Group, step: number) => Value,
+): Term[] {
   // All baby steps come first, so that those of one part are adjacent.
   const babies = new Map(
-    groups.map((group) => [
-      group,
-      group.offsets.map((step) => math.rescale(rotate(operand[group.source], step))),
-    ]),
+    groups.map((group) => [group, group.offsets.map((step) => math.rescale(babyOf(group, step)))]),
   )
-  const termOf = (run: readonly Group[]): Value => {
+  return runsOf(groups).map((run) => {
     const [group] = run
     const values = run.flatMap((each) => babies.get(each) as Value[])
     const rows = run.flatMap((each) => each.rows ?? each.offsets)
-    return math.multiplyDiagonals(values, diagonalsOf(group), group.rows ? 0 : group.first, rows)
+    const write = (): Value =>
+      math.multiplyDiagonals(values, diagonalsOf(group), group.rows ? 0 : group.first, rows)
+    return { first: group.first, write }
+  })
+}
+
+/** The sum of one or more terms, each rotated by its `first`. */
+export function sumRotated(math: Assembler, terms: readonly Term[], rotate: Rotate): Value {
+  const own = listsBy(terms.map((term) => [term.first, term]))
+  const parents = parentsOf(
+    [...own.keys()].sort((a, b) => a - b),
+    math.keyedSteps,
+  )
+  const children = listsBy(Array.from(parents, ([child, parent]) => [parent, child]))
+  const sumAt = (first: number): Value => {
+    const parts = [
+      ...(children.get(first) ?? []).map((child) => () => rotate(sumAt(child), child - first)),
+      ...(own.get(first) ?? []).toReversed().map(({ write }) => write),
+    ]
+    return parts.slice(1).reduce((total, part) => math.add(total, part()), parts[0]())
   }
-  const runs = runsOf(groups)
-  let total = termOf(runs[runs.length - 1])
-  for (let at = runs.length - 2; at >= 0; at--) {
-    total = math.add(rotate(total, runs[at + 1][0].first - runs[at][0].first), termOf(runs[at]))
-  }
-  return rotate(total, groups[0].first)
+  return sumAt(0)
+}
+
+function listsBy<Item>(entries: readonly (readonly [number, Item])[]): Map<number, Item[]> {
+  const lists = new Map<number, Item[]>()
+  for (const [key, item] of entries) if (!lists.get(key)?.push(item)) lists.set(key, [item])
+  return lists
 }
 
 /** One table holds the diagonals from all of the operand's parts, so its groups with one giant step are one sum. */

@@ -9,8 +9,8 @@ import { largest, leastBy, sum } from '../../engine/math/vectors.js'
 import type { Constant } from '../../engine/program/program.js'
 import { type Graph, type Grid, type Node, nodesOf } from '../graph/graph.js'
 import { paddingAfter } from '../graph/sliding.js'
+import { hopsOf } from './giant-steps.js'
 import type { DiagonalProduct, Layout } from './layout.js'
-import { hopsOf } from './schedule.js'
 import { tabulated } from './tables.js'
 import { TileLayout } from './tile.js'
 
@@ -32,19 +32,28 @@ export function isFramed(network: Graph): boolean {
 export class FrameLayout extends TileLayout {
   private masks?: Constant[]
 
-  /** `block` is the slots of one pixel. */
+  /** `block` is the slots of one pixel. A layout has a `halfTurn`, the slots of a row, if its rows take turns among an even number of parts. */
   constructor(
     positions: Int32Array,
     slots: number,
+    keyedSteps: readonly number[],
     readonly block: number,
+    private readonly halfTurn?: number,
   ) {
-    super(positions, slots)
+    super(positions, slots, keyedSteps)
   }
 
   override productFrom(operand: Layout, matrix: Matrix, slots?: number): DiagonalProduct {
+    if (!(operand instanceof FrameLayout)) return super.productFrom(operand, matrix, slots)
+    const repeating = { block: Math.max(this.block, operand.block), keyedSteps: this.keyedSteps }
+    const halfTurn = operand.halfTurn && this.halfTurn
+    const half = this.parts.length / 2
+    // Two parts that share a ciphertext share its mask too.
+    const mayHalve =
+      halfTurn && this.parts.slice(half).every((_, at) => this.maskOf(at) === this.maskOf(at + half))
     const product =
-      operand instanceof FrameLayout &&
-      tabulated(matrix, this.parts, operand.parts, Math.max(this.block, operand.block))
+      (mayHalve && tabulated(matrix, this.parts, operand.parts, { ...repeating, halfTurn })) ||
+      tabulated(matrix, this.parts, operand.parts, repeating)
     if (!product) return super.productFrom(operand, matrix, slots)
     return { ...product, cycle: this.parts[0].stride, folds: 1, withinBlock: false, hopsOf }
   }
@@ -57,12 +66,8 @@ export class FrameLayout extends TileLayout {
       for (const position of positions) filled[position] = 1
       const shapes = this.parts.map((_, at) => filled.toString('latin1', at * stride, (at + 1) * stride))
       const values = new Float64Array(positions.length).fill(1)
-      this.masks = shapes.map((shape) => ({
-        kind: 'vector',
-        values,
-        pattern: this.parts[shapes.indexOf(shape)],
-        padding: 0,
-      }))
+      const masks = this.parts.map((pattern): Constant => ({ kind: 'vector', values, pattern, padding: 0 }))
+      this.masks = shapes.map((shape) => masks[shapes.indexOf(shape)])
     }
     return this.masks[part]
   }
@@ -90,15 +95,19 @@ interface Image {
 }
 
 /** The planner lays a network out many times. Its nodes keep their grids, so the input's stands for the network. */
-const known = new WeakMap<Grid, { slots: number; layouts: Map<Grid, FrameLayout> }>()
+const known = new WeakMap<Grid, Map<string, Map<Grid, FrameLayout>>>()
 
 /** The layout of the input, and of each linear map that gives an image. Others have none. */
-export function framesOf(graph: Graph, slots: number): (node: Node) => FrameLayout | undefined {
+export function framesOf(
+  graph: Graph,
+  slots: number,
+  keyedSteps: readonly number[] = [],
+): (node: Node) => FrameLayout | undefined {
   const grids = nodesOf(graph).flatMap((node) => gridAt(node) ?? [])
-  if (known.get(grids[0])?.slots !== slots)
-    known.set(grids[0], { slots, layouts: layoutsOf(graph, grids, slots) })
-  const layouts = known.get(grids[0])?.layouts
-  return (node) => layouts?.get(gridAt(node) as Grid)
+  const [earlier, name] = [known.get(grids[0]) ?? new Map(), [slots, keyedSteps].join()]
+  const layouts = earlier.get(name) ?? layoutsOf(graph, grids, slots, keyedSteps)
+  known.set(grids[0], earlier.set(name, layouts))
+  return (node) => layouts.get(gridAt(node))
 }
 
 function gridAt(node: Node): Grid | undefined {
@@ -106,7 +115,12 @@ function gridAt(node: Node): Grid | undefined {
   return node.kind === 'linear' ? node.map.grid : undefined
 }
 
-function layoutsOf(graph: Graph, grids: readonly Grid[], slots: number): Map<Grid, FrameLayout> {
+function layoutsOf(
+  graph: Graph,
+  grids: readonly Grid[],
+  slots: number,
+  keyedSteps: readonly number[],
+): Map<Grid, FrameLayout> {
   const [{ shape }] = nodesOf(graph)
   const width = shape[2]
   const images = grids
@@ -127,7 +141,7 @@ function layoutsOf(graph: Graph, grids: readonly Grid[], slots: number): Map<Gri
   const best = leastBy(frames, (frame) =>
     sum(images.map((image) => Math.ceil(frame.pitch / image.rowStep) * groupsOf(image, frame))),
   )
-  return new Map(images.map((image) => [image.grid, layoutOf(image, best, width, slots)]))
+  return new Map(images.map((image) => [image.grid, layoutOf(image, best, width, slots, keyedSteps)]))
 }
 
 function imageOf(grid: Grid, width: number): Image {
@@ -159,7 +173,13 @@ function groupsOf({ channels, columnStep }: Image, { block }: Frame): number {
   return Math.ceil(channels / (block * columnStep))
 }
 
-function layoutOf(image: Image, frame: Frame, width: number, slots: number): FrameLayout {
+function layoutOf(
+  image: Image,
+  frame: Frame,
+  width: number,
+  slots: number,
+  keyedSteps: readonly number[],
+): FrameLayout {
   const { grid, rowStep, columnStep } = image
   const [block, groups] = [frame.block * columnStep, groupsOf(image, frame)]
   const positions = grid.sites.map((site, unit) => {
@@ -168,5 +188,7 @@ function layoutOf(image: Image, frame: Frame, width: number, slots: number): Fra
     const pixel = Math.floor(row / frame.pitch) * frame.rowSlots + (site % width) * frame.block
     return part * slots + pixel + (channel % block)
   })
-  return new FrameLayout(positions, slots, block)
+  const turns = frame.pitch / rowStep
+  const isEven = turns > 1 && Math.floor(largest(positions) / slots) === turns * groups - 1
+  return new FrameLayout(positions, slots, keyedSteps, block, isEven ? frame.rowSlots : undefined)
 }

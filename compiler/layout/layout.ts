@@ -12,6 +12,8 @@ import type { Schedule } from './schedule.js'
 export interface Blocks {
   readonly slots: number
   readonly stride: number
+  /** The rotations that have a key of their own, where the keys are fixed. */
+  readonly keyedSteps?: readonly number[]
 }
 
 /** The noisy samples that share one ciphertext. */
@@ -38,6 +40,11 @@ export interface DiagonalProduct {
   readonly table?: Constant
   /** Whether the diagonals repeat through slots that hold no unit. The operand must have 0 there, and the result does not. */
   readonly spills?: boolean
+  /**
+   * Present where the schedule has only the first half of the result's parts. The second half is the same product of the
+   * operand half a turn on: of its second half, and then of its first rotated by this many slots.
+   */
+  readonly halfTurn?: number
   /** The rotations that make up a step. */
   hopsOf(step: number): number[]
 }

@@ -6,6 +6,7 @@ import type { Tile } from '../../engine/program/program.js'
 import { indices } from '../graph/shape.js'
 import { Pool } from '../math/pool.js'
 import { supportOf } from '../math/stencils.js'
+import { hopCount, parentsOf } from './giant-steps.js'
 
 /** Diagonals `first + offset`, from one part of the operand. */
 export interface Group {
@@ -22,8 +23,8 @@ export type Schedule = readonly (readonly Group[])[]
 /** `[result's part][operand's part]` has the diagonals between the two, rising. */
 type Diagonals = readonly (readonly (readonly number[])[])[]
 
-/** A baby step is also rescaled, and at one more prime than a giant step. */
-const BABY_STEP_COST = 1.5
+/** What rotations cost, each against a key switch of a sum. Where no key is fixed, a baby step is also rescaled, at one more prime. */
+const COSTS = { free: { baby: 1.5, term: 1 }, keyed: { baby: 1.25, term: 0.6 } }
 
 /** Of a dense matrix, all of them. */
 export function denseSchedule(count: number, babySteps: number): Schedule {
@@ -34,14 +35,16 @@ export function denseSchedule(count: number, babySteps: number): Schedule {
 /** The planner lowers a network many times, with other gains, which change no schedule. */
 const known = new WeakMap<Matrix['weights'], { terms: readonly unknown[]; schedule: Schedule }[]>()
 
-/** Diagonals are counted modulo `cycle`, a power of two. */
+/** Diagonals are counted modulo `cycle`, a power of two. `keyed` has the steps with a key, if the keys are fixed. */
 export function sparseSchedule(
   matrix: Matrix,
   rows: readonly Tile[],
   columns: readonly Tile[],
   cycle: number,
+  keyed: readonly number[] = [],
 ): Schedule {
   const terms = [
+    keyed.join(),
     matrix.rows,
     matrix.offsets,
     cycle,
@@ -50,22 +53,32 @@ export function sparseSchedule(
   const earlier = known.get(matrix.weights) ?? []
   const found = earlier.find((entry) => entry.terms.every((term, at) => term === terms[at]))
   if (found) return found.schedule
-  const schedule = scheduleOf(diagonalsOf(matrix, rows, columns, cycle), cycle)
+  const schedule = scheduleOf(diagonalsOf(matrix, rows, columns, cycle), cycle, keyed)
   known.set(matrix.weights, [...earlier, { terms, schedule }])
   return schedule
 }
 
-/** The one with the fewest rotations. */
-export function scheduleOf(diagonals: Diagonals, cycle: number): Schedule {
+/** The one whose rotations cost least. Each giant step serves `sharing` of the result's parts. */
+export function scheduleOf(
+  diagonals: Diagonals,
+  cycle: number,
+  keyed: readonly number[],
+  sharing = 1,
+): Schedule {
   const options = Array.from({ length: Math.log2(cycle) + 1 }, (_, bits) =>
     splitAt(diagonals, 2 ** bits, cycle),
   )
-  return leastBy(options, rotationCost)
-}
-
-/** A step as the powers of two that make it, falling. */
-export function hopsOf(step: number): number[] {
-  return [...step.toString(2)].flatMap((bit, at, bits) => (bit === '1' ? 2 ** (bits.length - 1 - at) : []))
+  const costs = keyed.length > 0 ? COSTS.keyed : COSTS.free
+  const giantCost = (groups: readonly Group[]): number => {
+    const parents = parentsOf([...new Set(groups.map(({ first }) => first))], keyed)
+    const sums = new Set(parents.values())
+    const hops = Array.from(
+      parents,
+      ([step, parent]) => hopCount(step - parent, keyed) - (sums.has(step) ? 0 : 1 - costs.term),
+    )
+    return sum(hops)
+  }
+  return leastBy(options, (each) => costs.baby * babyCount(each) + sum(each.map(giantCost)) / sharing)
 }
 
 /** The inputs that a row reads, by where they lie from the first of them. */
@@ -150,13 +163,10 @@ function grouped(diagonals: Diagonals, babyStepOf: (diagonal: number) => number,
 }
 
 /** In rotations by powers of two. Baby steps share the hops that they begin with. */
-function rotationCost(schedule: Schedule): number {
-  const babies = new Set<string>()
+function babyCount(schedule: Schedule): number {
+  const babies = new Set<number>()
   for (const { source, offsets } of schedule.flat()) {
-    for (let step of offsets) for (; step > 0; step &= step - 1) babies.add(`${source} ${step}`)
+    for (let step of offsets) for (; step > 0; step &= step - 1) babies.add(source * 2 ** 16 + step)
   }
-  const giants = schedule.flatMap((groups) =>
-    groups.map(({ first }, at) => hopsOf(first - (groups[at - 1]?.first ?? 0)).length),
-  )
-  return BABY_STEP_COST * babies.size + sum(giants)
+  return babies.size
 }

@@ -14,12 +14,20 @@ const LONGEST_UNREPEATED_ROW = 4
 /** Of one map's diagonals together: 512 MiB of doubles. */
 const MAX_TABLE_VALUES = 2 ** 26
 
+/** How a map is expected to repeat: with each `block` of slots and, given a `halfTurn`, in both halves of its parts. */
+interface Repeating {
+  readonly block: number
+  readonly halfTurn?: number
+  readonly keyedSteps: readonly number[]
+}
+
 /** Where a matrix's rows and columns lie. Both have parts of `slots` slots. */
-interface Placed {
+interface Placed extends Repeating {
   readonly matrix: Matrix
   readonly to: Int32Array
   readonly from: Int32Array
   readonly slots: number
+  /** Those of the result that have diagonals of their own. */
   readonly parts: number
   readonly sources: number
 }
@@ -34,51 +42,65 @@ interface Repetition {
 /** The planner lowers a network many times, with other gains, which change no repetition. */
 const known = new WeakMap<Matrix['rows'], { terms: readonly unknown[]; repetition?: Repetition }[]>()
 
-/** Undefined if the map does not repeat with the `block`, and has too many weights to be written out whole. */
+/** Undefined if the map does not repeat so, and has too many weights to be written out whole. */
 export function tabulated(
   matrix: Matrix,
   rows: readonly Tile[],
   columns: readonly Tile[],
-  block: number,
-): Pick<DiagonalProduct, 'schedule' | 'table' | 'spills'> | undefined {
+  repeating: Repeating,
+): Pick<DiagonalProduct, 'schedule' | 'table' | 'spills' | 'halfTurn'> | undefined {
   const [{ positions: to, stride: slots }, { positions: from }] = [rows[0], columns[0]]
-  const placed = { matrix, to, from, slots, parts: rows.length, sources: columns.length }
-  const terms = [matrix.weights, matrix.offsets, to, from]
+  const { block, halfTurn } = repeating
+  const halves = halfTurn ? 2 : 1
+  const placed = {
+    ...repeating,
+    matrix,
+    to,
+    from,
+    slots,
+    parts: rows.length / halves,
+    sources: columns.length,
+  }
+  const terms = [matrix.weights, matrix.offsets, to, from, halfTurn]
   const earlier = known.get(matrix.rows) ?? []
   let entry = earlier.find((each) => each.terms.every((term, at) => term === terms[at]))
   if (!entry) {
     const isShort = to.every((_, row) => rowLength(matrix, row) <= LONGEST_UNREPEATED_ROW)
-    entry = { terms, repetition: repetitionOf(placed, isShort ? slots : block) }
+    const period = isShort ? slots : block
+    entry = { terms, repetition: halfTurn && period === slots ? undefined : repetitionOf(placed, period) }
     known.set(matrix.rows, [...earlier, entry])
   }
   const { repetition } = entry
   if (!repetition) return undefined
   const { period } = repetition
-  if (!repeats(matrix.rowGains, to, slots, period) || !repeats(matrix.columnGains, from, slots, period))
-    return undefined
-  return { ...tableOf(placed, repetition), spills: period < slots }
-}
-
-function placeInPeriod(position: number, slots: number, period: number): number {
-  return Math.floor(position / slots) * period + (position & (period - 1))
-}
-
-function repeats(gains: Float64Array, positions: Int32Array, slots: number, period: number): boolean {
-  if (period === slots) return true
-  const seen: number[] = []
-  for (let unit = 0; unit < gains.length; unit++) {
-    const place = placeInPeriod(positions[unit], slots, period)
-    seen[place] ??= gains[unit]
-    if (seen[place] !== gains[unit]) return false
+  const repeats = (gains: Float64Array, positions: Int32Array, parts: number): boolean => {
+    const seen = new Float64Array(parts * period).fill(Number.NaN)
+    for (let unit = 0; unit < gains.length; unit++) {
+      const place = placeInPeriod(positions[unit], slots, parts, period)
+      if (Number.isNaN(seen[place])) seen[place] = gains[unit]
+      if (seen[place] !== gains[unit]) return false
+    }
+    return true
   }
-  return true
+  if (
+    !repeats(matrix.rowGains, to, placed.parts) ||
+    !repeats(matrix.columnGains, from, columns.length / halves)
+  )
+    return undefined
+  return { ...tableOf(placed, repetition), spills: period < slots, halfTurn }
+}
+
+/** Past this many `parts`, places repeat. */
+function placeInPeriod(position: number, slots: number, parts: number, period: number): number {
+  return (Math.floor(position / slots) % parts) * period + (position & (period - 1))
 }
 
 function repetitionOf(placed: Placed, period: number): Repetition | undefined {
-  const { matrix, to, slots, parts, sources } = placed
+  const { matrix, to, slots, parts, sources, halfTurn, keyedSteps } = placed
   const models = new Int32Array(parts * period).fill(-1)
   for (let row = 0; row < to.length; row++) {
-    const place = placeInPeriod(to[row], slots, period)
+    if (to[row] >= parts * slots) continue
+    const place = placeInPeriod(to[row], slots, parts, period)
     if (models[place] < 0 || rowLength(matrix, row) > rowLength(matrix, models[place])) models[place] = row
   }
   if (period < slots && !followModels(placed, models, period)) return undefined
@@ -98,7 +120,9 @@ function repetitionOf(placed: Placed, period: number): Repetition | undefined {
     return bySource
   })
   if (period * sum(diagonals.flat().map(({ length }) => length)) > MAX_TABLE_VALUES) return undefined
-  return { period, models, schedule: scheduleOf(diagonals, slots) }
+  // Two parts that have diagonals of their own still share their giant steps.
+  const sharing = halfTurn || parts === 1 ? 1 : 2
+  return { period, models, schedule: scheduleOf(diagonals, slots, keyedSteps, sharing) }
 }
 
 /** `diagonal` is the operand's part × slots + the distance. Weights of 0 are left out. */
@@ -123,7 +147,7 @@ function forEachModelWeight(
 
 /** Columns are compared once for each pixel, and weights once for each stencil, so the work is not that of the multiplies. */
 function followModels(
-  { matrix, to, from, slots, sources }: Placed,
+  { matrix, to, from, slots, parts, sources, halfTurn = 0 }: Placed,
   models: Int32Array,
   period: number,
 ): boolean {
@@ -132,11 +156,16 @@ function followModels(
   for (let column = 0; column < from.length; column++) columnAt[from[column]] = column
   const distinctPicks = new Pool<Int32Array>(Int32Array)
 
+  const half = (sources * slots) / 2
+  const turned = (position: number): number =>
+    position < half ? position + half : ((position - half) & -slots) + ((position + halfTurn) & (slots - 1))
+
   /** Which of the model's entries the row has. Undefined unless it has just those that land on a unit. */
   const picksOf = (model: number, row: number): { picks: Int32Array; name: number } | undefined => {
     const [own, other, picks] = [ROW_FIELDS * row, ROW_FIELDS * model, [] as number[]]
     for (let k = 0; k < rows[other + 3]; k++) {
-      const position = from[rows[other] + offsets[rows[other + 1] + k]]
+      const read = from[rows[other] + offsets[rows[other + 1] + k]]
+      const position = to[row] < parts * slots ? read : turned(read)
       const column = columnAt[(position & -slots) + ((position + to[row] - to[model]) & (slots - 1))]
       if (column < 0) continue
       if (column !== rows[own] + offsets[rows[own + 1] + picks.length]) return undefined
@@ -155,18 +184,23 @@ function followModels(
   /** For each model, by where a row's weights start: the picks under which they were found to be the model's. */
   const matched = Array.from(models, () => new Map<number, number>())
   for (let row = 0; row < to.length; row++) {
-    const place = placeInPeriod(to[row], slots, period)
+    const place = placeInPeriod(to[row], slots, parts, period)
     const model = models[place]
-    if (rowLength(matrix, model) === 0) continue
+    if (model < 0 || rowLength(matrix, model) === 0) {
+      if (rowLength(matrix, row) > 0) return false
+      continue
+    }
     const [modelSupport, support] = [supportOf(matrix, model), supportOf(matrix, row)]
     const ofModel = moves.get(modelSupport) ?? new Map<number, Move>()
     moves.set(modelSupport, ofModel)
-    let move = ofModel.get(to[row] - to[model])
+    // A row in the second half can be as far from its model as one in the first is from another.
+    const distance = 2 * (to[row] - to[model]) + Number(to[row] >= parts * slots)
+    let move = ofModel.get(distance)
     if (move?.support !== support || move.picks.length !== rowLength(matrix, row)) {
       const found = picksOf(model, row)
       if (!found) return false
       move = { ...found, support }
-      ofModel.set(to[row] - to[model], move)
+      ofModel.set(distance, move)
     }
     const [own, other] = [rows[ROW_FIELDS * row + 2], rows[ROW_FIELDS * model + 2]]
     if (matched[place].get(own) === move.name) continue

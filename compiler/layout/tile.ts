@@ -5,17 +5,22 @@ import { largest } from '../../engine/math/vectors.js'
 import type { Tile } from '../../engine/program/program.js'
 import type { Grid, Node } from '../graph/graph.js'
 import { indices } from '../graph/shape.js'
+import { hopsOf } from './giant-steps.js'
 import { type DiagonalProduct, type Layout, ONE_BATCH } from './layout.js'
 import { multiplex } from './multiplex.js'
-import { hopsOf, sparseSchedule } from './schedule.js'
+import { sparseSchedule } from './schedule.js'
 
 export class TileLayout implements Layout {
   readonly parts: readonly Tile[]
   readonly batches = ONE_BATCH
   readonly rows = 1
 
-  /** Each part repeats every `stride` slots. */
-  constructor(positions: Int32Array, stride: number) {
+  /** Each part repeats every `stride` slots. `keyedSteps` are as `Blocks` has them. */
+  constructor(
+    positions: Int32Array,
+    stride: number,
+    protected readonly keyedSteps: readonly number[] = [],
+  ) {
     const length = Math.ceil((largest(positions) + 1) / stride)
     this.parts = Array.from({ length }, (_, part) => ({ positions, stride, part }))
   }
@@ -28,7 +33,7 @@ export class TileLayout implements Layout {
     // A sample reads only its own block, so nothing repeats.
     const cycle = slots ?? Math.min(this.parts[0].stride, columns[0].stride)
     return {
-      schedule: sparseSchedule(matrix, this.parts, columns, cycle),
+      schedule: sparseSchedule(matrix, this.parts, columns, cycle, this.keyedSteps),
       cycle,
       folds: Math.max(1, columns[0].stride / cycle),
       withinBlock: slots !== undefined,

@@ -17,6 +17,7 @@ export function assignKeys(
 
   for (const operation of operations) {
     const operands = operation.operands.map((operand) => positions.get(operand) as number)
+    if (operation.op === 'imaginaryPart') throw new Error('The refreshes must be cut first.')
     if (!isKeySwitch(operation)) {
       const { id, ...instruction } = operation
       positions.set(id, instructions.push({ ...instruction, operands }) - 1)

@@ -64,6 +64,8 @@ export interface RefreshLimits {
   readonly mostPrimes: number
   /** The most at which slots are rotated. Those keys add so little noise that they serve values at the base scale. */
   readonly rotationPrimes: number
+  /** The rotations that have a key at `rotationPrimes`, rising. */
+  readonly steps: readonly number[]
   /** An answer to a refresh is cut to its period if it has at most this many primes, but to no shorter a period. */
   readonly periodicTrace: { readonly mostPrimes: number; readonly leastPeriod: number }
 }
@@ -92,4 +94,9 @@ export interface PassConfig {
   /** Absent where nothing is refreshed. */
   readonly refresh?: RefreshLimits
   readonly resultPrimes: number
+}
+
+/** The rotations that have a key, in the slots of one row. There are none where the keys are still to be chosen. */
+export function keyedStepsOf({ refresh, rows = 1 }: Pick<PassConfig, 'refresh' | 'rows'>): number[] {
+  return (refresh?.steps ?? []).map((step) => step / rows).filter(Number.isInteger)
 }

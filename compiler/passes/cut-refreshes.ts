@@ -18,6 +18,8 @@ import { periodsOf } from './periods.js'
 interface Refresh {
   readonly send: Operation
   readonly receive: Operation
+  /** Where the circuit sends a + i·b itself: b. */
+  readonly imaginary?: Operation
   readonly period: number
   readonly round: number
 }
@@ -33,7 +35,7 @@ export function cutRefreshes(circuit: Circuit, parameters: CkksParameters, limit
     const { mostPrimes, leastPeriod } = limits.periodicTrace
     const period = primesOf(group) > mostPrimes ? slots : Math.min(slots, Math.max(maskedPeriod, leastPeriod))
     const halvings = Math.log2((gainOnSending(group) * 2 * slots) / period)
-    return { maskedPeriod, period, real: group.length === 1, halvings }
+    return { maskedPeriod, period, real: wantedOf(group).length === 1, halvings }
   }
   const bytesOf = (group: Group): number => {
     const shape = { ...cutOf(group), primes: primesOf(group), seedPrimes: 0 }
@@ -41,6 +43,7 @@ export function cutRefreshes(circuit: Circuit, parameters: CkksParameters, limit
   }
   const mayPair = (first: Refresh, second: Refresh): boolean =>
     first.round === second.round &&
+    !(first.imaginary || second.imaginary) &&
     maskOf(first) === maskOf(second) &&
     isSameScale(first.send.scale, second.send.scale) &&
     bytesOf([first, second]) < bytesOf([first]) + bytesOf([second])
@@ -51,7 +54,8 @@ export function cutRefreshes(circuit: Circuit, parameters: CkksParameters, limit
   while (refreshes.length > 0) {
     const isPair = refreshes.length > 1 && mayPair(refreshes[0], refreshes[1])
     const group = refreshes.splice(0, isPair ? 2 : 1) as unknown as Group
-    for (const { send, receive } of group) replacements.set(send, () => {}).set(receive, () => {})
+    for (const written of [...group.map(({ send }) => send), ...wantedOf(group)])
+      replacements.set(written, () => {})
     // A pair goes when its second is ready, and comes back when its first is wanted.
     replacements.set(group[group.length - 1].send, () => writer.send(group))
     replacements.set(group[0].receive, () => writer.receive(group, cutOf(group)))
@@ -62,6 +66,11 @@ export function cutRefreshes(circuit: Circuit, parameters: CkksParameters, limit
     else writer.operations.push(operation)
   }
   return { ...circuit, operations: writer.operations }
+}
+
+/** The one or two values that come back. */
+function wantedOf(group: Group): Operation[] {
+  return group.flatMap(({ receive, imaginary }) => (imaginary ? [receive, imaginary] : [receive]))
 }
 
 function maskOf({ receive }: Refresh): number | undefined {
@@ -82,11 +91,20 @@ function refreshesOf(circuit: Circuit, parameters: CkksParameters): Refresh[] {
   const periods = periodsOf(circuit, parameters)
   const sent = new Map<number, { send: Operation; round: number }>()
   const refreshes: Refresh[] = []
+  const imaginaries = new Map(
+    circuit.operations.filter(({ op }) => op === 'imaginaryPart').map((each) => [each.operands[0], each]),
+  )
   for (const operation of circuit.operations) {
     if (operation.op === 'send')
       sent.set(operation.id, { send: operation, round: (refreshes.at(-1)?.round ?? 0) + 1 })
     const asked = operation.op === 'receive' && sent.get(operation.operands[0])
-    if (asked) refreshes.push({ ...asked, receive: operation, period: periods.get(operation.id) as number })
+    if (asked)
+      refreshes.push({
+        ...asked,
+        receive: operation,
+        imaginary: imaginaries.get(operation.id),
+        period: periods.get(operation.id) as number,
+      })
   }
   return refreshes
 }
@@ -124,7 +142,7 @@ class Writer {
 
   /** Each value keeps the id of its `receive`. */
   receive(group: Group, cut: RefreshCut): void {
-    const [{ send, receive }, second] = group
+    const [{ send, receive }] = group
     const gain = 2 ** cut.halvings / gainOnSending(group)
     const like = { ...receive, primes: primesOf(group), scale: receive.scale / gain }
     const write = (action: Action, ...operands: number[]): number => this.write(like, action, operands)
@@ -138,11 +156,11 @@ class Writer {
     const conjugate = write({ op: 'conjugate' }, sum)
     const parts = [write({ op: 'add' }, sum, conjugate)]
     // With z = a + i·b, z + z̄ is 2a, and i·(z̄ − z) is 2b.
-    if (second) {
+    if (wantedOf(group).length > 1) {
       const negated = write({ op: 'multiplyNumber', number: -1 }, sum)
       parts.push(write({ op: 'multiplyI' }, write({ op: 'add' }, conjugate, negated)))
     }
-    for (const [index, { receive: wanted }] of group.entries()) {
+    for (const [index, wanted] of wantedOf(group).entries()) {
       const lowered = this.write({ ...like, primes: wanted.primes }, { op: 'drop' }, [parts[index]])
       // A product with the integer 1, which only changes the scale.
       const { id, primes, scale, stage } = wanted

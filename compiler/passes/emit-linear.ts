@@ -1,27 +1,31 @@
 // Writes a linear map: for each ciphertext of its result, the products with every operand, added up, and the bias.
+//
+// Two parts of an image that are to be refreshed are computed as one ciphertext, a + i·b, which halves the giant steps.
+// Where both take the same diagonals, their operands are paired too, which halves the products and the baby steps.
 
 import { slotCount } from '../../common/ckks/parameters.js'
 import type { Constant } from '../../engine/program/program.js'
 import type { Assembler, Value } from '../circuits/assembler.js'
-import { multiplyMatrix } from '../circuits/linear.js'
+import { diagonalTerms, type Rotate, sumRotated, type Term } from '../circuits/linear.js'
 import { rotateAndSum } from '../circuits/rotate-and-combine.js'
 import type { Node, NodeOf } from '../graph/graph.js'
 import { applyNode } from '../graph/network.js'
 import { mapOfOneToken } from '../graph/tokens.js'
-import type { Layout } from '../layout/layout.js'
+import type { DiagonalProduct, Layout } from '../layout/layout.js'
 import type { Group } from '../layout/schedule.js'
 import { TokenLayout } from '../layout/tokens.js'
 import type { PassConfig } from './config.js'
 import type { Layouts } from './lay-out.js'
 
-/** Where the result `spills`, it must be masked before anything reads it. */
+/** With the refresh that follows it, if it has a `refreshTo`. */
 export function emitLinear(
   math: Assembler,
   node: NodeOf<'linear'>,
   operands: readonly (readonly Value[])[],
   layouts: Layouts,
   { parameters, uploadPeriod }: PassConfig,
-): { parts: Value[]; spills: boolean } {
+  refreshTo?: number,
+): Value[] {
   const [layout, ...from] = [node, ...node.operands].map((each) => layouts.get(each) as Layout)
   const { matrices, bias } = layout instanceof TokenLayout ? mapOfOneToken(node.map, node.shape[0]) : node.map
   // The trace removes the noise that a short upload leaves. It must come before any rescaling, and adds up copies.
@@ -30,43 +34,117 @@ export function emitLinear(
   const read = operands.map((parts, operand) =>
     products[operand].spills ? withEmptySlotsZero(math, node.operands[operand], parts, from[operand]) : parts,
   )
+  const babies = products.map((product, operand) => babiesOf(math, read[operand], product))
 
-  const parts = layout.parts.map((pattern, part) => {
-    const isEmpty = products.every(({ schedule }) => schedule[part].length === 0)
-    const terms = products.flatMap(({ schedule, cycle, folds, withinBlock, table, hopsOf }, operand) => {
-      // A ciphertext of constants must still be one, so it takes a diagonal of zeros.
-      const groups = isEmpty && operand === 0 ? [{ first: 0, source: 0, offsets: [0] }] : schedule[part]
-      if (groups.length === 0) return []
-      const diagonalsOf = ({ source, rows }: Group): Constant =>
-        rows && table
-          ? table
-          : {
-              kind: 'diagonals',
-              matrix: matrices[operand],
-              rows: pattern,
-              columns: from[operand].parts[source],
-              gain: 1 / copies,
-              withinBlock,
-            }
-      const rotate = (value: Value, step: number): Value =>
-        hopsOf(step).reduce((rotated, hop) => math.rotate(rotated, hop), value)
+  const spills = products.some((product) => product.spills)
+  if (spills && !refreshTo) throw new Error('A linear map that spills must be refreshed.')
+  const maskOf = (part: number): Constant | undefined => (spills ? layout.maskOf?.(part) : undefined)
+  const biasOf = (part: number): Constant => ({
+    kind: 'vector',
+    values: bias,
+    pattern: layout.parts[part],
+    padding: node.padding,
+  })
+
+  const termsOf = (operand: number, part: number): Term[] => {
+    const { schedule, withinBlock, table } = products[operand]
+    // A ciphertext of constants must still be one, so it takes a diagonal of zeros.
+    const isEmpty = operand === 0 && products.every((each) => !each.schedule[part]?.length)
+    const groups = isEmpty ? [{ first: 0, source: 0, offsets: [0] }] : schedule[part]
+    const diagonalsOf = ({ source, rows }: Group): Constant =>
+      rows && table
+        ? table
+        : {
+            kind: 'diagonals',
+            matrix: matrices[operand],
+            rows: layout.parts[part],
+            columns: from[operand].parts[source],
+            gain: 1 / copies,
+            withinBlock,
+          }
+    return diagonalTerms(math, groups, diagonalsOf, babies[operand])
+  }
+  const pairedTermsOf = (operand: number, real: number, imaginary: number): Term[] => {
+    if (products[operand].halfTurn) return termsOf(operand, real)
+    const turned = ({ first, write }: Term): Term => ({ first, write: () => math.multiplyI(write(), first) })
+    return [...termsOf(operand, real), ...termsOf(operand, imaginary).map(turned)]
+  }
+  /** Operands whose products fold alike share their giant steps. */
+  const totalOf = (termsFrom: (operand: number) => Term[]): Value => {
+    const alike = products.map(({ cycle, folds }) =>
+      products.findIndex((each) => each.cycle === cycle && each.folds === folds),
+    )
+    const sums = products.flatMap((product, first) => {
+      const terms = alike.flatMap((each, operand) => (each === first ? termsFrom(operand) : []))
+      if (terms.length === 0) return []
       return rotateAndSum(
         math,
-        multiplyMatrix(math, read[operand], diagonalsOf, groups, rotate),
-        folds,
-        cycle,
+        sumRotated(math, terms, rotateBy(math, product)),
+        product.folds,
+        product.cycle,
       )
     })
-    const total = terms.reduce((sum, term) => math.add(sum, term))
-    const traced = rotateAndSum(math, total, copies, uploadPeriod)
-    return math.addConstant(math.rescale(traced), {
-      kind: 'vector',
-      values: bias,
-      pattern,
-      padding: node.padding,
-    })
-  })
-  return { parts, spills: products.some(({ spills }) => spills) }
+    const total = sums.reduce((sum, term) => math.add(sum, term))
+    return math.rescale(rotateAndSum(math, total, copies, uploadPeriod))
+  }
+
+  // Each part's imaginary noise lands in the other. Only a comparison's is large, and none comes before an image.
+  const mayPair = node.map.grid && !node.samples && !(layout instanceof TokenLayout)
+  const half = mayPair ? layout.parts.length >> 1 : 0
+  const results: Value[] = []
+  for (const part of layout.parts.keys()) {
+    if (results[part]) continue
+    const other = part + half
+    if (refreshTo && part < half && maskOf(part) === maskOf(other)) {
+      const total = math.addConstant(
+        totalOf((operand) => pairedTermsOf(operand, part, other)),
+        biasOf(part),
+      )
+      const parts = math.refreshPair(addImaginary(math, total, biasOf(other)), refreshTo, maskOf(part))
+      results[part] = parts[0]
+      results[other] = parts[1]
+    } else {
+      const total = math.addConstant(
+        totalOf((operand) => termsOf(operand, part)),
+        biasOf(part),
+      )
+      results[part] = refreshTo ? math.refresh(total, refreshTo, maskOf(part)) : total
+    }
+  }
+  return results
+}
+
+function rotateBy(math: Assembler, { hopsOf }: DiagonalProduct): Rotate {
+  return (value, step) => hopsOf(step).reduce((rotated, hop) => math.rotate(rotated, hop), value)
+}
+
+/** Under a half turn, each part of the operand is paired with the one that is half a turn on. */
+function babiesOf(
+  math: Assembler,
+  parts: readonly Value[],
+  product: DiagonalProduct,
+): (group: Group, step: number) => Value {
+  const [rotate, half, { halfTurn }] = [rotateBy(math, product), parts.length / 2, product]
+  // Every part of the result asks for the same ones.
+  const written = new Map<string, Value>()
+  const pairedBaby = (source: number, step: number, later: number): Value => {
+    const turned = source < half ? parts[source + half] : rotate(parts[source - half], halfTurn as number)
+    const pair = math.add(parts[source], math.multiplyI(turned, later))
+    // Odd steps start from a pair of the other sign, so they take their odd hop first and share it.
+    return rotate(rotate(pair, step % 2), step - (step % 2))
+  }
+  return ({ source, first }, step) => {
+    const name = `${source} ${step} ${first % 2}`
+    const baby =
+      written.get(name) ?? (halfTurn ? pairedBaby(source, step, first + step) : rotate(parts[source], step))
+    written.set(name, baby)
+    return baby
+  }
+}
+
+/** Constants are real, so this is i·(−i·value + constant). */
+function addImaginary(math: Assembler, value: Value, constant: Constant): Value {
+  return math.multiplyI(math.addConstant(math.negate(math.multiplyI(value)), constant))
 }
 
 function withEmptySlotsZero(

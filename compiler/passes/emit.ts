@@ -22,7 +22,7 @@ import { tokensOf } from '../graph/tokens.js'
 import { cellSize } from '../layout/cells.js'
 import { type Batch, type Layout, ONE_BATCH } from '../layout/layout.js'
 import { TokenLayout } from '../layout/tokens.js'
-import type { PassConfig } from './config.js'
+import { keyedStepsOf, type PassConfig } from './config.js'
 import { emitCells } from './emit-cells.js'
 import { emitLinear } from './emit-linear.js'
 import { TokenEmitter } from './emit-tokens.js'
@@ -31,12 +31,16 @@ import { depthOf, type Level, type Levels } from './place-levels.js'
 
 export function emit(graph: Graph, layouts: Layouts, levels: Levels, config: PassConfig): Circuit {
   const { rows } = layouts.get(graph) as Layout
-  return new Emitter(new Assembler(config.parameters, rows), layouts, levels, config).circuitOf(graph)
+  return new Emitter(
+    new Assembler(config.parameters, rows, keyedStepsOf(config)),
+    layouts,
+    levels,
+    config,
+  ).circuitOf(graph)
 }
 
 class Emitter {
   private readonly values = new Map<Node, Map<string, Value[]>>()
-  private readonly spilling = new Set<Node>()
   private readonly guard: Guard
   private tokens?: TokenEmitter
 
@@ -100,11 +104,11 @@ class Emitter {
     if (!values.has(name)) {
       const { refreshTo } = this.levelOf(node)
       const computed = this.compute(node, batch)
-      const masked = this.spilling.has(node) ? this.layouts.get(node) : undefined
-      if (masked && !refreshTo) throw new Error('A linear map that spills must be refreshed.')
-      const parts = computed.map((part, at) =>
-        refreshTo ? this.math.refresh(part, refreshTo, masked?.maskOf?.(at)) : part,
-      )
+      // A linear map writes its own refreshes, since it masks and pairs its parts there.
+      const parts =
+        refreshTo && node.kind !== 'linear'
+          ? computed.map((part) => this.math.refresh(part, refreshTo))
+          : computed
       this.values.set(node, values.set(name, parts))
     }
     return values.get(name) as Value[]
@@ -134,15 +138,8 @@ class Emitter {
           const value = math.atLevel(part, primes + 1)
           return config.refresh ? math.rescale(value) : value
         }
-        const { parts, spills } = emitLinear(
-          math,
-          node,
-          node.operands.map((operand) => read(operand).map(lowered)),
-          this.layouts,
-          config,
-        )
-        if (spills) this.spilling.add(node)
-        return parts
+        const operands = node.operands.map((operand) => read(operand).map(lowered))
+        return emitLinear(math, node, operands, this.layouts, config, this.levelOf(node).refreshTo)
       }
       case 'elementwise':
         return read().map((value, part) => this.elementwise(node, value, part, batch))

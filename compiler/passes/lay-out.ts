@@ -9,7 +9,7 @@ import { CellLayout, oneCell, pairLayout, periodOfSamples } from '../layout/cell
 import type { Blocks, Layout } from '../layout/layout.js'
 import { SampleLayout } from '../layout/samples.js'
 import { TileLayout } from '../layout/tile.js'
-import type { PassConfig } from './config.js'
+import { keyedStepsOf, type PassConfig } from './config.js'
 
 /** Noise has none: the server holds it in the clear, and it takes the slots of what it is added to. */
 export type Layouts = ReadonlyMap<Node, Layout>
@@ -51,8 +51,9 @@ export function cellsOf({ width, samples }: Pick<Node, 'width' | 'samples'>, con
   )
 }
 
-function blocksOf({ parameters, rows, stride }: PassConfig): Blocks {
-  return { slots: usedSlots(parameters, rows), stride }
+function blocksOf(config: PassConfig): Blocks {
+  const { parameters, rows, stride } = config
+  return { slots: usedSlots(parameters, rows), stride, keyedSteps: keyedStepsOf(config) }
 }
 
 /** Only a network with a virtual sample is shallow enough that further batches need no refreshes of their own. */

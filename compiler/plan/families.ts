@@ -66,13 +66,14 @@ export const WINDOWS: PlannedFamily = {
 
 export const TILES: PlannedFamily = {
   /** With samples, every tensor but an input that they share is cut into blocks. Without, it repeats as often as it can. */
-  layoutsOf(graph, { slots, stride }) {
+  layoutsOf(graph, { slots, stride, keyedSteps }) {
     const hasSamples = nodesOf(graph).some(({ samples }) => samples)
     return (node) => {
       const isCut = hasSamples && (node.kind === 'linear' || node.samples !== undefined)
       return new TileLayout(
         positionsOf(node),
         isCut ? stride : Math.min(slots, nextPowerOfTwo(extentOf(node))),
+        keyedSteps,
       )
     }
   },
@@ -127,7 +128,10 @@ export const TILES: PlannedFamily = {
 export const FRAMES: PlannedFamily = {
   ...TILES,
   layoutsOf(graph, blocks, babySteps) {
-    const [frames, tiles] = [framesOf(graph, blocks.slots), TILES.layoutsOf(graph, blocks, babySteps)]
+    const [frames, tiles] = [
+      framesOf(graph, blocks.slots, blocks.keyedSteps),
+      TILES.layoutsOf(graph, blocks, babySteps),
+    ]
     return (node) => frames(node) ?? tiles(node)
   },
   inputPositions: (graph, slots) => framesOf(graph, slots)(nodesOf(graph)[0])?.parts[0].positions,

@@ -1,5 +1,6 @@
 // The layout of large image networks, on small ones that are told to take it.
 
+import fc from 'fast-check'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { fromRuns, toIndexRuns } from '../../common/models/runs.js'
 import { Runner } from '../../compiler/calibrate/runner.js'
@@ -29,11 +30,11 @@ const { read } = importer(scratchFolder().write)
 const TOLERANCE = 3e-4
 const gap = (left, right) => largest(Array.from(left, (value, at) => Math.abs(value - right[at])))
 
-/** No output passes 1 in size if no input does. */
+/** Its outputs vary about half as much as its inputs, so that one wrong tap still shows some layers on. */
 function conv(g, x, from, to, taps, attributes = {}) {
   const kernel = [to, from / (attributes.group ?? 1), taps, taps]
   const length = kernel[1] * taps ** 2
-  const weights = scattered(to * length, g.tensors.length).map((weight) => (0.9 * weight) / length)
+  const weights = scattered(to * length, g.tensors.length).map((weight) => (0.7 * weight) / Math.sqrt(length))
   const bias = scattered(to, 1).map((value) => value / 10)
   const pads = new Array(4).fill(taps >> 1)
   return g.op('Conv', [x, g.floats(kernel, weights), g.floats([to], bias)], { pads, ...attributes })
@@ -63,7 +64,11 @@ async function errorOf(shape, build, runnerOf = simulatedRunner) {
   const [{ input }] = randomInputs(inputWidth(original), 1)
   const [slots] = (await runnerOf(plan)).rows([input])
   const periods = plan.program.constants.flatMap(({ kind, period }) => (kind === 'table' ? period : []))
-  return { error: gap(new PlainNetwork(spec.network).logits(input), slots), periods }
+  const sizes = []
+  const exact = new PlainNetwork(spec.network).logits(input, (_map, values) =>
+    sizes.push(largest(values.map(Math.abs))),
+  )
+  return { error: gap(exact, slots), periods, isInRange: Math.max(...sizes) < 1.1 }
 }
 
 function residual(g, x) {
@@ -121,6 +126,51 @@ test.each([
   ],
 ])('frames keep every pixel right with %s', async (_, shape, build) => {
   expect((await errorOf(shape, asScores(build))).error).toBeLessThan(TOLERANCE)
+})
+
+/** A layer's sizes are cut to what the image before it allows. */
+const layers = fc.record({
+  kind: fc.constantFrom('convolution', 'residual', 'AveragePool', 'MaxPool'),
+  channels: fc.integer({ min: 1, max: 20 }),
+  taps: fc.integer({ min: 1, max: 5 }),
+  strides: fc.tuple(fc.integer({ min: 1, max: 3 }), fc.integer({ min: 1, max: 2 })),
+  pads: fc.tuple(fc.nat(2), fc.nat(2), fc.nat(2), fc.nat(2)),
+})
+
+function stacked(shape, stack) {
+  return (g, input) => {
+    let [x, [channels, ...sides]] = [relu(g, conv(g, input, shape[0], 4, 3)), shape.with(0, 4)]
+    for (const layer of stack) {
+      const taps = Math.min(layer.taps, ...sides, layer.kind === 'MaxPool' ? 2 : 5)
+      const { strides } = layer
+      const pads = layer.pads.map((pad) => Math.min(pad, taps - 1))
+      if (layer.kind === 'residual') {
+        x = relu(g, g.op('Add', [g.op('Mul', [x, g.floats([], [0.5])]), conv(g, x, channels, channels, 3)]))
+        continue
+      }
+      if (layer.kind === 'convolution') {
+        x = relu(g, conv(g, x, channels, Math.max(2, layer.channels), taps, { strides, pads }))
+        channels = Math.max(2, layer.channels)
+      } else x = g.op(layer.kind, [x], { kernel_shape: [taps, taps], strides, pads })
+      sides = sides.map(
+        (side, axis) => Math.floor((side + pads[axis] + pads[axis + 2] - taps) / strides[axis]) + 1,
+      )
+    }
+    return x
+  }
+}
+
+test('frames keep every pixel right, whatever the sizes, strides, paddings and poolings', async () => {
+  const side = fc.integer({ min: 2, max: 40 })
+  const shapes = fc.tuple(fc.integer({ min: 1, max: 3 }), side, side)
+  await fc.assert(
+    fc.asyncProperty(shapes, fc.array(layers, { minLength: 1, maxLength: 3 }), async (shape, stack) => {
+      const { error, isInRange } = await errorOf(shape, asScores(stacked(shape, stack)))
+      fc.pre(isInRange)
+      expect(error).toBeLessThan(TOLERANCE)
+    }),
+    { numRuns: 12, endOnFailure: true },
+  )
 })
 
 test('a large image is pooled by rows and then columns, before its ReLU', async () => {

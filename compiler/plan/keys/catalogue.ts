@@ -12,15 +12,16 @@ const CHAIN_LENGTH = 14
 /** The small bottom prime keeps a key's first digit under its special primes' product, which cuts the noise of a switch. */
 export const LIGHT_PARAMETERS = withSmallBottom(primeChain(2 ** 14, CHAIN_LENGTH - 1))
 
+/** With the trace's step, any power of two takes at most two of these. */
+const LOW_STEPS = [1, 2, 8, 32, 64, 256, 512, 1024]
+
 /** Ten primes leave eight levels between refreshes: a polynomial of degree 126, and a linear map. */
 export const LIGHT_LIMITS: RefreshLimits = {
   mostPrimes: 10,
   rotationPrimes: REFRESH_PRIMES + 1,
+  steps: LOW_STEPS,
   periodicTrace: { mostPrimes: 9, leastPeriod: 2048 },
 }
-
-/** With the trace's step, any power of two takes at most two of these. */
-const LOW_STEPS = [1, 2, 8, 32, 64, 256, 512, 1024]
 
 const { mostPrimes, rotationPrimes, periodicTrace } = LIGHT_LIMITS
 /** A high key has the fewest digits if it takes all that the chain has above it for special primes. */

@@ -30,7 +30,9 @@ export class Workload {
       counted.set(name, { ...demand, count: (counted.get(name)?.count ?? 0) + 1 })
     }
     this.demands = [...counted.values()]
-    this.arithmetic = sum(operations.filter((operation) => !isKeySwitch(operation)).map(arithmeticWork))
+    this.arithmetic = sum(
+      operations.map((each) => (isKeySwitch(each) || each.op === 'imaginaryPart' ? 0 : arithmeticWork(each))),
+    )
   }
 
   /** In transforms. Infinite if the keys fall short. */
