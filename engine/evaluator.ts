@@ -9,6 +9,8 @@ export interface Ciphertext {
   readonly primes: number
   /** Polynomials: 3 between a multiplication and its relinearisation, and otherwise 2. */
   readonly size: 2 | 3
+  /** Those of a key switch, until it is divided by them. */
+  readonly specialPrimes?: number
 }
 
 export interface Plaintext {
@@ -21,8 +23,31 @@ export interface EvaluationKey {
   readonly spec: SwitchingKeySpec
 }
 
+/** An integer times a ciphertext, or times the product of two. */
+export interface Term {
+  readonly factor: bigint
+  readonly operands: readonly Ciphertext[]
+}
+
+export interface PlainSum {
+  readonly ciphertexts: readonly Ciphertext[]
+  readonly plaintexts: readonly Plaintext[]
+}
+
+/** The steps that an executor takes. An evaluator has those that it can do in less time than their parts. */
+export interface FusedOperations {
+  /** The terms, and `constant` in every slot. An undivided term has the factor 1, and leaves the sum undivided. */
+  sumTerms(terms: readonly Term[], constant: bigint): Ciphertext
+  /** `multiplyPlainSum` of each. They gain by the ciphertexts that they have in common. */
+  multiplyPlainSums(sums: readonly PlainSum[]): Ciphertext[]
+  /** `relinearize` or `rotate`, short of the division by the special primes. What is rotated may be undivided. */
+  switchKeys(ciphertext: Ciphertext, keys: readonly EvaluationKey[]): Ciphertext[]
+  /** Divides by the special primes if that is still to do, and then `rescale`s if asked. */
+  divide(ciphertext: Ciphertext, rescales: boolean): Ciphertext
+}
+
 /** Operands of one operation are at the same number of primes. A key may have more. */
-export interface Evaluator {
+export interface Evaluator extends Partial<FusedOperations> {
   readonly parameters: CkksParameters
 
   /** `values` has a power-of-two length and repeats to fill the slots. Each |value| · scale is under 2⁶². */
@@ -47,8 +72,6 @@ export interface Evaluator {
   multiply(left: Ciphertext, right: Ciphertext): Ciphertext
 
   relinearize(ciphertext: Ciphertext, key: EvaluationKey): Ciphertext
-  /** The same bytes as the two in turn. An evaluator has it only if that saves work. */
-  relinearizeAndRescale?(ciphertext: Ciphertext, key: EvaluationKey): Ciphertext
   /**
    * Moves the slots of a ciphertext of size 2 to the left, once by each key's step, or conjugates them. The keys have
    * the same number of special primes, so that they can share one decomposition. Each result is as if asked alone.
@@ -69,6 +92,10 @@ export interface Evaluator {
 export interface EncryptedEvaluator extends Evaluator {
   readonly name: 'native' | 'reference'
 
+  /** Where a sum is divided decides its last bits, so every encrypted evaluator has these. */
+  switchKeys: FusedOperations['switchKeys']
+  divide: FusedOperations['divide']
+
   /** Takes one digit at a time, and is done with each before it asks for the next. */
   importKey(spec: SwitchingKeySpec, digits: Iterable<Uint8Array>): EvaluationKey
   /** Under a short period, each residue of c₀ stands for its whole run. */
@@ -79,6 +106,8 @@ export interface EncryptedEvaluator extends Evaluator {
   encodeCoefficients(coefficients: BigInt64Array, primes: number): Plaintext
   /** The rows of each polynomial in turn. */
   exportCiphertext(ciphertext: Ciphertext): Uint8Array
+  /** An evaluator may queue its operations until a result is exported. This waits for them all. */
+  finish?(): void
   /** Gives back to the system the memory that it keeps ready for ciphertexts. */
   trim?(): void
   /** Frees all that the evaluator holds, released or not. */

@@ -51,6 +51,7 @@ async function measure({ ringDegree, ...level }: (typeof CASES)[number], threads
     for (let run = 0, end = performance.now() + MILLISECONDS_EACH; performance.now() < end; run++) {
       const start = performance.now()
       for (const result of operation(run)) evaluator.release(result)
+      evaluator.finish?.()
       best = Math.min(best, performance.now() - start)
     }
     return Number(best.toPrecision(3))

@@ -30,3 +30,7 @@ export function powerMod(base: number, exponent: number, prime: number): number 
 export function inverseMod(value: number, prime: number): number {
   return powerMod(value, prime - 2, prime)
 }
+
+export function residueOf(integer: bigint, prime: number): number {
+  return (Number(integer % BigInt(prime)) + prime) % prime
+}

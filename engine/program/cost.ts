@@ -3,6 +3,7 @@
 import { digitCount, type KeyLevel, type KeySpec } from '../../common/ckks/keys.js'
 import type { Plan } from '../model/model.js'
 import { type Instruction, lastUses, MAX_OPEN_REFRESHES, resultsOf } from './program.js'
+import { isHoisted } from './steps.js'
 
 /** A pass that multiplies one row into another, against a transform. */
 const ROW_PRODUCT = 0.07
@@ -29,21 +30,6 @@ export function arithmeticWork({
   if (op === 'rescale') return 2 * (primes + 1)
   if (op === 'addNoise' || op === 'receive') return 2 * primes
   return op === 'drop' ? 0 : 2 * ROW_PRODUCT * primes * operands.length
-}
-
-/** Whether an instruction is a rotation that the executor does together with the one before it. */
-export function isHoisted(
-  instructions: readonly Instruction[],
-  position: number,
-  keys: readonly KeySpec[],
-): boolean {
-  const [before, next] = [instructions[position - 1], instructions[position]]
-  return (
-    before?.op === 'rotate' &&
-    next?.op === 'rotate' &&
-    before.operands[0] === next.operands[0] &&
-    keys[before.key].specialPrimes === keys[next.key].specialPrimes
-  )
 }
 
 export function workOfEach(instructions: readonly Instruction[], keys: readonly KeySpec[]): number[] {

@@ -3,11 +3,20 @@
 
 import type { KeySpec } from '../../common/ckks/keys.js'
 import type { RefreshCut } from '../../common/models/description.js'
-import type { Ciphertext, EvaluationKey, Evaluator, Plaintext } from '../evaluator.js'
-import { sum } from '../math/vectors.js'
-import { isHoisted, workOfEach } from './cost.js'
-import { type Instruction, lastUses, type Program, resultsOf, type Stage, usedSlots } from './program.js'
+import type {
+  Ciphertext,
+  EvaluationKey,
+  Evaluator,
+  FusedOperations,
+  PlainSum,
+  Plaintext,
+} from '../evaluator.js'
+import { withTemporaries } from '../temporaries.js'
+import { workOfEach } from './cost.js'
+import { fusedOperationsOf } from './fused.js'
+import { lastUses, type Program, resultsOf, type Stage, usedSlots } from './program.js'
 import { type Perturbations, SlotMaker } from './slots.js'
+import { type Step, stepsOf } from './steps.js'
 import { CacheShare, WeightCache } from './weight-cache.js'
 import { WeightEncoder, type WeightGroup, weightBytes, weightGroups } from './weights.js'
 
@@ -27,15 +36,18 @@ export type Pause =
 /** It returns the result's ciphertexts. */
 export type Execution = Generator<Pause, Ciphertext[], Ciphertext | undefined>
 
-type Arithmetic = Exclude<Instruction, { op: 'input' | 'send' | 'receive' } | { key: number }>
+type ValueAt = (name: number) => Ciphertext
 
 /** A program keeps its weights transformed, which is faster, if they then take at most this share of the cache, and these bytes. */
 const MOST_TRANSFORMED = { share: 1 / 4, bytes: 75e6 }
 
 export class Executor {
   private readonly slots: SlotMaker
+  private readonly fused: FusedOperations
+  private readonly steps: readonly Step[]
   private readonly freedAfter: readonly number[][]
-  private readonly work: readonly number[]
+  /** For each instruction, the work of all before it, and at the end that of all. */
+  private readonly workBefore = [0]
   private readonly groups: readonly (WeightGroup | undefined)[]
   private readonly encoder: WeightEncoder
   private readonly weights: CacheShare
@@ -44,7 +56,7 @@ export class Executor {
   constructor(
     private readonly evaluator: Evaluator,
     private readonly program: Program,
-    private readonly keySpecs: readonly KeySpec[],
+    keySpecs: readonly KeySpec[],
     cache = new WeightCache(Number.POSITIVE_INFINITY),
   ) {
     const room = Math.min(cache.limitBytes * MOST_TRANSFORMED.share, MOST_TRANSFORMED.bytes)
@@ -53,8 +65,11 @@ export class Executor {
     this.encoder = new WeightEncoder(evaluator, program, compact)
     this.weights = new CacheShare(cache, evaluator)
     this.slots = new SlotMaker(usedSlots(evaluator.parameters, program.rows), program.rows)
-    this.freedAfter = lastUses(program.instructions, resultsOf(program))
-    this.work = workOfEach(program.instructions, keySpecs)
+    this.fused = fusedOperationsOf(evaluator)
+    this.steps = stepsOf(program, keySpecs)
+    this.freedAfter = lastUses(this.steps, resultsOf(program))
+    for (const [position, work] of workOfEach(program.instructions, keySpecs).entries())
+      this.workBefore.push(this.workBefore[position] + work)
   }
 
   /** Owns the input and every answer from its first step on. The caller owns the result. Each row has its perturbations. */
@@ -66,27 +81,27 @@ export class Executor {
     const { evaluator } = this
     const { instructions } = this.program
     const values = new Map(input.entries())
-    const total = sum(this.work)
-    const counts = { work: 0, sent: 0, received: 0 }
+    const valueAt: ValueAt = (name) => values.get(name) as Ciphertext
+    const refreshes = { sent: 0, received: 0 }
     this.weights.startRun()
     try {
-      for (let position = input.length; position < instructions.length; position++) {
-        const instruction = instructions[position]
-        const operands = instruction.operands.map((operand) => values.get(operand) as Ciphertext)
-        const [operand] = operands
-        if (instruction.op === 'send') yield { kind: 'send', index: counts.sent++, ciphertext: operand }
+      for (const [index, step] of this.steps.entries()) {
+        const instruction = instructions[step.position]
+        if (step.kind === 'switch') {
+          const fraction = this.workBefore[step.position] / this.workBefore[instructions.length]
+          yield { kind: 'progress', stage: instruction.stage, fraction }
+        }
+        if (instruction.op === 'send')
+          yield { kind: 'send', index: refreshes.sent++, ciphertext: valueAt(step.operands[0]) }
         else if (instruction.op === 'receive') {
           const { primes, cut } = instruction
-          const answer = yield { kind: 'receive', index: counts.received++, primes, cut }
-          values.set(position, answer as Ciphertext)
-        } else if (!values.has(position)) {
-          if ('key' in instruction) {
-            yield { kind: 'progress', stage: instruction.stage, fraction: counts.work / total }
-            for (const [at, value] of this.switched(position, operand, keyAt)) values.set(at, value)
-          } else values.set(position, this.compute(position, operands, perturbations))
+          const answer = yield { kind: 'receive', index: refreshes.received++, primes, cut }
+          values.set(step.position, answer as Ciphertext)
+        } else {
+          for (const [at, value] of this.take(step, valueAt, keyAt, perturbations).entries())
+            values.set(step.results[at], value)
         }
-        counts.work += this.work[position]
-        for (const freed of this.freedAfter[position]) {
+        for (const freed of this.freedAfter[index]) {
           const value = values.get(freed)
           if (values.delete(freed)) evaluator.release(value as Ciphertext)
         }
@@ -120,72 +135,69 @@ export class Executor {
     this.weights.close()
   }
 
-  /** A key switch and what is done along with it, by position: hoisted rotations, or the rescale that alone reads it. */
-  private switched(
-    position: number,
-    operand: Ciphertext,
+  private take(
+    step: Step,
+    valueAt: ValueAt,
     keyAt: (index: number) => EvaluationKey,
-  ): [position: number, value: Ciphertext][] {
-    const { evaluator } = this
-    const { instructions } = this.program
-    let end = position + 1
-    while (isHoisted(instructions, end, this.keySpecs)) end++
-    const keys = instructions.slice(position, end).flatMap((each) => ('key' in each ? keyAt(each.key) : []))
-    if (instructions[position].op !== 'relinearize')
-      return evaluator.rotate(operand, keys).map((value, later) => [position + later, value])
-    const isOnlyRescaled = instructions[end]?.op === 'rescale' && this.freedAfter[end].includes(position)
-    return isOnlyRescaled && evaluator.relinearizeAndRescale
-      ? [[end, evaluator.relinearizeAndRescale(operand, keys[0])]]
-      : [[position, evaluator.relinearize(operand, keys[0])]]
+    perturbations: readonly Perturbations[],
+  ): Ciphertext[] {
+    const { fused } = this
+    const operand = valueAt(step.operands[0])
+    switch (step.kind) {
+      case 'switch':
+        return fused.switchKeys(operand, step.keys.map(keyAt))
+      case 'divide':
+        return [fused.divide(operand, step.rescales)]
+      case 'sum': {
+        const terms = step.terms.map(({ factor, operands }) => ({ factor, operands: operands.map(valueAt) }))
+        return [fused.sumTerms(terms, step.constant)]
+      }
+      case 'plain sums':
+        return this.plainSums(step.results, valueAt, [])
+      case 'instruction':
+        return [this.compute(step.position, operand, perturbations)]
+    }
+  }
+
+  /** Borrows each sum's weights in turn, and multiplies once it has them all. */
+  private plainSums(positions: readonly number[], valueAt: ValueAt, sums: readonly PlainSum[]): Ciphertext[] {
+    if (sums.length === positions.length) return this.fused.multiplyPlainSums(sums)
+    const position = positions[sums.length]
+    const ciphertexts = this.program.instructions[position].operands.map(valueAt)
+    return this.withWeights(position, (plaintexts) =>
+      this.plainSums(positions, valueAt, [...sums, { ciphertexts, plaintexts }]),
+    )
   }
 
   private compute(
     position: number,
-    operands: Ciphertext[],
+    operand: Ciphertext,
     perturbations: readonly Perturbations[],
   ): Ciphertext {
     const { evaluator } = this
-    const instruction = this.program.instructions[position] as Arithmetic
+    const instruction = this.program.instructions[position]
     const { primes, scale } = instruction
-    const [operand, other] = operands
-    const factorScale = scale / this.program.instructions[instruction.operands[0]].scale
     switch (instruction.op) {
-      case 'add':
-        return evaluator.add(operand, other)
-      case 'multiply':
-        return evaluator.multiply(operand, other)
       case 'multiplyI':
         return this.weights.use(
           `i at ${primes}`,
           () => [evaluator.encodeI(primes)],
-          (unit) => evaluator.multiplyPlainSum(operands, unit),
+          (unit) => evaluator.multiplyPlainSum([operand], unit),
         )
-      case 'rescale':
-        return evaluator.rescale(operand)
-      case 'drop':
-        return evaluator.dropTo(operand, primes)
-      case 'addNumber':
-        return evaluator.addInteger(operand, BigInt(Math.round(instruction.number * scale)))
-      case 'multiplyNumber':
-        return evaluator.multiplyInteger(operand, BigInt(Math.round(instruction.number * factorScale)))
       case 'addConstant':
         return this.withWeights(position, ([term]) => evaluator.addPlain(operand, term))
-      case 'multiplyConstant':
-      case 'multiplyDiagonals':
-        return this.withWeights(position, (factors) => evaluator.multiplyPlainSum(operands, factors))
       case 'addNoise': {
         const slots = this.slots.noise(this.program.noise[instruction.noise], perturbations)
-        const plaintext = evaluator.encode(slots, scale, primes)
-        try {
-          return evaluator.addPlain(operand, plaintext)
-        } finally {
-          evaluator.release(plaintext)
-        }
+        return withTemporaries(evaluator, (keep) =>
+          evaluator.addPlain(operand, keep(evaluator.encode(slots, scale, primes))),
+        )
       }
+      default:
+        return evaluator.dropTo(operand, primes)
     }
   }
 
-  private withWeights(position: number, use: (plaintexts: readonly Plaintext[]) => Ciphertext): Ciphertext {
+  private withWeights<Result>(position: number, use: (plaintexts: readonly Plaintext[]) => Result): Result {
     const group = this.groups[position] as WeightGroup
     return this.weights.use(group.name, () => this.encoder.encode(group), use)
   }

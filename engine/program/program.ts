@@ -142,12 +142,25 @@ export function resultsOf({ instructions, results }: Pick<Program, 'instructions
   return results ?? [instructions.length - 1]
 }
 
-/** For each instruction, the values that nothing reads after it, apart from the `results`. */
-export function lastUses(instructions: readonly Instruction[], results: readonly number[] = []): number[][] {
+/** For each instruction, the positions of those that read it, once for each operand. */
+export function readersOf(instructions: readonly Instruction[]): number[][] {
+  const readers = instructions.map((): number[] => [])
+  for (const [position, { operands }] of instructions.entries()) {
+    for (const operand of operands) readers[operand].push(position)
+  }
+  return readers
+}
+
+/** For each instruction or step, the values that nothing reads after it, apart from the `results`. */
+export function lastUses(
+  steps: readonly { readonly operands: readonly number[] }[],
+  results: readonly number[] = [],
+): number[][] {
   const seen = new Set(results)
-  const lastOf = ({ operands }: Instruction): number[] =>
-    operands.filter((operand) => !seen.has(operand) && seen.add(operand))
-  return instructions.toReversed().map(lastOf).reverse()
+  return steps
+    .toReversed()
+    .map(({ operands }) => operands.filter((operand) => !seen.has(operand) && seen.add(operand)))
+    .reverse()
 }
 
 /** For each round, the primes that its refreshes come back with. A send is a round later than any answer before it. */

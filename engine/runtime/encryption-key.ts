@@ -5,7 +5,7 @@ import { type CkksParameters, slotCount } from '../../common/ckks/parameters.js'
 import { REFRESH_PRIMES } from '../../common/models/traffic.js'
 import type { EncryptedEvaluator } from '../evaluator.js'
 import { type EvaluatorName, openEvaluator } from '../evaluators/select.js'
-import { withTemporaries } from './temporaries.js'
+import { withTemporaries } from '../temporaries.js'
 import { Zeros } from './zeros.js'
 
 const LEVEL: KeyLevel = { primes: REFRESH_PRIMES, specialPrimes: 1 }

@@ -6,9 +6,9 @@ import type { RefreshShape } from '../../common/ckks/sizes.js'
 import { free } from '../../common/memory.js'
 import { REFRESH_PRIMES } from '../../common/models/traffic.js'
 import type { Ciphertext, EncryptedEvaluator, Plaintext } from '../evaluator.js'
+import { withTemporaries } from '../temporaries.js'
 import { exportCut } from './cut.js'
 import type { EncryptionKey } from './encryption-key.js'
-import { withTemporaries } from './temporaries.js'
 
 /** For one ciphertext. All that does not depend on it is done on construction, which may come well before. */
 export class Mask {

@@ -11,11 +11,11 @@ import { Executor, type Progress } from '../program/executor.js'
 import { type Perturbations, perturbationsOf } from '../program/slots.js'
 import type { WeightCache } from '../program/weight-cache.js'
 import { type Draws, drawSamples } from '../smoothing.js'
+import { withTemporaries } from '../temporaries.js'
 import { exportCut } from './cut.js'
 import type { EncryptionKey } from './encryption-key.js'
 import { Mask } from './mask.js'
 import { imaginaryNoise, realNoise, spoilingNoise } from './result-noise.js'
-import { withTemporaries } from './temporaries.js'
 import { type Zeros, zeroKeyIndex } from './zeros.js'
 
 export interface LoadedKey {

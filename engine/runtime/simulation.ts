@@ -9,8 +9,8 @@ import { gaussians, type RandomSource } from '../math/random.js'
 import { Executor } from '../program/executor.js'
 import { type Instruction, type Program, resultsOf, usedSlots } from '../program/program.js'
 import type { Perturbations } from '../program/slots.js'
+import { withTemporaries } from '../temporaries.js'
 import { realNoise } from './result-noise.js'
-import { withTemporaries } from './temporaries.js'
 import { zeroKeyIndex } from './zeros.js'
 
 /** A program on `simulated`, which plays the client's part too. */

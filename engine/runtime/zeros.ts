@@ -8,7 +8,7 @@ import { randomFillSync } from 'node:crypto'
 import { packRows } from '../../common/ckks/residues.js'
 import type { Protocol } from '../../common/models/description.js'
 import type { Ciphertext, EncryptedEvaluator, EvaluationKey } from '../evaluator.js'
-import { type Keep, withTemporaries } from './temporaries.js'
+import { type Keep, withTemporaries } from '../temporaries.js'
 
 /** SEAL's centred binomial errors are the difference of two counts of this many coin tosses. */
 const TOSSES = 21

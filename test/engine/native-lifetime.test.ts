@@ -81,6 +81,7 @@ describe('memory', () => {
     const evaluator = await openNativeEvaluator(parameters)
     const input = evaluator.importFresh(new Uint8Array(inputBytes), wholeShape(parameters))
     for (let count = 0; count < CIPHERTEXTS; count++) evaluator.add(input, input)
+    evaluator.finish()
     const holding = megabytes()
     evaluator.close()
     expect(holding - megabytes()).toBeGreaterThan(0.9 * CIPHERTEXTS)
@@ -113,12 +114,14 @@ describe('memory', () => {
     const source = `
       const { workerData: data, parentPort } = require('node:worker_threads')
       ${openInChild}
+      const integers = new Uint32Array(3 * 8).fill(1, 0, 2 * 8)
       let sum = input
-      for (let count = 0; count < data.CIPHERTEXTS; count++) sum = evaluator.add(sum, input)
+      for (let count = 0; count < data.CIPHERTEXTS; count++)
+        sum = evaluator.sumTerms(Float64Array.of(sum, 0, input, 0), integers)
       const bytes = new Uint8Array(2 * (data.inputBytes - 64))
       evaluator.exportCiphertext(sum, bytes)
       parentPort.postMessage(bytes)
-      for (;;) evaluator.release(evaluator.rescale(input))`
+      for (;;) evaluator.release(evaluator.divide(input, 1))`
     const workers = [0, 1].map(() => new Worker(source, { eval: true, workerData }))
     const results = await Promise.all(workers.map((worker) => once(worker, 'message')))
     const holding = megabytes()

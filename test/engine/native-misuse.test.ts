@@ -49,6 +49,7 @@ describe.each(['native', 'reference'] as const)('%s', async (name) => {
     { ...spec, kind: 'relinearization' } as const,
   ].map((other) => evaluator.importKey(other, seededDigits(parameters, other)))
   const plaintext = evaluator.encode(one, 1, 1)
+  const [undivided] = evaluator.switchKeys(low, [key])
   const released = evaluator.dropTo(top, 4)
   evaluator.release(released)
 
@@ -111,6 +112,11 @@ describe.each(['native', 'reference'] as const)('%s', async (name) => {
     [/rotation key cannot relinearise/, () => evaluator.relinearize(triple, key)],
     [/relinearisation key cannot rotate/, () => evaluator.rotate(low, [key, relinearization])],
     [/one prime cannot be rescaled/, () => evaluator.rescale(low)],
+    [/not divided/, () => evaluator.exportCiphertext(undivided)],
+    [/not divided/, () => evaluator.multiply(undivided, low)],
+    [/not divided/, () => evaluator.multiplyInteger(undivided, 2n)],
+    [/not divided/, () => evaluator.multiplyPlainSum([undivided], [plaintext])],
+    [/not divided/, () => evaluator.switchKeys(undivided, [narrow])],
     [/cannot drop to 2/, () => evaluator.dropTo(low, 2)],
     [/released/, () => evaluator.add(top, released)],
     [/not from this evaluator/, () => evaluator.add(top, { primes: 4, size: 2 })],
@@ -169,7 +175,7 @@ describe('the add-on', () => {
     const { Evaluator, instructionSets } = await loadAddon()
     const chain = Uint32Array.of(...primes, parameters.specialPrime)
     const methods = Object.getOwnPropertyNames(Evaluator.prototype).filter((name) => !/^c/.test(name))
-    const small = fc.integer({ min: 0, max: 6 })
+    const small = fc.integer({ min: 0, max: 7 })
     const argument = fc.oneof(
       { weight: 6, arbitrary: small },
       fc.float64Array({ maxLength: 2 }),
@@ -182,11 +188,13 @@ describe('the add-on', () => {
     fc.assert(
       fc.property(fc.array(call, { minLength: 40, maxLength: 60 }), (calls) => {
         const addon = new Evaluator(ringDegree, chain, instructionSets[0], 1)
-        addon.multiply(addon.dropTo(addon.importFresh(input, 4, 4, shape.period, 0), 2), 2)
+        const pair = addon.dropTo(addon.importFresh(input, 4, 4, shape.period, 0), 2)
+        addon.sumTerms(Float64Array.of(pair, pair), Uint32Array.of(1, 1, 0, 0))
         addon.encode(one, Uint32Array.of(one.length), 1, 2, 0)
         addon.emptyRotationKey(3, 2, 1)
         const key = addon.emptyRotationKey(3, 2, 1)
         for (const digit of digits) addon.importDigit(key, digit)
+        addon.switchKeys(pair, Float64Array.of(key))
         for (const [method, args] of calls) {
           try {
             Reflect.apply(Reflect.get(addon, method), addon, args)
@@ -197,6 +205,6 @@ describe('the add-on', () => {
         addon.close()
       }),
     )
-    expect(() => Evaluator.prototype.rescale.call({}, 1)).toThrow()
+    expect(() => Evaluator.prototype.divide.call({}, 1)).toThrow()
   })
 })

@@ -1,4 +1,5 @@
 // The lazy sums at their largest, against plain 64-bit arithmetic.
+#include "automorphism.h"
 #include "support.h"
 
 namespace veil::test {
@@ -6,17 +7,31 @@ namespace {
 
 constexpr size_t kDegree = 512;
 
-void checkPlainSum(Context& context, const Prime& prime) {
+void checkPlainSum(Context& context, const Prime& prime, bool inRuns) {
   const std::vector<Row> rows = context.rows.take(3);
   uint32_t* const minusOne = rows[0].data();
   uint32_t* const out[] = {rows[1].data(), rows[2].data()};
   std::fill_n(minusOne, kDegree, prime.value - 1);
   std::vector<PlainTerm> terms;
   while (terms.size() < 100) {
-    terms.push_back({{minusOne, minusOne}, {minusOne, 0, terms.size() % 2 == 0}});
-    context.kernels.multiplyPlainSum(prime, terms, false, out);
+    terms.push_back({{minusOne, minusOne}, {minusOne, inRuns ? 4u : 0u, inRuns || terms.size() % 2 == 0}});
+    const PlainSum sum{terms, false, {out[0], out[1]}};
+    context.kernels.multiplyPlainSums(prime, {&sum, 1}, {&minusOne, 1});
     for (const uint32_t* row : out) EXPECT(size_t(std::count(row, row + kDegree, terms.size())) == kDegree);
   }
+}
+
+void checkRowSum(Context& context, const Prime& prime, size_t productCount, size_t termCount) {
+  const uint32_t q = prime.value;
+  const std::vector<Row> rows = context.rows.take(2);
+  uint32_t *const minusOne = rows[0].data(), *const out = rows[1].data();
+  std::fill_n(minusOne, kDegree, q - 1);
+  const std::vector<RowSum::Product> products(productCount, {minusOne, minusOne, prime.one});
+  const std::vector<WeightedRow> terms(termCount, {minusOne, q - 1});
+  context.kernels.sumRows(prime, {products, terms, q - 1}, out);
+  const uint32_t sum = uint32_t(productCount + termCount + q - 1);
+  EXPECT(size_t(std::count(out, out + kDegree, multiplyMod(sum, inverseMod(prime.twoTo32.value, q), q))) ==
+         kDegree);
 }
 
 /** Every coefficient and weight is as large as it can be, and so is the offset. */
@@ -30,8 +45,8 @@ void checkConversion(Context& context, const Prime& prime, size_t termCount) {
   std::fill_n(expected, kDegree, multiplyMod(sum, inverseMod(prime.twoTo32.value, q), q));
   context.kernels.forward(prime, expected, expected);
 
-  const std::vector<Conversion::Term> terms(termCount, {largest, q - 1});
-  context.kernels.divide(prime, {expected, {terms, q - 1, true}, prime.one, nullptr, out, out});
+  const std::vector<WeightedRow> terms(termCount, {largest, q - 1});
+  context.kernels.divide(prime, {expected, {terms, q - 1, true}, prime.one, out, out});
   EXPECT(size_t(std::count(out, out + kDegree, 0)) == kDegree);
 }
 
@@ -53,14 +68,16 @@ void checkKeyProduct(Context& context, const Prime& prime, size_t digitCount) {
     context.kernels.arrangeKey(prime, keyRows, i, digitCount, key.data());
 
   // With all the digits alike, a position that is large in one is large in all.
-  const Conversion::Term term{coefficients, 1};
+  const WeightedRow term{coefficients, 1};
   const std::vector<Conversion> digits(digitCount, {{&term, 1}, 3 * q, false});
-  const KeyProduct::Key product{key.data(), digitCount, {rows[4].data(), rows[5].data()}};
+  const Automorphism identity(context, {1});
+  const KeyProduct::Key product{
+      key.data(), digitCount, identity.permutation(), {rows[4].data(), rows[5].data()}};
   context.kernels.keyProduct(
-      prime, {digits, digitCount, nullptr, {&product, 1}, scratch.data(), rowStride(kDegree)});
+      prime, {digits, digitCount, nullptr, {}, prime.one, {&product, 1}, scratch.data(), rowStride(kDegree)});
   for (size_t i = 0; i < kDegree; i++) {
     const uint32_t expected = multiplyMod(multiplyMod(transformed[i], factor, q), uint32_t(digitCount), q);
-    for (const uint32_t* sum : product.sums) EXPECT(sum[i] == expected || sum[i] == expected + q);
+    for (const uint32_t* sum : product.sums) EXPECT(sum[i] == expected);
   }
 }
 
@@ -70,8 +87,10 @@ void checkLazyBounds() {
   for (const Kernels* kernels : supportedKernels()) {
     Context context(kDegree, insecureChain(kDegree, {30, 14}), *kernels, 1);
     for (const Prime& prime : context.ring.chain()) {
-      checkPlainSum(context, prime);
+      for (const bool inRuns : {false, true}) checkPlainSum(context, prime, inRuns);
       for (size_t count = 1; count < Ring::kMaxPrimes; count++) {
+        checkRowSum(context, prime, count / 8, count % 8 * 3);
+        checkRowSum(context, prime, count, 1);
         checkConversion(context, prime, count);
         checkKeyProduct(context, prime, count);
       }

@@ -1,8 +1,9 @@
 // Every vector path, on several threads, against the portable one on one.
 #include "arithmetic.h"
+#include "division.h"
 #include "encoder.h"
 #include "key_switch.h"
-#include "rescale.h"
+#include "plain_sums.h"
 #include "support.h"
 #include "wire.h"
 
@@ -20,14 +21,20 @@ std::vector<Bytes> transcript(size_t degree, const std::vector<uint32_t>& chain,
     exportCiphertext(context, ciphertext, results.emplace_back(exportedBytes(context, ciphertext)));
     return ciphertext;
   };
-  const auto filled = [&](Key key) {
-    for (size_t digit = 0; digit < key.digitsAt(top); digit++)
-      key.importDigit(context, seededRows(random, degree, chain));
+  const auto keyOf = [&](std::optional<GaloisElement> element) {
+    const auto key = std::make_shared<Key>(context, top, special, element);
+    for (size_t digit = 0; digit < key->digitsAt(top); digit++)
+      key->importDigit(context, seededRows(random, degree, chain));
     return key;
   };
-  const Key relinearization = filled(Key(context, top, special));
-  const Key left = filled(Key(context, top, special, GaloisElement::rotation(context, 1)));
-  const Key right = filled(Key(context, top, special, GaloisElement::rotation(context, -3)));
+  const auto relinearization = keyOf({});
+  const auto left = keyOf(GaloisElement::rotation(context, 1)),
+             right = keyOf(GaloisElement::rotation(context, -3));
+  const auto add = [&](const Ciphertext& first, const Ciphertext& second) {
+    std::vector<uint32_t> integers(2 * first.primes, 1);
+    integers.resize(3 * first.primes);
+    return sumTerms(context, {{first, {}}, {second, {}}}, integers);
+  };
 
   const FreshShape shape{top, chain.size() - 1, degree / 4};
   Ciphertext x = record(importFresh(context, seededRows(random, degree / 2, {chain.data(), top}), shape));
@@ -35,36 +42,34 @@ std::vector<Bytes> transcript(size_t degree, const std::vector<uint32_t>& chain,
   for (int64_t& coefficient : coefficients) coefficient = int64_t(random()) / 4;
   x = record(addPlain(context, x, encoder.encodeCoefficients(coefficients, top)));
   for (size_t level = top;; level--) {
-    const std::vector<Ciphertext> rotations = rotate(context, x, std::vector{&left, &right});
-    const Ciphertext rotated = record(add(context, rotations[0], rotations[1]));
-    const std::vector<uint32_t> integer(level, uint32_t(random() % degree));
+    const std::vector<Ciphertext> rotations = switchKeys(context, x, {left, right});
+    const Ciphertext chained = switchKeys(context, add(rotations[0], x), {right})[0];
+    const Ciphertext rotated = record(divide(context, add(chained, rotations[1]), false));
+    const std::vector<uint32_t> integers(3 * level, uint32_t(random() % degree));
     std::vector<double> values(std::max<size_t>(degree >> (1 + (top - level) * 2), 1));
     for (double& value : values) value = std::uniform_real_distribution(-1.0, 1.0)(random);
-    const std::vector periods(11, uint32_t(values.size()));
+    const std::vector periods(degree > 1024 ? 11 : 71, uint32_t(values.size()));
     const Plaintext plaintext =
         std::move(encoder.encode(values, {periods.data(), 1}, 0x1p61, level, true)[0]);
     std::vector<double> many(periods.size() * values.size());
     for (double& value : many) value = std::uniform_real_distribution(-1.0, 1.0)(random);
     const auto sumWith = [&](bool compact) {
       const std::vector<Plaintext> factors = encoder.encode(many, periods, 0x1p28, level, compact);
-      std::vector<const Plaintext*> terms;
-      for (const Plaintext& factor : factors) terms.push_back(&factor);
-      record(addPlain(context, multiplyPlainSum(context, std::vector(terms.size(), &rotated), terms),
-                      factors[0]));
+      const std::vector<Ciphertext> sums = multiplyPlainSums(context, std::vector(factors.size(), rotated),
+                                                             factors, {3, uint32_t(factors.size() - 3)});
+      record(addPlain(context, add(sums[0], sums[1]), factors[0]));
       return results.back();
     };
     EXPECT(sumWith(true) == sumWith(false));
     context.rows.trim();
-    const Ciphertext sum = record(multiplyPlainSum(context, std::vector<const Ciphertext*>{&x, &rotated},
-                                                   std::vector{&plaintext, &plaintext}));
-    const Ciphertext product = record(multiply(context, addPlain(context, sum, plaintext), rotated));
-    const Ciphertext scaled =
-        record(multiplyInteger(context, addInteger(context, product, integer), integer));
-    x = record(relinearize(context, add(context, x, scaled), relinearization));
+    const Ciphertext sum = record(multiplyPlainSums(context, {x, rotated}, {plaintext, plaintext}, {2})[0]);
+    const Ciphertext product =
+        record(sumTerms(context, {{addPlain(context, sum, plaintext), rotated}, {x, x}}, integers));
+    const Ciphertext switched = switchKeys(context, add(x, product), {relinearization})[0];
+    record(divide(context, switched, false));
     if (level == 1) return results;
-    record(rescale(context, dropTo(product, 2)));
-    record(relinearizeAndRescale(context, product, relinearization));
-    x = record(rescale(context, x));
+    record(divide(context, dropTo(context, product, 2), true));
+    x = record(divide(context, switched, true));
   }
 }
 

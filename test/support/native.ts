@@ -169,10 +169,12 @@ export function keySwitchScript(
       const square = evaluator.multiply(operand, operand)
       const relinearized = evaluator.relinearize(square, relinearization)
       record('relinearize', relinearized)
-      if (level > 1) {
-        const fused = evaluator.relinearizeAndRescale?.(square, relinearization)
-        record('relinearize and rescale', fused ?? evaluator.rescale(relinearized))
-      }
+      const [undivided] = evaluator.switchKeys?.(square, [relinearization]) ?? []
+      if (level > 1)
+        record(
+          'relinearize and rescale',
+          undivided ? evaluator.divide(undivided, true) : evaluator.rescale(relinearized),
+        )
       const serving = keys.filter(({ spec }) => spec.primes >= level)
       for (const [index, rotated] of evaluator.rotate(operand, serving).entries()) {
         record(`rotate by key ${keyName(serving[index].spec)}`, rotated)

@@ -3,8 +3,8 @@
 import { digitsOf, type KeyLevel } from '../../../common/ckks/keys.js'
 import { sum } from '../../../engine/math/vectors.js'
 import type { Plan } from '../../../engine/model/model.js'
-import { isHoisted } from '../../../engine/program/cost.js'
 import type { Instruction } from '../../../engine/program/program.js'
+import { isHoisted } from '../../../engine/program/steps.js'
 
 const RESIDUE_BYTES = 4
 

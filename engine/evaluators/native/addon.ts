@@ -21,16 +21,16 @@ export interface AddonEvaluator {
   ): Float64Array
   plaintextBytes(plaintext: Handle): number
   encodeCoefficients(coefficients: BigInt64Array, primes: number): Handle
-  add(left: Handle, right: Handle): Handle
+  /**
+   * `terms` has two handles for each, of which the second is 0 unless it is a product. `integers` has each term's
+   * factor and then the constant, each as its residue for every prime.
+   */
+  sumTerms(terms: Float64Array, integers: Uint32Array): Handle
   addPlain(ciphertext: Handle, plaintext: Handle): Handle
-  addInteger(ciphertext: Handle, residues: Uint32Array): Handle
-  multiplyInteger(ciphertext: Handle, residues: Uint32Array): Handle
-  multiplyPlainSum(ciphertexts: Float64Array, plaintexts: Float64Array): Handle
-  multiply(left: Handle, right: Handle): Handle
-  relinearize(ciphertext: Handle, key: Handle): Handle
-  relinearizeAndRescale(ciphertext: Handle, key: Handle): Handle
-  rotate(ciphertext: Handle, keys: Float64Array): Float64Array
-  rescale(ciphertext: Handle): Handle
+  /** Each sum takes the next of `lengths` pairs. */
+  multiplyPlainSums(ciphertexts: Float64Array, plaintexts: Float64Array, lengths: Uint32Array): Float64Array
+  switchKeys(ciphertext: Handle, keys: Float64Array): Float64Array
+  divide(ciphertext: Handle, rescales: 0 | 1): Handle
   dropTo(ciphertext: Handle, primes: number): Handle
   importFresh(bytes: Uint8Array, primes: number, seedPrimes: number, period: number, real: 0 | 1): Handle
   importCiphertext(bytes: Uint8Array, primes: number): Handle
@@ -39,6 +39,7 @@ export interface AddonEvaluator {
   emptyConjugationKey(primes: number, specialPrimes: number): Handle
   importDigit(key: Handle, bytes: Uint8Array): void
   exportCiphertext(ciphertext: Handle, into: Uint8Array): void
+  finish(): void
   trim(): void
   release(value: Handle): void
   close(): void

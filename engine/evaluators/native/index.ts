@@ -1,5 +1,6 @@
 import { availableParallelism } from 'node:os'
 import { digitCount, type SwitchingKeySpec } from '../../../common/ckks/keys.js'
+import { residueOf } from '../../../common/ckks/modular.js'
 import { type CkksParameters, chainOf } from '../../../common/ckks/parameters.js'
 import { ciphertextBytes, type FreshShape } from '../../../common/ckks/sizes.js'
 import { type ErrorCode, messageOf, VeilError } from '../../../common/errors.js'
@@ -8,9 +9,12 @@ import {
   coefficientsOfI,
   type EncryptedEvaluator,
   type EvaluationKey,
+  type PlainSum,
   type Plaintext,
+  type Term,
 } from '../../evaluator.js'
 import { sum } from '../../math/vectors.js'
+import { switchAndDivide } from '../key-switch.js'
 import { type AddonEvaluator, type Handle, type InstructionSet, loadAddon } from './addon.js'
 
 export interface NativeOptions {
@@ -96,9 +100,50 @@ class NativeEvaluator implements EncryptedEvaluator {
     )
   }
 
+  sumTerms(terms: readonly Term[], constant: bigint): Ciphertext {
+    const operands = terms.flatMap((term) => term.operands)
+    const { primes, specialPrimes } = operands.find((each) => each.specialPrimes) ?? operands[0]
+    const size = operands.length > terms.length || operands.some((each) => each.size === 3) ? 3 : 2
+    const handles = terms.flatMap(({ operands: [left, right] }) => [
+      this.#handle(left),
+      right ? this.#handle(right) : 0,
+    ])
+    const residues = [...terms.map(({ factor }) => factor), constant].flatMap((integer) =>
+      this.parameters.primes.slice(0, primes).map((prime) => residueOf(integer, prime)),
+    )
+    return this.#make({ primes, size, specialPrimes }, () =>
+      this.#addon.sumTerms(new Float64Array(handles), new Uint32Array(residues)),
+    )
+  }
+
+  multiplyPlainSums(sums: readonly PlainSum[]): Ciphertext[] {
+    const ciphertexts = sums.flatMap((each) => each.ciphertexts)
+    return this.#makeEach(ciphertexts[0], () =>
+      this.#addon.multiplyPlainSums(
+        this.#allHandles(ciphertexts),
+        this.#allHandles(sums.flatMap((each) => each.plaintexts)),
+        Uint32Array.from(sums, (each) => each.ciphertexts.length),
+      ),
+    )
+  }
+
+  switchKeys(ciphertext: Ciphertext, keys: readonly EvaluationKey[]): Ciphertext[] {
+    const shape = { primes: ciphertext.primes, size: 2, specialPrimes: keys[0]?.spec.specialPrimes } as const
+    return this.#makeEach(shape, () =>
+      this.#addon.switchKeys(this.#handle(ciphertext), this.#allHandles(keys)),
+    )
+  }
+
+  divide(ciphertext: Ciphertext, rescales: boolean): Ciphertext {
+    return this.#make({ primes: ciphertext.primes - Number(rescales), size: ciphertext.size }, () =>
+      this.#addon.divide(this.#handle(ciphertext), rescales ? 1 : 0),
+    )
+  }
+
   add(left: Ciphertext, right: Ciphertext): Ciphertext {
-    return this.#make({ ...(left.size < right.size ? right : left) }, () =>
-      this.#addon.add(this.#handle(left), this.#handle(right)),
+    return this.sumTerms(
+      [left, right].map((each) => ({ factor: 1n, operands: [each] })),
+      0n,
     )
   }
 
@@ -109,50 +154,31 @@ class NativeEvaluator implements EncryptedEvaluator {
   }
 
   addInteger(ciphertext: Ciphertext, integer: bigint): Ciphertext {
-    return this.#make({ ...ciphertext }, () =>
-      this.#addon.addInteger(this.#handle(ciphertext), this.#residues(integer, ciphertext.primes)),
-    )
+    return this.sumTerms([{ factor: 1n, operands: [ciphertext] }], integer)
   }
 
   multiplyInteger(ciphertext: Ciphertext, integer: bigint): Ciphertext {
-    return this.#make({ ...ciphertext }, () =>
-      this.#addon.multiplyInteger(this.#handle(ciphertext), this.#residues(integer, ciphertext.primes)),
-    )
+    return this.sumTerms([{ factor: integer, operands: [ciphertext] }], 0n)
   }
 
   multiplyPlainSum(ciphertexts: readonly Ciphertext[], plaintexts: readonly Plaintext[]): Ciphertext {
-    return this.#make({ ...ciphertexts[0] }, () =>
-      this.#addon.multiplyPlainSum(this.#allHandles(ciphertexts), this.#allHandles(plaintexts)),
-    )
+    return this.multiplyPlainSums([{ ciphertexts, plaintexts }])[0]
   }
 
   multiply(left: Ciphertext, right: Ciphertext): Ciphertext {
-    return this.#make({ ...left, size: 3 }, () =>
-      this.#addon.multiply(this.#handle(left), this.#handle(right)),
-    )
+    return this.sumTerms([{ factor: 1n, operands: [left, right] }], 0n)
   }
 
   relinearize(ciphertext: Ciphertext, key: EvaluationKey): Ciphertext {
-    return this.#make({ ...ciphertext, size: 2 }, () =>
-      this.#addon.relinearize(this.#handle(ciphertext), this.#handle(key)),
-    )
-  }
-
-  relinearizeAndRescale(ciphertext: Ciphertext, key: EvaluationKey): Ciphertext {
-    return this.#make({ primes: ciphertext.primes - 1, size: 2 }, () =>
-      this.#addon.relinearizeAndRescale(this.#handle(ciphertext), this.#handle(key)),
-    )
+    return switchAndDivide(this, 'relinearization', ciphertext, [key])[0]
   }
 
   rotate(ciphertext: Ciphertext, keys: readonly EvaluationKey[]): Ciphertext[] {
-    const handles = translated(() => this.#addon.rotate(this.#handle(ciphertext), this.#allHandles(keys)))
-    return Array.from(handles, (handle) => this.#make({ ...ciphertext }, () => handle))
+    return switchAndDivide(this, 'rotation', ciphertext, keys)
   }
 
   rescale(ciphertext: Ciphertext): Ciphertext {
-    return this.#make({ ...ciphertext, primes: ciphertext.primes - 1 }, () =>
-      this.#addon.rescale(this.#handle(ciphertext)),
-    )
+    return this.divide(ciphertext, true)
   }
 
   dropTo(ciphertext: Ciphertext, primes: number): Ciphertext {
@@ -198,6 +224,10 @@ class NativeEvaluator implements EncryptedEvaluator {
     this.#addon.release(this.#handle(value))
   }
 
+  finish(): void {
+    translated(() => this.#addon.finish())
+  }
+
   trim(): void {
     translated(() => this.#addon.trim())
   }
@@ -235,6 +265,10 @@ class NativeEvaluator implements EncryptedEvaluator {
     return value
   }
 
+  #makeEach(shape: Ciphertext, create: () => Float64Array): Ciphertext[] {
+    return Array.from(translated(create), (handle) => this.#make({ ...shape }, () => handle))
+  }
+
   #handle(value: Value): Handle {
     const handle = this.#handles.get(value)
     if (handle === undefined)
@@ -243,11 +277,6 @@ class NativeEvaluator implements EncryptedEvaluator {
   }
 
   #allHandles(values: readonly Value[]): Float64Array {
-    return Float64Array.from(values, (value) => this.#handle(value))
-  }
-
-  #residues(integer: bigint, count: number): Uint32Array {
-    const primes = this.parameters.primes.slice(0, count)
-    return Uint32Array.from(primes, (prime) => (Number(integer % BigInt(prime)) + prime) % prime)
+    return new Float64Array(values.map((value) => this.#handle(value)))
   }
 }

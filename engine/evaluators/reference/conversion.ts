@@ -1,8 +1,8 @@
 // Moving a polynomial from some primes qⱼ, of product D, to others (Bajard, Eynard, Hasan and Zucca, SAC 2016). A
 // coefficient x becomes Σ yⱼ · D/qⱼ, where yⱼ = x · (D/qⱼ)⁻¹ modulo qⱼ. That is x plus a small multiple of D.
 
-import { addMod, inverseMod, multiplyMod, subtractMod } from '../../../common/ckks/modular.js'
-import { type Basis, type Polynomial, residueOf } from './polynomial.js'
+import { addMod, inverseMod, multiplyMod, residueOf, subtractMod } from '../../../common/ckks/modular.js'
+import { type Basis, constant, type Polynomial, sumOfProducts } from './polynomial.js'
 
 /** `centred` takes each yⱼ from −⌊qⱼ/2⌋ up, and not from 0, so that converting commutes with rotating. */
 export function convert(polynomial: Polynomial, from: Basis, to: Basis, centred: boolean): Polynomial {
@@ -42,6 +42,12 @@ export function divide(polynomial: Polynomial, kept: Basis, divisor: Basis): Pol
     }
     return row
   })
+}
+
+/** What `divide` takes back exactly: the polynomial times the divisor, whose own rows are thus 0. */
+export function multiplyBy(polynomial: Polynomial, kept: Basis, divisor: Basis): Polynomial {
+  const product = sumOfProducts(kept, [polynomial], [constant(kept, productOf(divisor))])
+  return [...product, ...divisor.map(() => new Uint32Array(polynomial[0].length))]
 }
 
 function productOf(basis: Basis): bigint {

@@ -21,10 +21,11 @@ import {
   checkSamePrimes,
   checkScaled,
   checkSize,
-} from './checks.js'
+} from '../checks.js'
+import { switchAndDivide } from '../key-switch.js'
 import { divide } from './conversion.js'
 import { encodePeriod } from './encoder.js'
-import { KeySwitch, type SwitchingKey } from './key-switch.js'
+import { KeySwitch, type RotationKey, type SwitchingKey } from './key-switch.js'
 import { Ntt } from './ntt.js'
 import { type Basis, constant, fromCoefficients, type Polynomial, sum, sumOfProducts } from './polynomial.js'
 import { expandSeed } from './seed.js'
@@ -91,9 +92,16 @@ export class ReferenceEvaluator implements EncryptedEvaluator {
   }
 
   add(left: Ciphertext, right: Ciphertext): Ciphertext {
-    if (left.size < right.size) return this.add(right, left)
+    if (left.size < right.size || (right.specialPrimes && !left.specialPrimes && left.size === 2))
+      return this.add(right, left)
     checkSamePrimes(left, right)
-    return this.plus(left, this.ciphertexts.get(right))
+    const { specialPrimes } = left
+    if (!specialPrimes) return this.plus(left, this.divided(right))
+    const addends = this.undivided(right, specialPrimes)
+    return this.keep(
+      this.keySwitch(left, specialPrimes).add(this.ciphertexts.get(left), addends),
+      specialPrimes,
+    )
   }
 
   addPlain(ciphertext: Ciphertext, plaintext: Plaintext): Ciphertext {
@@ -121,7 +129,7 @@ export class ReferenceEvaluator implements EncryptedEvaluator {
     checkSamePrimes(...ciphertexts, ...plaintexts)
     const factors = plaintexts.map((plaintext) => this.plaintexts.get(plaintext))
     return this.map(ciphertexts[0], (_, index) => {
-      const terms = ciphertexts.map((ciphertext) => this.ciphertexts.get(ciphertext)[index])
+      const terms = ciphertexts.map((ciphertext) => this.divided(ciphertext)[index])
       return sumOfProducts(this.basis(ciphertexts[0]), terms, factors)
     })
   }
@@ -130,8 +138,8 @@ export class ReferenceEvaluator implements EncryptedEvaluator {
     checkSize(2, left, right)
     checkSamePrimes(left, right)
     const basis = this.basis(left)
-    const [a0, a1] = this.ciphertexts.get(left)
-    const [b0, b1] = this.ciphertexts.get(right)
+    const [a0, a1] = this.divided(left)
+    const [b0, b1] = this.divided(right)
     return this.keep([
       sumOfProducts(basis, [a0], [b0]),
       sumOfProducts(basis, [a0, a1], [b1, b0]),
@@ -140,24 +148,38 @@ export class ReferenceEvaluator implements EncryptedEvaluator {
   }
 
   relinearize(ciphertext: Ciphertext, key: EvaluationKey): Ciphertext {
-    checkKeys(ciphertext, 'relinearization', [key])
-    return this.keep(
-      this.keySwitch(ciphertext, key).relinearize(this.ciphertexts.get(ciphertext), this.keys.get(key)),
-    )
+    return switchAndDivide(this, 'relinearization', ciphertext, [key])[0]
   }
 
   rotate(ciphertext: Ciphertext, keys: readonly EvaluationKey[]): Ciphertext[] {
-    checkKeys(ciphertext, 'rotation', keys)
-    const polynomials = this.ciphertexts.get(ciphertext)
+    return switchAndDivide(this, 'rotation', ciphertext, keys)
+  }
+
+  switchKeys(ciphertext: Ciphertext, keys: readonly EvaluationKey[]): Ciphertext[] {
     if (keys.length === 0) return []
+    const [{ spec }] = keys
     const { ringDegree } = this.parameters
-    const rotations = keys.map((key) => ({
+    checkKeys(ciphertext, spec.kind === 'relinearization' ? spec.kind : 'rotation', keys)
+    const polynomials = this.undivided(ciphertext, spec.specialPrimes)
+    const keySwitch = this.keySwitch(ciphertext, spec.specialPrimes)
+    const rotationBy = (key: EvaluationKey): RotationKey => ({
       key: this.keys.get(key),
       sources: galoisPermutation(ringDegree, galoisElementOf(ringDegree, key.spec as GaloisKeySpec)),
-    }))
-    return this.keySwitch(ciphertext, keys[0])
-      .rotate(polynomials, rotations)
-      .map((rotated) => this.keep(rotated))
+    })
+    const results =
+      spec.kind === 'relinearization'
+        ? keys.map((key) => keySwitch.relinearize(polynomials, this.keys.get(key)))
+        : keySwitch.rotate(polynomials, keys.map(rotationBy))
+    return results.map((result) => this.keep(result, spec.specialPrimes))
+  }
+
+  divide(ciphertext: Ciphertext, rescales: boolean): Ciphertext {
+    const polynomials = this.ciphertexts.get(ciphertext)
+    const { specialPrimes } = ciphertext
+    const quotient = this.keep(
+      specialPrimes ? this.keySwitch(ciphertext, specialPrimes).divide(polynomials) : polynomials,
+    )
+    return rescales ? this.rescale(quotient) : quotient
   }
 
   rescale(ciphertext: Ciphertext): Ciphertext {
@@ -202,7 +224,7 @@ export class ReferenceEvaluator implements EncryptedEvaluator {
 
   exportCiphertext(ciphertext: Ciphertext): Uint8Array {
     const { parameters } = this
-    const residues = joinRows(this.ciphertexts.get(ciphertext).flat())
+    const residues = joinRows(this.divided(ciphertext).flat())
     return packRows(
       residues,
       parameters.ringDegree,
@@ -223,8 +245,20 @@ export class ReferenceEvaluator implements EncryptedEvaluator {
     return this.chain.slice(0, primes)
   }
 
-  private keySwitch(ciphertext: Ciphertext, { spec }: EvaluationKey): KeySwitch {
-    return new KeySwitch(this.basis(ciphertext), this.chain.slice(-spec.specialPrimes))
+  private keySwitch(ciphertext: Ciphertext, specialPrimes: number): KeySwitch {
+    return new KeySwitch(this.basis(ciphertext), this.chain.slice(-specialPrimes))
+  }
+
+  private divided(ciphertext: Ciphertext): readonly Polynomial[] {
+    check(!ciphertext.specialPrimes, 'The ciphertext is not divided by its special primes yet.')
+    return this.ciphertexts.get(ciphertext)
+  }
+
+  /** The polynomials of a ciphertext that is divided, or is still to be divided by this many special primes. */
+  private undivided(ciphertext: Ciphertext, specialPrimes: number): readonly Polynomial[] {
+    return ciphertext.specialPrimes === specialPrimes
+      ? this.ciphertexts.get(ciphertext)
+      : this.divided(ciphertext)
   }
 
   /** Adds to the first polynomials, as many as there are addends. */
@@ -238,11 +272,14 @@ export class ReferenceEvaluator implements EncryptedEvaluator {
     ciphertext: Ciphertext,
     change: (polynomial: Polynomial, index: number) => Polynomial,
   ): Ciphertext {
-    return this.keep(this.ciphertexts.get(ciphertext).map(change))
+    return this.keep(this.divided(ciphertext).map(change))
   }
 
-  private keep(polynomials: readonly Polynomial[]): Ciphertext {
+  private keep(polynomials: readonly Polynomial[], specialPrimes?: number): Ciphertext {
     const size = polynomials.length as Ciphertext['size']
-    return this.ciphertexts.put({ primes: polynomials[0].length, size }, polynomials)
+    return this.ciphertexts.put(
+      { primes: polynomials[0].length - (specialPrimes ?? 0), size, specialPrimes },
+      polynomials,
+    )
   }
 }

@@ -2,7 +2,7 @@
 // With one special prime this is SEAL's key switch, whose digits are not centred.
 
 import { digitsOf } from '../../../common/ckks/keys.js'
-import { convert, divide } from './conversion.js'
+import { convert, divide, multiplyBy } from './conversion.js'
 import { type Basis, type Polynomial, permute, sum, sumOfProducts } from './polynomial.js'
 
 /** For each of its two polynomials, that of each digit. */
@@ -14,7 +14,7 @@ export interface RotationKey {
   readonly sources: Uint32Array
 }
 
-/** At the ciphertext's primes, `own`, with keys that have the special primes `special`. */
+/** At the ciphertext's primes, `own`, with keys that have the special primes `special`. No result is divided yet. */
 export class KeySwitch {
   private readonly extended: Basis
   private readonly centred: boolean
@@ -28,18 +28,38 @@ export class KeySwitch {
   }
 
   relinearize([c0, c1, c2]: readonly Polynomial[], key: SwitchingKey): Polynomial[] {
-    const [k0, k1] = this.applyKey(this.decompose(c2), key)
-    return [sum(this.own, c0, k0), sum(this.own, c1, k1)]
+    return this.add(this.applyKey(this.decompose(c2), key), [c0, c1])
   }
 
-  rotate([c0, c1]: readonly Polynomial[], keys: readonly RotationKey[]): Polynomial[][] {
+  rotate([c0, undivided]: readonly Polynomial[], keys: readonly RotationKey[]): Polynomial[][] {
+    const c1 = this.isDivided(undivided) ? undivided : divide(undivided, this.own, this.special)
     // Centred digits commute with rotation, so one decomposition serves every key.
     const shared = this.centred ? this.decompose(c1) : undefined
     return keys.map(({ key, sources }) => {
       const digits = shared?.map((digit) => permute(digit, sources)) ?? this.decompose(permute(c1, sources))
-      const [k0, k1] = this.applyKey(digits, key)
-      return [sum(this.own, permute(c0, sources), k0), k1]
+      return this.add(this.applyKey(digits, key), [permute(c0, sources)])
     })
+  }
+
+  /** Adds to the first polynomials, as many as there are addends. Those may be divided or not. */
+  add(undivided: readonly Polynomial[], addends: readonly Polynomial[]): Polynomial[] {
+    return undivided.map((polynomial, index) => {
+      const addend = addends.at(index)
+      if (!addend) return polynomial
+      return sum(
+        this.extended,
+        polynomial,
+        this.isDivided(addend) ? multiplyBy(addend, this.own, this.special) : addend,
+      )
+    })
+  }
+
+  divide(undivided: readonly Polynomial[]): Polynomial[] {
+    return undivided.map((polynomial) => divide(polynomial, this.own, this.special))
+  }
+
+  private isDivided(polynomial: Polynomial): boolean {
+    return polynomial.length === this.own.length
   }
 
   private decompose(polynomial: Polynomial): Polynomial[] {
@@ -51,6 +71,6 @@ export class KeySwitch {
   private applyKey(digits: readonly Polynomial[], key: SwitchingKey): Polynomial[] {
     const { own, special, extended } = this
     const atThisLevel = (rows: Polynomial) => [...rows.slice(0, own.length), ...rows.slice(-special.length)]
-    return key.map((half) => divide(sumOfProducts(extended, digits, half.map(atThisLevel)), own, special))
+    return key.map((half) => sumOfProducts(extended, digits, half.map(atThisLevel)))
   }
 }

@@ -1,7 +1,7 @@
 // Arithmetic on polynomials in NTT form, where everything acts on each residue alone. Rows are never changed once
 // they are made, so results share them freely.
 
-import { addMod, multiplyMod } from '../../../common/ckks/modular.js'
+import { addMod, multiplyMod, residueOf } from '../../../common/ckks/modular.js'
 import type { Ntt } from './ntt.js'
 
 /** Some primes, each with its transform. */
@@ -17,10 +17,6 @@ export function stretch(row: Uint32Array, length: number): Uint32Array {
   const stretched = new Uint32Array(length)
   for (let place = 0; place < length; place++) stretched[place] = row[place >> runBits]
   return stretched
-}
-
-export function residueOf(integer: bigint, prime: number): number {
-  return (Number(integer % BigInt(prime)) + prime) % prime
 }
 
 export function constant(basis: Basis, integer: bigint): Polynomial {

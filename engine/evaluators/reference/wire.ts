@@ -4,7 +4,7 @@ import { digitCount, keyFault, keyPrimes, type SwitchingKeySpec } from '../../..
 import { type CkksParameters, slotCount } from '../../../common/ckks/parameters.js'
 import { rowOf, type SeededCiphertext, unpackRows, unpackSeeded } from '../../../common/ckks/residues.js'
 import { type FreshShape, rowLength } from '../../../common/ckks/sizes.js'
-import { check, checkPrimeCount } from './checks.js'
+import { check, checkPrimeCount } from '../checks.js'
 import { stretch } from './polynomial.js'
 
 const CIPHERTEXT = { subject: 'The ciphertext', code: 'INVALID_ARGUMENT' } as const

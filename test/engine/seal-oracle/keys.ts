@@ -12,7 +12,7 @@ import type {
   SealInstance,
 } from '../../../common/seal/instance.js'
 import type { EvaluationKey } from '../../../engine/evaluator.js'
-import { check } from '../../../engine/evaluators/reference/checks.js'
+import { check } from '../../../engine/evaluators/checks.js'
 import { checkKeySpec, readDigits } from '../../../engine/evaluators/reference/wire.js'
 
 /** SEAL takes a key only at its context's full size, so each size of key has a context. */

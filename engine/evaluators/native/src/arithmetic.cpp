@@ -1,143 +1,116 @@
 #include "arithmetic.h"
 
+#include "basis.h"
 #include "modular.h"
 
 namespace veil {
 namespace {
 
-void requireSamePrimes(size_t left, size_t right) {
-  require(left == right, "One operand is at ", left, " primes and another at ", right, ".");
-}
-
-void requireInteger(const Context& context, const Ciphertext& ciphertext, std::span<const uint32_t> integer) {
-  requireSamePrimes(ciphertext.primes, integer.size());
-  for (size_t i = 0; i < integer.size(); i++) {
-    require(integer[i] < context.ring.prime(i).value, "An integer's residue is past its prime.");
-  }
-}
-
-/** Calls `fill(polynomial, prime, row, thread)` for new rows of the first `count` polynomials, and shares the
- * others. */
-template <class Fill>
-Ciphertext rewrite(Context& context, const Ciphertext& original, size_t count, const Fill& fill) {
-  Ciphertext result = original;
-  const std::vector<Row> fresh = context.rows.take(count * original.primes);
-  std::copy(fresh.begin(), fresh.end(), result.rows.begin());
-  context.threads.forEach(count, original.primes,
-                          [&](size_t p, size_t i, size_t thread) { fill(p, i, result.row(p, i), thread); });
-  return result;
-}
-
-/** Fills one prime's rows of `sum`. It takes the terms in batches whose transformed plaintexts stay in the
- * cache. */
-void sumProducts(const Context& context, std::span<const Ciphertext* const> ciphertexts,
-                 std::span<const Plaintext* const> plaintexts, size_t prime, size_t thread,
-                 const Ciphertext& sum) {
-  constexpr size_t kMaxBatch = 64;
-  uint32_t* const out[] = {sum.row(0, prime), sum.row(1, prime)};
-  for (size_t t = 0; t < plaintexts.size();) {
-    const bool accumulates = t > 0;
-    PlainTerm terms[kMaxBatch];
-    size_t count = 0;
-    for (size_t used = 0; t < plaintexts.size() && count < kMaxBatch && used < Context::kMinScratchRows;
-         t++) {
-      terms[count++] = {{ciphertexts[t]->row(0, prime), ciphertexts[t]->row(1, prime)},
-                        plaintexts[t]->row(context, prime, context.scratch(thread, used))};
-      used += plaintexts[t]->form == Plaintext::Form::kCompact;
+Shape shapeOfSum(const Context& context, std::span<const Summand> terms, std::span<const uint32_t> integers) {
+  require(!terms.empty(), "A sum needs one or more terms.");
+  Shape shape{2, terms[0].left.primes};
+  for (const auto& [left, right] : terms) {
+    requireSamePrimes(shape.primes, left.primes);
+    shape.size = std::max(shape.size, right ? 3 : left.size);
+    shape.specialPrimes = std::max(shape.specialPrimes, left.specialPrimes);
+    if (!right) continue;
+    requireSamePrimes(shape.primes, right->primes);
+    for (const Ciphertext* factor : {&left, &*right}) {
+      requireSize(*factor, 2);
+      requireDivided(*factor);
     }
-    context.kernels.multiplyPlainSum(context.ring.prime(prime), {terms, count}, accumulates, out);
   }
+  if (shape.specialPrimes > 0) requireSize(shape, 2);
+  require(integers.size() == (terms.size() + 1) * shape.primes, "The integers do not match the terms.");
+  for (size_t at = 0; at < integers.size(); at++) {
+    const size_t t = at / shape.primes;
+    require(integers[at] < context.ring.prime(at % shape.primes).value,
+            "An integer's residue is past its prime.");
+    if (t < terms.size() && (integers[at] != 1 || terms[t].left.specialPrimes != shape.specialPrimes))
+      requireDivided(terms[t].left);
+  }
+  return shape;
+}
+
+/** What one row of a sum is made of. */
+struct RowTerms {
+  std::vector<RowSum::Product> products;
+  std::vector<WeightedRow> rows;
+  uint32_t offset = 0;
+  /** The row that it equals, if it is just one. */
+  const Row* same = nullptr;
+};
+
+RowTerms termsOfRow(const Context& context, std::span<const Summand> terms,
+                    std::span<const uint32_t> integers, const Shape& shape, size_t p, size_t i) {
+  const Prime& prime = shape.primeOf(context, i);
+  const uint32_t q = prime.value, word = prime.twoTo32.value;
+  // In a sum that is not divided, all that is divided is multiplied by the special primes.
+  const uint32_t raised = multiplyMod(Basis::specialOf(context, shape).product(q), word, q);
+  const auto weightAt = [&](size_t t) { return multiplyMod(integers[t * shape.primes + i], raised, q); };
+  RowTerms found;
+  if (p == 0 && i < shape.primes) found.offset = weightAt(terms.size());
+  for (size_t t = 0; t < terms.size(); t++) {
+    const auto& [left, right] = terms[t];
+    if (right) {
+      // A square's two cross terms are equal.
+      const bool isDoubled = p == 1 && left.rows == right->rows;
+      const Factor factor = factorOf(multiplyMod(weightAt(t), 1 + isDoubled, q), q);
+      for (size_t a = isDoubled ? 1 : p / 2; a <= std::min<size_t>(p, 1); a++)
+        found.products.push_back({left.row(a, i), right->row(p - a, i), factor});
+    } else if (p < left.size && i < left.rowsOfEach()) {
+      found.rows.push_back({left.row(p, i), left.specialPrimes > 0 ? word : weightAt(t)});
+      found.same = &left.at(p, i);
+    }
+  }
+  if (found.rows.size() != 1 || found.rows[0].weight != word || !found.products.empty() || found.offset != 0)
+    found.same = nullptr;
+  return found;
 }
 
 }  // namespace
 
-void requireSize(const Ciphertext& ciphertext, size_t size) {
-  require(ciphertext.size == size, "The ciphertext has ", ciphertext.size, " polynomials, not ", size, ".");
-}
-
-Ciphertext add(Context& context, const Ciphertext& left, const Ciphertext& right) {
-  if (left.size < right.size) return add(context, right, left);
-  requireSamePrimes(left.primes, right.primes);
-  return rewrite(context, left, right.size, [&](size_t p, size_t i, uint32_t* out, size_t) {
-    context.kernels.add(context.ring.prime(i), left.row(p, i), right.row(p, i), out);
-  });
+Ciphertext sumTerms(Context& context, std::vector<Summand> terms, std::vector<uint32_t> integers) {
+  const Shape shape = shapeOfSum(context, terms, integers);
+  std::vector<ThreadPool::Pending> operands;
+  for (const auto& [left, right] : terms)
+    operands.insert(operands.end(), {left.maker, right ? right->maker : nullptr});
+  auto fill = [&context, terms = std::move(terms), integers = std::move(integers)](const Ciphertext& sum) {
+    std::vector<RowTerms> rows;
+    for (size_t i = 0; i < sum.rowsOfEach(); i++) {
+      for (size_t p = 0; p < sum.size; p++) rows.push_back(termsOfRow(context, terms, integers, sum, p, i));
+    }
+    context.threads.forEach(sum.size, sum.rowsOfEach(), [&](size_t p, size_t i, size_t) {
+      const RowTerms& row = rows[i * sum.size + p];
+      if (row.same) return void(sum.at(p, i) = *row.same);
+      context.kernels.sumRows(sum.primeOf(context, i), {row.products, row.rows, row.offset}, sum.row(p, i));
+    });
+  };
+  return makeLater(context, std::move(operands), shape, std::move(fill));
 }
 
 Ciphertext addPlain(Context& context, const Ciphertext& ciphertext, const Plaintext& plaintext) {
+  requireDivided(ciphertext);
   requireSamePrimes(ciphertext.primes, plaintext.primes);
-  return rewrite(context, ciphertext, 1, [&](size_t p, size_t i, uint32_t* out, size_t thread) {
-    const PlainRow addend = plaintext.row(context, i, context.scratch(thread));
-    context.kernels.addPlain(context.ring.prime(i), ciphertext.row(p, i), addend, out);
-  });
+  return makeLater(
+      context, {ciphertext.maker}, ciphertext, [&context, ciphertext, plaintext](const Ciphertext& sum) {
+        context.threads.forEach(sum.primes, [&](size_t i, size_t thread) {
+          const PlainRow addend = plaintext.row(context, i, context.scratch(thread));
+          context.kernels.addPlain(context.ring.prime(i), ciphertext.row(0, i), addend, sum.row(0, i));
+          for (size_t p = 1; p < sum.size; p++) sum.at(p, i) = ciphertext.at(p, i);
+        });
+      });
 }
 
-Ciphertext addInteger(Context& context, const Ciphertext& ciphertext, std::span<const uint32_t> integer) {
-  requireInteger(context, ciphertext, integer);
-  return rewrite(context, ciphertext, 1, [&](size_t p, size_t i, uint32_t* out, size_t) {
-    const Prime& prime = context.ring.prime(i);
-    context.kernels.multiplyAdd(prime, ciphertext.row(p, i), prime.one, integer[i], out);
-  });
-}
-
-Ciphertext multiplyInteger(Context& context, const Ciphertext& ciphertext,
-                           std::span<const uint32_t> integer) {
-  requireInteger(context, ciphertext, integer);
-  return rewrite(context, ciphertext, ciphertext.size, [&](size_t p, size_t i, uint32_t* out, size_t) {
-    const Prime& prime = context.ring.prime(i);
-    context.kernels.multiplyAdd(prime, ciphertext.row(p, i), factorOf(integer[i], prime.value), 0, out);
-  });
-}
-
-Ciphertext multiplyPlainSum(Context& context, std::span<const Ciphertext* const> ciphertexts,
-                            std::span<const Plaintext* const> plaintexts) {
-  const size_t count = ciphertexts.size();
-  require(count > 0 && count == plaintexts.size(), "A sum of products needs one or more pairs, and got ",
-          count, " ciphertexts and ", plaintexts.size(), " plaintexts.");
-  const size_t primes = ciphertexts[0]->primes;
-  size_t compact = 0;
-  for (size_t t = 0; t < count; t++) {
-    requireSize(*ciphertexts[t], 2);
-    requireSamePrimes(primes, ciphertexts[t]->primes);
-    requireSamePrimes(primes, plaintexts[t]->primes);
-    compact += plaintexts[t]->form == Plaintext::Form::kCompact;
-  }
-  // Transforms are worth sharing out evenly, and a few primes do not divide among the threads.
-  const size_t threads = context.threadCount();
-  const size_t parts = compact >= 2 * threads && primes % threads != 0 && primes < 4 * threads ? threads : 1;
-  std::vector<Ciphertext> sums;
-  while (sums.size() < parts) sums.push_back(Ciphertext::allocate(context, 2, primes));
-  context.threads.forEach(parts, primes, [&](size_t part, size_t i, size_t thread) {
-    const size_t first = count * part / parts, length = count * (part + 1) / parts - first;
-    sumProducts(context, ciphertexts.subspan(first, length), plaintexts.subspan(first, length), i, thread,
-                sums[part]);
-  });
-  for (size_t part = 1; part < parts; part++) sums[0] = add(context, sums[0], sums[part]);
-  return sums[0];
-}
-
-Ciphertext multiply(Context& context, const Ciphertext& left, const Ciphertext& right) {
-  requireSize(left, 2);
-  requireSize(right, 2);
-  requireSamePrimes(left.primes, right.primes);
-  Ciphertext product = Ciphertext::allocate(context, 3, left.primes);
-  context.threads.forEach(left.primes, [&](size_t i, size_t) {
-    const uint32_t* const a[] = {left.row(0, i), left.row(1, i)};
-    const uint32_t* const b[] = {right.row(0, i), right.row(1, i)};
-    uint32_t* const out[] = {product.row(0, i), product.row(1, i), product.row(2, i)};
-    context.kernels.tensor(context.ring.prime(i), a, b, out);
-  });
-  return product;
-}
-
-Ciphertext dropTo(const Ciphertext& ciphertext, size_t primes) {
+Ciphertext dropTo(Context& context, const Ciphertext& ciphertext, size_t primes) {
+  requireDivided(ciphertext);
   require(primes >= 1 && primes <= ciphertext.primes, "A ciphertext at ", ciphertext.primes,
           " primes cannot drop to ", primes, ".");
-  Ciphertext result{ciphertext.size, primes, {}};
-  result.rows.reserve(ciphertext.size * primes);
-  for (size_t index = 0; index < ciphertext.rows.size(); index++) {
-    if (index % ciphertext.primes < primes) result.rows.push_back(ciphertext.rows[index]);
-  }
-  return result;
+  return makeLater(context, {ciphertext.maker}, {ciphertext.size, primes},
+                   [ciphertext](const Ciphertext& result) {
+                     for (size_t p = 0; p < result.size; p++)
+                       std::copy_n(&ciphertext.at(p, 0), result.primes, &result.at(p, 0));
+                   });
 }
 
 }  // namespace veil

@@ -21,16 +21,17 @@ GaloisElement GaloisElement::inverse(const Context& context) const {
   return {powerMod(value, degree - 1, uint32_t(2 * degree))};
 }
 
-Automorphism::Automorphism(const Context& context, GaloisElement galois) : context_(context) {
+Automorphism::Automorphism(const Context& context, GaloisElement galois) {
   const Ring& ring = context.ring;
   const size_t degree = ring.degree(), lanes = context.kernels.lanes, element = galois.value;
   // Position i holds the value at the root to the power 2 · reversed(i) + 1, which is multiplied by the
   // element. A lane's number is that power's top bits, so a vector stays whole, and where its first lane
   // comes from decides the rest.
-  firstSources_.resize(degree / lanes);
-  for (size_t v = 0; v < firstSources_.size(); v++) {
+  targets_.resize(degree / lanes);
+  for (size_t v = 0; v < targets_.size(); v++) {
     const size_t power = (2 * ring.reversed(v * lanes) + 1) * element;
-    firstSources_[v] = uint32_t(ring.reversed(power / 2 & (degree - 1)));
+    const size_t source = ring.reversed(power / 2 & (degree - 1));
+    targets_[source / lanes] = uint32_t(v * lanes + source % lanes);
   }
   patterns_.resize(lanes * lanes);
   for (size_t first = 0; first < lanes; first++) {
@@ -39,10 +40,6 @@ Automorphism::Automorphism(const Context& context, GaloisElement galois) : conte
       patterns_[first * lanes + lane] = uint32_t(ring.reversed(source & (degree - 1)));
     }
   }
-}
-
-void Automorphism::apply(const uint32_t* in, uint32_t* out) const {
-  context_.kernels.permute(in, firstSources_, patterns_.data(), out);
 }
 
 }  // namespace veil

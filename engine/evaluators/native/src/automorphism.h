@@ -19,13 +19,10 @@ class Automorphism {
  public:
   Automorphism(const Context&, GaloisElement);
 
-  /** `out` is another row than `in`. */
-  void apply(const uint32_t* in, uint32_t* out) const;
+  Permutation permutation() const { return {targets_.data(), patterns_.data()}; }
 
  private:
-  const Context& context_;
-  /** As `Kernels::permute` takes them. */
-  std::vector<uint32_t> firstSources_, patterns_;
+  std::vector<uint32_t> targets_, patterns_;
 };
 
 }  // namespace veil

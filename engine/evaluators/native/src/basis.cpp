@@ -19,7 +19,7 @@ uint32_t biasOf(const Basis& basis, const Prime& prime) { return basis.centred ?
 
 /** Writes the terms of a conversion times `factor`, and gives what their biases add to it. */
 uint64_t writeTerms(const Basis& basis, uint32_t q, uint32_t factor, const Row* prepared,
-                    Conversion::Term* terms) {
+                    WeightedRow* terms) {
   uint64_t bias = 0;
   for (size_t j = 0; j < basis.primes.size(); j++) {
     const uint32_t weight = multiplyMod(productWithout(basis.primes, &basis.primes[j], q), factor, q);
@@ -31,6 +31,8 @@ uint64_t writeTerms(const Basis& basis, uint32_t q, uint32_t factor, const Row* 
 
 }  // namespace
 
+uint32_t Basis::product(uint32_t q) const { return productWithout(primes, nullptr, q); }
+
 void Basis::prepare(const Context& context, size_t thread, size_t j, const uint32_t* row,
                     uint32_t* out) const {
   const Prime& prime = primes[j];
@@ -40,7 +42,7 @@ void Basis::prepare(const Context& context, size_t thread, size_t j, const uint3
                                  context.scratch(thread), out);
 }
 
-Conversion Basis::conversion(const Prime& target, const Row* prepared, Conversion::Term* terms) const {
+Conversion Basis::conversion(const Prime& target, const Row* prepared, WeightedRow* terms) const {
   const uint32_t q = target.value;
   // The transform takes anything under 4q, so one prime that is not much larger needs no reduction.
   const bool weighted = primes.size() > 1 || primes[0].value > 3 * q;
@@ -49,33 +51,40 @@ Conversion Basis::conversion(const Prime& target, const Row* prepared, Conversio
 }
 
 void Basis::divide(const Context& context, size_t thread, const Prime& prime, const uint32_t* dividend,
-                   const Row* prepared, const uint32_t* addend, uint32_t* out) const {
+                   const Row* prepared, uint32_t* out) const {
   const uint32_t q = prime.value;
-  Conversion::Term terms[Ring::kMaxPrimes];
+  WeightedRow terms[Ring::kMaxPrimes];
   context.kernels.divide(prime, {.dividend = dividend,
                                  .remainder = conversion(prime, prepared, terms),
-                                 .inverse = factorOf(inverseMod(productWithout(primes, nullptr, q), q), q),
-                                 .addend = addend,
+                                 .inverse = factorOf(inverseMod(product(q), q), q),
                                  .scratch = context.scratch(thread),
                                  .out = out});
 }
 
-void Basis::divideTwice(const Context& context, size_t thread, const Prime& prime, const uint32_t* dividend,
-                        const Row* prepared, const uint32_t* addend, const Basis& next,
-                        const Row* nextPrepared, uint32_t* out) const {
+void Basis::dividePrepared(const Context& context, const Prime& prime, uint32_t* dividend,
+                           const Row* prepared) const {
   const uint32_t q = prime.value, word = prime.twoTo32.value;
-  const uint32_t divisor = productWithout(primes, nullptr, q);
-  const uint32_t nextInverse = inverseMod(productWithout(next.primes, nullptr, q), q);
-  Conversion::Term terms[Ring::kMaxPrimes];
+  const uint32_t inverse = multiplyMod(inverseMod(product(q), q), word, q);
+  WeightedRow terms[Ring::kMaxPrimes];
+  const uint64_t bias = writeTerms(*this, q, q - inverse, prepared, terms) + multiplyMod(q / 2, inverse, q);
+  terms[primes.size()] = {dividend, inverse};
+  // The terms' biases go, and the quotient gets its own.
+  const uint32_t offset = (negateMod(bias, q) + multiplyMod(q / 2, word, q)) % q;
+  context.kernels.sumRows(prime, {{}, {terms, primes.size() + 1}, offset}, dividend);
+}
+
+void Basis::divideTwice(const Context& context, size_t thread, const Prime& prime, const uint32_t* dividend,
+                        const Row* prepared, const Basis& next, const Row* nextPrepared,
+                        uint32_t* out) const {
+  const uint32_t q = prime.value, word = prime.twoTo32.value, divisor = product(q);
+  WeightedRow terms[Ring::kMaxPrimes];
   const uint64_t bias =
       writeTerms(*this, q, word, prepared, terms) +
       writeTerms(next, q, multiplyMod(divisor, word, q), nextPrepared, terms + primes.size());
-  context.kernels.multiplyAdd(prime, addend, factorOf(nextInverse, q), 0, context.scratch(thread, 1));
   context.kernels.divide(
       prime, {.dividend = dividend,
               .remainder = {{terms, primes.size() + next.primes.size()}, negateMod(bias, q), true},
-              .inverse = factorOf(multiplyMod(inverseMod(divisor, q), nextInverse, q), q),
-              .addend = context.scratch(thread, 1),
+              .inverse = factorOf(inverseMod(multiplyMod(divisor, next.product(q), q), q), q),
               .scratch = context.scratch(thread),
               .out = out});
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "context.h"
+#include "values.h"
 
 namespace veil {
 
@@ -14,25 +14,38 @@ struct Basis {
   /** Whether yⱼ is taken from −⌊qⱼ/2⌋ up, and not from 0. Conversion then commutes with rotation. */
   bool centred = true;
 
-  /** From a polynomial's row for prime j, under 2q, to what `conversion` reads. `out` may be `row`. */
+  static Basis specialOf(const Context& context, const Shape& shape) {
+    return {context.ring.chain().last(shape.specialPrimes)};
+  }
+
+  /** D modulo q. */
+  uint32_t product(uint32_t q) const;
+
+  /** From a polynomial's row for prime j to what `conversion` reads. `out` may be `row`. */
   void prepare(const Context&, size_t thread, size_t j, const uint32_t* row, uint32_t* out) const;
 
   /** Takes a prepared row for each prime. The result points to `terms`, which has as many. */
-  Conversion conversion(const Prime& target, const Row* prepared, Conversion::Term* terms) const;
+  Conversion conversion(const Prime& target, const Row* prepared, WeightedRow* terms) const;
 
   /**
-   * One row of (x − r) / D + addend, where r is x converted from these primes. With one prime that rounds as
-   * SEAL does. `addend` may be null, and `out` may be `dividend` or the thread's first scratch row.
+   * One row of (x − r) / D, where r is x converted from these primes. With one prime that rounds as SEAL
+   * does.
    */
   void divide(const Context&, size_t thread, const Prime&, const uint32_t* dividend, const Row* prepared,
-              const uint32_t* addend, uint32_t* out) const;
+              uint32_t* out) const;
 
   /**
-   * `divide` with an addend, and then `next.divide`, in one transform, since that is linear. `nextPrepared`
-   * is of the first quotient.
+   * `divide`, and then `prepare` of the quotient for a basis of this one prime, with no transform. `dividend`
+   * is prepared for that basis, and is overwritten.
+   */
+  void dividePrepared(const Context&, const Prime&, uint32_t* dividend, const Row* prepared) const;
+
+  /**
+   * `divide` and then `next.divide` in one transform, since that is linear. `nextPrepared` is of the first
+   * quotient.
    */
   void divideTwice(const Context&, size_t thread, const Prime&, const uint32_t* dividend, const Row* prepared,
-                   const uint32_t* addend, const Basis& next, const Row* nextPrepared, uint32_t* out) const;
+                   const Basis& next, const Row* nextPrepared, uint32_t* out) const;
 };
 
 }  // namespace veil

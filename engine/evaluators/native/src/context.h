@@ -10,19 +10,17 @@
 
 namespace veil {
 
-/** What the operations of one evaluator share. One thread at a time may use it, and it outlives its values.
- */
+/** What the operations of one evaluator share. It has one caller at a time, and outlives its values. */
 class Context {
  public:
   /** A loop has about one task for each prime. */
   static constexpr size_t kMaxThreads = Ring::kMaxPrimes;
-  static constexpr size_t kMinScratchRows = 8;
+  /** A row for each digit of a key switch, or for two compact plaintexts. Untouched ones take no memory. */
+  static constexpr size_t kScratchRows = Ring::kMaxPrimes;
 
   Context(size_t degree, std::span<const uint32_t> chain, const Kernels& chosen, size_t wantedThreads)
       : kernels(chosen), ring(degree, chain, chosen.lanes), rows(degree), threads(checked(wantedThreads)) {
-    // A key switch needs a row for each digit.
-    const size_t scratchRows = std::max(ring.primeCount() + 1, kMinScratchRows);
-    while (scratch_.size() < wantedThreads) scratch_.emplace_back(scratchRows * rowStride(degree));
+    while (scratch_.size() < wantedThreads) scratch_.emplace_back(kScratchRows * rowStride(degree));
   }
 
   size_t threadCount() const { return scratch_.size(); }
@@ -37,11 +35,6 @@ class Context {
             " primes, where there are 1 to ", ring.primeCount(), ".");
   }
 
-  const Kernels& kernels;
-  const Ring ring;
-  RowPool rows;
-  ThreadPool threads;
-
  private:
   static size_t checked(size_t threadCount) {
     require(threadCount >= 1 && threadCount <= kMaxThreads, "Asked for ", threadCount,
@@ -50,6 +43,13 @@ class Context {
   }
 
   std::vector<Buffer> scratch_;
+
+ public:
+  const Kernels& kernels;
+  const Ring ring;
+  RowPool rows;
+  /** It comes last, so that its workers stop before all that they use is freed. */
+  ThreadPool threads;
 };
 
 }  // namespace veil

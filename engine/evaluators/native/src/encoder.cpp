@@ -105,7 +105,7 @@ Plaintext Encoder::pack(const Interpolation& job, size_t primes) {
   const size_t period = job.values.size(), quarter = period / 4;
   const int64_t* const coefficients = job.coefficients.data();
   Plaintext plaintext(Plaintext::Form::kCompact, primes, period, 3 * quarter + 2 * job.wideCount);
-  uint32_t* word = plaintext.memory.data();
+  uint32_t* word = plaintext.memory->data();
   for (size_t k = 0; k < 3; k++) {
     for (size_t j = 0; j < quarter; j++) {
       *word++ = uint32_t(coefficients[k * quarter + j]) << 8 |

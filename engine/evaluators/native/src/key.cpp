@@ -18,6 +18,7 @@ Key::Key(const Context& context, size_t primeCount, size_t specialCount, std::op
     : primes(checkedPrimes(context, primeCount, specialCount)),
       specialPrimes(specialCount),
       element(galois),
+      automorphism(context, galois.value_or(GaloisElement{1})),
       rowLength_(2 * context.ring.degree() * digitsAt(primes)),
       residues_((primes + specialPrimes) * rowLength_) {}
 
@@ -31,7 +32,7 @@ void Key::importDigit(Context& context, std::span<const uint8_t> bytes) {
   context.threads.forEach(rowPrimes.size(), [&](size_t i, size_t thread) {
     const uint32_t* rows[] = {digit.row(0, i), digit.row(1, i)};
     for (size_t p = 0; backwards && p < 2; p++) {
-      backwards->apply(rows[p], context.scratch(thread, p));
+      context.kernels.permute(*rowPrimes[i], rows[p], backwards->permutation(), context.scratch(thread, p));
       rows[p] = context.scratch(thread, p);
     }
     context.kernels.arrangeKey(*rowPrimes[i], rows, digitsRead_, digits, row(i));

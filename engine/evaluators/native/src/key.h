@@ -30,6 +30,8 @@ class Key {
 
   const size_t primes, specialPrimes;
   const std::optional<GaloisElement> element;
+  /** The element's, or the identity. */
+  const Automorphism automorphism;
 
  private:
   size_t digitsRead_ = 0, rowLength_;

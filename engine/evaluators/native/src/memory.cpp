@@ -58,9 +58,10 @@ RowPool::RowPool(size_t degree, size_t maxIdleBytes)
     : degree_(degree), maxIdleRows_(maxIdleBytes / (rowStride(degree) * sizeof(uint32_t))) {}
 
 std::vector<Row> RowPool::take(size_t count) {
-  while (idle_.size() < count) grow();
   std::vector<Row> rows;
   rows.reserve(count);
+  const std::lock_guard lock(mutex_);
+  while (idle_.size() < count) grow();
   while (rows.size() < count) {
     Row::Slot* slot = idle_.back();
     idle_.pop_back();
@@ -83,12 +84,14 @@ void RowPool::grow() {
   Row::Slab& slab = slabs_.back();
   ASAN_POISON_MEMORY_REGION(slab.memory.data(), residues * sizeof(uint32_t));
   for (size_t i = count; i-- > 0;) {
-    slab.slots[i] = {slab.memory.data() + i * stride, &slab, 0};
+    slab.slots[i].residues = slab.memory.data() + i * stride;
+    slab.slots[i].slab = &slab;
     idle_.push_back(&slab.slots[i]);
   }
 }
 
 void RowPool::giveBack(Row::Slot* slot) noexcept {
+  const std::lock_guard lock(mutex_);
   ASAN_POISON_MEMORY_REGION(slot->residues, degree_ * sizeof(uint32_t));
   idle_.push_back(slot);
   const Row::Slab* slab = slot->slab;
@@ -98,6 +101,7 @@ void RowPool::giveBack(Row::Slot* slot) noexcept {
 }
 
 void RowPool::trim() noexcept {
+  const std::lock_guard lock(mutex_);
   std::erase_if(idle_, [](const Row::Slot* idle) { return idle->slab->taken == 0; });
   slabs_.remove_if([](const Row::Slab& slab) { return slab.taken == 0; });
 }

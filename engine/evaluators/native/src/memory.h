@@ -1,10 +1,12 @@
 // Memory for residues. Ciphertexts are made of rows that all have one size, so their pool cannot fragment.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <list>
 #include <memory>
+#include <mutex>
 #include <utility>
 #include <vector>
 
@@ -34,7 +36,7 @@ constexpr size_t rowStride(size_t degree) { return degree + 272; }
 
 class RowPool;
 
-/** A counted reference to a pooled row. Only the evaluator's calling thread may copy or drop one. */
+/** A counted reference to a pooled row. */
 class Row {
  public:
   Row(const Row& other) : slot_(other.slot_) { slot_->references++; }
@@ -51,7 +53,7 @@ class Row {
   struct Slot {
     uint32_t* residues;
     Slab* slab;
-    size_t references;
+    std::atomic<size_t> references;
   };
   struct Slab {
     RowPool* pool;
@@ -84,6 +86,7 @@ class RowPool {
   void giveBack(Row::Slot* slot) noexcept;
 
   size_t degree_, maxIdleRows_;
+  std::mutex mutex_;
   std::list<Row::Slab> slabs_;
   std::vector<Row::Slot*> idle_;
 };

@@ -1,5 +1,6 @@
 #include "thread_pool.h"
 
+#include <algorithm>
 #include <chrono>
 
 namespace veil {
@@ -8,10 +9,56 @@ namespace {
 /** About what waking a thread costs. Longer would take time from whatever shares the core. */
 constexpr std::chrono::microseconds kSpinTime{100};
 
+/** A worker's number in its pool. Any other thread is a caller, which is number 0. */
+thread_local size_t thisThread = 0;
+
 }  // namespace
+
+class ThreadPool::Operation {
+ public:
+  Operation(std::vector<Pending> operands, size_t rowCount, std::function<void()> work)
+      : rows(rowCount), operands_(std::move(operands)), work_(std::move(work)) {}
+
+  /** Under the queue's lock, as is `markOperands`. It forgets the operands that are done. */
+  bool isReady() {
+    for (; !operands_.empty(); operands_.pop_back()) {
+      const Pending& operand = operands_.back();
+      if (operand && !operand->isDone) return false;
+      if (operand && operand->failure) failure = operand->failure;
+    }
+    return true;
+  }
+
+  void markOperands() const {
+    for (const Pending& operand : operands_) {
+      if (operand) operand->isAwaited = true;
+    }
+  }
+
+  void run() noexcept {
+    try {
+      if (!failure) work_();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    // That lets go of the operands' rows.
+    work_ = nullptr;
+    isDone = true;
+  }
+
+  const size_t rows;
+  std::atomic<bool> isDone = false;
+  bool isAwaited = false;
+  std::exception_ptr failure;
+
+ private:
+  std::vector<Pending> operands_;
+  std::function<void()> work_;
+};
 
 template <class Condition>
 void ThreadPool::Signal::await(const Condition& holds) {
+  if (holds()) return;
   const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
   while (std::chrono::steady_clock::now() < deadline) {
     if (holds()) return;
@@ -30,52 +77,115 @@ void ThreadPool::Signal::notify() {
   changed_.notify_all();
 }
 
-void ThreadPool::drain(const Loop& loop, size_t thread) {
-  const size_t threads = lanes_.size();
-  for (size_t turn = 0; turn < threads; turn++) {
-    const size_t lane = (thread + turn) % threads, primes = (loop.primes + threads - 1 - lane) / threads;
-    for (size_t task; (task = lanes_[lane].taken++) < primes * loop.parts;) {
-      loop.call(loop.task, task % loop.parts, lane + (primes - 1 - task / loop.parts) * threads, thread);
-    }
+template <class Condition>
+void ThreadPool::workUntil(const Condition& holds) {
+  for (size_t seen = events_; !holds(); seen = events_) {
+    if (!runReadyOperation() && !helpWithLoop()) announced_.await([&] { return events_ != seen; });
   }
 }
 
-ThreadPool::ThreadPool(size_t threads) : lanes_(threads) {
+ThreadPool::ThreadPool(size_t threads) : loops_(threads) {
+  for (OpenLoop& open : loops_) open.taken = std::vector<std::atomic<size_t>>(threads);
   try {
-    for (size_t thread = 1; thread < threads; thread++)
-      workers_.emplace_back([this, thread] { work(thread); });
+    for (size_t thread = 1; thread < threads; thread++) {
+      workers_.emplace_back([this, thread] {
+        thisThread = thread;
+        workUntil([&] { return stopping_.load(); });
+      });
+    }
   } catch (...) {
     stop();
     throw;
   }
 }
 
-void ThreadPool::run(const Loop& loop) {
-  for (Lane& lane : lanes_) lane.taken = 0;
-  if (workers_.empty() || loop.parts * loop.primes < 2) return drain(loop, 0);
-  loop_ = &loop;
-  loopsStarted_++;
-  started_.notify();
-  drain(loop, 0);
-  // A worker counts itself busy before it looks for the loop, so none can reach this one after the wait.
-  loop_ = nullptr;
-  finished_.await([&] { return busyWorkers_ == 0; });
+ThreadPool::Pending ThreadPool::submit(std::vector<Pending> operands, size_t rows,
+                                       std::function<void()> work) {
+  const Pending operation = std::make_shared<Operation>(std::move(operands), rows, std::move(work));
+  {
+    const std::lock_guard lock(queueMutex_);
+    queue_.push_back(operation);
+    queuedRows_ += rows;
+  }
+  announce();
+  workUntil([&] { return workers_.empty() ? operation->isDone.load() : queuedRows_ <= kMaxQueuedRows; });
+  return operation;
 }
 
-void ThreadPool::work(size_t thread) {
-  for (size_t seen = 0;;) {
-    started_.await([&] { return loopsStarted_ != seen || stopping_; });
-    if (stopping_) return;
-    seen = loopsStarted_;
-    busyWorkers_++;
-    if (const Loop* loop = loop_) drain(*loop, thread);
-    if (--busyWorkers_ == 0) finished_.notify();
+void ThreadPool::wait(const Pending& operation) {
+  if (!operation) return;
+  if (!operation->isDone) {
+    const std::lock_guard lock(queueMutex_);
+    operation->isAwaited = true;
+    for (auto later = queue_.rbegin(); later != queue_.rend(); ++later) {
+      if ((*later)->isAwaited) (*later)->markOperands();
+    }
+    std::ranges::stable_partition(queue_, [](const Pending& queued) { return queued->isAwaited; });
   }
+  workUntil([&] { return operation->isDone.load(); });
+  if (operation->failure) std::rethrow_exception(operation->failure);
+}
+
+void ThreadPool::finish() {
+  workUntil([&] { return queuedRows_ == 0; });
+}
+
+bool ThreadPool::runReadyOperation() {
+  std::unique_lock lock(queueMutex_);
+  const auto first = std::ranges::find_if(queue_, [](const Pending& queued) { return queued->isReady(); });
+  if (first == queue_.end()) return false;
+  const Pending operation = std::move(*first);
+  queue_.erase(first);
+  lock.unlock();
+  operation->run();
+  queuedRows_ -= operation->rows;
+  announce();
+  return true;
+}
+
+bool ThreadPool::helpWithLoop() {
+  for (OpenLoop& open : loops_) {
+    if (!open.loop) continue;
+    // A helper counts itself before it looks for the loop, so none can reach one whose owner has left.
+    open.helpers++;
+    const Loop* const loop = open.loop;
+    const bool helped = loop && drain(*loop, open);
+    if (--open.helpers == 0) helped_.notify();
+    if (helped) return true;
+  }
+  return false;
+}
+
+void ThreadPool::run(const Loop& loop) {
+  OpenLoop& open = loops_[thisThread];
+  for (std::atomic<size_t>& taken : open.taken) taken = 0;
+  open.loop = &loop;
+  if (loop.parts * loop.primes > 1) announce();
+  drain(loop, open);
+  open.loop = nullptr;
+  helped_.await([&] { return open.helpers == 0; });
+}
+
+bool ThreadPool::drain(const Loop& loop, OpenLoop& open) {
+  const size_t threads = loops_.size(), thread = thisThread;
+  bool tookAny = false;
+  for (size_t turn = 0; turn < threads; turn++) {
+    const size_t lane = (thread + turn) % threads, primes = (loop.primes + threads - 1 - lane) / threads;
+    for (size_t task; (task = open.taken[lane]++) < primes * loop.parts; tookAny = true) {
+      loop.call(loop.task, task % loop.parts, lane + (primes - 1 - task / loop.parts) * threads, thread);
+    }
+  }
+  return tookAny;
+}
+
+void ThreadPool::announce() {
+  events_++;
+  announced_.notify();
 }
 
 void ThreadPool::stop() {
   stopping_ = true;
-  started_.notify();
+  announce();
   for (std::thread& worker : workers_) worker.join();
 }
 

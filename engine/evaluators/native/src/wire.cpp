@@ -81,9 +81,9 @@ struct PackedRows {
 Ciphertext importSeeded(Context& context, std::string_view what, std::span<const uint8_t> bytes,
                         std::span<const Prime* const> primes, size_t seedRows, size_t length,
                         bool mirrored = false) {
-  Ciphertext result = Ciphertext::allocate(context, 2, primes.size());
-  PackedRows{what, bytes, kSeedBytes, primes, length, mirrored}.unpack(context, &result.rows[0]);
-  expandSeed(context, bytes.first<kSeedBytes>(), primes, seedRows, &result.rows[primes.size()]);
+  Ciphertext result = Ciphertext::allocate(context, {2, primes.size()});
+  PackedRows{what, bytes, kSeedBytes, primes, length, mirrored}.unpack(context, &result.at(0, 0));
+  expandSeed(context, bytes.first<kSeedBytes>(), primes, seedRows, &result.at(1, 0));
   return result;
 }
 
@@ -96,18 +96,18 @@ Ciphertext importFresh(Context& context, std::span<const uint8_t> bytes, FreshSh
   context.requirePrimeCount(shape.seedPrimes);
   require(shape.primes <= shape.seedPrimes, "A seed for ", shape.seedPrimes, " primes cannot fill ",
           shape.primes, ".");
-  require(std::has_single_bit(length) && length >= kShortestRow && shape.period <= degree / 2,
-          "The period ", shape.period, " is not a power of two from ", kShortestRow / periodsInRow, " to ", degree / 2, ".");
+  require(std::has_single_bit(length) && length >= kShortestRow && shape.period <= degree / 2, "The period ",
+          shape.period, " is not a power of two from ", kShortestRow / periodsInRow, " to ", degree / 2, ".");
   return importSeeded(context, "The ciphertext", bytes, context.ring.keyPrimes(shape.primes, 0),
                       shape.seedPrimes, length, shape.real);
 }
 
 Ciphertext importCiphertext(Context& context, std::span<const uint8_t> bytes, size_t primes) {
   context.requirePrimeCount(primes);
-  Ciphertext result = Ciphertext::allocate(context, 2, primes);
+  Ciphertext result = Ciphertext::allocate(context, {2, primes});
   std::vector<const Prime*> rowPrimes;
   for (size_t row = 0; row < 2 * primes; row++) rowPrimes.push_back(&context.ring.prime(row % primes));
-  PackedRows{"The ciphertext", bytes, 0, rowPrimes, context.ring.degree()}.unpack(context, &result.rows[0]);
+  PackedRows{"The ciphertext", bytes, 0, rowPrimes, context.ring.degree()}.unpack(context, &result.at(0, 0));
   return result;
 }
 
@@ -124,8 +124,10 @@ size_t exportedBytes(const Context& context, const Ciphertext& ciphertext) {
 }
 
 void exportCiphertext(Context& context, const Ciphertext& ciphertext, std::span<uint8_t> bytes) {
+  requireDivided(ciphertext);
   const size_t size = exportedBytes(context, ciphertext);
   require(bytes.size() == size, "The ciphertext takes ", size, " bytes, not ", bytes.size(), ".");
+  context.threads.wait(ciphertext.maker);
   context.threads.forEach(ciphertext.size, [&](size_t p, size_t) {
     uint8_t* next = &bytes[p * size / ciphertext.size];
     for (size_t i = 0; i < ciphertext.primes; i++) {

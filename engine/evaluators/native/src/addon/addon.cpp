@@ -5,9 +5,10 @@
 #include <variant>
 
 #include "../arithmetic.h"
+#include "../division.h"
 #include "../encoder.h"
 #include "../key_switch.h"
-#include "../rescale.h"
+#include "../plain_sums.h"
 #include "../wire.h"
 #include "call.h"
 #include "loop_calls.h"
@@ -15,7 +16,9 @@
 namespace veil {
 namespace {
 
-using Value = std::variant<Ciphertext, Plaintext, Key>;
+/** A key is shared with the queued operations that use it. */
+using SharedKey = std::shared_ptr<Key>;
+using Value = std::variant<Ciphertext, Plaintext, SharedKey>;
 
 struct Evaluator {
   Evaluator(size_t degree, std::span<const uint32_t> chain, const Kernels& kernels, size_t threads)
@@ -59,15 +62,30 @@ struct Method : Call {
   }
 
   template <class Kind>
-  std::vector<const Kind*> all(size_t index) const {
-    std::vector<const Kind*> found;
-    for (const double handle : numbers(index)) found.push_back(&find<Kind>(handle));
+  std::vector<Kind> all(size_t index) const {
+    std::vector<Kind> found;
+    for (const double handle : numbers(index)) found.push_back(find<Kind>(handle));
     return found;
   }
 
   const Ciphertext& ciphertext(size_t index) const { return find<Ciphertext>(number(index)); }
   const Plaintext& plaintext(size_t index) const { return find<Plaintext>(number(index)); }
-  Key& key(size_t index) const { return find<Key>(number(index)); }
+  Key& key(size_t index) const { return *find<SharedKey>(number(index)); }
+
+  /** Two handles for each, of which the second is 0 unless the term is a product. */
+  std::vector<Summand> terms(size_t index) const {
+    const std::span<const double> handles = numbers(index);
+    std::vector<Summand> found;
+    for (size_t i = 0; i + 1 < handles.size(); i += 2) {
+      found.push_back({find<Ciphertext>(handles[i]), {}});
+      if (handles[i + 1] != 0) found.back().right = find<Ciphertext>(handles[i + 1]);
+    }
+    return found;
+  }
+
+  SharedKey emptyKey(std::optional<GaloisElement> element = {}) const {
+    return std::make_shared<Key>(context, count(0), count(1), element);
+  }
 
   /** Returns the value's handle. */
   double keep(Value value) const {
@@ -128,6 +146,11 @@ napi_value plaintextBytes(const Call& call) {
   return m.result(double(m.plaintext(0).wordCount * sizeof(uint32_t)));
 }
 
+napi_value finish(const Call& call) {
+  Method(call).context.threads.finish();
+  return nullptr;
+}
+
 napi_value trim(const Call& call) {
   Method(call).context.rows.trim();
   return nullptr;
@@ -155,34 +178,29 @@ napi_value defineEvaluator(napi_env env) {
              }),
       making("encodeCoefficients",
              [](M m) { return m.evaluator.encoder.encodeCoefficients(m.integers(0), m.count(1)); }),
-      making("add", [](M m) { return add(m.context, m.ciphertext(0), m.ciphertext(1)); }),
+      making("sumTerms", [](M m) { return sumTerms(m.context, m.terms(0), m.words(1)); }),
       making("addPlain", [](M m) { return addPlain(m.context, m.ciphertext(0), m.plaintext(1)); }),
-      making("addInteger", [](M m) { return addInteger(m.context, m.ciphertext(0), m.words(1)); }),
-      making("multiplyInteger", [](M m) { return multiplyInteger(m.context, m.ciphertext(0), m.words(1)); }),
-      making("multiplyPlainSum",
-             [](M m) { return multiplyPlainSum(m.context, m.all<Ciphertext>(0), m.all<Plaintext>(1)); }),
-      making("multiply", [](M m) { return multiply(m.context, m.ciphertext(0), m.ciphertext(1)); }),
-      making("relinearize", [](M m) { return relinearize(m.context, m.ciphertext(0), m.key(1)); }),
-      making("relinearizeAndRescale",
-             [](M m) { return relinearizeAndRescale(m.context, m.ciphertext(0), m.key(1)); }),
-      making("rotate", [](M m) { return rotate(m.context, m.ciphertext(0), m.all<Key>(1)); }),
-      making("rescale", [](M m) { return rescale(m.context, m.ciphertext(0)); }),
-      making("dropTo", [](M m) { return dropTo(m.ciphertext(0), m.count(1)); }),
+      making("multiplyPlainSums",
+             [](M m) {
+               return multiplyPlainSums(m.context, m.all<Ciphertext>(0), m.all<Plaintext>(1), m.words(2));
+             }),
+      making("switchKeys", [](M m) { return switchKeys(m.context, m.ciphertext(0), m.all<SharedKey>(1)); }),
+      making("divide", [](M m) { return divide(m.context, m.ciphertext(0), m.count(1) != 0); }),
+      making("dropTo", [](M m) { return dropTo(m.context, m.ciphertext(0), m.count(1)); }),
       making("importFresh",
              [](M m) {
-               return importFresh(m.context, m.bytes(0), {m.count(1), m.count(2), m.count(3), m.count(4) != 0});
+               return importFresh(m.context, m.bytes(0),
+                                  {m.count(1), m.count(2), m.count(3), m.count(4) != 0});
              }),
       making("importCiphertext", [](M m) { return importCiphertext(m.context, m.bytes(0), m.count(1)); }),
-      making("emptyRelinearizationKey", [](M m) { return Key(m.context, m.count(0), m.count(1)); }),
+      making("emptyRelinearizationKey", [](M m) { return m.emptyKey(); }),
       making("emptyRotationKey",
-             [](M m) {
-               return Key(m.context, m.count(0), m.count(1), GaloisElement::rotation(m.context, m.integer(2)));
-             }),
-      making("emptyConjugationKey",
-             [](M m) { return Key(m.context, m.count(0), m.count(1), GaloisElement::conjugation(m.context)); }),
+             [](M m) { return m.emptyKey(GaloisElement::rotation(m.context, m.integer(2))); }),
+      making("emptyConjugationKey", [](M m) { return m.emptyKey(GaloisElement::conjugation(m.context)); }),
       property("importDigit", guarded<readDigit>),
       property("exportCiphertext", guarded<writeCiphertext>),
       property("plaintextBytes", guarded<plaintextBytes>),
+      property("finish", guarded<finish>),
       property("trim", guarded<trim>),
       property("release", guarded<release>),
       property("close", guarded<close>),

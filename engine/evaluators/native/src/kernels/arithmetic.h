@@ -82,6 +82,37 @@ struct ProductSum {
   }
 };
 
+/** Sums that grow in step, and are folded only when they must be. Sizes are in units of 2³⁰ · q. */
+template <size_t Count>
+class ProductSums {
+ public:
+  /** `offset` is under q. */
+  VEIL_INLINE explicit ProductSums(uint32_t offset = 0) {
+    VEIL_UNROLL for (ProductSum& sum : sums_) sum = {Wide{} + offset, Wide{} + offset};
+  }
+
+  VEIL_INLINE ProductSum& operator[](size_t index) { return sums_[index]; }
+
+  /** Makes room in each for a product of this size. */
+  VEIL_INLINE void reserve(size_t units, const Modulus& modulus) {
+    if (used_ + units > 2 * kFolded) [[unlikely]]
+      finish(modulus);
+    used_ += units;
+  }
+
+  /** Leaves each small enough for Montgomery's division. */
+  VEIL_INLINE void finish(const Modulus& modulus) {
+    if (used_ <= kFolded) return;
+    VEIL_UNROLL for (ProductSum& sum : sums_) sum.fold(modulus);
+    used_ = kFolded;
+  }
+
+ private:
+  static constexpr size_t kFolded = 8;
+  ProductSum sums_[Count];
+  size_t used_ = 0;
+};
+
 /** Half the registers: AVX-512 has 32, and the others 16 or more. */
 constexpr size_t kSumsInRegisters = kLanes == 16 ? 8 : 4;
 

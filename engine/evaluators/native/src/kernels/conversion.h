@@ -29,24 +29,12 @@ void toCoefficients(const Prime& prime, const uint32_t* in, Factor factor, uint3
 
 /** A block of a conversion that has weights, under 3q. */
 VEIL_NOINLINE void weighBlock(Block& block, const Prime& prime, const Conversion& conversion, size_t start) {
-  constexpr size_t kTermsPerFold = 8;  // each product is under 2³⁰ · q
   const Montgomery divide(prime);
-  const Wide offset = Wide{} + conversion.offset;
   for (size_t first = 0; first < kTileVectors; first += kSumsInRegisters) {
-    ProductSum sums[kSumsInRegisters];
-    VEIL_UNROLL for (ProductSum& sum : sums) sum = {offset, offset};
-    size_t count = 0;
-    for (const Conversion::Term& term : conversion.terms) {
-      const uint32_t* const from = term.coefficients + start + first * kLanes;
-      const Vector weight = broadcast(term.weight);
-      VEIL_UNROLL for (size_t i = 0; i < kSumsInRegisters; i++) {
-        sums[i].addScaled(load(from + i * kLanes), weight);
-        if (i * kLanes % kLineResidues == 0) prefetch(from + i * kLanes + kStreamLead);
-      }
-      if (++count <= kTermsPerFold || (count % kTermsPerFold != 0 && count != conversion.terms.size()))
-        continue;
-      VEIL_UNROLL for (ProductSum& sum : sums) sum.fold(divide.modulus);
-    }
+    ProductSums<kSumsInRegisters> sums(conversion.offset);
+    for (const auto& [row, weight] : conversion.terms)
+      addWeighted(sums, row + start + first * kLanes, weight, divide.modulus);
+    sums.finish(divide.modulus);
     VEIL_UNROLL for (size_t i = 0; i < kSumsInRegisters; i++) block[first + i] = divide(sums[i]);
   }
 }
@@ -64,7 +52,7 @@ struct ConvertingSource {
       weighBlock(weighed, prime, conversion, place.gathered);
       VEIL_UNROLL for (size_t i = 0; i < kTileVectors; i++) block[i] = weighed[i];
     } else {
-      loadBlock(block, conversion.terms[0].coefficients + place.gathered);
+      loadBlock(block, conversion.terms[0].row + place.gathered);
       VEIL_UNROLL for (Vector& vector : block) vector += conversion.offset;
     }
   }
@@ -73,14 +61,13 @@ struct ConvertingSource {
 /** Converts, and does the root's pass of the forward NTT. */
 void convert(const Prime& prime, const Conversion& conversion, uint32_t* out) {
   const Node root = Node::root(prime);
-  pass<Direction::kForward>(
-      prime, root, root.passLayers(),
-      ConvertingSource{prime, conversion, conversion.terms[0].coefficients + kPrefetchResidues},
-      RowSink{out});
+  pass<Direction::kForward>(prime, root, root.passLayers(),
+                            ConvertingSource{prime, conversion, conversion.terms[0].row + kPrefetchResidues},
+                            RowSink{out});
 }
 
 void divide(const Prime& prime, const Division& job) {
-  const auto [dividend, remainder, inverse, addend, scratch, out] = job;
+  const auto [dividend, remainder, inverse, scratch, out] = job;
   const Modulus modulus(prime);
   const Factors factors = broadcast(inverse);
   const Node root = Node::root(prime);
@@ -91,7 +78,7 @@ void divide(const Prime& prime, const Division& job) {
     forwardNode(prime, node, scratch, scratch, dividend);
     for (size_t i = node.start; i < node.start + node.size; i += kLanes) {
       const Vector quotient = modulus.multiply(load(dividend + i) + modulus.q - load(scratch + i), factors);
-      store(out + i, modulus.reduce(addend ? quotient + load(addend + i) : quotient));
+      store(out + i, reduceOnce(quotient, modulus.q));
     }
   }
 }

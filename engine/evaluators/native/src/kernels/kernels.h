@@ -70,46 +70,78 @@ struct PlainTerm {
   PlainRow plaintext;
 };
 
+/** out[p] = Σ ciphertext[p] · plaintext over the terms, plus what `out` holds if it `accumulates`. */
+struct PlainSum {
+  std::span<const PlainTerm> terms;
+  bool accumulates;
+  uint32_t* out[2];
+};
+
+/** The row's entries are under 2³⁰, and the weight is under the prime. */
+struct WeightedRow {
+  const uint32_t* row;
+  uint32_t weight;
+};
+
+/** (Σ left · right · factor + Σ row · weight + offset) / 2³². */
+struct RowSum {
+  struct Product {
+    const uint32_t *left, *right;
+    Factor factor;
+  };
+  std::span<const Product> products;
+  std::span<const WeightedRow> terms;
+  uint32_t offset;
+};
+
+/**
+ * Moves each vector of a row to one vector of another. Vector v goes to the one that holds position
+ * `targets[v]`, and that position's lane chooses among `patterns`, which are vectors of lanes.
+ */
+struct Permutation {
+  const uint32_t *targets, *patterns;
+};
+
 /** A polynomial's coefficients for one prime, as a sum over its coefficients for others. */
 struct Conversion {
-  struct Term {
-    /** As `toCoefficients` left them. */
-    const uint32_t* coefficients;
-    uint32_t weight;
-  };
-  std::span<const Term> terms;
+  /** Rows as `toCoefficients` left them. */
+  std::span<const WeightedRow> terms;
   uint32_t offset;
   /**
-   * If so, the result is (Σ coefficients · weight + offset) / 2³². If not, it is the one term's coefficients
-   * plus the offset, which must be under 4q.
+   * If so, the result is (Σ row · weight + offset) / 2³². If not, it is the one term's row plus the offset,
+   * which must be under 4q.
    */
   bool weighted;
 };
 
-/** out = (dividend − NTT(remainder)) · inverse + addend. */
+/** out = (dividend − NTT(remainder)) · inverse. */
 struct Division {
-  /** Under 2q. */
   const uint32_t* dividend;
   Conversion remainder;
   Factor inverse;
-  /** May be null. */
-  const uint32_t* addend;
   /** May be the same row. */
   uint32_t *scratch, *out;
 };
 
-/** One output prime of a key switch. For each key, sums[p] = Σ NTT(digits[i]) · key[i][p], under 2q. */
+/**
+ * One output prime of a key switch. For each key, sums[p] = Σ NTT(digits[i]) · key[i][p] + addends[p] ·
+ * addendFactor, moved by the key's permutation.
+ */
 struct KeyProduct {
   struct Key {
     /** As `arrangeKey` left them, for this many digits, of which the first are used. */
     const uint32_t* residues;
     size_t digits;
+    Permutation permutation;
     uint32_t* sums[2];
   };
   std::span<const Conversion> digits;
   /** The digit that has the output prime, if any does. Its transform is `ownRow`. */
   size_t ownDigit;
   const uint32_t* ownRow;
+  /** Either may be null. */
+  const uint32_t* addends[2];
+  Factor addendFactor;
   std::span<const Key> keys;
   /** A row for each digit, `scratchStride` apart. */
   uint32_t* scratch;
@@ -129,31 +161,22 @@ struct Kernels {
    */
   void (*forwardCompact)(const Prime&, const CompactPlain&, uint32_t* out);
   /**
-   * From NTT form, under 2q, to coefficient · degree · factor + addend, in an order that only a `Conversion`
+   * From NTT form to coefficient · degree · factor + addend, in an order that only a `Conversion`
    * reads.
    */
   void (*toCoefficients)(const Prime&, const uint32_t* in, Factor factor, uint32_t addend, uint32_t* scratch,
                          uint32_t* out);
   void (*divide)(const Prime&, const Division&);
 
-  void (*add)(const Prime&, const uint32_t* left, const uint32_t* right, uint32_t* out);
+  void (*sumRows)(const Prime&, const RowSum&, uint32_t* out);
   void (*addPlain)(const Prime&, const uint32_t* left, PlainRow right, uint32_t* out);
-  /** in · factor + addend, for any 32-bit input. */
-  void (*multiplyAdd)(const Prime&, const uint32_t* in, Factor factor, uint32_t addend, uint32_t* out);
   /** high · 2³² + low + addend, for any 32-bit halves. */
   void (*reduceWords)(const Prime&, const uint32_t* high, const uint32_t* low, uint32_t addend,
                       uint32_t* out);
-  /** If `accumulates`, the sum is added to what `out` holds. */
-  void (*multiplyPlainSum)(const Prime&, std::span<const PlainTerm> terms, bool accumulates,
-                           uint32_t* const out[2]);
-  void (*tensor)(const Prime&, const uint32_t* const left[2], const uint32_t* const right[2],
-                 uint32_t* const out[3]);
-  /**
-   * Fills each vector of `out` from one vector of `in`. `firstSources` has the position that its first lane
-   * comes from, and that position's lane chooses among `patterns`, which are vectors of lanes.
-   */
-  void (*permute)(const uint32_t* in, std::span<const uint32_t> firstSources, const uint32_t* patterns,
-                  uint32_t* out);
+  /** `operands` lists once each row of the terms' ciphertexts. The sums share its trip from memory. */
+  void (*multiplyPlainSums)(const Prime&, std::span<const PlainSum>,
+                            std::span<const uint32_t* const> operands);
+  void (*permute)(const Prime&, const uint32_t* in, Permutation, uint32_t* out);
 
   /** Files one digit's two rows among the 2 · degree · keyDigits residues that a key has for this prime. */
   void (*arrangeKey)(const Prime&, const uint32_t* const rows[2], size_t digit, size_t keyDigits,

@@ -36,33 +36,50 @@ VEIL_NOINLINE void finishDigit(const Prime& prime, Node node, uint32_t* residues
 
 /** The digits' tiles are transposed and under 2q, so each product is under 2q². */
 VEIL_NOINLINE void multiplyTiles(const Prime& prime, const KeyProduct& job, const KeyProduct::Key& key,
-                                 size_t start, const uint32_t* laterKey) {
-  constexpr size_t kDigitsPerFold = 4, kVectors = kSumsInRegisters / 2;
+                                 size_t start, const uint32_t* const addends[2], const uint32_t* laterKey) {
+  constexpr size_t kVectors = kSumsInRegisters / 2;
   const Montgomery divide(prime);
-  const size_t digits = job.digits.size();
+  const Modulus& modulus = divide.modulus;
   const uint32_t* const factors = keyTile(key, start);
   Block tiles[2];
   for (size_t first = 0; first < kTileVectors; first += kVectors) {
-    ProductSum sums[kVectors][2] = {};
-    for (size_t digit = 0; digit < digits; digit++) {
+    ProductSums<kSumsInRegisters> sums;
+    for (size_t digit = 0; digit < job.digits.size(); digit++) {
       const uint32_t* const from = job.scratch + digit * job.scratchStride + start + first * kLanes;
       const size_t at = digit * kKeyTileSize + 2 * first * kLanes;
-      VEIL_UNROLL for (size_t i = 0; i < 2 * kVectors; i++) {
-        sums[i / 2][i % 2].add(load(from + i / 2 * kLanes), load(factors + at + i * kLanes));
+      sums.reserve(2, modulus);
+      VEIL_UNROLL for (size_t i = 0; i < kSumsInRegisters; i++) {
+        sums[i].add(load(from + i / 2 * kLanes), load(factors + at + i * kLanes));
         if (i * kLanes % kLineResidues == 0) prefetch(laterKey + at + i * kLanes);
       }
-      if (digit < kDigitsPerFold || ((digit + 1) % kDigitsPerFold != 0 && digit + 1 != digits)) continue;
-      VEIL_UNROLL for (size_t i = 0; i < 2 * kVectors; i++) sums[i / 2][i % 2].fold(divide.modulus);
     }
-    VEIL_UNROLL for (size_t i = 0; i < 2 * kVectors; i++) {
-      tiles[i % 2][first + i / 2] = reduceOnce(divide(sums[i / 2][i % 2]), divide.modulus.twoQ);
-    }
+    sums.finish(modulus);
+    VEIL_UNROLL for (size_t i = 0; i < kSumsInRegisters; i++) tiles[i % 2][first + i / 2] = divide(sums[i]);
   }
+  const size_t nextTarget = key.permutation.targets[((start + kTileSize) & (prime.degree - 1)) / kLanes];
   for (size_t p = 0; p < 2; p++) {
+    // A permutation takes a tile to a tile.
+    prefetchTile(key.sums[p] + nextTarget / kTileSize * kTileSize);
     transposeSquares(tiles[p]);
-    storeBlock(key.sums[p] + start, tiles[p]);
-    prefetchTile(key.sums[p] + start + kTileSize);
+    VEIL_UNROLL for (size_t i = 0; i < kTileVectors; i++) {
+      const Vector sum = addends[p] ? tiles[p][i] + load(addends[p] + i * kLanes) : tiles[p][i];
+      storePermuted(key.sums[p], start + i * kLanes, modulus.reduce(sum), key.permutation);
+    }
   }
+}
+
+/** A tile of an addend times its factor, under q. Null if there is no addend. */
+VEIL_INLINE const uint32_t* addendTile(const Prime& prime, const KeyProduct& job, size_t p, size_t start,
+                                       uint32_t* scaled) {
+  if (!job.addends[p]) return nullptr;
+  const uint32_t* const tile = job.addends[p] + start;
+  prefetchTile(tile + kTileSize);
+  if (job.addendFactor.value == 1) return tile;
+  const Modulus modulus(prime);
+  const Factors factors = broadcast(job.addendFactor);
+  for (size_t i = 0; i < kTileSize; i += kLanes)
+    store(scaled + i, reduceOnce(modulus.multiply(load(tile + i), factors), modulus.q));
+  return scaled;
 }
 
 void keyProductTile(const Prime& prime, const KeyProduct& job, Node node) {
@@ -87,9 +104,12 @@ void keyProductTile(const Prime& prime, const KeyProduct& job, Node node) {
     storeBlock(residues, tile);
     prefetchTile(laterKey + kTileSize);
   }
+  alignas(64) uint32_t scaled[2][kTileSize];
+  const uint32_t* const addends[] = {addendTile(prime, job, 0, node.start, scaled[0]),
+                                     addendTile(prime, job, 1, node.start, scaled[1])};
   for (size_t k = 0; k < job.keys.size(); k++) {
     laterKey = k + 1 < job.keys.size() ? keyTile(job.keys[k + 1], node.start) : nextTile;
-    multiplyTiles(prime, job, job.keys[k], node.start, laterKey);
+    multiplyTiles(prime, job, job.keys[k], node.start, addends, laterKey);
   }
 }
 

@@ -38,18 +38,31 @@ void addPlain(const Prime& prime, const uint32_t* left, PlainRow right, uint32_t
   }
 }
 
-void add(const Prime& prime, const uint32_t* left, const uint32_t* right, uint32_t* out) {
-  const Modulus modulus(prime);
-  for (size_t i = 0, end = prime.degree; i < end; i += kLanes) {
-    store(out + i, reduceOnce(load(left + i) + load(right + i), modulus.q));
+VEIL_INLINE void addWeighted(ProductSums<kSumsInRegisters>& sums, const uint32_t* from, uint32_t weight,
+                             const Modulus& modulus) {
+  sums.reserve(1, modulus);
+  VEIL_UNROLL for (size_t i = 0; i < kSumsInRegisters; i++) {
+    sums[i].addScaled(load(from + i * kLanes), broadcast(weight));
+    if (i * kLanes % kLineResidues == 0) prefetch(from + i * kLanes + kStreamLead);
   }
 }
 
-void multiplyAdd(const Prime& prime, const uint32_t* in, Factor factor, uint32_t addend, uint32_t* out) {
-  const Modulus modulus(prime);
-  const Factors factors = broadcast(factor);
-  for (size_t i = 0, end = prime.degree; i < end; i += kLanes) {
-    store(out + i, modulus.reduce(modulus.multiply(load(in + i), factors) + addend));
+void sumRows(const Prime& prime, const RowSum& job, uint32_t* out) {
+  const Montgomery divide(prime);
+  for (size_t start = 0, end = prime.degree; start < end; start += kSumsInRegisters * kLanes) {
+    ProductSums<kSumsInRegisters> sums(job.offset);
+    for (const auto& [left, right, factor] : job.products) {
+      sums.reserve(2, divide.modulus);
+      const Factors factors = broadcast(factor);
+      VEIL_UNROLL for (size_t i = 0; i < kSumsInRegisters; i++) {
+        const size_t at = start + i * kLanes;
+        sums[i].add(divide.modulus.multiply(load(left + at), factors), load(right + at));
+      }
+    }
+    for (const auto& [row, weight] : job.terms) addWeighted(sums, row + start, weight, divide.modulus);
+    sums.finish(divide.modulus);
+    VEIL_UNROLL for (size_t i = 0; i < kSumsInRegisters; i++)
+        store(out + start + i * kLanes, divide.modulus.reduce(divide(sums[i])));
   }
 }
 
@@ -63,52 +76,13 @@ void reduceWords(const Prime& prime, const uint32_t* high, const uint32_t* low, 
   }
 }
 
-void multiplyPlainSum(const Prime& prime, std::span<const PlainTerm> terms, bool accumulates,
-                      uint32_t* const out[2]) {
-  constexpr size_t kTermsPerFold = 8;  // each product is under q²
-  const SumReducer reduce(prime);
-  for (size_t start = 0, end = prime.degree / 2; start < end; start += kLanes) {
-    const VectorPair pair(prime, start);
-    const bool startsLine = kLanes == kLineResidues || start % kLineResidues == 0;
-    ProductSum sums[2][2] = {};
-    size_t count = 0;
-    for (const auto& [ciphertext, plaintext] : terms) {
-      Vector weights[2];
-      pair.read(plaintext, weights);
-      if (startsLine) prefetch(plaintext.residues + ((start + kStreamLead) >> plaintext.runBits));
-      VEIL_UNROLL for (size_t p = 0; p < 2; p++) {
-        if (startsLine) prefetch(ciphertext[p] + pair.at[0] + kStreamLead);
-        if (startsLine) prefetch(ciphertext[p] + pair.at[1] - kStreamLead);
-        VEIL_UNROLL for (size_t i = 0; i < 2; i++) sums[i][p].add(load(ciphertext[p] + pair.at[i]),
-                                                                  weights[i]);
-      }
-      if (++count % kTermsPerFold != 0 && count != terms.size()) continue;
-      VEIL_UNROLL for (size_t i = 0; i < 4; i++) sums[i / 2][i % 2].fold(reduce.divide.modulus);
-    }
-    VEIL_UNROLL for (size_t i = 0; i < 4; i++) {
-      uint32_t* const to = out[i % 2] + pair.at[i / 2];
-      const Vector sum = reduce(sums[i / 2][i % 2]);
-      store(to, accumulates ? reduceOnce(sum + load(to), reduce.divide.modulus.q) : sum);
-    }
-  }
+/** Where a permutation puts the vector at a position of a row, and in which order of lanes. */
+VEIL_INLINE void storePermuted(uint32_t* row, size_t position, Vector value, Permutation permutation) {
+  const size_t target = permutation.targets[position / kLanes];
+  store(row + target / kLanes * kLanes, pick(value, load(permutation.patterns + target % kLanes * kLanes)));
 }
 
-void tensor(const Prime& prime, const uint32_t* const left[2], const uint32_t* const right[2],
-            uint32_t* const out[3]) {
-  const SumReducer reduce(prime);
-  for (size_t i = 0, end = prime.degree; i < end; i += kLanes) {
-    ProductSum sums[3] = {};
-    VEIL_UNROLL for (size_t a = 0; a < 2; a++) {
-      VEIL_UNROLL for (size_t b = 0; b < 2; b++) sums[a + b].add(load(left[a] + i), load(right[b] + i));
-    }
-    VEIL_UNROLL for (size_t p = 0; p < 3; p++) store(out[p] + i, reduce(sums[p]));
-  }
-}
-
-void permute(const uint32_t* in, std::span<const uint32_t> firstSources, const uint32_t* patterns,
-             uint32_t* out) {
-  for (const uint32_t source : firstSources) {
-    store(out, pick(load(in + source / kLanes * kLanes), load(patterns + source % kLanes * kLanes)));
-    out += kLanes;
-  }
+void permute(const Prime& prime, const uint32_t* in, Permutation permutation, uint32_t* out) {
+  for (size_t i = 0, end = prime.degree; i < end; i += kLanes)
+    storePermuted(out, i, load(in + i), permutation);
 }

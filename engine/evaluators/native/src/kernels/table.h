@@ -1,6 +1,7 @@
 // Included inside an instruction set's namespace, after its primitives, to compile every kernel for it.
 #include "arithmetic.h"
 #include "pointwise.h"
+#include "plain_sums.h"
 #include "ntt.h"
 #include "conversion.h"
 #include "key_product.h"
@@ -14,12 +15,10 @@ constexpr Kernels table(std::string_view name) {
       .forwardCompact = forwardCompact,
       .toCoefficients = toCoefficients,
       .divide = divide,
-      .add = add,
+      .sumRows = sumRows,
       .addPlain = addPlain,
-      .multiplyAdd = multiplyAdd,
       .reduceWords = reduceWords,
-      .multiplyPlainSum = multiplyPlainSum,
-      .tensor = tensor,
+      .multiplyPlainSums = multiplyPlainSums,
       .permute = permute,
       .arrangeKey = arrangeKey,
       .keyProduct = keyProduct,

@@ -1,8 +1,8 @@
-// Refusals of misuse, which would otherwise be a wrong answer. They are the add-on's, in the same words.
+// Refusals of misuse, which would otherwise be a wrong answer. The add-on has the same, in the same words.
 
-import type { CkksParameters } from '../../../common/ckks/parameters.js'
-import { VeilError } from '../../../common/errors.js'
-import type { Ciphertext, EvaluationKey } from '../../evaluator.js'
+import type { CkksParameters } from '../../common/ckks/parameters.js'
+import { VeilError } from '../../common/errors.js'
+import type { Ciphertext, EvaluationKey } from '../evaluator.js'
 
 const MAX_COEFFICIENT = 2n ** 62n
 

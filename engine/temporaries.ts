@@ -1,4 +1,4 @@
-import type { Ciphertext, Evaluator, Plaintext } from '../evaluator.js'
+import type { Ciphertext, Evaluator, Plaintext } from './evaluator.js'
 
 /** Marks a value as temporary, and gives it back. */
 export type Keep = <Value extends Ciphertext | Plaintext>(value: Value) => Value

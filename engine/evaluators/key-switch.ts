@@ -1,0 +1,16 @@
+import type { Ciphertext, EncryptedEvaluator, EvaluationKey } from '../evaluator.js'
+import { withTemporaries } from '../temporaries.js'
+import { checkKeys } from './checks.js'
+
+/** A whole key switch, from its two halves. */
+export function switchAndDivide(
+  evaluator: EncryptedEvaluator,
+  kind: 'rotation' | 'relinearization',
+  ciphertext: Ciphertext,
+  keys: readonly EvaluationKey[],
+): Ciphertext[] {
+  checkKeys(ciphertext, kind, keys)
+  return withTemporaries(evaluator, (keep) =>
+    evaluator.switchKeys(ciphertext, keys).map((switched) => evaluator.divide(keep(switched), false)),
+  )
+}

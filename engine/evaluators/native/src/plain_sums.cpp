@@ -1,0 +1,83 @@
+#include "plain_sums.h"
+
+#include <numeric>
+
+namespace veil {
+namespace {
+
+/** One call of the kernel, for one prime. It ends where the scratch for compact plaintexts does. */
+class Batch {
+ public:
+  Batch(const Context& context, size_t prime, size_t thread)
+      : context_(context), prime_(prime), scratch_(context.scratch(thread)) {}
+
+  void add(const Ciphertext& ciphertext, const Plaintext& plaintext, const Ciphertext& sum, bool isFirst) {
+    if (termCount_ == kMaxTerms || sumCount_ == kMaxSums || compactCount_ == kMaxCompact) run();
+    if (isFirst || sumCount_ == 0)
+      sums_[sumCount_++] = {{terms_ + termCount_, 0}, !isFirst, {sum.row(0, prime_), sum.row(1, prime_)}};
+    // A transformed plaintext is half a row, and what follows it is free again for the next one.
+    uint32_t* const half = scratch_ + compactCount_ * rowStride(context_.ring.degree() / 2);
+    compactCount_ += plaintext.form == Plaintext::Form::kCompact;
+    const PlainTerm& term = terms_[termCount_++] = {{ciphertext.row(0, prime_), ciphertext.row(1, prime_)},
+                                                    plaintext.row(context_, prime_, half)};
+    std::span<const PlainTerm>& terms = sums_[sumCount_ - 1].terms;
+    terms = {terms.data(), terms.size() + 1};
+    if (std::count(operands_, operands_ + operandCount_, term.ciphertext[0]) +
+            std::count(operands_, operands_ + operandCount_, term.ciphertext[1]) <
+        2) {
+      for (const uint32_t* row : term.ciphertext) operands_[operandCount_++] = row;
+    }
+  }
+
+  void run() {
+    context_.kernels.multiplyPlainSums(context_.ring.prime(prime_), {sums_, sumCount_},
+                                       {operands_, operandCount_});
+    termCount_ = sumCount_ = operandCount_ = compactCount_ = 0;
+  }
+
+ private:
+  static constexpr size_t kMaxTerms = 1024, kMaxSums = 16, kMaxCompact = Context::kScratchRows - 2;
+
+  const Context& context_;
+  size_t prime_;
+  uint32_t* scratch_;
+  PlainTerm terms_[kMaxTerms];
+  PlainSum sums_[kMaxSums];
+  const uint32_t* operands_[2 * kMaxTerms];
+  size_t termCount_ = 0, sumCount_ = 0, operandCount_ = 0, compactCount_ = 0;
+};
+
+}  // namespace
+
+std::vector<Ciphertext> multiplyPlainSums(Context& context, std::vector<Ciphertext> ciphertexts,
+                                          std::vector<Plaintext> plaintexts, std::vector<uint32_t> lengths) {
+  const size_t count = ciphertexts.size(), sumCount = lengths.size();
+  require(count > 0 && count == plaintexts.size(), "A sum of products needs one or more pairs, and got ",
+          count, " ciphertexts and ", plaintexts.size(), " plaintexts.");
+  require(
+      std::accumulate(lengths.begin(), lengths.end(), size_t{0}) == count && std::ranges::min(lengths) > 0,
+      "The sums do not share out the ", count, " pairs.");
+  const size_t primes = ciphertexts[0].primes;
+  std::vector<ThreadPool::Pending> operands;
+  for (size_t t = 0; t < count; t++) {
+    requireSize(ciphertexts[t], 2);
+    requireDivided(ciphertexts[t]);
+    requireSamePrimes(primes, ciphertexts[t].primes);
+    requireSamePrimes(primes, plaintexts[t].primes);
+    operands.push_back(ciphertexts[t].maker);
+  }
+  auto fill = [&context, ciphertexts = std::move(ciphertexts), plaintexts = std::move(plaintexts),
+               lengths = std::move(lengths)](std::span<const Ciphertext> sums) {
+    context.threads.forEach(sums[0].primes, [&](size_t prime, size_t thread) {
+      Batch batch(context, prime, thread);
+      for (size_t s = 0, t = 0; s < sums.size(); s++) {
+        for (size_t k = 0; k < lengths[s]; k++, t++)
+          batch.add(ciphertexts[t], plaintexts[t], sums[s], k == 0);
+      }
+      batch.run();
+    });
+  };
+  return makeLater(context, std::move(operands), {2, primes}, sumCount, std::move(fill));
+}
+
+}  // namespace veil

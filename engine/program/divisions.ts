@@ -1,0 +1,50 @@
+// Two thirds of a rotation's work is the division by its key's special primes. A value that is only added to or
+// rotated again can do without it, so that a whole sum of rotations is divided once.
+
+import type { KeySpec } from '../../common/ckks/keys.js'
+import { type Program, readersOf, resultsOf } from './program.js'
+
+/** The positions of the values that are left undivided. */
+export function undividedValues(
+  program: Pick<Program, 'instructions' | 'results'>,
+  keys: readonly KeySpec[],
+): Set<number> {
+  const { instructions } = program
+  const readers = readersOf(instructions)
+  const results = new Set(resultsOf(program))
+  const products = unrelinearized(program)
+  /** The number of special primes of each. */
+  const undivided = new Map<number, number>()
+
+  const accepts = (reader: number, specialPrimes: number): boolean => {
+    const instruction = instructions[reader]
+    if ('key' in instruction) return keys[instruction.key].specialPrimes === specialPrimes
+    return (
+      instruction.op === 'add' &&
+      !products.has(reader) &&
+      instruction.operands.every((operand) => (undivided.get(operand) ?? specialPrimes) === specialPrimes)
+    )
+  }
+  for (const [position, instruction] of instructions.entries()) {
+    const specialPrimes =
+      'key' in instruction
+        ? keys[instruction.key].specialPrimes
+        : Math.max(0, ...instruction.operands.map((operand) => undivided.get(operand) ?? 0))
+    // With one special prime a key switch is SEAL's, bit for bit. Two sums would each have to be divided.
+    if (specialPrimes <= 1 || results.has(position)) continue
+    const sums = readers[position].filter((reader) => instructions[reader].op === 'add')
+    if (sums.length <= 1 && readers[position].every((reader) => accepts(reader, specialPrimes)))
+      undivided.set(position, specialPrimes)
+  }
+  return new Set(undivided.keys())
+}
+
+/** The positions of the values that have three polynomials. */
+function unrelinearized({ instructions }: Pick<Program, 'instructions'>): Set<number> {
+  const found = new Set<number>()
+  for (const [position, { op, operands }] of instructions.entries()) {
+    if (op === 'multiply' || (op !== 'relinearize' && operands.some((operand) => found.has(operand))))
+      found.add(position)
+  }
+  return found
+}
