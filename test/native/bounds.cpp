@@ -74,7 +74,7 @@ void checkKeyProduct(Context& context, const Prime& prime, size_t digitCount) {
   const KeyProduct::Key product{
       key.data(), digitCount, identity.permutation(), {rows[4].data(), rows[5].data()}};
   context.kernels.keyProduct(
-      prime, {digits, digitCount, nullptr, {}, prime.one, {&product, 1}, scratch.data(), rowStride(kDegree)});
+      prime, {digits, digitCount, nullptr, {}, 0, {&product, 1}, scratch.data(), rowStride(kDegree)});
   for (size_t i = 0; i < kDegree; i++) {
     const uint32_t expected = multiplyMod(multiplyMod(transformed[i], factor, q), uint32_t(digitCount), q);
     for (const uint32_t* sum : product.sums) EXPECT(sum[i] == expected);

@@ -64,7 +64,7 @@ class KeySwitch {
                                         .ownDigit = isSpecial ? digitCount : row / width,
                                         .ownRow = isSpecial ? nullptr : switched_[row].data(),
                                         .addends = {addend(0), addend(1)},
-                                        .addendFactor = factorOf(factor, prime.value),
+                                        .addendWeight = multiplyMod(factor, prime.twoTo32.value, prime.value),
                                         .keys = keys,
                                         .scratch = context_.scratch(thread),
                                         .scratchStride = rowStride(prime.degree)});

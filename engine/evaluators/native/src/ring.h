@@ -11,7 +11,7 @@ class Ring {
   /** A row is at least one block of random words, and two of the widest tiles. */
   static constexpr size_t kMinDegree = kRandomBlockWords;
   /** SEAL's own limits, past which there is nothing to be equal to. */
-  static constexpr size_t kMaxDegree = size_t{1} << 15, kMaxPrimes = 64;
+  static constexpr size_t kMaxDegree = size_t{1} << 15, kMaxPrimes = kMaxDigits;
   /** Four times a prime fits in 32 bits. */
   static constexpr unsigned kMaxPrimeBits = 30;
 

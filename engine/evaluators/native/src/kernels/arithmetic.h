@@ -1,13 +1,12 @@
 // Modular arithmetic on vectors. Every prime q is under 2³⁰, so a lane holds any value under 4q, and values
 // are reduced only as far as the next step needs.
 
-VEIL_INLINE Vector load(const uint32_t* from) {
-  Vector value;
-  std::memcpy(&value, from, sizeof value);
-  return value;
-}
+/** Unlike a `memcpy`, a store through this type tells the compiler that no pointer or size has changed. */
+using Unaligned [[gnu::aligned(4)]] = Vector;
 
-VEIL_INLINE void store(uint32_t* to, Vector value) { std::memcpy(to, &value, sizeof value); }
+VEIL_INLINE Vector load(const uint32_t* from) { return *reinterpret_cast<const Unaligned*>(from); }
+
+VEIL_INLINE void store(uint32_t* to, Vector value) { *reinterpret_cast<Unaligned*>(to) = value; }
 
 VEIL_INLINE Vector broadcast(uint32_t value) { return Vector{} + value; }
 

@@ -123,9 +123,11 @@ struct Division {
   uint32_t *scratch, *out;
 };
 
+constexpr size_t kMaxDigits = 64;
+
 /**
  * One output prime of a key switch. For each key, sums[p] = Σ NTT(digits[i]) · key[i][p] + addends[p] ·
- * addendFactor, moved by the key's permutation.
+ * addendWeight / 2³², moved by the key's permutation.
  */
 struct KeyProduct {
   struct Key {
@@ -141,7 +143,7 @@ struct KeyProduct {
   const uint32_t* ownRow;
   /** Either may be null. */
   const uint32_t* addends[2];
-  Factor addendFactor;
+  uint32_t addendWeight;
   std::span<const Key> keys;
   /** A row for each digit, `scratchStride` apart. */
   uint32_t* scratch;
