@@ -19,7 +19,8 @@ constexpr uint64_t kBias = uint64_t{1} << 63;
 /** A plaintext that repeats more often than this has small rows, and a transform at each use would save
  * little. */
 constexpr size_t kMaxCompactRun = 4;
-constexpr size_t kPlaintextsPerThread = 4;
+/** Enough to keep the threads busy, and for short ones to share a transform. */
+constexpr size_t kBatchSize = 32;
 
 constexpr bool isWide(int64_t coefficient) { return coefficient < -(1 << 23) || coefficient >= 1 << 23; }
 
@@ -28,7 +29,7 @@ constexpr bool isWide(int64_t coefficient) { return coefficient < -(1 << 23) || 
 Encoder::Encoder(Context& context)
     : context_(context),
       work_(context.threadCount(), std::vector<Complex>(context.ring.degree() / 2)),
-      batch_(kPlaintextsPerThread * context.threadCount()) {
+      batch_(kBatchSize) {
   const size_t degree = context.ring.degree(), order = 2 * degree;
   for (size_t node = 0; node < degree; node++) {
     const double angle = -std::numbers::pi * double(context.ring.reversed(node)) / double(degree);
@@ -121,33 +122,44 @@ Plaintext Encoder::pack(const Interpolation& job, size_t primes) {
   return plaintext;
 }
 
+size_t Encoder::columnsFor(size_t period) const {
+  const size_t run = places_.size() / period;
+  return run >= context_.kernels.lanes ? run : 1;
+}
+
 template <class Coefficient>
-Plaintext Encoder::transform(Plaintext::Form form, size_t period, const Coefficient& coefficient,
-                             size_t primes) {
-  const size_t degree = context_.ring.degree(), run = degree / (2 * period);
+void Encoder::transform(std::span<const Plaintext> plaintexts, const Coefficient& coefficient) {
+  const size_t degree = context_.ring.degree(), period = plaintexts[0].period, run = degree / (2 * period);
   const std::vector<Row> halves = context_.rows.take(2);
   uint32_t *const high = halves[0].data(), *const low = halves[1].data();
-  if (run > 1) {
+  if (plaintexts.size() < run) {
     std::fill_n(high, degree, uint32_t(kBias >> 32));
     std::fill_n(low, degree, 0);
   }
   for (size_t j = 0; j < 2 * period; j++) {
-    const uint64_t biased = uint64_t(coefficient(j)) + kBias;
-    high[j * run] = uint32_t(biased >> 32);
-    low[j * run] = uint32_t(biased);
+    for (size_t k = 0; k < plaintexts.size(); k++) {
+      const uint64_t biased = uint64_t(coefficient(k, j)) + kBias;
+      high[j * run + k] = uint32_t(biased >> 32);
+      low[j * run + k] = uint32_t(biased);
+    }
   }
 
-  const size_t length = form == Plaintext::Form::kRows ? 2 * period : period;
-  Plaintext plaintext(form, primes, period, primes * length);
+  const size_t primes = plaintexts[0].primes, length = plaintexts[0].wordCount / primes;
   context_.threads.forEach(primes, [&](size_t i, size_t thread) {
     const Prime& prime = context_.ring.prime(i);
-    uint32_t *const row = context_.scratch(thread), *const out = plaintext.storedRow(i);
+    uint32_t* const row = context_.scratch(thread);
     context_.kernels.reduceWords(prime, high, low, negateMod(kBias, prime.value), row);
-    context_.kernels.forward(prime, row, length == degree ? out : row);
-    if (length == degree) return;
-    for (size_t j = 0; j < length; j++) out[j] = row[j * run];
+    if (length == degree) return context_.kernels.forward(prime, row, plaintexts[0].storedRow(i));
+    if (columnsFor(period) > 1) {
+      context_.kernels.forwardColumns(prime, run, row);
+    } else {
+      context_.kernels.forward(prime, row, row);
+    }
+    for (size_t k = 0; k < plaintexts.size(); k++) {
+      uint32_t* const out = plaintexts[k].storedRow(i);
+      for (size_t j = 0; j < length; j++) out[j] = row[j * run + k];
+    }
   });
-  return plaintext;
 }
 
 std::vector<Plaintext> Encoder::encode(std::span<const double> values, std::span<const uint32_t> periods,
@@ -171,15 +183,23 @@ std::vector<Plaintext> Encoder::encode(std::span<const double> values, std::span
     context_.threads.forEach(jobs.size(),
                              [&](size_t k, size_t thread) { interpolate(jobs[k], scale, work_[thread]); });
 
-    for (const Interpolation& job : jobs) {
+    for (const Interpolation& job : jobs)
       require(job.isInRange, "A value times its scale is not a number under 2^62.");
-      const size_t period = job.values.size();
-      const auto coefficient = [&](size_t j) {
-        return j < period ? job.coefficients[j] : j == period ? 0 : -job.coefficients[2 * period - j];
-      };
-      plaintexts.push_back(compact && fitsCompactForm(job, primes)
-                               ? pack(job, primes)
-                               : transform(Plaintext::Form::kMirroredRows, period, coefficient, primes));
+    for (size_t first = 0; first < jobs.size();) {
+      if (compact && fitsCompactForm(jobs[first], primes)) {
+        plaintexts.push_back(pack(jobs[first++], primes));
+        continue;
+      }
+      const size_t period = jobs[first].values.size(),
+                   end = std::min(jobs.size(), first + columnsFor(period));
+      const Interpolation* const together = &jobs[first];
+      size_t count = 0;
+      for (; first < end && jobs[first].values.size() == period; first++, count++)
+        plaintexts.emplace_back(Plaintext::Form::kMirroredRows, primes, period, primes * period);
+      transform(std::span(plaintexts).last(count), [&](size_t k, size_t j) {
+        const std::vector<int64_t>& half = together[k].coefficients;
+        return j < period ? half[j] : j == period ? 0 : -half[2 * period - j];
+      });
     }
   }
   return plaintexts;
@@ -190,13 +210,15 @@ Plaintext Encoder::encodeCoefficients(std::span<const int64_t> coefficients, siz
   context_.requirePrimeCount(primes);
   require(coefficients.size() == degree, "There are ", coefficients.size(), " coefficients, not ", degree,
           ".");
-  const auto checked = [&](size_t j) {
+  const auto checked = [&](size_t, size_t j) {
     const int64_t coefficient = coefficients[j];
     require(coefficient > -kMaxCoefficient && coefficient < kMaxCoefficient,
             "A coefficient is not under 2^62.");
     return coefficient;
   };
-  return transform(Plaintext::Form::kRows, degree / 2, checked, primes);
+  const Plaintext plaintext(Plaintext::Form::kRows, primes, degree / 2, primes * degree);
+  transform({&plaintext, 1}, checked);
+  return plaintext;
 }
 
 }  // namespace veil

@@ -46,9 +46,12 @@ class Encoder {
   void interpolate(Interpolation& job, double scale, std::span<Complex> work) const;
   bool fitsCompactForm(const Interpolation& job, size_t primes) const;
   static Plaintext pack(const Interpolation& job, size_t primes);
-  /** Of the polynomial in X^(degree / 2 period) whose coefficient j is `coefficient(j)`. */
+  /** How many plaintexts of this period fit side by side in one transform. */
+  size_t columnsFor(size_t period) const;
+  /** Fills plaintexts of one period. Number k is the polynomial in X^(degree / 2 period) of `coefficient(k,
+   * j)`. */
   template <class Coefficient>
-  Plaintext transform(Plaintext::Form form, size_t period, const Coefficient& coefficient, size_t primes);
+  void transform(std::span<const Plaintext>, const Coefficient& coefficient);
 
   Context& context_;
   /** By node of the same tree as an NTT's: ζ to the power −reversed(node). */

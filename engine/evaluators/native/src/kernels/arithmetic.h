@@ -2,7 +2,7 @@
 // are reduced only as far as the next step needs.
 
 /** Unlike a `memcpy`, a store through this type tells the compiler that no pointer or size has changed. */
-using Unaligned [[gnu::aligned(4)]] = Vector;
+typedef Vector Unaligned __attribute__((aligned(4)));
 
 VEIL_INLINE Vector load(const uint32_t* from) { return *reinterpret_cast<const Unaligned*>(from); }
 

@@ -159,6 +159,11 @@ struct Kernels {
 
   /** Coefficients under 4q to SEAL's bit-reversed NTT form. */
   void (*forward)(const Prime&, const uint32_t* in, uint32_t* out);
+  /**
+   * The same in place for each column of a row that is read as a matrix, with a vector or more to a line. A
+   * column is a polynomial in X^columns, and ends with one residue for each of its runs.
+   */
+  void (*forwardColumns)(const Prime&, size_t columns, uint32_t* row);
   /** The first half of a plaintext's NTT form. The second half of `out`, and a vector past it, are scratch.
    */
   void (*forwardCompact)(const Prime&, const CompactPlain&, uint32_t* out);

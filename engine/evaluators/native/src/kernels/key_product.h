@@ -42,7 +42,8 @@ VEIL_NOINLINE void multiplyTiles(const Prime& prime, const KeyProduct& job, cons
   const Vector addendWeight = broadcast(job.addendWeight);
   const uint32_t* const factors = keyTile(key, start);
   // A permutation takes a tile to a tile.
-  const size_t nextTarget = key.permutation.targets[((start + kTileSize) & (prime.degree - 1)) / kLanes] & -kTileSize;
+  const size_t nextTarget =
+      key.permutation.targets[((start + kTileSize) & (prime.degree - 1)) / kLanes] & -kTileSize;
   for (size_t first = 0; first < kTileSize; first += kVectors * kLanes) {
     ProductSums<kSumsInRegisters> sums;
     for (size_t digit = 0; digit < job.digits.size(); digit++) {
@@ -58,8 +59,8 @@ VEIL_NOINLINE void multiplyTiles(const Prime& prime, const KeyProduct& job, cons
       VEIL_UNROLL for (size_t line = 0; line < kVectors * kLanes; line += kLineResidues)
           prefetch(key.sums[p] + nextTarget + first + line);
       if (!job.addends[p]) continue;
-      VEIL_UNROLL for (size_t i = 0; i < kVectors; i++)
-          sums[2 * i + p].addScaled(load(job.addends[p] + start + first + i * kLanes), addendWeight);
+      VEIL_UNROLL for (size_t i = 0; i < kVectors; i++) sums[2 * i + p].addScaled(
+          load(job.addends[p] + start + first + i * kLanes), addendWeight);
     }
     sums.finish(modulus);
     VEIL_UNROLL for (size_t i = 0; i < kSumsInRegisters; i++) {
@@ -83,7 +84,8 @@ void keyProductTile(const Prime& prime, const KeyProduct& job, Node node) {
     finishDigit(prime, node, residues, nextTile + digit * kKeyTileSize);
   }
   for (size_t k = 0; k < job.keys.size(); k++) {
-    const uint32_t* const laterKey = k + 1 < job.keys.size() ? keyTile(job.keys[k + 1], node.start) : nextTile;
+    const uint32_t* const laterKey =
+        k + 1 < job.keys.size() ? keyTile(job.keys[k + 1], node.start) : nextTile;
     multiplyTiles(prime, job, job.keys[k], tiles, node.start, laterKey);
   }
 }

@@ -227,6 +227,24 @@ void forward(const Prime& prime, const uint32_t* in, uint32_t* out) {
   forwardNode(prime, Node::root(prime), in, out, out);
 }
 
+void forwardColumnsOf(const Prime& prime, Node node, size_t columns, uint32_t* row) {
+  if (node.size == columns) {
+    const Modulus modulus(prime);
+    for (size_t i = node.start; i < node.start + columns; i += kLanes)
+      store(row + i, modulus.reduce(load(row + i)));
+    return;
+  }
+  const unsigned left = unsigned(std::countr_zero(node.size / columns));
+  const unsigned layers = node.size > kTileSize ? std::min(left, node.passLayers()) : left;
+  pass<Direction::kForward>(prime, node, layers, RowSource{row, row}, RowSink{row});
+  for (size_t i = 0; i < size_t{1} << layers; i++)
+    forwardColumnsOf(prime, node.descendant(layers, i), columns, row);
+}
+
+void forwardColumns(const Prime& prime, size_t columns, uint32_t* row) {
+  forwardColumnsOf(prime, Node::root(prime), columns, row);
+}
+
 VEIL_INLINE Vector signed24(Vector low) { return (low ^ 0x800000u) - 0x800000u; }
 
 /** Writes c[0] to c[period], the last of which is 0. */

@@ -12,6 +12,7 @@ constexpr Kernels table(std::string_view name) {
       .name = name,
       .lanes = kLanes,
       .forward = forward,
+      .forwardColumns = forwardColumns,
       .forwardCompact = forwardCompact,
       .toCoefficients = toCoefficients,
       .divide = divide,
