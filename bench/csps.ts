@@ -163,7 +163,7 @@ async function printAges(address: string, subjects: Subject[]): Promise<void> {
 
 async function printFigures(client: VeilClient, subjects: Subject[]): Promise<void> {
   if (flags.rateOnly) return printRates(subjects)
-  // First, so that the rates are those of a stream that has run for a while.
+  // Memory is measured first, so that the rates are those of a stream that has run for a while.
   await printMemory(subjects[subjects.length - 1])
   print()
   await printRates(subjects)

@@ -9,11 +9,13 @@ import { setTimeout as sleep } from 'node:timers/promises'
 const PACKET_BYTES = 4096
 /** A timer that fires up to this late does not slow the link. */
 const TIMER_SLACK_MS = 10
-/** As much as a sender can have in flight. A deep queue delays most what is sent behind a large message. */
+/**
+ * The most that a sender can have in flight. A deep queue is the worst case for what is sent behind a large message.
+ */
 const QUEUE_BYTES = 2 ** 24
 
 export interface RelayOptions {
-  /** A free one unless it is given. */
+  /** The port to listen on. By default, a free one. */
   readonly port?: number
   /** The link's speed each way, which all connections share. Without it nothing is delayed. */
   readonly bytesPerSecond?: number
@@ -25,13 +27,13 @@ export interface RelayOptions {
 }
 
 export interface Relay {
-  /** In the form of the server's, with its scheme if it had one. */
+  /** The relay's address, in the form of the server's, with its scheme if it had one. */
   address: string
-  /** Sent to the server so far. */
+  /** The bytes sent to the server so far. */
   bytesUp: number
-  /** Made by `cutAt`. */
+  /** How many connections `cutAt` has broken. */
   cuts: number
-  /** Opened so far. */
+  /** How many connections have been opened. */
   connections: number
   /** Makes the open connections drop everything, as a router that forgot them does. */
   strand(): void
@@ -79,7 +81,7 @@ function gate(beforeChunk: (chunk: Buffer) => unknown): Transform {
   })
 }
 
-/** An idle relay keeps no process alive. */
+/** Starts a relay to `address`. While it is idle it keeps no process alive. */
 export async function startRelay(address: string, options: RelayOptions = {}): Promise<Relay> {
   const { bytesPerSecond = 0, roundTripMs = 0, cutAt = Number.POSITIVE_INFINITY, beforeChunk } = options
   const [, scheme = '', host, port] = /^(\w+:\/\/)?(.+):(\d+)$/.exec(address) ?? []

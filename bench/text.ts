@@ -34,7 +34,10 @@ const rows: Record<'text' | 'label' | 'python', string>[] = parse(await readFile
 })
 const texts = rows.map(({ text }) => text)
 
-/** In seconds. CPU is that of this process and the server's, with what they prepare in the pause after the work. */
+/**
+ * Times the work, in seconds. CPU time is this process's and the server's, with what they prepare in the pause after
+ * it.
+ */
 async function costOf(work: () => Promise<unknown>, pids: readonly number[]): Promise<Cost> {
   const [started, used] = [performance.now(), sum(pids.map(cpuSeconds))]
   await work()
@@ -43,7 +46,7 @@ async function costOf(work: () => Promise<unknown>, pids: readonly number[]): Pr
   return { time, cpu: sum(pids.map(cpuSeconds)) - used }
 }
 
-/** Linux counts CPU in ticks of 10 ms, so it needs a mean. */
+/** The median time and the mean CPU time, since Linux counts CPU in ticks of 10 ms. */
 function usual(costs: readonly Cost[]): Cost {
   return { time: median(costs.map(({ time }) => time)), cpu: sum(costs.map(({ cpu }) => cpu)) / costs.length }
 }

@@ -18,7 +18,7 @@ import { largest, spaced } from '../engine/math/vectors.js'
 import { encryptedRunner, type Runner, simulatedRunner } from '../evaluation/runners.js'
 import { duration, median, table } from './report.js'
 
-/** Undefined where the input left a range. */
+/** Gives an input's scores, or undefined if it left a range. */
 type Backend = (input: Float32Array) => Promise<ArrayLike<number> | undefined>
 
 const count = { type: 'string', default: '0' } as const

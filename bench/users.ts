@@ -11,9 +11,9 @@ import { connect, type VeilClient } from '../sdk/index.js'
 import { collectGarbage } from './csps/memory.js'
 import { table } from './report.js'
 
-/** The first step fills the shared thread. */
+/** The numbers of users to measure at. The first fills the shared thread. */
 const STEPS = [5, 20]
-/** Longer than a spare thread lasts. */
+/** Longer than an idle encryption thread lasts. */
 const IDLE_MS = 11_000
 
 const folder = await mkdtemp(join(tmpdir(), 'veil-bench-'))

@@ -11,7 +11,7 @@ let seven: ImageBytes
 
 export interface Timing {
   seconds: number
-  /** The longest wait of a timer, so no task of this thread was longer. */
+  /** The longest that a timer had to wait, which bounds this thread's longest task. */
   stallSeconds: number
   /** The longest task, where the platform times them, as Chromium does those over 50 ms. */
   taskSeconds?: number

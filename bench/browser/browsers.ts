@@ -15,7 +15,7 @@ const QUIET_FLAGS = [
   '--disable-sync',
   '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1',
 ]
-/** Everything but loopback goes to a proxy that is not there. */
+/** Sends everything but loopback to a proxy that does not exist, so that Firefox makes no outside requests. */
 const QUIET_PREFERENCES = {
   'network.proxy.type': 1,
   'network.proxy.socks': '127.0.0.1',
@@ -34,7 +34,10 @@ function find(variable: string, ...names: string[]): string {
 
 export const chromiumOptions = () => ({ executablePath: find('CHROMIUM', 'chromium'), args: QUIET_FLAGS })
 
-/** `preferences` are Firefox's. It is driven over WebDriver BiDi, which needs no build of Playwright's own. */
+/**
+ * Starts a browser. `preferences` apply to Firefox, which is driven over WebDriver BiDi and so needs no build of
+ * Playwright's own.
+ */
 export function launch(name: BrowserName, profile: string, preferences = {}): Promise<BrowserContext> {
   return name === 'Chromium'
     ? chromium.launchPersistentContext(profile, chromiumOptions())

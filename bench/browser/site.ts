@@ -9,7 +9,7 @@ import { promisify } from 'node:util'
 import { gzip } from 'node:zlib'
 import { unlessMissing } from '../../common/files.js'
 
-/** The strictest that the SDK can work under. */
+/** The strictest Content-Security-Policy that the SDK can work under. */
 const POLICY =
   "default-src 'none'; script-src 'self' 'wasm-unsafe-eval'; worker-src blob:; connect-src 'self' ws://127.0.0.1:*; img-src data:"
 const TYPES: Record<string, string> = { '.html': 'text/html', '.js': 'text/javascript' }

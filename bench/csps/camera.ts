@@ -10,7 +10,9 @@ const LINK = { bytesPerSecond: 2e6 / 8, roundTripMs: 100 }
 export interface Scene {
   readonly method: 'predictStream' | 'predictLive'
   readonly seconds: number
-  /** In seconds from the first frame. A `stall` holds the bytes back, and a `reset` breaks every connection. */
+  /**
+   * An outage, in seconds from the first frame. A `stall` holds the bytes back, and a `reset` breaks every connection.
+   */
   readonly cut?: { kind: 'stall' | 'reset'; from: number; to: number }
 }
 
@@ -22,7 +24,7 @@ export interface Shot {
   readonly class: number | null
 }
 
-/** Shows the camera `images` round and round. */
+/** Streams `images` in a loop, at a camera's pace. */
 export async function film(
   { address, name, head }: { address: string; name: string; head: CspsOptions['head'] },
   images: readonly Float32Array[],

@@ -1,7 +1,7 @@
 import type { Receipt } from '../../sdk/index.js'
 
 export interface Cost extends Pick<Receipt, 'bytesSent' | 'bytesReceived'> {
-  /** In seconds, from the input to its answer. */
+  /** The median seconds from an input to its answer. */
   readonly median: number
   /** Absent when there are too few queries to tell. */
   readonly percentile99?: number

@@ -14,7 +14,7 @@ export interface MemorySample {
 export function collectGarbage(): void {
   setFlagsFromString('--expose-gc')
   const collect: () => void = runInNewContext('gc')
-  // Buffers that one collection frees are counted until the next.
+  // Collect twice, since buffers that one collection frees are counted until the next.
   collect()
   collect()
 }

@@ -13,9 +13,9 @@ import { cpuSeconds } from './usage.js'
 const BARE_BATCHES = [1, 8, 32, 128]
 /** The two sides take turns, so that a change in the machine's load falls on both. */
 const ROUNDS = 3
-/** V8 has recompiled the hottest JavaScript and WebAssembly by then, and takes about 20,000 for the rest. */
+/** After this many frames V8 has recompiled the hottest JavaScript and WebAssembly. The rest takes about 20,000. */
 const WARM_UP_FRAMES = 3000
-/** A larger model gets as hot on fewer frames. */
+/** Warm-up also ends after this long, since a larger model gets as hot on fewer frames. */
 const WARM_UP_SECONDS = 4
 
 export interface Rate {

@@ -11,7 +11,7 @@ export interface Subject {
   readonly digits: readonly Float32Array[]
 }
 
-/** Streams the digits round and round while `goOn` holds, and yields the count of results after each. */
+/** Streams the digits in a loop while `goOn` holds, and yields the count of results after each. */
 export async function* streamDigits(
   { model, digits }: Subject,
   goOn: (sent: number) => boolean,

@@ -27,7 +27,7 @@ function parametersFor(ringDegree: number, { primes, specialPrimes }: KeyLevel):
   return { ringDegree, primes: chain.slice(0, -1), specialPrime: chain[chain.length - 1] }
 }
 
-/** A seed and rows of zeros. No operation's time depends on the residues. */
+/** A seed and rows of zeros, which will do since no operation's time depends on the residues. */
 function blank(length: number): Uint8Array {
   return Buffer.concat([randomBytes(SEED_BYTES)], length)
 }

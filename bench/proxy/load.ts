@@ -16,7 +16,7 @@ import { startTap, type Tensors } from './tap.js'
 const CONCURRENCY = 4
 const SAMPLES = 12
 const HTTP_MS = 10_000
-/** Scores are rounded, under noise. A class may differ only where its probability is this near to a tie. */
+/** Scores are noisy and rounded, so a class may differ where its probability is this near to a tie. */
 const TOLERANCE = 0.005
 const [program = 'perf_analyzer', seconds = '60'] = process.argv.slice(2)
 
@@ -31,7 +31,7 @@ async function analyze(protocol: string, address: string, ms: number): Promise<s
   return `${protocol}: ${stdout.trim().split('\n').at(-1)}`
 }
 
-/** perf_analyzer takes no whole number in JSON as FP32. */
+/** Encodes a cell as raw FP32, since perf_analyzer refuses a whole number in JSON for that type. */
 function asFloat(cell: string): { b64: string } {
   return { b64: Buffer.from(Float32Array.of(Number.parseFloat(cell)).buffer).toString('base64') }
 }

@@ -28,7 +28,7 @@ async function throughProxy(model: string, inputs: object[]): Promise<number[]> 
   return outputs.find(({ name }) => name === 'class')?.data ?? []
 }
 
-/** After a turn that makes the keys, in which the sides must agree. */
+/** Times the sides in turns, after a first turn that makes the keys and checks that they agree. */
 async function compare(sides: Side[], turns: number): Promise<string[]> {
   const [[expected], [found]] = await takeTurns(sides, 1, (side) => side())
   const agreed = expected.filter((each, row) => each === found[row]).length

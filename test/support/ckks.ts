@@ -4,7 +4,7 @@ import type { FreshShape } from '../../common/ckks/sizes.js'
 import type { EncryptedEvaluator, EvaluationKey } from '../../engine/evaluator.js'
 import { generateKeyDigits } from '../../sdk/phoenix/crypto/index.js'
 
-/** The largest NTT primes, with no regard for security. The special prime is the largest of all. */
+/** Parameters of the largest NTT primes, with no regard for security. The special prime is the largest of all. */
 export function insecureParameters(ringDegree: number, primeCount: number): CkksParameters {
   const found: number[] = []
   for (let candidate = 2 ** MAX_PRIME_BITS + 1; found.length <= primeCount; ) {
@@ -14,7 +14,7 @@ export function insecureParameters(ringDegree: number, primeCount: number): Ckks
   return { ringDegree, primes: found.slice(1).reverse(), specialPrime: found[0] }
 }
 
-/** Every prime and every slot. */
+/** The shape of a fresh ciphertext with every prime and every slot. */
 export function wholeShape({ ringDegree, primes }: CkksParameters): FreshShape {
   return { primes: primes.length, seedPrimes: primes.length, period: ringDegree / 2 }
 }

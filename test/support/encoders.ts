@@ -45,7 +45,7 @@ export function withTokenInputs(graph, output, names = ['input_ids']) {
 
 const EMBEDDINGS = scattered(VOCABULARY.length * WIDTH, 1)
 
-/** A row for each token. */
+/** An encoder that gives a row for each token. */
 export function textEncoder() {
   const graph = new OnnxGraph([])
   const rows = graph.op('Gather', [graph.floats([VOCABULARY.length, WIDTH], EMBEDDINGS), 'input_ids'])
@@ -82,7 +82,7 @@ export function scoresOf(embedding) {
 /** Where `photographModel` is cut: timm's name for the input of a ResNet's last layer. */
 export const FEATURES = '/global_pool/flatten/Flatten_output_0'
 
-/** Its public part has an operator that does not compile. `seed` changes the last layer alone. */
+/** An image model whose public part has an operator that does not compile. `seed` changes only the last layer. */
 export function photographModel({ side = 16, seed = 2 } = {}) {
   const graph = new OnnxGraph([1, 3, side, side])
   const strides = [side / 4, side / 4]
@@ -92,7 +92,7 @@ export function photographModel({ side = 16, seed = 2 } = {}) {
   return graph.encode(withHead(graph, FEATURES, seed))
 }
 
-/** Coloured stripes. */
+/** A photograph of coloured stripes. */
 export function photograph(width, height, seed = 0) {
   const data = new Uint8Array(3 * width * height).map((_, at) => {
     const [colour, x, y] = [at % 3, Math.floor(at / 3) % width, Math.floor(at / 3 / width)]

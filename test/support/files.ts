@@ -25,7 +25,7 @@ export function fileReading(write) {
     /** Each input's values, or its fault. */
     read: async (...args) =>
       (await entries(...args)).map((entry) => ('error' in entry ? entry.error.message : [...entry.input])),
-    /** What follows the path in each input's name. */
+    /** What follows the path in each input's name, such as its line. */
     places: async (...args) => (await entries(...args)).map(({ name }) => name),
     warnings: async (...args) => (await entries(...args)).flatMap(({ warning }) => warning ?? []),
   }

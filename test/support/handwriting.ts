@@ -1,6 +1,6 @@
 // Digits as strokes in a unit square.
 
-/** Clockwise from three o'clock, in degrees. */
+/** The points of an arc. Its angles are in degrees, clockwise from three o'clock. */
 function arc(x, y, across, down, from, to) {
   return Array.from({ length: 13 }, (_, step) => {
     const angle = ((from + ((to - from) * step) / 12) * Math.PI) / 180

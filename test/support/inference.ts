@@ -13,7 +13,7 @@ export const BOTH_PORTS = ['--http-listen', '127.0.0.1:0', '--grpc-listen', '127
 
 export const tensor = (name, datatype, data, shape = [data.length]) => ({ name, datatype, shape, data })
 
-/** With `ca`, the callers use TLS. */
+/** Starts a proxy, with functions that call it. With `ca`, they use TLS. */
 export async function startProxy(server, flags = [], { ca = undefined, keyDir = newFolder() } = {}) {
   const log = []
   const proxy = await spawnListener(
@@ -22,7 +22,7 @@ export async function startProxy(server, flags = [], { ca = undefined, keyDir = 
   )
   atEnd(() => proxy.stop('SIGKILL'))
 
-  /** A body that is no Buffer goes as JSON. */
+  /** Makes an HTTP request. A body that is not a Buffer is sent as JSON. */
   async function rest(path, body = undefined, headers = {}) {
     const url = `${ca ? 'https' : 'http'}://${proxy.httpAddress}${path}`
     const options = { method: body ? 'POST' : 'GET', headers, ca, servername: 'localhost' }

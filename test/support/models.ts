@@ -33,7 +33,9 @@ async function compileTiny({ layers, ...options }) {
   return (await compile({ ...defaults, network: chainOf(layers), ...options })).model
 }
 
-/** Takes milliseconds. Its scores are gain · (x₀², x₁², (x₂ + x₃)²), and each gain is another version. */
+/**
+ * A model that answers in milliseconds. Its scores are gain · (x₀², x₁², (x₂ + x₃)²), and each gain is another version.
+ */
 export function scoresModel({ name = 'scores', gain = 1, ...options } = {}) {
   const layers = [
     layer(4, [1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 1], [0, 0, 1]),
@@ -54,7 +56,7 @@ export function verdictModel({ name = 'verdict', noise = { guarantee: 'l2', sigm
   })
 }
 
-/** One plan alone, with rotation keys of these many primes that it never uses. */
+/** A copy of one of the model's plans, with unused rotation keys at these numbers of primes. */
 export function withSpareKeys(model, name, planName, levels) {
   const plan = planOf(model, planName)
   const { encryption } = plan.description
@@ -69,5 +71,5 @@ export function withSpareKeys(model, name, planName, levels) {
   return versioned(compiledModel(model, [{ ...plan, description }]))
 }
 
-/** Its keys are quick to make, and have three parts if they go as one set. */
+/** A model whose keys are quick to make, and have three parts if they go as one set. */
 export const withThreeParts = (model, name) => withSpareKeys(model, name, 'one-round', Array(20).fill(5))

@@ -64,7 +64,7 @@ export type Script = (
   record: (name: string, result: Ciphertext) => Ciphertext,
 ) => void
 
-/** Closes the evaluator. */
+/** Runs a script and gives its recorded results. It closes the evaluator. */
 export function transcript(evaluator: EncryptedEvaluator, script: Script): string[] {
   const lines: string[] = []
   script(evaluator, (name, result) => {

@@ -34,7 +34,7 @@ export function certificateOf(settings = {}) {
   return { noise, tau: 0.76, alpha: 0.001, samples: 64, preselectSamples: 8, argmax: 'minimax', ...settings }
 }
 
-/** `given` is a graph, or the layers of a chain. */
+/** Compiles a graph, or the layers of a chain, on random calibration data. */
 export function compileNetwork(given, certificate, options = {}) {
   const network = Array.isArray(given) ? chainOf(given) : given
   const inputs = inputWidth(network)

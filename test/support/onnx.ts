@@ -73,7 +73,7 @@ export class OnnxGraph {
     return this.op('Mul', [x, x])
   }
 
-  /** `fields` go into the model, over its own. */
+  /** Encodes the graph as an ONNX file. `fields` override the model's own. */
   encode(output: string, fields = {}) {
     const dim = this.inputShape.map((size) =>
       typeof size === 'string' ? { dimParam: size } : { dimValue: size },

@@ -74,7 +74,7 @@ class Pipeline extends OnnxGraph {
     return this.op('Reshape', [encoded, this.ints([-1, strings.length])])
   }
 
-  /** Of two classes. Gives the label and the probabilities. */
+  /** A logistic regression of two classes. Gives the label and the probabilities. */
   logistic(x, weights, bias, strings) {
     const attributes = {
       coefficients: { floats: [...weights.map((weight) => -weight), ...weights] },

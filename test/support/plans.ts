@@ -22,7 +22,7 @@ export function withComparison(model, planned, changes) {
   })
 }
 
-/** With another graph in place of its verdict's. */
+/** The plan with another graph in place of its verdict's. */
 export function withGraph(model, planned, certified) {
   return replanned(model, planned, {}, certified)
 }

@@ -19,7 +19,7 @@ const PORT_FLAGS = ['s3', 'master', 'volume', 'filer'].flatMap((part) => [
   `${part}.port.grpc`,
 ])
 
-/** For `skipIf`. */
+/** Whether to skip the tests that need S3. */
 export const lacksS3 = () => lacksTool('weed')
 
 const STORAGE_FLAGS = ['-master.volumeSizeLimitMB=1024', '-volume.max=64', '-volume.minFreeSpace=0']
@@ -87,7 +87,7 @@ export async function startS3({
   async function stop() {
     weed.kill('SIGKILL')
     await closed
-    // No flag moves these.
+    // Deletes SeaweedFS's socket files, which no flag moves out of /tmp.
     for (const [index, flag] of PORT_FLAGS.entries()) {
       rmSync(`/tmp/seaweedfs-${flag.split('.')[0]}-grpc-${ports[index]}.sock`, { force: true })
     }

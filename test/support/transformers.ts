@@ -23,7 +23,7 @@ export const DEFAULTS = {
   outlier: 1,
 }
 
-/** With the name of each layer's result. */
+/** Builds a transformer's ONNX file, and gives the name of each layer's result with it. */
 export function transformer(changes = {}) {
   const settings = { ...DEFAULTS, ...changes }
   const { tokens, width, heads, hidden, layers, sharpness, spelling, pooling, normalisesFirst } = settings
@@ -109,7 +109,7 @@ export function transformer(changes = {}) {
   return { file: spelling === 'attention' ? Buffer.concat([file, opset]) : file, results }
 }
 
-/** Of every length up to a few words past `tokens`. */
+/** Texts of every length up to a few words past `tokens`. */
 export function texts(count, tokens) {
   const words = VOCABULARY.filter((word) => /^[a-z]+$/.test(word))
   const draws = scattered(count * (tokens + 2), 3)

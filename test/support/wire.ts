@@ -12,8 +12,8 @@ import { Connection } from '../../sdk/connection.js'
 import { atEnd } from './server.js'
 
 /**
- * Keys and ciphertexts for a plan, or for a model's default one. Any residues under their primes are keys to a server,
- * which cannot tell good ones from these. `keys` makes a set of other keys than the plan's own list.
+ * Dummy keys and ciphertexts for a plan, or for a model's default one. A server cannot tell any residues under their
+ * primes from real keys. `keys` replaces the plan's own list.
  */
 export function keysFor({ description }, { byte = 0, keys = undefined } = {}) {
   const { name, version, plan } = description
