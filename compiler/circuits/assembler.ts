@@ -197,6 +197,15 @@ export class Assembler {
     return step === 0 ? value : this.write({ op: 'rotate', step: step * this.rows }, [value])
   }
 
+  /** Exact, and spends no level. */
+  multiplyI(value: Value): Value {
+    return this.write({ op: 'multiplyI' }, [value])
+  }
+
+  conjugate(value: Value): Value {
+    return this.write({ op: 'conjugate' }, [value])
+  }
+
   /** Down to the base scale, at a level for each prime of scale. It does nothing to a value that is there. */
   rescale(value: Value): Value {
     if (!this.isProduct(value)) return value

@@ -98,7 +98,7 @@ export class TokenGeometry {
 
   /** The block whose key a query meets in this lane of this ciphertext of its scores. */
   keyAt(query: number, part: number, lane: number): number {
-    return (query + (part + 1) * this.lanes - 1 - lane) % this.blocks
+    return (query + (this.lanes - 1 - lane) * this.scoreDepth + part) % this.blocks
   }
 
   /** For each slot of the input's ciphertexts, its feature or −1. */

@@ -7,10 +7,13 @@ import { inGroups } from '../circuits/lanes.js'
 import { repeating } from '../circuits/repeating.js'
 import { rotateAndSum } from '../circuits/rotate-and-combine.js'
 import { rowSums } from '../circuits/row-sums.js'
-import type { Graph, Node } from '../graph/graph.js'
+import { multiplyTokens } from '../circuits/token-map.js'
+import { type Graph, type Node, type NodeOf, readersOf } from '../graph/graph.js'
+import { mapOfOneToken } from '../graph/tokens.js'
+import type { Tile } from '../../engine/program/program.js'
 import type { TokenOperator } from '../graph/token-operators.js'
 import type { Layout } from '../layout/layout.js'
-import { runsOf, TOKEN_SLOTS, TokenGeometry } from '../layout/tokens.js'
+import { runsOf, TOKEN_SLOTS, TokenGeometry, type TokenLayout } from '../layout/tokens.js'
 import type { Layouts } from './lay-out.js'
 
 /** The scores of a run that holds no head. Their exponentials are all but 0, so nothing grows there. */
@@ -19,6 +22,7 @@ const NO_HEAD = -0.9
 export class TokenEmitter {
   private readonly geometry: TokenGeometry
   private readonly attention: Attention
+  private readonly readers: ReadonlyMap<Node, Node[]>
 
   constructor(
     private readonly math: Assembler,
@@ -27,6 +31,24 @@ export class TokenEmitter {
   ) {
     this.geometry = new TokenGeometry(graph)
     this.attention = new Attention(math, this.geometry)
+    this.readers = readersOf(graph)
+  }
+
+  /** Only the real part of each result is right. */
+  linear(node: NodeOf<'linear'>, operands: readonly Value[][]): Value[] {
+    const { math } = this
+    const tilesOf = (each: Node): readonly Tile[] => (this.layouts.get(each) as TokenLayout).parts
+    const { matrices, bias } = mapOfOneToken(node.map, node.shape[0])
+    const isAlike = ({ kind, width }: Node): boolean => kind === 'linear' && width === node.width
+    const read = node.operands.map((from, at) => ({
+      matrix: matrices[at],
+      positions: tilesOf(from)[0].positions,
+      parts: operands[at],
+      sharers: (this.readers.get(from) as Node[]).filter(isAlike).length,
+    }))
+    return multiplyTokens(math, read, tilesOf(node)).map((part, at) =>
+      math.addConstant(part, { kind: 'vector', values: bias, pattern: tilesOf(node)[at], padding: node.padding }),
+    )
   }
 
   /** The operands are at the base scale, and at the level from which the node starts. */
@@ -54,7 +76,7 @@ export class TokenEmitter {
           )
           return attention
             .scores(queries, groupsOf(1)[group], shares, node.gain)
-            .map((part) => math.addConstant(math.rescale(part), offsets))
+            .map((part) => math.addConstant(part, offsets))
         })
       case 'masked':
         return x.map((part, at) => math.multiply(part, roots[at % scoreDepth]))

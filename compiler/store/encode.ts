@@ -43,7 +43,7 @@ export function encodeModel(model: CompiledModel): ModelFiles {
 function formatOf(plans: readonly Plan[]): PhoenixDescription['formatVersion'] {
   const needs3 = ({ description, program }: Plan): boolean =>
     Boolean(program.results) ||
-    program.constants.some(({ kind }) => kind === 'table') ||
+    program.constants.some(({ kind }) => kind === 'table' || kind === 'blocks') ||
     formatNeededBy(description) === 3
   return programsOf(plans).some(needs3) ? 3 : 2
 }

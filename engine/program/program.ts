@@ -31,6 +31,11 @@ const constant = z.discriminatedUnion('kind', [
     gain: z.number(),
     withinBlock: z.boolean(),
   }),
+  /**
+   * Diagonals within each block of `rows`. `columns` has the position of each unit in an operand of several parts, with
+   * the same blocks. Diagonal d + p × the slots is diagonal d from part p.
+   */
+  z.object({ kind: z.literal('blocks'), matrix: matrixSchema, rows: tile, columns: integers, gain: z.number() }),
   /** Diagonals that are written out, one period of each in turn. Diagonal d is the d-th, and is never moved. */
   z.object({ kind: z.literal('table'), period: count, values: reals }),
 ])

@@ -5,6 +5,7 @@ import type { FourDots } from '../math/dot.js'
 import { multiplyVector } from '../math/matrix.js'
 import { largest, mean, tabulate } from '../math/vectors.js'
 import type { Draws } from '../smoothing.js'
+import { readBlockDiagonals } from './block-diagonals.js'
 import { DiagonalReader } from './diagonals.js'
 import type { Constant, Copies, Instruction, NoiseSlots, Pattern, Program } from './program.js'
 
@@ -43,6 +44,7 @@ export function slotFeaturesOf(copies: readonly Copies[], voters: number, slots:
 /** After how many of one row's `slots` a constant's layout repeats. */
 export function periodOfConstant(constant: Constant, slots: number): number {
   if (constant.kind === 'table') return constant.period
+  if (constant.kind === 'blocks') return constant.rows.stride
   const patterns = constant.kind === 'vector' ? [constant.pattern] : [constant.rows, constant.columns]
   return largest(patterns.map(({ stride }) => (slots % stride === 0 ? stride : slots)))
 }
@@ -109,6 +111,7 @@ export class SlotMaker {
     if (lent.length < offsets.length * room) lent = new Float64Array(offsets.length * room)
     const arrays = offsets.map((_, k) => lent.subarray(k * room, k * room + period).fill(0))
     if (constant.kind === 'diagonals') this.readerOf(constant, period).read(first, offsets, arrays)
+    else if (constant.kind === 'blocks') readBlockDiagonals(constant, this.slots, first, offsets, arrays)
     else if (constant.kind === 'table') {
       for (const [k, row] of offsets.entries())
         arrays[k].set(constant.values.subarray(row * period, (row + 1) * period))

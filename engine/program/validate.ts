@@ -66,6 +66,15 @@ function checkConstants({ constants, noise, smoothing }: Program, description: P
       : pattern.positions.length === units && slots % pattern.stride === 0)
   const isSound = (constant: Constant): boolean => {
     if (constant.kind === 'table') return slots % constant.period === 0
+    if (constant.kind === 'blocks') {
+      const { matrix, rows, columns } = constant
+      const isPlaced = (position: number): boolean => position >= 0 && position < columns.length * slots
+      return (
+        holds(rows, matrix.rowGains.length) &&
+        columns.length === matrix.columnGains.length &&
+        columns.every(isPlaced)
+      )
+    }
     return constant.kind === 'vector'
       ? holds(constant.pattern, constant.values.length)
       : holds(constant.rows, constant.matrix.rowGains.length) &&
@@ -174,6 +183,7 @@ function checkConstantOf(instruction: Instruction, constant: Constant | undefine
     demand(instruction.first === 0 && instruction.offsets.every(isInTable), 'reads past its table')
     return
   }
+  if ('offsets' in instruction && constant?.kind === 'blocks') return
   const kind = 'offsets' in instruction ? 'diagonals' : 'vector'
   demand(constant?.kind === kind, `names no ${kind} constant`)
 }
