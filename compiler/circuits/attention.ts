@@ -70,7 +70,10 @@ export class Attention {
       let total: Value | undefined
       for (const distance of this.distances.toReversed()) {
         for (const [part, weight] of earliest.entries()) {
-          const term = math.tensor(math.rotate(weight, distance + lanes - 1), math.rotate(window, part * block))
+          const term = math.tensor(
+            math.rotate(weight, distance + lanes - 1),
+            math.rotate(window, part * block),
+          )
           total = total ? math.add(total, term) : term
         }
         if (distance === 1 - lanes) break
@@ -108,7 +111,10 @@ export class Attention {
     const { math, masks } = this
     const name = [start, end, gain].join()
     if (!masks.has(name))
-      masks.set(name, repeating(tabulate(this.geometry.lanes, (lane) => (lane >= start && lane < end ? gain : 0))))
+      masks.set(
+        name,
+        repeating(tabulate(this.geometry.lanes, (lane) => (lane >= start && lane < end ? gain : 0))),
+      )
     return math.rescale(math.multiplyConstant(value, masks.get(name) as Constant, scale))
   }
 }

@@ -16,6 +16,7 @@ import {
   recordOf,
 } from '../../common/onnx/protobuf.js'
 import { inlinedNodes } from '../import/functions.js'
+import { withLengthApart } from './nodes.js'
 
 /** A part of a graph: its nodes in running order, and the initializers that they read. */
 export interface Part {
@@ -59,10 +60,12 @@ export class SourceGraph {
     this.fields = decodeFields(file.bytes)
     this.inputs = inputsOf(file.model)
     this.outputs = file.model.graph.output.map(({ name }) => name)
-    this.nodes = inlinedNodes(this.fields).map((node) => ({
-      ...node,
-      attribute: node.attribute.map((each) => (each.t ? { ...each, t: inlined(each.t, file) } : each)),
-    }))
+    this.nodes = inlinedNodes(this.fields)
+      .flatMap(withLengthApart)
+      .map((node) => ({
+        ...node,
+        attribute: node.attribute.map((each) => (each.t ? { ...each, t: inlined(each.t, file) } : each)),
+      }))
     for (const node of this.nodes) for (const name of node.output) this.producers.set(name, node)
     this.initializers = new Map(this.fields.graph.initializer.map((each) => [each.name, inlined(each, file)]))
   }

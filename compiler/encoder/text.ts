@@ -1,14 +1,13 @@
 // Cuts a text model whose private part still needs the padding mask. The mask then travels beside the embeddings.
 
 import { MASK_CHANNELS } from '../../common/encoder/mask.js'
-import { DataType, type OnnxNode, type OnnxTensor, type OnnxValue } from '../../common/onnx/protobuf.js'
+import type { OnnxValue } from '../../common/onnx/protobuf.js'
 import { demand } from '../settings.js'
 import type { Part, SourceGraph } from './cut.js'
+import { indices, step } from './nodes.js'
 import { type PreparationOptions, roleOf, typeOf } from './preparation.js'
 
 const MULTIPLIES = /^(MatMul|Gemm|Einsum|Conv)$|Attention$/
-/** ONNX's type for an attribute of one integer. */
-const INTEGER = 2
 
 export function maskInputOf(
   { inputs }: SourceGraph,
@@ -43,15 +42,6 @@ export function parting(
   const [channels, last, root, isText] = ['channels', 'last', 'root', 'is text'].map(
     (name) => `${sent} ${name}`,
   )
-  const step = (opType: string, input: string[], output: string, attribute?: [string, number]): OnnxNode =>
-    ({
-      opType,
-      input,
-      output: [output],
-      attribute: attribute ? [{ name: attribute[0], type: INTEGER, i: attribute[1] }] : [],
-    }) as unknown as OnnxNode
-  const indices = (name: string, dims: number[], int64Data: number[]): OnnxTensor =>
-    ({ name, dims, dataType: DataType.int64, int64Data }) as unknown as OnnxTensor
   const own = width - MASK_CHANNELS
   return {
     nodes: [

@@ -5,7 +5,7 @@ import type { OnnxNode } from '../../common/onnx/protobuf.js'
 import { labelOf } from './operators/call.js'
 import { RESHAPES } from './operators/shapes.js'
 import { NodeError } from './pointwise.js'
-import { TRANSFORMER_DOMAIN } from './transformer/operators.js'
+import { TRANSFORMER_DOMAINS } from './transformer/operators.js'
 
 /** The nodes that depend on the input's values, with each value's readers. */
 class Outline {
@@ -52,7 +52,7 @@ const weighsValues = ({ output }: OnnxNode, outline: Outline): boolean =>
     .some(
       ({ opType, domain, input }) =>
         /^(MatMul|Einsum)$/.test(opType) &&
-        domain !== TRANSFORMER_DOMAIN &&
+        !TRANSFORMER_DOMAINS.has(domain) &&
         input.every((name) => outline.varies(name)),
     )
 
@@ -60,9 +60,9 @@ const OBSTACLES: [opTypes: RegExp, holds: (node: OnnxNode, outline: Outline) => 
   [
     /^Softmax$|Attention$/,
     (node, outline) =>
-      node.opType === 'Softmax' ? weighsValues(node, outline) : node.domain !== TRANSFORMER_DOMAIN,
+      node.opType === 'Softmax' ? weighsValues(node, outline) : !TRANSFORMER_DOMAINS.has(node.domain),
     'the model has attention, which Veil computes only in a text model with an attention_mask, and only as MatMul ' +
-      'and Softmax or as the Attention of opset 23. Give its --tokenizer, or publish the attention layers with --public-until',
+      'and Softmax, or as the Attention of opset 23 or of ONNX Runtime. Give its --tokenizer, or publish the attention layers with --public-until',
   ],
   [
     /^TopK$/,

@@ -1,6 +1,7 @@
 // Writes a transformer's operators.
 
 import { tabulate } from '../../engine/math/vectors.js'
+import type { Tile } from '../../engine/program/program.js'
 import type { Assembler, Value } from '../circuits/assembler.js'
 import { Attention } from '../circuits/attention.js'
 import { inGroups } from '../circuits/lanes.js'
@@ -9,9 +10,8 @@ import { rotateAndSum } from '../circuits/rotate-and-combine.js'
 import { rowSums } from '../circuits/row-sums.js'
 import { multiplyTokens } from '../circuits/token-map.js'
 import { type Graph, type Node, type NodeOf, readersOf } from '../graph/graph.js'
-import { mapOfOneToken } from '../graph/tokens.js'
-import type { Tile } from '../../engine/program/program.js'
 import type { TokenOperator } from '../graph/token-operators.js'
+import { mapOfOneToken } from '../graph/tokens.js'
 import type { Layout } from '../layout/layout.js'
 import { runsOf, TOKEN_SLOTS, TokenGeometry, type TokenLayout } from '../layout/tokens.js'
 import type { Layouts } from './lay-out.js'
@@ -47,7 +47,12 @@ export class TokenEmitter {
       sharers: (this.readers.get(from) as Node[]).filter(isAlike).length,
     }))
     return multiplyTokens(math, read, tilesOf(node)).map((part, at) =>
-      math.addConstant(part, { kind: 'vector', values: bias, pattern: tilesOf(node)[at], padding: node.padding }),
+      math.addConstant(part, {
+        kind: 'vector',
+        values: bias,
+        pattern: tilesOf(node)[at],
+        padding: node.padding,
+      }),
     )
   }
 

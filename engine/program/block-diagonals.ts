@@ -32,7 +32,10 @@ export function readBlockDiagonals(
   for (let slot = 0; slot < stride; slot++) {
     const row = rowAt[part * stride + slot] ?? -1
     if (row < 0) continue
-    const [base, offsetsAt, weightsAt, length] = matrix.rows.subarray(ROW_FIELDS * row, ROW_FIELDS * (row + 1))
+    const [base, offsetsAt, weightsAt, length] = matrix.rows.subarray(
+      ROW_FIELDS * row,
+      ROW_FIELDS * (row + 1),
+    )
     const lowest = base + matrix.offsets[offsetsAt]
     const isDense = matrix.offsets[offsetsAt + length - 1] - matrix.offsets[offsetsAt] === length - 1
     const [target, rowGain] = [(slot + first) & (stride - 1), gain * matrix.rowGains[row]]

@@ -35,7 +35,13 @@ const constant = z.discriminatedUnion('kind', [
    * Diagonals within each block of `rows`. `columns` has the position of each unit in an operand of several parts, with
    * the same blocks. Diagonal d + p × the slots is diagonal d from part p.
    */
-  z.object({ kind: z.literal('blocks'), matrix: matrixSchema, rows: tile, columns: integers, gain: z.number() }),
+  z.object({
+    kind: z.literal('blocks'),
+    matrix: matrixSchema,
+    rows: tile,
+    columns: integers,
+    gain: z.number(),
+  }),
   /** Diagonals that are written out, one period of each in turn. Diagonal d is the d-th, and is never moved. */
   z.object({ kind: z.literal('table'), period: count, values: reals }),
 ])

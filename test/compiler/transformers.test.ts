@@ -77,10 +77,14 @@ describe('the import', () => {
     { spelling: 'fused' },
     { spelling: 'spelt', pooling: 'first', layers: 2 },
     { spelling: 'attention', normalisesFirst: true, layers: 2 },
+    { spelling: 'runtime', pooling: 'first', layers: 2 },
+    { spelling: 'multi-head' },
     { tokens: 12, width: 12, heads: 1 },
   ])('reads %o as ONNX Runtime does', async (settings) => {
     const { head, encoder, encode, expected, tokens } = await imported(settings)
-    expect(encoder.weights.map(({ count }) => count)).toHaveLength(2)
+    expect(encoder.weights.map(({ count }) => count)).toHaveLength(
+      /runtime|multi/.test(settings.spelling) ? 4 : 2,
+    )
     expect(kindsIn(head.network, 'attention')).toHaveLength(settings.layers ?? 1)
     for (const text of lengths(tokens))
       expect(
@@ -90,9 +94,16 @@ describe('the import', () => {
 
   test.each([
     [{ isCausal: true }, /causal mask/],
+    [{ isCausal: true, spelling: 'runtime' }, /causal mask/],
     [{ pooling: 'none' }, /does not pool its tokens/],
     [{ tokens: 129 }, /129 tokens under encryption, and the limit is 128/],
   ])('refuses %o', (settings, message) => expect(imported(settings)).rejects.toThrow(message))
+
+  test('after its last attention, a model that pools its first token computes no other', async () => {
+    const { head } = await imported({ pooling: 'first', layers: 2 })
+    const rows = activationsOf(head.network, 'formula').map(({ shape }) => shape.at(-2))
+    expect(rows).toEqual([DEFAULTS.tokens, 1, 1])
+  })
 
   test('notices that padding counts in a pooling, though no calibration text has any', async () => {
     const { head, encode } = await imported({ pooling: 'sum' })
@@ -140,7 +151,7 @@ describe('under encryption', async () => {
 
 describe('on `simulated`', () => {
   test('heads, channels and scores may each span several ciphertexts, and tokens need not be a power of two', async () => {
-    const settings = { tokens: 70, width: 72, heads: 3, hidden: 130, pooling: 'first', spelling: 'spelt' }
+    const settings = { tokens: 70, width: 72, heads: 3, hidden: 130, spelling: 'spelt' }
     const made = await compiled(settings, { count: 71 })
     expect(activationsOf(made.model.network, 'banded')[0].function.series).toHaveLength(3)
     await expectRight(made, simulatedRunner(made.model.plans[0], loops))
@@ -154,7 +165,10 @@ describe('on `simulated`', () => {
   })
 
   test('a cut after a layer leaves the server only the later ones, and the class alone may be revealed', async () => {
-    const { model, encode, expected } = await compiled({ layers: 2 }, { cutAfter: 1, revealsClass: true })
+    const { model, encode, expected } = await compiled(
+      { layers: 2, pooling: 'first' },
+      { cutAfter: 1, revealsClass: true },
+    )
     expect(kindsIn(model.original, 'attention')).toHaveLength(1)
     const runner = simulatedRunner(model.plans[0], loops)
     for (const text of ['where is my card', 'a'])

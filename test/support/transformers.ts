@@ -13,7 +13,10 @@ export const DEFAULTS = {
   layers: 1,
   /** How large the scores of attention are. */
   sharpness: 1,
-  /** `fused` is PyTorch's from opset 17 on, `spelt` Optimum's before it, and `attention` has the operator of opset 23. */
+  /**
+   * `fused` is PyTorch's from opset 17 on, `spelt` Optimum's before it, and `attention` has the operator of opset 23.
+   * `runtime` and `multi-head` have ONNX Runtime's own operators, with either of its two for attention.
+   */
   spelling: 'fused',
   /** `sum` counts padding too. */
   pooling: 'mean',
@@ -40,8 +43,16 @@ export function transformer(changes = {}) {
     op('Add', [random([to], 0.2), op('MatMul', [x, random([from, to], gain * Math.sqrt(2 / from))])])
   const meanOf = (x) => op('ReduceMean', [x, graph.ints([-1])])
 
+  const isOptimised = ['runtime', 'multi-head'].includes(spelling)
+  /** One of ONNX Runtime's own operators, and the names of its results. */
+  function runtimeOp(opType, input, attributes = {}, results = 1) {
+    graph.opWithOutputs(results, opType, input, attributes)
+    return Object.assign(graph.nodes.at(-1), { domain: 'com.microsoft' }).output
+  }
+  const normWeights = () => [random([width], 0.3, 1), random([width], 0.2)]
+
   function layerNorm(x) {
-    const [gain, bias] = [random([width], 0.3, 1), random([width], 0.2)]
+    const [gain, bias] = normWeights()
     if (spelling !== 'spelt') return op('LayerNormalization', [x, gain, bias], { epsilon: { float: 1e-5 } })
     const centred = op('Sub', [x, meanOf(x)])
     const variance = meanOf(op('Pow', [centred, graph.scalar(2)]))
@@ -49,11 +60,14 @@ export function transformer(changes = {}) {
     return op('Add', [op('Mul', [op('Div', [centred, deviation]), gain]), bias])
   }
   function gelu(x) {
+    if (isOptimised)
+      return runtimeOp(spelling === 'runtime' ? 'BiasGelu' : 'FastGelu', [x, random([hidden], 0.2)])[0]
     if (spelling !== 'spelt') return op('Gelu', [x])
     const curve = op('Add', [op('Erf', [op('Div', [x, graph.scalar(Math.SQRT2)])]), graph.scalar(1)])
     return op('Mul', [op('Mul', [x, curve]), graph.scalar(0.5)])
   }
 
+  const whole = (x) => op('Cast', [x], { to: DataType.int32 })
   const mask = op('Cast', ['attention_mask'], { to: DataType.float32 })
   const ofKeys = op('Unsqueeze', [mask, graph.ints([1, 2])])
   const isSeen = op('Expand', [op('Greater', [ofKeys, graph.scalar(0)]), graph.ints([1, 1, tokens, tokens])])
@@ -66,7 +80,16 @@ export function transformer(changes = {}) {
 
   function attention(x) {
     const size = width / heads
+    const own = { num_heads: heads, unidirectional: Number(settings.isCausal) }
+    if (spelling === 'runtime') {
+      const weights = [random([width, 3 * width], 0.4), random([3 * width], 0.2)]
+      return dense(runtimeOp('Attention', [x, ...weights, length], own)[0], width, width)
+    }
     const [q, k, v] = [sharpness, 1, 1].map((gain) => dense(x, width, width, gain))
+    if (spelling === 'multi-head') {
+      const input = [q, k, v, random([3 * width], 0.2), whole('attention_mask')]
+      return dense(runtimeOp('MultiHeadAttention', input, own)[0], width, width)
+    }
     if (spelling === 'attention')
       return dense(
         op('Attention', [q, k, v, isSeen], { q_num_heads: heads, kv_num_heads: heads }),
@@ -83,8 +106,11 @@ export function transformer(changes = {}) {
     return dense(op('Reshape', [mixed, graph.ints([0, 0, width])]), width, width)
   }
   const feedForward = (x) => dense(gelu(dense(x, width, hidden)), hidden, width)
-  const residual = (x, block) =>
-    normalisesFirst ? op('Add', [x, block(layerNorm(x))]) : layerNorm(op('Add', [x, block(x)]))
+  function residual(x, block) {
+    if (isOptimised)
+      return runtimeOp('SkipLayerNormalization', [block(x), x, ...normWeights(), random([width], 0.2)])[0]
+    return normalisesFirst ? op('Add', [x, block(layerNorm(x))]) : layerNorm(op('Add', [x, block(x)]))
+  }
 
   function pooled(x) {
     if (pooling === 'first')
@@ -99,14 +125,24 @@ export function transformer(changes = {}) {
   const table = scattered(VOCABULARY.length * width, 1).map((value, at) =>
     VOCABULARY[Math.floor(at / width)] === 'card' ? settings.outlier * value : value,
   )
-  const words = op('Gather', [graph.floats([VOCABULARY.length, width], table), 'input_ids'])
-  const results = [op('Add', [words, random([tokens, width], 0.5)])]
+  const [words, places] = [graph.floats([VOCABULARY.length, width], table), random([tokens, width], 0.5)]
+  const [embedded, length] = isOptimised
+    ? runtimeOp(
+        'EmbedLayerNormalization',
+        [whole('input_ids'), '', words, places, '', ...normWeights(), whole('attention_mask')],
+        {},
+        2,
+      )
+    : [op('Add', [op('Gather', [words, 'input_ids']), places])]
+  const results = [embedded]
   while (results.length <= layers) results.push(residual(residual(results.at(-1), attention), feedForward))
   const last = normalisesFirst ? layerNorm(results[layers]) : results[layers]
   const output = pooling === 'none' ? last : dense(pooled(last), width, CLASSES, 4)
   const file = withTokenInputs(graph, output, ['input_ids', 'attention_mask'])
-  const opset = encodeModel({ opsetImport: [{ version: 23 }] })
-  return { file: spelling === 'attention' ? Buffer.concat([file, opset]) : file, results }
+  const opset = isOptimised
+    ? { domain: 'com.microsoft', version: 1 }
+    : spelling === 'attention' && { version: 23 }
+  return { file: opset ? Buffer.concat([file, encodeModel({ opsetImport: [opset] })]) : file, results }
 }
 
 /** Texts of every length up to a few words past `tokens`. */

@@ -119,7 +119,7 @@ function approximated(original: Graph, observer: TransformerObserver): Graph {
   const [tokens] = (tokensOf(original) as Node).shape
   for (const each of nodesOf(original)) {
     const [map, keys, values] = each.operands
-    if (each.kind === 'pool') units.set(each, uniformUnits(each.width, observer.sizeOf(map)))
+    if (each.kind === 'pool') units.set(each, uniformUnits(each.width, units.get(map)?.factor[0] ?? 1))
     if (each.kind === 'attention') {
       const [unit, heads] = [
         observer.sizeOf(map) * observer.sizeOf(keys),

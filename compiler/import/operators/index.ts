@@ -6,7 +6,7 @@ import { ENCODERS, onCategories } from '../pipeline/encoders.js'
 import { ESTIMATORS } from '../pipeline/estimators.js'
 import { PREPROCESSORS } from '../pipeline/preprocessors.js'
 import type { Tensor } from '../tensor.js'
-import { TRANSFORMER_DOMAIN, TRANSFORMER_OPERATORS } from '../transformer/operators.js'
+import { TRANSFORMER_DOMAINS } from '../transformer/operators.js'
 import type { Call } from './call.js'
 import { CONVOLUTIONS } from './convolution.js'
 import { ELEMENTWISE } from './elementwise.js'
@@ -38,7 +38,7 @@ const DOMAINS = new Map([
   ['', OPERATORS],
   ['ai.onnx', OPERATORS],
   [ML_DOMAIN, ML_OPERATORS],
-  [TRANSFORMER_DOMAIN, new Map(Object.entries(TRANSFORMER_OPERATORS))],
+  ...TRANSFORMER_DOMAINS,
   [IDIOM_DOMAIN, new Map(Object.entries(IDIOMS))],
 ])
 

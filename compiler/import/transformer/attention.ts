@@ -80,7 +80,7 @@ function byHeads(x: Tensor): Tensor {
 }
 
 /** Each of the three is [heads, tokens, size], and so is the result. */
-function attend(call: Call, given: readonly Tensor[], gain: number): Tensor {
+function attend(call: Call, given: readonly Tensor[], gain = given[0].shape[2] ** -0.5): Tensor {
   const [heads, tokens, size] = given[0].shape
   if (given.some(({ shape }) => shape.join() !== given[0].shape.join()))
     throw new Error(
@@ -108,22 +108,36 @@ function matMul(call: Call): Tensor | Tensor[] {
   return call.apply('multiply', reshape(attended, shape), weights.gain)
 }
 
+/** Throws unless every token sees all others. Padding does not count, since the mask is read as all ones. */
+export function assertEven(masks: Call['inputs'], isUneven: boolean): void {
+  if (isUneven || masks.some((mask) => mask && !(isConstant(mask) && isEven(mask)))) throw new Error(UNEVEN)
+}
+
+/** Of queries, keys and values that are [1, tokens, channels]. `heads` are the queries' and the others'. */
+export function attendJoined(
+  call: Call,
+  given: readonly Tensor[],
+  heads: readonly [number, number],
+  gain?: number,
+): Tensor {
+  const [{ shape }] = given
+  const parted = given.map((each, at) => {
+    const own = heads[Math.min(at, 1)]
+    return transpose(reshape(each, [each.shape[1], own, each.shape[2] / own]), [1, 0, 2])
+  })
+  return reshape(transpose(attend(call, parted, gain), [1, 0, 2]), shape)
+}
+
 /** ONNX's own operator, from opset 23. Its inputs have an axis for the heads, or it says how many there are. */
 function fused(call: Call): Tensor {
   const [mask, past] = call.inputs.slice(3)
-  const isUneven = mask && !(isConstant(mask) && isEven(mask))
-  if (isUneven || past || call.int('is_causal', 0) || call.float('softcap', 0)) throw new Error(UNEVEN)
+  assertEven([mask], Boolean(past || call.int('is_causal', 0) || call.float('softcap', 0)))
   const given = call.inputs.slice(0, 3) as Tensor[]
   const [{ shape }] = given
-  const isJoined = shape.length === 3
-  const parted = given.map((each, at) => {
-    const heads = call.int(at === 0 ? 'q_num_heads' : 'kv_num_heads', 1)
-    return isJoined
-      ? transpose(reshape(each, [shape[1], heads, each.shape[2] / heads]), [1, 0, 2])
-      : byHeads(each)
-  })
-  const attended = attend(call, parted, call.float('scale', parted[0].shape[2] ** -0.5))
-  return reshape(isJoined ? transpose(attended, [1, 0, 2]) : attended, shape)
+  const gain = call.attribute('scale')?.f
+  return shape.length === 3
+    ? attendJoined(call, given, [call.int('q_num_heads', 1), call.int('kv_num_heads', 1)], gain)
+    : reshape(attend(call, given.map(byHeads), gain), shape)
 }
 
 export const ATTENTION: Operators = {

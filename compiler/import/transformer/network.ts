@@ -4,13 +4,14 @@ import { MASK_CHANNELS } from '../../../common/encoder/mask.js'
 import { forEachWeight, type Matrix } from '../../../engine/math/matrix.js'
 import { largest, sum, tabulate } from '../../../engine/math/vectors.js'
 import { type Graph, linear, type Node, type NodeOf, node, nodesOf, withOperands } from '../../graph/graph.js'
-import { applyAffine } from '../../graph/network.js'
+import { applyAffine, layersOf } from '../../graph/network.js'
 import { indices } from '../../graph/shape.js'
 import { isPooled, mapOfOneToken } from '../../graph/tokens.js'
 import { fuse } from '../../passes/fuse.js'
 import { assertNoNormaliser } from '../ending/normalisers.js'
 import { take } from '../rearrange.js'
 import type { Tensor } from '../tensor.js'
+import { withEarlyPooling } from './first-token.js'
 
 /** Past this, a row of attention's weights spans more than encryption's precision resolves. */
 const MAX_ENCRYPTED_TOKENS = 128
@@ -50,7 +51,7 @@ export function fuseTransformer(graph: Graph): Graph {
     throw new Error(
       'it does not pool its tokens. Export it with its head, on their mean or on the first of them',
     )
-  return rebuilt(fused, (each, operands) => {
+  const network = rebuilt(fused, (each, operands) => {
     const rows = operands.some(isPooled) ? 1 : tokens
     if (each.kind === 'input') return first
     if (each.kind === 'attention' || each.kind === 'pool') return withOperands(each, [...operands, first])
@@ -68,6 +69,10 @@ export function fuseTransformer(graph: Graph): Graph {
         'attention, normalisation and activations such as GELU',
     )
   })
+  // The owner's weights have no more digits, and a stored model then takes half the room.
+  for (const { weights } of layersOf(network).flatMap(({ map }) => map.matrices))
+    weights.set(new Float32Array(weights))
+  return withEarlyPooling(network)
 }
 
 function rebuilt(graph: Graph, make: (original: Node, operands: Node[]) => Node): Graph {
