@@ -59,13 +59,13 @@ export function applyPrimitive(
   [a, b = a, c = a]: readonly Float64Array[],
 ): Float64Array {
   const result = new Float64Array(a.length)
-  // ReLU has a loop of its own, since the general one cannot inline its function.
-  if (primitive === 'max') {
-    for (let at = 0; at < a.length; at++) result[at] = Math.max(a[at], b[at])
-    return result
-  }
   const apply: (a: number, b: number, c: number) => number = PRIMITIVES[primitive]
-  for (let at = 0; at < a.length; at++) result[at] = apply(a[at], b[at], c[at])
+  // The steps of ReLU and GELU have loops of their own, since the general one cannot inline its function.
+  if (primitive === 'max') for (let at = 0; at < a.length; at++) result[at] = Math.max(a[at], b[at])
+  else if (primitive === 'add') for (let at = 0; at < a.length; at++) result[at] = a[at] + b[at]
+  else if (primitive === 'multiply') for (let at = 0; at < a.length; at++) result[at] = a[at] * b[at]
+  else if (primitive === 'erf') for (let at = 0; at < a.length; at++) result[at] = PRIMITIVES.erf(a[at])
+  else for (let at = 0; at < a.length; at++) result[at] = apply(a[at], b[at], c[at])
   return result
 }
 

@@ -197,11 +197,6 @@ export class Assembler {
     return step === 0 ? value : this.write({ op: 'rotate', step: step * this.rows }, [value])
   }
 
-  /** Exact, and spends no level. */
-  multiplyI(value: Value): Value {
-    return this.write({ op: 'multiplyI' }, [value])
-  }
-
   conjugate(value: Value): Value {
     return this.write({ op: 'conjugate' }, [value])
   }

@@ -10,7 +10,7 @@ import type { Constant } from '../../engine/program/program.js'
 import type { TokenGeometry } from '../layout/tokens.js'
 import type { Assembler, Value } from './assembler.js'
 import { addAll, inGroups, rotateBy, sumOfRotations } from './lanes.js'
-import { doubledParts, negated, paired, pairedFor, realParts } from './pairs.js'
+import { doubledParts, paired, realParts } from './pairs.js'
 import { repeating } from './repeating.js'
 import { rotateAndSum } from './rotate-and-combine.js'
 
@@ -45,7 +45,7 @@ export class Attention {
       const termAt = (distance: number): Value => {
         const products = queries.map((query, source) => {
           const both = parts.map((part) => math.rotate(skewed[source], part * block))
-          const key = math.rotate(pairedFor(math, both, distance), (distance & (lanes - 1)) * skew)
+          const key = math.rotate(paired(math, both, distance), (distance & (lanes - 1)) * skew)
           return math.tensor(this.within(query, distance, gain / 2), key)
         })
         return math.relinearize(addAll(math, products))
@@ -60,7 +60,7 @@ export class Attention {
     const { block, lanes } = this.geometry
     const lowered = weights.map((part) => math.atMost(part, values[0].primes - 1))
     const earliest = inGroups(lowered, 2).flatMap((pair) =>
-      doubledParts(math, rotateBy(math, pairedFor(math, pair, lanes - 1), 1 - lanes), pair.length),
+      doubledParts(math, rotateBy(math, paired(math, pair, lanes - 1), 1 - lanes), pair.length),
     )
     return inGroups(values, 2).flatMap((pair) => {
       const laneAt = (lane: number): Value => this.masked(paired(math, pair), lane, lane + 1, gain / 2)
@@ -77,7 +77,7 @@ export class Attention {
           total = total ? math.add(total, term) : term
         }
         if (distance === 1 - lanes) break
-        const change = distance > 0 ? laneAt(lanes - distance) : negated(math, laneAt(-distance))
+        const change = distance > 0 ? laneAt(lanes - distance) : math.negate(laneAt(-distance))
         window = math.add(math.rotate(window, this.skew), change)
       }
       return realParts(math, math.rescale(total as Value), pair.length)
@@ -95,7 +95,7 @@ export class Attention {
       Array.from({ length: lanes }, (_, at) => at * skew),
       (step) => this.masked(keys, lanes - 1 - step / skew, lanes - step / skew, 1, weighted.scale),
     )
-    return math.add(skewed, negated(math, mean))
+    return math.add(skewed, math.negate(mean))
   }
 
   /** The lanes l + distance, for each l of the run. Two distances a run apart share the run between them. */
@@ -103,7 +103,7 @@ export class Attention {
     const { math } = this
     const { lanes } = this.geometry
     if (distance >= 0) return this.masked(value, distance, lanes, gain)
-    return math.add(this.within(value, 0, gain), negated(math, this.within(value, distance + lanes, gain)))
+    return math.add(this.within(value, 0, gain), math.negate(this.within(value, distance + lanes, gain)))
   }
 
   /** Spends a level. */

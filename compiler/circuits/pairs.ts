@@ -3,27 +3,19 @@
 
 import type { Assembler, Value } from './assembler.js'
 
-export function negated(math: Assembler, value: Value): Value {
-  return math.multiplyNumber(value, -1, value.scale)
-}
-
-export function paired(math: Assembler, [real, imaginary]: readonly Value[]): Value {
-  return imaginary ? math.add(real, math.multiplyI(imaginary)) : real
-}
-
-/** What a rotation by this step turns into the pair. */
-export function pairedFor(math: Assembler, [real, imaginary]: readonly Value[], step: number): Value {
-  return paired(math, [real, imaginary && step % 2 ? negated(math, imaginary) : imaginary])
+/** Of one or two values. It is the pair once it has been rotated by `later`. */
+export function paired(math: Assembler, [real, imaginary]: readonly Value[], later = 0): Value {
+  return imaginary ? math.add(real, math.multiplyI(imaginary, later)) : real
 }
 
 /** Values whose real parts are those of a pair. Only a refresh may read them, which keeps no more than that. */
 export function realParts(math: Assembler, pair: Value, count: number): Value[] {
-  return count === 1 ? [pair] : [pair, negated(math, math.multiplyI(pair))]
+  return count === 1 ? [pair] : [pair, math.negate(math.multiplyI(pair))]
 }
 
 /** Twice each part of a pair, or of one real ciphertext. */
 export function doubledParts(math: Assembler, pair: Value, count: number): Value[] {
   if (count === 1) return [math.add(pair, pair)]
   const mirrored = math.conjugate(pair)
-  return [math.add(pair, mirrored), math.multiplyI(math.add(mirrored, negated(math, pair)))]
+  return [math.add(pair, mirrored), math.multiplyI(math.add(mirrored, math.negate(pair)))]
 }

@@ -10,8 +10,6 @@ import type { Assembler, Value } from './assembler.js'
 import { addAll, inGroups, rotateBy, sumOfRotations } from './lanes.js'
 import { paired, realParts } from './pairs.js'
 
-/** Each has a key, and is even, so that it leaves a pair as it is. */
-const LONG_STEPS = [2, 8, 32, 64]
 /** Against a giant step, whose division by the special primes is shared with the rest of its sum. */
 const BABY_STEP_COST = 1.75
 
@@ -45,7 +43,7 @@ export function multiplyTokens(
   operands: readonly MapOperand[],
   rows: readonly Tile[],
 ): Value[] {
-  const scheme = leastBy(schemesFor(operands, rows), costOf)
+  const scheme = leastBy(schemesFor(operands, rows, math.keyedSteps), costOf)
   return scheme.targets.flatMap((target) =>
     realParts(math, math.rescale(productFor(math, scheme, target, rows)), target.length),
   )
@@ -67,7 +65,7 @@ function sourcesOf(operand: MapOperand, rows: readonly Tile[]): Source[] {
   })
 }
 
-function schemesFor(operands: readonly MapOperand[], rows: readonly Tile[]): Scheme[] {
+function schemesFor(operands: readonly MapOperand[], rows: readonly Tile[], keyed: readonly number[]): Scheme[] {
   const all = operands.map((operand) => sourcesOf(operand, rows))
   // A ciphertext of constants must still be one, so it takes a diagonal of zeros.
   const filler = all[0][0].distances as number[][]
@@ -78,7 +76,9 @@ function schemesFor(operands: readonly MapOperand[], rows: readonly Tile[]): Sch
     sources: read.flatMap((own) => inGroups(own, sources)),
     targets: inGroups([...rows.keys()], targets),
   })
-  return LONG_STEPS.flatMap((step): Scheme[] => [
+  // An even step leaves a pair as it is.
+  const longSteps = keyed.filter((step) => step % 2 === 0 && step <= rows[0].stride)
+  return longSteps.flatMap((step): Scheme[] => [
     { ...grouped(2, 1), babyStepOf: (distance) => distance & -step },
     { ...grouped(1, 2), babyStepOf: (distance) => distance & (step - 1) },
   ])

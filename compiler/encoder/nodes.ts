@@ -43,5 +43,5 @@ export function step(
 }
 
 export function indices(name: string, dims: number[], int64Data: number[]): OnnxTensor {
-  return { name, dims, dataType: DataType.int64, int64Data } as unknown as OnnxTensor
+  return { name, dims, dataType: DataType.int64, int64Data, externalData: [] } as unknown as OnnxTensor
 }

@@ -4,7 +4,7 @@
 import { applyFormula } from '../../common/formula.js'
 import type { FourDots } from '../../engine/math/dot.js'
 import { multiplyCount, multiplyVector } from '../../engine/math/matrix.js'
-import { multiplied, sum, tabulate } from '../../engine/math/vectors.js'
+import { multiplied, sum } from '../../engine/math/vectors.js'
 import { guardedDepth, guardReach } from '../circuits/guard.js'
 import { applySeries, lookUpSeries } from '../math/chebyshev.js'
 import {
@@ -96,15 +96,16 @@ function applyBanded({ bands, series }: Elementwise & { kind: 'banded' }, x: Flo
   const result = new Float64Array(x.length)
   for (const [band, own] of series.entries()) {
     const channels = [...bands.keys()].filter((channel) => bands[channel] === band)
-    const unitAt = (at: number): number =>
-      Math.floor(at / channels.length) * bands.length + channels[at % channels.length]
-    const operands = tabulate((x.length / bands.length) * channels.length, (at) => x[unitAt(at)])
+    const operands = new Float64Array((x.length / bands.length) * channels.length)
+    for (let start = 0, at = 0; start < x.length; start += bands.length)
+      for (let k = 0; k < channels.length; k++) operands[at++] = x[start + channels[k]]
     const values = guarded(
       { kind: 'chebyshev', series: own, isGuarded: true },
       operands,
       lookUpSeries(own, operands),
     )
-    for (let at = 0; at < values.length; at++) result[unitAt(at)] = values[at]
+    for (let start = 0, at = 0; start < x.length; start += bands.length)
+      for (let k = 0; k < channels.length; k++) result[start + channels[k]] = values[at++]
   }
   return result
 }

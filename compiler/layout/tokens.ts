@@ -5,7 +5,6 @@
 // fill its run in as many ciphertexts as they need.
 
 import { ROOT_CHANNEL, SHARE_CHANNEL } from '../../common/encoder/mask.js'
-import type { Matrix } from '../../engine/math/matrix.js'
 import { largest, leastBy, nextPowerOfTwo } from '../../engine/math/vectors.js'
 import type { Tile } from '../../engine/program/program.js'
 import { type Graph, type Node, nodesOf, readersOf } from '../graph/graph.js'
@@ -36,7 +35,6 @@ export class TokenLayout implements Layout {
   readonly parts: readonly Tile[]
   readonly batches = ONE_BATCH
   readonly rows = 1
-  private readonly tile: TileLayout
 
   /** `positions` are of one token's units. */
   constructor(
@@ -45,13 +43,11 @@ export class TokenLayout implements Layout {
     readonly runs: Runs,
     parts = Math.floor(largest(positions) / block) + 1,
   ) {
-    this.tile = new TileLayout(positions, block)
     this.parts = Array.from({ length: parts }, (_, part) => ({ positions, stride: block, part }))
   }
 
-  /** Of one token's matrix. */
-  productFrom(operand: Layout, matrix: Matrix): DiagonalProduct {
-    return this.tile.productFrom(operand, matrix, TOKEN_SLOTS)
+  productFrom(): DiagonalProduct {
+    throw new Error('A map of tokens has a circuit of its own.')
   }
 
   describe(): string {

@@ -10,10 +10,8 @@ import { diagonalTerms, type Rotate, sumRotated, type Term } from '../circuits/l
 import { rotateAndSum } from '../circuits/rotate-and-combine.js'
 import type { Node, NodeOf } from '../graph/graph.js'
 import { applyNode } from '../graph/network.js'
-import { mapOfOneToken } from '../graph/tokens.js'
 import type { DiagonalProduct, Layout } from '../layout/layout.js'
 import type { Group } from '../layout/schedule.js'
-import { TokenLayout } from '../layout/tokens.js'
 import type { PassConfig } from './config.js'
 import type { Layouts } from './lay-out.js'
 
@@ -27,7 +25,7 @@ export function emitLinear(
   refreshTo?: number,
 ): Value[] {
   const [layout, ...from] = [node, ...node.operands].map((each) => layouts.get(each) as Layout)
-  const { matrices, bias } = layout instanceof TokenLayout ? mapOfOneToken(node.map, node.shape[0]) : node.map
+  const { matrices, bias } = node.map
   // The trace removes the noise that a short upload leaves. It must come before any rescaling, and adds up copies.
   const copies = node.operands[0].kind === 'input' ? slotCount(parameters) / uploadPeriod : 1
   const products = matrices.map((matrix, operand) => layout.productFrom(from[operand], matrix))
@@ -89,7 +87,7 @@ export function emitLinear(
   }
 
   // Each part's imaginary noise lands in the other. Only a comparison's is large, and none comes before an image.
-  const mayPair = node.map.grid && !node.samples && !(layout instanceof TokenLayout)
+  const mayPair = node.map.grid && !node.samples
   const half = mayPair ? layout.parts.length >> 1 : 0
   const results: Value[] = []
   for (const part of layout.parts.keys()) {

@@ -1,7 +1,7 @@
 // Writes a transformer's operators.
 
 import { tabulate } from '../../engine/math/vectors.js'
-import type { Tile } from '../../engine/program/program.js'
+import type { Constant, Tile } from '../../engine/program/program.js'
 import type { Assembler, Value } from '../circuits/assembler.js'
 import { Attention } from '../circuits/attention.js'
 import { inGroups } from '../circuits/lanes.js'
@@ -34,8 +34,9 @@ export class TokenEmitter {
     this.readers = readersOf(graph)
   }
 
-  /** Only the real part of each result is right. */
-  linear(node: NodeOf<'linear'>, operands: readonly Value[][]): Value[] {
+  /** With the refresh that follows it. */
+  linear(node: NodeOf<'linear'>, operands: readonly Value[][], refreshTo?: number): Value[] {
+    if (!refreshTo) throw new Error('A map of tokens must be refreshed.')
     const { math } = this
     const tilesOf = (each: Node): readonly Tile[] => (this.layouts.get(each) as TokenLayout).parts
     const { matrices, bias } = mapOfOneToken(node.map, node.shape[0])
@@ -46,14 +47,10 @@ export class TokenEmitter {
       parts: operands[at],
       sharers: (this.readers.get(from) as Node[]).filter(isAlike).length,
     }))
-    return multiplyTokens(math, read, tilesOf(node)).map((part, at) =>
-      math.addConstant(part, {
-        kind: 'vector',
-        values: bias,
-        pattern: tilesOf(node)[at],
-        padding: node.padding,
-      }),
-    )
+    return multiplyTokens(math, read, tilesOf(node)).map((part, at) => {
+      const term: Constant = { kind: 'vector', values: bias, pattern: tilesOf(node)[at], padding: node.padding }
+      return math.refresh(math.addConstant(part, term), refreshTo)
+    })
   }
 
   /** The operands are at the base scale, and at the level from which the node starts. */

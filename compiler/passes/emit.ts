@@ -139,7 +139,10 @@ class Emitter {
           return config.refresh ? math.rescale(value) : value
         }
         const operands = node.operands.map((operand) => read(operand).map(lowered))
-        return emitLinear(math, node, operands, this.layouts, config, this.levelOf(node).refreshTo)
+        const { refreshTo } = this.levelOf(node)
+        return this.layouts.get(node) instanceof TokenLayout
+          ? (this.tokens as TokenEmitter).linear(node, operands, refreshTo)
+          : emitLinear(math, node, operands, this.layouts, config, refreshTo)
       }
       case 'elementwise':
         return read().map((value, part) => this.elementwise(node, value, part, batch))

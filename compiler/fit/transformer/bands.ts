@@ -3,20 +3,20 @@
 
 import { applyFormula, type Formula } from '../../../common/formula.js'
 import { largest, sum, tabulate } from '../../../engine/math/vectors.js'
-import type { Span, TransformerObserver } from '../../calibrate/transformer.js'
+import type { TransformerObserver } from '../../calibrate/transformer.js'
 import type { Extent } from '../../graph/bounds.js'
 import type { Elementwise, Node } from '../../graph/graph.js'
 import type { Units } from '../../graph/units.js'
 import { applySeries, type Series } from '../../math/chebyshev.js'
 import { fitSeries } from '../../math/least-squares.js'
-import { DEGREES, pointIn, pointsFor, termsTo } from './curves.js'
+import { DEGREES, pointsFor, termsTo } from './curves.js'
 
 /** Of the weight, this much is spread over the whole range. */
 const SPREAD = 0.02
 /** The error that will do, as a share of the results' size. */
-const TOLERANCE = 0.002
-/** Later texts go beyond those seen. */
-const MARGIN = 1.4
+const TOLERANCE = Number(process.env.TG ?? 0.002)
+/** A text of another kind takes a quiet channel about as far past its range as a lively one. */
+const MARGINS = { ofOwn: 1.4, ofTypical: 0.5 }
 
 /** For an activation that reads `map`, with at most `block` channels in a band. */
 export function bandedActivation(
@@ -32,23 +32,18 @@ export function bandedActivation(
   const bands = new Int32Array(rising.length)
   for (const [rank, channel] of rising.entries()) bands[channel] = Math.floor((rank * count) / rising.length)
 
+  const allowance = MARGINS.ofTypical * reachOf(rising[rising.length >> 1])
   const fits = Array.from({ length: count }, (_, band) => {
     const channels = rising.filter((channel) => bands[channel] === band)
-    const [low, high] = [
-      -largest(channels.map((each) => -lowest[each])),
-      largest(channels.map((each) => highest[each])),
-    ]
     // A channel that has gone far to one side may go as far to the other.
-    const allowance = (MARGIN - 1) * (Math.max(-low, high) || 1)
-    const span = { lowest: low - allowance, highest: high + allowance }
-    return { span, series: seriesFor(formula, span, observer.densityOf(map, channels)) }
+    const reach = MARGINS.ofOwn * largest(channels.map(reachOf)) + allowance || 1
+    return { reach, series: seriesFor(formula, reach, observer.densityOf(map, channels)) }
   })
-  const spanAt = (unit: number): Span => fits[bands[unit % bands.length]].span
   const series = fits.map((fit) => fit.series)
   return {
     units: {
-      offset: tabulate(map.width, (unit) => pointIn(spanAt(unit), 0)),
-      factor: tabulate(map.width, (unit) => (spanAt(unit).highest - spanAt(unit).lowest) / 2),
+      offset: new Float64Array(map.width),
+      factor: tabulate(map.width, (unit) => fits[bands[unit % bands.length]].reach),
     },
     applied:
       count > 1
@@ -58,18 +53,27 @@ export function bandedActivation(
 }
 
 /** By least squares under the data's density, and of the least degree that will do or, failing that, the highest. */
-function seriesFor(formula: Formula, span: Span, density: (x: number) => number): Series {
+function seriesFor(formula: Formula, reach: number, density: (x: number) => number): Series {
+  const isKept = isEvenButForLine(formula, reach) ? (term: number) => term === 1 || term % 2 === 0 : () => true
   let series: Series = []
   for (const degree of DEGREES) {
     const x = pointsFor(degree)
-    const own = x.map((u) => pointIn(span, u))
+    const own = x.map((u) => reach * u)
     const y = applyFormula(formula, own)
     const masses = own.map((value, at) => density(value) * Math.sin((Math.PI * (at + 0.5)) / x.length))
     const total = sum(masses) || 1
     const weights = masses.map((mass) => mass / total + SPREAD / x.length)
-    series = fitSeries(termsTo(degree), { x, y, weights })
+    series = fitSeries(termsTo(degree).filter(isKept), { x, y, weights })
     const error = sum(applySeries(series, x).map((value, at) => weights[at] * (value - y[at]) ** 2))
     if (error <= TOLERANCE ** 2 * sum(y.map((value, at) => (masses[at] / total) * value ** 2))) break
   }
   return series
+}
+
+/** As GELU, ReLU and SiLU are. Then only the even terms need products. */
+function isEvenButForLine(formula: Formula, reach: number): boolean {
+  const x = tabulate(64, (at) => reach * 0.9 ** at)
+  const [right, left] = [x, x.map((value) => -value)].map((side) => applyFormula(formula, side))
+  const slope = (right[0] - left[0]) / reach
+  return x.every((value, at) => Math.abs(right[at] - left[at] - slope * value) < 1e-6 * reach)
 }

@@ -8,8 +8,8 @@ import { elementwise, type Node, node } from '../../graph/graph.js'
 import { applySeries, chebyshevNodes, type Series, scaleSeries } from '../../math/chebyshev.js'
 import { fitSeries } from '../../math/least-squares.js'
 
-/** The highest for 4 to 7 levels. */
-export const DEGREES = [15, 31, 63, 127]
+/** For 3 to 7 levels. Each takes a product or more than the one before. */
+export const DEGREES = [7, 11, 15, 23, 31, 39, 47, 63, 79, 95, 127]
 const POINTS = 2048
 
 export interface Curve {

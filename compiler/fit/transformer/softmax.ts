@@ -15,13 +15,15 @@ const TOP_SUM = 64
 /** Of the mix, so that it is no larger than a refresh bears. */
 const MIX_GAIN = 1 / 8
 /** Relative errors of a normalisation that another follows, of the last, and of an exponential. */
-const TOLERANCES = { rough: 0.22, last: 1e-3, exponential: 1e-3 }
+const TOLERANCES = { rough: Number(process.env.TR ?? 0.22), last: Number(process.env.TL ?? 1e-3), exponential: Number(process.env.TE ?? 1e-3) }
 /** Noise may take a sum this far under the least that is proven. */
 const SLACK = 0.9
 
 /** Later texts go beyond those seen. A mean of exponentials has a long tail, so its margin grows with it. */
-const widenedMean = (mean: number): number => 1.5 * mean ** 1.15
-const widenedScore = (score: number): number => 1.3 * score + 2 * Math.sign(score)
+const widenedMean = (mean: number): number => 4 * mean ** 1.15
+/** A text of another kind may rouse a head that was quiet, so each gets this many times its own room, up to the most of any. */
+const QUIET_HEAD_MARGIN = 8
+const widenedScore = (score: number): number => 1.5 * score + 2 * Math.sign(score)
 
 /** The owner's q·k is `unit` times that of these operands. The result is in the units of `values`. */
 export function attentionOf(
@@ -31,7 +33,10 @@ export function attentionOf(
 ): Node {
   const [count] = tokens.shape
   const rows = count * heads.length
-  const sumsAfter = (halvings: number): number[] => heads.map(({ means }) => widenedMean(means[halvings]))
+  const sumsAfter = (halvings: number): number[] => {
+    const own = heads.map(({ means }) => widenedMean(means[halvings]))
+    return own.map((each) => Math.min(QUIET_HEAD_MARGIN * each, largest(own)))
+  }
   const halvings = [...heads[0].means.keys()].find((each) => largest(sumsAfter(each)) <= WIDEST_SUM) as number
   demand(
     halvings !== undefined,
