@@ -3,6 +3,7 @@
 // tokenizer.json (empty unless the input is text), and an ONNX graph with its weights.
 
 import * as z from 'zod'
+import { sha256Large } from '#platform/digests'
 import { hex, utf8, viewOf } from '../bytes.js'
 import { refuse, VeilError } from '../errors.js'
 import { type EncoderRef, featureCount, MAX_FEATURES, type ModelDescription } from '../models/description.js'
@@ -117,11 +118,10 @@ export function unpackEncoder(file: Uint8Array, title: string): EncoderParts {
 }
 
 /**
- * The digest and input kind by which a model's description names this file. Web Crypto hashes off the calling thread.
+ * The digest and input kind by which a model's description names this file.
  */
 export async function refOf(file: Uint8Array, { input }: EncoderTerms): Promise<EncoderRef> {
-  const hash = await crypto.subtle.digest('SHA-256', file as Uint8Array<ArrayBuffer>)
-  return { digest: hex(new Uint8Array(hash)), kind: input.kind }
+  return { digest: hex(await sha256Large(file)), kind: input.kind }
 }
 
 export interface IdentifiedEncoder {

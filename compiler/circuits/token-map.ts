@@ -2,7 +2,7 @@
 // Baby steps rotate the operand and giant steps the result. The side with fewer ciphertexts goes in pairs, and takes the
 // many long steps. The other side takes the few short ones.
 
-import { forEachWeight, type Matrix } from '../../engine/math/matrix.js'
+import { forEachWeight, inSinglePrecision, type Matrix } from '../../engine/math/matrix.js'
 import { leastBy, sum } from '../../engine/math/vectors.js'
 import type { Tile } from '../../engine/program/program.js'
 import { TOKEN_SLOTS } from '../layout/tokens.js'
@@ -65,7 +65,11 @@ function sourcesOf(operand: MapOperand, rows: readonly Tile[]): Source[] {
   })
 }
 
-function schemesFor(operands: readonly MapOperand[], rows: readonly Tile[], keyed: readonly number[]): Scheme[] {
+function schemesFor(
+  operands: readonly MapOperand[],
+  rows: readonly Tile[],
+  keyed: readonly number[],
+): Scheme[] {
   const all = operands.map((operand) => sourcesOf(operand, rows))
   // A ciphertext of constants must still be one, so it takes a diagonal of zeros.
   const filler = all[0][0].distances as number[][]
@@ -144,7 +148,7 @@ function productFor(
         .map(({ operand: { matrix, positions }, values, offsets }) =>
           math.multiplyDiagonals(
             values,
-            { kind: 'blocks', matrix, rows: rows[part], columns: positions, gain },
+            { kind: 'blocks', matrix: inSinglePrecision(matrix), rows: rows[part], columns: positions, gain },
             step & (TOKEN_SLOTS - 1),
             offsets,
           ),

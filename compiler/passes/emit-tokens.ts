@@ -48,7 +48,12 @@ export class TokenEmitter {
       sharers: (this.readers.get(from) as Node[]).filter(isAlike).length,
     }))
     return multiplyTokens(math, read, tilesOf(node)).map((part, at) => {
-      const term: Constant = { kind: 'vector', values: bias, pattern: tilesOf(node)[at], padding: node.padding }
+      const term: Constant = {
+        kind: 'vector',
+        values: bias,
+        pattern: tilesOf(node)[at],
+        padding: node.padding,
+      }
       return math.refresh(math.addConstant(part, term), refreshTo)
     })
   }

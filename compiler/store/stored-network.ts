@@ -3,13 +3,30 @@
 
 import { z } from 'zod'
 import { formulaSchema } from '../../common/formula.js'
-import { integers, matrixSchema, reals } from '../../engine/math/matrix.js'
+import {
+  inSinglePrecision,
+  integers,
+  type Matrix,
+  matrixSchema,
+  reals,
+  type SingleMatrix,
+  singleMatrixSchema,
+} from '../../engine/math/matrix.js'
 import { elementwise, type Graph, linear, type Node, node, nodesOf } from '../graph/graph.js'
 import { isTokenOperator, tokenOperator } from '../graph/token-operators.js'
+import { tokensOf } from '../graph/tokens.js'
+
+const doublesOf = new WeakMap<Float32Array, Float64Array>()
+
+function inDoublePrecision(matrix: SingleMatrix): Matrix {
+  const weights = doublesOf.get(matrix.weights) ?? new Float64Array(matrix.weights)
+  doublesOf.set(matrix.weights, weights)
+  return { ...matrix, weights }
+}
 
 const operands = z.array(z.int().min(0))
 const affine = z.object({
-  matrices: z.array(matrixSchema).min(1),
+  matrices: z.array(z.union([matrixSchema, singleMatrixSchema.transform(inDoublePrecision)])).min(1),
   bias: reals,
 })
 const activation = z.discriminatedUnion('kind', [
@@ -40,11 +57,15 @@ export const storedNetwork = z
 
 export function networkToStored(network: Graph): object[] {
   const nodes = nodesOf(network)
+  // A transformer's weights lose nothing by it.
+  const stored = tokensOf(network) ? inSinglePrecision : (matrix: Matrix) => matrix
   return nodes.map((each) => ({
     kind: each.kind,
     operands: each.operands.map((operand) => nodes.indexOf(operand)),
     ...(each.kind === 'input' && { width: each.width }),
-    ...(each.kind === 'linear' && { map: { matrices: each.map.matrices, bias: each.map.bias } }),
+    ...(each.kind === 'linear' && {
+      map: { matrices: each.map.matrices.map<object>(stored), bias: each.map.bias },
+    }),
     ...(each.kind === 'elementwise' && { function: each.function }),
     ...(isTokenOperator(each) && { kind: 'token', operator: tokenOperator.parse(each), shape: each.shape }),
   }))

@@ -5,13 +5,14 @@ import { type FourDots, fourDots, gatheredDot } from './dot.js'
 
 export const integers = z.custom<Int32Array>((value) => value instanceof Int32Array)
 /** A program names one array for each ciphertext of a tensor, and it is read through only once. */
-const finite = new WeakSet<Float64Array>()
-export const reals = z.custom<Float64Array>(
-  (value) => value instanceof Float64Array && (finite.has(value) || (areFinite(value) && finite.add(value))),
-)
+const finite = new WeakSet<Float32Array | Float64Array>()
+export const reals = z.custom<Float64Array>((value) => value instanceof Float64Array && areFinite(value))
+const singles = z.custom<Float32Array>((value) => value instanceof Float32Array && areFinite(value))
 
-function areFinite(values: Float64Array): boolean {
+function areFinite(values: Float32Array | Float64Array): boolean {
+  if (finite.has(values)) return true
   for (let at = 0; at < values.length; at++) if (!Number.isFinite(values[at])) return false
+  finite.add(values)
   return true
 }
 
@@ -36,11 +37,23 @@ export interface Matrix {
 /** The numbers that `rows` has for each row. */
 export const ROW_FIELDS = 4
 
-export const matrixSchema = z
-  .object({ rows: integers, offsets: integers, weights: reals, rowGains: reals, columnGains: reals })
-  .refine(isWhole)
+/** With its weights in single precision, which is how a transformer's are stored. */
+export type SingleMatrix = Omit<Matrix, 'weights'> & { readonly weights: Float32Array }
 
-function isWhole({ rows, offsets, weights, rowGains, columnGains }: Matrix): boolean {
+const fields = { rows: integers, offsets: integers, rowGains: reals, columnGains: reals }
+export const matrixSchema = z.object({ ...fields, weights: reals }).refine(isWhole)
+export const singleMatrixSchema = z.object({ ...fields, weights: singles }).refine(isWhole)
+
+const singlesOf = new WeakMap<Float64Array, Float32Array>()
+
+/** Matrices that share their weights still do. */
+export function inSinglePrecision(matrix: Matrix): SingleMatrix {
+  const weights = singlesOf.get(matrix.weights) ?? new Float32Array(matrix.weights)
+  singlesOf.set(matrix.weights, weights)
+  return { ...matrix, weights }
+}
+
+function isWhole({ rows, offsets, weights, rowGains, columnGains }: Matrix | SingleMatrix): boolean {
   if (rows.length !== ROW_FIELDS * rowGains.length) return false
   for (let at = 0; at < rows.length; at += ROW_FIELDS) {
     const length = rows[at + 3]
@@ -125,7 +138,7 @@ export function forEachWeight(
 }
 
 export function weightAt(
-  { rows, offsets, weights, rowGains, columnGains }: Matrix,
+  { rows, offsets, weights, rowGains, columnGains }: Matrix | SingleMatrix,
   row: number,
   column: number,
 ): number {

@@ -8,7 +8,10 @@ import { VeilError } from '../../common/errors.js'
 import { sha256 } from '../../common/key-sets.js'
 import { sortedJson } from './folder.js'
 
-const KINDS = { int32: Int32Array, float64: Float64Array }
+const KINDS = { int32: Int32Array, float32: Float32Array, float64: Float64Array }
+const NAMES = ['int32', 'float32', 'float64'] as const
+type Stored = Int32Array | Float32Array | Float64Array
+
 /** ResNet-18 needs about a third of it. */
 const MAX_UNPACKED_BYTES = 2 ** 31 - 1
 /** Past this, packing tightly would take minutes. */
@@ -16,14 +19,14 @@ const MOST_TIGHTLY_PACKED_BYTES = 2 ** 27
 const ALIGNMENT = Float64Array.BYTES_PER_ELEMENT
 
 /** `start` is in bytes, and `length` in little-endian values. */
-const span = z.object({ array: z.enum(['int32', 'float64']), start: z.int().min(0), length: z.int().min(0) })
+const span = z.object({ array: z.enum(NAMES), start: z.int().min(0), length: z.int().min(0) })
 
 export function packArrays(content: unknown): { json: string; arrays: Uint8Array } {
   const chunks: Uint8Array[] = []
   const starts = new Map<string, number>()
   const spans = new Map<unknown, z.infer<typeof span>>()
   let end = 0
-  const spanOf = (array: Int32Array | Float64Array): z.infer<typeof span> => {
+  const spanOf = (array: Stored, kind: (typeof NAMES)[number]): z.infer<typeof span> => {
     const bytes = new Uint8Array(array.buffer, array.byteOffset, array.byteLength)
     const digest = sha256(bytes)
     if (!starts.has(digest)) {
@@ -33,14 +36,15 @@ export function packArrays(content: unknown): { json: string; arrays: Uint8Array
       end += bytes.length + padding.length
     }
     return {
-      array: array instanceof Int32Array ? 'int32' : 'float64',
+      array: kind,
       start: starts.get(digest) as number,
       length: array.length,
     }
   }
   const json = sortedJson(content, (value) => {
-    if (!(value instanceof Int32Array || value instanceof Float64Array)) return value
-    if (!spans.has(value)) spans.set(value, spanOf(value))
+    const kind = ArrayBuffer.isView(value) && NAMES.find((name) => value instanceof KINDS[name])
+    if (!kind) return value
+    if (!spans.has(value)) spans.set(value, spanOf(value as Stored, kind))
     return spans.get(value)
   })
   if (end > MAX_UNPACKED_BYTES) {
@@ -73,7 +77,7 @@ function unpack(gzipped: Uint8Array, isShared: boolean): Uint8Array {
 /** A reviver for `JSON.parse`. Equal spans give the same array. */
 export function arrayReviver(arrays: Uint8Array, isShared = false): (key: string, value: unknown) => unknown {
   const unpacked = unpack(arrays, isShared)
-  const revived = new Map<string, Int32Array | Float64Array>()
+  const revived = new Map<string, Stored>()
   return (_key, value) => {
     if (typeof value !== 'object' || value === null || !('array' in value)) return value
     const { array, start, length } = span.parse(value)

@@ -4,7 +4,7 @@
 import { z } from 'zod'
 import { bitLength, type CkksParameters, slotCount } from '../../common/ckks/parameters.js'
 import { type RefreshCut, refreshCut } from '../../common/models/description.js'
-import { integers, matrixSchema, reals } from '../math/matrix.js'
+import { integers, matrixSchema, reals, singleMatrixSchema } from '../math/matrix.js'
 
 const index = z.int().min(0)
 const count = z.int().positive()
@@ -37,7 +37,7 @@ const constant = z.discriminatedUnion('kind', [
    */
   z.object({
     kind: z.literal('blocks'),
-    matrix: matrixSchema,
+    matrix: singleMatrixSchema,
     rows: tile,
     columns: integers,
     gain: z.number(),

@@ -18,7 +18,7 @@ export function startWorker(script: Script, { onMessage, onEnd }: WorkerEvents):
     onEnd(event.message || BLOCKED)
   }
   return {
-    post: (message) => worker.postMessage(message),
+    post: (message, transfer) => worker.postMessage(message, transfer),
     hold() {},
     async terminate() {
       worker.terminate()

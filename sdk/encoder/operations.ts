@@ -3,6 +3,7 @@
 import { Encoder, type Encoding, type RawInput } from '../../common/encoder/encoder.js'
 import type { Prepared } from '../../common/encoder/feeds.js'
 import { encodeNoisy } from '../../common/encoder/noisy.js'
+import { free } from '../../common/memory.js'
 import type { Noise } from '../../common/models/description.js'
 import { secureRandom } from '../../common/random.js'
 
@@ -11,6 +12,7 @@ let encoder: Encoder
 export const encoderOperations = {
   async openEncoder(file: Uint8Array, title: string): Promise<void> {
     encoder = await Encoder.open(file, title)
+    free(file)
     // The first run is the slowest, and would otherwise be the first input's.
     await encoder.run([encoder.blank()])
   },

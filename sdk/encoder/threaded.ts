@@ -48,6 +48,7 @@ export class ThreadedEncoder {
   readonly ready: Promise<void>
 
   private constructor({ bytes, title }: EncoderFile) {
+    this.thread.handOver(bytes)
     this.ready = this.thread.call('openEncoder', bytes, title)
     this.ready.catch(() => this.thread.close())
   }

@@ -22,7 +22,7 @@ export function startWorker(script: Script, { onMessage, onEnd }: WorkerEvents):
   worker.on('error', (error) => onEnd(messageOf(error)))
   worker.on('exit', () => onEnd('It stopped.'))
   return {
-    post: (message) => worker.postMessage(message),
+    post: (message, transfer) => worker.postMessage(message, transfer),
     hold: (isHeld) => (isHeld ? worker.ref() : worker.unref()),
     terminate: async () => void (await worker.terminate()),
   }

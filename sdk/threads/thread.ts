@@ -11,11 +11,12 @@ export type AnyOperations = Record<string, (...operands: any[]) => unknown>
  * is pending.
  */
 export class Thread<Operations extends AnyOperations> {
+  private readonly handedOver: ArrayBuffer[] = []
   private receive!: (message: unknown) => void
   private readonly rpc = openRpc<AnyOperations>(
     {},
     {
-      post: (request) => this.worker?.post(request),
+      post: (request) => this.worker?.post(request, this.handedOver.splice(0)),
       listen: (receive) => {
         this.receive = receive
       },
@@ -40,6 +41,11 @@ export class Thread<Operations extends AnyOperations> {
 
   get hasEnded(): boolean {
     return this.ending !== undefined
+  }
+
+  /** The next call moves this array's whole buffer to the thread, and makes no copy of it. */
+  handOver({ buffer }: Uint8Array): void {
+    this.handedOver.push(buffer as ArrayBuffer)
   }
 
   async call<Name extends keyof Operations & string>(

@@ -10,7 +10,7 @@ export interface WorkerEvents {
 }
 
 export interface WorkerHandle {
-  post(message: unknown): void
+  post(message: unknown, transfer: ArrayBuffer[]): void
   /** Sets whether the thread keeps the process alive. */
   hold(isHeld: boolean): void
   terminate(): Promise<void>

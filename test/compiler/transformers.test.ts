@@ -151,7 +151,15 @@ describe('under encryption', async () => {
 
 describe('on `simulated`', () => {
   test('heads, channels and scores may each span several ciphertexts, and tokens need not be a power of two', async () => {
-    const settings = { tokens: 70, width: 72, heads: 3, hidden: 130, spelling: 'spelt' }
+    const settings = {
+      tokens: 70,
+      width: 72,
+      heads: 3,
+      hidden: 130,
+      layers: 2,
+      pooling: 'first',
+      spelling: 'spelt',
+    }
     const made = await compiled(settings, { count: 71 })
     expect(activationsOf(made.model.network, 'banded')[0].function.series).toHaveLength(3)
     await expectRight(made, simulatedRunner(made.model.plans[0], loops))

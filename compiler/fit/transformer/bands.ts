@@ -14,7 +14,7 @@ import { DEGREES, pointsFor, termsTo } from './curves.js'
 /** Of the weight, this much is spread over the whole range. */
 const SPREAD = 0.02
 /** The error that will do, as a share of the results' size. */
-const TOLERANCE = Number(process.env.TG ?? 0.002)
+const TOLERANCE = 0.002
 /** A text of another kind takes a quiet channel about as far past its range as a lively one. */
 const MARGINS = { ofOwn: 1.4, ofTypical: 0.5 }
 
@@ -54,7 +54,9 @@ export function bandedActivation(
 
 /** By least squares under the data's density, and of the least degree that will do or, failing that, the highest. */
 function seriesFor(formula: Formula, reach: number, density: (x: number) => number): Series {
-  const isKept = isEvenButForLine(formula, reach) ? (term: number) => term === 1 || term % 2 === 0 : () => true
+  const isKept = isEvenButForLine(formula, reach)
+    ? (term: number) => term === 1 || term % 2 === 0
+    : () => true
   let series: Series = []
   for (const degree of DEGREES) {
     const x = pointsFor(degree)

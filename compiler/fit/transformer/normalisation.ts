@@ -14,7 +14,7 @@ const WIDEST_SPAN = 200
 /** A gentle curve is 1/√(x + knee), with its knee this far under the top. It narrows a span about as many times. */
 const SHRINKING = 60
 const MOST_SHRINKINGS = 2
-const TOLERANCES = { gentle: Number(process.env.TS ?? 0.02), last: Number(process.env.TN ?? 1e-3) }
+const TOLERANCES = { gentle: 0.04, last: 2e-3 }
 /** Later texts go beyond those seen. */
 const MARGINS = { under: 2.5, over: 1.6 }
 /** A row is scaled so that its squares add up to at most this, and their mean to at most that. A sum's noise grows with it. */

@@ -15,7 +15,7 @@ const TOP_SUM = 64
 /** Of the mix, so that it is no larger than a refresh bears. */
 const MIX_GAIN = 1 / 8
 /** Relative errors of a normalisation that another follows, of the last, and of an exponential. */
-const TOLERANCES = { rough: Number(process.env.TR ?? 0.22), last: Number(process.env.TL ?? 1e-3), exponential: Number(process.env.TE ?? 1e-3) }
+const TOLERANCES = { rough: 0.22, last: 3e-3, exponential: 3e-3 }
 /** Noise may take a sum this far under the least that is proven. */
 const SLACK = 0.9
 
