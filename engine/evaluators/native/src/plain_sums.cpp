@@ -68,11 +68,14 @@ std::vector<Ciphertext> multiplyPlainSums(Context& context, std::vector<Cipherte
   }
   auto fill = [&context, ciphertexts = std::move(ciphertexts), plaintexts = std::move(plaintexts),
                lengths = std::move(lengths)](std::span<const Ciphertext> sums) {
-    context.threads.forEach(sums[0].primes, [&](size_t prime, size_t thread) {
+    // Transforms are worth sharing out evenly, and a few primes do not divide among the threads.
+    const bool transforms = std::ranges::count(plaintexts, Plaintext::Form::kCompact, &Plaintext::form) > 0;
+    const size_t parts = transforms ? std::min(sums.size(), context.threadCount()) : 1;
+    context.threads.forEach(parts, sums[0].primes, [&](size_t part, size_t prime, size_t thread) {
       Batch batch(context, prime, thread);
-      for (size_t s = 0, t = 0; s < sums.size(); s++) {
-        for (size_t k = 0; k < lengths[s]; k++, t++)
-          batch.add(ciphertexts[t], plaintexts[t], sums[s], k == 0);
+      for (size_t s = 0, first = 0; s < sums.size(); first += lengths[s++]) {
+        for (size_t t = first; s % parts == part && t < first + lengths[s]; t++)
+          batch.add(ciphertexts[t], plaintexts[t], sums[s], t == first);
       }
       batch.run();
     });
