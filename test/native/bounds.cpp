@@ -84,7 +84,7 @@ void checkKeyProduct(Context& context, const Prime& prime, size_t digitCount) {
 }  // namespace
 
 void checkLazyBounds() {
-  for (const Kernels* kernels : supportedKernels()) {
+  for (const Kernels* kernels : testedKernels()) {
     Context context(kDegree, insecureChain(kDegree, {30, 14}), *kernels, 1);
     for (const Prime& prime : context.ring.chain()) {
       for (const bool inRuns : {false, true}) checkPlainSum(context, prime, inRuns);

@@ -8,6 +8,6 @@ int main(int argc, char** argv) {
   veil::test::checkLazyBounds();
   veil::test::comparePaths();
   veil::test::fuzzParsers(inputs, seed);
-  for (const veil::Kernels* kernels : veil::supportedKernels()) std::printf("%s, ", kernels->name.data());
+  for (const veil::Kernels* kernels : veil::test::testedKernels()) std::printf("%s, ", kernels->name.data());
   std::printf("%zu fuzzed inputs: passed\n", inputs);
 }

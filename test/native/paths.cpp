@@ -76,7 +76,7 @@ std::vector<Bytes> transcript(size_t degree, const std::vector<uint32_t>& chain,
 void compareOn(size_t degree, const std::vector<unsigned>& bitLengths, size_t special) {
   const std::vector<uint32_t> chain = insecureChain(degree, bitLengths);
   const std::vector<Bytes> expected = transcript(degree, chain, special, kPortableKernels, 1);
-  for (const Kernels* kernels : supportedKernels())
+  for (const Kernels* kernels : testedKernels())
     EXPECT(transcript(degree, chain, special, *kernels, 3) == expected);
 }
 

@@ -14,7 +14,7 @@ printf '#include "%s"\n' "$sources"/*.cpp "$sources"/kernels/*.cpp "$tests"/*.cp
 check() {
   local sanitizers=$1
   shift
-  ${CXX:-c++} -std=c++20 -O1 -g1 -pthread -Wall -Wextra -Wshadow -Wconversion -Werror -iquote "$sources" \
+  ${CXX:-c++} -std=c++20 -O1 -g1 -pthread -Wall -Wextra -Wshadow -Wconversion -Wno-psabi -Werror -iquote "$sources" \
     -DVEIL_SANITIZED -D_GLIBCXX_ASSERTIONS -fsanitize="$sanitizers" -fno-sanitize-recover=all \
     "$work/all.cpp" -o "$work/$sanitizers"
   "$work/$sanitizers" "$@" | sed "s/^/$sanitizers: /"

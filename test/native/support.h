@@ -62,6 +62,9 @@ inline Bytes seededRows(Random& random, size_t degree, std::span<const uint32_t>
   return bytes;
 }
 
+/** Those that this processor runs, and an emulation of the widest if it does not run that. */
+std::vector<const Kernels*> testedKernels();
+
 void comparePaths();
 void checkLazyBounds();
 void checkPools();

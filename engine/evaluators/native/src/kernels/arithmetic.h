@@ -12,7 +12,7 @@ VEIL_INLINE Vector broadcast(uint32_t value) { return Vector{} + value; }
 
 /** Keeps the compiler from regrouping a sum that is used twice, which costs a butterfly an instruction. */
 VEIL_INLINE Vector settled(Vector value) {
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(VEIL_SANITIZED)
   asm("" : "+v"(value));
 #endif
   return value;
