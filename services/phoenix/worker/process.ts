@@ -14,8 +14,8 @@ const thread = new Worker(new URL('./thread.js', import.meta.url), { workerData:
 
 process.on('message', (message) => {
   thread.postMessage(message)
-  // This thread's heap is nearly empty.
-  setImmediate(collectBuffers, 'all')
+  // A ciphertext dies young. A model takes long enough to arrive that only a full collection finds it.
+  for (const which of ['young', 'all'] as const) setImmediate(collectBuffers, which)
 })
 thread.on('message', (message) => process.send?.(message, undefined, {}, () => {}))
 thread.on('error', (error) => {
