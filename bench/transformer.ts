@@ -42,7 +42,7 @@ const served =
 
 const BACKENDS: Record<keyof typeof counts, () => Promise<Backend>> = {
   async clear() {
-    const [runner, plain] = [await PlainRunner.onBlocks(network), new PlainNetwork(network)]
+    const [runner, plain] = [await PlainRunner.open(network), new PlainNetwork(network)]
     return async (input) => {
       const logits = await runner.logits(plain, input)
       return logits.every(Number.isFinite) ? applyEnding(description.ending, logits) : undefined

@@ -13,7 +13,17 @@ export interface EncoderFlags extends Omit<EncoderOptions, 'until'> {
   readonly publicUntil?: string
 }
 
-const PREPARING = ['maxTokens', 'resize', 'crop', 'interpolation', 'mean', 'std'] as const
+/** Each asks for an encoder. With only the last five, it has no weights, and just prepares photographs. */
+const ENCODING = [
+  'encoder',
+  'publicUntil',
+  'tokenizer',
+  'resize',
+  'crop',
+  'interpolation',
+  'mean',
+  'std',
+] as const
 
 export function addEncoderFlags(command: Command): Command {
   return command
@@ -49,13 +59,9 @@ function parseChannels(text: string): number[] {
 export function wantsEncoder(flags: EncoderFlags & NoiseFlags & { readonly pixelRange?: unknown }): boolean {
   if (flags.encoder === undefined && (flags.pooling || flags.normalize))
     throw refusal('--pooling and --normalize apply to the output of an --encoder.')
-  if ((flags.encoder ?? flags.publicUntil ?? flags.tokenizer) === undefined) {
-    const stray = PREPARING.find((flag) => flags[flag] !== undefined)
-    if (!stray) return false
-    throw refusal(
-      `--${stray.replace('maxTokens', 'max-tokens')} prepares the input of an encoder, so it needs ${stray === 'maxTokens' ? '--tokenizer' : '--encoder or --public-until'}.`,
-    )
-  }
+  if (flags.maxTokens !== undefined && flags.tokenizer === undefined)
+    throw refusal('--max-tokens needs --tokenizer.')
+  if (ENCODING.every((flag) => flags[flag] === undefined)) return false
   if (flags.pixelRange)
     throw refusal("An encoder's pixels are scaled by --mean and --std, not by --pixel-range.")
   if (flags.tokenizer !== undefined) refuseNoiseOnText(flags)

@@ -14,6 +14,7 @@ import {
   parseDescription,
 } from '../common/models/description.js'
 import { outputCount } from '../common/models/ending.js'
+import { loopsOf } from '../engine/evaluators/select.js'
 import { programsOf } from '../engine/model/model.js'
 import { validateProgram } from '../engine/program/validate.js'
 import { ANOMALY_SPANS, detectsAnomalies } from './calibrate/anomalies.js'
@@ -37,7 +38,7 @@ import { MAX_ARGMAX_CLASSES } from './plan/argmax.js'
 import { assertFeasible, planModel } from './plan/index.js'
 import { SCORE_ERROR_SAFETY } from './plan/plan.js'
 import { PROFILES, type Profile } from './plan/profiles.js'
-import { sketchOf } from './plan/spec.js'
+import { isLarge, sketchOf } from './plan/spec.js'
 import { type CertificateRequest, demand, settleCertificate } from './settings.js'
 import type { CompiledModel } from './store/model.js'
 import type { PlanSummary } from './summary/summary.js'
@@ -107,7 +108,7 @@ export async function compile(given: CompileOptions): Promise<Compilation> {
     certifies: settings.certificate !== undefined || options.revealsClass === true,
   })
   const runner = await Runner.open(settled.network)
-  return compileForData(settled, settings, runner).finally(() => runner.close())
+  return compileForData(settled, settings, runner)
 }
 
 function settingsOf(options: CompileOptions): Settings {
@@ -202,7 +203,8 @@ async function calibrateAndPlan(
     ...(multiLabel && { multiLabel }),
     ...(revealsClass && { revealsClass }),
   }
-  const spec = { original, network, calibration, certificate, about }
+  const loops = isLarge({ network }) ? await loopsOf('native').catch(() => undefined) : undefined
+  const spec = { original, network, calibration, certificate, about, runner, loops }
   const planning = planModel(spec, profiles, {
     bulk: options.bulk,
     onPlan: (plan) => onProgress?.(`Planning ${plan}`),

@@ -76,7 +76,7 @@ export class Judge {
     evaluator: EvaluatorName,
   ): Promise<Judge> {
     const loops = await loopsOf(evaluator)
-    const plain = await PlainRunner.onBlocks(networks.original)
+    const plain = await PlainRunner.open(networks.original)
     if (backend === 'clear') return new Judge(networks, plan.description, loops, plain)
     const simulated = simulatedRunner(plan, loops)
     const runners = backend === 'encrypted' ? [await encryptedRunner(plan), simulated] : [simulated]
@@ -91,8 +91,8 @@ export class Judge {
     const inputs = examples.map(({ input }) => encodeRow(described, input))
     const plain = await inTurn(inputs, async (input, row) => ({
       label: examples[row].label,
-      logits: ended(await this.plain.logits(this.compiled, input)),
-      original: ended(await this.plain.logits(this.original, input)),
+      logits: ended(this.plain.logits(this.compiled, input)),
+      original: ended(this.plain.logits(this.original, input)),
     }))
     if (this.description.revealsClass) return this.withDecisions(plain, inputs)
     if (!certificate) return this.withScores(plain, inputs)

@@ -61,7 +61,7 @@ export class Observer {
   /** As `logits`, and it also notes the margin that the input needs, and how near it comes to each split. For real inputs, without noise. */
   async ofData(input: ArrayLike<number>): Promise<Float64Array> {
     this.margin.startInput()
-    return this.after(await this.runner.firstLayer(this.network, input), (map, values) => {
+    return this.after(this.runner.firstLayer(this.network, input), (map, values) => {
       this.margin.add(map, values)
       this.remember(map, values)
       for (const [{ operands }, gaps] of this.gaps) {
@@ -76,17 +76,17 @@ export class Observer {
 
   /** One for each class. */
   async logits(input: ArrayLike<number>): Promise<Float64Array> {
-    return this.after(await this.runner.firstLayer(this.network, input))
+    return this.after(this.runner.firstLayer(this.network, input))
   }
 
   /** The same for each perturbation of the first layer. */
   async copies(input: ArrayLike<number>, perturbations: readonly Float64Array[]): Promise<Float64Array[]> {
-    const first = await this.runner.firstLayer(this.network, input)
+    const first = this.runner.firstLayer(this.network, input)
     return inTurn(perturbations, (perturbation) => this.after(added(first, perturbation)))
   }
 
   private async after(first: Float64Array, watch: Watch = this.remember): Promise<Float64Array> {
-    const logits = classLogits(await this.runner.logitsAfter(this.network, first, watch))
+    const logits = classLogits(this.runner.logitsAfter(this.network, first, watch))
     this.spread = Math.max(this.spread, spreadOf(logits))
     for (const logit of logits) {
       this.lowest = Math.min(this.lowest, logit)

@@ -59,7 +59,7 @@ export class TransformerObserver {
     const { plain } = this
     const shares = maskOf(input, plain.first.shape[0])
     const values = new Map<Node, Float64Array>()
-    const logits = await runner.logitsAfter(plain, input, (map, given) => values.set(map, given))
+    const logits = runner.logitsAfter(plain, input, (map, given) => values.set(map, given))
     for (const [map, extent] of this.extents)
       this.watchMap(map, extent, values.get(map) as Float64Array, shares)
     for (const each of nodesOf(this.graph)) {

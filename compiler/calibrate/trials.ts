@@ -98,7 +98,7 @@ export async function trialsOf(
   const count = hasSteps ? 0 : Math.ceil(Math.min(DISTORTED.most, affordable * DISTORTED.share, distinct))
   const distorted = await inTurn([...distortions(spaced(sample, count), input, count)], async (row) => ({
     input: row,
-    logits: classLogits(await runner.logits(network, row)),
+    logits: classLogits(runner.logits(network, row)),
     isNoisy: false,
   }))
   return { fitted, heldOut, distorted: distorted.filter(({ logits }) => logits.every(Number.isFinite)) }

@@ -33,6 +33,7 @@ export interface BuiltEncoder {
 }
 
 const OUTPUT = 'embedding'
+const PREPARED = 'prepared input'
 /** The most places to cut that an error lists. It shows the last ones, which leave the server least to do. */
 const MOST_PLACES = 48
 
@@ -72,19 +73,21 @@ export async function buildEncoder(
 
 /**
  * Cuts a model into an encoder and a private `head`, which is a model of its own. `output` picks among the file's
- * outputs. Without a `place`, a text model is cut after its embeddings.
+ * outputs. Without a `place`, a text model is cut after its embeddings, and an image network at its input, so that
+ * its encoder only prepares photographs.
  */
 export async function cutModel(
   path: string,
   place: string | undefined,
   options: PreparationOptions & { readonly output?: string } = {},
 ): Promise<{ encoder: BuiltEncoder; head: OnnxFile; tied: Weight[]; ports?: TextPorts }> {
-  const network = new SourceGraph(await readOnnxFile(path))
+  const prepared = (place ?? options.tokenizer) === undefined ? PREPARED : undefined
+  const network = new SourceGraph(await readOnnxFile(path), prepared)
   const chosen = network.outputs.filter((name) => name === options.output)
   const outputs = chosen.length > 0 ? chosen : network.outputs
   const maskInput = maskInputOf(network, options)
   const beside = maskInput ? [maskInput.name] : []
-  const until = place ?? embeddingsOf(network, outputs, beside)
+  const until = place ?? prepared ?? embeddingsOf(network, outputs, beside)
   const shapes = network.has(until) ? network.shapesAcross(until, outputs, beside) : undefined
   if (!shapes) {
     const cause = network.has(until)

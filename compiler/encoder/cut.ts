@@ -56,16 +56,24 @@ export class SourceGraph {
   private readonly producers = new Map<string, OnnxNode>()
   private readonly initializers: ReadonlyMap<string, OnnxTensor>
 
-  constructor(file: OnnxFile) {
+  /** With `copy`, the first input goes to a tensor of that name before anything else, so that the graph can be cut there. */
+  constructor(file: OnnxFile, copy?: string) {
     this.fields = decodeFields(file.bytes)
     this.inputs = inputsOf(file.model)
     this.outputs = file.model.graph.output.map(({ name }) => name)
-    this.nodes = inlinedNodes(this.fields)
-      .flatMap(withLengthApart)
-      .map((node) => ({
-        ...node,
-        attribute: node.attribute.map((each) => (each.t ? { ...each, t: inlined(each.t, file) } : each)),
-      }))
+    const input = this.inputs[0]?.name
+    const nodes = inlinedNodes(this.fields).flatMap(withLengthApart).map((node) => ({
+      ...node,
+      input: node.input.map((name) => (name === input ? (copy ?? name) : name)),
+      attribute: node.attribute.map((each) => (each.t ? { ...each, t: inlined(each.t, file) } : each)),
+    }))
+    const copying = {
+      opType: 'Identity',
+      input: [input],
+      output: [copy],
+      attribute: [],
+    } as unknown as OnnxNode
+    this.nodes = copy ? [copying, ...nodes] : nodes
     for (const node of this.nodes) for (const name of node.output) this.producers.set(name, node)
     this.initializers = new Map(this.fields.graph.initializer.map((each) => [each.name, inlined(each, file)]))
   }

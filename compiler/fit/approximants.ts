@@ -21,6 +21,8 @@ export interface Approximant {
   /** The root mean square of what error is left on calibration's values, as a share of the activation's size. */
   readonly error: number
   readonly depth: number
+  /** Roughly what it costs. A deeper polynomial has more products, and each is over more primes. */
+  readonly work: number
   readonly isComposite?: boolean
 }
 
@@ -33,8 +35,8 @@ export interface Allowance {
   readonly mayCompose: boolean
 }
 
-/** The highest that each number of levels reaches with an even series. */
-export const DEGREES = [6, 14, 30, 62, 126]
+/** The highest that each number of levels reaches with an even series, and one that takes three key switches fewer than the last. */
+export const DEGREES = [6, 14, 30, 62, 112, 126]
 /** Between two refreshes. */
 const LEVELS = 8
 /** Lower degrees stray so far that they would loosen the next layer's bounds past its margin. */
@@ -78,7 +80,9 @@ export function approximantsOf(domain: Domain, histogram: Histogram, allowance: 
     const { series, isExact } = polynomialFor(domain, totals, degree, reach)
     if (!isGuarded && !isExact && degree < LEAST_PROVEN_DEGREE && degree !== fitting.at(-1)) continue
     const build = (operand: Node): Node => elementwise(operand, { kind: 'chebyshev', series, isGuarded })
-    all.push({ build, depth: polynomialDepth(degree), ...measured(applySeries(series, BIN_POINTS)) })
+    const depth = polynomialDepth(degree)
+    const work = (depth ** 2 * (degree + 2)) / 2 ** depth
+    all.push({ build, depth, work, ...measured(applySeries(series, BIN_POINTS)) })
     if (isExact) return all
   }
   const lastStretch = polynomialDepth(COMPOSITE_DEGREES[0][0]) + 1 + levelsAfter
@@ -95,9 +99,11 @@ export function approximantsOf(domain: Domain, histogram: Histogram, allowance: 
         operand,
       )
     const slopes = stages.reduce((x, series) => applySeries(series, x), BIN_POINTS)
+    const depth = sum(degrees.map(polynomialDepth)) + 1
     all.push({
       build: (operand) => node({ kind: 'product' }, operand, slopeOf(operand)),
-      depth: sum(degrees.map(polynomialDepth)) + 1,
+      depth,
+      work: depth ** 2,
       isComposite: true,
       ...measured(slopes.map((slope, bin) => slope * BIN_POINTS[bin])),
     })

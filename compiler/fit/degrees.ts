@@ -83,7 +83,7 @@ async function lossAt({ networkAt, runner, meter, trials }: Search, rungs: Rungs
   return Math.min(1, Math.max(meter.estimated(outputs), counted - 2 * Math.sqrt(counted / trials.length)))
 }
 
-/** For each activation, the loss for each unit of its error: what it adds when it alone is one rung coarser. */
+/** For each activation, the loss for each unit of its error: what it adds when it alone is one level shallower. */
 async function sensitivitiesOf({ ladders, networkAt, runner, meter, trials }: Search): Promise<number[]> {
   const finest = finestRungs(ladders)
   const few = spaced(trials, Math.max(LEAST_SENSITIVITY_TRIALS, trials.length / ladders.length))
@@ -91,7 +91,7 @@ async function sensitivitiesOf({ ladders, networkAt, runner, meter, trials }: Se
   const references = few.map((trial, at) => ({ ...trial, logits: outputs[at].compiled }))
   const sensitivities: number[] = []
   for (const [layer, { approximants }] of ladders.entries()) {
-    const rung = finest[layer] - 1
+    const rung = approximants.findLastIndex(({ depth }) => depth < approximants[finest[layer]].depth)
     const moved = rung < 0 ? [] : await outputsOf(runner, networkAt(finest.with(layer, rung)), references)
     sensitivities.push(rung < 0 ? 0 : Math.min(1, meter.estimated(moved)) / approximants[rung].error)
   }
@@ -105,9 +105,8 @@ function* upgrades(
 ): Generator<{ rungs: Rungs; predicted: number }> {
   const varianceAt = (layer: number, rung: number): number =>
     (sensitivities[layer] * ladders[layer].approximants[rung].error) ** 2
-  // A deeper polynomial has more products, and each is over more primes.
   const workAt = (layer: number, rung: number): number =>
-    Math.max(LEAST_WIDTH, ladders[layer].width) * ladders[layer].approximants[rung].depth ** 2
+    Math.max(LEAST_WIDTH, ladders[layer].width) * ladders[layer].approximants[rung].work
   const finest = finestRungs(ladders)
   let rungs: Rungs = ladders.map(() => 0)
   while (true) {

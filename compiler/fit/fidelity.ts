@@ -47,7 +47,7 @@ export async function outputsOf(
   const plain = new PlainNetwork(network)
   return inTurn(trials, async ({ input, logits }) => ({
     exact: logits,
-    compiled: classLogits(await runner.logits(plain, input)),
+    compiled: classLogits(runner.logits(plain, input)),
   }))
 }
 

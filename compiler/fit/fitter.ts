@@ -214,8 +214,8 @@ export class Fitter {
     const histograms = domains.map((domain) => new Histogram(domain))
     const plain = new PlainNetwork(original)
     for (const { input } of activations.length > 0 ? trials.fitted : []) {
-      const first = await runner.firstLayer(plain, input)
-      await runner.logitsAfter(plain, first, (map, values) => histograms[maps.indexOf(map)]?.add(values))
+      const first = runner.firstLayer(plain, input)
+      runner.logitsAfter(plain, first, (map, values) => histograms[maps.indexOf(map)]?.add(values))
     }
     const levelsAfter = levelsBeforeRefresh(original)
     return activations.map((each, at) => ({

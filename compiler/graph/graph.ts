@@ -26,21 +26,13 @@ export interface Grid {
   readonly sites: Int32Array
 }
 
-/** The shaped nodes that were fused into one linear map. */
-export interface Body {
-  /** One for each of the map's operands, which it takes times that matrix's `columnGains`. */
-  readonly inputs: readonly Node[]
-  readonly output: Node
-  /** The map is the body without its biases, times these, plus the map's own bias. */
-  readonly gains: Float64Array
-}
-
 export interface Affine {
   /** One for each operand. Their products are added up. */
   readonly matrices: readonly Matrix[]
   readonly bias: Float64Array
   readonly grid?: Grid
-  readonly body?: Body
+  /** The last of the shaped nodes that were fused into it. */
+  readonly body?: Node
 }
 
 /** Values that broadcast to a node's shape, as in NumPy. */

@@ -170,11 +170,11 @@ export class PlainNetwork {
   }
 
   /** Given what the first layer gave, so that noisy copies of one input can share it. */
-  logitsAfter(first: Float64Array, watch?: Watch): Float64Array {
+  logitsAfter(first: Float64Array, watch?: Watch, apply = applyNode): Float64Array {
     const values = [first]
     watch?.(this.first, first)
     for (const { node, operands } of this.later) {
-      const result = applyNode(
+      const result = apply(
         node,
         operands.map((operand) => values[operand]),
       )

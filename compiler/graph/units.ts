@@ -53,6 +53,5 @@ function mapInUnits(
       (hasLargeBlocks(matrix) ? multiplyUniform : multiplyVector)(matrix, offsets[at], shifted)
   }
   const bias = tabulate(original.width, (row) => (shifted[row] - own.offset[row]) / own.factor[row])
-  const body = map.body && { ...map.body, gains: map.body.gains.map((gain, row) => gain / own.factor[row]) }
-  return linear(operands, { ...map, matrices, bias, ...(body && { body }) }, { shape: original.shape })
+  return linear(operands, { ...map, matrices, bias }, { shape: original.shape })
 }

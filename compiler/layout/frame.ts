@@ -162,7 +162,7 @@ function gapAlong(graph: Graph, axis: number): number {
     if (!slide || slide.isTransposed) return 0
     return Math.max(slide.before, paddingAfter(slide)) * 2 ** Math.round(Math.log2(size / slide.inputs))
   }
-  const bodies = nodes.flatMap((node) => (node.kind === 'linear' && node.map.body?.output) || [])
+  const bodies = nodes.flatMap((node) => (node.kind === 'linear' && node.map.body) || [])
   // Along the longest path, since an operand is read once for each.
   const furthest = (node: Node): number => reachOf(node) + Math.max(0, ...node.operands.map(furthest))
   return Math.ceil(Math.max(0, ...bodies.map(furthest)))

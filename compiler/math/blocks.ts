@@ -1,7 +1,6 @@
 // A sparse matrix as dense blocks. All filters of a convolution read the same inputs at one pixel, and all pixels away from
 // the border have the same weights, so a block is some filters by some pixels.
 
-import type { Addon } from '../../engine/evaluators/native/addon.js'
 import { gatheredDot } from '../../engine/math/dot.js'
 import { type Matrix, multiplyCount, ROW_FIELDS } from '../../engine/math/matrix.js'
 import { Pool } from './pool.js'
@@ -19,8 +18,6 @@ export interface Block {
 const LEAST_MULTIPLIES = 2 ** 22
 const LEAST_SHARING = 4
 
-/** Shared by all products, since a large model's would otherwise make gigabytes of garbage. */
-let room = new Float64Array(0)
 const known = new WeakMap<Matrix['rows'], Block[]>()
 
 /** Each row that reads an input is in one. */
@@ -34,10 +31,14 @@ export function blocksOf(matrix: Matrix): Block[] {
     if (!bySupport.get(support)?.push(row)) bySupport.set(support, [row])
   }
   const filters = new Pool<Int32Array>(Int32Array)
-  const blocks = new Map<number, Block & { pixels: number[][] }>()
+  const blocks = new Map<string, Block & { pixels: number[][] }>()
   for (const rows of bySupport.values()) {
     const weightStarts = new Int32Array(rows).map((row) => matrix.rows[ROW_FIELDS * row + 2])
-    const name = filters.add(weightStarts)
+    const name = [
+      filters.add(weightStarts),
+      matrix.rows[ROW_FIELDS * rows[0] + 1],
+      rowLength(matrix, rows[0]),
+    ].join()
     if (!blocks.get(name)?.pixels.push(rows))
       blocks.set(name, { length: rowLength(matrix, rows[0]), weightStarts, pixels: [rows] })
   }
@@ -46,7 +47,7 @@ export function blocksOf(matrix: Matrix): Block[] {
 }
 
 /** The inputs that a row reads. */
-export function columnsOf({ rows, offsets }: Matrix, row: number): Int32Array {
+function columnsOf({ rows, offsets }: Matrix, row: number): Int32Array {
   const [first, offsetsAt, , length] = rows.subarray(ROW_FIELDS * row)
   const columns = offsets.slice(offsetsAt, offsetsAt + length)
   for (let k = 0; k < length; k++) columns[k] += first
@@ -73,34 +74,6 @@ export function multiplyUniform(matrix: Matrix, vector: Float64Array, result: Fl
     }
   }
   return result
-}
-
-/** As `multiplyVector`, with all of a block's products in one call. */
-export function multiplyBlocks(
-  matrix: Matrix,
-  vector: Float64Array,
-  result: Float64Array,
-  blockDots: Addon['blockDots'],
-): void {
-  const { rows, offsets, weights, rowGains, columnGains } = matrix
-  for (const { length, weightStarts, pixels } of blocksOf(matrix)) {
-    const filters = weightStarts.length
-    if (room.length < pixels.length * (length + filters))
-      room = new Float64Array(pixels.length * (length + filters))
-    const vectors = room.subarray(0, pixels.length * length)
-    const dots = room.subarray(vectors.length, vectors.length + pixels.length * filters)
-    for (const [pixel, [row]] of pixels.entries()) {
-      const [first, offsetsAt] = [rows[ROW_FIELDS * row], rows[ROW_FIELDS * row + 1]]
-      for (let k = 0; k < length; k++) {
-        const column = first + offsets[offsetsAt + k]
-        vectors[pixel * length + k] = vector[column] * columnGains[column]
-      }
-    }
-    blockDots(dots, weights, new Uint32Array(weightStarts), vectors)
-    for (const [pixel, own] of pixels.entries())
-      for (let filter = 0; filter < filters; filter++)
-        result[own[filter]] += rowGains[own[filter]] * dots[pixel * filters + filter]
-  }
 }
 
 /** Whether a matrix has so many multiplies, with weights so often shared, that its blocks repay the finding. */

@@ -63,7 +63,11 @@ const TABLE_STEPS = 2 ** 14
 const tables = new WeakMap<Series, Float64Array>()
 
 /** As `applySeries`, but from a table that is made once, by linear interpolation. It is good to some 10⁻⁷ of a smooth fit. */
-export function lookUpSeries(series: Series, x: Float64Array): Float64Array {
+export function lookUpSeries(
+  series: Series,
+  x: Float64Array,
+  result: Float64Array = new Float64Array(x.length),
+): Float64Array {
   const table =
     tables.get(series) ??
     applySeries(
@@ -71,8 +75,9 @@ export function lookUpSeries(series: Series, x: Float64Array): Float64Array {
       tabulate(TABLE_STEPS + 1, (step) => (2 * step) / TABLE_STEPS - 1),
     )
   tables.set(series, table)
-  const result = new Float64Array(x.length)
   for (let at = 0; at < x.length; at++) {
+    // Once a guard has tripped, every later value is NaN.
+    if (Number.isNaN(x[at])) return result.fill(Number.NaN)
     const place = ((x[at] + 1) * TABLE_STEPS) / 2
     const step = Math.floor(place)
     result[at] =

@@ -126,9 +126,7 @@ class Fusion {
     const numbers = [bias, ...matrices.flatMap(({ weights, rowGains }) => [weights, rowGains])]
     if (!numbers.every((values) => values.every(Number.isFinite)))
       throw new Error('its weights hold NaN or infinity, or it divides by zero')
-    const inputs = sources.map((source) => this.standIns.get(source) as Node)
-    const gains = new Float64Array(bias.length).fill(1)
-    const map = { matrices, bias, grid: gridOf(coordinates), body: { inputs, output: body, gains } }
+    const map = { matrices, bias, grid: gridOf(coordinates), body }
     return linear(sources, map, { shape: body.shape })
   }
 

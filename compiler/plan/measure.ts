@@ -26,7 +26,7 @@ import { circuitOf, scheduled } from '../passes/index.js'
 import { packingFor } from './configure.js'
 import type { KeyChooser } from './keys/choice.js'
 import type { Profile } from './profiles.js'
-import type { ModelSpec } from './spec.js'
+import { isLarge, type ModelSpec } from './spec.js'
 
 /** Trial values of a step, in all. */
 const STEP_TRIALS = 2 ** 19
@@ -53,10 +53,11 @@ export function simulationOf(
   circuit: Circuit,
   parameters: PassConfig['parameters'],
   chooseKeys: KeyChooser,
+  loops?: ModelSpec['loops'],
 ): [Simulation, Program] {
   const { keys } = chooseKeys(circuit.operations, parameters)
   const program = assignKeys(circuit, keys)
-  return [new Simulation(program, parameters, keys, seededRandom('planner')), program]
+  return [new Simulation(program, parameters, keys, seededRandom('planner'), loops), program]
 }
 
 /** The largest error, in logits, of what the network gives: scores, or their differences. */
@@ -66,7 +67,7 @@ export function outputError(
   chooseKeys: KeyChooser,
   { inputs, noise, leastSamples = 1, tail = 1 }: Probes,
 ): number {
-  const { network, about } = spec
+  const { network, about, runner, loops } = spec
   const { parameters, packing, stride, smoothing, argmax, resultGain = 1, rows = 1 } = config
   const conditioned = condition(network, config)
   const comparison = smoothing?.comparison ?? argmax
@@ -80,7 +81,7 @@ export function outputError(
   const graph = smoothing
     ? smooth(outputs, { ...samplesOf(smoothing.certificate, 'voting'), count })
     : outputs
-  const [simulation, program] = simulationOf(circuitOf(graph, config), parameters, chooseKeys)
+  const [simulation, program] = simulationOf(circuitOf(graph, config), parameters, chooseKeys, loops)
 
   const ciphertexts = program.instructions.filter(({ op }) => op === 'input').length
   // Each of the client's copies is the probe itself.
@@ -102,12 +103,11 @@ export function outputError(
       perturbations,
     ])
     for (const [block, draw] of voting.entries()) {
-      const exact = plain.logits(
-        packInput(
-          inOrder,
-          tabulate(probe.length, (at) => probe[at] + (draw[at] ?? 0)),
-        ),
+      const input = packInput(
+        inOrder,
+        tabulate(probe.length, (at) => probe[at] + (draw[at] ?? 0)),
       )
+      const exact = runner && isLarge(spec) ? runner.logits(plain, input) : plain.logits(input)
       for (const [output, value] of exact.entries()) {
         worst = Math.max(worst, Math.abs(slots[(block * stride + output) * rows] - value / resultGain))
       }

@@ -88,7 +88,8 @@ function specOn(spec: ModelSpec, { refreshes }: Profile): ModelSpec {
 }
 
 function planFor(spec: ModelSpec, profile: Profile): Planned {
-  assertFits(spec, profile)
+  // A large network's scores need no search, so their first lowering is the check.
+  if (spec.certificate || spec.about.revealsClass || !isLarge(spec)) assertFits(spec, profile)
   if (spec.about.revealsClass) return classPlanFor(spec, profile)
   const { certificate, cheon } = spec
   const { inputScale, error } = chooseInputScale(spec, profile)

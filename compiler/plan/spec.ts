@@ -1,4 +1,6 @@
 import type { CertificateSettings, PhoenixDescription } from '../../common/models/description.js'
+import type { Loops } from '../../engine/evaluators/simulated/slots.js'
+import type { Runner } from '../calibrate/runner.js'
 import { activationsOf, type Elementwise, elementwise, type Graph, type Node } from '../graph/graph.js'
 import { inputWidth, multipliesOf } from '../graph/network.js'
 import { tokensOf } from '../graph/tokens.js'
@@ -54,12 +56,15 @@ export interface ModelSpec extends Networks {
   readonly rowSlots?: number
   /** Whether each vote compares only the preselected class with its rivals, and not all pairs. */
   readonly facesRivals?: boolean
+  /** They make a large network's trials quicker, in plain arithmetic and on `simulated`. */
+  readonly runner?: Runner
+  readonly loops?: Loops
 }
 
 /** Past this many multiplies, trying each input scale or a bulk plan takes longer than it is worth. */
 const LARGE_NETWORK = 2 ** 21
 
-export function isLarge({ network }: ModelSpec): boolean {
+export function isLarge({ network }: Pick<ModelSpec, 'network'>): boolean {
   return multipliesOf(network) > LARGE_NETWORK || tokensOf(network) !== undefined
 }
 

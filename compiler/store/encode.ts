@@ -8,7 +8,7 @@ import {
   protocolOf,
 } from '../../common/models/description.js'
 import { formatNeededBy } from '../../common/models/format.js'
-import { packArrays } from '../../engine/model/arrays.js'
+import { type Packed, packArrays } from '../../engine/model/arrays.js'
 import { versionOf } from '../../engine/model/folder.js'
 import { ARRAYS_FILE, digestOf, PROGRAMS_FILE } from '../../engine/model/format-2.js'
 import { type Plan, programsOf, withBulk } from '../../engine/model/model.js'
@@ -17,6 +17,9 @@ import { type CompiledModel, compiledModel } from './model.js'
 import { networkToStored } from './stored-network.js'
 
 export type ModelFiles = ReadonlyMap<string, string | Uint8Array>
+
+/** A model is packed for its version and again to be written, and compressing a large one takes many seconds. */
+const latest = new WeakMap<CompiledModel['network'], Packed>()
 
 /** The model with the version that its files give. Any change to a model must go through this. */
 export function versioned(model: CompiledModel): CompiledModel {
@@ -67,12 +70,15 @@ function contentsOf({ description, plans, original, network }: CompiledModel): {
     else distinct.push({ names: [name], terms, plan })
   }
 
-  const { json, arrays } = packArrays({
+  const content = {
     original: networkToStored(original),
     network: networkToStored(network),
     programs: distinct.map(({ plan }) => programOf(plan)),
     ...(activationsOf(original, 'formula').length > 0 && !description.isUnguarded && { checksRanges: true }),
-  })
+  }
+  const packed = packArrays(content, latest.get(network))
+  latest.set(network, packed)
+  const { json, arrays } = packed
   const { scheme, labels, input, certificate, ending, link, multiLabel, revealsClass } = description
   return {
     terms: {

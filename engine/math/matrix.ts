@@ -182,6 +182,13 @@ export function multiplyVector(
     const o = rows[at + 1]
     const w = rows[at + 2]
     const length = rows[at + 3]
+    // Skip connections and pooling have millions of these, for which a call would cost more than the products.
+    if (length <= 2) {
+      let total = 0
+      for (let k = 0; k < length; k++) total += weights[w + k] * x[first + offsets[o + k]]
+      result[row] += rowGains[row] * total
+      continue
+    }
     if (length < LEAST_BLOCK_LENGTH || !isDenseBlock(rows, offsets, at)) {
       result[row] += rowGains[row] * gatheredDot(weights, w, length, x, first, offsets, o)
       continue

@@ -21,7 +21,15 @@ const ALIGNMENT = Float64Array.BYTES_PER_ELEMENT
 /** `start` is in bytes, and `length` in little-endian values. */
 const span = z.object({ array: z.enum(NAMES), start: z.int().min(0), length: z.int().min(0) })
 
-export function packArrays(content: unknown): { json: string; arrays: Uint8Array } {
+export interface Packed {
+  readonly json: string
+  readonly arrays: Uint8Array
+  /** Of the distinct arrays, in order. */
+  readonly digests: string
+}
+
+/** If `earlier` has the same arrays, they are not compressed again. */
+export function packArrays(content: unknown, earlier?: Packed): Packed {
   const chunks: Uint8Array[] = []
   const starts = new Map<string, number>()
   const spans = new Map<unknown, z.infer<typeof span>>()
@@ -51,8 +59,11 @@ export function packArrays(content: unknown): { json: string; arrays: Uint8Array
     const message = `The model's arrays take ${end} bytes, and the limit is ${MAX_UNPACKED_BYTES}. Use a smaller network.`
     throw new VeilError('INVALID_ARGUMENT', message)
   }
+  const digests = [...starts.keys()].join()
+  if (earlier?.digests === digests) return { ...earlier, json }
   return {
     json,
+    digests,
     arrays: gzipSync(
       Buffer.concat(chunks),
       end > MOST_TIGHTLY_PACKED_BYTES ? { level: constants.Z_BEST_SPEED } : {},

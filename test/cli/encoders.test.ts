@@ -7,6 +7,7 @@ import { preparePixels } from '../../common/encoder/photograph.js'
 import { openSession } from '../../common/onnx/runtime.js'
 import * as tiny from '../support/encoders.js'
 import { collect, range } from '../support/files.js'
+import { OnnxGraph } from '../support/onnx.js'
 import { scratchFolder } from '../support/scratch.js'
 import { newClient, newFolder, runVeil, startServer } from '../support/server.js'
 
@@ -36,10 +37,10 @@ const compileText = [
 ]
 
 const whole = await openSession({ bytes: tiny.photographModel() })
-async function wholeScores(photograph) {
+async function wholeScores(photograph, session = whole) {
   const pixels = preparePixels(photograph, { shape: [3, 16, 16], resize: [18], interpolation: 'bicubic' })
   const data = pixels.map((pixel) => (pixel - 0.5) / 0.25)
-  return [...(await whole.run({ data, shape: [1, 3, 16, 16] })).data]
+  return [...(await session.run({ data, shape: [1, 3, 16, 16] })).data]
 }
 const photographs = range(12).map((seed) => tiny.photograph(20 + 7 * seed, 90 - 5 * seed, seed))
 const files = []
@@ -47,6 +48,10 @@ for (const [at, photograph] of photographs.entries()) {
   const png = await sharp(photograph.data, { raw: photograph }).png().toBuffer()
   files.push(write(`photographs/${classOf(await wholeScores(photograph))}/${at}.png`, png))
 }
+
+const graph = new OnnxGraph([1, 3, 16, 16])
+const maps = graph.op('Conv', [graph.input, graph.floats([3, 3, 3, 3])], { strides: [4, 4] })
+const uncutModel = graph.encode(graph.op('Flatten', [graph.op('GlobalAveragePool', [maps])]))
 
 const compiled = await Promise.all([
   runVeil(compileText),
@@ -61,6 +66,11 @@ const compiled = await Promise.all([
       '--labels',
       '0,1,2',
     ],
+    ...'--resize 18 --crop 16 --interpolation bicubic --mean 0.5 --std 0.25'.split(' '),
+  ]),
+  runVeil([
+    ...['compile', write('uncut.onnx', uncutModel), '--name', 'uncut', ...common, '--no-bulk'],
+    ...['--calibration', path('photographs'), '--labels', '0,1,2'],
     ...'--resize 18 --crop 16 --interpolation bicubic --mean 0.5 --std 0.25'.split(' '),
   ]),
 ])
@@ -136,6 +146,14 @@ test('veil predict takes image files', async () => {
   const flags = ['--model', 'photographs', '--encoder', encoderOf('photographs')]
   expect(await jsonOf('predict', files[5], ...flags)).toMatchObject([
     { scores: near(await wholeScores(photographs[5])) },
+  ])
+})
+
+test('a model with no cut takes photographs too, and publishes no weight', async () => {
+  expect(compiled[2].stdout).toMatch(/Public: 0 weights/)
+  const flags = ['--model', 'uncut', '--encoder', encoderOf('uncut')]
+  expect(await jsonOf('predict', files[5], ...flags)).toMatchObject([
+    { scores: near(await wholeScores(photographs[5], await openSession({ bytes: uncutModel }))) },
   ])
 })
 

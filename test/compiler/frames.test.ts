@@ -1,7 +1,7 @@
 // The layout of large image networks, on small ones that are told to take it.
 
 import fc from 'fast-check'
-import { expect, onTestFinished, test, vi } from 'vitest'
+import { expect, test, vi } from 'vitest'
 import { fromRuns, toIndexRuns } from '../../common/models/runs.js'
 import { Runner } from '../../compiler/calibrate/runner.js'
 import { activationsOf, elementwise } from '../../compiler/graph/graph.js'
@@ -211,19 +211,18 @@ test('the packing of channels side by side is described in few runs', () => {
   expect(() => fromRuns({ ...runs, interleave: 7 }, list.length)).toThrow(/interleave/)
 })
 
-test('a large matrix gives the same by blocks, on the add-on and in ONNX Runtime', async () => {
+test('a large matrix gives the same by blocks on the add-on, and without it', async () => {
   const { network } = await read(['n', 16, 40, 41], (g, x) => conv(g, x, 16, 24, 3))
   const stored = networkFromStored(networkToStored(network))
   const [plain, input] = [new PlainNetwork(stored), scattered(16 * 40 * 41, 1)]
   const difference = async () => {
-    const runner = await Runner.onBlocks(stored)
-    onTestFinished(() => runner.close())
-    return gap(await runner.logits(plain, input), plain.logits(input))
+    const runner = await Runner.open(stored)
+    return gap(runner.logits(plain, input), plain.logits(input))
   }
-  expect(await difference()).toBeLessThan(1e-12)
-
-  vi.mocked(loadAddon).mockRejectedValueOnce(new Error('There is no C++ compiler.'))
   const inFloats = await difference()
   expect(inFloats).toBeGreaterThan(1e-12)
   expect(inFloats).toBeLessThan(1e-5)
+
+  vi.mocked(loadAddon).mockRejectedValueOnce(new Error('There is no C++ compiler.'))
+  expect(await difference()).toBe(0)
 })

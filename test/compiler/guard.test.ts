@@ -3,7 +3,7 @@
 import { describe, expect, test } from 'vitest'
 import { orOutOfRange } from '../../common/models/guard.js'
 import { readScores, readVerdict } from '../../common/models/verdict.js'
-import { guardReach, MOST_GUARD_TERMS } from '../../compiler/circuits/guard.js'
+import { guardDegree, guardReach, MOST_GUARD_TERMS } from '../../compiler/circuits/guard.js'
 import { compositesOf, PlainNetwork } from '../../compiler/graph/network.js'
 import { applySeries } from '../../compiler/math/chebyshev.js'
 import { planOf, programsOf } from '../../engine/model/model.js'
@@ -31,7 +31,7 @@ const CONTRASTS = Array.from({ length: 30 }, (_, step) => 0.05 * 1.04 ** step).c
 const isRefusal = (outcome) => outcome?.code === 'OUT_OF_PLANNED_RANGE'
 
 test.each([3, 4, 5, 6, 7])('one unit past the reach of depth %i outweighs a full slot of others', (depth) => {
-  const term = [...new Array(2 ** depth).fill(0), 1]
+  const term = [...new Array(guardDegree(depth)).fill(0), 1]
   const [atReach] = applySeries(term, Float64Array.of(guardReach(depth)))
   expect(atReach ** 2).toBeCloseTo(2 * MOST_GUARD_TERMS, 3)
 })

@@ -1,7 +1,6 @@
 // Tensors that one ciphertext cannot hold, from ONNX to the SDK.
 
-import { expect, onTestFinished, test } from 'vitest'
-import { exportBody } from '../../compiler/calibrate/export.js'
+import { expect, test } from 'vitest'
 import { Runner } from '../../compiler/calibrate/runner.js'
 import { layersOf, PlainNetwork } from '../../compiler/graph/network.js'
 import { checkAgainstRuntime } from '../../compiler/import/check.js'
@@ -70,7 +69,7 @@ test("a sequence's tokens keep their distance, so that each weight repeats with 
   expect(positions).toEqual(positions.map((_, unit) => 8 * Math.floor(unit / 6) + (unit % 6)))
 })
 
-test('ONNX Runtime computes a fused map as its matrices do, in any units', async () => {
+test('the add-on computes a fused map as its matrices do, in any units', async () => {
   const { network } = await read(['n', 40, 40, 3], (g, x) => {
     const image = g.op('Transpose', [g.op('Sub', [x, g.floats([3])])], { perm: [0, 3, 1, 2] })
     const padded = g.op('Pad', [g.op('Mul', [image, g.floats([3, 1, 1])]), g.ints([0, 0, 1, 0, 0, 0, 2, 1])])
@@ -86,7 +85,6 @@ test('ONNX Runtime computes a fused map as its matrices do, in any units', async
     })
     return g.op('MatMul', [g.op('ReduceSum', [pooled, g.ints([2])]), g.floats([10, 7])])
   })
-  expect(layersOf(network).every(({ map }) => exportBody(map.body))).toBe(true)
   const [{ input }] = randomInputs(4800, 1)
   const { model } = await compileNetwork(network, undefined, {
     plans: ['light'],
@@ -94,10 +92,9 @@ test('ONNX Runtime computes a fused map as its matrices do, in any units', async
     fidelity: 0.01,
   })
   const runner = await Runner.open(network)
-  onTestFinished(() => runner.close())
   for (const plain of [network, model.network].map((graph) => new PlainNetwork(graph))) {
-    const difference = gap(await runner.logits(plain, input), plain.logits(input))
-    // A difference of 0 would mean that ONNX Runtime had no part in it.
+    const difference = gap(runner.logits(plain, input), plain.logits(input))
+    // A difference of 0 would mean that the add-on had no part in it.
     expect(difference).toBeGreaterThan(0)
     expect(difference).toBeLessThan(1e-3)
   }

@@ -74,34 +74,27 @@ test("the add-on's four dots are the plain ones, for odd lengths too", () => {
   )
 })
 
-test("the add-on's block of dots has each vector times each row, whatever the sizes", async () => {
+test("the add-on's block of dots has each pixel's inputs times each filter, whatever the sizes", async () => {
   const { blockDots } = await loadAddon()
-  const size = fc.integer({ min: 1, max: 9 })
-  const block = fc
-    .tuple(size, size, fc.nat(19))
-    .chain(([rows, count, length]) =>
-      fc.tuple(
-        numbers(length + 5),
-        fc.array(fc.nat(5), { minLength: rows, maxLength: rows }),
-        numbers(count * length),
-        fc.constant(count),
-      ),
-    )
+  const places = fc.array(fc.nat(9), { minLength: 1, maxLength: 14 })
+  const wholes = (length, seed) =>
+    Float32Array.from({ length }, (_, at) => Math.round(9 * Math.sin(at * at + seed)))
   fc.assert(
-    fc.property(block, ([weights, starts, vectors, count]) => {
-      const length = vectors.length / count
-      const dots = new Float64Array(count * starts.length)
-      blockDots(dots, weights, Uint32Array.from(starts), vectors)
+    fc.property(places, places, fc.constantFrom(16, 48), fc.nat(99), (firsts, offsets, filters, seed) => {
+      const [panels, vector] = [wholes(filters * offsets.length, seed), wholes(19, seed + 1)]
+      const dots = new Float32Array(firsts.length * filters)
+      blockDots(dots, panels, vector, Uint32Array.from(firsts), Uint32Array.from(offsets))
       for (const [at, dot] of dots.entries()) {
-        const vector = vectors.subarray(Math.floor(at / starts.length) * length).subarray(0, length)
+        const [first, lane] = [firsts[Math.floor(at / filters)], at % 16]
+        const start = ((at % filters) - lane) * offsets.length + lane
         expect(dot + 0).toBe(
-          vector.reduce((sum, value, k) => sum + value * weights[starts[at % starts.length] + k], 0),
+          offsets.reduce((sum, offset, k) => sum + vector[first + offset] * panels[start + 16 * k], 0),
         )
       }
     }),
   )
-  const four = new Float64Array(4)
-  expect(() => blockDots(new Float64Array(1), four, Uint32Array.of(1), four)).toThrow('differ in length')
+  const [panel, eight] = [new Float32Array(16), Uint32Array.of(8)]
+  expect(() => blockDots(panel, panel, panel, eight, eight)).toThrow('differ in length')
 })
 
 test('arrays that a loop would read past are refused', () => {

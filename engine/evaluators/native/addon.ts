@@ -64,8 +64,14 @@ export interface Addon {
   multiplySlots(target: Float64Array, ...operands: [...FlatSlots, ...FlatSlots]): void
   moveWithNoise(target: Float64Array, ...operands: [...FlatSlots, step: number, ...FlatNoise]): void
   fourDots(totals: Float64Array, rows: Float64Array, vector: Float64Array): void
-  /** `dots[v · starts.length + r]` becomes vector v times the weights from `starts[r]` on. */
-  blockDots(dots: Float64Array, weights: Float64Array, starts: Uint32Array, vectors: Float64Array): void
+  /** As `src/products.h` has it. */
+  blockDots(
+    dots: Float32Array,
+    panels: Float32Array,
+    vector: Float32Array,
+    firsts: Uint32Array,
+    offsets: Uint32Array,
+  ): void
 }
 
 let loading: Promise<Addon> | undefined

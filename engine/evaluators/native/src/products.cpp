@@ -147,53 +147,43 @@ struct Sums {
 };
 
 struct Block {
-  /** So many rows by so many vectors keep their sums in sixteen registers. */
-  static constexpr size_t kRows = 4, kVectors = 3;
+  /** So many pixels by one panel of filters keep their sums in sixteen registers. */
+  static constexpr size_t kPixels = 6;
 
-  std::span<double> dots;
-  const double* weights;
-  std::span<const uint32_t> starts;
-  const double* vectors;
-  size_t length;
+  std::span<float> dots;
+  std::span<const float> panels;
+  const float* vector;
+  std::span<const uint32_t> firsts, offsets;
 
   template <size_t kLanes>
   VEIL_IN_CALLER void run() const {
-    // A band of vectors stays in the second cache while all rows pass it.
-    const size_t count = dots.size() / starts.size();
-    const size_t band = kVectors * std::max<size_t>(1, 20000 / (length + 1));
-    for (size_t first = 0; first < count; first += band) {
-      for (size_t row = 0; row < starts.size(); row += kRows) {
-        for (size_t vector = first; vector < std::min(count, first + band); vector += kVectors)
-          tile<kLanes>(row, vector, count);
-      }
+    for (size_t filter = 0; filter < dots.size() / firsts.size(); filter += kPanelFilters) {
+      for (size_t pixel = 0; pixel < firsts.size(); pixel += kPixels) tile<2 * kLanes>(filter, pixel);
     }
   }
 
-  /** Past the last row or vector, it takes that one again. */
-  template <size_t kLanes>
-  VEIL_IN_CALLER void tile(size_t firstRow, size_t firstVector, size_t count) const {
-    const auto rowAt = [&](size_t r) { return std::min(firstRow + r, starts.size() - 1); };
-    const auto vectorAt = [&](size_t v) { return std::min(firstVector + v, count - 1); };
-    const double *left[kRows], *right[kVectors];
-    for (size_t r = 0; r < kRows; r++) left[r] = weights + starts[rowAt(r)];
-    for (size_t v = 0; v < kVectors; v++) right[v] = vectors + vectorAt(v) * length;
-    typename Doubles<kLanes>::Wide sums[kRows * kVectors] = {}, weight, value;
-    const size_t whole = length - length % kLanes;
-    for (size_t k = 0; k < whole; k += kLanes) {
-#pragma GCC unroll 12
-      for (size_t i = 0; i < kRows * kVectors; i++) {
-        std::memcpy(&weight, left[i / kVectors] + k, sizeof weight);
-        std::memcpy(&value, right[i % kVectors] + k, sizeof value);
-        sums[i] += weight * value;
+  /** Past the last pixel, it takes that one again. */
+  template <size_t kFloats>
+  VEIL_IN_CALLER void tile(size_t filter, size_t firstPixel) const {
+    typedef float Wide __attribute__((vector_size(kFloats * sizeof(float))));
+    constexpr size_t kVectors = kPanelFilters / kFloats;
+    const auto pixelAt = [&](size_t p) { return std::min(firstPixel + p, firsts.size() - 1); };
+    const float *inputs[kPixels], *weights = panels.data() + filter * offsets.size();
+    for (size_t p = 0; p < kPixels; p++) inputs[p] = vector + firsts[pixelAt(p)];
+    Wide sums[kPixels * kVectors] = {}, weight;
+    for (const uint32_t offset : offsets) {
+#pragma GCC unroll 24
+      for (size_t i = 0; i < kPixels * kVectors; i++) {
+        std::memcpy(&weight, weights + i % kVectors * kFloats, sizeof weight);
+        sums[i] += weight * inputs[i / kVectors][offset];
       }
+      weights += kPanelFilters;
     }
-#pragma GCC unroll 12
-    for (size_t i = 0; i < kRows * kVectors; i++) {
-      double total = 0;
-#pragma GCC unroll 8
-      for (size_t lane = 0; lane < kLanes; lane++) total += sums[i][lane];
-      for (size_t k = whole; k < length; k++) total += left[i / kVectors][k] * right[i % kVectors][k];
-      dots[vectorAt(i % kVectors) * starts.size() + rowAt(i / kVectors)] = total;
+    const size_t filters = dots.size() / firsts.size();
+#pragma GCC unroll 24
+    for (size_t i = 0; i < kPixels * kVectors; i++) {
+      const Wide sum = sums[i];
+      std::memcpy(&dots[pixelAt(i / kVectors) * filters + filter + i % kVectors * kFloats], &sum, sizeof sum);
     }
   }
 };
@@ -237,14 +227,13 @@ void sumProducts(Lists targets, Lists terms, Lists tables) {
     for (size_t i = 0; i < targets.size(); i++) sumAlone(targets[i], terms, tables[i]);
 }
 
-void blockDots(std::span<double> dots, std::span<const double> weights, std::span<const uint32_t> starts,
-               std::span<const double> vectors) {
-  require(!starts.empty() && !dots.empty() && dots.size() % starts.size() == 0,
+void blockDots(std::span<float> dots, std::span<const float> panels, std::span<const float> vector,
+               std::span<const uint32_t> firsts, std::span<const uint32_t> offsets) {
+  require(!firsts.empty() && !offsets.empty() && dots.size() % (kPanelFilters * firsts.size()) == 0 &&
+              panels.size() == dots.size() / firsts.size() * offsets.size() &&
+              size_t(std::ranges::max(firsts)) + std::ranges::max(offsets) < vector.size(),
           "The operands differ in length.");
-  const size_t count = dots.size() / starts.size(), length = vectors.size() / count;
-  require(length * count == vectors.size() && *std::ranges::max_element(starts) + length <= weights.size(),
-          "The operands differ in length.");
-  runWidest(Block{dots, weights.data(), starts, vectors.data(), length});
+  runWidest(Block{dots, panels, vector.data(), firsts, offsets});
 }
 
 }  // namespace veil

@@ -15,8 +15,13 @@ using Lists = std::span<const std::span<double>>;
  */
 void sumProducts(Lists targets, Lists terms, Lists tables);
 
-/** `dots[v · starts.size() + r]` becomes vector v times the weights from `starts[r]` on. */
-void blockDots(std::span<double> dots, std::span<const double> weights, std::span<const uint32_t> starts,
-               std::span<const double> vectors);
+inline constexpr size_t kPanelFilters = 16;
+
+/**
+ * `dots[p · filters + f]` becomes the sum over k of filter f's weight k times `vector[firsts[p] + offsets[k]]`. The
+ * filters come in panels of `kPanelFilters`, each with their first weights side by side, then their second, and so on.
+ */
+void blockDots(std::span<float> dots, std::span<const float> panels, std::span<const float> vector,
+               std::span<const uint32_t> firsts, std::span<const uint32_t> offsets);
 
 }  // namespace veil

@@ -63,6 +63,10 @@ class Call {
     return array<double>(index, napi_float64_array, "a Float64Array");
   }
 
+  std::span<float> floats(size_t index) const {
+    return array<float>(index, napi_float32_array, "a Float32Array");
+  }
+
   /** A list of `Float64Array`s. */
   std::vector<std::span<double>> numberLists(size_t index) const {
     uint32_t length;

@@ -40,7 +40,7 @@ inline napi_value fillProducts(const Call& call) {
 }
 
 inline napi_value fillBlock(const Call& call) {
-  blockDots(call.numbers(0), call.numbers(1), call.words(2), call.numbers(3));
+  blockDots(call.floats(0), call.floats(1), call.floats(2), call.words(3), call.words(4));
   return nullptr;
 }
 
