@@ -1,10 +1,12 @@
 // `node dist/bench/transformer.js MODEL_DIR ANSWERS.json [--clear N] [--simulated N] [--encrypted N]` sets a compiled text
 // model beside the framework that trained it. ANSWERS.json has `inputs`, a list of texts, and their `scores` there.
+// For an image network with an encoder, they are the paths of photographs.
 
 import { readFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { parseArgs } from 'node:util'
-import { Encoder } from '../common/encoder/encoder.js'
+import sharp from 'sharp'
+import { Encoder, type RawInput } from '../common/encoder/encoder.js'
 import { ENCODER_FILE } from '../common/encoder/file.js'
 import { VeilError } from '../common/errors.js'
 import { applyEnding } from '../common/models/ending.js'
@@ -52,13 +54,19 @@ const BACKENDS: Record<keyof typeof counts, () => Promise<Backend>> = {
   encrypted: async () => served(await encryptedRunner(plans[0])),
 }
 
+async function rawInputOf(input: string): Promise<RawInput> {
+  if (encoder.terms.input.kind === 'text') return input
+  const { data, info } = await sharp(input).autoOrient().raw().toBuffer({ resolveWithObject: true })
+  return { data, width: info.width, height: info.height, channels: info.channels }
+}
+
 async function measure(name: keyof typeof counts): Promise<string[]> {
   const backend = await BACKENDS[name]()
   const chosen = spaced([...inputs.keys()], Number(counts[name]))
   const [errors, seconds]: number[][] = [[], []]
   let same = 0
   for (const at of chosen) {
-    const { values } = await encoder.encode(inputs[at])
+    const { values } = await encoder.encode(await rawInputOf(inputs[at]))
     const start = process.cpuUsage()
     const got = await backend(values)
     const { user, system } = process.cpuUsage(start)
@@ -80,6 +88,9 @@ const rows: string[][] = []
 for (const name of Object.keys(BACKENDS) as (keyof typeof counts)[])
   if (Number(counts[name]) > 0) rows.push(await measure(name))
 console.log(
-  table(['back end', 'texts', 'same class', 'out of range', 'median error', 'largest', 'CPU for each'], rows),
+  table(
+    ['back end', 'inputs', 'same class', 'out of range', 'median error', 'largest', 'CPU for each'],
+    rows,
+  ),
 )
 await encoder.close()

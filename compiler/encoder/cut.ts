@@ -62,11 +62,13 @@ export class SourceGraph {
     this.inputs = inputsOf(file.model)
     this.outputs = file.model.graph.output.map(({ name }) => name)
     const input = this.inputs[0]?.name
-    const nodes = inlinedNodes(this.fields).flatMap(withLengthApart).map((node) => ({
-      ...node,
-      input: node.input.map((name) => (name === input ? (copy ?? name) : name)),
-      attribute: node.attribute.map((each) => (each.t ? { ...each, t: inlined(each.t, file) } : each)),
-    }))
+    const nodes = inlinedNodes(this.fields)
+      .flatMap(withLengthApart)
+      .map((node) => ({
+        ...node,
+        input: node.input.map((name) => (name === input ? (copy ?? name) : name)),
+        attribute: node.attribute.map((each) => (each.t ? { ...each, t: inlined(each.t, file) } : each)),
+      }))
     const copying = {
       opType: 'Identity',
       input: [input],
