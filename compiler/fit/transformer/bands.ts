@@ -14,7 +14,7 @@ import { DEGREES, pointsFor, termsTo } from './curves.js'
 /** Of the weight, this much is spread over the whole range. */
 const SPREAD = 0.02
 /** The error that will do, as a share of the results' size. */
-const TOLERANCE = 0.002
+const TOLERANCE = 0.001
 /** A text of another kind takes a quiet channel about as far past its range as a lively one. */
 const MARGINS = { ofOwn: 1.4, ofTypical: 0.5 }
 
