@@ -31,7 +31,7 @@ async function takeOut<T>(opened: Map<string, Promise<T>>, names: readonly strin
 /** Some of a message's arrays are views that would keep the whole message alive, beside copies of the others. */
 function withOwnArrays<Data>(data: Data, copies = new Map<unknown, unknown>()): Data {
   if (typeof data !== 'object' || data === null) return data
-  if (data instanceof Int32Array || data instanceof Float64Array) {
+  if (data instanceof Int32Array || data instanceof Float32Array || data instanceof Float64Array) {
     if (!copies.has(data)) copies.set(data, data.byteLength < data.buffer.byteLength ? data.slice() : data)
     return copies.get(data) as Data
   }
