@@ -144,7 +144,7 @@ async function compileForData(
       detects: false,
     })
   const described = withRanges(seen, features, options)
-  const detects = labels.length === 0 && (await detectsAnomalies(first, seen, described))
+  const detects = labels.length === 0 && detectsAnomalies(first, seen, described)
   for (const spans of detects ? ANOMALY_SPANS : []) {
     const wider = withRanges(seen, features, options, spans)
     if (dequal(wider, described)) break
@@ -175,7 +175,7 @@ async function calibrateAndPlan(
   const onCalibrating = (...counts: number[]): void => onProgress?.('Calibrating', ...counts)
   const observed = tokensOf(original)
     ? undefined
-    : await calibrate(observer, seen, input, certificate, { detects, onProgress: onCalibrating })
+    : calibrate(observer, seen, input, certificate, { detects, onProgress: onCalibrating })
   onProgress?.('Choosing degrees')
   const goal: Goal = {
     fidelity,
@@ -185,8 +185,8 @@ async function calibrateAndPlan(
     mayRefresh: !options.plans?.includes('one-round'),
   }
   const { network, observations, approximation } = observed
-    ? await compileActivations(original, runner, observed, goal)
-    : await compileTransformer(original, runner, seen, goal, onCalibrating)
+    ? compileActivations(original, runner, observed, goal)
+    : compileTransformer(original, runner, seen, goal, onCalibrating)
   const { calibration } = observations
   demand(
     !spans || calibration.corner !== undefined,
@@ -224,8 +224,8 @@ async function calibrateAndPlan(
     approximation,
     anomalySpans: detects ? (spans ?? 0) : undefined,
     isCutAtHalf: options.isCutAtHalf,
-    performance: await performanceOf(first, described, seen.sample, about),
-    performanceIgnoring: ignores ? await performanceOf(observer, input, seen.sample, about) : undefined,
+    performance: performanceOf(first, described, seen.sample, about),
+    performanceIgnoring: ignores ? performanceOf(observer, input, seen.sample, about) : undefined,
     stepless: [...asked.keys()].filter(
       (feature) => asked[feature] > 0 && hasCategories(columnOf(input, feature)),
     ),

@@ -8,7 +8,7 @@ import { type CertificateSettings, featureCount } from '../common/models/descrip
 import { applyEnding } from '../common/models/ending.js'
 import { orOutOfRange } from '../common/models/guard.js'
 import { classOf, readClass, readScores, readVerdict } from '../common/models/verdict.js'
-import { inTurn, Runner as PlainRunner } from '../compiler/calibrate/runner.js'
+import { Runner as PlainRunner } from '../compiler/calibrate/runner.js'
 import type { Label } from '../compiler/calibrate/survey.js'
 import { type ExactVote, exactVote, exactVoteOfCopies } from '../compiler/graph/exact.js'
 import { PlainNetwork } from '../compiler/graph/network.js'
@@ -84,12 +84,12 @@ export class Judge {
   }
 
   /** Of examples that share one call. `first` counts those before them. */
-  async findings(examples: readonly Example[], first: number): Promise<Finding[]> {
+  findings(examples: readonly Example[], first: number): Finding[] {
     const { input: described, certificate, ending } = this.description
     const ended = (scores: Float64Array): Float64Array =>
       scores.every(Number.isFinite) ? applyEnding(ending, scores) : scores.map(() => Number.NaN)
     const inputs = examples.map(({ input }) => encodeRow(described, input))
-    const plain = await inTurn(inputs, async (input, row) => ({
+    const plain = inputs.map((input, row) => ({
       label: examples[row].label,
       logits: ended(this.plain.logits(this.compiled, input)),
       original: ended(this.plain.logits(this.original, input)),

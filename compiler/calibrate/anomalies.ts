@@ -7,7 +7,6 @@ import { isFlat } from '../../common/models/input.js'
 import { seededRandom } from '../../engine/math/random.js'
 import { deviationOf, spaced } from '../../engine/math/vectors.js'
 import type { Observer } from './observer.js'
-import { inTurn } from './runner.js'
 import type { Survey } from './survey.js'
 
 /** How many of its data's spans a detector's range goes past each end. The widest that keeps its precision is taken. */
@@ -19,20 +18,20 @@ const NEARLY_ALL = 0.95
 /** A reconstruction follows each of most features at least this well. */
 const LEAST_CORRELATION = 0.5
 
-export async function detectsAnomalies(
+export function detectsAnomalies(
   { network, runner, affordable }: Observer,
   { sample, least, greatest }: Survey,
   input: InputDescription,
-): Promise<boolean> {
+): boolean {
   const { width } = network.graph
   const spans = least.values.map((low, feature) =>
     hasCategories(columnOf(input, feature)) ? 0 : Math.max(0, greatest.values[feature] - low),
   )
   if (!isFlat(input.shape) || spans.length < 2 || (width !== 1 && width !== spans.length)) return false
   const rows = spaced(sample, Math.min(TRIALS, affordable / 8)).map((datum) => datum.input)
-  const outputsOf = (some: readonly Row[]): Promise<Float64Array[]> =>
-    inTurn(some, (row) => runner.logits(network, encodeRow(input, row)))
-  const outputs = await outputsOf(rows)
+  const outputsOf = (some: readonly Row[]): Float64Array[] =>
+    some.map((row) => runner.logits(network, encodeRow(input, row)))
+  const outputs = outputsOf(rows)
   if (width > 1) {
     const followed = spans.filter((_, at) => correlationAt(rows, outputs, at) > LEAST_CORRELATION)
     return followed.length > width / 2
@@ -40,7 +39,7 @@ export async function detectsAnomalies(
 
   // Either way is as likely. At the corners of skewed columns, an ordinary regression would be high too.
   const random = seededRandom('anomalies')
-  const moved = await outputsOf(
+  const moved = outputsOf(
     rows.map((row) => {
       const words = random(row.length)
       return row.map((value, feature) => value + (words[feature] % 2 ? 1 : -1) * spans[feature])

@@ -25,7 +25,6 @@ import { demand } from '../settings.js'
 import { GROUP_COPIES } from './copies.js'
 import { extremeValues, visitCorners } from './corners.js'
 import { Observer } from './observer.js'
-import { inTurn } from './runner.js'
 import { EXTREME_COUNT, type Survey } from './survey.js'
 import { fittedRows, type Trials, trialsOf } from './trials.js'
 
@@ -61,13 +60,13 @@ interface Leads {
 }
 
 /** `detects` is for an anomaly detector, which is planned for its corners as a table is. */
-export async function calibrate(
+export function calibrate(
   observer: Observer,
   seen: Survey,
   input: InputDescription,
   certificate: CertificateSettings | undefined,
   { detects, onProgress }: { detects?: boolean; onProgress?: (done: number, total: number) => void } = {},
-): Promise<Calibrated> {
+): Calibrated {
   const { network, affordable, affordableCopies } = observer
   const [sample, extremes] = [seen.sample, seen.extremes].map((data) =>
     data.map((datum) => encodeRow(input, datum.input)),
@@ -84,24 +83,24 @@ export async function calibrate(
   const draws = noise.map((draw) => network.perturbation(draw))
 
   const drawsForEach = draws.slice(0, Math.ceil(affordableCopies / 4 / EXTREME_COUNT))
-  for (const extreme of added ? extremes : []) await observer.copies(extreme, drawsForEach)
+  for (const extreme of added ? extremes : []) observer.copies(extreme, drawsForEach)
   let roughest = { input: extremes[0], spread: 0 }
   for (const row of isTable ? pushedToBounds(seen, input) : []) {
-    const spread = spreadOf((await observer.copies(row, draws.slice(0, DRAWS_PER_INPUT / 8)))[0])
+    const spread = spreadOf(observer.copies(row, draws.slice(0, DRAWS_PER_INPUT / 8))[0])
     if (spread > roughest.spread) roughest = { input: row, spread }
   }
 
-  const trials = await trialsOf(observer, sample, input, added ? noise : [])
+  const trials = trialsOf(observer, sample, input, added ? noise : [])
   const leads = certificate
-    ? await (added
-        ? noisyLeads(observer, sample, draws, certificate, onProgress)
-        : groupLeads(observer, seen, input, certificate))
+    ? added
+      ? noisyLeads(observer, sample, draws, certificate, onProgress)
+      : groupLeads(observer, seen, input, certificate)
     : [...trials.fitted, ...trials.heldOut].map(({ logits }) => {
         const lead = leadOf(logits, classOf(logits))
         return { certifying: lead, drawn: lead, means: logits }
       })
   const fitting = new Observer(network.graph, observer.runner)
-  for (const row of hasSteps ? fittedRows(sample) : []) await fitting.ofData(row)
+  for (const row of hasSteps ? fittedRows(sample) : []) fitting.ofData(row)
   const fittedGaps = fitting.gaps
 
   const { extents, gaps, spread } = observer
@@ -134,10 +133,8 @@ export async function calibrate(
   }
 
   const before = new Map(Array.from(extents, ([map, extent]) => [map, structuredClone(extent)]))
-  const corners = await visitCorners(observer, input)
-  const widest = largest(
-    (await inTurn(corners, (row) => observer.copies(row, drawsForEach))).flat().map(spreadOf),
-  )
+  const corners = visitCorners(observer, input)
+  const widest = largest(corners.flatMap((row) => observer.copies(row, drawsForEach)).map(spreadOf))
   const corner = { input: corners[0], spread: widest }
   return {
     box: boxOf(network.graph, input, added),
@@ -158,12 +155,12 @@ function noisyLeads(
   draws: readonly Float64Array[],
   certificate: CertificateSettings,
   onProgress?: (done: number, total: number) => void,
-): Promise<Leads[]> {
+): Leads[] {
   const tries = Math.min(certificate.samples, DRAWS_PER_INPUT)
   const rows = spaced(sample, observer.affordableCopies / tries)
-  return inTurn(rows, async (row, index) => {
+  return rows.map((row, index) => {
     const own = Array.from({ length: tries }, (_, draw) => draws[(index * (tries + 1) + draw) % draws.length])
-    const voters = await observer.copies(row, own)
+    const voters = observer.copies(row, own)
     onProgress?.(index + 1, rows.length)
     return leadsOf(voters, certificate)
   })
@@ -175,10 +172,13 @@ function groupLeads(
   { groups }: Survey,
   input: InputDescription,
   certificate: CertificateSettings,
-): Promise<Leads[]> {
+): Leads[] {
   demand(groups.length > 0, `No calibration input has ${GROUP_COPIES} noisy copies.`)
-  return inTurn(spaced(groups, observer.affordable / GROUP_COPIES), async (copies) =>
-    leadsOf(await inTurn(copies, (copy) => observer.logits(encodeRow(input, copy))), certificate),
+  return spaced(groups, observer.affordable / GROUP_COPIES).map((copies) =>
+    leadsOf(
+      copies.map((copy) => observer.logits(encodeRow(input, copy))),
+      certificate,
+    ),
   )
 }
 

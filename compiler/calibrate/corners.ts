@@ -7,7 +7,6 @@ import { seededRandom } from '../../engine/math/random.js'
 import { leastBy, spaced } from '../../engine/math/vectors.js'
 import { spreadOf } from '../graph/exact.js'
 import type { Observer } from './observer.js'
-import { inTurn } from './runner.js'
 
 const RANDOM_CORNERS = 1024
 const CLIMBS = 8
@@ -56,10 +55,10 @@ function randomCorner(
  * Shows the observer the corners that matter, and gives those with the widest logits, encoded. The first layer's
  * extremes are exact, since each column adds its own part to a unit. Those of later layers are searched for.
  */
-export async function visitCorners(observer: Observer, input: InputDescription): Promise<Float32Array[]> {
+export function visitCorners(observer: Observer, input: InputDescription): Float32Array[] {
   const { network, affordable } = observer
   const choices = extremeValues(input)
-  const spreadAt = async (row: Row): Promise<number> => spreadOf(await observer.logits(encodeRow(input, row)))
+  const spreadAt = (row: Row): number => spreadOf(observer.logits(encodeRow(input, row)))
 
   const start = toRow(
     input,
@@ -79,11 +78,11 @@ export async function visitCorners(observer: Observer, input: InputDescription):
     randomCorner(input, choices, random),
   )
   const corners = [...units.flatMap((unit) => [furthest(unit, 1), furthest(unit, -1)]), ...drawn]
-  const widest = await inTurn(corners, async (row) => ({ row, spread: await spreadAt(row) }))
+  const widest = corners.map((row) => ({ row, spread: spreadAt(row) }))
   widest.sort((a, b) => b.spread - a.spread)
 
   const climbs = Math.min(CLIMBS, affordable / 2 / MOST_SWEEPS / choices.flat().length)
-  const climbed = await inTurn(widest.slice(0, CLIMBS), async (best, index) => {
+  const climbed = widest.slice(0, CLIMBS).map((best, index) => {
     for (
       let sweep = 0, earlier = -1;
       index < climbs && sweep < MOST_SWEEPS && best.spread > earlier;
@@ -93,7 +92,7 @@ export async function visitCorners(observer: Observer, input: InputDescription):
       for (const [feature, values] of choices.entries()) {
         for (const value of values) {
           const row = best.row.with(feature, value)
-          const spread = await spreadAt(row)
+          const spread = spreadAt(row)
           if (spread > best.spread) Object.assign(best, { row, spread })
         }
       }

@@ -7,7 +7,7 @@ import { classLogits, spreadOf } from '../graph/exact.js'
 import { activationsOf, type Graph, type Node, nodesOf } from '../graph/graph.js'
 import { firstLayerOf, layersOf, multipliesOf, PlainNetwork, type Watch } from '../graph/network.js'
 import { MarginMeter } from './margin.js'
-import { inTurn, type Runner } from './runner.js'
+import type { Runner } from './runner.js'
 
 /** In multiplies, for each part of calibration. */
 const BUDGET = 4e10
@@ -59,7 +59,7 @@ export class Observer {
   }
 
   /** As `logits`, and it also notes the margin that the input needs, and how near it comes to each split. For real inputs, without noise. */
-  async ofData(input: ArrayLike<number>): Promise<Float64Array> {
+  ofData(input: ArrayLike<number>): Float64Array {
     this.margin.startInput()
     return this.after(this.runner.firstLayer(this.network, input), (map, values) => {
       this.margin.add(map, values)
@@ -75,17 +75,17 @@ export class Observer {
   }
 
   /** One for each class. */
-  async logits(input: ArrayLike<number>): Promise<Float64Array> {
+  logits(input: ArrayLike<number>): Float64Array {
     return this.after(this.runner.firstLayer(this.network, input))
   }
 
   /** The same for each perturbation of the first layer. */
-  async copies(input: ArrayLike<number>, perturbations: readonly Float64Array[]): Promise<Float64Array[]> {
+  copies(input: ArrayLike<number>, perturbations: readonly Float64Array[]): Float64Array[] {
     const first = this.runner.firstLayer(this.network, input)
-    return inTurn(perturbations, (perturbation) => this.after(added(first, perturbation)))
+    return perturbations.map((perturbation) => this.after(added(first, perturbation)))
   }
 
-  private async after(first: Float64Array, watch: Watch = this.remember): Promise<Float64Array> {
+  private after(first: Float64Array, watch: Watch = this.remember): Float64Array {
     const logits = classLogits(this.runner.logitsAfter(this.network, first, watch))
     this.spread = Math.max(this.spread, spreadOf(logits))
     for (const logit of logits) {

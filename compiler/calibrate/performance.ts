@@ -11,7 +11,6 @@ import { applyEnding } from '../../common/models/ending.js'
 import { decisionOf } from '../../common/models/verdict.js'
 import { deviationOf, largest, spaced, sum } from '../../engine/math/vectors.js'
 import type { Observer } from './observer.js'
-import { inTurn } from './runner.js'
 import type { Datum } from './survey.js'
 
 /** Of the observer's budget. */
@@ -24,16 +23,16 @@ export type Performance = { readonly inputs: number; readonly baseline: number }
 )
 
 /** Undefined unless every input has a label. A multi-label model is right where all of its tags are. */
-export async function performanceOf(
+export function performanceOf(
   { network, affordable, runner }: Observer,
   input: InputDescription,
   sample: readonly Datum[],
   terms: OutputTerms & Pick<PhoenixDescription, 'labels'>,
-): Promise<Performance | undefined> {
+): Performance | undefined {
   const data = spaced(sample, affordable * BUDGET_SHARE)
   const { length: inputs } = data
   if (data.some(({ label }) => label === undefined)) return undefined
-  const outputs = await inTurn(data, (datum) => runner.logits(network, encodeRow(input, datum.input)))
+  const outputs = data.map((datum) => runner.logits(network, encodeRow(input, datum.input)))
   if (isRegression(terms)) {
     const values = outputs.map((scores) => applyEnding(terms.ending, scores))
     if (values[0].length > 1) return undefined

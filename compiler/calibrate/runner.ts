@@ -91,13 +91,3 @@ function rectified(x: Float64Array, result: Float64Array): Float64Array {
   for (let unit = 0; unit < x.length; unit++) result[unit] = (x[unit] + Math.abs(x[unit])) / 2
   return result
 }
-
-/** One at a time, since all at once would hold every input's tensors. */
-export async function inTurn<Item, Result>(
-  items: readonly Item[],
-  run: (item: Item, index: number) => Result | Promise<Result>,
-): Promise<Result[]> {
-  const results: Result[] = []
-  for (const item of items) results.push(await run(item, results.length))
-  return results
-}

@@ -79,9 +79,7 @@ export async function survey(
       }
     }
     const spread =
-      observer && count <= observer.affordable
-        ? spreadOf(await observer.ofData(encodeRow(description, input)))
-        : -1
+      observer && count <= observer.affordable ? spreadOf(observer.ofData(encodeRow(description, input))) : -1
     demand(Number.isFinite(spread), `${name} gives logits that are not finite.`)
     if (spread > (extremes[EXTREME_COUNT - 1]?.spread ?? -1)) {
       extremes = [...extremes, { input: input.slice(), spread }]

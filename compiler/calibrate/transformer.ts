@@ -55,7 +55,7 @@ export class TransformerObserver {
   }
 
   /** Gives the logits. */
-  async observe(runner: Runner, input: Float64Array): Promise<Float64Array> {
+  observe(runner: Runner, input: Float64Array): Float64Array {
     const { plain } = this
     const shares = maskOf(input, plain.first.shape[0])
     const values = new Map<Node, Float64Array>()

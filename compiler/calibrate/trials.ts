@@ -7,7 +7,6 @@ import { spaced, sum, tabulate } from '../../engine/math/vectors.js'
 import { classLogits } from '../graph/exact.js'
 import { needsApproximation } from '../passes/approximate.js'
 import type { Observer } from './observer.js'
-import { inTurn } from './runner.js'
 
 export interface Trial {
   /** Encoded. */
@@ -65,24 +64,24 @@ export function fittedRows<Row>(sample: readonly Row[]): Row[] {
 }
 
 /** `noise` has draws of smoothing's noise, or none. */
-export async function trialsOf(
+export function trialsOf(
   observer: Observer,
   sample: readonly Float32Array[],
   input: InputDescription,
   noise: readonly Float64Array[],
-): Promise<Trials> {
+): Trials {
   const { network, runner, affordable } = observer
   const hasSteps = observer.gaps.size > 0
   const some = (rows: readonly Float32Array[], { most, share }: typeof FITTED): Float32Array[] =>
     spaced(rows, Math.min(most, affordable * share))
-  const tried = async (row: Float64Array, isNoisy = false): Promise<Trial> => ({
+  const tried = (row: Float64Array, isNoisy = false): Trial => ({
     input: row,
-    logits: await observer.logits(row),
+    logits: observer.logits(row),
     isNoisy,
   })
 
   const budget = hasSteps ? { ...FITTED, most: MOST_FITTED_FOR_STEPS } : FITTED
-  const fitted = await inTurn(some(fittedRows(sample), budget), (row, index) => {
+  const fitted = some(fittedRows(sample), budget).map((row, index) => {
     // Noise moves values off the thresholds that the data sits on, so steps need more inputs without it.
     const draw = (index + 1) % (hasSteps ? 2 : 4) === 0 ? undefined : noise[index % noise.length]
     return tried(
@@ -93,10 +92,10 @@ export async function trialsOf(
   if (!needsApproximation(network.graph)) return { fitted, heldOut: [], distorted: [] }
 
   const rest = sample.filter((_, index) => (index + 1) % HELD_OUT_EVERY === 0)
-  const heldOut = await inTurn(some(rest, HELD_OUT), (row) => tried(Float64Array.from(row)))
+  const heldOut = some(rest, HELD_OUT).map((row) => tried(Float64Array.from(row)))
   const distinct = sample.length * DISTORTIONS.length
   const count = hasSteps ? 0 : Math.ceil(Math.min(DISTORTED.most, affordable * DISTORTED.share, distinct))
-  const distorted = await inTurn([...distortions(spaced(sample, count), input, count)], async (row) => ({
+  const distorted = [...distortions(spaced(sample, count), input, count)].map((row) => ({
     input: row,
     logits: classLogits(runner.logits(network, row)),
     isNoisy: false,

@@ -41,16 +41,12 @@ interface Choice {
 }
 
 /** Among single polynomials, unless even their finest lose more than is `tolerated`. Composites then aim for that. */
-export async function chooseSparingComposites(
-  search: Search,
-  wantedLoss: number,
-  tolerated: number,
-): Promise<Choice> {
+export function chooseSparingComposites(search: Search, wantedLoss: number, tolerated: number): Choice {
   const ladders = search.ladders.map((ladder) => ({
     ...ladder,
     approximants: ladder.approximants.filter(({ isComposite }) => !isComposite),
   }))
-  const least = await lossAt(search, finestRungs(ladders))
+  const least = lossAt(search, finestRungs(ladders))
   const mayCompose = ladders.some(
     ({ approximants }, at) => approximants.length < search.ladders[at].approximants.length,
   )
@@ -60,15 +56,15 @@ export async function chooseSparingComposites(
 }
 
 /** `known` is the loss at the finest rungs. */
-export async function chooseRungs(search: Search, wantedLoss: number, known?: number): Promise<Choice> {
+export function chooseRungs(search: Search, wantedLoss: number, known?: number): Choice {
   const { ladders } = search
   const finest = finestRungs(ladders)
-  const least = known ?? (await lossAt(search, finest))
+  const least = known ?? lossAt(search, finest)
   const target = Math.max(wantedLoss, NEAR_LEAST_LOSS * least)
   let correction = 1
-  for (const { rungs, predicted } of upgrades(ladders, await sensitivitiesOf(search))) {
+  for (const { rungs, predicted } of upgrades(ladders, sensitivitiesOf(search))) {
     if (!(correction * predicted <= target)) continue
-    const loss = await lossAt(search, rungs)
+    const loss = lossAt(search, rungs)
     if (loss <= target && loss < 1) return { rungs, loss }
     // A tripped guard says nothing of how far off the prediction is.
     if (loss < 1) correction = loss / predicted
@@ -77,22 +73,22 @@ export async function chooseRungs(search: Search, wantedLoss: number, known?: nu
 }
 
 /** The estimate, unless clearly more answers changed, as when an error pushes many close calls the same way. */
-async function lossAt({ networkAt, runner, meter, trials }: Search, rungs: Rungs): Promise<number> {
-  const outputs = await outputsOf(runner, networkAt(rungs), trials)
+function lossAt({ networkAt, runner, meter, trials }: Search, rungs: Rungs): number {
+  const outputs = outputsOf(runner, networkAt(rungs), trials)
   const counted = meter.counted(outputs)
   return Math.min(1, Math.max(meter.estimated(outputs), counted - 2 * Math.sqrt(counted / trials.length)))
 }
 
 /** For each activation, the loss for each unit of its error: what it adds when it alone is one level shallower. */
-async function sensitivitiesOf({ ladders, networkAt, runner, meter, trials }: Search): Promise<number[]> {
+function sensitivitiesOf({ ladders, networkAt, runner, meter, trials }: Search): number[] {
   const finest = finestRungs(ladders)
   const few = spaced(trials, Math.max(LEAST_SENSITIVITY_TRIALS, trials.length / ladders.length))
-  const outputs = await outputsOf(runner, networkAt(finest), few)
+  const outputs = outputsOf(runner, networkAt(finest), few)
   const references = few.map((trial, at) => ({ ...trial, logits: outputs[at].compiled }))
   const sensitivities: number[] = []
   for (const [layer, { approximants }] of ladders.entries()) {
     const rung = approximants.findLastIndex(({ depth }) => depth < approximants[finest[layer]].depth)
-    const moved = rung < 0 ? [] : await outputsOf(runner, networkAt(finest.with(layer, rung)), references)
+    const moved = rung < 0 ? [] : outputsOf(runner, networkAt(finest.with(layer, rung)), references)
     sensitivities.push(rung < 0 ? 0 : Math.min(1, meter.estimated(moved)) / approximants[rung].error)
   }
   return sensitivities

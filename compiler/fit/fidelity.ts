@@ -5,7 +5,7 @@ import type { OutputTerms } from '../../common/models/description.js'
 import { applyEnding } from '../../common/models/ending.js'
 import { classOf } from '../../common/models/verdict.js'
 import { deviationOf, largest, sum } from '../../engine/math/vectors.js'
-import { inTurn, type Runner } from '../calibrate/runner.js'
+import type { Runner } from '../calibrate/runner.js'
 import type { Trial } from '../calibrate/trials.js'
 import { classLogits, leadOf } from '../graph/exact.js'
 import type { Graph } from '../graph/graph.js'
@@ -39,13 +39,9 @@ export function readingOf(
 /** A network is surer of its training data than of new inputs, so close calls are taken to be at least this dense. */
 const LEAST_DENSITY_BY_MEDIAN = 0.15
 
-export async function outputsOf(
-  runner: Runner,
-  network: Graph,
-  trials: readonly Trial[],
-): Promise<Outputs[]> {
+export function outputsOf(runner: Runner, network: Graph, trials: readonly Trial[]): Outputs[] {
   const plain = new PlainNetwork(network)
-  return inTurn(trials, async ({ input, logits }) => ({
+  return trials.map(({ input, logits }) => ({
     exact: logits,
     compiled: classLogits(runner.logits(plain, input)),
   }))

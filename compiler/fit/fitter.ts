@@ -86,29 +86,29 @@ export class Fitter {
   }
 
   /** Proven ranges, or else a table's furthest corners, or else the data's own: the widest that cost little fidelity. */
-  async widest(): Promise<Candidate> {
+  widest(): Candidate {
     const { typical, whole } = this.calibrated
     const wider: Candidate[] = []
     for (const attempt of whole ? [() => this.proven(whole), () => this.guarded(whole)] : []) {
-      const candidate = await attempt().catch(unlessUndefinedThere)
+      const candidate = unlessUndefinedThere(attempt)
       if (candidate && candidate.loss <= 1 - this.goal.fidelity)
         return wider.find(this.isNear(candidate)) ?? candidate
       if (candidate) wider.push(candidate)
     }
-    const narrow = await this.guarded(typical, this.goal.mayRefresh && !this.goal.certifies)
+    const narrow = this.guarded(typical, this.goal.mayRefresh && !this.goal.certifies)
     return wider.find(this.isNear(narrow)) ?? narrow
   }
 
   /** A split has too thin a margin for any range but the whole, and all splits share one number of stages. */
-  async forTrees(observations: Observations): Promise<Candidate> {
+  forTrees(observations: Observations): Candidate {
     const { original, runner, meter, goal } = this
     const { ranges, trials } = observations
-    const ladders = await this.laddersFor(observations, { isGuarded: true, mayCompose: false })
+    const ladders = this.laddersFor(observations, { isGuarded: true, mayCompose: false })
     let best: { candidate: Candidate; cost: number } | undefined
     for (const [rung, stages] of STEP_STAGES.entries()) {
       const rungs = finestRungs(ladders).map((finest) => Math.min(finest, rung))
       const network = this.networkAt(ranges, ladders, rungs, stages)
-      const outputs = await outputsOf(runner, network, trials.fitted)
+      const outputs = outputsOf(runner, network, trials.fitted)
       // Many rows can share a value beside a threshold, which the estimate does not see. Steps have trials enough to count.
       const counted = meter.counted(outputs.filter((_, at) => !trials.fitted[at].isNoisy))
       const loss = Math.max(meter.estimated(outputs), counted)
@@ -134,19 +134,13 @@ export class Fitter {
     return (best as { candidate: Candidate }).candidate
   }
 
-  async measured({
-    observations,
-    network,
-    twin,
-    ranges,
-    splitResolution,
-  }: Candidate): Promise<Required<Compiled>> {
+  measured({ observations, network, twin, ranges, splitResolution }: Candidate): Required<Compiled> {
     const { runner, meter, goal } = this
     const { fitted, heldOut, distorted } = observations.trials
     const [own, others, unusual] = [
-      await outputsOf(runner, network, fitted),
-      await outputsOf(runner, twin ?? network, heldOut),
-      await outputsOf(runner, network, distorted),
+      outputsOf(runner, network, fitted),
+      outputsOf(runner, twin ?? network, heldOut),
+      outputsOf(runner, network, distorted),
     ]
     const logitError = largestError([...own, ...others])
     const approximation = {
@@ -167,44 +161,35 @@ export class Fitter {
     return (wider) => wider.loss <= Math.max(1 - fidelity, loss) + PRICE_OF_WIDTH[answer]
   }
 
-  private async proven(whole: Observations): Promise<Candidate | undefined> {
+  private proven(whole: Observations): Candidate | undefined {
     const { original, goal } = this
     const { box } = this.calibrated
     if (!box || !isCheapToBound(original)) return undefined
     const ranges = { ...whole.ranges, extents: boundsOf(original, box), margin: PROOF_MARGIN }
-    const candidate = await this.cheapest(
-      { ...whole, ranges },
-      { isGuarded: false, mayCompose: goal.mayRefresh },
-    )
+    const candidate = this.cheapest({ ...whole, ranges }, { isGuarded: false, mayCompose: goal.mayRefresh })
     return isProven(original, candidate.network, box) ? { ...candidate, ranges: 'proven' } : undefined
   }
 
-  private async guarded(observations: Observations, mayCompose = false): Promise<Candidate> {
-    return { ...(await this.cheapest(observations, { isGuarded: true, mayCompose })), ranges: 'guarded' }
+  private guarded(observations: Observations, mayCompose = false): Candidate {
+    return { ...this.cheapest(observations, { isGuarded: true, mayCompose }), ranges: 'guarded' }
   }
 
-  private async cheapest(
-    observations: Observations,
-    allowance: Omit<Allowance, 'levelsAfter'>,
-  ): Promise<Candidate> {
+  private cheapest(observations: Observations, allowance: Omit<Allowance, 'levelsAfter'>): Candidate {
     const { runner, meter, goal } = this
-    const ladders = await this.laddersFor(observations, allowance)
+    const ladders = this.laddersFor(observations, allowance)
     const networkAt = (rungs: Rungs): Graph => this.networkAt(observations.ranges, ladders, rungs)
     const search: Search = { ladders, networkAt, runner, meter, trials: observations.trials.fitted }
     const wanted = 1 - goal.fidelity
     // Asked for the finest, it takes composites wherever they help.
     const tolerated = wanted === 0 ? 0 : Math.max(wanted, LOSS_WORTH_COMPOSITES[goal.answer])
-    const { rungs, loss } = await (allowance.isGuarded
+    const { rungs, loss } = allowance.isGuarded
       ? chooseSparingComposites(search, wanted, tolerated)
-      : chooseRungs(search, wanted))
+      : chooseRungs(search, wanted)
     return { observations, network: networkAt(rungs), loss }
   }
 
   /** One for each activation, in order. */
-  private async laddersFor(
-    { ranges, trials }: Observations,
-    allowance: Omit<Allowance, 'levelsAfter'>,
-  ): Promise<Ladder[]> {
+  private laddersFor({ ranges, trials }: Observations, allowance: Omit<Allowance, 'levelsAfter'>): Ladder[] {
     const { original, runner } = this
     const activations = activationsOf(original, 'formula')
     const maps = activations.map(({ operands }) => operands[0])
@@ -235,7 +220,11 @@ export class Fitter {
 }
 
 /** A root or a logarithm may be undefined on a wide range and yet fine on the data's. */
-function unlessUndefinedThere(error: unknown): undefined {
-  if (error instanceof VeilError) return undefined
-  throw error
+function unlessUndefinedThere(attempt: () => Candidate | undefined): Candidate | undefined {
+  try {
+    return attempt()
+  } catch (error) {
+    if (error instanceof VeilError) return undefined
+    throw error
+  }
 }

@@ -9,23 +9,23 @@ import { assertFaithful, floorOf } from './floor.js'
 
 export const DEFAULT_FIDELITY = 0.999
 
-export async function compileActivations(
+export function compileActivations(
   original: Graph,
   runner: Runner,
   calibrated: Calibrated,
   goal: Goal,
-): Promise<Compiled> {
+): Compiled {
   const observations = calibrated.whole ?? calibrated.typical
   if (!needsApproximation(original))
     return { network: approximate(original, observations.ranges), observations }
   const hasSteps = activationsOf(original, 'step').length > 0
-  const compileFor = async (fidelity: number): Promise<Required<Compiled>> => {
+  const compileFor = (fidelity: number): Required<Compiled> => {
     const fitter = new Fitter(original, runner, calibrated, { ...goal, fidelity })
-    return fitter.measured(hasSteps ? await fitter.forTrees(observations) : await fitter.widest())
+    return fitter.measured(hasSteps ? fitter.forTrees(observations) : fitter.widest())
   }
-  const first = await compileFor(goal.fidelity)
+  const first = compileFor(goal.fidelity)
   // Degrees are chosen by an estimate, so the finest are tried before the model is refused.
-  const compiled = first.approximation.fidelity >= floorOf(goal) ? first : await compileFor(1)
+  const compiled = first.approximation.fidelity >= floorOf(goal) ? first : compileFor(1)
   assertFaithful(compiled.approximation, compiled.observations, goal)
   return { ...compiled, approximation: { ...compiled.approximation, wanted: goal.fidelity } }
 }

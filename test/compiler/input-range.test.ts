@@ -96,7 +96,7 @@ test('a regression that rises with many skewed columns is no anomaly detector', 
     input,
     rowsOf(200, 20, (z) => Math.exp(z)).map((row) => ({ input: row })),
   )
-  expect(await detectsAnomalies(observer, seen, withRanges(seen, input, { network }))).toBe(false)
+  expect(detectsAnomalies(observer, seen, withRanges(seen, input, { network }))).toBe(false)
 })
 
 describe('black and white', () => {

@@ -4,7 +4,7 @@ import type { InputDescription } from '../../../common/models/description.js'
 import { classOf } from '../../../common/models/verdict.js'
 import { largest, spaced } from '../../../engine/math/vectors.js'
 import type { Observations } from '../../calibrate/calibration.js'
-import { inTurn, type Runner } from '../../calibrate/runner.js'
+import type { Runner } from '../../calibrate/runner.js'
 import type { Survey } from '../../calibrate/survey.js'
 import { type HeadSpan, type Span, TransformerObserver } from '../../calibrate/transformer.js'
 import type { Trial } from '../../calibrate/trials.js'
@@ -47,13 +47,13 @@ export function sketchOfTransformer(original: Graph): Graph {
   return approximated(original, new TransformerObserver(original).withTameData())
 }
 
-export async function compileTransformer(
+export function compileTransformer(
   original: Graph,
   runner: Runner,
   { sample }: Survey,
   goal: Goal,
   onProgress?: (done: number, total: number) => void,
-): Promise<Required<Compiled>> {
+): Required<Compiled> {
   demand(
     sample.length >= LEAST_TEXTS,
     `A transformer needs at least ${LEAST_TEXTS} calibration texts, and got ${sample.length}. A thousand are better.`,
@@ -63,10 +63,10 @@ export async function compileTransformer(
   const held = new Set(spaced(texts, Math.min(HELD_OUT.most, texts.length / HELD_OUT.every)))
   const observer = new TransformerObserver(original)
   const plain = new PlainNetwork(original)
-  const trials = await inTurn(texts, async (text, done): Promise<Trial> => {
+  const trials = texts.map((text, done): Trial => {
     onProgress?.(done, texts.length)
     const input = new Float64Array(text)
-    const logits = await (held.has(text) ? runner.logits(plain, input) : observer.observe(runner, input))
+    const logits = held.has(text) ? runner.logits(plain, input) : observer.observe(runner, input)
     demand(logits.every(Number.isFinite), 'A calibration text gives logits that are not finite.')
     return { input, logits: classLogits(logits), isNoisy: false }
   })
@@ -95,7 +95,7 @@ export async function compileTransformer(
       rows: [],
     },
   }
-  const outputs = await outputsOf(runner, network, heldOut)
+  const outputs = outputsOf(runner, network, heldOut)
   demand(
     outputs.some(isAnswered),
     'Every held-out text left the ranges of the others. Calibrate on more texts.',
