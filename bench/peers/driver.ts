@@ -9,6 +9,11 @@ import { packagePath } from '../../common/paths.js'
 
 export type CommandLine = readonly [program: string, ...args: string[]]
 
+/** As Veil's add-on does for itself: memory is on huge pages, and what is freed is kept for the next operation. */
+export const GLIBC_TUNABLES = ['hugetlb=1', 'mmap_threshold=0x2000000', 'trim_threshold=0x100000000']
+  .map((setting) => `glibc.malloc.${setting}`)
+  .join(':')
+
 export function compiled(name: string): CommandLine {
   return [packagePath('build', 'peers', name)]
 }

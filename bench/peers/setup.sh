@@ -49,4 +49,6 @@ GOAMD64=v3 go build -C "$sources/libraries/lattigo" -p "${JOBS:-1}" -o "$peers/l
 install_python openfhe 3.10 openfhe==1.6.1.0.22.4 numpy
 install_python concrete 3.11 concrete-ml==1.9.0
 install_python orion 3.11 orion-fhe==1.0.2
+install_python spu 3.11 spu==0.9.5 onnx
+"$CXX" -O2 -shared -fPIC "$sources/parties/aligned-malloc.cpp" -o aligned-malloc.so
 install_python tenseal 3.11 tenseal==0.3.18 numpy

@@ -27,7 +27,7 @@ const calls = {
     token = caller
     model = await (await connecting).phoenix(name, { plan, encoder })
   },
-  predict(input: Float32Array, caller = token): Promise<Scores | Verdict> {
+  predict(input: Float32Array | string, caller = token): Promise<Scores | Verdict> {
     token = caller
     return model.predict(input)
   },

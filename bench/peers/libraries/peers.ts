@@ -8,7 +8,7 @@
 
 import { chainOf } from '../../../common/ckks/parameters.js'
 import type { PlanName } from '../../../common/models/description.js'
-import { type CommandLine, compiled, Driver, python } from '../driver.js'
+import { type CommandLine, compiled, Driver, GLIBC_TUNABLES, python } from '../driver.js'
 import type { Contender } from './contender.js'
 import { refreshedWithin } from './real-ring.js'
 import { type Tasks, VERDICT } from './tasks.js'
@@ -16,11 +16,6 @@ import { workloadOf } from './workload.js'
 
 /** The standard's table for 128 bits, which these libraries go by. Veil keeps to a later and stricter one. */
 const MAX_MODULUS_BITS: Readonly<Record<number, number>> = { 8192: 218, 16384: 438, 32768: 881 }
-
-/** As Veil's add-on does for itself: memory is on huge pages, and what is freed is kept for the next operation. */
-const GLIBC_TUNABLES = ['hugetlb=1', 'mmap_threshold=0x2000000', 'trim_threshold=0x100000000']
-  .map((setting) => `glibc.malloc.${setting}`)
-  .join(':')
 
 export interface Setting {
   readonly wideBottom: boolean

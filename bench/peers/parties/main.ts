@@ -1,0 +1,116 @@
+// Veil's `light` plan beside a system that also has rounds, on the same weights and the same link.
+
+import { mkdtemp, rm } from 'node:fs/promises'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { Command, Option } from 'commander'
+import { integerFrom } from '../../../cli/flag-ranges.js'
+import { formatBytes } from '../../../cli/terminal.js'
+import { classOf } from '../../../common/models/verdict.js'
+import { largest } from '../../../engine/math/vectors.js'
+import { inTurn, pause, takeTurns, timed } from '../../phoenix/turns.js'
+import { duration, median, table } from '../../report.js'
+import { ratioOf, timeOf } from '../ratio.js'
+import type { Contender } from './contender.js'
+import { LINKS, Link, type LinkName } from './link.js'
+import { FRACTION_BITS, type Source, startSpu, type WordBits } from './spu.js'
+import { type Subject, subjectOf, type Test } from './subject.js'
+import { startVeil } from './veil.js'
+
+interface Flags extends Omit<Source, 'network'> {
+  readonly words: string[]
+  readonly parts: (LinkName | 'fidelity')[]
+  readonly turns: number
+  readonly limit: number
+}
+
+const AGREEMENT = ['same class', 'median error']
+
+const someOf = (flags: string, description: string, choices: string[]): Option =>
+  new Option(flags, description).choices(choices).default(choices)
+
+await new Command('node dist/bench/peers/parties/main.js')
+  .description('A ratio says how many times as fast Veil is.')
+  .argument('<model-dir>', 'a residual network or MiniLM, compiled with --reveal scores')
+  .argument('<network.onnx>', 'what it was compiled from')
+  .argument('<inputs>', 'to predict')
+  .option('--public-until <tensor>', 'as it was given to veil compile')
+  .addOption(someOf('--words <bits...>', "the sizes of SPU's words", Object.keys(FRACTION_BITS)))
+  .addOption(someOf('--parts <names...>', 'to measure', [...Object.keys(LINKS), 'fidelity']))
+  .option('--turns <count>', 'at an encrypted prediction', integerFrom(1), 3)
+  .option('--limit <count>', 'inputs for fidelity', integerFrom(1), 100)
+  .action(async (directory: string, network: string, data: string, flags: Flags) => {
+    const folder = await mkdtemp(join(tmpdir(), 'veil-bench-'))
+    const contenders: Contender[] = []
+    try {
+      const count = Math.max(flags.turns, flags.parts.includes('fidelity') ? flags.limit : 0)
+      const subject = await subjectOf(directory, data, count, folder)
+      contenders.push(await startVeil(subject))
+      for (const bits of flags.words)
+        contenders.push(await startSpu(subject, { ...flags, network }, Number(bits) as WordBits))
+      for (const part of flags.parts) {
+        const report =
+          part === 'fidelity' ? fidelity(contenders, subject) : race(contenders, subject, part, flags.turns)
+        console.log(await report)
+      }
+    } finally {
+      await inTurn(contenders, (contender) => contender.close())
+      await rm(folder, { recursive: true })
+    }
+  })
+  .parseAsync()
+
+async function race(
+  contenders: readonly Contender[],
+  { model, tests }: Subject,
+  name: LinkName,
+  turns: number,
+): Promise<string> {
+  const sides = await inTurn(contenders, async (contender) => {
+    const link = new Link(name)
+    const session = await contender.connect(link)
+    const setUp = link.takeTraffic()
+    if (contender.warmsUp) await session.predict(tests[0])
+    return { link, session, setUp }
+  })
+  const answers = await takeTurns(sides, turns, async ({ link, session }, turn) => {
+    await pause()
+    link.takeTraffic()
+    const { seconds, scores } = await timed(async () => ({ scores: await session.predict(tests[turn]) }))
+    return { seconds, scores, ...link.takeTraffic() }
+  })
+  for (const { link, session } of sides) await session.close().finally(() => link.close())
+
+  const times = answers.map((each) => each.map(({ seconds }) => seconds))
+  const isCounted = name !== 'loopback'
+  const rows = sides.map(({ session, setUp }, side) => {
+    const own = answers[side]
+    const [bytes, rounds] = (['bytes', 'rounds'] as const).map((key) => median(own.map((each) => each[key])))
+    return [
+      contenders[side].description,
+      timeOf(times[side]),
+      side === 0 ? '' : ratioOf(times[side], times[0]),
+      ...agreement(own.map(({ scores }) => scores), tests),
+      duration(session.setUpSeconds),
+      ...(isCounted ? [formatBytes(setUp.bytes), formatBytes(bytes), String(rounds)] : []),
+    ]
+  })
+  const header = [`${model.description.name} ${LINKS[name]}`, 'time', 'ratio', ...AGREEMENT]
+  return table([...header, 'set-up', ...(isCounted ? ["set-up's bytes", 'bytes', 'rounds'] : [])], rows)
+}
+
+async function fidelity(contenders: readonly Contender[], { model, tests }: Subject): Promise<string> {
+  const rows = await inTurn(contenders, async (contender) => [
+    contender.description,
+    ...agreement(await contender.simulate(), tests),
+  ])
+  return table([`${model.description.name}, simulated`, ...AGREEMENT], rows)
+}
+
+/** With the original network. An input's error is that of its worst score. */
+function agreement(answers: readonly (ArrayLike<number> | undefined)[], tests: readonly Test[]): string[] {
+  const pairs = answers.flatMap((got, index) => (got ? [{ got, wanted: tests[index].scores }] : []))
+  const kept = pairs.filter(({ got, wanted }) => classOf(got) === classOf(wanted))
+  const errors = pairs.map(({ got, wanted }) => largest(wanted.map((score, at) => Math.abs(score - got[at]))))
+  return [`${kept.length} of ${answers.length}`, median(errors).toPrecision(2)]
+}
