@@ -29,7 +29,7 @@ interface Row {
 }
 
 await new Command('node dist/bench/peers/frameworks/main.js')
-  .description('A ratio says how many times as fast that plan of Veil is: its median time over all turns, against the peer's.')
+  .description('A ratio says how many times as fast that plan of Veil is, by the median times.')
   .argument('<model-dir>', 'a perceptron or boosted trees, compiled with --reveal scores')
   .addOption(
     new Option('--peers <names...>', 'to compare').choices(Object.keys(SETTINGS)).makeOptionMandatory(),
