@@ -1,4 +1,4 @@
-// One setting of one library takes turns with Veil. A ratio is taken within a turn, where the two ran moments apart.
+// One setting of one library takes turns with Veil.
 
 import type { ResultLayout } from '../../../common/models/description.js'
 import { inTurn, takeTurns } from '../../phoenix/turns.js'
@@ -13,10 +13,6 @@ const KERNEL_RUNS = 5
 export interface Duel {
   readonly veil: readonly number[]
   readonly peer: readonly number[]
-}
-
-export function ratiosOf({ veil, peer }: Duel): number[] {
-  return peer.map((seconds, turn) => seconds / veil[turn])
 }
 
 /** Each class's count, as the client reads it. */

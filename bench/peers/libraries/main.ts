@@ -13,10 +13,8 @@ import { planOf } from '../../../engine/model/model.js'
 import { firstInputs } from '../../inputs.js'
 import { inTurn } from '../../phoenix/turns.js'
 import { countsOf, type Duel, raceKernels, raceVerdict } from './heat.js'
-import { workIn } from './limits.js'
 import { LIBRARIES, type Library, type Peer, startPeer } from './peers.js'
-import { comparison, type Heat, machineLimit, settingsTried, threadGain } from './report.js'
-import { serverTimes } from './server-time.js'
+import { comparison, type Heat, settingsTried } from './report.js'
 import { type Tasks, tasksOf, VERDICT } from './tasks.js'
 import { openClient, Veil } from './veil.js'
 
@@ -34,7 +32,7 @@ interface Flags {
 }
 
 await new Command('node dist/bench/peers/libraries/main.js')
-  .description('A ratio says how many times as fast Veil is: median (least–most).')
+  .description('A ratio says how many times as fast Veil is, by the median times.')
   .argument('<model-dir>', 'a compiled model that gives verdicts, with the light and one-round plans')
   .argument('<inputs>', 'the first is used')
   .option('--plans <names...>', 'to compare', ['light', 'one-round'])
@@ -63,7 +61,8 @@ async function compare(
   note(`${name}: making keys`)
   const client = await openClient(plan.description.encryption)
   const [fastest] = (await loadAddon()).instructionSets
-  const forms = await inTurn(FORMS, async (form) => {
+  const distinct = FORMS.filter(({ avx2 }) => !avx2 || fastest !== 'avx2')
+  const forms = await inTurn(distinct, async (form) => {
     const options = { threads: form.threads, instructions: form.avx2 ? 'avx2' : fastest } as const
     const veil = await Veil.open(options, tasks, client)
     await veil.run(VERDICT)
@@ -83,15 +82,12 @@ async function compare(
 
   await forms[0].veil.run(VERDICT)
   const counts = countsOf(await forms[0].veil.decrypt(), plan.description.result)
-  const probes = new Map(await inTurn(forms, async (form) => [form.name, await form.veil.probe()] as const))
   for (const { veil } of forms) veil.close()
   return [
     comparison(`the verdict on ${name}`, heats, 'verdicts'),
     comparison('kernels, on one thread', heats, 'kernels'),
-    settingsTried(heats, [...probes.keys()]),
+    settingsTried(heats, forms.map((form) => form.name)),
     `Each decrypted to Veil's counts: ${counts}.\n`,
-    machineLimit(heats, workIn(plan), probes),
-    threadGain(await serverTimes(plan, tasks.input, client)),
   ].join('\n')
 }
 

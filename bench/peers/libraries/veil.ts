@@ -71,12 +71,9 @@ export class Veil implements Contender {
     return (performance.now() - start) / 1000
   }
 
-  probe(): ReturnType<typeof probeKernels> {
-    return probeKernels({ ringDegree: this.evaluator.parameters.ringDegree, ...this.options })
-  }
-
   async transform(): Promise<number> {
-    return (await this.probe()).transformSeconds
+    const { ringDegree } = this.evaluator.parameters
+    return (await probeKernels({ ringDegree, ...this.options })).transformSeconds
   }
 
   async decrypt(): Promise<Float64Array> {
@@ -96,6 +93,8 @@ export class Veil implements Contender {
     const { evaluator, answers } = this
     for (let answer: Ciphertext | undefined; ; ) {
       const { done, value } = execution.next(answer)
+      // The evaluator queues its work. What a client would have to wait for is done before its answer is used.
+      if (done || value.kind === 'send') evaluator.finish?.()
       if (done) return value[0]
       if (value.kind === 'send') answers[value.index] ??= this.refreshed(value.ciphertext, value.index)
       answer = value.kind === 'receive' ? evaluator.dropTo(answers[value.index], value.primes) : undefined
