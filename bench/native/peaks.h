@@ -1,5 +1,4 @@
-// Included inside an instruction set's namespace: the two things that bound a key switch, each at its
-// fastest.
+// Included inside an instruction set's namespace: the modular product, at its fastest.
 
 /** Makes the compiler compute a value that nothing uses. */
 VEIL_INLINE void keep(Vector value) { [[maybe_unused]] volatile Vector kept = value; }
@@ -16,14 +15,4 @@ size_t multiplyInRegisters(const Prime& prime) {
   }
   VEIL_UNROLL for (const Vector& chain : chains) keep(chain);
   return kRounds * kChains * kLanes;
-}
-
-/** Reads four streams at once, which a core fetches faster than one. */
-void readAll(const uint32_t* residues, size_t count) {
-  Vector sum = {};
-  for (size_t i = 0; i < count / 4; i += kLanes) {
-    VEIL_UNROLL for (size_t stream = 0; stream < 4; stream++) sum +=
-        load(residues + stream * (count / 4) + i);
-  }
-  keep(sum);
 }

@@ -32,15 +32,14 @@ namespace {
 struct Path {
   const Kernels* kernels;
   size_t (*multiplyInRegisters)(const Prime&);
-  void (*readAll)(const uint32_t*, size_t);
 };
 
 constexpr Path kPaths[] = {
 #if defined(__x86_64__)
-    {&kAvx512Kernels, avx512::multiplyInRegisters, avx512::readAll},
-    {&kAvx2Kernels, avx2::multiplyInRegisters, avx2::readAll},
+    {&kAvx512Kernels, avx512::multiplyInRegisters},
+    {&kAvx2Kernels, avx2::multiplyInRegisters},
 #endif
-    {&kPortableKernels, portable::multiplyInRegisters, portable::readAll},
+    {&kPortableKernels, portable::multiplyInRegisters},
 };
 
 /** A scheduler may keep new threads on one core until they have been busy for a while. */
@@ -78,20 +77,8 @@ void probe(const Path& path, size_t degree, size_t threads) {
     context.threads.forEach(threads, [&](size_t, size_t) { products += path.multiplyInRegisters(prime); });
   });
 
-  // 512 MB is far past any cache, as a set of keys is. Runs take turns through it, each too short to be
-  // preempted.
-  constexpr size_t kChunks = 256, kChunksPerRun = 16, kChunkResidues = size_t{1} << 19;
-  const Buffer memory(kChunks * kChunkResidues);
-  std::fill_n(memory.data(), kChunks * kChunkResidues, 1);
-  std::atomic<size_t> chunksRead = 0;
-  const double reading = fastestSeconds(kSettlingTime, [&] {
-    context.threads.forEach(kChunksPerRun, [&](size_t, size_t) {
-      path.readAll(memory.data() + chunksRead++ % kChunks * kChunkResidues, kChunkResidues);
-    });
-  });
-
-  std::printf("{\"transformSeconds\":%g,\"multiplicationsPerSecond\":%g,\"bytesPerSecond\":%g}\n", transform,
-              double(products) / multiplying, kChunksPerRun * kChunkResidues * sizeof(uint32_t) / reading);
+  std::printf("{\"transformSeconds\":%g,\"multiplicationsPerSecond\":%g}\n", transform,
+              double(products) / multiplying);
 }
 
 }  // namespace

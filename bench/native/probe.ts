@@ -1,4 +1,4 @@
-// The bare NTT, and the two rates of this machine that bound a key switch. Each is the best of many runs.
+// The bare NTT, and the machine's peak rate of modular products. Each is the best of many runs.
 
 import { execFile } from 'node:child_process'
 import { mkdir } from 'node:fs/promises'
@@ -13,8 +13,6 @@ export interface KernelProbe {
   readonly transformSeconds: number
   /** Modular multiplications by a constant, in registers, on all the threads. */
   readonly multiplicationsPerSecond: number
-  /** Reading main memory on all the threads. */
-  readonly bytesPerSecond: number
 }
 
 let building: Promise<string> | undefined

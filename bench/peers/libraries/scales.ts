@@ -27,6 +27,8 @@ export function scalesOn(
       case 'input':
         return scale
       case 'rescale':
+        // Where a peer skips it, the product before it keeps its own scale, or a plaintext would have no bits.
+        if (lastPrime(primes + 1) === 1) return settle(first)
         return settle(first, wanted * lastPrime(primes + 1)) / lastPrime(primes + 1)
       case 'multiply':
         return settle(second) * settle(first, wanted / settle(second))

@@ -48,13 +48,17 @@ def convolutional_program(graph: onnx.GraphProto, first: str) -> Program:
         if reached.intersection(node.input):
             reached.update(node.output)
             nodes.append(node)
-    trained = [name for node in nodes if node.op_type in ("Conv", "Gemm") for name in node.input[1:]]
+    trained = [
+        name for node in nodes if node.op_type in ("Conv", "Gemm") for name in node.input[1:]
+    ]
 
     def function(given: Tensor, weights: dict[str, Tensor]) -> Tensor:
         values = {**constants, **weights, first: given[None]}
         for node in nodes:
             operands = [values[name] for name in node.input]
-            attributes = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
+            attributes = {
+                each.name: onnx.helper.get_attribute_value(each) for each in node.attribute
+            }
             values[node.output[0]] = OPERATORS[node.op_type](*operands, **attributes)
         return values[graph.output[0].name]
 

@@ -44,7 +44,7 @@ def gelu(values: Tensor) -> Tensor:
 
 
 def first_guess(values: Tensor, power: float, least: int, most: int) -> Tensor:
-    """A staircase for `values ** power`, from 2 ** least to 2 ** most, in one batch of comparisons."""
+    """A staircase for `values ** power`, from 2 ** least to 2 ** most, in one step."""
     edges = 2 ** np.arange(least, most, 0.5)
     levels = (edges * 2**0.25) ** power
     return levels[0] + ((values > edges[1:]) * np.diff(levels)).sum(-1, keepdims=True)
