@@ -86,7 +86,10 @@ async function compare(
   return [
     comparison(`the verdict on ${name}`, heats, 'verdicts'),
     comparison('kernels, on one thread', heats, 'kernels'),
-    settingsTried(heats, forms.map((form) => form.name)),
+    settingsTried(
+      heats,
+      forms.map((form) => form.name),
+    ),
     `Each decrypted to Veil's counts: ${counts}.\n`,
   ].join('\n')
 }

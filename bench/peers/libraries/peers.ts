@@ -81,9 +81,9 @@ export async function startPeer(
 ): Promise<Peer | undefined> {
   const own = tasksFor(plan)
   const { ringDegree } = own.description.encryption
-  const mostPrimes = Math.max(...own.programs[VERDICT].instructions.map(({ primes }) => primes))
-  const tasks = setting.realRing ? onRealRing(own, tasksFor('one-round'), mostPrimes) : own
+  const tasks = setting.realRing ? onRealRing(own, tasksFor('one-round')) : own
   if (!tasks) return undefined
+  const mostPrimes = Math.max(...tasks.programs[VERDICT].instructions.map(({ primes }) => primes))
 
   const driver = new Driver(library.command, { GLIBC_TUNABLES })
   const primes = await driver.ask<number[] | null>('open', {
@@ -109,8 +109,9 @@ export async function startPeer(
   }
 }
 
-function onRealRing(own: Tasks, oneRound: Tasks, mostPrimes: number): Tasks | undefined {
+function onRealRing(own: Tasks, oneRound: Tasks): Tasks | undefined {
   if (oneRound.description.encryption.ringDegree !== 2 * own.description.encryption.ringDegree)
     return undefined
+  const mostPrimes = Math.max(...own.description.encryption.keys.map(({ primes }) => primes))
   return { ...oneRound, programs: { [VERDICT]: refreshedWithin(oneRound.programs[VERDICT], mostPrimes) } }
 }

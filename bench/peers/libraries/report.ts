@@ -31,7 +31,10 @@ export function comparison(title: string, heats: readonly Heat[], part: 'verdict
     const veil = duelsOf(heats, part, row).flatMap((duel) => duel.veil)
     const cells = libraries.map((library) => {
       const own = heats.filter((heat) => heat.library === library)
-      return cellOf(leastBy(duelsOf(own, part, row), (duel) => median(duel.peer)), veil)
+      return cellOf(
+        leastBy(duelsOf(own, part, row), (duel) => median(duel.peer)),
+        veil,
+      )
     })
     return [row, duration(median(veil)), ...cells]
   })

@@ -10,13 +10,19 @@ import { inTurn, takeTurns } from '../../phoenix/turns.js'
 import { openClient } from '../libraries/veil.js'
 
 /** For each number of threads, the seconds of each turn. */
-export async function serverTimes(plan: Plan, threadCounts: readonly number[], turns: number): Promise<number[][]> {
+export async function serverTimes(
+  plan: Plan,
+  threadCounts: readonly number[],
+  turns: number,
+): Promise<number[][]> {
   const { description } = plan
   const { encryption, packing, upload } = description
   const { cipher, keyDigits } = await openClient(encryption)
   const blank = new Float64Array(1 + largest(packing.slotFeatures))
   const request = Buffer.concat(
-    packInputs(packing, upload, [blank]).map((part) => cipher.encrypt(part, packing.scale, inputShape(description))),
+    packInputs(packing, upload, [blank]).map((part) =>
+      cipher.encrypt(part, packing.scale, inputShape(description)),
+    ),
   )
   const shapes = refreshShapes(description)
   const answers: Uint8Array[] = []

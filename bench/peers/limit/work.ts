@@ -71,7 +71,8 @@ class Counter {
         const specialPrimes = Math.max(...operands.map((each) => each.specialPrimes))
         give({ polynomials: Math.max(...sizes), primes, specialPrimes })
         return step.terms.map(({ factor, operands: [left, right] }, term) => ({
-          products: primes * ((right === undefined ? 0 : left === right ? 3 : 4) + (factor === 1n ? 0 : sizes[term])),
+          products:
+            primes * ((right === undefined ? 0 : left === right ? 3 : 4) + (factor === 1n ? 0 : sizes[term])),
         }))
       }
       case 'plain sums':
@@ -82,7 +83,9 @@ class Counter {
   }
 
   private shapeOf(name: number): Shape {
-    return this.shapes.get(name) ?? { polynomials: 2, primes: this.instructions[name].primes, specialPrimes: 0 }
+    return (
+      this.shapes.get(name) ?? { polynomials: 2, primes: this.instructions[name].primes, specialPrimes: 0 }
+    )
   }
 }
 

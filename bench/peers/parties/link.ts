@@ -33,7 +33,8 @@ export class Link {
     if (this.name === 'loopback') return address
     const relay = await startRelay(address, {
       ...SLOW,
-      beforeChunk: (direction, { length }) => this.count(direction === 'up' ? caller : otherThan(caller), length),
+      beforeChunk: (direction, { length }) =>
+        this.count(direction === 'up' ? caller : otherThan(caller), length),
     })
     this.relays.push(relay)
     return relay.address

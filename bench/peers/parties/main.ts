@@ -90,7 +90,10 @@ async function race(
       contenders[side].description,
       timeOf(times[side]),
       side === 0 ? '' : ratioOf(times[side], times[0]),
-      ...agreement(own.map(({ scores }) => scores), tests),
+      ...agreement(
+        own.map(({ scores }) => scores),
+        tests,
+      ),
       duration(session.setUpSeconds),
       ...(isCounted ? [formatBytes(setUp.bytes), formatBytes(bytes), String(rounds)] : []),
     ]

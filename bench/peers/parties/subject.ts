@@ -38,15 +38,15 @@ export async function subjectOf(
   const own = model.description.input
   const encoder = own.encoder && (await Encoder.open(await readFile(join(modelDirectory, ENCODER_FILE))))
   const { input, options } = encoder ? rawReading(encoder.terms.input, {}) : { input: own, options: {} }
-  const [runner, original] = [await Runner.onBlocks(model.original), new PlainNetwork(model.original)]
+  const [runner, original] = [await Runner.open(model.original), new PlainNetwork(model.original)]
   const tests: Test[] = []
   for await (const entry of readInputs([data], input, options)) {
     if ('error' in entry) throw entry.error
     const values = inFloat32(entry.input)
     const raw = entry.text ?? values
     const encoded = encoder ? (await encoder.encode(raw)).values : values
-    if (tests.push({ raw, encoded, scores: await runner.logits(original, encoded) }) === count) break
+    if (tests.push({ raw, encoded, scores: runner.logits(original, encoded) }) === count) break
   }
-  await Promise.all([encoder?.close(), runner.close()])
+  await encoder?.close()
   return { model, modelDirectory, folder, tests }
 }
