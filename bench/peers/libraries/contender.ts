@@ -3,6 +3,6 @@ export interface Contender {
   run(task: string): Promise<number>
   /** One forward transform of one row, where the library exposes that. */
   readonly transform?: () => Promise<number>
-  /** The slots of the verdict, which must be the last task that ran. */
-  decrypt(): Promise<ArrayLike<number>>
+  /** Each class's votes in the verdict, which must be the last task that ran. */
+  votes(): Promise<number[]>
 }

@@ -1,6 +1,5 @@
 // One setting of one library takes turns with Veil.
 
-import type { ResultLayout } from '../../../common/models/description.js'
 import { inTurn, takeTurns } from '../../phoenix/turns.js'
 import { median } from '../../report.js'
 import type { Contender } from './contender.js'
@@ -16,8 +15,8 @@ export interface Duel {
 }
 
 /** Each class's count, as the client reads it. */
-export function countsOf(slots: ArrayLike<number>, layout: ResultLayout): string {
-  return layout.slots.map((slot) => Math.round(slots[slot]) + 0).join(' ')
+export function countsOf(votes: readonly number[]): string {
+  return votes.map((each) => Math.round(each) + 0).join(' ')
 }
 
 /** A duel for each form of Veil. */

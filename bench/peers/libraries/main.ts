@@ -28,6 +28,7 @@ type Form = (typeof FORMS)[number] & { readonly veil: Veil }
 interface Flags {
   readonly plans: PlanName[]
   readonly libraries: string[]
+  readonly wide?: boolean
   readonly turns: number
 }
 
@@ -41,6 +42,7 @@ await new Command('node dist/bench/peers/libraries/main.js')
     'to compare',
     LIBRARIES.map(({ name }) => name),
   )
+  .option('--wide', 'try only the settings with one wide bottom prime')
   .option('--turns <count>', 'for each setting', integerFrom(1), 3)
   .action(async (directory: string, data: string, flags: Flags) => {
     const model = await loadCompiledModel(directory)
@@ -71,17 +73,17 @@ async function compare(
 
   const heats: Heat[] = []
   for (const library of LIBRARIES.filter((each) => flags.libraries.includes(each.name))) {
-    for (const setting of library.settings) {
+    for (const setting of library.settings.filter(({ wideBottom }) => wideBottom || !flags.wide)) {
       const peer = await startPeer(library, setting, name, tasksFor)
       if (!peer) continue
       note(`${name}: ${peer.description}`)
-      heats.push(await runHeat(library, peer, forms, tasks, flags.turns).finally(peer.close))
+      heats.push(await runHeat(library, peer, forms, flags.turns).finally(peer.close))
     }
   }
   if (heats.length === 0) throw new Error(`Name some of ${LIBRARIES.map((each) => each.name).join(', ')}.`)
 
   await forms[0].veil.run(VERDICT)
-  const counts = countsOf(await forms[0].veil.decrypt(), plan.description.result)
+  const counts = countsOf(await forms[0].veil.votes())
   for (const { veil } of forms) veil.close()
   return [
     comparison(`the verdict on ${name}`, heats, 'verdicts'),
@@ -94,13 +96,7 @@ async function compare(
   ].join('\n')
 }
 
-async function runHeat(
-  library: Library,
-  peer: Peer,
-  forms: readonly Form[],
-  { description: { result } }: Tasks,
-  turns: number,
-): Promise<Heat> {
+async function runHeat(library: Library, peer: Peer, forms: readonly Form[], turns: number): Promise<Heat> {
   // This run is not timed: it does the refreshes, and fills the library's pools of memory.
   await peer.onThreads(Math.max(...library.threads)).run(VERDICT)
   const verdicts = new Map<string, Duel>()
@@ -110,13 +106,13 @@ async function runHeat(
     const met = forms.filter((form) => form.threads === threads && !(form.avx2 && library.usesAvx512))
     const veils = met.map(({ veil }) => veil)
     const duels = await raceVerdict(contender, veils, turns)
-    const slots = await contender.decrypt()
+    const votes = await contender.votes()
     for (const [index, { name, veil }] of met.entries()) {
       verdicts.set(name, duels[index])
-      const own = await veil.decrypt()
-      const [theirs, ours] = [slots, own].map((each) => countsOf(each, result))
+      const own = await veil.votes()
+      const [theirs, ours] = [votes, own].map(countsOf)
       if (theirs !== ours) throw new Error(`${peer.description} counted ${theirs}, and Veil ${ours}.`)
-      distance = own.reduce((most, slot, at) => Math.max(most, Math.abs(slot - slots[at])), distance)
+      distance = own.reduce((most, each, at) => Math.max(most, Math.abs(each - votes[at])), distance)
     }
   }
   const kernels = await raceKernels(peer.onThreads(1), forms[0].veil, peer.kernels, turns)

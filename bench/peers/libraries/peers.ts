@@ -103,7 +103,10 @@ export async function startPeer(
     onThreads: (threads) => ({
       run: (task) => driver.ask('run', { task, threads }),
       ...(library.exposesTransform && { transform: () => driver.ask('transform') }),
-      decrypt: async () => (await driver.ask<number[]>('decrypt')).map((slot) => slot / workload.resultScale),
+      async votes() {
+        const slots = await driver.ask<number[]>('decrypt')
+        return tasks.description.result.slots.map((slot) => slots[slot] / workload.resultScale)
+      },
     }),
     close: () => driver.close(),
   }

@@ -9,7 +9,7 @@ import type { Duel } from './heat.js'
 export interface Heat {
   readonly library: string
   readonly description: string
-  /** The farthest that a slot of its verdict is from Veil's, in votes. */
+  /** The farthest that a class's votes are from Veil's. */
   readonly distance: number
   /** By the form of Veil that it met. */
   readonly verdicts: ReadonlyMap<string, Duel>

@@ -76,13 +76,11 @@ export class Veil implements Contender {
     return (await probeKernels({ ringDegree, ...this.options })).transformSeconds
   }
 
-  async decrypt(): Promise<Float64Array> {
-    const { primes, scale } = this.tasks.description.result
-    return this.client.cipher.decrypt(
-      this.evaluator.exportCiphertext(this.result as Ciphertext),
-      primes,
-      scale,
-    )
+  async votes(): Promise<number[]> {
+    const { primes, scale, slots } = this.tasks.description.result
+    const bytes = this.evaluator.exportCiphertext(this.result as Ciphertext)
+    const values = this.client.cipher.decrypt(bytes, primes, scale)
+    return slots.map((slot) => values[slot])
   }
 
   close(): void {
