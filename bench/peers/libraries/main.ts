@@ -12,7 +12,7 @@ import { loadAddon } from '../../../engine/evaluators/native/addon.js'
 import { planOf } from '../../../engine/model/model.js'
 import { firstInputs } from '../../inputs.js'
 import { inTurn } from '../../phoenix/turns.js'
-import { countsOf, type Duel, raceKernels, raceVerdict } from './heat.js'
+import { checkVotes, type Duel, raceKernels, raceVerdict } from './heat.js'
 import { LIBRARIES, type Library, type Peer, startPeer } from './peers.js'
 import { comparison, type Heat, settingsTried } from './report.js'
 import { type Tasks, tasksOf, VERDICT } from './tasks.js'
@@ -68,6 +68,7 @@ async function compare(
     const options = { threads: form.threads, instructions: form.avx2 ? 'avx2' : fastest } as const
     const veil = await Veil.open(options, tasks, client)
     await veil.run(VERDICT)
+    checkVotes('Veil', await veil.votes(), tasks.votes)
     return { ...form, veil }
   })
 
@@ -82,8 +83,6 @@ async function compare(
   }
   if (heats.length === 0) throw new Error(`Name some of ${LIBRARIES.map((each) => each.name).join(', ')}.`)
 
-  await forms[0].veil.run(VERDICT)
-  const counts = countsOf(await forms[0].veil.votes())
   for (const { veil } of forms) veil.close()
   return [
     comparison(`the verdict on ${name}`, heats, 'verdicts'),
@@ -92,7 +91,6 @@ async function compare(
       heats,
       forms.map((form) => form.name),
     ),
-    `Each decrypted to Veil's counts: ${counts}.\n`,
   ].join('\n')
 }
 
@@ -106,14 +104,8 @@ async function runHeat(library: Library, peer: Peer, forms: readonly Form[], tur
     const met = forms.filter((form) => form.threads === threads && !(form.avx2 && library.usesAvx512))
     const veils = met.map(({ veil }) => veil)
     const duels = await raceVerdict(contender, veils, turns)
-    const votes = await contender.votes()
-    for (const [index, { name, veil }] of met.entries()) {
-      verdicts.set(name, duels[index])
-      const own = await veil.votes()
-      const [theirs, ours] = [votes, own].map(countsOf)
-      if (theirs !== ours) throw new Error(`${peer.description} counted ${theirs}, and Veil ${ours}.`)
-      distance = own.reduce((most, each, at) => Math.max(most, Math.abs(each - votes[at])), distance)
-    }
+    for (const [index, { name }] of met.entries()) verdicts.set(name, duels[index])
+    distance = Math.max(distance, checkVotes(peer.description, await contender.votes(), peer.expectedVotes))
   }
   const kernels = await raceKernels(peer.onThreads(1), forms[0].veil, peer.kernels, turns)
   return { library: library.name, description: peer.description, distance, verdicts, kernels }

@@ -66,6 +66,8 @@ export const LIBRARIES: readonly Library[] = [
 
 export interface Peer {
   readonly description: string
+  /** On the real ring they are those of `one-round`, which counts in another way. */
+  readonly expectedVotes: readonly number[]
   /** The tasks that it has besides the verdict. */
   readonly kernels: readonly string[]
   onThreads(threads: number): Contender
@@ -99,6 +101,7 @@ export async function startPeer(
   const workload = workloadOf(tasks, { ...setting, primes }, library.hoists ?? false)
   return {
     description: await driver.ask('load', { workload }),
+    expectedVotes: tasks.votes,
     kernels: Object.keys(tasks.programs).filter((task) => task !== VERDICT),
     onThreads: (threads) => ({
       run: (task) => driver.ask('run', { task, threads }),

@@ -9,7 +9,7 @@ import type { Duel } from './heat.js'
 export interface Heat {
   readonly library: string
   readonly description: string
-  /** The farthest that a class's votes are from Veil's. */
+  /** The farthest that a class's votes are from the simulator's. */
   readonly distance: number
   /** By the form of Veil that it met. */
   readonly verdicts: ReadonlyMap<string, Duel>
@@ -47,5 +47,5 @@ export function settingsTried(heats: readonly Heat[], forms: readonly string[]):
     distance.toExponential(1),
     ...forms.map((form) => verdicts.get(form)).map((duel) => (duel ? duration(median(duel.peer)) : '–')),
   ])
-  return table(['every setting', "distance from Veil's votes", ...forms], rows)
+  return table(['every setting', "distance from the simulator's votes", ...forms], rows)
 }

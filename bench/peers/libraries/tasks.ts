@@ -6,23 +6,29 @@ import type { Plan } from '../../../engine/model/model.js'
 import type { Instruction, Program } from '../../../engine/program/program.js'
 import { type Perturbations, perturbationsOf } from '../../../engine/program/slots.js'
 import { seededDraws } from '../../../engine/smoothing.js'
+import { simulatedRunner } from '../../../evaluation/runners.js'
 
 export const VERDICT = 'verdict'
 
 export interface Tasks {
   readonly description: PhoenixDescription
+  /** What the verdict must decrypt to, by the simulator. */
+  readonly votes: readonly number[]
   /** One period of slots. */
   readonly input: Float64Array
   readonly perturbations: readonly Perturbations[]
   readonly programs: Readonly<Record<string, Program>>
 }
 
-export function tasksOf({ description, program }: Plan, input: Float32Array): Tasks {
+export function tasksOf(plan: Plan, input: Float32Array): Tasks {
+  const { description, program } = plan
   const { name, packing, certificate } = description
   if (!certificate) throw new Error(`${name} reveals its scores, and has no votes to count.`)
   const draws = seededDraws(certificate, featureCount(description.input.shape), 'peers')
+  const simulated = simulatedRunner(plan).slots(input, draws)
   return {
     description,
+    votes: description.result.slots.map((slot) => simulated[slot]),
     input: packInput(packing, input),
     perturbations: [perturbationsOf(program, packing, draws)],
     programs: { ...kernelsOf(program), [VERDICT]: program },
