@@ -14,11 +14,10 @@ export interface Duel {
   readonly peer: readonly number[]
 }
 
-/** Gives the farthest that a class's votes are from those expected, unless a client would read another count. */
-export function checkVotes(who: string, votes: readonly number[], expected: readonly number[]): number {
+/** Compares the counts that a client would read. */
+export function checkVotes(who: string, votes: readonly number[], expected: readonly number[]): void {
   const [got, wanted] = [votes, expected].map((all) => all.map((each) => Math.round(each) + 0).join(' '))
   if (got !== wanted) throw new Error(`${who} counted ${got}, and the simulator ${wanted}.`)
-  return Math.max(...votes.map((each, at) => Math.abs(each - expected[at])))
 }
 
 /** A duel for each form of Veil. */

@@ -28,7 +28,6 @@ type Form = (typeof FORMS)[number] & { readonly veil: Veil }
 interface Flags {
   readonly plans: PlanName[]
   readonly libraries: string[]
-  readonly wide?: boolean
   readonly turns: number
 }
 
@@ -42,7 +41,6 @@ await new Command('node dist/bench/peers/libraries/main.js')
     'to compare',
     LIBRARIES.map(({ name }) => name),
   )
-  .option('--wide', 'try only the settings with one wide bottom prime')
   .option('--turns <count>', 'for each setting', integerFrom(1), 3)
   .action(async (directory: string, data: string, flags: Flags) => {
     const model = await loadCompiledModel(directory)
@@ -74,7 +72,7 @@ async function compare(
 
   const heats: Heat[] = []
   for (const library of LIBRARIES.filter((each) => flags.libraries.includes(each.name))) {
-    for (const setting of library.settings.filter(({ wideBottom }) => wideBottom || !flags.wide)) {
+    for (const setting of library.settings) {
       const peer = await startPeer(library, setting, name, tasksFor)
       if (!peer) continue
       note(`${name}: ${peer.description}`)
@@ -98,15 +96,14 @@ async function runHeat(library: Library, peer: Peer, forms: readonly Form[], tur
   // This run is not timed: it does the refreshes, and fills the library's pools of memory.
   await peer.onThreads(Math.max(...library.threads)).run(VERDICT)
   const verdicts = new Map<string, Duel>()
-  let distance = 0
   for (const threads of library.threads) {
     const contender = peer.onThreads(threads)
     const met = forms.filter((form) => form.threads === threads && !(form.avx2 && library.usesAvx512))
     const veils = met.map(({ veil }) => veil)
     const duels = await raceVerdict(contender, veils, turns)
     for (const [index, { name }] of met.entries()) verdicts.set(name, duels[index])
-    distance = Math.max(distance, checkVotes(peer.description, await contender.votes(), peer.expectedVotes))
+    checkVotes(peer.description, await contender.votes(), peer.expectedVotes)
   }
   const kernels = await raceKernels(peer.onThreads(1), forms[0].veil, peer.kernels, turns)
-  return { library: library.name, description: peer.description, distance, verdicts, kernels }
+  return { library: library.name, description: peer.description, verdicts, kernels }
 }

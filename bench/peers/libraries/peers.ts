@@ -34,7 +34,9 @@ export interface Library {
   readonly settings: readonly Setting[]
 }
 
-const BOTTOMS = [{ wideBottom: false }, { wideBottom: true }]
+/** It saves a row. Narrow primes can be faster with AVX-512, and leave OpenFHE room for its special ones. */
+const WIDE = { wideBottom: true }
+const BOTTOMS = [{ wideBottom: false }, WIDE]
 
 export const LIBRARIES: readonly Library[] = [
   {
@@ -45,14 +47,14 @@ export const LIBRARIES: readonly Library[] = [
     exposesTransform: true,
     settings: BOTTOMS,
   },
-  { name: 'SEAL', command: compiled('seal-avx2'), threads: [1], exposesTransform: true, settings: BOTTOMS },
+  { name: 'SEAL', command: compiled('seal-avx2'), threads: [1], exposesTransform: true, settings: [WIDE] },
   {
     name: 'Lattigo',
     command: compiled('lattigo'),
     threads: [1, 2],
     hoists: true,
     exposesTransform: true,
-    settings: BOTTOMS.flatMap((bottom) => [bottom, { ...bottom, realRing: true }]),
+    settings: [WIDE, { ...WIDE, realRing: true }],
   },
   {
     name: 'OpenFHE',
@@ -60,7 +62,7 @@ export const LIBRARIES: readonly Library[] = [
     threads: [1, 2],
     hoists: true,
     // Its special primes have 60 bits, and the limit has room for two.
-    settings: BOTTOMS.flatMap((bottom) => [3, 4].map((primesPerDigit) => ({ ...bottom, primesPerDigit }))),
+    settings: [3, 4].map((primesPerDigit) => ({ wideBottom: false, primesPerDigit })),
   },
 ]
 

@@ -9,8 +9,6 @@ import type { Duel } from './heat.js'
 export interface Heat {
   readonly library: string
   readonly description: string
-  /** The farthest that a class's votes are from the simulator's. */
-  readonly distance: number
   /** By the form of Veil that it met. */
   readonly verdicts: ReadonlyMap<string, Duel>
   readonly kernels: ReadonlyMap<string, Duel>
@@ -42,10 +40,9 @@ export function comparison(title: string, heats: readonly Heat[], part: 'verdict
 }
 
 export function settingsTried(heats: readonly Heat[], forms: readonly string[]): string {
-  const rows = heats.map(({ description, distance, verdicts }) => [
+  const rows = heats.map(({ description, verdicts }) => [
     description,
-    distance.toExponential(1),
     ...forms.map((form) => verdicts.get(form)).map((duel) => (duel ? duration(median(duel.peer)) : '–')),
   ])
-  return table(['every setting', "distance from the simulator's votes", ...forms], rows)
+  return table(['every setting', ...forms], rows)
 }
