@@ -15,8 +15,7 @@ COPY . .
 # The add-on picks its vector instructions when it loads, so it need not be built on the processor that runs it.
 RUN npm run build \
   && node dist/engine/evaluators/native/build.js \
-  && npm prune --omit=dev --ignore-scripts --no-audit --no-fund \
-  && rm -r node_modules/assemblyscript node_modules/binaryen
+  && npm prune --omit=dev --ignore-scripts --no-audit --no-fund
 COPY --from=models / /models
 # A CSPS model serves network.onnx alone. Any other ONNX file may be a head, which a server must never hold.
 RUN test -z "$(find /models -iname '*.onnx' ! -name network.onnx)" \

@@ -5,6 +5,7 @@ import { createRequire } from 'node:module'
 import { promisify } from 'node:util'
 import { gzip } from 'node:zlib'
 import type { Plugin } from 'esbuild'
+import { packagePath } from '../../common/paths.js'
 
 function embedding(namespace: string, textOf: (path: string) => Promise<string>): Plugin {
   return {
@@ -24,7 +25,8 @@ function embedding(namespace: string, textOf: (path: string) => Promise<string>)
 
 export const scripts = (bundle: (entry: string) => Promise<string>): Plugin => embedding('script', bundle)
 
-const { resolve } = createRequire(import.meta.url)
+// From the package's root, since dist/ has the last build's copies.
+const { resolve } = createRequire(packagePath('package.json'))
 const packed = new Map<string, Promise<Buffer>>()
 
 /** Compressed before it is encoded, since base 64 hides its patterns from a web server's compression. */

@@ -15,6 +15,7 @@ import { fileURLToPath } from 'node:url'
 import { type BuildOptions, build, type Plugin } from 'esbuild'
 import { packagePath } from '../../common/paths.js'
 import { packedFiles, scripts } from './embed.js'
+import { copyLibraries } from './libraries.js'
 import { messages } from './messages.js'
 import { notices } from './notices.js'
 
@@ -151,3 +152,4 @@ async function bundle(target: Target): Promise<void> {
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(TARGETS)
 await Promise.all(names.map((name) => bundle(TARGETS[name])))
+copyLibraries()

@@ -57,6 +57,8 @@ async function expectUsable(app, specifier) {
   expect(output).toBe('function undefined\n'.repeat(2))
 }
 
+const megabytesIn = (folder) => filesIn(folder).reduce((sum, path) => sum + statSync(path).size / 1e6, 0)
+
 const doctor = async (app, env = '') =>
   JSON.parse(await app.run(`${env} ${VEIL} doctor --json || test $? = 1`))
 
@@ -73,6 +75,12 @@ describe('the tarball, with --ignore-scripts', () => {
   })
 
   test('has types, and loads from ESM and CommonJS', () => expectUsable(app, 'veil-inference/sdk'))
+
+  test('has no build tool, and stays small', () => {
+    const megabytes = megabytesIn(join(app.folder, 'node_modules'))
+    console.log(`The tarball installs ${megabytes.toFixed(0)} MB.`)
+    expect(megabytes).toBeLessThan(200)
+  })
 
   test('lets an app of ten lines certify a digit', async () => {
     const program = readFileSync(packagePath('examples/programs/certify.mjs'), 'utf8')
@@ -118,7 +126,7 @@ describe('the thin SDK', () => {
 
   test("has nothing of the server's, and stays small", () => {
     const modules = join(app.folder, 'node_modules')
-    const megabytes = filesIn(modules).reduce((sum, path) => sum + statSync(path).size / 1e6, 0)
+    const megabytes = megabytesIn(modules)
     console.log(`The thin SDK installs ${megabytes.toFixed(1)} MB.`)
     expect(megabytes).toBeLessThan(25)
     expect(readdirSync(join(modules, 'veil-inference-sdk/dist'))).toEqual(['bundles', 'common', 'sdk'])
