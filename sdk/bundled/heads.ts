@@ -15,7 +15,10 @@ export async function openSession({ bytes, externalData }: SessionSource): Promi
   const id = crypto.randomUUID()
   async function close(): Promise<void> {
     if (--host.sessions === 0) await thread.close()
-    else if (!thread.hasEnded) await thread.call('close', id)
+    else {
+      // The last head's closing may end the thread meanwhile, which closes this one too.
+      await thread.call('close', id).catch((error) => (thread.hasEnded ? undefined : Promise.reject(error)))
+    }
   }
   host.sessions++
   await thread.call('open', id, { bytes, externalData }).catch(async (error) => {

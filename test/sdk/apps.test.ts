@@ -30,6 +30,8 @@ writeFileSync(
   async function ask(address: string): Promise<PhoenixModel> {
     await using client = await connect(address, { keyDir: ${JSON.stringify(newFolder())} })
     await using fast = await client.csps('csps', { head: ${JSON.stringify(join(app, 'head.onnx'))} })
+    // These two are left to the client, which closes them at once.
+    for (const _ of [1, 2]) await client.csps('csps', { head: ${JSON.stringify(join(app, 'head.onnx'))} })
     const model = await client.phoenix('scores')
     const answers = [await model.predict(applicant), await fast.predict(new Float32Array(42).fill(1, 2, 3))]
     console.log(...answers.map(({ label }) => label), typeof (await client.describe('absent').catch(idOf)))
