@@ -3,10 +3,12 @@
 
 import { LRUCache } from 'lru-cache'
 import type { Logger } from 'pino'
-import { VeilError } from '../../common/errors.js'
+import { messageOf, VeilError } from '../../common/errors.js'
 import type { EvaluatorName } from '../../engine/evaluators/select.js'
 import { type Plan, programsOf, type StoredModel } from '../../engine/model/model.js'
 import { workOf } from '../../engine/program/cost.js'
+import { fullName } from '../models/registry.js'
+import { plansToEncodeAhead } from './encode-ahead.js'
 import { KeyCache } from './key-cache.js'
 import { loadedBytesOf, type Prediction, type PredictionKey, type Preload, placePlan } from './prediction.js'
 import type { PlacedPlan, WorkerSettings } from './worker/protocol.js'
@@ -21,6 +23,8 @@ const RESTART_DELAY_MS = 1000
 const SPILL_PREDICTIONS = 2
 /** How many routes' workers are remembered: far more than the uploads that can be under way. */
 const MAX_ROUTES = 1024
+/** The caller and route of work that the server starts itself. */
+const AHEAD = 'ahead of callers'
 
 export interface PoolSettings extends WorkerSettings {
   readonly workers: number
@@ -71,10 +75,15 @@ export class WorkerPool {
     }
   }
 
-  /** Frees what the workers hold for any other model, as soon as no prediction uses it. */
+  /** Frees what the workers hold for any other model, as soon as no prediction uses it, and gets new models ready. */
   retain(models: readonly StoredModel[]): void {
+    const known = new Set(this.served.map(({ name }) => name))
     this.served = models.flatMap(({ plans }) => programsOf(plans).map((plan) => this.place(plan)))
     for (const worker of this.processes) if (worker) this.unloadWithdrawn(worker)
+    const preferred = models.map(({ plans }) => this.place(plans[0]))
+    const isNew = ({ name }: PlacedPlan): boolean => !known.has(name)
+    if (preferred.some(isNew))
+      void this.encodeAhead(plansToEncodeAhead(preferred, this.settings.weightCacheBytes).filter(isNew))
   }
 
   /** Runs a prediction. After an abort it settles only when the worker has stopped working on it. */
@@ -94,6 +103,18 @@ export class WorkerPool {
   async close(): Promise<void> {
     this.isClosed = true
     await Promise.all(this.processes.map((worker) => worker?.kill()))
+  }
+
+  /** One at a time, so that together they take one caller's share of a worker. */
+  private async encodeAhead(plans: readonly PlacedPlan[]): Promise<void> {
+    const client = { async *readDigits() {} }
+    for (const plan of plans) {
+      const model = fullName(plan)
+      await this.preload({ caller: AHEAD, plan, keys: [], client }, AHEAD).then(
+        () => this.log.info({ model }, 'weights encoded'),
+        (error) => this.log.debug({ model, reason: messageOf(error) }, 'weights not encoded'),
+      )
+    }
   }
 
   /**

@@ -17,7 +17,7 @@ import type { Job, PlacedPlan, ServerCalls, WorkerCalls, WorkerSettings } from '
 
 const PING_INTERVAL_MS = 500
 /** The memory for a worker's programs, as a share of its cache of encoded weights and in addition to it. */
-const PROGRAMS_SHARE = 1 / 4
+export const PROGRAMS_SHARE = 1 / 4
 
 interface Running extends Preload {
   readonly work: number
