@@ -23,7 +23,8 @@ const TRUNCATED: Field = ['truncated', ({ result }) => Reflect.get(result, 'trun
 const NEGATIVE_NUMBER = /^-\d+(\.\d+)?$/
 
 function csvLine(cells: readonly unknown[]): string {
-  const string = (value: string) => ({ value, escape_formulas: !NEGATIVE_NUMBER.test(value) })
+  // A cell with options of its own costs many times as much as a plain one.
+  const string = (value: string) => (NEGATIVE_NUMBER.test(value) ? { value, escape_formulas: false } : value)
   return stringify([cells], { escape_formulas: true, cast: { string } })
 }
 

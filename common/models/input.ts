@@ -60,10 +60,10 @@ function faultOf(value: number, column: Column, min: number, max: number): strin
   if (isIgnored) return undefined
   if (Number.isNaN(value)) return takesMissing ? undefined : 'is NaN'
   if (isText || !takesOthers) {
-    const isTaken = categoryOf(column, value) !== OTHER || (takesOthers && value === OTHER)
+    if (categoryOf(column, value) !== OTHER || (takesOthers && value === OTHER)) return undefined
     const shown = categories.slice(0, SHOWN_CATEGORIES).map((category) => JSON.stringify(category))
     const more = categories.length > shown.length ? ', …' : ''
-    return isTaken ? undefined : `is none of the model's categories, ${shown.join(', ')}${more}`
+    return `is none of the model's categories, ${shown.join(', ')}${more}`
   }
   // Inputs are 32-bit floats, in which a bound such as 0.1 rounds to just outside itself.
   const isWithin = Math.fround(value) >= Math.fround(min) && Math.fround(value) <= Math.fround(max)

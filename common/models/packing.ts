@@ -2,10 +2,14 @@ import type { Packing, Protocol } from './description.js'
 
 /** One period of the slots that the circuit expects for one encoded input. */
 export function packInput({ slotFeatures, offset, gain }: Packing, input: ArrayLike<number>): Float64Array {
-  // Several times as fast as `Float64Array.from` with a function, which matters in bulk.
-  return new Float64Array(slotFeatures).map((feature) =>
-    feature < 0 ? 0 : (input[feature] - offset[feature % offset.length]) * gain[feature % gain.length],
-  )
+  // Plain loops, here and below, since a bulk run's time goes on these.
+  const slots = new Float64Array(slotFeatures.length)
+  for (let slot = 0; slot < slots.length; slot++) {
+    const feature = slotFeatures[slot]
+    if (feature >= 0)
+      slots[slot] = (input[feature] - offset[feature % offset.length]) * gain[feature % gain.length]
+  }
+  return slots
 }
 
 /**
@@ -19,11 +23,14 @@ export function packInputs(
 ): Float64Array[] {
   const packed = inputs.map((input) => packInput(packing, input))
   const period = packing.slotFeatures.length / ciphertexts
-  return Array.from({ length: ciphertexts }, (_, part) =>
-    new Float64Array(period * rows).map(
-      (_, slot) => packed[(slot % rows) % packed.length][part * period + Math.floor(slot / rows)],
-    ),
-  )
+  return Array.from({ length: ciphertexts }, (_, part) => {
+    const slots = new Float64Array(period * rows)
+    for (let row = 0; row < rows; row++) {
+      const own = packed[row % packed.length]
+      for (let slot = 0; slot < period; slot++) slots[slot * rows + row] = own[part * period + slot]
+    }
+    return slots
+  })
 }
 
 /**
@@ -31,7 +38,9 @@ export function packInputs(
  * end.
  */
 export function resultRows(rows: number, slots: Float64Array, count: number): Float64Array[] {
-  return Array.from({ length: count }, (_, row) =>
-    new Float64Array(slots.length / rows).map((_, slot) => slots[slot * rows + row]),
-  )
+  return Array.from({ length: count }, (_, row) => {
+    const own = new Float64Array(slots.length / rows)
+    for (let slot = 0; slot < own.length; slot++) own[slot] = slots[slot * rows + row]
+    return own
+  })
 }

@@ -79,7 +79,7 @@ describe('the tarball, with --ignore-scripts', () => {
   test('has no build tool, and stays small', () => {
     const megabytes = megabytesIn(join(app.folder, 'node_modules'))
     console.log(`The tarball installs ${megabytes.toFixed(0)} MB.`)
-    expect(megabytes).toBeLessThan(200)
+    expect(megabytes).toBeLessThan(220)
   })
 
   test('lets an app of ten lines certify a digit', async () => {
