@@ -7,17 +7,21 @@ namespace {
 
 constexpr size_t kDegree = 512;
 
-void checkPlainSum(Context& context, const Prime& prime, bool inRuns) {
-  const std::vector<Row> rows = context.rows.take(3);
+void checkPlainSums(Context& context, const Prime& prime, bool inRuns) {
+  constexpr size_t kSums = 9, kMostTerms = 70;
+  const std::vector<Row> rows = context.rows.take(1 + 2 * kSums);
   uint32_t* const minusOne = rows[0].data();
-  uint32_t* const out[] = {rows[1].data(), rows[2].data()};
   std::fill_n(minusOne, kDegree, prime.value - 1);
+  const std::vector<const uint32_t*> operands(kMostTerms, minusOne);
   std::vector<PlainTerm> terms;
-  while (terms.size() < 100) {
-    terms.push_back({{minusOne, minusOne}, {minusOne, inRuns ? 4u : 0u, inRuns || terms.size() % 2 == 0}});
-    const PlainSum sum{terms, false, {out[0], out[1]}};
-    context.kernels.multiplyPlainSums(prime, {&sum, 1}, {&minusOne, 1});
-    for (const uint32_t* row : out) EXPECT(size_t(std::count(row, row + kDegree, terms.size())) == kDegree);
+  while (terms.size() < kMostTerms) {
+    terms.push_back({terms.size(), {minusOne, inRuns ? 4u : 0u, inRuns || terms.size() % 2 == 0}});
+    std::vector<PlainSum> sums;
+    for (size_t s = 0; s < kSums; s++)
+      sums.push_back({terms, false, {rows[2 * s + 1].data(), rows[2 * s + 2].data()}});
+    context.kernels.multiplyPlainSums(prime, {sums, {operands.data(), operands.data()}, terms.size()});
+    for (const Row& row : std::span(rows).subspan(1))
+      EXPECT(size_t(std::count(row.data(), row.data() + kDegree, terms.size())) == kDegree);
   }
 }
 
@@ -87,7 +91,7 @@ void checkLazyBounds() {
   for (const Kernels* kernels : testedKernels()) {
     Context context(kDegree, insecureChain(kDegree, {30, 14}), *kernels, 1);
     for (const Prime& prime : context.ring.chain()) {
-      for (const bool inRuns : {false, true}) checkPlainSum(context, prime, inRuns);
+      for (const bool inRuns : {false, true}) checkPlainSums(context, prime, inRuns);
       for (size_t count = 1; count < Ring::kMaxPrimes; count++) {
         checkRowSum(context, prime, count / 8, count % 8 * 3);
         checkRowSum(context, prime, count, 1);

@@ -55,9 +55,14 @@ std::vector<Bytes> transcript(size_t degree, const std::vector<uint32_t>& chain,
     for (double& value : many) value = std::uniform_real_distribution(-1.0, 1.0)(random);
     const auto sumWith = [&](bool compact) {
       const std::vector<Plaintext> factors = encoder.encode(many, periods, 0x1p28, level, compact);
-      const std::vector<Ciphertext> sums = multiplyPlainSums(context, std::vector(factors.size(), rotated),
-                                                             factors, {3, uint32_t(factors.size() - 3)});
-      record(addPlain(context, add(sums[0], sums[1]), factors[0]));
+      std::vector<uint32_t> lengths(7, uint32_t(factors.size() / 7));
+      lengths[0] += uint32_t(factors.size() % 7);
+      std::vector<Ciphertext> operands(factors.size(), rotated);
+      for (size_t t = 0; t < operands.size(); t += 3) operands[t] = x;
+      Ciphertext total = x;
+      for (const Ciphertext& sum : multiplyPlainSums(context, operands, factors, lengths))
+        total = add(total, sum);
+      record(addPlain(context, total, factors[0]));
       return results.back();
     };
     EXPECT(sumWith(true) == sumWith(false));

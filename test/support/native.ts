@@ -11,6 +11,7 @@ import { bitLength, type CkksParameters, isPrime } from '../../common/ckks/param
 import { packRows, unpackRows } from '../../common/ckks/residues.js'
 import { SEED_BYTES } from '../../common/ckks/sizes.js'
 import type { Ciphertext, EncryptedEvaluator } from '../../engine/evaluator.js'
+import { fusedOperationsOf } from '../../engine/program/fused.js'
 import { insecureParameters, wholeShape } from './ckks.js'
 
 /** The largest unused NTT prime of each bit length. The last is the special prime. */
@@ -123,6 +124,16 @@ export function arithmeticScript(parameters: CkksParameters): Script {
         batch.map((values) => evaluator.encode(values, scale, level))
       const operands = compact.map((_, index) => (index % 3 === 0 ? a : b))
       record('a sum of compact plaintexts', evaluator.multiplyPlainSum(operands, compact))
+      // Rows of a matrix whose weights repeat soon, with some terms left out and one operand read twice.
+      const short = plaintexts.slice(0, 4)
+      const matrix = Array.from({ length: 9 }, (_, row) => ({
+        ciphertexts: [a, b, a].slice(row % 4 === 3 ? 1 : 0),
+        plaintexts: [0, 1, 2]
+          .map((column) => short[(row + column * level) % short.length])
+          .slice(row % 4 === 3 ? 1 : 0),
+      }))
+      for (const sum of fusedOperationsOf(evaluator).multiplyPlainSums(matrix))
+        record('multiplyPlainSums', sum)
       record('add a compact plaintext', evaluator.addPlain(a, compact[compact.length - 2]))
       record('multiplyPlain', evaluator.multiplyPlainSum([a], [plaintexts[3]]))
       for (const left of [a, product]) {

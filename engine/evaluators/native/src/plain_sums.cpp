@@ -18,32 +18,41 @@ class Batch {
     // A transformed plaintext is half a row, and what follows it is free again for the next one.
     uint32_t* const half = scratch_ + compactCount_ * rowStride(context_.ring.degree() / 2);
     compactCount_ += plaintext.form == Plaintext::Form::kCompact;
-    const PlainTerm& term = terms_[termCount_++] = {{ciphertext.row(0, prime_), ciphertext.row(1, prime_)},
-                                                    plaintext.row(context_, prime_, half)};
+    terms_[termCount_++] = {numberOf(ciphertext), plaintext.row(context_, prime_, half)};
     std::span<const PlainTerm>& terms = sums_[sumCount_ - 1].terms;
     terms = {terms.data(), terms.size() + 1};
-    if (std::count(operands_, operands_ + operandCount_, term.ciphertext[0]) +
-            std::count(operands_, operands_ + operandCount_, term.ciphertext[1]) <
-        2) {
-      for (const uint32_t* row : term.ciphertext) operands_[operandCount_++] = row;
-    }
   }
 
   void run() {
-    context_.kernels.multiplyPlainSums(context_.ring.prime(prime_), {sums_, sumCount_},
-                                       {operands_, operandCount_});
+    context_.kernels.multiplyPlainSums(context_.ring.prime(prime_),
+                                       {{sums_, sumCount_}, {operands_[0], operands_[1]}, operandCount_});
     termCount_ = sumCount_ = operandCount_ = compactCount_ = 0;
   }
 
  private:
   static constexpr size_t kMaxTerms = 1024, kMaxSums = 16, kMaxCompact = Context::kScratchRows - 2;
 
+  /** An operand's that the last sum has not read yet, or else a new one. */
+  size_t numberOf(const Ciphertext& ciphertext) {
+    const uint32_t *const first = ciphertext.row(0, prime_), *const second = ciphertext.row(1, prime_);
+    size_t number = 0;
+    while (number < operandCount_ && (operands_[0][number] != first || operands_[1][number] != second ||
+                                      lastReader_[number] == sumCount_))
+      number++;
+    operandCount_ = std::max(operandCount_, number + 1);
+    operands_[0][number] = first;
+    operands_[1][number] = second;
+    lastReader_[number] = sumCount_;
+    return number;
+  }
+
   const Context& context_;
   size_t prime_;
   uint32_t* scratch_;
   PlainTerm terms_[kMaxTerms];
   PlainSum sums_[kMaxSums];
-  const uint32_t* operands_[2 * kMaxTerms];
+  const uint32_t* operands_[2][kMaxTerms];
+  size_t lastReader_[kMaxTerms];
   size_t termCount_ = 0, sumCount_ = 0, operandCount_ = 0, compactCount_ = 0;
 };
 

@@ -66,7 +66,8 @@ struct CompactPlain {
 };
 
 struct PlainTerm {
-  const uint32_t* ciphertext[2];
+  /** The number of its ciphertext. No two terms of a sum have the same. */
+  size_t operand;
   PlainRow plaintext;
 };
 
@@ -75,6 +76,13 @@ struct PlainSum {
   std::span<const PlainTerm> terms;
   bool accumulates;
   uint32_t* out[2];
+};
+
+struct PlainSums {
+  std::span<const PlainSum> sums;
+  /** For each polynomial, its row in each ciphertext. */
+  const uint32_t* const* operands[2];
+  size_t operandCount;
 };
 
 /** The row's entries are under 2³⁰, and the weight is under the prime. */
@@ -180,9 +188,7 @@ struct Kernels {
   /** high · 2³² + low + addend, for any 32-bit halves. */
   void (*reduceWords)(const Prime&, const uint32_t* high, const uint32_t* low, uint32_t addend,
                       uint32_t* out);
-  /** `operands` lists once each row of the terms' ciphertexts. The sums share its trip from memory. */
-  void (*multiplyPlainSums)(const Prime&, std::span<const PlainSum>,
-                            std::span<const uint32_t* const> operands);
+  void (*multiplyPlainSums)(const Prime&, const PlainSums&);
   void (*permute)(const Prime&, const uint32_t* in, Permutation, uint32_t* out);
 
   /** Files one digit's two rows among the 2 · degree · keyDigits residues that a key has for this prime. */

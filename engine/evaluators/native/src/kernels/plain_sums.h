@@ -4,6 +4,10 @@
 /** Of each half of a row. That of a few dozen ciphertexts fits the first cache. */
 constexpr size_t kStretch = 32;
 
+VEIL_INLINE void storeSum(uint32_t* to, Vector sum, bool accumulates, const Modulus& modulus) {
+  store(to, accumulates ? reduceOnce(sum + load(to), modulus.q) : sum);
+}
+
 /** Prefetches what follows a stretch in both halves of a row. */
 VEIL_INLINE void prefetchAfter(const Prime& prime, const uint32_t* row, size_t start) {
   VEIL_UNROLL for (size_t line = 0; line < kStretch; line += kLineResidues) {
@@ -12,57 +16,142 @@ VEIL_INLINE void prefetchAfter(const Prime& prime, const uint32_t* row, size_t s
   }
 }
 
-/** If `InRuns`, every plaintext is mirrored and has one residue for a whole vector. */
-template <bool InRuns>
-VEIL_INLINE void sumVectorPair(const Prime& prime, const SumReducer& reduce, const PlainSum& job,
-                               size_t start) {
-  const Modulus& modulus = reduce.divide.modulus;
-  const VectorPair pair(prime, start);
-  ProductSums<4> sums;
-  for (const auto& [ciphertext, plaintext] : job.terms) {
-    sums.reserve(1, modulus);
-    if constexpr (InRuns) {
-      const Vector weight = broadcast(plaintext.residues[start >> plaintext.runBits]);
-      VEIL_UNROLL for (size_t i = 0; i < 4; i++) sums[i].addScaled(load(ciphertext[i % 2] + pair.at[i / 2]),
-                                                                   weight);
-    } else {
-      Vector weights[2];
-      pair.read(plaintext, weights);
-      prefetch(plaintext.residues + ((start + 2 * kStretch) >> plaintext.runBits));
-      VEIL_UNROLL for (size_t i = 0; i < 4; i++) sums[i].add(load(ciphertext[i % 2] + pair.at[i / 2]),
-                                                             weights[i / 2]);
-    }
-  }
-  sums.finish(modulus);
-  VEIL_UNROLL for (size_t i = 0; i < 4; i++) {
-    uint32_t* const to = job.out[i % 2] + pair.at[i / 2];
-    const Vector sum = reduce(sums[i]);
-    store(to, job.accumulates ? reduceOnce(sum + load(to), modulus.q) : sum);
-  }
-}
-
-template <bool InRuns>
-VEIL_NOINLINE void sumStretches(const Prime& prime, std::span<const PlainSum> sums,
-                                std::span<const uint32_t* const> operands) {
+/** For any plaintexts, term by term. */
+VEIL_NOINLINE void sumTermByTerm(const Prime& prime, const PlainSums& job) {
   const SumReducer reduce(prime);
+  const Modulus& modulus = reduce.divide.modulus;
   for (size_t start = 0, end = prime.degree / 2; start < end; start += kStretch) {
-    for (size_t s = 0; s < sums.size(); s++) {
-      // Each sum prefetches its share, so that memory is kept busy evenly.
-      for (size_t i = s; i < operands.size(); i += sums.size()) prefetchAfter(prime, operands[i], start);
-      for (const uint32_t* out : sums[s].out) prefetchAfter(prime, out, start);
-      for (size_t at = start; at < start + kStretch; at += kLanes)
-        sumVectorPair<InRuns>(prime, reduce, sums[s], at);
+    for (size_t s = 0; s < job.sums.size(); s++) {
+      const PlainSum& sum = job.sums[s];
+      for (size_t p = 0; p < 2; p++) {
+        // Each sum prefetches its share, so that memory is kept busy evenly.
+        for (size_t i = s; i < job.operandCount; i += job.sums.size())
+          prefetchAfter(prime, job.operands[p][i], start);
+        prefetchAfter(prime, sum.out[p], start);
+      }
+      for (size_t at = start; at < start + kStretch; at += kLanes) {
+        const VectorPair pair(prime, at);
+        ProductSums<4> totals;
+        for (const auto& [operand, plaintext] : sum.terms) {
+          Vector weights[2];
+          pair.read(plaintext, weights);
+          prefetch(plaintext.residues + ((at + 2 * kStretch) >> plaintext.runBits));
+          totals.reserve(1, modulus);
+          VEIL_UNROLL for (size_t i = 0; i < 4; i++) totals[i].add(
+              load(job.operands[i % 2][operand] + pair.at[i / 2]), weights[i / 2]);
+        }
+        totals.finish(modulus);
+        VEIL_UNROLL for (size_t i = 0; i < 4; i++)
+            storeSum(sum.out[i % 2] + pair.at[i / 2], reduce(totals[i]), sum.accumulates, modulus);
+      }
     }
   }
 }
 
-void multiplyPlainSums(const Prime& prime, std::span<const PlainSum> sums,
-                       std::span<const uint32_t* const> operands) {
-  for (const PlainSum& sum : sums) {
-    for (const PlainTerm& term : sum.terms) {
-      if (!term.plaintext.mirrored || size_t{1} << term.plaintext.runBits < kLanes)
-        return sumStretches<false>(prime, sums, operands);
+/**
+ * Where every plaintext has one residue for a run of whole vectors, the sums over a run are a matrix of
+ * weights times the operands. A panel of sums then shares each vector that is loaded.
+ */
+class RunMatrices {
+ public:
+  /** The weights of one run, by panel, operand and sum. */
+  static constexpr size_t kMaxWeights = 2048;
+
+  VEIL_INLINE static size_t weightsOf(const PlainSums& job) {
+    return (job.sums.size() + kPanel - 1) / kPanel * kPanel * job.operandCount;
+  }
+
+  VEIL_INLINE RunMatrices(const Prime& prime, const PlainSums& job, unsigned runBits)
+      : prime_(prime),
+        job_(job),
+        runBits_(runBits),
+        span_(std::min(kRuns << runBits, prime.degree / 2)),
+        stride_(weightsOf(job) + kLineResidues) {
+    std::fill_n(weights_, kRuns * stride_, 0);
+  }
+
+  VEIL_INLINE void multiply() {
+    for (size_t start = 0; start < prime_.degree / 2; start += span_) {
+      gatherWeights(start);
+      for (size_t p = 0; p < 2; p++) {
+        multiplySpan<false>(p, start);
+        multiplySpan<true>(p, start);
+      }
     }
   }
-  sumStretches<true>(prime, sums, operands);
+
+ private:
+  static constexpr size_t kPanel = kSumsInRegisters;
+  /** How many runs' weights are gathered at once. */
+  static constexpr size_t kRuns = 8;
+
+  VEIL_NOINLINE void gatherWeights(size_t start) {
+    for (size_t s = 0; s < job_.sums.size(); s++) {
+      for (const auto [operand, plaintext] : job_.sums[s].terms) {
+        uint32_t* to = weights_ + (s / kPanel * job_.operandCount + operand) * kPanel + s % kPanel;
+        prefetch(plaintext.residues + ((start + 2 * span_) >> plaintext.runBits));
+        for (size_t at = start; at < start + span_; at += size_t{1} << runBits_, to += stride_)
+          *to = plaintext.residues[at >> plaintext.runBits];
+      }
+    }
+    // The factor that Montgomery's division takes out of the sums.
+    const Modulus modulus(prime_);
+    for (uint32_t* at = weights_; at < weights_ + kRuns * stride_; at += kLanes)
+      store(at, reduceOnce(modulus.multiply(load(at), broadcast(prime_.twoTo32)), modulus.q));
+  }
+
+  /** In the first half of the rows, or at the mirror image of that span. */
+  template <bool Mirrored>
+  VEIL_NOINLINE void multiplySpan(size_t p, size_t start) const {
+    constexpr size_t kTermsPerFold = 8;
+    constexpr ptrdiff_t kAhead = (Mirrored ? -3 : 3) * ptrdiff_t{kLineResidues};
+    const Montgomery divide(prime_);
+    const uint32_t* const* const rows = job_.operands[p];
+    const size_t count = job_.operandCount;
+    for (size_t offset = 0; offset < span_; offset += kLanes) {
+      const size_t at = VectorPair(prime_, start + offset).at[Mirrored];
+      const uint32_t* weights = weights_ + (offset >> runBits_) * stride_;
+      for (size_t first = 0; first < job_.sums.size(); first += kPanel) {
+        ProductSums<kPanel> totals;
+        for (size_t operand = 0; operand < count;) {
+          const size_t end = std::min(count, operand + kTermsPerFold);
+          totals.reserve(end - operand, divide.modulus);
+          for (; operand < end; operand++, weights += kPanel) {
+            const Vector value = load(rows[operand] + at);
+            __builtin_prefetch(rows[operand] + at + kAhead);
+            VEIL_UNROLL for (size_t i = 0; i < kPanel; i++) totals[i].addScaled(value, broadcast(weights[i]));
+          }
+        }
+        totals.finish(divide.modulus);
+        VEIL_UNROLL for (size_t i = 0; i < kPanel; i++) {
+          if (first + i == job_.sums.size()) break;
+          const PlainSum& sum = job_.sums[first + i];
+          __builtin_prefetch(sum.out[p] + at + kAhead);
+          storeSum(sum.out[p] + at, divide.modulus.reduce(divide(totals[i])), sum.accumulates,
+                   divide.modulus);
+        }
+      }
+    }
+  }
+
+  const Prime& prime_;
+  const PlainSums& job_;
+  unsigned runBits_;
+  size_t span_, stride_;
+  alignas(64) uint32_t weights_[kRuns * (kMaxWeights + kLineResidues)];
+};
+
+void multiplyPlainSums(const Prime& prime, const PlainSums& job) {
+  size_t terms = 0;
+  unsigned runBits = unsigned(std::countr_zero(prime.degree / 2));
+  for (const PlainSum& sum : job.sums) {
+    terms += sum.terms.size();
+    for (const auto& [_, plaintext] : sum.terms)
+      runBits = std::min(runBits, plaintext.mirrored ? plaintext.runBits : 0);
+  }
+  // A matrix pays for its zeros, at about half the price of a term.
+  if (size_t{1} << runBits < kLanes ||
+      RunMatrices::weightsOf(job) > std::min(2 * terms, RunMatrices::kMaxWeights))
+    return sumTermByTerm(prime, job);
+  RunMatrices(prime, job, runBits).multiply();
 }
