@@ -46,19 +46,19 @@ import { warningsOn } from './summary/warnings.js'
 
 export interface CompileOptions extends OutputOptions, RangeOptions {
   readonly inputShape: readonly number[]
-  /** Of a table whose columns are not all plain numbers. The network takes its rows encoded. */
+  /** For a table whose columns are not all plain numbers. The network takes its rows encoded. */
   readonly columns?: readonly Column[]
-  /** What made the calibration data, and will make the clients' inputs. */
+  /** The encoder that made the calibration data, and that will make the clients' inputs. */
   readonly encoder?: EncoderRef
   readonly name: string
-  /** None for a regression. */
+  /** The names of the classes or tags. Empty for a regression. */
   readonly labels?: readonly string[]
   readonly features?: readonly string[]
   /** Absent for a model that reveals its scores or values. */
   readonly certificate?: CertificateRequest
   /** With no certificate: whether the server reveals only the top class. */
   readonly revealsClass?: boolean
-  /** By default, all that fit. */
+  /** The plans to write. By default, all that fit. */
   readonly plans?: readonly PlanName[]
   /** Whether plans also take many inputs in one call, where that pays. */
   readonly bulk?: boolean
@@ -83,7 +83,7 @@ interface Settings {
   readonly profiles: readonly Profile[]
 }
 
-/** The data, and the input ranges to plan for. */
+/** What the survey of the calibration data found, with the input ranges to plan for. */
 interface Surveyed {
   readonly first: Observer
   readonly seen: Survey
@@ -123,7 +123,10 @@ function settingsOf(options: CompileOptions): Settings {
   return { labels, features, fidelity, certificate, profiles }
 }
 
-/** An anomaly detector gets the widest input range in which it answers every row. */
+/**
+ * Surveys the data, then calibrates and plans. An anomaly detector is given the widest input range in which it answers
+ * every row.
+ */
 async function compileForData(
   options: CompileOptions & Finding,
   settings: Settings,
@@ -209,7 +212,7 @@ async function calibrateAndPlan(
     bulk: options.bulk,
     onPlan: (plan) => onProgress?.(`Planning ${plan}`),
   })
-  // What no server could load must not be written.
+  // Check everything as a server will, so that no model is written that cannot be loaded.
   for (const { description, program } of programsOf(planning.model.plans)) {
     parseDescription(description)
     validateProgram(program, description)
@@ -296,7 +299,7 @@ function checkOptions(
   demand(fidelity > 0 && fidelity <= 1, `The fidelity must be above 0 and at most 1, and is ${fidelity}.`)
 }
 
-/** A fairness certificate speaks of each column's steps, and may leave columns out. */
+/** For a fairness certificate, adds each column's step to the input's description, and marks the columns to ignore. */
 function forFairness(
   described: InputDescription,
   seen: Survey,

@@ -86,7 +86,7 @@ function checkCopies(
   )
 }
 
-/** Noise reaches only a column's number, which says nothing of a change of category. */
+/** Sets σ to 0 in columns of categories. Noise reaches only a column's number, and cannot change its category. */
 function offCategories(noise: Noise, columns: readonly Column[]): Noise {
   if (noise.guarantee !== 'fairness') return noise
   return {

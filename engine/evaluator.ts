@@ -9,13 +9,13 @@ export interface Ciphertext {
   readonly primes: number
   /** Polynomials: 3 between a multiplication and its relinearisation, and otherwise 2. */
   readonly size: 2 | 3
-  /** Those of a key switch, until it is divided by them. */
+  /** The special primes of a key switch, until the ciphertext is divided by them. */
   readonly specialPrimes?: number
 }
 
 export interface Plaintext {
   readonly primes: number
-  /** The memory that it takes. */
+  /** The memory that it takes, in bytes. */
   readonly bytes: number
 }
 
@@ -36,9 +36,12 @@ export interface PlainSum {
 
 /** The steps that an executor takes. An evaluator has those that it can do in less time than their parts. */
 export interface FusedOperations {
-  /** The terms, and `constant` in every slot. An undivided term has the factor 1, and leaves the sum undivided. */
+  /**
+   * The sum of the terms, plus `constant` in every slot. An undivided term has the factor 1, and leaves the sum
+   * undivided.
+   */
   sumTerms(terms: readonly Term[], constant: bigint): Ciphertext
-  /** `multiplyPlainSum` of each. They gain by the ciphertexts that they have in common. */
+  /** `multiplyPlainSum` of each sum. Together they are faster, by the ciphertexts that they have in common. */
   multiplyPlainSums(sums: readonly PlainSum[]): Ciphertext[]
   /** `relinearize` or `rotate`, short of the division by the special primes. What is rotated may be undivided. */
   switchKeys(ciphertext: Ciphertext, keys: readonly EvaluationKey[]): Ciphertext[]
@@ -53,14 +56,14 @@ export interface Evaluator extends Partial<FusedOperations> {
   /** `values` has a power-of-two length and repeats to fill the slots. Each |value| · scale is under 2⁶². */
   encode(values: Float64Array, scale: number, primes: number): Plaintext
   /**
-   * The same as `encode` of each. Only an evaluator that gains from a batch has it. A `compact` plaintext may be held
-   * as its coefficients, which take less memory and are transformed at each use.
+   * Encodes several periods, as `encode` would each. Optional: an evaluator has it only if a batch saves work. A
+   * `compact` plaintext may be held as its coefficients, which take less memory and are transformed at each use.
    */
   encodeAll?(periods: readonly Float64Array[], scale: number, primes: number, compact: boolean): Plaintext[]
   /** The monomial X^(N/2), which is i and −i in alternate slots. A product with it is exact, and spends no level. */
   encodeI(primes: number): Plaintext
 
-  /** The sizes may differ. */
+  /** The operands may have different sizes. */
   add(left: Ciphertext, right: Ciphertext): Ciphertext
   addPlain(ciphertext: Ciphertext, plaintext: Plaintext): Ciphertext
   /** Adds an integer, which may be negative or past 2⁶⁴, to every slot. */
@@ -68,7 +71,7 @@ export interface Evaluator extends Partial<FusedOperations> {
   multiplyInteger(ciphertext: Ciphertext, integer: bigint): Ciphertext
   /** Σ ciphertexts[i] · plaintexts[i], over one or more ciphertexts of size 2. */
   multiplyPlainSum(ciphertexts: readonly Ciphertext[], plaintexts: readonly Plaintext[]): Ciphertext
-  /** Takes two of size 2, which may be the same one, and gives size 3. */
+  /** Takes two ciphertexts of size 2, which may be the same one, and gives one of size 3. */
   multiply(left: Ciphertext, right: Ciphertext): Ciphertext
 
   relinearize(ciphertext: Ciphertext, key: EvaluationKey): Ciphertext
@@ -98,13 +101,15 @@ export interface EncryptedEvaluator extends Evaluator {
 
   /** Takes one digit at a time, and is done with each before it asks for the next. */
   importKey(spec: SwitchingKeySpec, digits: Iterable<Uint8Array>): EvaluationKey
-  /** Under a short period, each residue of c₀ stands for its whole run. */
+  /**
+   * Takes a seeded ciphertext from a client. If its period is short, each residue of c₀ stands for a run of equal ones.
+   */
   importFresh(bytes: Uint8Array, shape: FreshShape): Ciphertext
   /** Takes what `exportCiphertext` gives for a ciphertext of size 2. */
   importCiphertext(bytes: Uint8Array, primes: number): Ciphertext
-  /** A polynomial by its signed coefficients, one for each degree of the ring, each under 2⁶² in size. */
+  /** Encodes a polynomial from its signed coefficients: one for each degree of the ring, each under 2⁶² in size. */
   encodeCoefficients(coefficients: BigInt64Array, primes: number): Plaintext
-  /** The rows of each polynomial in turn. */
+  /** Packs the residue rows of each polynomial in turn. */
   exportCiphertext(ciphertext: Ciphertext): Uint8Array
   /** An evaluator may queue its operations until a result is exported. This waits for them all. */
   finish?(): void
@@ -114,7 +119,7 @@ export interface EncryptedEvaluator extends Evaluator {
   close(): void
 }
 
-/** What `encodeI` encodes. */
+/** The coefficients of X^(N/2), which `encodeI` encodes. */
 export function coefficientsOfI({ ringDegree }: CkksParameters): BigInt64Array {
   return new BigInt64Array(ringDegree).with(ringDegree / 2, 1n)
 }

@@ -1,19 +1,19 @@
-// Step 1's noise, in the input's own units.
+// The noise of randomised smoothing, in the input's own units.
 
 import type { CertificateSettings } from '../common/models/description.js'
 import { drawNoise } from '../common/models/noise.js'
 import { type RandomSource, seededRandom } from './math/random.js'
 
-/** Past this, seeded draws are made again for each reader. */
+/** Seeded draws with more values than this are not kept, but made again each time that they are read. */
 const MOST_KEPT_VALUES = 2 ** 20
 
-/** A noise vector for each sample. Preselection has draws of its own, so it costs nothing of α. */
+/** A noise vector for each sample. Preselection has draws of its own, so it spends none of the error probability α. */
 export interface Draws {
   readonly preselection: Iterable<Float64Array>
   readonly voting: Iterable<Float64Array>
 }
 
-/** They can be read once. */
+/** Fresh draws for one call. They can be iterated only once. */
 export function drawSamples(settings: CertificateSettings, features: number, random: RandomSource): Draws {
   return {
     preselection: drawNoise(settings.noise, features, settings.preselectSamples, random),
@@ -21,7 +21,7 @@ export function drawSamples(settings: CertificateSettings, features: number, ran
   }
 }
 
-/** The same draws each time that they are read, for comparing back ends. A server never uses them. */
+/** Draws that are the same each time that they are read, for comparing back ends. A server never uses them. */
 export function seededDraws(settings: CertificateSettings, features: number, seed: string): Draws {
   const drawn = (name: keyof Draws): Iterable<Float64Array> =>
     drawSamples(settings, features, seededRandom(`${seed} ${name}`))[name]

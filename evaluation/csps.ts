@@ -1,5 +1,5 @@
-// A CSPS model's accuracy along the path of a served prediction, all but the socket: the SDK's secrets, float16 both
-// ways, the server's batches and workers, and the head.
+// Measures a CSPS model's accuracy along the path of a served prediction, all but the socket: the SDK's secrets,
+// float16 both ways, the server's batches and workers, and the head.
 
 import { inOrder } from '../common/in-order.js'
 import { inFloat32 } from '../common/models/columns.js'
@@ -23,7 +23,7 @@ export interface CspsEvaluation {
   readonly classes: readonly { readonly inputs: number; readonly right: number }[]
 }
 
-/** The model's description has been paired with the head. */
+/** Classifies every example. The caller has already checked that the head belongs to the model. */
 export async function evaluateCsps(
   model: MainNetwork,
   head: Head,

@@ -1,4 +1,5 @@
-// Sets a back end beside exact arithmetic on the same noise. The noise is seeded by each input's place in the data.
+// Runs examples on a back end and in exact arithmetic, on the same noise, which is seeded by each one's place in the
+// data.
 
 import { VeilError } from '../common/errors.js'
 import type { Row } from '../common/models/columns.js'
@@ -31,12 +32,14 @@ export interface Example {
 
 export interface Finding {
   readonly label: Label
-  /** Of the compiled network and of the owner's, after any ending. The first are NaN where the guard tripped. */
+  /**
+   * The logits of the compiled network and of the owner's, after any ending. The first are NaN where the guard tripped.
+   */
   readonly logits: Float64Array
   readonly original: Float64Array
   /** Absent under a certificate, and for an input that ended out of range. */
   readonly scores?: ArrayLike<number>
-  /** Of a model that reveals only its class. */
+  /** Set for a model that reveals only its class. */
   readonly decision?: number | 'abstained' | 'outOfRange'
   readonly outcome?: Outcome
   /** Under encryption: the largest gap between a decrypted count and `simulated`'s. */
@@ -48,7 +51,7 @@ interface Trial {
   readonly exact: ExactVote
   readonly slots?: Float64Array
   readonly expected?: Float64Array
-  /** A client would have sent a decoy in its place. */
+  /** Whether a client would have refused the input, and sent a decoy in its place. */
   readonly isRefused?: boolean
 }
 
@@ -56,7 +59,10 @@ export class Judge {
   private readonly compiled: PlainNetwork
   private readonly original: PlainNetwork
 
-  /** Without a runner, the answers are exact arithmetic's own. Counts are compared with `twin`'s. */
+  /**
+   * Without a `runner`, the answers are those of exact arithmetic. `twin` is the simulation that its counts are
+   * compared with.
+   */
   private constructor(
     { network, original }: Networks,
     private readonly description: Plan['description'],
@@ -83,7 +89,7 @@ export class Judge {
     return new Judge(networks, plan.description, loops, plain, ...runners)
   }
 
-  /** Of examples that share one call. `first` counts those before them. */
+  /** Judges examples that share one call. `first` is the position of the first of them in the data. */
   findings(examples: readonly Example[], first: number): Finding[] {
     const { input: described, certificate, ending } = this.description
     const ended = (scores: Float64Array): Float64Array =>

@@ -1,4 +1,4 @@
-// Deals the data out to a judge on each thread, and adds up what they find.
+// Evaluates a Phoenix model: deals the data out to a judge on each thread, and adds up what they find.
 
 import { availableParallelism } from 'node:os'
 import { inOrder } from '../common/in-order.js'
@@ -22,7 +22,7 @@ export interface EvaluateOptions {
   readonly plan?: PlanName
   /** Whether to run the plan's bulk form. */
   readonly bulk?: boolean
-  /** By default one for each core, but one in all under encryption, whose evaluator has threads of its own. */
+  /** By default one for each core. Under encryption it is one in all, since the evaluator has threads of its own. */
   readonly threads?: number
   readonly onProgress?: (done: number) => void
 }
@@ -35,7 +35,10 @@ interface Share {
   readonly turn: number
 }
 
-/** A share grows with the data, so that messages are few and yet no thread ends long after the others. */
+/**
+ * A thread's share is this part of the examples dealt so far, so that messages are few and yet no thread ends long
+ * after the others.
+ */
 const SHARE_OF_DEALT = 1 / 64
 const LARGEST_SHARE = 1024
 const SHARES_AHEAD = 4
@@ -75,14 +78,17 @@ export async function evaluatePhoenix(
   return { backend, figures, ...(verdicts && { details: verdicts.details() }) }
 }
 
-/** The threads take turns, and not whatever comes next, so that the simulated noise repeats too. */
+/**
+ * Gives the findings in the data's order. Shares go to the threads in strict rotation, so that the simulated noise
+ * repeats.
+ */
 async function* findingsOn(
   { original, network }: CompiledModel,
   plan: Plan,
   data: Examples,
   { backend, threads: count = backend === 'encrypted' ? 1 : availableParallelism() }: EvaluateOptions,
 ): AsyncGenerator<Finding[]> {
-  // Here, so that the threads do not each build the add-on.
+  // Resolved here, so that the threads do not each build the add-on.
   const { name: evaluator } = await resolveEvaluator(backend === 'clear' ? 'reference' : 'auto')
   const script = Promise.resolve({
     path: packagePath('dist/evaluation/judge-thread.js'),
@@ -105,7 +111,7 @@ async function* findingsOn(
   }
 }
 
-/** Each but the last fills its calls. */
+/** Checks the examples and cuts them into shares. Every share but the last is a whole number of full calls. */
 async function* sharesOf({ description }: Plan, data: Examples): AsyncGenerator<Share> {
   const features = featureCount(description.input.shape)
   const classes = description.labels.length

@@ -17,7 +17,10 @@ import { type Draws, seededDraws } from '../engine/smoothing.js'
 import { Cipher, generateKeyDigits, generateSecretKey } from '../sdk/phoenix/crypto/index.js'
 
 export interface Runner {
-  /** One call, for encoded inputs that it has rows for. Without `draws`, a verdict has noise of the runner's own. */
+  /**
+   * Makes one call, with an encoded input in each row, and returns each row's slots. Without `draws`, a verdict has
+   * noise of the runner's own.
+   */
   rows(inputs: readonly ArrayLike<number>[], draws?: readonly Draws[]): Float64Array[]
   /** The same for one input. */
   slots(input: ArrayLike<number>, draws?: Draws): Float64Array
@@ -61,7 +64,7 @@ export async function encryptedRunner(plan: Plan): Promise<Runner> {
   return runnerOn((await resolveEvaluator('auto')).name, plan)
 }
 
-/** As `encryptedRunner`, on whatever parameters the plan has. */
+/** Like `encryptedRunner`, but it also runs insecure parameters, for tests. */
 export async function runnerOn(evaluator: EvaluatorName, plan: Plan): Promise<Runner> {
   const { description } = plan
   const { encryption, packing, result } = description

@@ -18,7 +18,7 @@ export class ScoreTally {
   private readonly counts = { inputs: 0, clean: 0, right: 0, agreed: 0, outOfRange: 0 }
   /** For each target that the data has, the sum of its squared errors. */
   private readonly squares = { own: [] as number[], original: [] as number[] }
-  /** For each tag, the inputs that have it, that were given it, and both. */
+  /** For each tag: how many inputs have it, how many were given it, and how many both. */
   private readonly tags: { present: number; given: number; right: number }[]
   private maxScoreError = 0
   private maxValueError = 0

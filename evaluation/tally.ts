@@ -37,7 +37,7 @@ export interface Figures {
   readonly rmse?: number
   readonly originalRmse?: number
   readonly maxValueError?: number
-  /** Where the data has several targets, the first two of those for each. */
+  /** Where the data has several targets, `rmse` and `originalRmse` for each. */
   readonly targets?: readonly Required<Pick<Figures, 'rmse' | 'originalRmse'>>[]
   /** For a multi-label model, whose other shares are of whole sets of tags: F1 over all tags, and each tag's figures. */
   readonly f1?: number
@@ -46,7 +46,7 @@ export interface Figures {
 
 export interface TagFigures {
   readonly label: string
-  /** Those that truly have the tag. */
+  /** The inputs that truly have the tag. */
   readonly inputs: number
   /** Null where the tag was never given, or no input has it. */
   readonly precision: number | null

@@ -54,7 +54,7 @@ export class Driver {
     return JSON.parse(value)
   }
 
-  /** Waits until its memory is free for the next peer. */
+  /** Ends the peer, and waits until its memory is free for the next one. */
   async close(): Promise<void> {
     this.child.stdin.end()
     await this.ended

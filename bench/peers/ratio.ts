@@ -1,6 +1,6 @@
 import { duration, median } from '../report.js'
 
-/** The median, with the least and the most. */
+/** Formats the median time, with the least and the most. */
 export function timeOf(seconds: readonly number[]): string {
   const range = [Math.min(...seconds), Math.max(...seconds)].map(duration).join(' to ')
   return `${duration(median(seconds))} (${seconds.length > 1 ? range : 'once'})`

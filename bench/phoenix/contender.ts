@@ -18,7 +18,7 @@ export const CALLERS = Array.from({ length: 100 }, (_, index) => `caller-${index
 export interface Entry {
   readonly modelDirectory: string
   readonly description: PhoenixDescription
-  /** Holds both sides' keys. */
+  /** The folder that holds both sides' keys. */
   readonly folder: string
 }
 
@@ -115,7 +115,7 @@ export class Contender {
     for (const each of this.running.splice(0).reverse()) await each.stop()
   }
 
-  /** Leaves neither side any keys. */
+  /** Stops everything, and deletes both sides' keys. */
   async reset(): Promise<void> {
     await this.stop()
     for (const name of ['keys', 'data']) await rm(this.path(name), { recursive: true, force: true })

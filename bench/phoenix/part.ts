@@ -6,9 +6,9 @@ export interface Subject {
   readonly model: CompiledModel
   readonly contenders: readonly Contender[]
   readonly inputs: readonly Float32Array[]
-  /** For scoring in bulk. */
+  /** The inputs for scoring in bulk. */
   readonly rows: readonly Float32Array[]
-  /** Turns at starting with no keys. */
+  /** How many times to time a start with no keys. */
   readonly starts: number
   readonly callers: readonly string[]
 }

@@ -7,7 +7,7 @@ import type { App } from './contender.js'
 
 const PAUSE_MS = 250
 
-/** Client and server get ready for their next prediction, which must not slow another contender's. */
+/** Waits while client and server get ready for their next prediction, which must not slow another contender's. */
 export const pause = (): Promise<void> => sleep(PAUSE_MS)
 
 /** One after another, never at once. */

@@ -1,5 +1,6 @@
-// An anomaly detector is calibrated on normal rows, and exists to answer the others. It is known by what it does,
-// whatever its layers: it gives the data the most ordinary of all its scores, or gives the data back.
+// Recognises an anomaly detector, which is calibrated on normal rows but exists to answer the others, and so needs a
+// wider input range. It is known by its behaviour, whatever its layers: either rows far from the data get more extreme
+// scores than the data does, or it gives the data back, as an autoencoder does.
 
 import { columnOf, encodeRow, hasCategories, type Row } from '../../common/models/columns.js'
 import type { InputDescription } from '../../common/models/description.js'
@@ -9,13 +10,16 @@ import { deviationOf, spaced } from '../../engine/math/vectors.js'
 import type { Observer } from './observer.js'
 import type { Survey } from './survey.js'
 
-/** How many of its data's spans a detector's range goes past each end. The widest that keeps its precision is taken. */
+/**
+ * The widenings to try for a detector's input range, in spans of its data past each end. The widest that keeps its
+ * precision is taken.
+ */
 export const ANOMALY_SPANS = [8, 4, 2, 1]
 
 const TRIALS = 128
 /** Nearly all rows that are moved far off must score beyond this share of the data, and on the same side. */
 const NEARLY_ALL = 0.95
-/** A reconstruction follows each of most features at least this well. */
+/** An autoencoder's output is at least this correlated with its input, for most features. */
 const LEAST_CORRELATION = 0.5
 
 export function detectsAnomalies(
@@ -37,7 +41,8 @@ export function detectsAnomalies(
     return followed.length > width / 2
   }
 
-  // Either way is as likely. At the corners of skewed columns, an ordinary regression would be high too.
+  // Each feature moves up or down at random. At the corners of skewed columns, an ordinary regression would be high
+  // too.
   const random = seededRandom('anomalies')
   const moved = outputsOf(
     rows.map((row) => {

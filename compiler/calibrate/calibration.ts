@@ -1,6 +1,6 @@
-// The calibration pass. It watches the network on the owner's data. The survey has seen every input once without noise;
-// noise, which costs far more, is tried on a fair sample and on the most extreme inputs. Each of these has a budget, past
-// which a large network sees fewer.
+// The calibration pass, which watches the network on the owner's data. The survey has seen every input once without
+// noise. Noise costs far more, so it is tried on a fair sample and on the most extreme inputs. Each of these has a
+// budget, past which a large network sees fewer inputs.
 
 import { encodeRow } from '../../common/models/columns.js'
 import {
@@ -28,7 +28,7 @@ import { Observer } from './observer.js'
 import { EXTREME_COUNT, type Survey } from './survey.js'
 import { fittedRows, type Trials, trialsOf } from './trials.js'
 
-/** Noise is drawn once and shared between inputs. */
+/** This many draws of noise are made once, and shared between inputs. */
 const DRAW_COUNT = 1024
 /** The most draws that one input of the fair sample is tried with. */
 const DRAWS_PER_INPUT = 256
@@ -46,10 +46,10 @@ export interface Observations {
 export interface Calibrated {
   /** What the data shows. */
   readonly typical: Observations
-  /** Of a table: the same with the corners of its input range, and that range. */
+  /** For a table: what the data and the corners of its input range show together, and that range. */
   readonly whole?: Observations
   readonly box?: Box
-  /** For each step, from the fitted rows alone. */
+  /** The gaps around each tree split, measured without the held-out rows. */
   readonly fittedGaps: Ranges['gaps']
 }
 
@@ -59,7 +59,10 @@ interface Leads {
   readonly means: Float64Array
 }
 
-/** `detects` is for an anomaly detector, which is planned for its corners as a table is. */
+/**
+ * Measures the ranges and leads that fitting and planning need. `detects` marks an anomaly detector, which is planned
+ * for the corners of its input range as a table is.
+ */
 export function calibrate(
   observer: Observer,
   seen: Survey,
@@ -148,7 +151,9 @@ export function calibrate(
   }
 }
 
-/** For some inputs: the lead that just enough noisy copies have for a certificate, and that of one copy. */
+/**
+ * For some inputs, measures the lead that just enough noisy copies have for a certificate, and the lead of one copy.
+ */
 function noisyLeads(
   observer: Observer,
   sample: readonly Float32Array[],
@@ -166,7 +171,7 @@ function noisyLeads(
   })
 }
 
-/** The same where the data came with its noisy copies. */
+/** Like `noisyLeads`, where the data came with its noisy copies. */
 function groupLeads(
   observer: Observer,
   { groups }: Survey,
@@ -200,7 +205,7 @@ function* pushedToBounds({ extremes, sample }: Survey, input: InputDescription):
   }
 }
 
-/** What each step reads, for each of these rows. */
+/** For each layer of tree splits, the margins that it reads for each of these rows. */
 function marginsOf(network: PlainNetwork, rows: readonly Float32Array[]): Ranges['usual'] {
   const steps = activationsOf(network.graph, 'step')
   const margins = new Map<Node, Float64Array[]>(steps.map(({ operands }) => [operands[0], []]))

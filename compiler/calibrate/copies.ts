@@ -8,7 +8,10 @@ import { seededRandom } from '../../engine/math/random.js'
 export const GROUP_COPIES = 64
 const FIRST_GROUPS = 64
 
-/** Other inputs get one copy. Groups grow rarer and never stop, since the data may be sorted by class and its length is unknown. */
+/**
+ * Some inputs get a group of copies, and the others one. Groups grow rarer but never stop, since the data may be sorted
+ * by class and its length is unknown.
+ */
 export function calibrationCopying(noise: Noise): Copying {
   return {
     noise,

@@ -52,8 +52,8 @@ function randomCorner(
 }
 
 /**
- * Shows the observer the corners that matter, and gives those with the widest logits, encoded. The first layer's
- * extremes are exact, since each column adds its own part to a unit. Those of later layers are searched for.
+ * Runs the corners that matter through the observer, and returns those with the widest logits, encoded. The first
+ * layer's extremes are exact, since each column adds its own part to a unit. Those of later layers are searched for.
  */
 export function visitCorners(observer: Observer, input: InputDescription): Float32Array[] {
   const { network, affordable } = observer

@@ -1,5 +1,5 @@
-// The values that an encoder's output may take. Nobody chose its units, and a user cannot mend an input that is refused
-// for them, so the ranges are generous.
+// The values that an encoder's output may take. Its units are arbitrary, and a user cannot mend an input that is
+// refused for its embedding, so the ranges are generous.
 
 import { largest } from '../../engine/math/vectors.js'
 import type { Range } from './pixel-range.js'
@@ -8,7 +8,7 @@ import type { Survey } from './survey.js'
 /** A length within this of 1 is that of a normalised vector, rounded. */
 const ROUNDING = 1e-3
 
-/** No value of a vector of length 1 can leave this. Undefined unless the data is such. */
+/** If the data's vectors all have length 1, the range that no value of such a vector can leave. */
 export function unitRange({ sample }: Survey): Range | undefined {
   const errors = sample.map(({ input }) => {
     let squares = 0
@@ -19,8 +19,8 @@ export function unitRange({ sample }: Survey): Range | undefined {
 }
 
 /**
- * Each span, with as much again at both ends. A channel that the data hardly stirred gets the usual channel's allowance.
- * An output that was never negative, as after a ReLU, stays so.
+ * Widens each channel's span by its own width at both ends, or by the median width if that is more. An output that was
+ * never negative, as after a ReLU, stays so.
  */
 export function embeddingRanges(spans: readonly Range[]): Range[] {
   const widths = Float64Array.from(spans, ([low, high]) => high - low).sort()

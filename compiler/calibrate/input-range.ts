@@ -17,13 +17,13 @@ import { type Range, scaleOf, withPixels } from './pixel-range.js'
 import { sensitivitiesOf } from './sensitivity.js'
 import { type Survey, sortedValues } from './survey.js'
 
-/** One for all features, or some features' own by position. */
+/** One range for all features, or ranges for some features, by position. */
 export type StatedRange = Range | ReadonlyMap<number, Range>
 
 export interface RangeOptions {
   readonly network: Graph
   readonly inputRange?: StatedRange
-  /** Absent where only the data can tell. */
+  /** The values of black and white, if the owner stated them. */
   readonly pixels?: PixelRange
 }
 
@@ -33,16 +33,19 @@ type Features = Pick<InputDescription, 'shape' | 'features' | 'columns' | 'encod
 const LEAST_ALLOWANCE = 0.1
 /** The share of later inputs that may fall outside the ranges, all features together. */
 const REFUSED_SHARE = 0.01
-/** Real tails are heavier than an exponential one, and few values show their scale poorly. */
+/**
+ * A factor on each tail's estimate: real tails are heavier than an exponential one, and few values show their scale
+ * poorly.
+ */
 const TAIL_SAFETY = 1.5
 /** Features share a range unless that lets them move the first layer this many times as far as their data does. */
 const MOST_WIDENING = 8
 /** A feature that varies under this share of the usual span may be an embedding's dead dimension. */
 const DEAD_SHARE = 1e-5
-/** As a share of the data's own distance from it. */
+/** How far a range stays from a Box-Cox pole, as a share of the data's own distance from it. */
 const POLE_DISTANCE = 1 / 4
 
-/** The features with their ranges. `beyond` widens those that come from the data by so many spans at each end. */
+/** Gives each feature its range. `beyond` widens those that come from the data by that many spans at each end. */
 export function withRanges(
   seen: Survey,
   input: Features,
@@ -137,8 +140,9 @@ function channelSpans(spans: readonly Range[], shape: readonly number[], isWide:
 }
 
 /**
- * A dead dimension holds only rounding, which another machine does differently. It gets a share of the usual span, unless
- * the network magnifies it. The weights are private, so they decide only whether it does.
+ * Widens the spans of an embedding's dead dimensions, which hold only rounding that another machine does differently.
+ * Each gets a share of the usual span, unless the network magnifies it. The weights are private, so they decide only
+ * whether a span is widened, and not by how much.
  */
 function withDeadRevived(spans: readonly Range[], sensitivities: readonly number[]): Range[] {
   const widths = spans.map(widthOf)
@@ -173,8 +177,8 @@ function holding(
 }
 
 /**
- * How far past each end later values may go. One in n passes the furthest of n, and under an exponential tail that
- * share falls by e for each further mean excess, which the outermost √n values show.
+ * Estimates how far past each end of its data a feature's later values may go. One value in n passes the furthest of n.
+ * Under an exponential tail that share falls by e for each further mean excess, which the outermost √n values show.
  */
 function tailsOf(seen: Survey, feature: number, least: number): Range {
   const rising = sortedValues(seen, feature)
@@ -188,20 +192,26 @@ function tailsOf(seen: Survey, feature: number, least: number): Range {
   return [Math.max(least, tailOf(rising)), Math.max(least, tailOf(rising.toReversed()))]
 }
 
-/** What was never negative stays so. */
+/** Adds the least allowance and the tails to a span. What was never negative stays so. */
 function widened([low, high]: Range, [below, above]: Range): Range {
   const allowance = (high - low) * LEAST_ALLOWANCE
   const from = low - allowance - below
   return [rounded(low >= 0 ? Math.max(0, from) : from, low), rounded(high + allowance + above, high)]
 }
 
-/** Four digits read better in a message, unless they would move the bound back to the data or across it. */
+/**
+ * Rounds a bound to four digits, which read better in a message, unless that would move it back to the data or across
+ * it.
+ */
 function rounded(bound: number, observed: number): number {
   const short = Number(bound.toPrecision(DERIVED_DIGITS))
   return Math.sign(short - observed) === Math.sign(bound - observed) ? short : bound
 }
 
-/** The least difference between two values of a feature that has few, or only whole ones. Otherwise 0. */
+/**
+ * A feature's step: the least difference between two of its values if it has few, 1 if they are all whole, and
+ * otherwise 0.
+ */
 export function stepOf(seen: Survey, feature: number): number {
   const rising = sortedValues(seen, feature)
   const distinct = [...new Set(rising)]

@@ -1,5 +1,5 @@
-// How much wider than calibration's extents a range must be. That grows with the number of channels, each of which must
-// keep to its own, so it is measured: each input is set against the ranges of the inputs before it.
+// Measures how much wider than calibration's extents a range must be. That grows with the number of channels, each of
+// which must keep to its own range. So each input is set against the ranges of the inputs before it.
 
 import { operandUnits } from '../fit/domain.js'
 import type { Extent } from '../graph/bounds.js'
@@ -19,13 +19,13 @@ export class MarginMeter {
   private readonly reaches = new Map<Node, Float64Array>()
   private nextRenewal = 1
 
-  /** `extents` grow as the inputs come. */
+  /** The caller keeps widening `extents` as the inputs come. */
   constructor(
     private readonly network: Graph,
     private readonly extents: ReadonlyMap<Node, Extent>,
   ) {}
 
-  /** Call it before an input's values have reached the extents. */
+  /** Starts the next input. Call it before that input's values have been added to the extents. */
   startInput(): void {
     if (this.needed.push(0) <= this.nextRenewal) return
     this.nextRenewal = this.needed.length * GROWTH
@@ -49,7 +49,7 @@ export class MarginMeter {
     this.needed[this.needed.length - 1] = margin
   }
 
-  /** What the later half of the inputs needed, but for the rarest. */
+  /** The margin that the later half of the inputs needed, but for the rarest. */
   measured(): number {
     const falling = this.needed.slice(this.needed.length >> 1).sort((a, b) => b - a)
     return Math.min(WIDEST_MEASURED, falling[Math.floor(SHARE_OUTSIDE * falling.length)] ?? 0)

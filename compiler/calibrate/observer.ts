@@ -9,7 +9,7 @@ import { firstLayerOf, layersOf, multipliesOf, PlainNetwork, type Watch } from '
 import { MarginMeter } from './margin.js'
 import type { Runner } from './runner.js'
 
-/** In multiplies, for each part of calibration. */
+/** The multiplies that each part of calibration may spend. */
 const BUDGET = 4e10
 /** With fewer inputs, a range's margin would be so wide that it cost the polynomials their fidelity. */
 const LEAST_INPUTS = 512
@@ -24,7 +24,7 @@ export class Observer {
   /** How many inputs the budget pays for, and how many noisy copies, which share the first layer. */
   readonly affordable: number
   readonly affordableCopies: number
-  /** Of the logits. */
+  /** The largest difference between two logits of one input, and the extremes of all logits. */
   spread = 0
   lowest = Number.POSITIVE_INFINITY
   highest = Number.NEGATIVE_INFINITY
@@ -58,7 +58,10 @@ export class Observer {
     this.affordableCopies = Math.ceil(BUDGET / (cost - multipliesOf(firstLayerOf(graph))))
   }
 
-  /** As `logits`, and it also notes the margin that the input needs, and how near it comes to each split. For real inputs, without noise. */
+  /**
+   * Like `logits`, and also notes the margin that the input needs and how near it comes to each split. It is for real
+   * inputs, without noise.
+   */
   ofData(input: ArrayLike<number>): Float64Array {
     this.margin.startInput()
     return this.after(this.runner.firstLayer(this.network, input), (map, values) => {
@@ -74,12 +77,12 @@ export class Observer {
     })
   }
 
-  /** One for each class. */
+  /** Runs one input, and returns a logit for each class. */
   logits(input: ArrayLike<number>): Float64Array {
     return this.after(this.runner.firstLayer(this.network, input))
   }
 
-  /** The same for each perturbation of the first layer. */
+  /** Runs one input under each perturbation of the first layer, and returns each one's logits. */
   copies(input: ArrayLike<number>, perturbations: readonly Float64Array[]): Float64Array[] {
     const first = this.runner.firstLayer(this.network, input)
     return perturbations.map((perturbation) => this.after(added(first, perturbation)))

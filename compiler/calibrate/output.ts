@@ -39,27 +39,27 @@ interface Trial {
 }
 
 export interface Finding {
-  /** The one output is a probability, and no sigmoid's. */
+  /** Whether the one output is a probability that does not come from a sigmoid. */
   readonly isCutAtHalf?: boolean
 }
 
-/** Each score was `offset + gain ×` the new one. */
+/** With `lines`, each of the network's scores was `offset + gain ×` the new one. */
 type Settled = OutputTerms & Finding & { readonly lines?: readonly Line[] }
 
-/** So much of the data is read ahead, which is all of most tables. Of that, some inputs from all through it are tried. */
+/** This much of the data is read ahead, which is all of most tables. Inputs from all through it are tried. */
 const [MOST_HELD_INPUTS, MOST_HELD_VALUES] = [2 ** 17, 2 ** 24]
 const [MOST_TRIALS, MOST_MULTIPLIES] = [2048, 2e9]
 
 /** A polynomial that stands for a sigmoid passes 0 and 1 by about this much. */
 const OVERSHOOT = 0.05
-/** Shares of the outputs that are within [0, 1]: enough to be probabilities, and too many to be logits for certain. */
+/** If the first share of the outputs is within [0, 1], they are probabilities. From the second up, they may be. */
 const [SURE_SHARE, DOUBTFUL_SHARE] = [0.95, 0.75]
 /** A few logits may all be within [0, 1] by chance. */
 const LEAST_TRIALS = 10
 
 /** A target this many deviations from 0 would spend its digits on its mean. */
 const FAR_FROM_ZERO = 100
-/** Of a target's size. One that varies less is a constant, but for float32's rounding. */
+/** A target that varies by less than this share of its size is a constant, but for float32's rounding. */
 const LEAST_DEVIATION = 1e-6
 
 export async function withOutputSettled<Options extends OutputOptions>(
@@ -103,7 +103,10 @@ export async function withOutputSettled<Options extends OutputOptions>(
   }
 }
 
-/** The data can be read only once, so it is given back whole. The survey reports any bad input. */
+/**
+ * Runs the network on some of the data. That can be read only once, so it is given back whole. Bad inputs are skipped
+ * here, since the survey reports them.
+ */
 async function tried(
   { network, calibration: data }: OutputOptions,
   { input: described }: Goal,
@@ -130,7 +133,10 @@ async function tried(
   return { trials, calibration: calibration() }
 }
 
-/** Powers of ten, so that each target is rounded to a decimal place of its own. */
+/**
+ * An offset and a gain for each target. Gains are powers of ten, so that each target is rounded to a decimal place of
+ * its own.
+ */
 function linesOfTargets(trials: readonly Trial[]): Line[] {
   const targets = Array.from(trials[0]?.scores ?? [], (_, target) => {
     const values = trials.map(({ scores }) => scores[target])
@@ -151,7 +157,7 @@ function linesOfTargets(trials: readonly Trial[]): Line[] {
   })
 }
 
-/** For two classes and one output, which is cut at ½ if it is a probability and otherwise at 0. */
+/** Settles a model of two classes and one output, which is cut at ½ if it is a probability and otherwise at 0. */
 function atBoundary(options: OutputOptions, trials: readonly Trial[], certifies: boolean): Settled {
   const { ending, link, isUnclear } = options
   const isProbability = link === 'identity' || (isUnclear && givesProbabilities(ending, trials))
@@ -182,7 +188,7 @@ function givesProbabilities(ending: Ending | undefined, trials: readonly Trial[]
     const rightAt = (level: number): number =>
       trials.filter(({ label }, at) => label === Number(outputs[at] > level)).length
     const lead = rightAt(0.5) - rightAt(0)
-    // Twice the deviation that chance gives, over the inputs on which the two cuts differ.
+    // The labels decide if one cut leads by twice what chance gives, over the inputs on which the two cuts differ.
     const differing = outputs.filter((output) => output > 0 && output <= 0.5).length
     if (Math.abs(lead) > 2 * Math.sqrt(differing)) return lead > 0
   }
@@ -196,7 +202,7 @@ function givesProbabilities(ending: Ending | undefined, trials: readonly Trial[]
   return false
 }
 
-/** The ending of a probability p, giving 1 − p and p. */
+/** Extends an ending that gives a probability p, so that it gives 1 − p and p. */
 function withComplement(ending: Ending): Ending {
   const { arity, formula, outputs } = ending
   return {

@@ -13,10 +13,10 @@ import { deviationOf, largest, spaced, sum } from '../../engine/math/vectors.js'
 import type { Observer } from './observer.js'
 import type { Datum } from './survey.js'
 
-/** Of the observer's budget. */
+/** The share of the observer's budget that this may spend. */
 const BUDGET_SHARE = 1 / 8
 
-/** Each beside what a constant answer gets. */
+/** The accuracy or the error, beside the `baseline` that a constant answer gets. */
 export type Performance = { readonly inputs: number; readonly baseline: number } & (
   | { readonly accuracy: number }
   | { readonly rmse: number }

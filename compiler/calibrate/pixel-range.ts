@@ -1,4 +1,4 @@
-// Which values are black and white. The accepted range has a margin, so it does not tell.
+// Infers which values are black and white. The accepted range has a margin, so it does not tell.
 
 import { dequal } from 'dequal'
 import type { InputDescription, PixelRange } from '../../common/models/description.js'
@@ -10,7 +10,7 @@ export type Range = readonly [min: number, max: number]
 /** Data reaches an end of a range if it comes within this share of the range's width. */
 const NEAR_END = 0.01
 
-/** The range that the data's scale is known by: the owner's or a usual one, if the data reaches both of its ends. */
+/** The scale that pixels are on: the owner's range or a usual one, if the data reaches both of its ends. */
 export function scaleOf([lowest, highest]: Range, stated?: Range): Range | undefined {
   const fits = ([black, white]: Range): boolean => {
     const gaps = [lowest - Math.fround(black), Math.fround(white) - highest].map(
@@ -31,7 +31,7 @@ export function checkPixelRange({ black }: PixelRange, { shape }: Pick<InputDesc
   )
 }
 
-/** Black and white are written only where a client would not take them from the range. */
+/** Adds black and white to a description, but only where a client would not infer them from the range. */
 export function withPixels(input: InputDescription, pixels: PixelRange | undefined): InputDescription {
   // A client of format 2 scales bytes to any range, so an image's description says that they are unknown.
   const isImplied = dequal(pixelRangeOf(input), pixels) && (pixels || !imageShapeOf(input))

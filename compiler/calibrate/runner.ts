@@ -14,11 +14,11 @@ const LEAST_TABLE_TERMS = 16
 
 /** A tensor of this many units takes longer to allocate than to compute. */
 const WIDE = 2 ** 13
-/** No tree has this many splits, and a tensor of this width takes a table for any series. */
+/** No tree has this many splits, so a tensor of this width may look any series up in a table. */
 const WIDER_THAN_TREES = 2 ** 16
 const RELU: Formula = [{ primitive: 'max', operands: [{ of: 0 }, 0] }]
 
-/** By a matrix's weights and then its rows, which its approximations share. */
+/** Packed matrices, by their weights and then their rows, which a network's approximations share. */
 type Packed = Map<Matrix['weights'], Map<Matrix['rows'], PackedBlock[]>>
 
 /** A network and its approximations have the same weights, so one runner serves them all. */
@@ -51,7 +51,7 @@ export class Runner {
     return this.apply(first, operands, () => new Float64Array(first.width))
   }
 
-  /** As `PlainNetwork.logitsAfter`, but the next run overwrites the wide tensors that `watch` sees. */
+  /** Like `PlainNetwork.logitsAfter`, but the next run overwrites the wide tensors that `watch` sees. */
   logitsAfter(network: PlainNetwork, first: Float64Array, watch?: Watch): Float64Array {
     if (!this.blockDots) return network.logitsAfter(first, watch)
     let next = 0
@@ -86,7 +86,7 @@ export class Runner {
   }
 }
 
-/** With no branch, since half of the values are negative. */
+/** A ReLU with no branch, since half of the values are negative. */
 function rectified(x: Float64Array, result: Float64Array): Float64Array {
   for (let unit = 0; unit < x.length; unit++) result[unit] = (x[unit] + Math.abs(x[unit])) / 2
   return result

@@ -1,11 +1,12 @@
-// How strongly a network responds to each feature. One that normalises its input responds to a small column as much as
-// to a large one, so a range that is far wider than a column's data would drown the others in the encryption's noise.
+// How strongly a network responds to each feature. A network that normalises its input responds to a small column as
+// much as to a large one, so a range that is far wider than a column's data would drown the others in the encryption's
+// noise.
 
 import { forEachWeight, type Matrix } from '../../engine/math/matrix.js'
 import { activationsOf, type Graph, readersOf } from '../graph/graph.js'
 import { copiesInput, firstLayerOf } from '../graph/network.js'
 
-/** For each feature, the norm of its first weights. `spans` are those of its data. */
+/** For each feature, the norm of its first weights. `spans` has the width of each feature's data. */
 export function sensitivitiesOf(network: Graph, spans: readonly number[]): number[] {
   const squares = spans.map(() => 0)
   for (const matrix of firstWeights(network))

@@ -21,7 +21,7 @@ export interface Datum {
   /** One number for each feature. */
   readonly input: Row
   readonly label?: Label
-  /** What messages call it. */
+  /** What error messages call this input. */
   readonly name?: string
   /** Where the client draws the noise: the encodings of some noisy copies, which the network is given in its place. */
   readonly copies?: readonly Row[]
@@ -38,13 +38,16 @@ export interface Survey {
   /** The copies of each input that has enough of them to stand for its votes. */
   readonly groups: readonly (readonly Row[])[]
   readonly sample: readonly Datum[]
-  /** By falling spread of logits. */
+  /** The inputs whose logits are furthest apart, widest first. */
   readonly extremes: readonly Datum[]
   readonly least: Reach
   readonly greatest: Reach
 }
 
-/** Without an observer, no network is run and there are no extremes. */
+/**
+ * Reads the data once, for its extremes and a fair sample. Without an observer, no network is run and `extremes` is
+ * empty.
+ */
 export async function survey(
   observer: Observer | undefined,
   description: Pick<InputDescription, 'shape' | 'columns'>,

@@ -1,5 +1,6 @@
-// What a transformer's polynomials must hold, as the owner's texts show it. Padding is computed as any token is, so it counts
-// towards every range. It changes no answer, so it has no say in where a polynomial must be precise.
+// Measures the ranges that a transformer's polynomials must cover, on the owner's texts. Padding is computed as any
+// token is, so it counts towards every range. It changes no answer, so it has no say in where a polynomial must be
+// precise.
 
 import { tabulate } from '../../engine/math/vectors.js'
 import type { Extent } from '../graph/bounds.js'
@@ -12,7 +13,7 @@ import type { Runner } from './runner.js'
 export const MOST_HALVINGS = 8
 /** An activation's operands are counted in bins of asinh x, which are finest near 0, where it bends. */
 const [BINS, BINS_IN_ONE] = [128, 8]
-/** Ranges need many inputs, and densities few. */
+/** Only this many inputs are counted in the bins: ranges need many inputs, and densities few. */
 const COUNTED_INPUTS = 64
 
 export interface Span {
@@ -20,21 +21,21 @@ export interface Span {
   highest: number
 }
 
-/** Of one head's scores, less their mean over the keys. */
+/** The span of one head's scores, less their mean over the keys. */
 export interface HeadSpan extends Span {
   /** For each number of halvings h, the largest mean of exp(score / 2ʰ) over a row's keys. It is at least 1. */
   readonly means: Float64Array
 }
 
 export class TransformerObserver {
-  /** For each linear map, by channel. */
+  /** For each linear map, the extent of each channel. */
   readonly extents = new Map<Node, Extent>()
-  /** For each normalisation, of its rows' mean squares. */
+  /** For each normalisation, the span of its rows' mean squares. */
   readonly variances = new Map<Node, Span>()
   readonly heads = new Map<Node, HeadSpan[]>()
   inputs = 0
   private readonly squares = new Map<Node, number>()
-  /** For each map that an activation reads, `BINS` for each channel. */
+  /** For each map that an activation reads, a histogram of `BINS` for each channel. */
   private readonly counts = new Map<Node, Float64Array>()
   private readonly plain: PlainNetwork
 
@@ -54,7 +55,7 @@ export class TransformerObserver {
     }
   }
 
-  /** Gives the logits. */
+  /** Runs one text, notes its values, and returns its logits. */
   observe(runner: Runner, input: Float64Array): Float64Array {
     const { plain } = this
     const shares = maskOf(input, plain.first.shape[0])
@@ -74,7 +75,7 @@ export class TransformerObserver {
     return logits
   }
 
-  /** As if it had seen one text, whose values were all small. */
+  /** Fills in small values, as if it had seen one text. They give the cheapest polynomials that any data could. */
   withTameData(): this {
     for (const [map, { lowest, highest }] of this.extents) {
       lowest.fill(-0.1)
@@ -91,7 +92,7 @@ export class TransformerObserver {
     return Math.sqrt((this.squares.get(map) as number) / this.inputs) || 1
   }
 
-  /** How densely the values of these channels lie, but for a factor. */
+  /** A function proportional to the density of these channels' values. */
   densityOf(map: Node, channels: readonly number[]): (x: number) => number {
     const counts = this.counts.get(map) as Float64Array
     const totals = tabulate(BINS, (bin) =>

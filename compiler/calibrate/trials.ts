@@ -9,15 +9,15 @@ import { needsApproximation } from '../passes/approximate.js'
 import type { Observer } from './observer.js'
 
 export interface Trial {
-  /** Encoded. */
+  /** The input as the network takes it. */
   readonly input: Float64Array
-  /** One for each class. */
+  /** One logit for each class. */
   readonly logits: Float64Array
   readonly isNoisy: boolean
 }
 
 export interface Trials {
-  /** With smoothing's noise on most, if there is any. */
+  /** The inputs that polynomials are fitted to. If there is smoothing, most have its noise. */
   readonly fitted: readonly Trial[]
   /** Other inputs, without noise. No polynomial is fitted to them, and no degree chosen by them. */
   readonly heldOut: readonly Trial[]
@@ -27,14 +27,17 @@ export interface Trials {
 
 /** One input in this many is held out. */
 const HELD_OUT_EVERY = 3
-/** Each kind has at most this many, and this share of the observer's budget. */
+/** Each kind of trial has at most `most` inputs, and takes at most `share` of the observer's budget. */
 const FITTED = { most: 1000, share: 1 / 12 }
 const HELD_OUT = { most: 2000, share: 1 / 2 }
 const DISTORTED = { most: 2000, share: 1 / 6 }
-/** A step errs rarely and by much, so it takes more inputs to see how often. */
+/** A tree's split errs rarely and by much, so it takes more inputs to see how often. */
 const MOST_FITTED_FOR_STEPS = 4000
 
-/** A value from its own, the one before it, its input's mean, and a uniform draw. All are shares of the accepted range. */
+/**
+ * Distorts one value, given the value before it, its input's mean, and a uniform draw. All are shares of the accepted
+ * range.
+ */
 type Distortion = (own: number, before: number, mean: number, draw: number) => number
 
 const DISTORTIONS: readonly Distortion[] = [
@@ -63,7 +66,9 @@ export function fittedRows<Row>(sample: readonly Row[]): Row[] {
   return sample.filter((_, index) => (index + 1) % HELD_OUT_EVERY !== 0)
 }
 
-/** `noise` has draws of smoothing's noise, or none. */
+/**
+ * Picks the three kinds of trial from the sample, and runs them. `noise` has draws of smoothing's noise, or is empty.
+ */
 export function trialsOf(
   observer: Observer,
   sample: readonly Float32Array[],

@@ -1,5 +1,5 @@
-// The top class alone, with no smoothing. Every class is compared with every other, and has 1 if it has no loss. A tie
-// counts as half a loss for both, so a close call gives no class at all, and never the wrong one.
+// A graph that gives the top class alone, with no smoothing. Every class is compared with every other, and gets 1 if it
+// has no loss. A tie counts as half a loss for both, so a close call gives no class at all, and never the wrong one.
 
 import { type Stencil, sparseMatrix } from '../../engine/math/matrix.js'
 import { type Graph, type Node, node } from '../graph/graph.js'
@@ -14,7 +14,10 @@ export function argmaxOf(network: Graph, { gain, shift, stages, threshold }: Arg
   return node({ kind: 'pick', slots: Array.from({ length: classes }, (_, slot) => slot) }, wins)
 }
 
-/** Each class in turn against each of the others. A row has two weights, so a thousand classes still take little memory. */
+/**
+ * The differences of each class in turn from each of the others. The matrix is sparse, so a thousand classes take
+ * little memory.
+ */
 function pairsOf(logits: Node, shift: number): Node {
   const classes = logits.width
   const gain = 1 / LOGIT_GAIN

@@ -1,8 +1,9 @@
-// Fixed-point arithmetic that writes operations down, with exact scales and matching levels. What is asked for twice
-// is written once, so circuits share work without knowing of each other.
+// Records a circuit's fixed-point operations, with exact scales and matching levels. An operation that is asked for
+// twice is recorded once, so circuits share work without knowing of each other.
 //
 // A value is at the *base scale*, about one prime, or at a *product's scale*, about two, until it is rescaled. Key
-// switching adds noise of some 2¹⁷, so circuits rotate products, where that is nothing, and rescale as late as they can.
+// switching adds noise of some 2¹⁷, so circuits rotate products, where that is negligible, and rescale as late as they
+// can.
 
 import type { CkksParameters } from '../../common/ckks/parameters.js'
 import type { ResultLayout } from '../../common/models/description.js'
@@ -27,7 +28,9 @@ export type Action =
   | Without<Exclude<Instruction, { key: number }>, keyof Signature>
   /** `mask` is a constant by which `cutRefreshes` multiplies the answer. */
   | { op: 'receive'; mask: number }
-  /** Of what a `receive` gave, which then stands for the real part. `cutRefreshes` writes it out. */
+  /**
+   * The imaginary part of what a `receive` gave, which itself then stands for the real part. `cutRefreshes` expands it.
+   */
   | { op: 'imaginaryPart' }
   | { op: 'relinearize' }
   | { op: 'conjugate' }
@@ -47,7 +50,7 @@ export interface Value {
   readonly id: number
   readonly primes: number
   readonly scale: number
-  /** Between a multiplication and its relinearisation. */
+  /** Whether it has three polynomials, as between a multiplication and its relinearisation. */
   readonly isQuadratic: boolean
 }
 
@@ -63,7 +66,7 @@ class Table<Item> {
 }
 
 export class Assembler {
-  /** Goes with what is written from now on. */
+  /** The stage that is recorded with each operation from now on. */
   stage: Stage = 'first layer'
   private readonly operations = new Table<Action & Signature>()
   private readonly arrays = new Table<ArrayBufferView>()
@@ -77,7 +80,7 @@ export class Assembler {
     readonly keyedSteps: readonly number[] = [],
   ) {}
 
-  /** Leaves out what the result does not need. */
+  /** Returns the circuit, without the operations that its results do not need. */
   finish(results: readonly Value[], smoothing: Circuit['smoothing']): Circuit {
     const needed = new Set(results.map(({ id }) => id))
     const operations = this.operations.items.map((operation, id) => ({ ...operation, id }))
@@ -94,7 +97,7 @@ export class Assembler {
     }
   }
 
-  /** Of all that is written so far, in one row's slots. */
+  /** The period of all that is recorded so far, in one row's slots. */
   period(): number {
     const { operations, constants, noise, rows } = this
     const written = { instructions: operations.items, constants: constants.items, noise: noise.items, rows }
@@ -111,7 +114,7 @@ export class Assembler {
     return baseScale(this.parameters) * this.lastPrime(primes)
   }
 
-  /** The input's next ciphertext. */
+  /** Declares the input's next ciphertext. */
   input(primes: number, scale: number, period: number): Value {
     const operation = {
       op: 'input',
@@ -154,8 +157,8 @@ export class Assembler {
   }
 
   /**
-   * By i and −i in alternate slots, which spends no level. A rotation by an odd number of slots swaps the two, so it
-   * takes the sign that becomes the right one once the value is rotated by `later`.
+   * Multiplies by i and −i in alternate slots, which spends no level. A rotation by an odd number of slots swaps the
+   * two, so it takes the sign that becomes the right one once the value is rotated by `later`.
    */
   multiplyI(value: Value, later = 0): Value {
     const product = this.write({ op: 'multiplyI' }, [value])
@@ -179,7 +182,7 @@ export class Assembler {
     })
   }
 
-  /** Leaves relinearisation to the caller, so that a sum of products pays for one. */
+  /** Multiplies without relinearising, so that a sum of products pays for one relinearisation. */
   tensor(left: Value, right: Value): Value {
     const scale = left.scale * right.scale
     return this.write({ op: 'multiply' }, this.aligned(left, right), { scale, isQuadratic: true })
@@ -201,14 +204,17 @@ export class Assembler {
     return this.write({ op: 'conjugate' }, [value])
   }
 
-  /** Down to the base scale, at a level for each prime of scale. It does nothing to a value that is there. */
+  /**
+   * Rescales down to the base scale, at a level for each prime of scale. A value that is already there is returned as
+   * it is.
+   */
   rescale(value: Value): Value {
     if (!this.isProduct(value)) return value
     const divided = { primes: value.primes - 1, scale: value.scale / this.lastPrime(value.primes) }
     return this.rescale(this.write({ op: 'rescale' }, [this.relinearize(value)], divided))
   }
 
-  /** Up to a product's scale, where it bears rotations, for one level. It does nothing to a product. */
+  /** Raises a value to a product's scale, where it bears rotations, for one level. A product is returned as it is. */
   raise(value: Value): Value {
     return this.isProduct(value) ? value : this.multiplyNumber(value, 1)
   }
@@ -218,25 +224,31 @@ export class Assembler {
     return value.primes <= primes ? value : this.write({ op: 'drop' }, [value], { primes })
   }
 
-  /** A product that keeps this many primes once it is rescaled, or a value that has them. */
+  /** Drops primes so that at most this many are left once the value is rescaled. */
   atLevel(value: Value, primes: number): Value {
     return this.atMost(value, primes + Number(this.isProduct(value)))
   }
 
-  /** Through the client, and back at this many primes and the base scale. A `mask` costs it none of them. */
+  /**
+   * Sends a value through the client, and gets it back at this many primes and the base scale. A `mask` multiplies the
+   * answer and costs no level.
+   */
   refresh(value: Value, primes: number, mask?: Constant): Value {
     const sent = this.write({ op: 'send' }, [this.atMost(this.rescale(value), REFRESH_PRIMES)])
     const masking = mask && { mask: this.positionIn(this.constants, mask) }
     return this.write({ op: 'receive', ...masking }, [sent], { primes })
   }
 
-  /** As `refresh`, of a + i·b. Gives a and b. */
+  /** Refreshes a + i·b, and returns a and b. */
   refreshPair(pair: Value, primes: number, mask?: Constant): [Value, Value] {
     const real = this.refresh(pair, primes, mask)
     return [real, this.write({ op: 'imaginaryPart' }, [real])]
   }
 
-  /** Arrays are long, so they count as equal only when they are the same one. */
+  /**
+   * Adds an item to a table unless an equal one is there. Arrays are long, so they count as equal only when they are
+   * the same one.
+   */
   private positionIn<Item>(table: Table<Item>, item: Item): number {
     const identity = JSON.stringify(item, (_key, value) =>
       ArrayBuffer.isView(value) ? this.arrays.positionOf(value, value) : value,
@@ -244,7 +256,10 @@ export class Assembler {
     return table.positionOf(item, identity)
   }
 
-  /** An input is packed finer than the base scale, but by less than half a prime. */
+  /**
+   * Whether a value is at a product's scale. An input is packed finer than the base scale, but by less than half a
+   * prime.
+   */
   private isProduct({ scale }: Value): boolean {
     return scale > baseScale(this.parameters) ** 1.5
   }
@@ -253,7 +268,7 @@ export class Assembler {
     return [this.atMost(left, right.primes), this.atMost(right, left.primes)]
   }
 
-  /** The result is like the first operand but for `changes`. */
+  /** Records an operation. Its result is like the first operand, but for `changes`. */
   private write(action: Action, from: readonly Value[], changes: Partial<Value> = {}): Value {
     const { primes, scale, isQuadratic = false } = { ...from[0], ...changes }
     const operation = { ...action, operands: from.map(({ id }) => id), primes, scale }

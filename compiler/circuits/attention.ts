@@ -15,8 +15,8 @@ import { repeating } from './repeating.js'
 import { rotateAndSum } from './rotate-and-combine.js'
 
 /**
- * Its methods take one group's ciphertexts at the base scale. They make their results in pairs, so only the real part of
- * each is right, and a refresh must come next.
+ * The methods take one group's ciphertexts at the base scale. They make their results in pairs, so only the real part
+ * of each is right, and a refresh must come next.
  */
 export class Attention {
   private readonly masks = new Map<string, Constant>()
@@ -106,7 +106,7 @@ export class Attention {
     return math.add(this.within(value, 0, gain), math.negate(this.within(value, distance + lanes, gain)))
   }
 
-  /** Spends a level. */
+  /** Keeps the lanes from `start` to `end`, times `gain`. Spends a level. */
   private masked(value: Value, start: number, end: number, gain: number, scale?: number): Value {
     const { math, masks } = this
     const name = [start, end, gain].join()

@@ -1,4 +1,5 @@
-// The sign of Cheon, Kim and Kim (ASIACRYPT 2020): g spreads small values towards ±1, and f then settles them there.
+// The composite sign of Cheon, Kim and Kim (ASIACRYPT 2020): g spreads small values towards ±1, and f then settles them
+// there.
 
 import { evaluateComposite, scaleSeries, seriesOfPowers } from '../math/chebyshev.js'
 

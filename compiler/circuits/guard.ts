@@ -12,11 +12,17 @@ import type { Assembler, Value } from './assembler.js'
 import { chebyshevBasis, polynomialDepth } from './polynomial.js'
 import { rotateAndSum } from './rotate-and-combine.js'
 
-/** In one slot. Fewer slots tell a client less about inner values, and more terms let a unit stray further. */
+/**
+ * The most terms that are added into one slot. Fewer slots tell a client less about inner values, but more terms let a
+ * unit stray further.
+ */
 export const MOST_GUARD_TERMS = 2048
 /** No sum that passes has a Tₘ this large. Its square is twice the terms, which covers the limit's slack and the noise. */
 const LARGEST_PASSING = Math.sqrt(2 * MOST_GUARD_TERMS)
-/** The limit over the largest sum in range, and in terms besides. Noise moves a term of high degree by up to a third. */
+/**
+ * The limit is `share` times the largest sum in range, plus `terms`. Noise moves a term of high degree by up to a
+ * third.
+ */
 const SLACK = { share: 1.25, terms: 2 }
 /** A lower degree than 8 would let a unit stray by more than a fifth of its range. */
 const LEAST_DEPTH = 3
@@ -50,7 +56,10 @@ export class Guard {
 
   constructor(private readonly math: Assembler) {}
 
-  /** `x` is what `polynomial` was given, and its slots repeat every `period`. Costs at most one relinearisation, at a low level. */
+  /**
+   * Adds a polynomial's term to the guard. `x` is what `polynomial` was given, and its slots repeat every `period`.
+   * Costs at most one relinearisation, at a low level.
+   */
   watch(x: Value, series: Series, period: number): void {
     const { math } = this
     // A linear map follows every polynomial before a refresh or the result, which leaves the guard its one more level.
@@ -69,7 +78,7 @@ export class Guard {
     this.period = Math.max(this.period, period)
   }
 
-  /** The sum, folded into as few slots as may be, at the result's scale. Undefined if nothing was watched. */
+  /** The guard's sum, folded into as few slots as may be, at the result's scale. Undefined if nothing was watched. */
   finish(scale: number): { value: Value; terms: GuardTerms } | undefined {
     const { math, total, weight } = this
     if (!total) return undefined

@@ -4,12 +4,12 @@ import { TOKEN_SLOTS } from '../layout/tokens.js'
 import type { Assembler, Value } from './assembler.js'
 import { sumRotated } from './linear.js'
 
-/** Keys rotate only to the left, so a negative step goes the long way round. */
+/** Rotates either way. Keys rotate only to the left, so a negative step goes the long way round. */
 export function rotateBy(math: Assembler, value: Value, step: number): Value {
   return math.rotate(value, step & (TOKEN_SLOTS - 1))
 }
 
-/** In groups of `size`. The last may be short. */
+/** Cuts a list into groups of `size`. The last may be short. */
 export function inGroups<Item>(items: readonly Item[], size: number): Item[][] {
   return Array.from({ length: Math.ceil(items.length / size) }, (_, group) =>
     items.slice(group * size, (group + 1) * size),

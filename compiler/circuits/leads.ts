@@ -4,7 +4,9 @@ import { cellSize } from '../layout/cells.js'
 import type { Assembler, Value } from './assembler.js'
 import { rotateAndSum } from './rotate-and-combine.js'
 
-/** The mask comes this many times as large. The leads get a scale that much finer, so their refresh adds less noise. */
+/**
+ * The mask is made this many times as large. The leads get a scale that much finer, so their refresh adds less noise.
+ */
 export const MASK_GAIN = 2
 
 /**

@@ -1,5 +1,5 @@
-// A matrix times a vector by its diagonals (Halevi and Shoup, CRYPTO 2014), in baby steps and giant steps.
-// The baby steps all rotate the operand, so they can be hoisted. The giant steps rotate sums, each by a short way.
+// A matrix times a vector by its diagonals (Halevi and Shoup, CRYPTO 2014), in baby steps and giant steps. The baby
+// steps all rotate the operand, so they can be hoisted. The giant steps rotate sums, each by a short way.
 
 import type { Constant } from '../../engine/program/program.js'
 import { parentsOf } from '../layout/giant-steps.js'
@@ -74,7 +74,10 @@ function listsBy<Item>(entries: readonly (readonly [number, Item])[]): Map<numbe
   return lists
 }
 
-/** One table holds the diagonals from all of the operand's parts, so its groups with one giant step are one sum. */
+/**
+ * Joins the groups that share a table and a giant step, since a table holds the diagonals of all the operand's parts
+ * and they can be one sum.
+ */
 function runsOf(groups: readonly Group[]): Group[][] {
   const runs: Group[][] = []
   for (const [at, group] of groups.entries()) {

@@ -3,17 +3,20 @@
 
 import type { Assembler, Value } from './assembler.js'
 
-/** Of one or two values. It is the pair once it has been rotated by `later`. */
+/** Packs one or two values as a + i·b, with the sign that is right once the result has been rotated by `later`. */
 export function paired(math: Assembler, [real, imaginary]: readonly Value[], later = 0): Value {
   return imaginary ? math.add(real, math.multiplyI(imaginary, later)) : real
 }
 
-/** Values whose real parts are those of a pair. Only a refresh may read them, which keeps no more than that. */
+/**
+ * Unpacks a pair into `count` values of which only the real parts are right. Only a refresh may read them, since it
+ * keeps no more than that.
+ */
 export function realParts(math: Assembler, pair: Value, count: number): Value[] {
   return count === 1 ? [pair] : [pair, math.negate(math.multiplyI(pair))]
 }
 
-/** Twice each part of a pair, or of one real ciphertext. */
+/** Unpacks a pair, or one real ciphertext, into `count` values that are each twice its part. */
 export function doubledParts(math: Assembler, pair: Value, count: number): Value[] {
   if (count === 1) return [math.add(pair, pair)]
   const mirrored = math.conjugate(pair)

@@ -18,7 +18,10 @@ import { classCount, firstLayerOf } from '../graph/network.js'
 import { type Series, scaleSeries } from '../math/chebyshev.js'
 import type { Comparison } from '../passes/config.js'
 
-/** Every sample compares all pairs of classes. The result is mask × (votes − k + 1), with one value for each class. */
+/**
+ * The verdict in which every sample compares all pairs of classes. The result is mask × (votes − k + 1), with one value
+ * for each class.
+ */
 export function certify(network: Graph, certificate: CertificateSettings, comparison: Comparison): Graph {
   const { votesNeeded } = certificate
   const width = classCount(network)
@@ -43,7 +46,10 @@ export function certify(network: Graph, certificate: CertificateSettings, compar
   return node({ kind: 'product' }, ...(comparison.squareMask ? [mask, mask] : [mask]), excess)
 }
 
-/** In place of the logits, each class in turn against each of the others, as the first stage takes them. */
+/**
+ * Replaces the last layer by one that gives each class in turn against each of the others, as the comparison's first
+ * stage takes them.
+ */
 export function pairDifferences(
   network: Graph,
   { gain, shift }: Pick<Comparison, 'gain' | 'shift'>,
@@ -72,8 +78,8 @@ export function samplesOf(certificate: CertificateSettings, draws: Samples['draw
 }
 
 /**
- * The first layer is affine, so W(x + ε) = Wx + Wε, and all samples share Wx. A virtual sample is exact up to one
- * monic quadratic layer, where mean act(h + e) = act(h + mean e) + var e.
+ * Adds each sample's noise to a network. The first layer is affine, so W(x + ε) = Wx + Wε, and all samples share Wx. A
+ * virtual sample is exact up to one monic quadratic layer, where mean act(h + e) = act(h + mean e) + var e.
  */
 export function smooth(network: Graph, samples: Samples): Graph {
   const first = firstLayerOf(network)

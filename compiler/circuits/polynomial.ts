@@ -1,4 +1,4 @@
-// Polynomials of a value at the base scale. Each gives a product, relinearised.
+// Polynomials of a value at the base scale. Each result is relinearised, and at a product's scale.
 
 import type { Constant } from '../../engine/program/program.js'
 import { divideSeries, type Series } from '../math/chebyshev.js'
@@ -10,8 +10,8 @@ export function polynomialDepth(degree: number): number {
 }
 
 /**
- * Horner's rule, with coefficients of each slot's own, from the highest power down to the first. It spends a level for
- * each, but for a leading one that is undefined, which stands for 1.
+ * Horner's rule, with a coefficient for each slot, from the highest power down to the first. It spends a level for each
+ * coefficient. A `leading` one that is undefined stands for 1, and spends none.
  */
 export function horner(
   math: Assembler,
@@ -40,9 +40,9 @@ export function chebyshevBasis(math: Assembler, x: Value, k: number): Value {
 }
 
 /**
- * In the Chebyshev basis, on [−1, 1], by baby steps and giant steps with exact scales (Bossuat, Mouchet,
- * Troncoso-Pastoriza and Hubaux, EUROCRYPT 2021). Terms that are 0 cost nothing, so an odd degree 13 takes
- * four levels and six relinearisations. The series is no constant.
+ * Evaluates a series in the Chebyshev basis, on [−1, 1], by baby steps and giant steps with exact scales (Bossuat,
+ * Mouchet, Troncoso-Pastoriza and Hubaux, EUROCRYPT 2021). Terms that are 0 cost nothing, so an odd degree 13 takes
+ * four levels and six relinearisations. The series must not be a constant.
  */
 export function polynomial(math: Assembler, x: Value, series: Series): Value {
   const depth = polynomialDepth(series.length - 1)
@@ -54,7 +54,7 @@ export function polynomial(math: Assembler, x: Value, series: Series): Value {
   const plus = (value: Value, constant: number): Value =>
     constant === 0 ? value : math.addNumber(value, constant)
 
-  /** The part at exactly these primes and this scale, not yet relinearised. */
+  /** Evaluates a part of the series at exactly these primes and this scale, not yet relinearised. */
   const evaluate = (part: Series, primes: number, scale: number): Value => {
     const degree = degreeOf(part)
     if (degree <= Math.min(mostBabyDegree, 2 ** (x.primes - primes))) {

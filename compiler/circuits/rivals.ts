@@ -52,7 +52,7 @@ export function certifyAgainstRivals(
   return node({ kind: 'pick', slots: voteSlots(network.width) }, node({ kind: 'count' }, votes))
 }
 
-/** Less their mean, so that each is within the range of their differences. */
+/** Changes the last layer to give the logits less their mean, so that each is within the range of their differences. */
 export function centredLogits(network: Graph, { gain }: Pick<Comparison, 'gain'>): Graph {
   const { map, operands } = network as NodeOf<'linear'>
   const centred = (outputs: Float64Array): Float64Array => {
@@ -64,7 +64,10 @@ export function centredLogits(network: Graph, { gain }: Pick<Comparison, 'gain'>
   return linear(operands, { matrices, bias: centred(map.bias) })
 }
 
-/** The noisy logits of a first layer lie in cells as they are, unless the client's copies need wider blocks. */
+/**
+ * Each sample's noisy logits, in cells. Those of a first layer lie there already, unless the client's copies need wider
+ * blocks.
+ */
 function inCells(logits: Graph, samples: Samples): Node {
   const smoothed = smooth(logits, samples)
   return logits === firstLayerOf(logits) && !samples.drawnByClient

@@ -31,7 +31,7 @@ function runWidths(count: number): number[] {
   return [...count.toString(2)].reverse().flatMap((bit, power) => (bit === '1' ? [2 ** power] : []))
 }
 
-/** The sum or product over a run of each of those widths. */
+/** The sum or product over a run of each of `runWidths(count)`. */
 function doubledRuns(math: Assembler, value: Value, count: number, step: number, combine: Combine): Value[] {
   let run = value
   let width = 1

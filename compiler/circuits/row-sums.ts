@@ -7,7 +7,10 @@ import { addAll, inGroups, rotateBy } from './lanes.js'
 import { repeating } from './repeating.js'
 import { rotateAndSum } from './rotate-and-combine.js'
 
-/** One level, and one ciphertext for each group. A run that holds no row gets 0, which is in every polynomial's range. */
+/**
+ * Spends one level, and gives one ciphertext for each group. A run that holds no row gets 0, which is in every
+ * polynomial's range.
+ */
 export function rowSums(
   math: Assembler,
   parts: readonly Value[],

@@ -1,4 +1,4 @@
-// A composite of minimax polynomials for the sign (Lee, Lee, No and Kim, IEEE TDSC 2022), made to bear CKKS's noise.
+// A composite minimax approximation of the sign (Lee, Lee, No and Kim, IEEE TDSC 2022), made to bear CKKS's noise.
 // Every degree is 1 modulo 4, so that an input outside [−1, 1] blows up. Other degrees turn back and flip its sign.
 
 import { evaluateSeries, type Series, scaleSeries } from '../math/chebyshev.js'
@@ -56,7 +56,7 @@ function compose(degrees: readonly number[], resolution: number): { stages: Seri
   return { stages: [...stages, series], error }
 }
 
-/** The stage rises from 1 on, so bisection finds where it reaches the edge value. */
+/** The x at which a stage reaches `EDGE_VALUE`. The stage rises from 1 on, so bisection finds it. */
 function edgeOf(stage: Series): number {
   let inside = 1
   for (let step = 2 ** -4; step > 1e-9; step /= 2) {

@@ -11,10 +11,13 @@ export interface Gaps {
   readonly above: Float64Array
 }
 
-/** Each stage resolves some three bits more. A sixth would resolve the encryption's own noise, and magnify it. */
+/**
+ * The numbers of stages to try. Each resolves some three bits more. A sixth would resolve the encryption's own noise,
+ * and magnify it.
+ */
 export const STEP_STAGES = [2, 3, 4, 5, 5]
 const STAGE_DEGREE = 13
-/** Of the sign. A score moves by about this share of all the leaves that it adds up. */
+/** The sign's error. A score moves by about this share of all the leaves that it adds up. */
 const TOLERANCE = 5e-5
 /** A split's range is exact over the input's, so this is only for smoothing's noise to reach further than it did. */
 const MARGIN = 1.1
@@ -31,7 +34,7 @@ function signOf(stages: number): Sign {
   return signs.get(stages) as Sign
 }
 
-/** As a share of a split's range: a value this near its threshold may get a blend of both branches. */
+/** The share of a split's range within which a value near the threshold may get a mixture of both branches. */
 export function stepResolution(stages: number): number {
   return 2 * MARGIN * signOf(stages).resolution
 }
@@ -42,9 +45,11 @@ export function leadNearSplits(jump: number, resolution: number): number {
 }
 
 /**
+ * The polynomials and units for a layer of splits.
+ *
  * A value on a threshold counts as above it, and XGBoost puts its thresholds on values of the data, where a polynomial
- * gives ½. So each moves down by the resolution, unless that comes too near a value that calibration saw. Between two
- * values that it cannot both resolve, it lies midway, unless that would blend the `usual` rows' margins.
+ * gives ½. So each threshold moves down by the resolution, unless that comes too near a value that calibration saw.
+ * Between two values that it cannot both resolve, it lies midway, unless that would blur the `usual` rows' margins.
  */
 export function approximateStep(
   magnitudes: Float64Array,

@@ -22,20 +22,23 @@ export interface ThresholdShape {
 }
 
 export interface ThresholdLimits {
-  /** The losses' range. Outside it the threshold blows up. */
+  /** The losses' range. Outside it the polynomial blows up. */
   readonly least: number
   readonly most: number
-  /** From here up it is within `leak` of 0. */
+  /** From this many losses up, the polynomial is within `leak` of 0. */
   readonly stop: number
   readonly leak: number
-  /** It never passes 1, and for few losses it is at most this far under. */
+  /** The polynomial never passes 1, and for few losses it is at most this far under. */
   readonly droop: number
 }
 
 const BISECTIONS = 6
 const PEAK_POINTS = 2000
 
-/** The one that stays near 1 for the most losses, unless this shape cannot keep the limits. It has at least one fold. */
+/**
+ * The threshold of this shape that stays near 1 for the most losses, or undefined if none keeps the limits. The shape
+ * has at least one fold.
+ */
 export function designThreshold(shape: ThresholdShape, limits: ThresholdLimits): Threshold | undefined {
   const { least, stop, leak, droop } = limits
   const folding = foldingOf(shape.folds, limits)

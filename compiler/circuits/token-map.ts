@@ -10,15 +10,17 @@ import type { Assembler, Value } from './assembler.js'
 import { addAll, inGroups, rotateBy, sumOfRotations } from './lanes.js'
 import { paired, realParts } from './pairs.js'
 
-/** Against a giant step, whose division by the special primes is shared with the rest of its sum. */
+/**
+ * A baby step's cost against a giant step's, whose division by the special primes is shared with the rest of its sum.
+ */
 const BABY_STEP_COST = 1.75
 
 export interface MapOperand {
   readonly matrix: Matrix
-  /** Of one token's units. */
+  /** The positions of one token's units. */
   readonly positions: Int32Array
   readonly parts: readonly Value[]
-  /** The maps that can share its baby steps, this one included. */
+  /** How many maps can share its baby steps, this one included. */
   readonly sharers: number
 }
 
@@ -37,7 +39,9 @@ interface Scheme {
   babyStepOf(distance: number): number
 }
 
-/** Spends a level. Only the real part of each result is right, so a refresh must come next. */
+/**
+ * Applies a map to every token, for one level. Only the real part of each result is right, so a refresh must come next.
+ */
 export function multiplyTokens(
   math: Assembler,
   operands: readonly MapOperand[],

@@ -4,7 +4,7 @@ import { DataType, type OnnxNode, type OnnxTensor } from '../../common/onnx/prot
 
 /** ONNX's types for an attribute of one integer, and of a tensor. */
 const [INTEGER, TENSOR] = [2, 4]
-/** Of EmbedLayerNormalization: the input that is the mask, and the output that is the length. */
+/** Which input of EmbedLayerNormalization is the mask, and which output is the length. */
 const EMBEDDING_PORTS = { mask: 7, length: 1 }
 
 /**

@@ -1,5 +1,5 @@
-// What may stand for one activation, from the cheapest to the finest: polynomials fitted to calibration's values and,
-// for a ReLU over a wide range, x times a composite step.
+// The approximations that may stand for one activation, from the cheapest to the finest: polynomials fitted to
+// calibration's values and, for a ReLU over a wide range, x times a composite step.
 
 import { sum, tabulate } from '../../engine/math/vectors.js'
 import { guardReach } from '../circuits/guard.js'
@@ -13,10 +13,10 @@ import { type Domain, TRIAL_POINTS } from './domain.js'
 import { BIN_POINTS, type Histogram } from './histogram.js'
 
 export interface Approximant {
-  /** Its nodes, on an operand in `operand` units. */
+  /** Makes its nodes, on an operand that is in `operand` units. */
   readonly build: (operand: Node) => Node
   readonly operand: Units
-  /** Their offsets take away each channel's mean error, which the next layer's bias absorbs. */
+  /** The result's units. Their offsets take away each channel's mean error, which the next layer's bias absorbs. */
   readonly result: Units
   /** The root mean square of what error is left on calibration's values, as a share of the activation's size. */
   readonly error: number
@@ -29,35 +29,38 @@ export interface Approximant {
 export interface Allowance {
   /** The levels that the linear maps after it spend before a refresh can come. */
   readonly levelsAfter: number
-  /** Without a guard, the range must be proven. */
+  /** Whether the range guard watches it. If not, its range must be proven. */
   readonly isGuarded: boolean
   /** Whether it may be a composite, which takes a refresh of its own. */
   readonly mayCompose: boolean
 }
 
-/** The highest that each number of levels reaches with an even series, and one that takes three key switches fewer than the last. */
+/**
+ * The highest degree that each number of levels reaches with an even series, and 112, which takes three key switches
+ * fewer than 126.
+ */
 export const DEGREES = [6, 14, 30, 62, 112, 126]
-/** Between two refreshes. */
+/** The levels between two refreshes. */
 const LEVELS = 8
 /** Lower degrees stray so far that they would loosen the next layer's bounds past its margin. */
 const LEAST_PROVEN_DEGREE = 30
-/** Of the weight in a fit. It is spread over the whole range, for inputs unlike calibration's. */
+/** The share of a fit's weight that is spread over the whole range, for inputs unlike calibration's. */
 const SPREAD_SHARE = 0.02
 /** The spread weight is also worth at least this many values, so that a few cannot bend the fit. */
 const SPREAD_VALUES = 100
-/** As a share of an activation's size. It is the encryption's own noise, so a higher degree gains nothing. */
+/** An error of this share of an activation's size is the encryption's own noise, so a higher degree gains nothing. */
 const NEGLIGIBLE_ERROR = 1e-5
-/** Under this, a coefficient is rounding's, and is not worth a product. */
+/** A smaller coefficient is only rounding, and is not worth a product. */
 const NEGLIGIBLE_COEFFICIENT = 1e-7
 
 const COMPOSITE_DEGREES = [
   [13, 13, 13],
   [13, 13, 13, 13],
 ]
-/** Of the sign, and so of each value as a share of itself. */
+/** The error of a composite's sign, and so the relative error of each value. */
 const COMPOSITE_TOLERANCE = 5e-4
 
-/** Each has less error than the one before. */
+/** Lists an activation's approximants. Each costs more and has less error than the one before. */
 export function approximantsOf(domain: Domain, histogram: Histogram, allowance: Allowance): Approximant[] {
   const { levelsAfter, isGuarded, mayCompose } = allowance
   const totals = histogram.totals()
@@ -111,13 +114,16 @@ export function approximantsOf(domain: Domain, histogram: Histogram, allowance: 
   return all.filter(({ error }, at) => all.slice(0, at).every((cheaper) => error < cheaper.error))
 }
 
-/** As far as the guard lets a value go, if the activation bears it. */
+/** How far a polynomial must be fitted: as far as the guard lets a value go, if the activation is finite there. */
 function reachFor({ apply, hasOneSign }: Domain, degree: number): number {
   const reach = guardReach(polynomialDepth(degree))
   return !hasOneSign && apply(TRIAL_POINTS.map((x) => x * reach)).every(Number.isFinite) ? reach : 1
 }
 
-/** Fitted on [−reach, reach]. It has only the interpolant's terms, since a symmetric function needs half of them. */
+/**
+ * Fits a polynomial on [−reach, reach]. It has only the interpolant's terms, since a symmetric function needs half of
+ * them.
+ */
 function polynomialFor(
   domain: Domain,
   totals: Float64Array,
@@ -148,7 +154,7 @@ function stretched(series: Series, reach: number): Series {
 function pruned(series: Series): Series {
   const kept = series.map((term) => (Math.abs(term) < NEGLIGIBLE_COEFFICIENT ? 0 : term))
   const length = kept.findLastIndex((term) => term !== 0) + 1
-  // A constant has no ciphertext to be added to, so it keeps a trace of a slope.
+  // A constant would have no ciphertext to be added to, so it keeps a tiny slope.
   return length > 1 ? kept.slice(0, length) : [kept[0], NEGLIGIBLE_COEFFICIENT]
 }
 

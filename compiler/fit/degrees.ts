@@ -25,10 +25,10 @@ export interface Search {
   readonly trials: readonly Trial[]
 }
 
-/** Where the loss that was asked for is out of reach, this many times the least will do. */
+/** Where the loss that was asked for is out of reach, this many times the least possible loss will do. */
 const NEAR_LEAST_LOSS = 1.25
 const LEAST_SENSITIVITY_TRIALS = 8
-/** A narrower layer costs as much, since it still takes a ciphertext. */
+/** A layer narrower than this costs as much, since it still takes a whole ciphertext. */
 const LEAST_WIDTH = 8192
 
 export function finestRungs(ladders: readonly Ladder[]): Rungs {
@@ -40,7 +40,10 @@ interface Choice {
   readonly loss: number
 }
 
-/** Among single polynomials, unless even their finest lose more than is `tolerated`. Composites then aim for that. */
+/**
+ * Chooses among single polynomials, unless even their finest lose more than is `tolerated`. Composites then aim for
+ * that.
+ */
 export function chooseSparingComposites(search: Search, wantedLoss: number, tolerated: number): Choice {
   const ladders = search.ladders.map((ladder) => ({
     ...ladder,
@@ -55,7 +58,10 @@ export function chooseSparingComposites(search: Search, wantedLoss: number, tole
     : chooseRungs({ ...search, ladders }, wantedLoss, least)
 }
 
-/** `known` is the loss at the finest rungs. */
+/**
+ * The cheapest rungs that lose at most `wantedLoss`, or nearly as little as the finest. `known` is the loss at the
+ * finest, if it has been measured.
+ */
 export function chooseRungs(search: Search, wantedLoss: number, known?: number): Choice {
   const { ladders } = search
   const finest = finestRungs(ladders)
@@ -72,7 +78,10 @@ export function chooseRungs(search: Search, wantedLoss: number, known?: number):
   return { rungs: finest, loss: least }
 }
 
-/** The estimate, unless clearly more answers changed, as when an error pushes many close calls the same way. */
+/**
+ * The loss at these rungs: the estimate, unless clearly more answers changed, as when an error pushes many close calls
+ * the same way.
+ */
 function lossAt({ networkAt, runner, meter, trials }: Search, rungs: Rungs): number {
   const outputs = outputsOf(runner, networkAt(rungs), trials)
   const counted = meter.counted(outputs)
@@ -94,7 +103,10 @@ function sensitivitiesOf({ ladders, networkAt, runner, meter, trials }: Search):
   return sensitivities
 }
 
-/** From the cheapest rungs to just short of the finest, one step at a time. The layers' errors add up in squares. */
+/**
+ * Yields ever finer rungs with their predicted loss, from the cheapest to just short of the finest. The layers' errors
+ * add up in squares.
+ */
 function* upgrades(
   ladders: readonly Ladder[],
   sensitivities: readonly number[],

@@ -10,7 +10,7 @@ import { type Units, uniformUnits } from '../graph/units.js'
 export type Activation = Node & { readonly function: Elementwise & { readonly kind: 'formula' } }
 
 export interface Domain {
-  /** Those that take the activation's operand into [−1, 1]. */
+  /** The units that take the activation's operand into [−1, 1]. */
   readonly operand: Units
   /** What each unit of `apply`'s result is multiplied by. */
   readonly factor: Float64Array
@@ -24,11 +24,14 @@ export interface Domain {
   readonly hasOneSign: boolean
 }
 
-/** A channel that calibration hardly woke may still come alive, so it gets this share of the widest one's range. */
+/**
+ * A channel that was hardly active in calibration may still become so, and gets at least this share of the widest one's
+ * range.
+ */
 const LEAST_RANGE_SHARE = 1 / 16
 export const TRIAL_POINTS = tabulate(1001, (point) => point / 500 - 1)
 
-/** The range is `margin` times as wide as the operand's extent. */
+/** The domain of an activation whose operand had this extent. Its range is `margin` times as wide. */
 export function domainOf(activation: Activation, extent: Extent, margin: number): Domain {
   const { formula, origin } = activation.function
   const isHomogeneous = scalesFreely(formula)
@@ -91,7 +94,7 @@ function channelUnits(channels: Int32Array, extent: Extent, margin: number): Uni
   }
 }
 
-/** One range for all units. It is about 0 if it spans 0, since a symmetric function then has half the terms. */
+/** One range for all units. If it spans 0 it is centred there, since a symmetric function then has half the terms. */
 function layerUnits({ lowest, highest }: Extent, margin: number): Units {
   const [low, high] = [-largest(lowest.map((value) => -value)), largest(highest)]
   if (low * high <= 0) return uniformUnits(lowest.length, margin * (Math.max(high, -low) || 1))

@@ -22,7 +22,10 @@ export interface Outputs {
 /** From a trial's logits to what the answer is read from: the values, or a score for each class or tag. */
 export type Reading = (logits: Float64Array) => Float64Array
 
-/** Undefined where the logits decide a class as they are. A tag applies where what this gives is over 0. */
+/**
+ * How to read a model's answer, or undefined where the logits decide a class as they are. A tag applies where its
+ * reading is over 0.
+ */
 export function readingOf(
   { network, ending, link, multiLabel }: OutputTerms & { readonly network: Graph },
   isRegression: boolean,
@@ -65,7 +68,7 @@ export class FidelityMeter {
   readonly lossForError: number
   private readonly deviations: Float64Array
 
-  /** `leads` are of more inputs than the trials, where they are known. */
+  /** `leads` are the inputs' leads over their runners-up, which may be known for more inputs than the trials. */
   constructor(
     private readonly kind: AnswerKind,
     trials: readonly Trial[],
@@ -87,7 +90,10 @@ export class FidelityMeter {
     return this.read(outputs).filter(changes).length / (outputs.length || 1)
   }
 
-  /** From the size of the errors, since a few inputs change too few answers to tell two good networks apart. */
+  /**
+   * Estimates the loss from the size of the errors, since a few inputs change too few answers to tell two good networks
+   * apart.
+   */
   estimated(given: readonly Outputs[]): number {
     const outputs = this.read(given)
     const meanOf = (error: (each: Outputs) => number): number =>

@@ -23,34 +23,40 @@ import { type AnswerKind, FidelityMeter, largestError, outputsOf, type Reading }
 import { Histogram } from './histogram.js'
 import { isProven, PROOF_MARGIN } from './proof.js'
 
-/** Answering every row of a table is worth this much fidelity on the usual ones. */
+/** The fidelity on usual rows that is worth giving up, to answer every row of a table. */
 const PRICE_OF_WIDTH = { class: 0.002, tags: 0.002, values: 0.02 }
 /** On the data's own ranges, composites and their further refreshes are spent only to keep the loss under this. */
 const LOSS_WORTH_COMPOSITES = { class: 0.02, tags: 0.02, values: 0.04 }
-/** Other inputs have larger errors than the largest that was measured. */
+/** A factor on the largest error that was measured, since other inputs have larger ones. */
 const ERROR_SAFETY = 2
 
 export interface Approximation {
-  /** What the owner asked for. */
+  /** The fidelity that the owner asked for. */
   readonly wanted: number
-  /** As measured on `inputs` calibration inputs that were held out. With none to spare, on those that were fitted to. */
+  /**
+   * The fidelity on `inputs` calibration inputs that were held out or, with none to spare, on those that were fitted
+   * to.
+   */
   readonly fidelity: number
   readonly inputs: number
   /** The most that a logit moved on calibration's inputs. */
   readonly logitError: number
-  /** Twice the most that one moved on any input that was answered, distorted ones too. Trees and transformers have none. */
+  /**
+   * Twice the most that a logit moved on any input that was answered, distorted ones too. Trees and transformers have
+   * none.
+   */
   readonly errorBound?: number
   /** How the polynomials are kept to their ranges. */
   readonly ranges?: 'proven' | 'guarded'
-  /** Of trees: the share of a split's range within which a value may get a blend of both branches. */
+  /** For trees: the share of a split's range within which a value may get a mixture of both branches. */
   readonly splitResolution?: number
 }
 
 export interface Compiled {
   readonly network: Graph
-  /** Those that the network was made for. */
+  /** The observations that the network was fitted to. */
   readonly observations: Observations
-  /** Without one, the compiled network is the original but for its inner units. */
+  /** Absent if the compiled network is the original but for the units of its inner values. */
   readonly approximation?: Approximation
 }
 
@@ -68,7 +74,7 @@ interface Candidate extends Pick<Approximation, 'ranges' | 'splitResolution'> {
   readonly observations: Observations
   readonly network: Graph
   readonly loss: number
-  /** The same with thresholds placed by the fitted rows alone, on which to measure fidelity. */
+  /** The same network with thresholds placed by the fitted rows alone, on which to measure fidelity. */
   readonly twin?: Graph
 }
 
@@ -85,7 +91,10 @@ export class Fitter {
     this.meter = new FidelityMeter(goal.answer, trials.fitted, calibration.drawnLeads, goal.reading)
   }
 
-  /** Proven ranges, or else a table's furthest corners, or else the data's own: the widest that cost little fidelity. */
+  /**
+   * Fits on the widest ranges that cost little fidelity: proven ones, or else a table's furthest corners, or else the
+   * data's own.
+   */
   widest(): Candidate {
     const { typical, whole } = this.calibrated
     const wider: Candidate[] = []
@@ -99,7 +108,10 @@ export class Fitter {
     return wider.find(this.isNear(narrow)) ?? narrow
   }
 
-  /** A split has too thin a margin for any range but the whole, and all splits share one number of stages. */
+  /**
+   * Fits a model with tree splits. A split has too thin a margin for any range but the whole, and all splits share one
+   * number of stages.
+   */
   forTrees(observations: Observations): Candidate {
     const { original, runner, meter, goal } = this
     const { ranges, trials } = observations
@@ -180,7 +192,7 @@ export class Fitter {
     const networkAt = (rungs: Rungs): Graph => this.networkAt(observations.ranges, ladders, rungs)
     const search: Search = { ladders, networkAt, runner, meter, trials: observations.trials.fitted }
     const wanted = 1 - goal.fidelity
-    // Asked for the finest, it takes composites wherever they help.
+    // When the finest fit is asked for, take composites wherever they help.
     const tolerated = wanted === 0 ? 0 : Math.max(wanted, LOSS_WORTH_COMPOSITES[goal.answer])
     const { rungs, loss } = allowance.isGuarded
       ? chooseSparingComposites(search, wanted, tolerated)
@@ -188,7 +200,7 @@ export class Fitter {
     return { observations, network: networkAt(rungs), loss }
   }
 
-  /** One for each activation, in order. */
+  /** A ladder of approximants for each activation, in order. */
   private laddersFor({ ranges, trials }: Observations, allowance: Omit<Allowance, 'levelsAfter'>): Ladder[] {
     const { original, runner } = this
     const activations = activationsOf(original, 'formula')
@@ -219,7 +231,7 @@ export class Fitter {
   }
 }
 
-/** A root or a logarithm may be undefined on a wide range and yet fine on the data's. */
+/** Swallows the refusal of a wide range: a root or a logarithm may be undefined there and yet fine on the data's. */
 function unlessUndefinedThere(attempt: () => Candidate | undefined): Candidate | undefined {
   try {
     return attempt()

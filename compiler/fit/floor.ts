@@ -7,7 +7,7 @@ import { figure, percent } from '../summary/numbers.js'
 import { type AnswerKind, FidelityMeter } from './fidelity.js'
 import type { Approximation, Goal } from './fitter.js'
 
-/** For values, that is an error of a tenth of their spread. */
+/** The least fidelity accepted by default. For values, it is an error of a tenth of their spread. */
 const LEAST_FIDELITY: Record<AnswerKind, number> = { class: 0.95, tags: 0.95, values: 0.9 }
 
 export function floorOf({ fidelity, answer }: Pick<Goal, 'fidelity' | 'answer'>): number {
@@ -33,7 +33,10 @@ export function assertFaithful(
   )
 }
 
-/** `error` is about the largest that encryption and rounding add to a score. */
+/**
+ * Refuses a model whose answers encryption's noise would change too often. `error` is about the largest that encryption
+ * and rounding add to a score.
+ */
 export function assertAboveNoise(error: number, { calibration, trials }: Observations, goal: Goal): void {
   const { drawnLeads: leads } = calibration
   const spread = deviationOf(trials.fitted.map(({ logits }) => logits[logits.length - 1]))
@@ -64,7 +67,10 @@ function shortfall(fidelity: number, goal: Goal): string {
   return `${finding}: a fidelity of ${figure(fidelity)}, where the least is ${floorOf(goal)}.`
 }
 
-/** `--fidelity` must be above 0, so it cannot accept a total loss. */
+/**
+ * The end of a refusal, with the `--fidelity` that would accept the loss. That must be above 0, so a total loss has
+ * none.
+ */
 function remedy(fidelity: number, { answer }: Goal): string {
   const least = Math.floor(fidelity * 100) / 100
   if (least > 0) return `, or accept the loss with --fidelity ${least}.`

@@ -4,13 +4,16 @@ import { largest, sum, tabulate } from '../../engine/math/vectors.js'
 import type { Domain } from './domain.js'
 
 const HALF = 256
-/** They crowd towards 0, where an activation bends and most values lie. A value is shared between its two neighbours. */
+/**
+ * The bins' points. They crowd towards 0, where an activation bends and most values lie. A value is shared between the
+ * two points beside it.
+ */
 export const BIN_POINTS = tabulate(2 * HALF + 1, (bin) => (bin / HALF - 1) * Math.abs(bin / HALF - 1))
 /** Past this many, channels share histograms, which would otherwise take more memory than the network. */
 const MOST_CHANNELS = 4096
 
 export class Histogram {
-  /** Of each unit. */
+  /** Each unit's channel. */
   readonly channels: Int32Array
   private readonly counts: Float64Array[]
 

@@ -1,4 +1,5 @@
-// From the owner's network and what calibration saw to the compiled network, unless it would be too unlike the owner's.
+// Replaces a network's activations by polynomials, from what calibration saw, and refuses a result too unlike the
+// original.
 
 import type { Calibrated } from '../calibrate/calibration.js'
 import type { Runner } from '../calibrate/runner.js'

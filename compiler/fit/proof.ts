@@ -1,4 +1,5 @@
-// Inner ranges that no accepted row of a table can leave. A network that has them needs no guard, and answers every row.
+// Proves inner ranges that no accepted row of a table can leave. A network that has them needs no guard, and answers
+// every row.
 
 import { encodedBounds } from '../../common/models/columns.js'
 import { forFeature, type InputDescription, type Noise } from '../../common/models/description.js'

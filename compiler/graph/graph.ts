@@ -8,26 +8,26 @@ import type { Shape } from './shape.js'
 import type { Slide } from './sliding.js'
 import type { TokenOperator } from './token-operators.js'
 
-/** The noisy copies of the input for which a tensor has a row each. */
+/** Says that a tensor has one row for each noisy copy of the input. */
 export interface Samples {
   readonly draws: 'preselection' | 'voting'
   readonly count: number
-  /** One more row comes first, which stands for the mean of preselection's draws. */
+  /** An extra row comes first, for the mean of preselection's draws. */
   readonly afterMean: boolean
-  /** They come as the input, each with its noise, and the server adds none. */
+  /** The copies arrive as the input, each with its noise, and the server adds none. */
   readonly drawnByClient?: boolean
 }
 
 /** The place of each unit in an image or a sequence. No two have the same channel and site. */
 export interface Grid {
-  /** Numbered from 0. */
+  /** Each unit's channel, numbered from 0. */
   readonly channels: Int32Array
-  /** The pixel or token that each is centred on, which a stride does not move. The least is 0. */
+  /** The pixel or token that each unit is centred on, which a stride does not move. The least is 0. */
   readonly sites: Int32Array
 }
 
 export interface Affine {
-  /** One for each operand. Their products are added up. */
+  /** One matrix for each operand. Their products are added up. */
   readonly matrices: readonly Matrix[]
   readonly bias: Float64Array
   readonly grid?: Grid
@@ -63,7 +63,9 @@ export type Elementwise =
       /** Whether the range guard watches its operand. */
       readonly isGuarded?: boolean
     }
-  /** Of a transformer: each channel's band, and a guarded polynomial for each band. */
+  /**
+   * For a transformer: channels are grouped in `bands` by their range, and each band has its own guarded polynomial.
+   */
   | { readonly kind: 'banded'; readonly bands: Int32Array; readonly series: readonly Series[] }
   | { readonly kind: 'shift'; readonly by: number }
 
@@ -79,23 +81,23 @@ export type TensorOperator =
   | { readonly kind: 'reduce' }
   | { readonly kind: 'broadcast' }
   | { readonly kind: 'reshape' }
-  /** Unit i is unit `sources[i]` of the operands end to end, or 0 for −1. `isDense` gives up their grids. */
+  /** Unit i is unit `sources[i]` of the operands end to end, or 0 for −1. With `isDense` the result has no grid. */
   | { readonly kind: 'repack'; readonly sources: Int32Array; readonly isDense?: boolean }
   | { readonly kind: 'scale'; readonly gain: Weights }
   | { readonly kind: 'bias'; readonly bias: Weights }
-  /** Its operand is computed once here, and not again for each of the many nodes that read it. */
+  /** The identity. It stops fusion, so that its operand is computed once and not for each node that reads it. */
   | { readonly kind: 'barrier' }
 
 type Operator =
   | TensorOperator
-  /** Only that of a fused network which is to be laid out in frames has a grid. */
+  /** The input has a grid only in a fused network that is to be laid out in frames. */
   | { readonly kind: 'input'; readonly grid?: Grid }
-  /** `padding` is the value of slots that hold no output, for what follows to work on harmlessly. */
+  /** `padding` is the value put in slots that hold no output, chosen so that later nodes work on it harmlessly. */
   | {
       readonly kind: 'linear'
       readonly map: Affine
       readonly padding: number
-      /** Only if its units are the ordered pairs of this many classes, which lie in cells. */
+      /** Set if its units are the ordered pairs of this many classes, which are laid out in cells. */
       readonly classes?: number
     }
   | { readonly kind: 'elementwise'; readonly function: Elementwise }
@@ -103,7 +105,7 @@ type Operator =
   | { readonly kind: 'product' }
   /** Each sample's noise, through the first layer. The server knows it in the clear. */
   | { readonly kind: 'noise'; readonly through: Matrix }
-  /** In the mean's row alone: the variance of preselection's noise, through a later layer. */
+  /** The variance of preselection's noise, through a later layer. Only the mean's row holds it. */
   | { readonly kind: 'variance'; readonly through: Matrix }
   /** For each class, the product of its comparisons with its rivals, or their sum. */
   | { readonly kind: 'winner' | 'score' }
@@ -114,9 +116,9 @@ type Operator =
   | CellOperator
   | TokenOperator
 
-/** What a verdict against rivals does with cells, each of which has one value for each class. */
+/** The operators of a verdict against rivals. They work on cells, each of which has one value for each class. */
 type CellOperator =
-  /** The samples' logits, from their blocks into fewer ciphertexts. */
+  /** Packs the samples' logits from their blocks into cells, in fewer ciphertexts. */
   | { readonly kind: 'gather' }
   /** The even cells in one ciphertext, and the odd ones in another. */
   | { readonly kind: 'alternate' }
@@ -138,9 +140,9 @@ export type CellKind = CellOperator['kind']
 
 export type Node = Operator & {
   readonly operands: readonly Node[]
-  /** Of one input or one noisy sample. */
+  /** The shape for one input, or one noisy sample. */
   readonly shape: Shape
-  /** The units in that shape. */
+  /** The number of units in that shape. */
   readonly width: number
   /** Absent for a single row. */
   readonly samples?: Samples
@@ -148,12 +150,12 @@ export type Node = Operator & {
 
 export type NodeOf<Kind extends Node['kind']> = Node & { readonly kind: Kind }
 
-/** A graph is known by its output. */
+/** A graph is represented by its output node. */
 export type Graph = Node
 
 const ONE_ROW: readonly Node['kind'][] = ['mask', 'count', 'mean', 'cellMean', 'pairLosses']
 
-/** Unless the operator says otherwise, a node has the shape and the samples of its operands. */
+/** Makes a node. Unless the operator says otherwise, it has the shape and the samples of its operands. */
 export function node<const Made extends Operator>(
   operator: Made & Partial<Pick<Node, 'shape' | 'samples'>>,
   ...operands: Node[]
@@ -176,7 +178,7 @@ export function elementwise(operand: Node, applied: Elementwise): Node {
   return node({ kind: 'elementwise', function: applied }, operand)
 }
 
-/** Each node once, after its operands. */
+/** Lists a graph's nodes, each after its operands. */
 export function nodesOf(graph: Graph): Node[] {
   const nodes = new Set<Node>()
   const visit = (next: Node): void => {
@@ -202,7 +204,7 @@ export function withOperands(original: Node, operands: readonly Node[]): Node {
   return node(operator, ...operands)
 }
 
-/** The graph with another node in the place of one. */
+/** Copies the graph with `replacement` in place of `original`. */
 export function replaced(graph: Graph, original: Node, replacement: Node): Graph {
   const copies = new Map([[original, replacement]])
   for (const each of nodesOf(graph)) {

@@ -1,5 +1,6 @@
-// A network is a graph of linear maps, and of activations and products that read only linear maps or, in a composite, the
-// stage before. One linear map alone reads the input, so that smoothing can add its noise there, and the last node is one too.
+// A network is a fused graph: linear maps, and activations and products that read only linear maps or, in a composite
+// polynomial, the stage before. Only one linear map reads the input, so that smoothing can add its noise there, and the
+// last node is a linear map too.
 
 import { applyFormula } from '../../common/formula.js'
 import type { FourDots } from '../../engine/math/dot.js'
@@ -19,7 +20,7 @@ import {
 import { isTokenOperator } from './token-operators.js'
 import { applyTokenOperator } from './tokens.js'
 
-/** Sees what a linear map gave. */
+/** Called with each linear map's result. */
 export type Watch = (map: Node, values: Float64Array) => void
 
 /** The one linear map that reads the input. A transformer has its `tokens` there instead. */
@@ -56,7 +57,7 @@ export function classCount(network: Graph): number {
   return Math.max(2, network.width)
 }
 
-/** Of one input, in the linear maps. */
+/** The multiplies that the linear maps take for one input. */
 export function multipliesOf(network: Graph): number {
   return sum(layersOf(network).flatMap(({ map }) => map.matrices.map(multiplyCount)))
 }
@@ -80,7 +81,9 @@ function applyPowers(coefficients: readonly Float64Array[], values: Float64Array
   return result
 }
 
-/** Sets the result to NaN wherever the guard is sure to trip, which then reaches the logits. */
+/**
+ * Models the range guard: sets the result to NaN wherever the guard is sure to trip. The NaN then reaches the logits.
+ */
 export function guarded(
   { series, isGuarded }: Elementwise & { kind: 'chebyshev' },
   x: Float64Array,
@@ -140,10 +143,10 @@ export function applyNode(node: Node, operands: readonly Float64Array[]): Float6
 export class PlainNetwork {
   readonly inputs: number
   readonly first: NodeOf<'linear'>
-  /** The nodes after the first layer, with their operands' positions from it on. */
+  /** The nodes after the first layer, with their operands' positions, counted from the first layer as 0. */
   readonly later: readonly { node: Node; operands: number[] }[]
 
-  /** `dots` is for noise, which takes the most time where the input is wide. */
+  /** `dots` speeds up the noise's product with the first layer, which takes the most time for a wide input. */
   constructor(
     readonly graph: Graph,
     private readonly dots?: FourDots,
@@ -164,12 +167,12 @@ export class PlainNetwork {
     return this.first.kind === 'linear' ? applyAffine(this.first.map, [input]) : new Float64Array(input)
   }
 
-  /** What noise on the input adds to the first layer, which is added to `onto`. */
+  /** The change that this noise on the input makes to the first layer. It is added to `onto`, if that is given. */
   perturbation(draw: ArrayLike<number>, onto?: Float64Array): Float64Array {
     return multiplyVector(this.first.map.matrices[0], draw, onto, this.dots)
   }
 
-  /** Given what the first layer gave, so that noisy copies of one input can share it. */
+  /** Computes the logits from the first layer's result, which noisy copies of one input can share. */
   logitsAfter(first: Float64Array, watch?: Watch, apply = applyNode): Float64Array {
     const values = [first]
     watch?.(this.first, first)

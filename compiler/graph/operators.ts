@@ -8,7 +8,7 @@ import { broadcastOffsets, broadcastValues, indices, offsetsOf, stridesOf } from
 import { receptiveFields } from './sliding.js'
 import { isTokenOperator } from './token-operators.js'
 
-/** Of an imported network. */
+/** Whether a node of an imported network is linear. */
 export function isLinear(node: Node): boolean {
   return !['input', 'elementwise', 'product'].includes(node.kind) && !isTokenOperator(node)
 }
@@ -19,13 +19,13 @@ export function affineOf(node: Node): Affine {
   return { matrices: node.operands.map((_, operand) => matrixOf(node, operand)), bias }
 }
 
-/** Of one input, counting the taps that fall in the padding. */
+/** A node's multiplies for one input, counting the taps that fall in the padding. */
 export function multipliesIn(node: Node): number {
   if (node.kind === 'convolution') return node.width * featureCount(node.kernel.shape.slice(1))
   return node.kind === 'matmul' ? node.width * node.weights.shape[1] : 0
 }
 
-/** For each unit, the one that it copies among the operands' end to end, or −1. Undefined if the node does more. */
+/** For a node that only copies: each unit's source among its operands' units end to end, or −1. Otherwise undefined. */
 export function sourcesOf(node: Node): Int32Array | undefined {
   if (node.kind === 'repack') return node.sources
   if (node.kind === 'broadcast') return broadcastOffsets(node.operands[0].shape, node.shape)

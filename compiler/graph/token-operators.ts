@@ -1,5 +1,6 @@
-// What a transformer does besides linear maps and activations. Its tensors have a row for each token until they are
-// pooled. An operator that needs the padding mask reads the `tokens` node last. `tokens.ts` has what each computes.
+// The operators of a transformer, besides linear maps and activations. Its tensors have a row for each token until they
+// are pooled. An operator that needs the padding mask has the `tokens` node as its last operand. `tokens.ts` computes
+// each.
 
 import { z } from 'zod'
 

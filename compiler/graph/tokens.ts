@@ -22,7 +22,7 @@ export function maskOf(input: Float64Array, tokens: number, channel = SHARE_CHAN
   return tabulate(tokens, (token) => input[((token + 1) * input.length) / tokens + channel])
 }
 
-/** What a map that treats all tokens alike does to one of them. It shares the map's weights. */
+/** For a map that treats all tokens alike: the map of a single token. It shares the original's weights. */
 export function mapOfOneToken({ matrices, bias }: Affine, tokens: number): Affine {
   const width = bias.length / tokens
   const ofOne = (matrix: Matrix): Matrix => ({
@@ -91,7 +91,10 @@ export function meanSquares(x: Float64Array, size: number): Float64Array {
   })
 }
 
-/** [queries, heads, keys]. Taking the mean key away moves a whole row alike, which its softmax does not notice. */
+/**
+ * Attention scores of [queries, heads, keys], against keys less their mean. That shifts a whole row alike, which leaves
+ * its softmax unchanged.
+ */
 export function centredScores(
   q: Float64Array,
   k: Float64Array,
@@ -114,7 +117,7 @@ export function centredScores(
   return scores
 }
 
-/** In two sums, so that no addition waits for the one before. */
+/** A dot product in two sums, so that no addition waits for the one before. */
 function dot(left: Float64Array, start: number, right: Float64Array, from: number, size: number): number {
   let even = size % 2 ? left[start + size - 1] * right[from + size - 1] : 0
   let odd = 0

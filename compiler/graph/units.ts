@@ -1,11 +1,11 @@
-// A change of units inside a network. The linear maps on both sides of a tensor absorb it, so it costs no level.
+// Rescales tensors inside a network. The linear maps on both sides of a tensor absorb the change, so it costs no level.
 
 import { multiplyVector } from '../../engine/math/matrix.js'
 import { tabulate } from '../../engine/math/vectors.js'
 import { hasLargeBlocks, multiplyUniform } from '../math/blocks.js'
 import { type Graph, linear, type Node, type NodeOf, nodesOf, withOperands } from './graph.js'
 
-/** The old value of each unit is `offset + factor ×` the new. */
+/** Each unit's old value is `offset + factor ×` its new one. */
 export interface Units {
   readonly offset: Float64Array
   readonly factor: Float64Array
@@ -18,7 +18,9 @@ export function uniformUnits(width: number, factor: number, offset = 0): Units {
 /** Builds an activation's new result from its new operands. */
 export type Replacement = (...operands: Node[]) => Node
 
-/** Each activation whose units change needs a replacement. */
+/**
+ * Copies the network with these tensors rescaled. Each activation that is affected needs an entry in `replacements`.
+ */
 export function inUnits(
   network: Graph,
   units: ReadonlyMap<Node, Units>,

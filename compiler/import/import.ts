@@ -33,16 +33,19 @@ import { fuseTransformer, type TextPorts, textInputs } from './transformer/netwo
 import { withTransformerOperators } from './transformer/operators.js'
 
 export interface ImportedModel extends Meaning {
-  /** As the file has it, and with its linear operators fused. */
+  /** The graph as the file has it, and below it the same with its linear operators fused. */
   readonly graph: Graph
   readonly network: Graph
-  /** Of trees: the same function, with each missing cell at a distance from the splits that suits its column's range. */
+  /**
+   * For trees: gives the same function, with each missing cell placed at a distance from the splits that suits its
+   * column's range.
+   */
   readonly within?: (bounds: Bounds) => Graph
-  /** Without the batch, and channels first. */
+  /** The input's shape, without the batch and with channels first. */
   readonly inputShape: number[]
   /** The file takes the channels last. */
   readonly channelsLast: boolean
-  /** What a pipeline's file says of itself. A regression has no labels. */
+  /** The names that a pipeline's file gives. A regression has no labels. */
   readonly labels?: string[]
   readonly features?: string[]
   readonly columns?: Column[]
@@ -52,7 +55,7 @@ export interface ImportedModel extends Meaning {
 /** How to get the same answers from ONNX Runtime. */
 export interface NetworkSource {
   readonly file: OnnxFile
-  /** The batch included. */
+  /** The shape of the file's input, with the batch. */
   readonly feedShape: number[]
   /** For each value of one sample in the file's order, the feature that it is. */
   readonly features: Int32Array
@@ -62,13 +65,16 @@ export interface NetworkSource {
 }
 
 export interface ImportOptions {
-  /** It decides which last steps the client can take. By default, `scores`. */
+  /** What the model will reveal, which decides the last steps that the client can take. By default, `scores`. */
   readonly reveal?: Reveal
   /** Which output to compile, of a file with several. */
   readonly output?: string
-  /** Stands in for the file, as what follows an encoder. Its input is no image, so it has no channels to move. */
+  /**
+   * The private part after an encoder, to import in place of the file. Its input is not an image, so its channels are
+   * not moved.
+   */
   readonly head?: OnnxFile
-  /** Of a head that takes a text's padding mask too. */
+  /** The two inputs of a head that takes a text's padding mask too. */
   readonly ports?: TextPorts
   readonly onProgress?: (done: number, total: number) => void
 }
@@ -142,7 +148,7 @@ function multipliesForOneInput(graph: Graph, batch: number): number {
   return sum(nodesOf(graph).map(multipliesIn)) / batch
 }
 
-/** From the shapes alone, so that a large model is refused at once. */
+/** Checks the cost from the shapes alone, so that a large model is refused at once. */
 function assertAffordable(graph: Graph, batch: number): void {
   const nodes = nodesOf(graph)
   assertWithin('too many multiplies for one input', multipliesForOneInput(graph, batch), MAX_MULTIPLIES)

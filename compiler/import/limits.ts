@@ -2,23 +2,26 @@
 
 import { MAX_RESULT_VALUES } from '../../common/models/description.js'
 
-/** One tensor: 128 MiB of doubles. */
+/** The most values in one tensor: 128 MiB of doubles. */
 export const MAX_TENSOR_VALUES = 2 ** 24
-/** Of all the constants that a file holds or computes: a gigabyte of doubles. */
+/** The most values in all the constants that a file holds or computes: a gigabyte of doubles. */
 export const MAX_CONSTANT_VALUES = 2 ** 27
-/** Of all the tensors that depend on the input, since fusing keeps some 50 bytes for each unit. */
+/** The most units in all the tensors that depend on the input. Fusing keeps some 50 bytes for each. */
 export const MAX_TRACED_UNITS = 2 ** 25
-/** Of one input. ResNet-18 has a fifth of them, and DistilBERT at 64 tokens a third. */
+/** The most multiplies for one input. ResNet-18 has a fifth of them, and DistilBERT at 64 tokens a third. */
 export const MAX_MULTIPLIES = 2 ** 33
-/** Of the fused network, where a kernel has further weights for each border. A stored model has room for twice as many. */
+/**
+ * The most weights of the fused network, where a kernel has a copy for each border. A stored model has room for twice
+ * as many.
+ */
 export const MAX_FUSED_WEIGHTS = 2 ** 27
-/** Of an operator on constants alone, which the importer computes at once. */
+/** The most multiplies of an operator on constants alone, which the importer computes at once. */
 export const MAX_CONSTANT_MULTIPLIES = 2 ** 27
-/** Multiplications spent on merging a table's steps: some seconds. */
+/** The most multiplies to spend on merging a table's steps, which take some seconds. */
 export const MAX_MERGE_STEPS = 2 ** 27
-/** A forest that is near this needs gigabytes of encoded weights. */
+/** The most paths in all trees. A forest near this needs gigabytes of encoded weights. */
 export const MAX_TREE_PATHS = 2 ** 15
-/** It is the degree of a polynomial. */
+/** The most splits on one path, which is the degree of the polynomial that tests it. */
 export const MAX_PATH_LENGTH = 31
 
 export function assertWithin(what: string, amount: number, limit: number): void {

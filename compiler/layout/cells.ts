@@ -8,21 +8,24 @@ import type { Batch, Blocks, DiagonalProduct, Layout } from './layout.js'
 import { batchesOf } from './samples.js'
 import { TileLayout } from './tile.js'
 
-/** Short batches make several refreshes smaller, but each costs the server the network's later layers once more. */
+/**
+ * The most batches that samples are split into. Short batches make several refreshes smaller, but each costs the server
+ * the network's later layers once more.
+ */
 const MOST_SHORT_BATCHES = 4
 
 export function cellSize(classes: number): number {
   return nextPowerOfTwo(classes)
 }
 
-/** The same in every cell. */
+/** The layout of one value for each class, repeated in every cell. */
 export function oneCell(classes: number): Layout {
   return new TileLayout(indices(classes), cellSize(classes))
 }
 
 /**
- * The slots after which the ciphertexts of these samples repeat, and so their cells do. `shortest` is the least that
- * is worth more ciphertexts than the samples need.
+ * The number of slots after which the ciphertexts of these samples repeat, and so their cells do. `shortest` is the
+ * least period that is worth more ciphertexts than the samples need.
  */
 export function periodOfSamples(
   { count }: Samples,
@@ -40,7 +43,7 @@ export function periodOfSamples(
 /** One sample in each cell. A block has room for several cells, so as many batches go into one ciphertext. */
 export class CellLayout implements Layout {
   readonly parts: Layout['parts']
-  /** Each counts all the cells of a period. An empty one holds a tie. */
+  /** Each batch counts all the cells of a period. An empty cell holds a tie. */
   readonly batches: readonly Batch[]
   readonly rows = 1
   readonly cell: number
@@ -89,7 +92,10 @@ export class CellLayout implements Layout {
   }
 }
 
-/** A cell for each rival in turn, so that the sum over rivals goes all the way round and ends up in every cell. */
+/**
+ * The layout of all ordered pairs: a cell for each rival in turn, so that the sum over rivals goes all the way round
+ * and ends up in every cell.
+ */
 export function pairLayout(classes: number, slots: number): Layout {
   const [cell, rivals] = [cellSize(classes), classes - 1]
   const positions = indices(classes * rivals).map(

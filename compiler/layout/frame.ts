@@ -58,7 +58,7 @@ export class FrameLayout extends TileLayout {
     return { ...product, cycle: this.parts[0].stride, folds: 1, withinBlock: false, hopsOf }
   }
 
-  /** 1 in each slot that holds a unit. Parts that fill the same slots have the same one. */
+  /** A constant with 1 in each slot of this part that holds a unit. Parts that fill the same slots share one. */
   maskOf(part: number): Constant {
     if (!this.masks) {
       const [{ positions, stride }] = this.parts
@@ -94,10 +94,16 @@ interface Image {
   readonly columnStep: number
 }
 
-/** The planner lays a network out many times. Its nodes keep their grids, so the input's stands for the network. */
+/**
+ * Caches frames, since the planner lays a network out many times. Its nodes keep their grids, so the input's grid is
+ * the key.
+ */
 const known = new WeakMap<Grid, Map<string, Map<Grid, FrameLayout>>>()
 
-/** The layout of the input, and of each linear map that gives an image. Others have none. */
+/**
+ * Returns a function that gives the layout of the input, and of each linear map that gives an image. Other nodes have
+ * none.
+ */
 export function framesOf(
   graph: Graph,
   slots: number,

@@ -2,15 +2,18 @@
 
 import { leastBy, sum } from '../../engine/math/vectors.js'
 
-/** Of the earlier steps, those that are tried for one that is no single rotation from any. */
+/** When a step is no single rotation from any earlier one, this many of the nearest are tried as its parent. */
 const NEAREST_TRIED = 32
 
-/** A step as the powers of two that make it, falling. */
+/** Splits a step into powers of two, largest first. */
 export function hopsOf(step: number): number[] {
   return [...step.toString(2)].flatMap((bit, at, bits) => (bit === '1' ? 2 ** (bits.length - 1 - at) : []))
 }
 
-/** The key switches of a step. `keyed` has the steps with a key, and any other power of two counts as two of them. */
+/**
+ * The key switches that a step takes. `keyed` has the steps with a key, and any other power of two counts as two
+ * switches.
+ */
 export function hopCount(step: number, keyed: readonly number[]): number {
   return sum(hopsOf(step).map((hop) => (keyed.length === 0 || keyed.includes(hop) ? 1 : 2)))
 }

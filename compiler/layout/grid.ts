@@ -10,7 +10,7 @@ import { receptiveFields } from '../graph/sliding.js'
 /** Like a grid, but a channel is numbered across the whole network, and is −1 for a unit that has no place. */
 export type Coordinates = Grid
 
-/** A tensor that a linear operator reads. */
+/** A tensor that a linear operator reads, with its units' coordinates. */
 export interface Located {
   readonly coordinates?: Coordinates
   /** For each unit, 0 if it is a constant, as padding is. */
@@ -20,12 +20,12 @@ export interface Located {
 export class GridTracker {
   private channels = 0
 
-  /** Of an input of [channels, height, width]. */
+  /** The coordinates of an input of [channels, height, width]. */
   ofImage([channels, height, width]: readonly number[]): Coordinates {
     return this.planes(channels, indices(height * width), 1)
   }
 
-  /** Of a linear operator's result. Undefined where no unit has a place. */
+  /** The coordinates of a linear operator's result. Undefined where no unit has a place. */
   through(node: Node, operands: readonly Located[]): Coordinates | undefined {
     switch (node.kind) {
       case 'convolution':
@@ -72,7 +72,7 @@ export class GridTracker {
   }
 }
 
-/** Unless a unit has no place, or two have the same. */
+/** The coordinates as a grid, or undefined if a unit has no place or two have the same. */
 export function gridOf(coordinates: Coordinates | undefined): Grid | undefined {
   if (!coordinates || coordinates.channels.includes(-1)) return undefined
   const { channels, sites } = coordinates
@@ -96,7 +96,10 @@ export function withRowsClosed({ channels, sites }: Coordinates, shape: readonly
   return { channels, sites: sites.map((site, unit) => site - gap * (Math.floor(unit / width) % height)) }
 }
 
-/** A unit without a place has its index for a site. Undefined if one is padding, or two have the same. */
+/**
+ * The sites of these units, or undefined if one is padding or two have the same. A unit without a place has its index
+ * for a site.
+ */
 function sitesAt({ coordinates, readCounts }: Located, units: Int32Array): Int32Array | undefined {
   const counts = readCounts()
   if (!units.every((unit) => counts[unit] > 0)) return undefined
@@ -106,7 +109,7 @@ function sitesAt({ coordinates, readCounts }: Located, units: Int32Array): Int32
   return areDistinct(sites.slice()) ? sites : undefined
 }
 
-/** It sorts them. */
+/** Whether no value occurs twice. It sorts them in place. */
 function areDistinct(values: Int32Array | Float64Array): boolean {
   return values.sort().every((value, at) => value !== values[at - 1])
 }
@@ -126,7 +129,7 @@ function picked(node: Node, operands: readonly Located[]): Coordinates | undefin
   return { channels: pick('channels'), sites: pick('sites') }
 }
 
-/** For each unit, the first place that it has. */
+/** Merges two sets of coordinates: each unit takes the first place that it has. */
 function either(first: Coordinates | undefined, second: Coordinates | undefined): Coordinates | undefined {
   if (!first || !second) return first ?? second
   const pick = (field: keyof Coordinates): Int32Array =>

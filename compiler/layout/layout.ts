@@ -56,9 +56,12 @@ export interface Layout {
   readonly batches: readonly Batch[]
   /** Inputs side by side in each ciphertext. */
   readonly rows: number
-  /** Of a matrix that gives this tensor. Where samples share a ciphertext, `slots` has its size. */
+  /**
+   * How to apply a matrix that gives this tensor from `operand`. Where samples share a ciphertext, `slots` has its
+   * size.
+   */
   productFrom(operand: Layout, matrix: Matrix, slots?: number): DiagonalProduct
-  /** Only of a layout whose products may spill: 1 in each slot of this part that holds a unit. */
+  /** A constant with 1 in each slot of this part that holds a unit. Only a layout whose products may spill has it. */
   maskOf?(part: number): Constant
   describe(): string
 }

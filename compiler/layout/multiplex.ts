@@ -34,7 +34,7 @@ export function multiplex(grid: Grid): Int32Array {
   return positions
 }
 
-/** By a counting sort. */
+/** Lists each channel's units, by a counting sort. */
 function unitsByChannel(channels: Int32Array): Int32Array[] {
   const starts = new Int32Array(largest(channels) + 2)
   for (const channel of channels) starts[channel + 1]++

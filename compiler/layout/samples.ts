@@ -29,7 +29,10 @@ export class SampleLayout implements Layout {
   }
 }
 
-/** As few ciphertexts as hold the samples, filled alike, so that they can be added up before they are counted. */
+/**
+ * Splits samples among as few ciphertexts as hold them, filled alike, so that they can be added up before they are
+ * counted.
+ */
 export function batchesOf(
   { count, afterMean }: Samples,
   { slots, stride }: Blocks,

@@ -26,16 +26,19 @@ type Diagonals = readonly (readonly (readonly number[])[])[]
 /** What rotations cost, each against a key switch of a sum. Where no key is fixed, a baby step is also rescaled, at one more prime. */
 const COSTS = { free: { baby: 1.5, term: 1 }, keyed: { baby: 1.25, term: 0.6 } }
 
-/** Of a dense matrix, all of them. */
+/** The schedule of a dense matrix, which has all `count` diagonals. */
 export function denseSchedule(count: number, babySteps: number): Schedule {
   const all = Array.from({ length: count }, (_, diagonal) => diagonal)
   return grouped([[all]], (diagonal) => diagonal % babySteps, count)
 }
 
-/** The planner lowers a network many times, with other gains, which change no schedule. */
+/** Caches schedules: the planner lowers a network many times, with other gains, which change no schedule. */
 const known = new WeakMap<Matrix['weights'], { terms: readonly unknown[]; schedule: Schedule }[]>()
 
-/** Diagonals are counted modulo `cycle`, a power of two. `keyed` has the steps with a key, if the keys are fixed. */
+/**
+ * The schedule of the diagonals that a matrix has between two tiled layouts. They are counted modulo `cycle`, a power
+ * of two. `keyed` has the steps with a key, if the keys are fixed.
+ */
 export function sparseSchedule(
   matrix: Matrix,
   rows: readonly Tile[],
@@ -58,7 +61,10 @@ export function sparseSchedule(
   return schedule
 }
 
-/** The one whose rotations cost least. Each giant step serves `sharing` of the result's parts. */
+/**
+ * The split into baby and giant steps whose rotations cost least. Each giant step serves `sharing` of the result's
+ * parts.
+ */
 export function scheduleOf(
   diagonals: Diagonals,
   cycle: number,
@@ -83,13 +89,16 @@ export function scheduleOf(
 
 /** The inputs that a row reads, by where they lie from the first of them. */
 interface Reach {
-  /** For each, its part × cycle + its distance. */
+  /** For each input, its part × cycle + its distance. */
   readonly slots: Int32Array
   /** The rows with this reach whose diagonals are marked, by their weights, part and distance to the first input. */
   readonly marked: Set<number>
 }
 
-/** A row's diagonals are marked only if no earlier row had the same, so a convolution costs about its kernels. */
+/**
+ * Finds the diagonals that are not 0. A row's are marked only if no earlier row had the same, so a convolution costs
+ * about its kernels.
+ */
 function diagonalsOf(
   matrix: Matrix,
   rows: readonly Tile[],
@@ -162,7 +171,7 @@ function grouped(diagonals: Diagonals, babyStepOf: (diagonal: number) => number,
   })
 }
 
-/** In rotations by powers of two. Baby steps share the hops that they begin with. */
+/** The baby steps' cost, in rotations by powers of two. Steps share the hops that they begin with. */
 function babyCount(schedule: Schedule): number {
   const babies = new Set<number>()
   for (const { source, offsets } of schedule.flat()) {

@@ -11,7 +11,7 @@ import { type Schedule, scheduleOf } from './schedule.js'
 
 /** A map whose rows are no longer than this has few diagonals. They are written out whole, and need no mask. */
 const LONGEST_UNREPEATED_ROW = 4
-/** Of one map's diagonals together: 512 MiB of doubles. */
+/** The limit on all of one map's diagonals: 512 MiB of doubles. */
 const MAX_TABLE_VALUES = 2 ** 26
 
 /** How a map is expected to repeat: with each `block` of slots and, given a `halfTurn`, in both halves of its parts. */
@@ -27,7 +27,7 @@ interface Placed extends Repeating {
   readonly to: Int32Array
   readonly from: Int32Array
   readonly slots: number
-  /** Those of the result that have diagonals of their own. */
+  /** The result's parts that have diagonals of their own, and the operand's parts. */
   readonly parts: number
   readonly sources: number
 }
@@ -39,10 +39,13 @@ interface Repetition {
   readonly schedule: Schedule
 }
 
-/** The planner lowers a network many times, with other gains, which change no repetition. */
+/** Caches repetitions: the planner lowers a network many times, with other gains, which change no repetition. */
 const known = new WeakMap<Matrix['rows'], { terms: readonly unknown[]; repetition?: Repetition }[]>()
 
-/** Undefined if the map does not repeat so, and has too many weights to be written out whole. */
+/**
+ * A map's diagonals as a table, with their schedule. Undefined if the map does not repeat as expected, and has too many
+ * weights to be written out whole.
+ */
 export function tabulated(
   matrix: Matrix,
   rows: readonly Tile[],
@@ -90,7 +93,7 @@ export function tabulated(
   return { ...tableOf(placed, repetition), spills: period < slots, halfTurn }
 }
 
-/** Past this many `parts`, places repeat. */
+/** A position's index among the periods of `parts` parts. Later parts repeat those. */
 function placeInPeriod(position: number, slots: number, parts: number, period: number): number {
   return (Math.floor(position / slots) % parts) * period + (position & (period - 1))
 }
@@ -125,7 +128,7 @@ function repetitionOf(placed: Placed, period: number): Repetition | undefined {
   return { period, models, schedule: scheduleOf(diagonals, slots, keyedSteps, sharing) }
 }
 
-/** `diagonal` is the operand's part × slots + the distance. Weights of 0 are left out. */
+/** Visits each weight of the model rows that is not 0. `diagonal` is the operand's part × slots + the distance. */
 function forEachModelWeight(
   { matrix, to, from, slots }: Placed,
   models: Int32Array,
@@ -145,7 +148,10 @@ function forEachModelWeight(
   }
 }
 
-/** Columns are compared once for each pixel, and weights once for each stencil, so the work is not that of the multiplies. */
+/**
+ * Whether every row is its model row, moved. Columns are compared once for each pixel, and weights once for each
+ * stencil, so it takes far less work than the multiplies do.
+ */
 function followModels(
   { matrix, to, from, slots, parts, sources, halfTurn = 0 }: Placed,
   models: Int32Array,
@@ -211,7 +217,10 @@ function followModels(
   return true
 }
 
-/** Each diagonal is moved right by its group's giant step. Equal ones, as all rows of the image have, are there once. */
+/**
+ * Writes out the diagonals, each moved right by its group's giant step. Equal ones, as all rows of the image have, are
+ * there once.
+ */
 function tableOf(placed: Placed, repetition: Repetition): Pick<DiagonalProduct, 'schedule' | 'table'> {
   const { slots, sources } = placed
   const { period, models } = repetition

@@ -52,7 +52,7 @@ export class TileLayout implements Layout {
 const multiplexed = new WeakMap<Grid, Int32Array>()
 const dense = new Map<number, Int32Array>()
 
-/** Of a linear map's units, or the input's: multiplexed if they lie on a grid, and otherwise in order. */
+/** The positions of a linear map's units, or the input's: multiplexed if they lie on a grid, and otherwise in order. */
 export function positionsOf(node: Node): Int32Array {
   const grid = node.kind === 'linear' ? node.map.grid : undefined
   if (!grid) return inOrder(node.width)

@@ -13,7 +13,7 @@ import { tokensOf } from '../graph/tokens.js'
 import { type DiagonalProduct, type Layout, ONE_BATCH } from './layout.js'
 import { TileLayout } from './tile.js'
 
-/** Of a `light` ciphertext. A transformer is too deep for any other plan. */
+/** The slots of a `light` ciphertext. A transformer is too deep for any other plan. */
 export const TOKEN_SLOTS = 2 ** 13
 /** Fewer blocks would only make each diagonal longer. */
 const LEAST_BLOCKS = 8
@@ -36,7 +36,7 @@ export class TokenLayout implements Layout {
   readonly batches = ONE_BATCH
   readonly rows = 1
 
-  /** `positions` are of one token's units. */
+  /** `positions` are those of one token's units. */
   constructor(
     positions: Int32Array,
     readonly block: number,
@@ -55,7 +55,7 @@ export class TokenLayout implements Layout {
   }
 }
 
-/** A pooled tensor is one row, in tiles. */
+/** How a layout's rows are summed. A pooled tensor is one row, in tiles. */
 export function runsOf(layout: Layout): Runs {
   const { parts } = layout
   return layout instanceof TokenLayout
@@ -67,7 +67,7 @@ export class TokenGeometry {
   readonly tokens: number
   readonly block: number
   readonly blocks: number
-  /** Of each head's run. It is the same in every layer, since the client packs the mask for it. */
+  /** The lanes of each head's run. It is the same in every layer, since the client packs the mask for it. */
   readonly lanes: number
   /** The ciphertexts of one group's scores. */
   readonly scoreDepth: number
@@ -114,7 +114,7 @@ export class TokenGeometry {
     })
   }
 
-  /** Of every tensor that has a row for each token, and of what pools one. */
+  /** The layout of every tensor that has a row for each token, and of what pools one. */
   layouts(): Map<Node, Layout> {
     const layouts = new Map<Node, Layout>()
     for (const [node, readers] of readersOf(this.graph)) {
@@ -153,13 +153,16 @@ export class TokenGeometry {
     }
   }
 
-  /** The parts are equally full, since a pair of them takes a diagonal for each slot that either uses. */
+  /**
+   * A layout with the channels in order. The parts are equally full, since a pair of them takes a diagonal for each
+   * slot that either uses.
+   */
   private dense(width: number): TokenLayout {
     const each = Math.ceil(width / Math.ceil(width / this.block))
     return this.byBands(indices(width).map((channel) => Math.floor(channel / each)))
   }
 
-  /** A ciphertext for each band. */
+  /** A layout with a ciphertext for each band. */
   private byBands(bands: Int32Array): TokenLayout {
     const filled = new Int32Array(largest(bands) + 1)
     const positions = bands.map((band) => band * this.block + filled[band]++)
@@ -178,7 +181,7 @@ export class TokenGeometry {
     return new TokenLayout(positions, block, { lanes, depth, count: heads })
   }
 
-  /** The fewest refreshes, and then the fewest lanes, which take the fewest rotations. */
+  /** The number of lanes with the fewest refreshes, and then the fewest lanes, which take the fewest rotations. */
   private cheapestLanes(heads: number, size: number): number {
     const options = [...indices(Math.log2(Math.min(this.block, this.blocks)) + 1)].map((bits) => 2 ** bits)
     // A layer refreshes q, k, v and their mix once, the scores about twice, and their sums about three times.

@@ -39,7 +39,7 @@ export class WindowLayout implements Layout {
   }
 }
 
-/** For the input and each linear map of a chain. */
+/** Returns a function that gives the layout of the input and of each linear map of a chain. */
 export function windowsOf(graph: Graph, stride: number, babySteps: number): (node: Node) => Layout {
   const reaches = reachesOf(graph)
   return (node) => {

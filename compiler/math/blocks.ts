@@ -7,7 +7,7 @@ import { Pool } from './pool.js'
 import { rowLength, supportOf } from './stencils.js'
 
 export interface Block {
-  /** Of each row. */
+  /** The length of each row. */
   readonly length: number
   /** Where each filter's weights start. */
   readonly weightStarts: Int32Array
@@ -20,7 +20,7 @@ const LEAST_SHARING = 4
 
 const known = new WeakMap<Matrix['rows'], Block[]>()
 
-/** Each row that reads an input is in one. */
+/** Divides a matrix into blocks, and caches them. Each row that reads an input is in exactly one. */
 export function blocksOf(matrix: Matrix): Block[] {
   const found = known.get(matrix.rows)
   if (found) return found
@@ -76,7 +76,7 @@ export function multiplyUniform(matrix: Matrix, vector: Float64Array, result: Fl
   return result
 }
 
-/** Whether a matrix has so many multiplies, with weights so often shared, that its blocks repay the finding. */
+/** Whether a matrix has enough multiplies, and shares its weights enough, to repay finding its blocks. */
 export function hasLargeBlocks(matrix: Matrix): boolean {
   return multiplyCount(matrix) >= Math.max(LEAST_MULTIPLIES, LEAST_SHARING * matrix.weights.length)
 }

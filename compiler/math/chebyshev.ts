@@ -5,7 +5,7 @@ import { tabulate } from '../../engine/math/vectors.js'
 
 export type Series = readonly number[]
 
-/** Clenshaw's recurrence. */
+/** Evaluates a series at one point, by Clenshaw's recurrence. */
 export function evaluateSeries(series: Series, x: number): number {
   let next = 0
   let afterNext = 0
@@ -22,7 +22,7 @@ export function applySeries(series: Series, x: Float64Array): Float64Array {
   const result = new Float64Array(x.length)
   const terms = Float64Array.from(series)
   const last = x.length - 1
-  // Four values at a time, so that no step waits for the one before. The last stands in for any that are lacking.
+  // Four values at a time, so that no step waits for the one before. At the end, the last value fills the group.
   for (let at = 0; at <= last; at += 4) {
     const a = x[at]
     const b = x[Math.min(at + 1, last)]
@@ -62,7 +62,9 @@ export function applySeries(series: Series, x: Float64Array): Float64Array {
 const TABLE_STEPS = 2 ** 14
 const tables = new WeakMap<Series, Float64Array>()
 
-/** As `applySeries`, but from a table that is made once, by linear interpolation. It is good to some 10⁻⁷ of a smooth fit. */
+/**
+ * As `applySeries`, but by linear interpolation in a table that is made once. For a smooth fit its error is about 10⁻⁷.
+ */
 export function lookUpSeries(
   series: Series,
   x: Float64Array,
@@ -88,7 +90,7 @@ export function lookUpSeries(
   return result
 }
 
-/** Where Tₙ is 0. */
+/** The n zeros of Tₙ. */
 export function chebyshevNodes(n: number): Float64Array {
   return Float64Array.from({ length: n }, (_, j) => Math.cos((Math.PI * (j + 0.5)) / n))
 }
@@ -110,14 +112,14 @@ export function scaleSeries(series: Series, factor: number): Series {
   return series.map((coefficient) => coefficient * factor)
 }
 
-/** series = quotient · Tₙ + remainder, for a degree under 2n, by Tₙ₊ₖ = 2·Tₙ·Tₖ − Tₙ₋ₖ. */
+/** Divides a series of degree under 2n: series = quotient · Tₙ + remainder. It uses Tₙ₊ₖ = 2·Tₙ·Tₖ − Tₙ₋ₖ. */
 export function divideSeries(series: Series, n: number): { quotient: Series; remainder: Series } {
   const quotient = series.slice(n).map((coefficient, k) => (k === 0 ? coefficient : 2 * coefficient))
   const remainder = series.slice(0, n).map((coefficient, k) => coefficient - (series[2 * n - k] ?? 0))
   return { quotient, remainder }
 }
 
-/** From the coefficients of 1, x, x², …, by Horner's rule with x·Tₖ = (Tₖ₊₁ + T|ₖ₋₁|) / 2. */
+/** Converts the coefficients of 1, x, x², … to a series, by Horner's rule with x·Tₖ = (Tₖ₊₁ + T|ₖ₋₁|) / 2. */
 export function seriesOfPowers(powers: readonly number[]): Series {
   return powers.reduceRight<number[]>((series, coefficient) => {
     const next = [coefficient, ...series.map(() => 0)]

@@ -10,7 +10,7 @@ export interface WeightedPoints {
 }
 
 /**
- * The series of least weighted squared error among those that have only these terms, which rise. It solves the normal
+ * The series of least weighted squared error that has only these terms, given in ascending order. It solves the normal
  * equations, which are well conditioned as long as some of the weight is spread over Chebyshev nodes.
  */
 export function fitSeries(terms: readonly number[], { x, y, weights }: WeightedPoints): Series {

@@ -11,7 +11,10 @@ const PANEL_FILTERS = 16
 const LEAST_MULTIPLIES = 2 ** 16
 /** So does one that only picks and adds a few values for each unit, as max pooling's do. */
 const LEAST_MULTIPLIES_PER_UNIT = 6
-/** Of room for weights, for each multiply. It is passed where few rows read the same inputs or have the same weights. */
+/**
+ * The most room for weights, padding included, for each multiply. It is passed where few rows read the same inputs or
+ * have the same weights.
+ */
 const MOST_PADDING = 2
 
 export interface PackedBlock {
@@ -22,7 +25,7 @@ export interface PackedBlock {
   readonly rows: Int32Array
 }
 
-/** Undefined where blocks would gain nothing. */
+/** Packs a matrix for the add-on. Undefined where blocks would gain nothing. */
 export function packedBlocksOf(matrix: Matrix): PackedBlock[] | undefined {
   const multiplies = multiplyCount(matrix)
   if (multiplies < Math.max(LEAST_MULTIPLIES, LEAST_MULTIPLIES_PER_UNIT * matrix.rowGains.length))
@@ -64,7 +67,7 @@ function packed(matrix: Matrix, block: Block): PackedBlock {
 /** Shared by all products, since a large model's would otherwise make gigabytes of garbage. */
 let room = new Float32Array(0)
 
-/** As `multiplyVector`. */
+/** Like `multiplyVector`, on a packed matrix. */
 export function multiplyPacked(
   { rowGains, columnGains }: Matrix,
   blocks: readonly PackedBlock[],

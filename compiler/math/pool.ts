@@ -12,7 +12,7 @@ export class Pool<Values extends Int32Array | Float64Array> {
     return this.end
   }
 
-  /** Where an equal array starts. The pool keeps no reference to `values`. */
+  /** Adds a copy of the array unless an equal one is stored, and gives where that starts. */
   add(values: Values): number {
     const hash = hashOf(values)
     const alike = this.startsByHash.get(hash) ?? []

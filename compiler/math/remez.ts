@@ -1,4 +1,4 @@
-// The Remez exchange, for a sign and for a threshold.
+// The Remez algorithm, which finds minimax polynomials for a sign and for a threshold.
 
 import { largest, tabulate } from '../../engine/math/vectors.js'
 import { applySeries, type Series } from './chebyshev.js'
@@ -12,7 +12,7 @@ export interface Fit {
   readonly error: number
 }
 
-/** Where a polynomial should have one value, and the unit in which its error there counts. */
+/** An interval on which a polynomial should have one value. Its error there is measured in units of `tolerance`. */
 export interface Band {
   readonly low: number
   readonly high: number
@@ -45,7 +45,7 @@ export function minimaxThreshold(degree: number, narrow: Band, wide: Band): Fit 
   )
 }
 
-/** From `low` to `high`, closer together at both ends. */
+/** Points from `low` to `high` that lie closer together at both ends. */
 function crowded(low: number, high: number, steps: number): Float64Array {
   return tabulate(steps + 1, (step) => low + (high - low) * Math.sin(((step / steps) * Math.PI) / 2) ** 2)
 }

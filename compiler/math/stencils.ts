@@ -4,7 +4,7 @@
 import { type Matrix, ROW_FIELDS } from '../../engine/math/matrix.js'
 import { Pool } from './pool.js'
 
-/** Of one matrix: 512 MiB of doubles. */
+/** The most weights in one matrix: 512 MiB of doubles. */
 const MAX_DISTINCT_WEIGHTS = 2 ** 26
 
 export class MatrixBuilder {
@@ -20,7 +20,7 @@ export class MatrixBuilder {
     this.rows = new Int32Array(ROW_FIELDS * outputs)
   }
 
-  /** Gives where they start. */
+  /** Stores a row's weights, and gives where they start. */
   addWeights(weights: Float64Array): number {
     if (this.weights.size + weights.length > MAX_DISTINCT_WEIGHTS) {
       throw new Error(
@@ -71,8 +71,8 @@ function isSelection(matrix: Matrix): boolean {
 }
 
 /**
- * Rows that read the same inputs have the same number, as all filters do at one pixel. Rows of one length share the
- * start of their offsets, and a tensor has under 2²⁵ units.
+ * A number that is equal for rows that read the same inputs, as all filters do at one pixel. Rows of one length share
+ * the start of their offsets, and a tensor has under 2²⁵ units.
  */
 export function supportOf({ rows }: Matrix, row: number): number {
   return rows[ROW_FIELDS * row + 1] * 2 ** 25 + rows[ROW_FIELDS * row]
@@ -167,11 +167,11 @@ function selectedRows(outer: Matrix, inner: Matrix): Matrix {
 interface MergedStencil {
   /** One such set of rows. */
   readonly rows: Int32Array
-  /** The inputs that those read, rising. */
+  /** The inputs that those rows read, in ascending order. */
   readonly columns: Int32Array
   readonly offsetsAt: number
   readonly length: number
-  /** Where each weighted sum of the rows starts, by where its weights do. */
+  /** A cache of weighted sums of the rows: where each sum starts, by where its factors do. */
   readonly sums: Map<number, number>
 }
 
@@ -194,7 +194,10 @@ class StencilMerger {
     this.isRead = new Uint8Array(matrix.columnGains.length)
   }
 
-  /** Of the rows `firstRow + rowOffsets[k]`. Two sets of rows share a stencil if one is the other, moved. */
+  /**
+   * The merged stencil of the rows `firstRow + rowOffsets[k]`. Two sets of rows share one if they differ only by a
+   * shift.
+   */
   merge(firstRow: number, rowOffsets: Int32Array): Merge {
     const { rows, offsets, rowGains } = this.matrix
     const merged = rowOffsets.map((offset) => firstRow + offset)

@@ -1,4 +1,4 @@
-// From the owner's network to the compiled one, which only adds and multiplies. Each inner tensor is scaled into
+// Turns the owner's network into the compiled one, which only adds and multiplies. Each inner tensor is scaled into
 // [−1, 1], each activation becomes the approximant that was chosen for it, and each split of a tree a composite step.
 
 import { largest } from '../../engine/math/vectors.js'
@@ -11,9 +11,9 @@ import { layersOf } from '../graph/network.js'
 import { inUnits, type Replacement, type Units, uniformUnits } from '../graph/units.js'
 
 export interface Ranges {
-  /** For each linear map. */
+  /** The extent of each linear map's units. */
   readonly extents: ReadonlyMap<Node, Extent>
-  /** For each step. */
+  /** The gaps around the thresholds of each layer of tree splits. */
   readonly gaps: ReadonlyMap<Node, Gaps>
   /** For each linear map that a step reads, what it gave for a few ordinary inputs. */
   readonly usual: ReadonlyMap<Node, readonly Float64Array[]>
@@ -21,7 +21,7 @@ export interface Ranges {
   readonly margin: number
 }
 
-/** `stages` are those of each step. */
+/** `stages` is the number of stages in the composite step of each tree split. */
 export function approximate(
   network: Graph,
   { extents, gaps, usual, margin }: Ranges,

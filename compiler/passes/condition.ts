@@ -1,4 +1,4 @@
-// From the compiled network to a graph that fixed-point arithmetic can run. Every constant that can be folded into
+// Turns the compiled network into a graph that fixed-point arithmetic can run. Every constant that can be folded into
 // the weights is, since each one left outside would cost a level: the client's packing, each unit's gain, and a low
 // polynomial's constant and leading terms.
 
@@ -40,7 +40,10 @@ function packedUnits(width: number, { offset, gain }: Packing): Units {
   }
 }
 
-/** A copy of the input stays as it is packed. On one scale for all features, the small ones would be lost in the noise. */
+/**
+ * The units of a first layer that only copies the input. It stays as it is packed: on one scale for all features, the
+ * small ones would be lost in the noise.
+ */
 function copiedUnits(network: Graph, packing: Packing): Units {
   const { map, width } = firstLayerOf(network)
   const { offset, factor } = packedUnits(width, packing)

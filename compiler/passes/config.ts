@@ -34,15 +34,18 @@ export const conditioningSchema = z.object({
   monic: z.boolean(),
 })
 
-/** What a verdict against the preselected class's rivals needs besides. Its `stages` and `gain` are the votes'. */
+/**
+ * What a verdict against the preselected class's rivals needs beyond its `Comparison`, whose `stages` and `gain` are
+ * the votes'.
+ */
 export interface Rivalry {
   /** A difference d of mean logits enters preselection's first stage as d · pairGain − pairShift. */
   readonly pairGain: number
   readonly pairShift: number
   readonly pairStages: readonly Series[]
-  /** Of a class's losses in preselection. The mask is its square. */
+  /** The threshold on a class's losses in preselection. The mask is its square. */
   readonly mask: Threshold
-  /** Of the preselected class's losses in one sample. */
+  /** The threshold on the preselected class's losses in one sample. */
   readonly vote: Threshold
 }
 
@@ -51,7 +54,7 @@ export interface Argmax {
   readonly gain: number
   readonly shift: number
   readonly stages: readonly Series[]
-  /** Of a class's losses. */
+  /** The threshold on a class's losses. */
   readonly threshold: Threshold
 }
 
@@ -62,11 +65,16 @@ export type Conditioning = z.infer<typeof conditioningSchema>
 export interface RefreshLimits {
   /** The most primes of any ciphertext. */
   readonly mostPrimes: number
-  /** The most at which slots are rotated. Those keys add so little noise that they serve values at the base scale. */
+  /**
+   * The most primes at which slots are rotated. Those keys add so little noise that they serve values at the base
+   * scale.
+   */
   readonly rotationPrimes: number
   /** The rotations that have a key at `rotationPrimes`, rising. */
   readonly steps: readonly number[]
-  /** An answer to a refresh is cut to its period if it has at most this many primes, but to no shorter a period. */
+  /**
+   * An answer to a refresh is cut to its period if it has at most `mostPrimes`, but never to less than `leastPeriod`.
+   */
   readonly periodicTrace: { readonly mostPrimes: number; readonly leastPeriod: number }
 }
 
@@ -89,7 +97,7 @@ export interface PassConfig {
   readonly family: LayoutFamily
   /** Slots for each sample. */
   readonly stride: number
-  /** Of windows. Tiles choose for each linear map. */
+  /** The baby steps of windows. Tiles choose their own for each linear map. */
   readonly babySteps: number
   /** Absent where nothing is refreshed. */
   readonly refresh?: RefreshLimits

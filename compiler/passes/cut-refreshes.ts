@@ -18,7 +18,7 @@ import { periodsOf } from './periods.js'
 interface Refresh {
   readonly send: Operation
   readonly receive: Operation
-  /** Where the circuit sends a + i·b itself: b. */
+  /** Where the circuit itself sends a + i·b, the operation that stands for b. */
   readonly imaginary?: Operation
   readonly period: number
   readonly round: number
@@ -27,7 +27,7 @@ interface Refresh {
 /** One refresh, or two that travel as a pair. */
 type Group = readonly [Refresh] | readonly [Refresh, Refresh]
 
-/** The circuit is interleaved already, and keeps its order. */
+/** Rewrites each refresh in its cut form. The circuit is interleaved already, and keeps its order. */
 export function cutRefreshes(circuit: Circuit, parameters: CkksParameters, limits: RefreshLimits): Circuit {
   const cutOf = (group: Group): RefreshCut => {
     const slots = slotCount(parameters)
@@ -77,7 +77,7 @@ function maskOf({ receive }: Refresh): number | undefined {
   return 'mask' in receive ? receive.mask : undefined
 }
 
-/** Taking a pair's real parts doubles them. */
+/** The factor that a group gains on the way out: taking a pair's real parts doubles them. */
 function gainOnSending(group: Group): number {
   return group.length
 }
@@ -86,7 +86,9 @@ function primesOf(group: Group): number {
   return Math.max(...group.map(({ receive }) => receive.primes))
 }
 
-/** In the order in which they are sent. Two of one round are both sent before either is received. */
+/**
+ * A circuit's refreshes, in the order in which they are sent. Two of one round are both sent before either is received.
+ */
 function refreshesOf(circuit: Circuit, parameters: CkksParameters): Refresh[] {
   const periods = periodsOf(circuit, parameters)
   const sent = new Map<number, { send: Operation; round: number }>()
@@ -120,14 +122,15 @@ class Writer {
     this.nextId = operations.reduce((most, { id }) => Math.max(most, id), 0) + 1
   }
 
-  /** It keeps the id of the first one's `send`. */
+  /** Writes a group's `send`, which keeps the id of the first one's. */
   send([{ send }, second]: Group): void {
     this.operations.push(second ? this.sendPair(send, second.send) : send)
   }
 
   /**
-   * Each one's imaginary part would land in the other's real part, and the steep part of a sign magnifies imaginary noise
-   * to a share of a vote. So only real parts go: (a + i·b) plus the conjugate of (a − i·b) is 2·Re a + 2i·Re b.
+   * Sends two values as one. Each one's imaginary part would land in the other's real part, and the steep part of a
+   * sign magnifies imaginary noise to a share of a vote. So only real parts go: (a + i·b) plus the conjugate of (a −
+   * i·b) is 2·Re a + 2i·Re b.
    */
   private sendPair(first: Operation, second: Operation): Operation {
     const write = (action: Action, ...operands: number[]): number => this.write(first, action, operands)
@@ -140,7 +143,7 @@ class Writer {
     return { ...send, operands: [this.write(send, { op: 'multiplyNumber', number: 1 / 2 }, [doubled])] }
   }
 
-  /** Each value keeps the id of its `receive`. */
+  /** Writes a group's `receive` and the trace after it. Each value keeps the id of its own `receive`. */
   receive(group: Group, cut: RefreshCut): void {
     const [{ send, receive }] = group
     const gain = 2 ** cut.halvings / gainOnSending(group)

@@ -18,7 +18,7 @@ const SLOTS_FOR_EACH_VOTE = 16
 export interface CellContext {
   readonly math: Assembler
   readonly config: PassConfig
-  /** The node's own, once it is rescaled. */
+  /** The primes of the node's result, once it is rescaled. */
   readonly primes: number
   read(operand: Node, batch: Batch): Value[]
   layoutOf(node: Node): Layout

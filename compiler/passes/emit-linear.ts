@@ -15,7 +15,7 @@ import type { Group } from '../layout/schedule.js'
 import type { PassConfig } from './config.js'
 import type { Layouts } from './lay-out.js'
 
-/** With the refresh that follows it, if it has a `refreshTo`. */
+/** Returns a ciphertext for each part of the result. With `refreshTo`, it also writes the refresh that follows. */
 export function emitLinear(
   math: Assembler,
   node: NodeOf<'linear'>,
@@ -46,7 +46,7 @@ export function emitLinear(
 
   const termsOf = (operand: number, part: number): Term[] => {
     const { schedule, withinBlock, table } = products[operand]
-    // A ciphertext of constants must still be one, so it takes a diagonal of zeros.
+    // A part that is all constants must still be a ciphertext, so it takes a diagonal of zeros.
     const isEmpty = operand === 0 && products.every((each) => !each.schedule[part]?.length)
     const groups = isEmpty ? [{ first: 0, source: 0, offsets: [0] }] : schedule[part]
     const diagonalsOf = ({ source, rows }: Group): Constant =>
@@ -116,14 +116,17 @@ function rotateBy(math: Assembler, { hopsOf }: DiagonalProduct): Rotate {
   return (value, step) => hopsOf(step).reduce((rotated, hop) => math.rotate(rotated, hop), value)
 }
 
-/** Under a half turn, each part of the operand is paired with the one that is half a turn on. */
+/**
+ * Returns a function that gives a group's operand after a baby step. Under a half turn, each part of the operand is
+ * paired with the one that is half a turn on.
+ */
 function babiesOf(
   math: Assembler,
   parts: readonly Value[],
   product: DiagonalProduct,
 ): (group: Group, step: number) => Value {
   const [rotate, half, { halfTurn }] = [rotateBy(math, product), parts.length / 2, product]
-  // Every part of the result asks for the same ones.
+  // Cached, since every part of the result asks for the same ones.
   const written = new Map<string, Value>()
   const pairedBaby = (source: number, step: number, later: number): Value => {
     const turned = source < half ? parts[source + half] : rotate(parts[source - half], halfTurn as number)
@@ -140,7 +143,7 @@ function babiesOf(
   }
 }
 
-/** Constants are real, so this is i·(−i·value + constant). */
+/** Adds i · constant. Constants are real, so it is computed as i·(−i·value + constant). */
 function addImaginary(math: Assembler, value: Value, constant: Constant): Value {
   return math.multiplyI(math.addConstant(math.negate(math.multiplyI(value)), constant))
 }

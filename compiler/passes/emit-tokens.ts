@@ -34,7 +34,7 @@ export class TokenEmitter {
     this.readers = readersOf(graph)
   }
 
-  /** With the refresh that follows it. */
+  /** Writes a linear map of tokens, with the refresh that follows it. */
   linear(node: NodeOf<'linear'>, operands: readonly Value[][], refreshTo?: number): Value[] {
     if (!refreshTo) throw new Error('A map of tokens must be refreshed.')
     const { math } = this

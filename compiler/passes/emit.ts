@@ -53,7 +53,7 @@ class Emitter {
     this.guard = new Guard(math)
   }
 
-  /** Of a graph that ends in samples, the first batch. */
+  /** Writes the whole graph. If it ends in samples, the result is their first batch. */
   circuitOf(graph: Graph): Circuit {
     const { math } = this
     const { resultGain = 1 } = this.config
@@ -96,7 +96,7 @@ class Emitter {
     return copies.length > 0 ? { copies } : {}
   }
 
-  /** A ciphertext for each of the tensor's parts. */
+  /** Writes a node unless it is written already, and returns a ciphertext for each of its parts. */
   private emitted(node: Node, among: Batch): Value[] {
     const batch = node.samples ? among : ONE_BATCH[0]
     const values = this.values.get(node) ?? new Map<string, Value[]>()
@@ -236,7 +236,10 @@ class Emitter {
     return rotateAndMultiply(this.math, this.math.raise(operand), factors, vector(selector, once))
   }
 
-  /** Into block 0. Ciphertexts with equally many samples are added first, and share one sum by rotations. */
+  /**
+   * Sums over all samples, into block 0. Ciphertexts with equally many samples are added first, and share one sum by
+   * rotations.
+   */
   private sumOverSamples(node: Node, ofBatch: (batch: Batch) => Value): Value {
     const { math } = this
     const stride = this.config.smoothing?.comparison.rivalry ? cellSize(node.width) : this.config.stride
@@ -272,7 +275,7 @@ function vector(values: Float64Array, pattern: Pattern): Constant {
   return { kind: 'vector', values, pattern, padding: 0 }
 }
 
-/** Where a prediction's progress moves on to another stage. */
+/** The stage of a prediction's progress that begins at this node, if any. */
 function stageOf(node: Node): Stage | undefined {
   if (node.kind === 'add') return 'smoothing'
   if (node.kind === 'elementwise' && node.function.kind === 'chebyshev') {

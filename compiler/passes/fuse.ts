@@ -52,7 +52,10 @@ class Fusion {
   private readonly grids = new GridTracker()
   private readonly standIns = new Map<Node, Node>()
   private readonly tensors = new Map<Node, Pending>()
-  /** For a tensor that is computed, its map, until an activation takes it. Each needs a map of its own to scale. */
+  /**
+   * For a tensor that is computed, its map, until an activation takes it. Each activation needs a map of its own to
+   * scale.
+   */
   private readonly spareMaps = new Map<Node, Node>()
 
   constructor(private readonly isFramed: boolean) {}
@@ -105,7 +108,7 @@ class Fusion {
     }
   }
 
-  /** An operator that only this pass needs. */
+  /** Applies an operator that is not in the graph, and that only this pass needs. */
   private apply(operator: Parameters<typeof node>[0], ...operands: Pending[]): Pending {
     return this.through(node(operator, ...operands.map(({ body }) => body)), operands)
   }
@@ -130,7 +133,9 @@ class Fusion {
     return linear(sources, map, { shape: body.shape })
   }
 
-  /** What reads the tensor from now on reads one map's result, and does not compute it again. */
+  /**
+   * Makes a tensor a map of its own. What reads it from now on reads that map's result, and does not compute it again.
+   */
   private computed(original: Node, tensor: Pending): Pending {
     const units = variableUnits(tensor)
     const own = this.narrowed(tensor, units)
@@ -183,13 +188,13 @@ class Fusion {
     return this.apply({ kind: 'add' }, ...parts)
   }
 
-  /** Just these units. */
+  /** The tensor with just these units. */
   private narrowed(tensor: Pending, units: Int32Array): Pending {
     if (units.length === tensor.body.width) return tensor
     return this.apply({ kind: 'repack', sources: units, shape: [units.length] }, tensor)
   }
 
-  /** Back in the shape of `like`, with `constants` in the units that were left out. */
+  /** Undoes `narrowed`: back to the shape of `like`, with `constants` in the units that were left out. */
   private widened(tensor: Pending, units: Int32Array, like: Node, constants: Float64Array): Pending {
     const { shape, width } = like
     if (units.length === width) return tensor
@@ -203,7 +208,9 @@ class Fusion {
   }
 }
 
-/** Padding, and the other samples of a fixed batch, are constants and take no slots. */
+/**
+ * The units that depend on the input. Padding, and the other samples of a fixed batch, are constants and take no slots.
+ */
 function variableUnits({ form }: Pending): Int32Array {
   const counts = readCounts(form)
   return indices(counts.length).filter((unit) => counts[unit] > 0)
@@ -214,7 +221,10 @@ function onUnits(applied: Elementwise, units: Int32Array): Elementwise {
   return { ...applied, coefficients: applied.coefficients.map((terms) => gather(terms, units)) }
 }
 
-/** After a stride with too few channels to fill its gaps, closing them costs a level and saves whole ciphertexts. */
+/**
+ * Coordinates with a stride's gaps closed, if that saves whole ciphertexts. It costs a level, and pays when there are
+ * too few channels to fill the gaps.
+ */
 function repackedAfterStride(
   { map: { grid }, shape }: NodeOf<'linear'>,
   coordinates: Coordinates | undefined,

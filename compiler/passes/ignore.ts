@@ -1,4 +1,5 @@
-// `--sigma COLUMN=any`. The client never sends such a column, and the network sees its mean in calibration for everyone.
+// Implements `--sigma COLUMN=any`. The client never sends such a column, and the network sees its calibration mean for
+// everyone.
 
 import { encodeRow } from '../../common/models/columns.js'
 import type { InputDescription } from '../../common/models/description.js'

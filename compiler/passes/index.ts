@@ -63,7 +63,7 @@ export function circuitOf(
   return scheduled(emit(graph, layouts, levels, config), config)
 }
 
-/** In the order in which it runs, and with its refreshes as they travel. */
+/** Puts a circuit in the order in which it runs, with its refreshes cut as they travel. */
 export function scheduled(
   circuit: Circuit,
   { parameters, refresh }: Pick<PassConfig, 'parameters' | 'refresh'>,

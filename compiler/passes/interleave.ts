@@ -4,7 +4,9 @@
 import { MAX_OPEN_REFRESHES } from '../../engine/program/program.js'
 import type { Circuit, Operation } from '../circuits/assembler.js'
 
-/** Of the products that are made before their sum can take them. A wide layer has thousands, of a ciphertext each. */
+/**
+ * The most products that may be made before their sum can take them. A wide layer has thousands, of a ciphertext each.
+ */
 const MOST_EARLY_TERMS = 256
 
 export function interleave(circuit: Circuit): Circuit {

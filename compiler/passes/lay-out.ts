@@ -11,7 +11,7 @@ import { SampleLayout } from '../layout/samples.js'
 import { TileLayout } from '../layout/tile.js'
 import { keyedStepsOf, type PassConfig } from './config.js'
 
-/** Noise has none: the server holds it in the clear, and it takes the slots of what it is added to. */
+/** Noise has no layout: the server holds it in the clear, and it takes the slots of what it is added to. */
 export type Layouts = ReadonlyMap<Node, Layout>
 
 export function layOut(graph: Graph, config: PassConfig): Layouts {
@@ -56,7 +56,10 @@ function blocksOf(config: PassConfig): Blocks {
   return { slots: usedSlots(parameters, rows), stride, keyedSteps: keyedStepsOf(config) }
 }
 
-/** Only a network with a virtual sample is shallow enough that further batches need no refreshes of their own. */
+/**
+ * The period of these samples' ciphertexts. They are split into short batches only with a virtual sample, whose network
+ * is shallow enough that further batches need no refreshes of their own.
+ */
 function periodOf(samples: Samples, classes: number, config: PassConfig): number {
   const { smoothing, refresh, rows = 1 } = config
   const blocks = blocksOf(config)

@@ -11,7 +11,7 @@ interface RotationSum {
   readonly span: number
 }
 
-/** By id. Each is a power of two, and counts the slots of all rows. */
+/** Each value's period, by id. It is a power of two, and counts the slots of all rows. */
 export function periodsOf(circuit: Circuit, parameters: CkksParameters): Map<number, number> {
   const { operations, constants, noise, copies, rows = 1 } = circuit
   const rowSlots = usedSlots(parameters, rows)

@@ -20,7 +20,10 @@ export interface Level {
 
 export type Levels = ReadonlyMap<Node, Level>
 
-/** A stretch that no refresh can cut may still pass the limits; `highestLevel` tells. */
+/**
+ * Without `limits`, nothing is refreshed. A stretch that no refresh can cut may still pass them: check with
+ * `highestLevel`.
+ */
 export function placeLevels(graph: Graph, resultPrimes: number, limits?: RefreshLimits): Levels {
   const { mostPrimes = Number.POSITIVE_INFINITY, rotationPrimes = Number.POSITIVE_INFINITY } = limits ?? {}
   const readers = readersOf(graph)
@@ -109,8 +112,8 @@ export function depthOf(node: Node): number {
 }
 
 /**
- * Only small values are refreshed, whose masked coefficients all but never wrap. And a reader must go on to multiply
- * them, so that a wrap that does happen outgrows the modulus, which the client notices.
+ * Whether a node's result may be refreshed. Only small values are, whose masked coefficients all but never wrap. And a
+ * reader must go on to multiply them, so that a wrap that does happen outgrows the modulus, which the client notices.
  */
 function isRefreshable(node: Node, readers: readonly Node[]): boolean {
   if (node.kind === 'input') return false

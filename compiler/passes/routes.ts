@@ -27,7 +27,7 @@ export interface Leg {
   readonly times: number
 }
 
-/** By the id of the value that they read. */
+/** A circuit's key switches, by the id of the value that they read. */
 export function demandsOf(operations: readonly Operation[]): Map<number, Demand> {
   const demands = new Map<number, Demand>()
   for (const operation of operations) {
@@ -50,7 +50,10 @@ export function stepOf(key: KeySpec): number {
   return key.kind === 'rotation' ? key.step : 0
 }
 
-/** Legs from the same value are adjacent, so that they can be hoisted. Undefined if the keys fall short. */
+/**
+ * The cheapest legs that meet a demand, or undefined if the keys fall short. Legs from the same value are adjacent, so
+ * that they can be hoisted.
+ */
 export function routeOf({ kind, primes, steps }: Demand, keys: readonly KeySpec[]): Leg[] | undefined {
   const workOf = (key: KeySpec): number => {
     const { shared, own } = switchWork(primes, key)
@@ -73,7 +76,7 @@ export function routeOf({ kind, primes, steps }: Demand, keys: readonly KeySpec[
   return legs.sort((a, b) => a.from - b.from)
 }
 
-/** In transforms. */
+/** A route's work, in transforms. */
 export function routeWork({ primes }: Demand, legs: readonly Leg[]): number {
   return sum(
     legs.map(({ from, key, times }, index) => {
@@ -85,7 +88,7 @@ export function routeWork({ primes }: Demand, legs: readonly Leg[]): number {
   )
 }
 
-/** Greedily, from keys whose steps are falling. */
+/** A greedy path from one rotation to another. The keys' steps are falling. */
 function pathOf(start: number, end: number, keys: readonly KeySpec[]): Leg[] | undefined {
   const legs: Leg[] = []
   let from = start

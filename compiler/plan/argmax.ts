@@ -17,7 +17,10 @@ import { hasSteps, thresholdProbes } from './threshold-probes.js'
 /** Every pair is compared, so past this a call takes over a hundred megabytes. */
 export const MAX_ARGMAX_CLASSES = 1000
 
-/** By rising cost. High degrees take more products, but fewer levels and so fewer bytes. */
+/**
+ * The degrees of the sign's stages, by rising cost. High degrees take more products, but fewer levels and so fewer
+ * bytes.
+ */
 const DEGREES = [
   [13, 5, 13],
   [29, 125],
@@ -29,7 +32,9 @@ const ACCEPTABLE_ABSTENTIONS = 0.001
 const ERRORS = { leak: 0.005, droop: 0.05 }
 /** The worst noise that the two refreshes before the sign add to a difference, as a share of the range. */
 const REFRESH_NOISE = 3e-4
-/** Other keys and other inputs have more noise than the worst that was measured, and a wrong class is no abstention. */
+/**
+ * A factor on the worst noise that was measured: other keys and inputs have more, and a wrong class is no abstention.
+ */
 const NOISE_SAFETY = 3
 const TRIAL_PROBES = 4
 
@@ -38,11 +43,11 @@ export interface ArgmaxChoice {
   readonly inputScale: number
   /** A top class that leads by less, in logits, may end in an abstention. */
   readonly resolution: number
-  /** The share of inputs that are expected to. */
+  /** The share of inputs that are expected to end in one. */
   readonly expectedLoss: number
 }
 
-/** The cheapest that abstains seldom or, failing that, the finest. */
+/** The cheapest comparison that seldom abstains or, failing that, the finest. */
 export function chooseArgmax(spec: ModelSpec, profile: Profile): ArgmaxChoice {
   if (!profile.refreshes)
     throw new Infeasible('too deep for one round with --reveal class. Use the light plan')

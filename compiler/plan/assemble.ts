@@ -1,4 +1,4 @@
-// From a chosen precision to a plan: the ring, the baby steps and the keys, and the description that tells of them.
+// Builds a plan at a chosen precision: the ring, the baby steps, the keys and the description.
 
 import type { KeySpec } from '../../common/ckks/keys.js'
 import {
@@ -30,10 +30,13 @@ import type { ModelSpec } from './spec.js'
 
 /** Past this, no worker's cache holds a model, and its predictions go to encoding weights again. */
 const MAX_ENCODED_WEIGHT_BYTES = 4e9
-/** A bulk plan is a convenience, and its diagonals do not repeat. */
+/** A lower limit for a bulk plan, which is a convenience, and whose diagonals do not repeat. */
 const MAX_BULK_WEIGHT_BYTES = 5e8
 export const LEAST_BULK_ROWS = 4
-/** Each comes with hundreds of diagonals, so past this a program has millions of instructions. The guard takes no more. */
+/**
+ * The most ciphertexts that go through a polynomial. Each comes with hundreds of diagonals, so past this a program has
+ * millions of instructions. The guard takes no more.
+ */
 const MAX_POLYNOMIALS = MOST_GUARD_TERMS
 /** Preselection still compares all pairs, whose weights grow with the square of the classes. */
 const MAX_CERTIFIED_CLASSES = 128
@@ -57,7 +60,9 @@ export function primesWith(spec: ModelSpec, profile: Profile, comparison: Compar
   return highestLevel(placeLevels(graphOf(spec, comparison), resultPrimes(spec), profile.refreshes))
 }
 
-/** The passes' settings in the smallest ring that serves, unless the network is too wide or too deep for them. */
+/**
+ * The passes' settings in the smallest ring that serves. Throws `Infeasible` if the network is too wide or too deep.
+ */
 export function baseConfig(spec: ModelSpec, profile: Profile, precision: Precision): PassConfig {
   if (tokensOf(spec.network) && !profile.refreshes)
     throw new Infeasible('a transformer, which is too deep for one round. Use the light plan')
@@ -90,7 +95,7 @@ export function baseConfig(spec: ModelSpec, profile: Profile, precision: Precisi
   )
 }
 
-/** Through the passes, unless it would cost a client or a server too much. */
+/** Runs the passes. Throws `Infeasible` if the result would cost a client or a server too much. */
 export function lowerWithinLimits(
   { network, certificate, rowSlots }: ModelSpec,
   config: PassConfig,
@@ -158,7 +163,9 @@ export function bestPlanWith(spec: ModelSpec, profile: Profile, precision: Preci
   return { config, lowered, plan: assemblePlan(spec, profile, config, lowered, keys) }
 }
 
-/** Its version, and the names of its fellow plans, come when the model is put together. */
+/**
+ * Makes the program and its description. The version, and the names of the model's other plans, are filled in later.
+ */
 export function assemblePlan(
   spec: Pick<ModelSpec, 'network' | 'about' | 'certificate'>,
   { name }: Pick<Profile, 'name'>,
@@ -238,7 +245,10 @@ export function tooDeep(spec: ModelSpec, { refreshes, mostPrimes }: Profile, pri
   )
 }
 
-/** A circuit's diagonals, ready to multiply by. Each has two 4-byte residues for each slot of its period, at each prime. */
+/**
+ * The memory of a circuit's diagonals in NTT form. Each has two 4-byte residues for each slot of its period, at each
+ * prime.
+ */
 function encodedBytes({ operations, constants, rows = 1 }: Circuit, slots: number): number {
   const groups = new Map<string, number>()
   for (const operation of operations) {

@@ -14,11 +14,11 @@ import type { Profile } from './profiles.js'
 import type { ModelSpec } from './spec.js'
 
 const MOST_ROWS = 1024
-/** Some 16 MB, which is seconds on a home link, and what one failure may waste. */
+/** The limit on one call's traffic: some 16 MB, which is seconds on a home link, and what one failure may waste. */
 const MOST_CALL_RESIDUES = 2 ** 22
 /** Twice the rows must save this share of each one's traffic. */
 const WORTHWHILE_SAVING = 0.1
-/** Against single calls, to be worth a second program and its keys. */
+/** How many times less traffic than single calls a bulk plan must take, to be worth a second program and its keys. */
 const LEAST_GAIN = 2
 
 /** Specs for the bulk plans that would pay, the best first. `single` is the plan's own config. */
@@ -40,7 +40,7 @@ export function bulkSpecs(spec: ModelSpec, profile: Profile, single: PassConfig)
   return specs
 }
 
-/** Those that one call sends and receives. */
+/** The residues that one call sends and receives. */
 function residuesOf({ network }: ModelSpec, config: PassConfig): number {
   const laidOut = layOutAndLevel(network, config)
   const { certified, levels } = laidOut

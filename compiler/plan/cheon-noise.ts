@@ -27,7 +27,7 @@ export function overshoot(profile: Profile, stages: readonly Series[]): number {
   return Math.max(0, largestSign(profile, stages, 1) - 1) / 2
 }
 
-/** On inputs that are uniform within ±reach. */
+/** The largest absolute value that the sign gives in simulation, on inputs that are uniform within ±reach. */
 function largestSign(
   { trial, refreshes, mostPrimes }: Profile,
   stages: readonly Series[],

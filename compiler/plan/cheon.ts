@@ -20,7 +20,7 @@ import type { ModelSpec } from './spec.js'
 const SAFETY = 3
 /** The errors of all votes together, of all signs in a score, and of a losing mask times 1 − k. Each must stay under ½. */
 const MOST_ERROR = 0.25
-/** The paper's own for MNIST. Noise stops the planner sooner. */
+/** The most repeats of g, which is the paper's own for MNIST. Noise stops the planner sooner. */
 const MOST_TIMES_G = 6
 
 type Signs = Pick<Comparison, 'stages' | 'scoreStages'>
@@ -64,12 +64,15 @@ export function withCheon(
   }
 }
 
-/** By rising depth, each with the least difference that it settles without noise, as a share of the range. */
+/**
+ * The signs to choose from, by rising depth, each with the least difference that it settles without noise, as a share
+ * of the range.
+ */
 function signsFor(classes: number, samples: number): { signs: Signs; resolution: number }[] {
   // A vote is half a sign.
   const voteTolerance = (2 * MOST_ERROR) / samples
   if (classes === 2) {
-    // The paper's for Adult, which fits one round.
+    // The paper's choice for Adult, which fits one round.
     const stages = cheonSign(3, 2)
     return [{ signs: { stages }, resolution: settledFrom(stages, voteTolerance) }]
   }

@@ -10,7 +10,10 @@ import type { Profile } from './profiles.js'
 import type { ModelSpec } from './spec.js'
 import { hasSteps } from './threshold-probes.js'
 
-/** By rising depth. With fewer stages, a logit just outside the range would distort votes and not ruin the result. */
+/**
+ * The degrees of the sign's stages, by rising depth. With fewer stages, a logit just outside the range would distort
+ * votes and not ruin the result.
+ */
 const DEGREES = [
   [13, 13, 5, 13],
   [13, 13, 13, 13],
@@ -28,7 +31,7 @@ const MASK_SAFETY = 4
 const WORST_IN_DEVIATIONS = 4.5
 /** The worst noise, as a share of the range, whose imaginary part the shallowest comparison still damps. */
 const BEARABLE_NOISE = 3e-4
-/** Past this, few inputs would have a lead that counts. */
+/** The most that the range is widened to bear noise. Past this, few inputs would have a lead that counts. */
 const MOST_WIDENING = 100
 const ENOUGH_CLOSE_CALLS = 30
 

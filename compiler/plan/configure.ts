@@ -26,7 +26,7 @@ const MOST_VOTES_IN_ONE_PRIME = 1024
 
 /** Past this, a result's scale nears its modulus. */
 const MOST_SCORE_GAIN = 1e10
-/** Past this, encryption's noise shows in a value's third decimal. */
+/** Larger values are scaled down, since encryption's noise would show in their third decimal. */
 const LARGEST_VALUE = 1e4
 const SCORE_HEADROOM = 4
 
@@ -117,7 +117,10 @@ export function slotsNeeded(spec: ModelSpec, profile: Profile): number {
   return familyFor(spec, profile).slotsNeeded(spec, graph, usedSlots(profile.trial.parameters))
 }
 
-/** A verdict is one small number among zeros, so its coefficients fit one prime. Scores, bulk rows and a guard fill the slots. */
+/**
+ * The primes of the result. A verdict is one small number among zeros, so its coefficients fit one prime. Scores, bulk
+ * rows and a guard fill the slots, and need two.
+ */
 export function resultPrimes({ network, certificate, rowSlots, facesRivals, argmax }: ModelSpec): number {
   const isGuarded = activationsOf(network, 'chebyshev').some((each) => each.function.isGuarded)
   // Votes against rivals are scaled to fit. In bulk that would leave no room for the noise that spoils unused rows.
@@ -126,8 +129,9 @@ export function resultPrimes({ network, certificate, rowSlots, facesRivals, argm
 }
 
 /**
- * Outside its range a series is huge. Scores that repeat have few coefficients, so one that wraps the modulus may still
- * look small beside it, though not beside this. A verdict needs none, since its comparisons blow up.
+ * The size past which a client refuses a score. Outside its range a series is huge. Scores that repeat have few
+ * coefficients, so one that wraps the modulus may still look small beside it, though not beside this limit. A verdict
+ * needs none, since its comparisons blow up.
  */
 export function scoreLimit(spec: ModelSpec): number | undefined {
   if (spec.certificate || spec.argmax || activationsOf(spec.network, 'chebyshev').length === 0)
@@ -153,7 +157,7 @@ function conditioningOf({ network, calibration }: ModelSpec): Conditioning[] {
   )
 }
 
-/** Where the client's copies lie is known only once the circuit is. */
+/** The config's packing, with the slots of the client's noisy copies, which are known only once the circuit is. */
 export function packingFor(
   { packing, parameters, smoothing }: PassConfig,
   { copies }: Pick<Program, 'copies'>,
@@ -165,7 +169,7 @@ export function packingFor(
   }
 }
 
-/** Each feature goes to [0, 1], and the features repeat with a power-of-two period, or take several ciphertexts. */
+/** Packs each feature into [0, 1]. The features repeat with a power-of-two period, or take several ciphertexts. */
 function packingOf(
   { network, about }: ModelSpec,
   scale: number,

@@ -33,7 +33,7 @@ export interface PlannedFamily extends LayoutFamily {
   strideOf(spec: ModelSpec, graph: Graph, slots: number): number
   /** The period of the first layer's result, which the upload's must hold. */
   firstPeriod(spec: ModelSpec, graph: Graph, stride: number): number
-  /** To try. A finer input bears its rotations better, but makes the first weights coarser. */
+  /** The input scales to try. A finer input bears its rotations better, but makes the first weights coarser. */
   inputScales(spec: ModelSpec): number[]
   babyStepCounts(spec: ModelSpec): number[]
   /** Where the client packs each input value, if not in order. */
@@ -87,7 +87,10 @@ export const TILES: PlannedFamily = {
       return nextPowerOfTwo(Math.max(spec.certificate ? input : input / MAX_UPLOAD_CIPHERTEXTS, output))
     return nextPowerOfTwo(Math.max(Math.min(input, most), spec.certificate ? output : Math.min(output, most)))
   },
-  /** The longest of those that put the fewest ciphertexts through polynomials, or in the client's copies. It holds a whole plane. */
+  /**
+   * The longest stride of those that put the fewest ciphertexts through polynomials, or in the client's copies. It
+   * holds a whole plane.
+   */
   strideOf(spec, graph, slots) {
     if (!spec.certificate) return slots
     const widths = loweredWidths(spec)
@@ -150,7 +153,10 @@ export const TOKENS: PlannedFamily = {
   babyStepCounts: TILES.babyStepCounts,
 }
 
-/** Windows for a narrow chain of dense layers, and for any narrow chain with samples, which they pack more tightly. */
+/**
+ * Chooses the family. Windows suit a narrow chain of dense layers, and any narrow chain with samples, which they pack
+ * more tightly.
+ */
 export function familyFor(spec: ModelSpec, { trial }: Profile): PlannedFamily {
   if (isFramed(spec.network)) return FRAMES
   const { network, certificate, rowSlots } = spec
@@ -171,7 +177,7 @@ function loweredWidths({ network, certificate, facesRivals }: ModelSpec): number
   return certificate && !facesRivals ? widths.with(-1, classes * (classes - 1)) : widths
 }
 
-/** A verdict against rivals tells even cells from odd ones. */
+/** The slots of two cells, where a verdict against rivals tells even cells from odd ones. */
 function leastForCells({ network, facesRivals, argmax }: ModelSpec): number {
   return facesRivals || argmax ? 2 * cellSize(classCount(network)) : 0
 }

@@ -1,4 +1,4 @@
-// From a network, its calibration and the settings to a model: every plan that fits, and why the others do not.
+// Plans a model from a network, its calibration and the settings: every plan that fits, and why the others do not.
 
 import { VeilError } from '../../common/errors.js'
 import type { PlanName } from '../../common/models/description.js'
@@ -13,12 +13,12 @@ import { isLarge, type ModelSpec } from './spec.js'
 
 export interface Planning {
   readonly model: CompiledModel
-  /** For each of the model's plans. */
+  /** The details of each of the model's plans. */
   readonly planned: readonly Planned[]
   readonly misfits: readonly { readonly plan: PlanName; readonly reason: string }[]
 }
 
-/** `profiles` are in the order in which clients prefer them, but for a model that needs no refresh. */
+/** `profiles` are in the order in which clients prefer them. `isPreferred` may move `one-round` to the front. */
 export function planModel(
   given: ModelSpec,
   profiles: readonly Profile[],
@@ -27,7 +27,7 @@ export function planModel(
   const spec = given.certificate?.argmax === 'cheon' ? withCheon(given, given.certificate, profiles) : given
   const planned: Planned[] = []
   const misfits: Planning['misfits'][number][] = []
-  // One input's copies fill its ciphertexts already.
+  // No bulk form where the client draws the noise: one input's copies fill its ciphertexts already.
   const packs = bulk && !isLarge(spec) && !spec.cheon && !spec.certificate?.drawnByClient
   for (const profile of profiles) {
     onPlan?.(profile.name)
@@ -67,8 +67,8 @@ function misfitOf({ name }: Profile, { message }: Infeasible): Planning['misfits
 }
 
 /**
- * Where refreshes would save nothing, `one-round` is the default. Its secret never answers one, so it needs none of
- * `light`'s further assumption.
+ * Whether a plan is `one-round` and should be the default, because refreshes would save nothing. Its secret never
+ * answers one, so it needs none of `light`'s further assumption.
  */
 function isPreferred({ plan: { description } }: Planned, all: readonly Planned[]): boolean {
   return (

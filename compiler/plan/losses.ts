@@ -10,7 +10,7 @@ import {
 } from '../circuits/threshold.js'
 import { evaluateComposite, type Series } from '../math/chebyshev.js'
 
-/** By rising cost, each with the losses that must leave it above ½ for it to be taken. */
+/** Shapes by rising cost. One is taken if its threshold is still above ½ at `bearing` losses. */
 type Shapes = readonly (ThresholdShape & { readonly bearing: number })[]
 const DEEP_SHAPES: Shapes = [2, 3, 4, 5, 6].map((folds) => ({ folds, degree: 31, bearing: 0.15 }))
 export const MASK_SHAPES: Shapes = [{ folds: 1, degree: 15, bearing: 0.15 }, ...DEEP_SHAPES]
@@ -32,7 +32,7 @@ export function firstWhere(passes: (x: number) => boolean): number {
   return x
 }
 
-/** A model is planned several times over, and a design takes up to a second. */
+/** Caches designs: a model is planned several times over, and a design takes up to a second. */
 const designs = new Map<string, unknown>()
 
 function remembered<Design>(terms: unknown, design: () => Design): Design {

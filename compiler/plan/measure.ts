@@ -28,13 +28,13 @@ import type { KeyChooser } from './keys/choice.js'
 import type { Profile } from './profiles.js'
 import { isLarge, type ModelSpec } from './spec.js'
 
-/** Trial values of a step, in all. */
+/** The number of values on which a step is tried. */
 const STEP_TRIALS = 2 ** 19
-/** Trial slots of leads, in all. */
+/** The number of slots in which leads are tried. */
 const LEAD_TRIALS = 2 ** 17
 /**
- * A step is noisier in the last 1% of the range. A mask goes wrong there only beside a winner that leads by nearly
- * the whole range, so two slots are not 0, and the client refuses the result.
+ * The share of the range that is tried. A step is noisier in the last 1%. A mask goes wrong there only beside a winner
+ * that leads by nearly the whole range, so two slots are not 0, and the client refuses the result.
  */
 const WIDEST_TRIAL = 0.99
 
@@ -43,9 +43,9 @@ export interface Probes {
   readonly inputs: readonly Float32Array[]
   /** What smoothing adds to each of their samples. */
   readonly noise?: Noise
-  /** For each input, in as many runs as that takes. */
+  /** The least samples to try for each input, in as many runs as that takes. */
   readonly leastSamples?: number
-  /** How many times the worst that they show is to be expected. */
+  /** A factor on the worst error that the probes show, for the worst to be expected. */
   readonly tail?: number
 }
 

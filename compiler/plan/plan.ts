@@ -28,14 +28,14 @@ import { rivalryCandidates } from './rivalry.js'
 import { type CheonArgmax, isLarge, type ModelSpec, toCorners } from './spec.js'
 import { hasSteps, thresholdProbes } from './threshold-probes.js'
 
-/** A deeper comparison costs every caller bytes and time, so one that loses this share of certificates will do. */
+/** The share of certificates that a comparison may lose. A deeper one costs every caller bytes and time. */
 const ACCEPTABLE_LOSS = 0.0075
 const TRIAL_PROBES = 4
 /** A large network's noise is the sum of so many terms that it varies little between inputs. */
 const LARGE_NETWORK_PROBES = 6
 /** Past this many multiplies, a probe takes many seconds and has thousands of such sums, so two are enough. */
 const FEW_PROBES = { multiplies: 2 ** 28, count: 2 }
-/** Other keys and other inputs have more noise than the worst that was measured. */
+/** A factor on the worst noise that was measured, since other keys and other inputs have more. */
 export const SCORE_ERROR_SAFETY = 3
 
 export interface Planned extends AssembledPlan {
@@ -81,7 +81,10 @@ export function withBulkPlan(single: Planned, given: ModelSpec, profile: Profile
   return single
 }
 
-/** Preselecting first doubles the depth, which only refreshes make cheap. Two classes have only one rival anyway. */
+/**
+ * The spec for this profile, which may compare against rivals only. Preselecting first doubles the depth, which only
+ * refreshes make cheap, and two classes have only one rival anyway.
+ */
 function specOn(spec: ModelSpec, { refreshes }: Profile): ModelSpec {
   const facesRivals = refreshes && spec.certificate?.argmax === 'minimax' && spec.network.width > 2
   return facesRivals ? { ...spec, facesRivals } : spec
@@ -123,7 +126,7 @@ function planFor(spec: ModelSpec, profile: Profile): Planned {
   }
 }
 
-/** Undefined for all of them. */
+/** How many probes to measure noise on, or undefined for all of them. */
 function probeCount(spec: ModelSpec): number | undefined {
   if (multipliesOf(spec.network) > FEW_PROBES.multiplies) return FEW_PROBES.count
   return isLarge(spec) ? LARGE_NETWORK_PROBES : undefined
@@ -140,7 +143,7 @@ function classPlanFor(given: ModelSpec, profile: Profile): Planned {
   }
 }
 
-/** With the worst noise that the network then gives, in logits. */
+/** The input scale with the least noise, and the worst noise that the network then gives, in logits. */
 export function chooseInputScale(spec: ModelSpec, profile: Profile): { inputScale: number; error: number } {
   const { parameters, chooseKeys } = profile.trial
   const comparison = spec.certificate && placeholderComparison(spec)
@@ -169,7 +172,7 @@ export function chooseInputScale(spec: ModelSpec, profile: Profile): { inputScal
   return leastBy(trials, ({ error }) => error)
 }
 
-/** The shallowest that loses few certificates or, failing that, the finest that fits. */
+/** The shallowest comparison that loses few certificates or, failing that, the finest that fits. */
 function chooseMinimax(
   spec: ModelSpec,
   certificate: CertificateSettings,

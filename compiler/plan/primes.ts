@@ -16,8 +16,9 @@ function nttPrimes(ringDegree: number, bits: number, count: number): number[] {
 }
 
 /**
- * Takes no account of security. The special prime is the largest, for the least key-switching noise. The next
- * largest are at the bottom, where the votes are multiplied and nothing corrects a drifting scale.
+ * A chain of `count` primes and a special one, whatever its security. The special prime is the largest, for the least
+ * key-switching noise. The next largest are at the bottom, where the votes are multiplied and nothing corrects a
+ * drifting scale.
  */
 export function primeChain(ringDegree: number, count: number): CkksParameters {
   const [specialPrime, ...primes] = nttPrimes(ringDegree, MAX_PRIME_BITS, count + 1)
@@ -33,7 +34,7 @@ export function mostPrimes(ringDegree: number): number {
   return Math.floor((modulusLimit(ringDegree) - LEAST_BOTTOM_BITS) / MAX_PRIME_BITS)
 }
 
-/** For a count of at most `mostPrimes`. */
+/** A chain that keeps 128-bit security. `count` is at most `mostPrimes(ringDegree)`. */
 export function secureChain(ringDegree: number, count: number): CkksParameters {
   const chain = primeChain(ringDegree, count)
   const bottomBits = modulusLimit(ringDegree) - count * MAX_PRIME_BITS

@@ -25,7 +25,7 @@ export interface Profile {
 
 const RING_DEGREES = [...MAX_MODULUS_BITS.keys()]
 const LARGEST_RING = Math.max(...RING_DEGREES)
-/** More than any circuit spends. */
+/** More primes than any circuit spends. */
 const TRIAL_PRIMES = 128
 
 /** A key for every rotation, with one special prime, which is the noisiest kind. */

@@ -18,8 +18,8 @@ import type { Profile } from './profiles.js'
 import type { ModelSpec } from './spec.js'
 
 /**
- * By rising cost. The seven levels between two small refreshes hold degrees 13 and 5, or 125. Under that, a difference
- * just outside the range would distort the mask and not ruin the result.
+ * The degrees of the sign's stages, by rising cost. The seven levels between two small refreshes hold degrees 13 and 5,
+ * or 125. Under that, a difference just outside the range would distort the mask and not ruin the result.
  */
 const PAIR_DEGREES = [[125], [13, 5, 13, 5], [13, 13, 13, 13]]
 const LEAD_DEGREES = [

@@ -10,7 +10,7 @@ import type { Networks } from '../store/model.js'
 
 /** What was seen of the network on calibration inputs, with the certificate's noise. */
 export interface Calibration {
-  /** Those that the network was run on. */
+  /** The number of inputs that the network was run on. */
   readonly inputs: number
   /** For each activation that is a low polynomial, each unit's largest magnitude before it. */
   readonly magnitudes: readonly Float64Array[]
@@ -27,7 +27,9 @@ export interface Calibration {
   readonly probes: readonly Float32Array[]
   /** Some of the fair sample, from all through it. */
   readonly rows: readonly Float32Array[]
-  /** Of a table, unless its activations could not afford it: the worst that was found in the whole input range. */
+  /**
+   * For a table, unless its activations could not afford it: the worst input that was found in the whole input range.
+   */
   readonly corner?: { readonly input: Float32Array; readonly spread: number }
 }
 
@@ -50,7 +52,7 @@ export interface ModelSpec extends Networks {
   readonly certificate?: CertificateSettings
   /** Settled for all plans at once, since they share the certificate that allows for it. */
   readonly cheon?: CheonArgmax
-  /** Of a model that reveals only its class, once the planner has chosen it. */
+  /** For a model that reveals only its class, once the planner has chosen its comparison. */
   readonly argmax?: Argmax
   /** Only for a bulk plan: the slots that each input has. */
   readonly rowSlots?: number
@@ -68,7 +70,7 @@ export function isLarge({ network }: Pick<ModelSpec, 'network'>): boolean {
   return multipliesOf(network) > LARGE_NETWORK || tokensOf(network) !== undefined
 }
 
-/** Later inputs will go beyond those seen, and further when few were seen. */
+/** A factor on calibration's ranges: later inputs will go beyond those seen, and further when few were seen. */
 export function rangeMargin({ inputs }: Calibration): number {
   return 1.15 + 4 / Math.sqrt(inputs)
 }

@@ -14,7 +14,7 @@ const MOST_CROSSINGS = 4000
 const STEEPEST_INPUTS = 12
 /** These hundred samples on a threshold show about half the noise that 10⁵ would. */
 const SAMPLING = { leastSamples: 8, tail: 2 }
-/** Of a split's range: far less than the finest step resolves. */
+/** A move too small for the finest step to resolve, as a share of a split's range. */
 const NUDGE = 1e-6
 /** One guess finds the threshold of a split that is affine in the input, as nearly all are. */
 const MOST_GUESSES = 24
@@ -24,7 +24,7 @@ interface Point {
   readonly value: number
   readonly input: Float32Array
   readonly logits: Float64Array
-  /** Of every split: 0 on its threshold. */
+  /** Every split's margin, which is 0 on its threshold. */
   readonly margins: readonly number[]
 }
 
@@ -34,7 +34,7 @@ export function hasSteps({ original }: ModelSpec): boolean {
   return activationsOf(original, 'step').length > 0
 }
 
-/** Every plan of a network has the same. */
+/** Cached, since every plan of a network has the same. */
 const steepestByNetwork = new WeakMap<Graph, Float32Array[]>()
 
 /** The inputs on which to measure a tree's noise. They get no smoothing noise, which would take them off their thresholds. */
@@ -92,7 +92,7 @@ function crossingsOf(line: Line, min: number, max: number): { input: Float32Arra
     })
 }
 
-/** By false position. */
+/** Finds the point where a split's margin is 0, by false position. */
 function thresholdBetween(line: Line, split: number, low: Point, high: Point, guesses = 1): Point {
   const [from, to] = [low.margins[split], high.margins[split]]
   const guess = line(low.value + ((high.value - low.value) * from) / (from - to))

@@ -1,4 +1,4 @@
-// A compiled model as the files that `engine/model/` reads.
+// Encodes a compiled model as the files that `engine/model/` reads.
 
 import { isDeepStrictEqual } from 'node:util'
 import {
@@ -18,7 +18,10 @@ import { networkToStored } from './stored-network.js'
 
 export type ModelFiles = ReadonlyMap<string, string | Uint8Array>
 
-/** A model is packed for its version and again to be written, and compressing a large one takes many seconds. */
+/**
+ * Caches the last packing: a model is packed for its version and again to be written, and a large one takes many
+ * seconds.
+ */
 const latest = new WeakMap<CompiledModel['network'], Packed>()
 
 /** The model with the version that its files give. Any change to a model must go through this. */
@@ -42,7 +45,7 @@ export function encodeModel(model: CompiledModel): ModelFiles {
   ])
 }
 
-/** The earliest that can hold every plan, so that as many servers and clients as possible can read the model. */
+/** The earliest format that can hold every plan, so that as many servers and clients as possible can read the model. */
 function formatOf(plans: readonly Plan[]): PhoenixDescription['formatVersion'] {
   const needs3 = ({ description, program }: Plan): boolean =>
     Boolean(program.results) ||

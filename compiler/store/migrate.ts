@@ -34,7 +34,10 @@ export async function modelFoldersIn(modelsDirectory: string): Promise<string[]>
     .filter((directory) => existsSync(join(directory, DESCRIPTION_FILE)))
 }
 
-/** Undefined for a model that needs no migration. One that fails is left as it is. */
+/**
+ * Rewrites one model, and keeps a copy of the original. Undefined if it needs no migration. One that fails is left as
+ * it is.
+ */
 export async function migrateModel(directory: string): Promise<Migration | undefined> {
   const folder = new ModelFolder(directory)
   const stored = await folder.json(DESCRIPTION_FILE, z.record(z.string(), z.unknown()))

@@ -14,7 +14,7 @@ import type { CompiledModel } from './model.js'
 export interface SaveOptions {
   /** Deletes the version that the folder held. Those that were kept before it stay. */
   readonly replace?: boolean
-  /** It is written beside the model, for the owner to hand to apps. No server reads it. */
+  /** An encoder file to write beside the model, for the owner to hand to apps. No server reads it. */
   readonly encoder?: Uint8Array
 }
 
@@ -26,7 +26,7 @@ const identitySchema = z.object({
 })
 type Identity = z.infer<typeof identitySchema>
 
-/** Gives the model's folder, MODELS_DIR/NAME. */
+/** Saves a model as the newest version, and returns its folder, MODELS_DIR/NAME. */
 export async function saveModel(
   model: CompiledModel,
   modelsDirectory: string,
@@ -97,7 +97,7 @@ export async function writeModelFolder(
   }
 }
 
-/** Undefined where there is no model, or its description cannot be read. */
+/** A folder's model name, version and date. Undefined where there is no model, or its description cannot be read. */
 function identityOf(directory: string): Promise<Identity | undefined> {
   return readFile(join(directory, DESCRIPTION_FILE), 'utf8')
     .then((text) => identitySchema.parse(JSON.parse(text)))

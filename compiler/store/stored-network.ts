@@ -1,5 +1,5 @@
-// A network as format 2 stores it: its nodes in order, each naming its operands by position. It is stored to
-// judge the programs by, so only a transformer's operators keep their shapes.
+// A network as a model stores it: its nodes in order, each naming its operands by position. It is stored to judge the
+// programs by, so only a transformer's operators keep their shapes.
 
 import { z } from 'zod'
 import { formulaSchema } from '../../common/formula.js'
@@ -57,7 +57,7 @@ export const storedNetwork = z
 
 export function networkToStored(network: Graph): object[] {
   const nodes = nodesOf(network)
-  // A transformer's weights lose nothing by it.
+  // A transformer's weights are stored in single precision, which is all that they have.
   const stored = tokensOf(network) ? inSinglePrecision : (matrix: Matrix) => matrix
   return nodes.map((each) => ({
     kind: each.kind,

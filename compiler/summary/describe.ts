@@ -82,7 +82,7 @@ function outputRows({ model: { description }, isCutAtHalf }: PlanSummary): Row[]
   ]
 }
 
-/** An error in the scores that the server computes: of a regression, in its values' units. */
+/** Words an error in the scores that the server computes. For a regression it is in the values' units. */
 function errorIn({ model: { description }, trials }: PlanSummary, error: number): string {
   if (isRegression(description)) return describeValueError(description, trials.fitted, error)
   return `${figure(error)}${description.ending ? " before the client's last steps" : ''}`
@@ -200,7 +200,7 @@ function cornerRows({ coversCorners }: PlanFigures): Row[] {
   return [['extreme rows', reach]]
 }
 
-/** The worse of the plan's own and its bulk form's. */
+/** The row on errors, for the worse of the plan and its bulk form. */
 function errorRow(planned: Planned, summary: PlanSummary): Row {
   const { cheon, bulk = planned } = planned
   const resolution = Math.max(planned.resolution, bulk.resolution)

@@ -13,12 +13,12 @@ import type { Planned } from '../plan/plan.js'
 
 export interface PlanSummary extends Planning, Observations, Finding {
   readonly approximation?: Approximation
-  /** Of an anomaly detector: how many of its data's spans each range was widened by. */
+  /** For an anomaly detector: how many of its data's spans each range was widened by. */
   readonly anomalySpans?: number
-  /** Of the owner's network, and of the same without its ignored columns. */
+  /** The performance of the owner's network, and below it of the same without its ignored columns. */
   readonly performance?: Performance
   readonly performanceIgnoring?: Performance
-  /** Features of categories for which a σ was asked, and which have none. */
+  /** The columns of categories for which a σ was asked, though noise cannot change them. */
   readonly stepless: readonly number[]
   readonly warnings: readonly string[]
 }
@@ -32,9 +32,9 @@ export interface PlanFigures extends PlanCost {
   readonly modulusBits: number
   readonly resolution: number
   readonly expectedLoss: number | null
-  /** Null but for a table. */
+  /** Null unless the model takes a table. */
   readonly coversCorners: boolean | null
-  /** Of one call that holds `rows` inputs. */
+  /** The figures for one bulk call, which holds `rows` inputs. */
   readonly bulk:
     | (PlanCost & Pick<PlanFigures, 'resolution' | 'expectedLoss'> & { readonly rows: number })
     | null

@@ -21,7 +21,7 @@ function valueErrors(
   const moves = spaced(trials, MOST_TRIALS).flatMap(({ logits }) => {
     const scores = logits.slice(-result.slots.length)
     const exact = applyEnding(ending, scores)
-    // All one way, or by turns, which is what moves a softmax.
+    // The errors go all one way, or alternate in sign, which is what moves a softmax.
     return [1, -1].flatMap((sign) =>
       [1, -1].map((turn) =>
         applyEnding(
@@ -41,7 +41,7 @@ export function describeValueError(
   error: number,
 ): string {
   const { ending } = description
-  // The least error can cross a jump, on an input that the trials may lack.
+  // Even a tiny error can cross a jump, on an input that the trials may lack.
   if (ending?.formula.some(({ primitive }) => MAY_JUMP.includes(primitive)))
     return `${figure(error * largest(ending.gain.map(Math.abs)))} before the client's last steps`
   const errors = valueErrors(description, trials, error)

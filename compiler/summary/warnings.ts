@@ -18,7 +18,9 @@ const OUTLIER_SPANS = 10
 const OUTER_SHARE = 0.005
 /** Fewer rows than this say too little of what is usual, or of accuracy. */
 const LEAST_ROWS = 30
-/** Of the usual size of an answer: an error past the first is worth a word, and past the second there is no answer. */
+/**
+ * Errors as a share of an answer's usual size: one past the first gets a warning, and one past the second is refused.
+ */
 const NOTABLE_ERROR = 0.05
 const RUINOUS_ERROR = 1
 const NOTABLE_LOSS = 0.05
@@ -26,7 +28,7 @@ const NOTABLE_WIDENING = 20
 
 type Warnings = Generator<string>
 
-/** Refuses a plan whose scores would be noise. */
+/** The warnings about a compiled model. Throws if its scores would be only noise. */
 export function warningsOn(summary: Omit<PlanSummary, 'warnings'>, seen: Survey): string[] {
   const { input } = summary.model.description
   return [

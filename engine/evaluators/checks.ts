@@ -1,4 +1,5 @@
-// Refusals of misuse, which would otherwise be a wrong answer. The add-on has the same, in the same words.
+// Checks of an evaluator's arguments, since misuse would otherwise give a wrong answer. The add-on makes the same
+// checks, with the same messages.
 
 import type { CkksParameters } from '../../common/ckks/parameters.js'
 import { VeilError } from '../../common/errors.js'

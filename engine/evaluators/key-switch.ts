@@ -2,7 +2,7 @@ import type { Ciphertext, EncryptedEvaluator, EvaluationKey } from '../evaluator
 import { withTemporaries } from '../temporaries.js'
 import { checkKeys } from './checks.js'
 
-/** A whole key switch, from its two halves. */
+/** A whole key switch: `switchKeys` and then `divide`. */
 export function switchAndDivide(
   evaluator: EncryptedEvaluator,
   kind: 'rotation' | 'relinearization',

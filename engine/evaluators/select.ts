@@ -27,7 +27,7 @@ export async function resolveEvaluator(choice: EvaluatorName | 'auto'): Promise<
   }
 }
 
-/** `reference` runs on the calling thread alone. */
+/** `threads` is for `native`: `reference` runs on the calling thread alone. */
 export async function openEvaluator(
   name: EvaluatorName,
   parameters: CkksParameters,
@@ -36,7 +36,7 @@ export async function openEvaluator(
   return name === 'native' ? openNativeEvaluator(parameters, options) : new ReferenceEvaluator(parameters)
 }
 
-/** What `simulated` runs on where this is the evaluator. */
+/** The inner loops for `simulated`: the add-on's for `native`, and otherwise those in TypeScript. */
 export async function loopsOf(name: EvaluatorName): Promise<Loops> {
   return name === 'native' ? nativeLoops() : plainLoops
 }

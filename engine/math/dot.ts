@@ -1,6 +1,6 @@
 // The inner loops of a plain network. Each keeps four sums, so that an addition need not wait for the one before.
 
-/** Of a vector with each of four rows that lie end to end. */
+/** Writes to `totals` the dot products of a vector with four rows that lie end to end. */
 export function fourDots(totals: Float64Array, rows: Float64Array, vector: Float64Array): void {
   const { length } = vector
   let a = 0
@@ -22,7 +22,7 @@ export function fourDots(totals: Float64Array, rows: Float64Array, vector: Float
 
 export type FourDots = typeof fourDots
 
-/** Of one row, with the values at `first` plus each of the offsets from `o` on. */
+/** Σ weights[w + k] · x[first + offsets[o + k]], for k under `length`. */
 export function gatheredDot(
   weights: Float64Array,
   w: number,

@@ -4,7 +4,9 @@ import { z } from 'zod'
 import { type FourDots, fourDots, gatheredDot } from './dot.js'
 
 export const integers = z.custom<Int32Array>((value) => value instanceof Int32Array)
-/** A program names one array for each ciphertext of a tensor, and it is read through only once. */
+/**
+ * The arrays already found finite. A program names one array for each ciphertext of a tensor, and it is checked once.
+ */
 const finite = new WeakSet<Float32Array | Float64Array>()
 export const reals = z.custom<Float64Array>((value) => value instanceof Float64Array && areFinite(value))
 const singles = z.custom<Float32Array>((value) => value instanceof Float32Array && areFinite(value))
@@ -25,19 +27,23 @@ export interface Stencil {
 }
 
 export interface Matrix {
-  /** For each row: its first input, where its offsets and its weights start, and how many it has. */
+  /**
+   * Four numbers for each row: its first input, where its offsets start, where its weights start, and how many it has.
+   */
   readonly rows: Int32Array
   readonly offsets: Int32Array
   readonly weights: Float64Array
-  /** One for each output, and one for each input. They multiply the weights, which thus stay shared. */
+  /**
+   * A gain for each output, and one for each input. Scaling a matrix changes these, so that its weights stay shared.
+   */
   readonly rowGains: Float64Array
   readonly columnGains: Float64Array
 }
 
-/** The numbers that `rows` has for each row. */
+/** How many numbers `Matrix.rows` has for each row. */
 export const ROW_FIELDS = 4
 
-/** With its weights in single precision, which is how a transformer's are stored. */
+/** A matrix with its weights in single precision, which is how a transformer's are stored. */
 export type SingleMatrix = Omit<Matrix, 'weights'> & { readonly weights: Float32Array }
 
 const fields = { rows: integers, offsets: integers, rowGains: reals, columnGains: reals }
@@ -46,7 +52,7 @@ export const singleMatrixSchema = z.object({ ...fields, weights: singles }).refi
 
 const singlesOf = new WeakMap<Float64Array, Float32Array>()
 
-/** Matrices that share their weights still do. */
+/** Converts a matrix to single precision. Matrices that share their weights still do. */
 export function inSinglePrecision(matrix: Matrix): SingleMatrix {
   const weights = singlesOf.get(matrix.weights) ?? new Float32Array(matrix.weights)
   singlesOf.set(matrix.weights, weights)
@@ -66,7 +72,7 @@ function isWhole({ rows, offsets, weights, rowGains, columnGains }: Matrix | Sin
   return true
 }
 
-/** Rows that hold the same array store it once. A row without a stencil is 0. */
+/** Makes a matrix from a stencil for each row. Stencils that share an array store it once. A row without one is 0. */
 export function sparseMatrix(inputs: number, stencils: readonly (Stencil | undefined)[]): Matrix {
   const offsets = joined(
     Int32Array,
@@ -108,7 +114,7 @@ function joined<Values extends Int32Array | Float64Array>(
   return { values, starts: arrays.map((array) => starts.get(array) as number) }
 }
 
-/** From row-major weights. */
+/** Makes a matrix from row-major weights. */
 export function denseMatrix(inputs: number, weights: Float64Array): Matrix {
   const offsets = Int32Array.from({ length: inputs }, (_, input) => input)
   const rowAt = (start: number): Stencil => ({
@@ -160,13 +166,16 @@ export function multiplyCount({ rows }: Matrix): number {
   return total
 }
 
-/** Shorter rows do not repay the test for a block. */
+/** Rows shorter than this are not worth testing with `isDenseBlock`. */
 const LEAST_BLOCK_LENGTH = 32
-/** Shared by all products, since an array costs more to make than a small one does to compute. */
+/** Scratch space for every product, since allocating an array costs more than a small product does. */
 let scaled = new Float64Array(0)
 const totals = new Float64Array(4)
 
-/** Adds the product to `result`. A short vector ends in zeros, as noise does, which reaches no indicator. */
+/**
+ * Adds matrix · vector to `result`. A short vector is padded with zeros: noise is shorter than an input that ends in
+ * indicator columns.
+ */
 export function multiplyVector(
   { rows, offsets, weights, rowGains, columnGains }: Matrix,
   vector: ArrayLike<number>,
@@ -182,7 +191,8 @@ export function multiplyVector(
     const o = rows[at + 1]
     const w = rows[at + 2]
     const length = rows[at + 3]
-    // Skip connections and pooling have millions of these, for which a call would cost more than the products.
+    // Skip connections and pooling have millions of such short rows, for which a call would cost more than the
+    // products.
     if (length <= 2) {
       let total = 0
       for (let k = 0; k < length; k++) total += weights[w + k] * x[first + offsets[o + k]]
@@ -201,7 +211,7 @@ export function multiplyVector(
   return result
 }
 
-/** Whether four rows from this field on read one unbroken run of inputs, with their weights end to end. */
+/** Whether the four rows that start at `rows[at]` read one unbroken run of inputs, with their weights end to end. */
 function isDenseBlock(rows: Int32Array, offsets: Int32Array, at: number): boolean {
   const [o, length] = [rows[at + 1], rows[at + 3]]
   if (at + 4 * ROW_FIELDS > rows.length || offsets[o + length - 1] - offsets[o] !== length - 1) return false
@@ -211,7 +221,7 @@ function isDenseBlock(rows: Int32Array, offsets: Int32Array, at: number): boolea
   return true
 }
 
-/** The matrix that has just these of its columns, in this order. */
+/** Selects and reorders columns: column i of the result is column `order[i]` of `matrix`. */
 export function movedColumns(matrix: Matrix, order: readonly number[]): Matrix {
   const places = new Map(order.map((column, place) => [column, place]))
   const rows = Array.from(matrix.rowGains, (): [place: number, weight: number][] => [])
@@ -229,7 +239,7 @@ export function movedColumns(matrix: Matrix, order: readonly number[]): Matrix {
   return sparseMatrix(order.length, stencils)
 }
 
-/** The dense matrix whose every column is this one's, put through a linear function. */
+/** Applies a linear function to each column, and returns the results as a dense matrix. */
 export function mapColumns(matrix: Matrix, through: (column: Float64Array) => Float64Array): Matrix {
   const columns = Array.from(matrix.columnGains, () => new Float64Array(matrix.rowGains.length))
   forEachWeight(matrix, (row, column, weight) => {

@@ -45,7 +45,7 @@ export function mean(vectors: readonly Float64Array[]): Float64Array {
   return totals.map((total) => total / vectors.length)
 }
 
-/** `total` cut into runs of `size`, the last of which may be shorter. */
+/** Cuts `total` into runs of `size`, and returns their lengths. The last may be shorter. */
 export function runLengths(total: number, size: number): number[] {
   return Array.from({ length: Math.ceil(total / size) }, (_, run) => Math.min(size, total - run * size))
 }
@@ -55,7 +55,7 @@ export function leastBy<T>(items: readonly T[], cost: (item: T) => number): T {
   return items[costs.indexOf(Math.min(...costs))]
 }
 
-/** At most about this many, evenly spread, since data may come sorted by class. */
+/** Picks at most ⌈most⌉ items, evenly spread, since data may come sorted by class. */
 export function spaced<Item>(items: readonly Item[], most: number): Item[] {
   const count = Math.min(items.length, Math.ceil(most))
   return Array.from({ length: count }, (_, index) => items[Math.floor((index * items.length) / count)])

@@ -12,9 +12,9 @@ const KINDS = { int32: Int32Array, float32: Float32Array, float64: Float64Array 
 const NAMES = ['int32', 'float32', 'float64'] as const
 type Stored = Int32Array | Float32Array | Float64Array
 
-/** ResNet-18 needs about a third of it. */
+/** The limit on all of a model's arrays together. ResNet-18 needs about a third of it. */
 const MAX_UNPACKED_BYTES = 2 ** 31 - 1
-/** Past this, packing tightly would take minutes. */
+/** Larger arrays are compressed at the fastest level, since the default would take minutes. */
 const MOST_TIGHTLY_PACKED_BYTES = 2 ** 27
 const ALIGNMENT = Float64Array.BYTES_PER_ELEMENT
 
@@ -24,11 +24,14 @@ const span = z.object({ array: z.enum(NAMES), start: z.int().min(0), length: z.i
 export interface Packed {
   readonly json: string
   readonly arrays: Uint8Array
-  /** Of the distinct arrays, in order. */
+  /** The digests of the distinct arrays, in order. */
   readonly digests: string
 }
 
-/** If `earlier` has the same arrays, they are not compressed again. */
+/**
+ * Splits data into JSON and one compressed file of its arrays. If `earlier` has the same arrays, they are not
+ * compressed again.
+ */
 export function packArrays(content: unknown, earlier?: Packed): Packed {
   const chunks: Uint8Array[] = []
   const starts = new Map<string, number>()
@@ -71,7 +74,7 @@ export function packArrays(content: unknown, earlier?: Packed): Packed {
   }
 }
 
-/** A gzip file ends in its unpacked size. With one chunk that is larger, zlib makes no pieces and no copy of them. */
+/** The chunk size at which zlib unpacks a file in one piece, with no copy. A gzip file ends in its unpacked size. */
 function chunkFor(gzipped: Uint8Array): number {
   const size = viewOf(gzipped).getUint32(gzipped.length - 4, true)
   return Math.min(size, MAX_UNPACKED_BYTES) + constants.Z_DEFAULT_CHUNK
@@ -85,7 +88,7 @@ function unpack(gzipped: Uint8Array, isShared: boolean): Uint8Array {
   return shared
 }
 
-/** A reviver for `JSON.parse`. Equal spans give the same array. */
+/** A reviver for `JSON.parse` that turns each span back into its array. Equal spans give the same array. */
 export function arrayReviver(arrays: Uint8Array, isShared = false): (key: string, value: unknown) => unknown {
   const unpacked = unpack(arrays, isShared)
   const revived = new Map<string, Stored>()

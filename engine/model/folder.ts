@@ -7,7 +7,7 @@ export function versionOf(digest: Hash): string {
   return digest.digest('hex').slice(0, 16)
 }
 
-/** The same text whatever the order of the fields. */
+/** JSON with sorted keys, so that the text does not depend on the order of the fields. */
 export function sortedJson(content: unknown, replace = (value: unknown): unknown => value): string {
   return JSON.stringify(content, (_key, given: unknown) => {
     const value = replace(given)
@@ -21,7 +21,7 @@ export class ModelFolder {
   private readonly files = new Map<string, Promise<Buffer>>()
   private readonly contents = new Map<string, Promise<unknown>>()
 
-  /** With `isShared`, threads that are sent the model's arrays get no copy of them. */
+  /** With `isShared`, the model's arrays are in shared memory, so sending them to a thread copies nothing. */
   constructor(
     private readonly directory: string,
     readonly isShared = false,
@@ -32,7 +32,9 @@ export class ModelFolder {
     return this.files.get(file) as Promise<Buffer>
   }
 
-  /** A file is parsed once, with the reviver of its first reading. */
+  /**
+   * Reads a JSON file and checks it against a schema. The file is parsed only once, with the reviver of the first call.
+   */
   async json<Content>(
     file: string,
     schema: ZodType<Content>,

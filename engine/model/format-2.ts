@@ -28,7 +28,7 @@ const storedProgram = programSchema.extend({ range: z.number().optional() })
 const storedPrograms = z.object({
   programs: z.array(storedProgram.extend({ bulk: storedProgram.optional() })),
   original: z.array(z.object({ function: z.object({ kind: z.string() }).optional() })),
-  /** Whether each activation's range is guarded or proven. Release 0.2 did neither. */
+  /** Whether each activation's range is guarded or proven. Absent in models from release 0.2, where it is neither. */
   checksRanges: z.boolean().optional(),
 })
 
@@ -44,7 +44,7 @@ export async function readFormat2(
   const { programs, original, checksRanges } = await readPrograms(folder, storedPrograms)
   if (programs.length !== planTerms.length)
     throw new Error(`${PROGRAMS_FILE} does not have a program for each plan`)
-  // They are stored in the order in which clients prefer them.
+  // The plans are stored in the order in which clients prefer them.
   const names = [...new Set(planTerms.flatMap((each) => each.names))]
 
   const isUnguarded = !checksRanges && original.some((node) => node.function?.kind === 'formula')
@@ -67,7 +67,7 @@ export async function readFormat2(
   return { description: plans[0].description, plans }
 }
 
-/** What the schema takes from the file of programs and networks, with their arrays. */
+/** Reads what `schema` describes from the file of programs and networks, with the arrays revived. */
 export function readPrograms<Content>(folder: ModelFolder, schema: z.ZodType<Content>): Promise<Content> {
   return folder.json(PROGRAMS_FILE, schema, async () =>
     arrayReviver(await folder.bytes(ARRAYS_FILE), folder.isShared),

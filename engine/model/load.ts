@@ -6,7 +6,7 @@ import { ModelFolder } from './folder.js'
 import { readFormat2 } from './format-2.js'
 import { assertRunnable, programsOf, type StoredModel } from './model.js'
 
-/** Refuses a model that is damaged, or whose programs do not fit their descriptions. */
+/** Loads a Phoenix model's plans. Refuses a model that is damaged, or whose programs do not fit their descriptions. */
 export async function loadStoredModel(
   directory: string,
   folder = new ModelFolder(directory),

@@ -14,19 +14,19 @@ export interface Plan {
   readonly program: Program
   /** How far two logits of one sample may differ. Absent when the model reveals its scores. */
   readonly range?: number
-  /** The same for many inputs in one call. */
+  /** The form of this plan that takes many inputs in one call. */
   readonly bulk?: Plan
 }
 
 /** What a server needs of a stored model. */
 export interface StoredModel {
-  /** The first plan's. */
+  /** The description of the first plan. */
   readonly description: PhoenixDescription
-  /** One for each name, in the order in which clients prefer them. */
+  /** One plan for each name, in the order in which clients prefer them. */
   readonly plans: readonly Plan[]
 }
 
-/** Without a name, the one that a client would take. */
+/** Finds a plan by name. Without a name, gives the one that a client would take. */
 export function planOf({ description, plans }: StoredModel, name: PlanName = description.plan): Plan {
   const plan = plans.find((each) => each.description.plan === name)
   if (plan) return plan
@@ -36,7 +36,7 @@ export function planOf({ description, plans }: StoredModel, name: PlanName = des
   )
 }
 
-/** The plan with its bulk form, which its description then tells of. */
+/** Attaches a bulk form to a plan, and announces it in the plan's description. */
 export function withBulk(plan: Plan, bulk: Plan | undefined): Plan {
   if (!bulk) return plan
   const description = { ...plan.description, bulk: protocolOf(bulk.description) }
@@ -48,7 +48,9 @@ export function programsOf(plans: readonly Plan[]): Plan[] {
   return plans.flatMap((plan) => (plan.bulk ? [plan, plan.bulk] : [plan]))
 }
 
-/** Releases 0.1 and 0.2 wrote the paper's argmax for a ring that only their `simulated` ran. */
+/**
+ * Refuses a ring that is too large for any server. Stored models from 0.1 and 0.2 with `--argmax cheon` may have one.
+ */
 export function assertRunnable({ encryption: { ringDegree } }: PhoenixDescription): void {
   if (ringDegree > Math.max(...MAX_MODULUS_BITS.keys())) {
     throw new Error(

@@ -7,7 +7,7 @@ type Blocks = Constant & { kind: 'blocks' }
 
 const inverses = new WeakMap<Int32Array, Int32Array>()
 
-/** For each position its unit, or −1. */
+/** Inverts a list of positions: for each position its unit, or −1. */
 function unitsAt(positions: Int32Array): Int32Array {
   if (!inverses.has(positions)) {
     const units = new Int32Array(positions.reduce((most, each) => Math.max(most, each), 0) + 1).fill(-1)

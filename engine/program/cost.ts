@@ -5,12 +5,12 @@ import type { Plan } from '../model/model.js'
 import { type Instruction, lastUses, MAX_OPEN_REFRESHES, resultsOf } from './program.js'
 import { isHoisted } from './steps.js'
 
-/** A pass that multiplies one row into another, against a transform. */
+/** The work of multiplying one row into another, as a share of a transform's. */
 const ROW_PRODUCT = 0.07
-/** A row of key comes from main memory. */
+/** The same for a row of a key, which comes from main memory. */
 const KEY_ROW_PRODUCT = 0.15
 
-/** A key switch at this many primes: what hoisted rotations share, and what each pays for itself. */
+/** The work of a key switch at this many primes: what hoisted rotations share, and what each pays for itself. */
 export function switchWork(primes: number, { specialPrimes }: KeyLevel): { shared: number; own: number } {
   const rows = primes + specialPrimes
   const digitRows = digitCount({ primes, specialPrimes }) * rows
@@ -21,7 +21,7 @@ export function switchWork(primes: number, { specialPrimes }: KeyLevel): { share
   return { shared: digitRows + ROW_PRODUCT * primes ** 2, own: product + division }
 }
 
-/** Of anything but a key switch. */
+/** The work of any instruction but a key switch. */
 export function arithmeticWork({
   op,
   primes,
@@ -40,13 +40,13 @@ export function workOfEach(instructions: readonly Instruction[], keys: readonly 
   })
 }
 
-/** In residues transformed, so that plans on different rings compare. */
+/** A plan's whole work, in residues transformed, so that plans on different rings compare. */
 export function workOf({ description: { encryption }, program }: Plan): number {
   const rows = workOfEach(program.instructions, encryption.keys).reduce((total, work) => total + work)
   return rows * encryption.ringDegree
 }
 
-/** The most that one prediction holds at once in `native`: ciphertexts, the masks of open refreshes, and its noise. */
+/** The most memory that one prediction holds in `native`: ciphertexts, the masks of open refreshes, and its noise. */
 export function peakBytes({ description, program }: Plan): number {
   const { encryption, certificate, refreshes, upload } = description
   const { instructions, smoothing } = program

@@ -26,7 +26,10 @@ const ROW_FIELDS = 4
 
 export class DiagonalReader {
   private readonly groups: RowGroup[]
-  /** By a column's distance from a row's lowest, plus the number of columns: its place in the stencil, or −1. */
+  /**
+   * A column's place in the current stencil, or −1. The index is its distance from a row's lowest column, plus the
+   * number of columns.
+   */
   private readonly places: Int32Array
 
   constructor(

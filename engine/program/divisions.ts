@@ -13,7 +13,7 @@ export function undividedValues(
   const readers = readersOf(instructions)
   const results = new Set(resultsOf(program))
   const products = unrelinearized(program)
-  /** The number of special primes of each. */
+  /** For each undivided value, its number of special primes. */
   const undivided = new Map<number, number>()
 
   const accepts = (reader: number, specialPrimes: number): boolean => {
@@ -30,7 +30,8 @@ export function undividedValues(
       'key' in instruction
         ? keys[instruction.key].specialPrimes
         : Math.max(0, ...instruction.operands.map((operand) => undivided.get(operand) ?? 0))
-    // With one special prime a key switch is SEAL's, bit for bit. Two sums would each have to be divided.
+    // A value is divided at once if it has one special prime, where a key switch must be SEAL's bit for bit, or if it
+    // goes into two sums, which would each have to be divided.
     if (specialPrimes <= 1 || results.has(position)) continue
     const sums = readers[position].filter((reader) => instructions[reader].op === 'add')
     if (sums.length <= 1 && readers[position].every((reader) => accepts(reader, specialPrimes)))

@@ -27,18 +27,24 @@ export interface Progress {
   readonly fraction: number
 }
 
-/** Refreshes count from 0. A sent ciphertext is lent until the run goes on; `receive` wants its answer in return. */
+/**
+ * Why a run pauses. Refreshes count from 0. A sent ciphertext is valid only until the run goes on. After `receive`, the
+ * next call must pass in that refresh's answer.
+ */
 export type Pause =
   | Progress
   | { readonly kind: 'send'; readonly index: number; readonly ciphertext: Ciphertext }
   | { readonly kind: 'receive'; readonly index: number; readonly primes: number; readonly cut?: RefreshCut }
 
-/** It returns the result's ciphertexts. */
+/** A run, as a generator that returns the result's ciphertexts. */
 export type Execution = Generator<Pause, Ciphertext[], Ciphertext | undefined>
 
 type ValueAt = (name: number) => Ciphertext
 
-/** A program keeps its weights transformed, which is faster, if they then take at most this share of the cache, and these bytes. */
+/**
+ * Weights are kept in NTT form, which is faster, if they then take at most this share of the cache and at most these
+ * bytes. Otherwise they are kept compact.
+ */
 const MOST_TRANSFORMED = { share: 1 / 4, bytes: 75e6 }
 
 export class Executor {
@@ -46,7 +52,7 @@ export class Executor {
   private readonly fused: FusedOperations
   private readonly steps: readonly Step[]
   private readonly freedAfter: readonly number[][]
-  /** For each instruction, the work of all before it, and at the end that of all. */
+  /** For each instruction, the work of all those before it. The last entry is the whole program's. */
   private readonly workBefore = [0]
   private readonly groups: readonly (WeightGroup | undefined)[]
   private readonly encoder: WeightEncoder
@@ -72,7 +78,10 @@ export class Executor {
       this.workBefore.push(this.workBefore[position] + work)
   }
 
-  /** Owns the input and every answer from its first step on. The caller owns the result. Each row has its perturbations. */
+  /**
+   * Runs the program. From its first step on, the run owns the input and every answer, and the caller owns the result.
+   * `perturbations` has an entry for each row.
+   */
   *execute(
     input: readonly Ciphertext[],
     keyAt: (index: number) => EvaluationKey,
@@ -159,7 +168,7 @@ export class Executor {
     }
   }
 
-  /** Borrows each sum's weights in turn, and multiplies once it has them all. */
+  /** Computes the plain sums at `positions` together. It recurses to borrow each one's weights before it multiplies. */
   private plainSums(positions: readonly number[], valueAt: ValueAt, sums: readonly PlainSum[]): Ciphertext[] {
     if (sums.length === positions.length) return this.fused.multiplyPlainSums(sums)
     const position = positions[sums.length]

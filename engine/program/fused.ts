@@ -1,4 +1,4 @@
-// The fused operations for any evaluator: its own, or else its plain ones in turn.
+// Gives any evaluator the fused operations: its own where it has them, and otherwise its plain ones in turn.
 
 import type { Ciphertext, Evaluator, FusedOperations, Term } from '../evaluator.js'
 import { withTemporaries } from '../temporaries.js'

@@ -46,7 +46,7 @@ const constant = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('table'), period: count, values: reals }),
 ])
 
-/** The slots after which noise repeats. Absent if it does not. */
+/** The number of slots after which noise repeats. Absent if it does not. */
 const period = count.optional()
 
 const draws = z.enum(['preselection', 'voting'])
@@ -68,20 +68,20 @@ const noise = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('variance'), matrix: matrixSchema, pattern, period }),
 ])
 
-/** One ciphertext of an input that has its noise already: a block for each of `count` copies from `first` on. */
+/** What one ciphertext holds when the client adds the noise: a block for each of `count` copies from `first` on. */
 const copies = z.object({ draws, first: index, count, pattern: tile, period })
 
 const value = {
   /** Earlier instructions, by position. */
   operands: z.array(index),
-  /** Of the result. */
+  /** The primes and scale of the instruction's result. */
   primes: count,
   scale: z.number().positive(),
   stage: z.enum(['first layer', 'smoothing', 'hidden layers', 'argmax', 'counting']),
 }
 
 const instruction = z.discriminatedUnion('op', [
-  /** A program starts with one for each ciphertext of its input, in order. */
+  /** A program starts with one `input` for each ciphertext of its input, in order. */
   z.object({ op: z.literal('input'), period: count, ...value }),
   z.object({ op: z.literal(['add', 'multiply', 'multiplyI', 'rescale', 'drop']), ...value }),
   /** A factor is encoded at the ratio of the result's scale to the operand's, and a term at the operand's. */
@@ -105,13 +105,16 @@ const instruction = z.discriminatedUnion('op', [
 ])
 
 export const programSchema = z.object({
-  /** Inputs side by side. Patterns and diagonals count one input's slots, each of which is this many in a row. */
+  /**
+   * How many inputs lie side by side. Patterns and diagonals count one input's slots, each of which stands for this
+   * many adjacent ones.
+   */
   rows: count.optional(),
   constants: z.array(constant),
   /** The first layer, through which each draw of noise goes once it is packed as the input is. */
   smoothing: matrixSchema.optional(),
   noise: z.array(noise),
-  /** In place of both, where the client draws the noise: what each of the input's ciphertexts holds. */
+  /** Replaces `smoothing` and `noise` where the client draws the noise: what each of the input's ciphertexts holds. */
   copies: z.array(copies).min(1).optional(),
   instructions: z.array(instruction).min(1),
   /** The positions of the result's ciphertexts, in order. Absent means the last instruction, as always in format 2. */
@@ -135,7 +138,10 @@ export const KEY_KINDS = {
   conjugate: 'conjugation',
 } as const
 
-/** Enough to keep both sides busy. Each holds a ciphertext's worth of the server's memory. */
+/**
+ * The most refreshes that may await their answers. It keeps both sides busy, and each holds a ciphertext's worth of the
+ * server's memory.
+ */
 export const MAX_OPEN_REFRESHES = 8
 
 /** The scale of a value between multiplications: about one prime. */
@@ -143,7 +149,7 @@ export function baseScale({ specialPrime }: CkksParameters): number {
   return 2 ** bitLength(specialPrime)
 }
 
-/** Those of each of `rows` inputs. */
+/** The slots that each input has, when `rows` inputs share a ciphertext. */
 export function usedSlots(parameters: CkksParameters, rows = 1): number {
   return slotCount(parameters) / rows
 }
@@ -153,7 +159,7 @@ export function resultsOf({ instructions, results }: Pick<Program, 'instructions
   return results ?? [instructions.length - 1]
 }
 
-/** For each instruction, the positions of those that read it, once for each operand. */
+/** For each instruction, the positions of those that read it. One that reads it twice is listed twice. */
 export function readersOf(instructions: readonly Instruction[]): number[][] {
   const readers = instructions.map((): number[] => [])
   for (const [position, { operands }] of instructions.entries()) {
@@ -174,7 +180,10 @@ export function lastUses(
     .reverse()
 }
 
-/** For each round, the primes that its refreshes come back with. A send is a round later than any answer before it. */
+/**
+ * Groups a program's refreshes into rounds, and gives the primes that each comes back with. A send is a round later
+ * than any answer before it.
+ */
 export function refreshRounds(instructions: readonly Instruction[]): number[][] {
   const rounds: number[][] = []
   const roundOfSend = new Map<number, number>()
@@ -189,7 +198,7 @@ export function refreshRounds(instructions: readonly Instruction[]): number[][] 
   return rounds
 }
 
-/** For each refresh in order, or undefined if they travel whole. */
+/** Each refresh's cut, in order, or undefined if the refreshes travel whole. */
 export function refreshCutsOf(instructions: readonly Instruction[]): RefreshCut[] | undefined {
   const cuts = instructions.flatMap((each) => (each.op === 'receive' && each.cut) || [])
   return cuts.length > 0 ? cuts : undefined

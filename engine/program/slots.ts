@@ -1,4 +1,4 @@
-// From a program's compact constants, and a prediction's noise, to the slots that are encoded.
+// Expands a program's compact constants, and a prediction's noise, into the slots that are encoded.
 
 import { forFeature, type Packing } from '../../common/models/description.js'
 import type { FourDots } from '../math/dot.js'
@@ -9,7 +9,7 @@ import { readBlockDiagonals } from './block-diagonals.js'
 import { DiagonalReader } from './diagonals.js'
 import type { Constant, Copies, Instruction, NoiseSlots, Pattern, Program } from './program.js'
 
-/** Each draw, through the first layer. */
+/** Each draw of noise, after the first layer's matrix. */
 export type Perturbations = Readonly<Record<keyof Draws, readonly Float64Array[]>>
 
 const UNPERTURBED: Perturbations = { preselection: [], voting: [] }
@@ -28,8 +28,8 @@ export function perturbationsOf(
 }
 
 /**
- * The packing's `slotFeatures` for these ciphertexts. A spare block repeats a copy, since zeros could leave a planned
- * range, and no circuit counts it.
+ * The packing's `slotFeatures` for an input of noisy copies. A spare block repeats a copy, since zeros could leave a
+ * planned range, and no circuit counts it.
  */
 export function slotFeaturesOf(copies: readonly Copies[], voters: number, slots: number): number[] {
   return copies.flatMap(({ draws, first, count, pattern, period = slots }) => {
@@ -41,7 +41,7 @@ export function slotFeaturesOf(copies: readonly Copies[], voters: number, slots:
   })
 }
 
-/** After how many of one row's `slots` a constant's layout repeats. */
+/** The period of a constant's layout, out of one row's `slots`. */
 export function periodOfConstant(constant: Constant, slots: number): number {
   if (constant.kind === 'table') return constant.period
   if (constant.kind === 'blocks') return constant.rows.stride
@@ -49,12 +49,12 @@ export function periodOfConstant(constant: Constant, slots: number): number {
   return largest(patterns.map(({ stride }) => (slots % stride === 0 ? stride : slots)))
 }
 
-/** Each sample has noise of its own, so it repeats only if the program says so. */
+/** The period of noise. Each sample has its own, so it repeats only if the program says so. */
 export function periodOfNoise({ period }: NoiseSlots, slots: number): number {
   return period ?? slots
 }
 
-/** Of every value that a program computes, in one row's `slots`. */
+/** A period that every value of a program repeats with, out of one row's `slots`. */
 export function periodOfValues(
   {
     instructions,
@@ -83,16 +83,18 @@ function shortestPeriod(values: Float64Array): Float64Array {
   return values.subarray(0, period)
 }
 
-/** What `borrowConstants` lends. It is reused, since a large model's diagonals come to hundreds of megabytes. */
+/**
+ * The memory that `borrowConstants` lends. It is reused, since a large model's diagonals come to hundreds of megabytes.
+ */
 let lent = new Float64Array(0)
 /** A program reads one matrix's diagonals over several instructions in a row, so the latest reader is kept. */
 let latest: { constant: Constant; slots: number; reader: DiagonalReader } | undefined
 
 export class SlotMaker {
-  /** Only for the noise's patterns, which every prediction reads. */
+  /** Caches `unitsOf` for the noise's patterns, which every prediction reads. */
   private readonly noiseUnits = new Map<Pattern, Int32Array>()
 
-  /** `slots` are those of each of `rows` inputs. */
+  /** `slots` is the number that each of `rows` inputs has. */
   constructor(
     private readonly slots: number,
     private readonly rows = 1,
@@ -103,7 +105,7 @@ export class SlotMaker {
     return this.borrowConstants(constant, first, [offset])[0].slice()
   }
 
-  /** As `constant`, for each offset. The next call, on any `SlotMaker`, overwrites them. */
+  /** Like `constant`, for each offset, but with no copy: the next call, on any `SlotMaker`, overwrites the results. */
   borrowConstants(constant: Constant, first: number, offsets: readonly number[]): Float64Array[] {
     const { rows } = this
     const period = periodOfConstant(constant, this.slots)
@@ -130,7 +132,9 @@ export class SlotMaker {
     })
   }
 
-  /** Rows past the last that has perturbations repeat them, as they do its input. */
+  /**
+   * The slots of one noise, for all rows. Rows beyond those in `perturbations` repeat them, as they repeat the inputs.
+   */
   noise(noise: NoiseSlots, perturbations: readonly Perturbations[]): Float64Array {
     return this.sideBySide(perturbations.map((each) => this.noiseOfRow(noise, each)))
   }
@@ -192,7 +196,7 @@ export class SlotMaker {
   }
 }
 
-/** For each slot its unit, or −1. */
+/** For each slot, the unit that the pattern puts there, or −1. */
 function unitsOf(pattern: Pattern, slots: number): Int32Array {
   const block = blockOf(pattern)
   const units = new Int32Array(slots).fill(-1)

@@ -49,9 +49,9 @@ class Grouping {
   private readonly results: ReadonlySet<number>
   private readonly readers: readonly number[][]
   private readonly undivided: ReadonlySet<number>
-  /** Positions that an earlier step has taken along. */
+  /** The positions that an earlier step has already covered. */
   private readonly taken = new Set<number>()
-  /** Sums that their one reader takes along. */
+  /** Sums that get no step of their own, since they are merged into their only reader's. */
   private readonly postponed = new Map<number, Sum>()
 
   constructor(
@@ -132,7 +132,10 @@ class Grouping {
     }
   }
 
-  /** With the later ones that read mostly the same values, as a matrix's giant steps read its baby steps. */
+  /**
+   * One step for a sum of diagonals and the later ones that read mostly the same values, as a matrix's giant steps read
+   * its baby steps.
+   */
   private plainSums(position: number): Step {
     const operands = new Set(this.instructions[position].operands)
     const results = [position]
@@ -150,7 +153,10 @@ class Grouping {
     return { kind: 'plain sums', position, operands: [...operands], results }
   }
 
-  /** Nothing if the value stays undivided. A rescale that alone reads it is done along. */
+  /**
+   * The step that divides a value by its special primes, or none if it stays undivided. If its only reader is a
+   * rescale, the step does that too.
+   */
   private division(position: number): Step[] {
     if (this.undivided.has(position)) return []
     const reader = this.onlyReader(position)

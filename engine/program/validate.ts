@@ -1,4 +1,4 @@
-// What the schema cannot say about a stored program: that it can run, and that it is the one its description tells of.
+// Checks what the schema cannot about a stored program: that it can run, and that it matches its description.
 
 import { isDeepStrictEqual } from 'node:util'
 import { encodedWidth } from '../../common/models/columns.js'
@@ -24,7 +24,7 @@ import { periodOfValues, slotFeaturesOf } from './slots.js'
 /** Scales that were reached by different products differ by their rounding. */
 const SCALE_TOLERANCE = 1e-12
 
-/** Of an instruction's result. A `send` has no value, and so no polynomials. */
+/** The number of polynomials in an instruction's result. A `send` has no value, and so has none. */
 type Polynomials = 0 | 2 | 3
 
 function demand(condition: unknown, fault: string): asserts condition {
@@ -188,7 +188,7 @@ function checkConstantOf(instruction: Instruction, constant: Constant | undefine
   demand(constant?.kind === kind, `names no ${kind} constant`)
 }
 
-/** A factor needs a scale of at least 1, unless it is a number that comes to a whole one. */
+/** Whether a factor can be encoded. It needs a scale of at least 1, unless it is a number that encodes to exactly 1. */
 function isEncodable(instruction: Instruction, operandScale: number): boolean {
   const factorScale = instruction.scale / operandScale
   return factorScale >= 1 || ('number' in instruction && isSameScale(instruction.number * factorScale, 1))
@@ -239,7 +239,7 @@ function checkEnds(program: Program, { encryption, upload, packing, result }: Ph
   demand((result.period ?? period) % period === 0, 'its result does not repeat as described')
 }
 
-/** The certificate's statistics hold only if each voter has a draw of its own. */
+/** Checks that each voter has a draw of its own, since the certificate's statistics hold only then. */
 function checkDraws(program: Program, description: PhoenixDescription): void {
   const { instructions, noise, smoothing, copies } = program
   const { certificate } = description
@@ -270,7 +270,7 @@ function checkDraws(program: Program, description: PhoenixDescription): void {
   }
 }
 
-/** The client packs as the description says, so that must put each copy in the block where the program reads it. */
+/** Checks that the description's packing, which the client follows, puts each copy where the program reads it. */
 function checkCopies(
   copies: readonly Copies[],
   { instructions }: Program,

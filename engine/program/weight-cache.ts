@@ -10,7 +10,7 @@ import { sum } from '../math/vectors.js'
 export const DEFAULT_WEIGHT_CACHE_BYTES = 1500e6
 
 export class WeightCache {
-  /** The least recently run comes first. */
+  /** Each program's part, the least recently run first. */
   private readonly shares = new Set<CacheShare>()
 
   constructor(readonly limitBytes = DEFAULT_WEIGHT_CACHE_BYTES) {}
@@ -30,8 +30,8 @@ export class WeightCache {
   }
 
   /**
-   * Evicts until `bytes` more fit, and says whether they do. Idle programs give way first. One that is running gives
-   * way only while it would still hold more than the claimant, so two that run at once settle and stop evicting.
+   * Evicts until `bytes` more fit, and says whether they do. Idle programs give way first. A running one gives way only
+   * while it would still hold more than the claimant, so two that run at once settle and stop evicting.
    */
   makeRoom(claimant: CacheShare, bytes: number): boolean {
     let excess = this.bytes + bytes - this.limitBytes
@@ -102,7 +102,7 @@ export class CacheShare {
     }
   }
 
-  /** Returns the bytes freed. */
+  /** Releases the oldest weights, and returns the bytes freed. */
   evictOldest(): number {
     const [[name, plaintexts]] = this.kept
     this.kept.delete(name)

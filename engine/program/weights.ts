@@ -13,7 +13,7 @@ export interface WeightGroup {
   readonly scale: number
   readonly primes: number
   readonly first: number
-  /** One for each plaintext. */
+  /** The diagonals' offsets, one for each plaintext. */
   readonly offsets: readonly number[]
 }
 

@@ -5,7 +5,10 @@ import type { Ciphertext, EncryptedEvaluator } from '../evaluator.js'
 
 const OWN = { subject: "The server's own ciphertext", code: 'INTERNAL' } as const
 
-/** Of a ciphertext whose slots repeat with this period, c₀'s part in their subring is enough. c₁ travels whole. */
+/**
+ * Exports a ciphertext whose slots repeat with `period`. Of c₀, only its part in that subring is sent. c₁ travels
+ * whole.
+ */
 export function exportCut(
   evaluator: EncryptedEvaluator,
   ciphertext: Ciphertext,

@@ -11,12 +11,15 @@ import { Zeros } from './zeros.js'
 const LEVEL: KeyLevel = { primes: REFRESH_PRIMES, specialPrimes: 1 }
 
 export interface EncryptionKey {
-  /** Fresh each time, as `importCiphertext` takes it. */
+  /** A fresh encryption of zero, in the bytes that `importCiphertext` takes. */
   encryptZero(): Uint8Array
   release(): void
 }
 
-/** A small evaluator for all callers' keys. Its chain is a key's own primes, so that a key is a fresh ciphertext. */
+/**
+ * A small evaluator for all callers' public keys. Its chain is a key's own primes, so a key loads as a fresh
+ * ciphertext.
+ */
 export class EncryptionKeys {
   private readonly zeros: Zeros
 

@@ -10,11 +10,13 @@ import { withTemporaries } from '../temporaries.js'
 import { exportCut } from './cut.js'
 import type { EncryptionKey } from './encryption-key.js'
 
-/** For one ciphertext. All that does not depend on it is done on construction, which may come well before. */
+/**
+ * The mask of one refresh. The constructor does all that does not depend on the ciphertext, so it can be called early.
+ */
 export class Mask {
-  /** The mask hides c₀. A fresh encryption of zero hides c₁, which the weights went into. */
+  /** An encryption of the mask. The mask hides c₀, and the fresh encryption hides c₁, which the weights went into. */
   private readonly encrypted: Ciphertext
-  /** Halved as the client halves the sum, which leaves an error under 1 in each coefficient. */
+  /** Minus the mask, halved as the client halves the sum. That leaves an error under 1 in each coefficient. */
   private readonly negated: Plaintext
 
   constructor(
@@ -24,7 +26,7 @@ export class Mask {
   ) {
     const { primes } = evaluator.parameters
     const modulus = primes.slice(0, REFRESH_PRIMES).reduce((product, prime) => product * BigInt(prime), 1n)
-    // Only the subring's, since no other coefficient of c₀ is sent.
+    // Only the subring's coefficients are masked, since no other coefficient of c₀ is sent.
     const coefficients = uniformAroundZero(2 * shape.maskedPeriod, modulus)
     this.encrypted = withTemporaries(evaluator, (keep) =>
       evaluator.addPlain(
@@ -68,7 +70,7 @@ export class Mask {
   }
 }
 
-/** Exactly uniform in (−modulus/2, modulus/2), by rejection. The modulus is odd, and under 2⁶³. */
+/** Draws values exactly uniform in (−modulus/2, modulus/2), by rejection. The modulus is odd, and under 2⁶³. */
 function uniformAroundZero(count: number, modulus: bigint): BigInt64Array {
   const lowBits = 2n ** BigInt(modulus.toString(2).length) - 1n
   const half = modulus / 2n

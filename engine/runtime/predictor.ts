@@ -30,7 +30,10 @@ export type Step =
   | { readonly kind: 'send'; readonly index: number; readonly bytes: Uint8Array }
   | { readonly kind: 'receive'; readonly index: number }
 
-/** Ending it early frees all that it holds. Any number may be under way at once. */
+/**
+ * A prediction as a generator, which returns the result's bytes. Ending it early frees all that it holds. Any number
+ * may be under way at once.
+ */
 export type Prediction = Generator<Step, Uint8Array, Uint8Array | undefined>
 
 export class Predictor {
@@ -56,8 +59,8 @@ export class Predictor {
   }
 
   /**
-   * `draws` has each row's, for comparing evaluators on the same noise. Nothing in a request reaches it. Only the first
-   * `inputs` rows of the result can be read.
+   * Runs the plan on an uploaded input. Only the first `inputs` rows of the result can be read. `draws` fixes each
+   * row's noise, for comparing evaluators: nothing in a request reaches it.
    */
   *predict(
     input: Uint8Array,
@@ -92,7 +95,7 @@ export class Predictor {
           sent = value.index + 1
           yield { kind: 'send', index: value.index, bytes: maskOf(value.index).hide(value.ciphertext) }
         } else {
-          // The client is at work, which is the time to make the next mask.
+          // Make the next mask while the client works on this refresh.
           if (sent < shapes.length) maskOf(sent)
           const bytes = yield { kind: 'receive', index: value.index }
           const mask = maskOf(value.index)
@@ -128,7 +131,10 @@ export class Predictor {
     }
   }
 
-  /** Takes over the result's ciphertexts. Each gets a fresh encryption of zero, and noise over all but the answer. */
+  /**
+   * Exports and releases the result's ciphertexts. Each gets a fresh encryption of zero, and noise over all but the
+   * answer.
+   */
   private exported(parts: readonly Ciphertext[], inputs: number, encryptZero: () => Ciphertext): Uint8Array {
     const { evaluator } = this
     const { description } = this.plan
@@ -149,7 +155,10 @@ export class Predictor {
     })
   }
 
-  /** A plan with no keys has no trace either, so its input is a whole encryption, and serves as a public key. */
+  /**
+   * An encryption of zero for the result, from one of the caller's keys. A plan with no keys has no trace either, so
+   * its input is a whole encryption, and serves as a public key.
+   */
   private resultZero(keys: readonly LoadedKey['key'][], input: Uint8Array): Ciphertext {
     const { evaluator, zeros } = this
     const { description } = this.plan

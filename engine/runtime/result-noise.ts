@@ -12,12 +12,14 @@ import { usedSlots } from '../program/program.js'
  * planner keeps a slot that should be 0 within 0.25 of it, and a count within 0.3, so both still round as they did.
  */
 export const VERDICT_NOISE = 0.2
-/** Beside scores, the other slots move by up to this many of the steps to which a score is rounded. */
+/** In a result of scores, the other slots move by up to this many of the steps to which a score is rounded. */
 const PADDING_NOISE_STEPS = 1000
-/** Those slots may hold copies of the scores, which the client checks against the limit too. */
+/**
+ * They also stay within this share of the limit, since they may hold copies of the scores, which the client checks too.
+ */
 const PADDING_SHARE_OF_LIMIT = 2 ** -8
 
-/** As a share of the guard's limit. An input that is in range leaves a fifth of that spare. */
+/** The noise on the guard, as a share of its limit. An input that is in range leaves a fifth of the limit spare. */
 const GUARD_NOISE = 0.1
 
 /** The imaginary parts get coefficients of up to this many times the scale, which leaves decoding its precision. */
@@ -25,7 +27,10 @@ const IMAGINARY_NOISE_SCALES = 2 ** 12
 /** They also stay well inside the modulus, so that the result's own coefficients do not wrap. */
 const IMAGINARY_SHARE_OF_MODULUS = 2 ** -6
 
-/** Of the largest coefficient of the noise that spoils rows. The rest of the modulus is left to the other rows. */
+/**
+ * The largest coefficient of the noise that hides unused rows, as a share of the modulus. The rest is left to the
+ * others.
+ */
 const SPOILING_SHARE_OF_MODULUS = 2 ** -4
 /** Past this, a double's rounding would add more to the other rows than a rescale does. */
 const MOST_SPOILING = 2 ** 56
@@ -80,8 +85,8 @@ export function imaginaryNoise(description: PhoenixDescription, random: RandomSo
 }
 
 /**
- * Whether noise can hide a row. It must fit the modulus, and in one prime that leaves it smaller than a count of votes.
- * In two it is about 2³⁰ times the scale.
+ * Whether noise can hide a row of a bulk result. The noise must fit the modulus: in one prime that leaves it smaller
+ * than a count of votes, and in two it is about 2³⁰ times the scale.
  */
 export function canSpoilRows({ result }: PhoenixDescription): boolean {
   return result.primes > 1

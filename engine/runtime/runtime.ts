@@ -12,7 +12,7 @@ export type { LoadedKey, Prediction, Predictor, Step } from './predictor.js'
 
 /** An encrypted evaluator, with the keys and plans that are loaded into it. Plans with equal parameters share one. */
 export class Runtime {
-  /** It is opened only for a plan that refreshes. */
+  /** Opened only for a plan that refreshes. */
   private encryptionKeys?: Promise<EncryptionKeys>
 
   private readonly zeros: Zeros
@@ -41,7 +41,7 @@ export class Runtime {
     return { spec, key, release: key.release }
   }
 
-  /** Plans that are given one `cache`, in any runtimes, share its limit. */
+  /** Readies a plan to run. Plans that are given one `cache`, in any runtimes, share its limit. */
   load(plan: Plan, cache = new WeightCache()): Predictor {
     return new Predictor(this.evaluator, plan, cache, this.zeros)
   }

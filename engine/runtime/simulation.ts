@@ -29,12 +29,12 @@ export class Simulation {
     this.executor = new Executor(this.evaluator, program, keys)
   }
 
-  /** From one period of each of the input's ciphertexts to every slot of the result's, end to end. */
+  /** Runs the program on one period of each input ciphertext, and returns every slot of the result's, end to end. */
   slots(packed: readonly Float64Array[], perturbations: readonly Perturbations[] = []): Float64Array {
     return this.decrypted(this.run(packed, perturbations))
   }
 
-  /** As `slots`, with all that a server adds to the result of a plan that has this description. */
+  /** Like `slots`, with all the noise that a server adds to the result of a plan that has this description. */
   servedSlots(
     description: PhoenixDescription,
     packed: readonly Float64Array[],
@@ -81,7 +81,7 @@ export class Simulation {
     })
   }
 
-  /** Releases the ciphertexts. */
+  /** Decrypts the result's ciphertexts end to end, and releases them. */
   private decrypted(parts: readonly Ciphertext[]): Float64Array {
     const { evaluator } = this
     const { scale } = this.program.instructions[resultsOf(this.program)[0]]

@@ -37,7 +37,10 @@ export class Zeros {
 
   constructor(private readonly evaluator: EncryptedEvaluator) {}
 
-  /** `sample` is a public key, or a fresh encryption whose message is small beside the primes that are divided out. */
+  /**
+   * Makes a zero at `primes` from `sample`: a public key, or a fresh encryption whose message is small beside the
+   * primes that are divided out.
+   */
   fromSample(sample: Ciphertext, primes: number): Ciphertext {
     return withTemporaries(this.evaluator, (keep) =>
       this.finish(keep(this.timesTernary(sample, keep)), primes, keep),
@@ -45,8 +48,8 @@ export class Zeros {
   }
 
   /**
-   * Switching the key of u sums u times each digit of the key, and divides by the special primes. That encrypts u·s′,
-   * which is small enough to count as noise.
+   * Makes a zero at `primes` from a switching key. Switching the key of u sums u times each digit of the key, and
+   * divides by the special primes. That encrypts u·s′, which is small enough to count as noise.
    */
   fromKey(key: EvaluationKey, primes: number): Ciphertext {
     const { evaluator } = this
@@ -93,7 +96,10 @@ export class Zeros {
   }
 }
 
-/** Writes through 32-bit halves, since making a BigInt for each would take longer than the encryption. */
+/**
+ * Fills an array with small integers. It writes 32-bit halves, since a BigInt for each would take longer than the
+ * encryption.
+ */
 function smallCoefficients(count: number, at: (index: number) => number): BigInt64Array {
   const halves = new Int32Array(2 * count)
   for (let index = 0; index < count; index++) {
@@ -104,7 +110,7 @@ function smallCoefficients(count: number, at: (index: number) => number): BigInt
   return new BigInt64Array(halves.buffer)
 }
 
-/** A word's remainder is within 2⁻³² of uniform. */
+/** Draws coefficients from {−1, 0, 1}. A word's remainder is within 2⁻³² of uniform. */
 export function drawTernary(count: number): BigInt64Array {
   const words = randomFillSync(new Uint32Array(count))
   return smallCoefficients(count, (index) => (words[index] % 3) - 1)

@@ -38,7 +38,7 @@ export function renderCspsReport(
   ])
 }
 
-/** In a table, since cards are for what this run measured. */
+/** The stored audit goes in a table, since cards are for what this run measured. */
 function auditSection(page: Page, audit: CspsDescription['audit']): PageNode {
   if (!audit) return page.element('p', ['This model has not been audited.'], { class: 'alert' })
   return page.section(

@@ -1,4 +1,4 @@
-// Where a report goes.
+// Checks the path of a report, and writes it.
 
 import { existsSync } from 'node:fs'
 import { appendFile, open, realpath, rm, stat, writeFile } from 'node:fs/promises'
@@ -15,12 +15,13 @@ function refusal(path: string, cause: unknown): VeilError {
   return new VeilError('INVALID_ARGUMENT', `Cannot write the report to ${path}: ${reason}`, { cause })
 }
 
-/** An evaluation can take hours, so the path is tried first. An earlier report stays as it is. */
+/** Tries the path first, since an evaluation can take hours. An earlier report stays as it is. */
 export async function assertReportWritable(path: string): Promise<void> {
   const existed = existsSync(path)
   await appendFile(path, '').catch((cause) => Promise.reject(refusal(path, cause)))
   if (!existed) return rm(await realpath(path))
-  // This protects files that the data only leads to, such as an IDX file's labels, and the model's own.
+  // Never overwrite another kind of file. It may be one that the run reads, such as an IDX file's labels or the model's
+  // own.
   if (!(await mayReplace(await realpath(path).catch(() => path))))
     throw refusal(path, 'it holds something other than a report. Name a new file, or one that ends in .html.')
 }

@@ -29,7 +29,7 @@ const STYLE = `
   }
 `
 
-/** The policy makes the browser hold the page to what it is: no script, and nothing from the network. */
+/** The security policy makes the browser refuse any script, and anything from the network. */
 const SKELETON = `<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">

@@ -59,7 +59,7 @@ const WORDING = {
   },
 }
 
-/** At most so many round radii go in the table. */
+/** The most round radii that go in the table. */
 const RADIUS_STEPS = 10
 
 export function renderReport(model: ReportedModel, evaluation: Evaluation, dataName: string): string {

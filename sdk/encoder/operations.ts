@@ -18,7 +18,7 @@ export const encoderOperations = {
   },
   encode: (input: RawInput | undefined): Promise<Encoding> => encoder.encode(input),
   prepare: (input: RawInput | undefined): Prepared => encoder.prepare(input),
-  /** A blank stands in for an input that was refused, and takes as long. */
+  /** Encodes `count` noisy copies. A blank stands in for an input that was refused, and takes as long. */
   encodeNoisy: (prepared: Prepared | undefined, noise: Noise, count: number): Promise<Float32Array[]> =>
     encodeNoisy(encoder, prepared ?? encoder.blank(), noise, count, secureRandom),
 }

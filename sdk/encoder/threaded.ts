@@ -20,10 +20,10 @@ export interface EncoderFile extends IdentifiedEncoder {
   readonly bytes: Uint8Array
 }
 
-/** Between runs of this many copies, progress is reported and a signal is heeded. */
+/** The copies encoded in one call to the thread. Between calls, progress is reported and the signal is heeded. */
 const COPIES_AT_ONCE = 16
 
-/** For each client, by digest. Its models share an encoder's thread, which ends with the client. */
+/** Each client's running encoders, by digest. Its models share an encoder's thread, which ends with the client. */
 const running = new WeakMap<Connection, Map<string, ThreadedEncoder>>()
 
 export async function readEncoder(source: EncoderSource, signal?: AbortSignal): Promise<EncoderFile> {
@@ -66,12 +66,18 @@ export class ThreadedEncoder {
     return encoder
   }
 
-  /** It never rejects: whatever stops an input from being encoded, a decoy must still be sent in its place. */
+  /**
+   * Encodes one input. It resolves with an error and never rejects, since a decoy must still be sent in the input's
+   * place.
+   */
   encode(input: Input): Promise<Encoding | VeilError> {
     return this.thread.call('encode', rawOf(input)).catch((error: VeilError) => error)
   }
 
-  /** The encodings of `count` copies, each with fresh noise. As with `encode`, only the signal makes it reject. */
+  /**
+   * Encodes `count` copies, each with fresh noise. Like `encode` it resolves with an error: only the signal makes it
+   * reject.
+   */
   encodeNoisy(
     input: Input,
     noise: Noise,
@@ -97,7 +103,10 @@ export class ThreadedEncoder {
   }
 }
 
-/** Only what a thread can be sent. The encoder refuses the rest, in the time that any input takes. */
+/**
+ * The input in a form that a thread can be sent, or undefined, which the encoder refuses in the time that any input
+ * takes.
+ */
 function rawOf(input: Input): RawInput | undefined {
   if (typeof input === 'string' || input instanceof Float32Array) return input
   if (Array.isArray(input) || input instanceof Float64Array)

@@ -2,7 +2,7 @@
 export interface Answer {
   readonly class: number
   readonly seconds: number
-  /** Of ciphertexts, both ways. */
+  /** The bytes of ciphertexts, both ways. */
   readonly bytes: number
   readonly rounds: number
 }
@@ -11,7 +11,7 @@ export interface Answer {
 export interface Contender {
   readonly description: string
   readonly keyBytes: number
-  /** Those of the client and of the server. */
+  /** The process ids of the client and of the server. */
   readonly pids: readonly number[]
   predict(input: Float32Array): Promise<Answer>
   /** The class of each test input, by the framework's model of itself, since real encryption would take hours. */

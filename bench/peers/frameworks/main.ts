@@ -81,7 +81,7 @@ async function compare(subject: Subject, flags: Flags): Promise<string> {
   )
 }
 
-/** Each one's answers, after a first that is not counted. */
+/** Returns each contender's answers, after a first that is not counted. */
 async function race(contenders: readonly Contender[], { tests, classes }: Subject, turns: number) {
   const answers = await takeTurns(contenders, 1 + turns, async (contender, turn) => {
     await pause()

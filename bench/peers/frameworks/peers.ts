@@ -7,7 +7,10 @@ import { Driver, python } from '../driver.js'
 import type { Answer, Contender } from './contender.js'
 import type { Subject } from './subject.js'
 
-/** First the fastest that was found to keep the class of 98% of the inputs, and then a more faithful or more usual one. */
+/**
+ * Each framework's settings: first the fastest that was found to keep the class of 98% of the inputs, and then a more
+ * faithful or more usual one.
+ */
 export const SETTINGS = {
   concrete: [
     { bits: 6, roundedBits: 5 },

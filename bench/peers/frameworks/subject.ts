@@ -12,7 +12,7 @@ import { weightAt } from '../../../engine/math/matrix.js'
 import { tabulate } from '../../../engine/math/vectors.js'
 import { firstInputs } from '../../inputs.js'
 
-/** The peers hold them all in memory. */
+/** The most calibration inputs, since the peers hold them all in memory. */
 const CALIBRATION_INPUTS = 5000
 
 export interface Sources {
@@ -27,7 +27,7 @@ export interface Subject {
   readonly modelDirectory: string
   readonly folder: string
   readonly tests: readonly Float32Array[]
-  /** The original's, for each test. */
+  /** The original network's class for each test. */
   readonly classes: readonly number[]
   /** For a peer: the paths of two tables of float32, and the model. */
   readonly brief: object

@@ -8,7 +8,7 @@ import { VERDICT } from './tasks.js'
 /** A kernel is too short for one run to be steady. */
 const KERNEL_RUNS = 5
 
-/** Seconds in each turn. */
+/** Each side's seconds in each turn. */
 export interface Duel {
   readonly veil: readonly number[]
   readonly peer: readonly number[]
@@ -20,7 +20,7 @@ export function checkVotes(who: string, votes: readonly number[], expected: read
   if (got !== wanted) throw new Error(`${who} counted ${got}, and the simulator ${wanted}.`)
 }
 
-/** A duel for each form of Veil. */
+/** Races a peer on the verdict, and returns a duel for each form of Veil. */
 export async function raceVerdict(
   peer: Contender,
   veils: readonly Contender[],

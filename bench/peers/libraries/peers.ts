@@ -76,7 +76,7 @@ export interface Peer {
   close(): Promise<void>
 }
 
-/** Nothing, if the setting does not apply to the plan or is under 128 bits. */
+/** Starts a peer. Undefined if the setting does not apply to the plan, or is under 128 bits. */
 export async function startPeer(
   library: Library,
   setting: Setting,

@@ -9,7 +9,7 @@ import type { Duel } from './heat.js'
 export interface Heat {
   readonly library: string
   readonly description: string
-  /** By the form of Veil that it met. */
+  /** The verdict's duels, by the form of Veil that it met. */
   readonly verdicts: ReadonlyMap<string, Duel>
   readonly kernels: ReadonlyMap<string, Duel>
 }

@@ -35,7 +35,7 @@ export function tasksOf(plan: Plan, input: Float32Array): Tasks {
   }
 }
 
-/** Each at the highest level, up to the input's, at which the program uses it. */
+/** A small program for each costly operation, at the highest level, up to the input's, at which the verdict uses it. */
 function kernelsOf(program: Program): Record<string, Program> {
   const { instructions } = program
   const [input] = instructions

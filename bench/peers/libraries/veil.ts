@@ -33,7 +33,7 @@ export class Veil implements Contender {
   private readonly keys: (EvaluationKey | undefined)[]
   private readonly executors: Record<string, Executor>
   private readonly input: Ciphertext
-  /** The client's, from the first run. */
+  /** The client's answers to the refreshes, kept from the first run. */
   private readonly answers: Ciphertext[] = []
   private result?: Ciphertext
 

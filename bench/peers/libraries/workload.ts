@@ -56,7 +56,7 @@ export interface Workload {
   readonly input: Slots
   readonly plaintexts: readonly Slots[]
   readonly tasks: Readonly<Record<string, Task>>
-  /** Of the verdict. */
+  /** The scale of the verdict's result. */
   readonly resultScale: number
 }
 
@@ -85,7 +85,7 @@ export function workloadOf(own: Tasks, chain: Chain, hoists: boolean): Workload 
 
 class Translator {
   readonly plaintexts: Slots[] = []
-  /** Of the verdict's instructions. */
+  /** The scale of each of the verdict's instructions. */
   readonly scales: number[]
   private readonly positions = new Map<string, number>()
   private readonly slots: SlotMaker
@@ -127,7 +127,7 @@ class Translator {
     return operations
   }
 
-  /** Nothing, where the operand will do as the result. */
+  /** What a peer does for an instruction, or undefined where the operand will do as the result. */
   private actionOf(
     { constants, noise }: Program,
     instruction: Instruction,
@@ -178,7 +178,9 @@ class Translator {
     }
   }
 
-  /** Equal ones are shared, as they are in Veil's executor. */
+  /**
+   * Adds a plaintext to the workload, and returns its position. Equal ones are shared, as they are in Veil's executor.
+   */
   private plaintext(identity: unknown[], values: Float64Array, scale: number, primes: number): number {
     const name = [...identity, scale, primes].join()
     if (!this.positions.has(name)) {
@@ -206,7 +208,7 @@ function rewritten(
   return written
 }
 
-/** Without the links of a chain of rotations. */
+/** Drops the operations that the result does not need, such as the links of a chain of rotations. */
 function pruned(operations: readonly Operation[]): Operation[] {
   const needed = new Set([operations.length])
   for (const result of needed)

@@ -8,13 +8,13 @@ import type { Instruction } from '../../../engine/program/program.js'
 import { type Step, stepsOf } from '../../../engine/program/steps.js'
 
 export interface Work {
-  /** Each has one modular multiplication. */
+  /** The NTTs' butterflies, each of which has one modular multiplication. */
   readonly butterflies: number
   /** The other modular multiplications. Most are terms of a sum that is reduced once. */
   readonly products: number
 }
 
-/** In whole rows. */
+/** Work, counted in whole rows. */
 interface Rows {
   readonly transforms?: number
   readonly products?: number
@@ -34,7 +34,9 @@ export function workIn({ description, program }: Plan): Work {
 }
 
 class Counter {
-  /** Of the results of key switches, sums and divisions. Any other has two polynomials, and is divided. */
+  /**
+   * The shapes of the results of key switches, sums and divisions. Any other value has two polynomials, and is divided.
+   */
   private readonly shapes = new Map<number, Shape>()
 
   constructor(

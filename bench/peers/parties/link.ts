@@ -11,7 +11,7 @@ export type LinkName = keyof typeof LINKS
 type Side = 'client' | 'server'
 
 export interface Traffic {
-  /** Both ways, with the transport's own. */
+  /** The bytes both ways, with the transport's own. */
   readonly bytes: number
   /** The longest chain of messages, each sent after the one before had arrived, in round trips. */
   readonly rounds: number
@@ -40,7 +40,7 @@ export class Link {
     return relay.address
   }
 
-  /** Since the last call. Loopback counts nothing. */
+  /** The traffic since the last call. Loopback counts nothing. */
   takeTraffic(): Traffic {
     const traffic = { bytes: this.bytes, rounds: Math.ceil(this.longest / 2) }
     this.bytes = this.longest = 0

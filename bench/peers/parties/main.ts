@@ -110,7 +110,7 @@ async function fidelity(contenders: readonly Contender[], { model, tests }: Subj
   return table([`${model.description.name}, simulated`, ...AGREEMENT], rows)
 }
 
-/** With the original network. An input's error is that of its worst score. */
+/** How well answers agree with the original network's. An input's error is that of its worst score. */
 function agreement(answers: readonly (ArrayLike<number> | undefined)[], tests: readonly Test[]): string[] {
   const pairs = answers.flatMap((got, index) => (got ? [{ got, wanted: tests[index].scores }] : []))
   const kept = pairs.filter(({ got, wanted }) => classOf(got) === classOf(wanted))

@@ -15,7 +15,10 @@ import { Driver, GLIBC_TUNABLES, python } from '../driver.js'
 import type { Contender } from './contender.js'
 import type { Subject } from './subject.js'
 
-/** By the bits in a word. 32 is the faster. Only 64 can pack its products' results, and so sends far less. */
+/**
+ * The fraction bits for each size of word. 32 is the faster. Only 64 can pack its products' results, and so sends far
+ * less.
+ */
 export const FRACTION_BITS = { 32: 11, 64: 16 }
 export type WordBits = keyof typeof FRACTION_BITS
 

@@ -13,11 +13,11 @@ import { loadCompiledModel } from '../../../compiler/store/load.js'
 import type { CompiledModel } from '../../../compiler/store/model.js'
 
 export interface Test {
-  /** As an app has it. */
+  /** The input as an app has it. */
   readonly raw: string | Float32Array
   /** After the model's public encoder, if it has one. This is where both systems' private parts start. */
   readonly encoded: Float32Array
-  /** The original network's. */
+  /** The original network's scores. */
   readonly scores: Float64Array
 }
 

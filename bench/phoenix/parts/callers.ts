@@ -59,7 +59,10 @@ async function withStoredKeys(
   return { server, app: await contender.startApp(server.address) }
 }
 
-/** The callers have equal keys, so a server that shared them would look better than it is. */
+/**
+ * Checks that the server loaded each caller's keys. They are equal, so a server that shared them would look better than
+ * it is.
+ */
 async function loadsAfterOneTurn(server: Server, callers: number): Promise<number> {
   const loads = await server.keyLoads()
   if (loads !== callers) throw new Error(`The server loaded keys ${loads} times for ${callers} callers.`)

@@ -8,7 +8,7 @@ import type { Part } from '../part.js'
 import { inTurn, timed } from '../turns.js'
 
 const TURNS = 3
-/** Each busy caller's, in one timing. More could outlast the server's patience with the stalled one. */
+/** The predictions of each busy caller in one timing. More could outlast the server's patience with the stalled one. */
 const PREDICTIONS = 3
 /** More than a prediction's headers and progress, and less than its first masked ciphertext. */
 const BYTES_INTO_A_ROUND = 32_000
@@ -51,7 +51,7 @@ async function rateShares(contender: Contender, input: Float32Array): Promise<nu
 
 interface StallingLink {
   readonly address: string
-  /** Settles once a refresh is on its way down, from when nothing goes up. */
+  /** Blocks the way up once a refresh is on its way down, and resolves then. */
   stallInNextRound(): Promise<unknown>
   resume(): void
 }

@@ -11,14 +11,17 @@ import { applySeries, type Series } from '../../math/chebyshev.js'
 import { fitSeries } from '../../math/least-squares.js'
 import { DEGREES, pointsFor, termsTo } from './curves.js'
 
-/** Of the weight, this much is spread over the whole range. */
+/** The share of a fit's weight that is spread over the whole range. */
 const SPREAD = 0.02
 /** The error that will do, as a share of the results' size. */
 const TOLERANCE = 0.001
-/** A text of another kind takes a quiet channel about as far past its range as a lively one. */
+/**
+ * Margins on a channel's own range and on a typical one's: a text of another kind takes a quiet channel about as far
+ * past its range as a lively one.
+ */
 const MARGINS = { ofOwn: 1.4, ofTypical: 0.5 }
 
-/** For an activation that reads `map`, with at most `block` channels in a band. */
+/** Fits the polynomials of an activation that reads `map`, with at most `block` channels in a band. */
 export function bandedActivation(
   formula: Formula,
   map: Node,
@@ -52,7 +55,7 @@ export function bandedActivation(
   }
 }
 
-/** By least squares under the data's density, and of the least degree that will do or, failing that, the highest. */
+/** Fits by least squares under the data's density, at the least degree that will do or, failing that, the highest. */
 function seriesFor(formula: Formula, reach: number, density: (x: number) => number): Series {
   const isKept = isEvenButForLine(formula, reach)
     ? (term: number) => term === 1 || term % 2 === 0
@@ -72,7 +75,9 @@ function seriesFor(formula: Formula, reach: number, density: (x: number) => numb
   return series
 }
 
-/** As GELU, ReLU and SiLU are. Then only the even terms need products. */
+/**
+ * Whether a function is an even one plus a line, as GELU, ReLU and SiLU are. Then only the even terms need products.
+ */
 function isEvenButForLine(formula: Formula, reach: number): boolean {
   const x = tabulate(64, (at) => reach * 0.9 ** at)
   const [right, left] = [x, x.map((value) => -value)].map((side) => applyFormula(formula, side))

@@ -8,7 +8,7 @@ import { elementwise, type Node, node } from '../../graph/graph.js'
 import { applySeries, chebyshevNodes, type Series, scaleSeries } from '../../math/chebyshev.js'
 import { fitSeries } from '../../math/least-squares.js'
 
-/** For 3 to 7 levels. Each takes a product or more than the one before. */
+/** The degrees to try, for 3 to 7 levels. Each takes at least one product more than the one before. */
 export const DEGREES = [7, 11, 15, 23, 31, 39, 47, 63, 79, 95, 127]
 const POINTS = 2048
 
@@ -16,7 +16,7 @@ export interface Curve {
   /** What [−1, 1] stands for. */
   readonly span: Span
   readonly series: Series
-  /** The largest, in the units of its goal's `size`. */
+  /** The largest error, in the units of its goal's `size`. */
   readonly error: number
 }
 
@@ -34,7 +34,7 @@ export function pointIn({ lowest, highest }: Span, u: number): number {
   return lowest + ((u + 1) * (highest - lowest)) / 2
 }
 
-/** Where a polynomial of this degree must hold. */
+/** The points at which a polynomial of this degree is fitted: as far out as the guard lets a value stray. */
 export function pointsFor(degree: number, hasFloor = false): Float64Array {
   const reach = guardReach(polynomialDepth(degree))
   return chebyshevNodes(POINTS).map((u) => pointIn({ lowest: hasFloor ? -1 : -reach, highest: reach }, u))
@@ -44,7 +44,7 @@ export function termsTo(degree: number): number[] {
   return Array.from({ length: degree + 1 }, (_, term) => term)
 }
 
-/** Of the least degree that meets the tolerance or, failing that, the highest. */
+/** Fits a curve of the least degree that meets the tolerance or, failing that, the highest. */
 export function fitCurve({ span, exact, size, tolerance, hasFloor }: CurveGoal): Curve {
   let curve: Curve | undefined
   for (const degree of DEGREES) {
@@ -60,7 +60,7 @@ export function fitCurve({ span, exact, size, tolerance, hasFloor }: CurveGoal):
   return curve as Curve
 }
 
-/** `gain` times the curve, of `unit` times each row's sum. */
+/** A node for `gain` · curve(`unit` · each row's sum). */
 export function ofRowSums(x: Node, rows: number, unit: number, { span, series }: Curve, gain: number): Node {
   const { lowest, highest } = span
   const line = { gain: (2 * unit) / (highest - lowest), offset: -(highest + lowest) / (highest - lowest) }

@@ -1,4 +1,4 @@
-// From the owner's transformer and some texts to the compiled network, with what is known of its fidelity.
+// Compiles a transformer from some calibration texts, and measures its fidelity.
 
 import type { InputDescription } from '../../../common/models/description.js'
 import { classOf } from '../../../common/models/verdict.js'
@@ -22,16 +22,19 @@ import { bandedActivation } from './bands.js'
 import { normalisationOf, unitForNormalising } from './normalisation.js'
 import { attentionOf } from './softmax.js'
 
-/** Calibration takes as many texts as these multiplies pay for, but no fewer than that. */
+/** Calibration takes as many texts as `multiplies` pays for, but no fewer than `leastInputs`. */
 const BUDGET = { multiplies: 1e12, leastInputs: 800 }
 /** With fewer, later texts would too often leave the ranges. */
 const LEAST_TEXTS = 50
-/** One text in so many is held out, up to a most. */
+/** One text in `every` is held out, up to `most`. */
 const HELD_OUT = { every: 5, most: 256 }
 const PROBE_COUNT = 6
 const INPUT_MARGIN = 4
 
-/** Nobody chose the embeddings' units, and the guard watches all that follows, so one generous range serves every value. */
+/**
+ * Gives the embeddings their range. Their units are arbitrary, and the guard watches all that follows, so one generous
+ * range serves every value.
+ */
 export function inputOfTransformer(
   { least, greatest }: Survey,
   features: Omit<InputDescription, 'min' | 'max'>,
@@ -111,7 +114,7 @@ export function compileTransformer(
   return { network, observations, approximation }
 }
 
-/** With polynomials for all that is not linear, and each map scaled to suit what reads it. */
+/** Replaces all that is not linear by polynomials, and scales each map to suit what reads it. */
 function approximated(original: Graph, observer: TransformerObserver): Graph {
   const inner = layersOf(original).filter((map) => map !== original)
   const units = new Map<Node, Units>(inner.map((map) => [map, uniformUnits(map.width, observer.sizeOf(map))]))

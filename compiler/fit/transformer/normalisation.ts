@@ -9,15 +9,18 @@ import { type Node, node } from '../../graph/graph.js'
 import { demand } from '../../settings.js'
 import { fitCurve, ofRowSums, squareOf } from './curves.js'
 
-/** The most that one curve's span may be, from end to end. */
+/** The largest ratio between the ends of one curve's span. */
 const WIDEST_SPAN = 200
 /** A gentle curve is 1/√(x + knee), with its knee this far under the top. It narrows a span about as many times. */
 const SHRINKING = 60
 const MOST_SHRINKINGS = 2
 const TOLERANCES = { gentle: 0.04, last: 2e-3 }
-/** Later texts go beyond those seen. */
+/** Factors on each end of a span, since later texts go beyond those seen. */
 const MARGINS = { under: 2.5, over: 1.6 }
-/** A row is scaled so that its squares add up to at most this, and their mean to at most that. A sum's noise grows with it. */
+/**
+ * A row is scaled so that its squares add up to at most `sum`, and their mean to at most `mean`. A sum's noise grows
+ * with it.
+ */
 const TOP = { sum: 1024, mean: 4 }
 
 function widened({ lowest, highest }: Span, epsilon: number): Span {
@@ -29,7 +32,7 @@ export function unitForNormalising(seen: Span, size: number, epsilon: number): n
   return Math.sqrt(widened(seen, epsilon).highest / Math.min(TOP.mean, TOP.sum / size))
 }
 
-/** Of rows of `size` units. The result is in the owner's units. */
+/** Normalises rows of `size` units. The result is in the owner's units. */
 export function normalisationOf(operand: Node, seen: Span, size: number, ownEpsilon: number): Node {
   const rows = operand.width / size
   const unit = unitForNormalising(seen, size, ownEpsilon)

@@ -12,20 +12,25 @@ import { type Curve, fitCurve, ofRowSums, squareOf } from './curves.js'
 const WIDEST_SUM = 160
 /** A row's weights are scaled to add up to at most this, which keeps the smallest well above the noise. */
 const TOP_SUM = 64
-/** Of the mix, so that it is no larger than a refresh bears. */
+/** A factor on the mixed values, so that they are no larger than a refresh bears. */
 const MIX_GAIN = 1 / 8
 /** Relative errors of a normalisation that another follows, of the last, and of an exponential. */
 const TOLERANCES = { rough: 0.22, last: 3e-3, exponential: 3e-3 }
 /** Noise may take a sum this far under the least that is proven. */
 const SLACK = 0.9
 
-/** Later texts go beyond those seen. A mean of exponentials has a long tail, so its margin grows with it. */
+/**
+ * Margins, since later texts go beyond those seen. A mean of exponentials has a long tail, so its margin grows with it.
+ */
 const widenedMean = (mean: number): number => 4 * mean ** 1.15
 /** A text of another kind may rouse a head that was quiet, so each gets this many times its own room, up to the most of any. */
 const QUIET_HEAD_MARGIN = 8
 const widenedScore = (score: number): number => 1.5 * score + 2 * Math.sign(score)
 
-/** The owner's q·k is `unit` times that of these operands. The result is in the units of `values`. */
+/**
+ * Builds one attention layer. The owner's q·k is `unit` times that of these operands. The result is in the units of
+ * `values`.
+ */
 export function attentionOf(
   [queries, keys, values, tokens]: readonly Node[],
   unit: number,

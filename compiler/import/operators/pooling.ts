@@ -16,20 +16,23 @@ import type { Call, Operators } from './call.js'
 import { convolve } from './convolution.js'
 import { slidesOf } from './slides.js'
 
-/** Past a few ciphertexts, pooling by rows and then columns, and before a ReLU, saves more than its further refresh costs. */
+/**
+ * Above this many units, a max-pool goes by rows and then columns, and before its ReLU. That saves more than its extra
+ * refresh costs.
+ */
 const MOST_UNITS_POOLED_AT_ONCE = 2 ** 15
 
-/** A tensor that several comparisons read. */
+/** Puts a barrier after a tensor that several comparisons read, so that it is computed once. */
 export function computedOnce(x: Tensor): Tensor {
   return isConstant(x) ? x : applyLinear({ kind: 'barrier' }, x)
 }
 
-/** The greatest along the last axis, which it drops. */
+/** The maximum along the last axis, which is dropped. */
 export function maxOfLastAxis(call: Call, x: Tensor): Tensor {
   return computedOnce(tournament(call, x))
 }
 
-/** Each round is one tensor of max(a, b). */
+/** The maximum as a tournament, each of whose rounds is one tensor of max(a, b). */
 function tournament(call: Call, x: Tensor): Tensor {
   const axis = x.shape.length - 1
   let left = x
@@ -68,14 +71,14 @@ function isZero(x: Tensor): boolean {
   return isConstant(x) && x.values.length === 1 && x.values[0] === 0
 }
 
-/** Each window's values, along a further axis. */
+/** Lists each window's values along a new last axis. */
 function unfolded(x: Tensor, slides: readonly Slide[]): Tensor {
   const taps = sizeOf(slides.map((slide) => slide.taps))
   const shape = [...x.shape.slice(0, 2), ...slides.map(({ outputs }) => outputs), taps]
   return applyLinear({ kind: 'unfold', slides, shape }, x)
 }
 
-/** The windows along one axis, once those before it are pooled. */
+/** The slides that pool along one axis only, once the axes before it are pooled. */
 function alongOnly(slides: readonly Slide[], axis: number): Slide[] {
   return slides.map((slide, at) => {
     const size = at < axis ? slide.outputs : slide.inputs
@@ -83,7 +86,7 @@ function alongOnly(slides: readonly Slide[], axis: number): Slide[] {
   })
 }
 
-/** A convolution of each channel with ones, over the size of each window. */
+/** Average pooling: a convolution of each channel with ones, divided by the size of each window. */
 function averagePool(call: Call): Tensor {
   const [x, taps] = [call.input(0), call.list('kernel_shape') ?? []]
   const slides = slidesOf(call, taps)

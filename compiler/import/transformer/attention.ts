@@ -1,6 +1,6 @@
-// Attention, as a product of two tensors, a softmax, and a product with a third. The mask is read as all ones, so however
-// an exporter spells it, it comes to constants that change nothing. Veil's attention then leaves padding out by itself,
-// and the check against ONNX Runtime, on padded texts, confirms that the file does the same.
+// Imports attention: a product of two tensors, a softmax, and a product with a third. The mask is read as all ones, so
+// however an exporter spells it, it comes to constants that change nothing. Veil's attention then leaves padding out by
+// itself, and the check against ONNX Runtime, on padded texts, confirms that the file does the same.
 
 import { node } from '../../graph/graph.js'
 import type { Shape } from '../../graph/shape.js'
@@ -19,7 +19,7 @@ import {
   variable,
 } from '../tensor.js'
 
-/** Exporters floor masked scores at the least float. */
+/** Exporters floor masked scores at the least float. A floor under this changes nothing. */
 const NO_FLOOR = -1e30
 
 const UNEVEN =
@@ -50,7 +50,10 @@ function isEven({ values }: Constant): boolean {
   return Array.prototype.every.call(values, (value) => value === values[0])
 }
 
-/** The tensor of which this is a multiple, through steps that treat all units alike. */
+/**
+ * Strips the steps that only scale a tensor or change nothing, and returns what is left with the product of their
+ * gains.
+ */
 function unscaled(tensor: Tensor): { base: Tensor; gain: number } {
   if (!(tensor instanceof Pointwise) || tensor.variables.length > 1) return { base: tensor, gain: 1 }
   const { primitive, operands, variables } = tensor
@@ -79,7 +82,7 @@ function byHeads(x: Tensor): Tensor {
   return reshape(x, [sizeOf(x.shape) / sizeOf(matrix), ...matrix])
 }
 
-/** Each of the three is [heads, tokens, size], and so is the result. */
+/** `given` is the queries, keys and values. Each is [heads, tokens, size], and so is the result. */
 function attend(call: Call, given: readonly Tensor[], gain = given[0].shape[2] ** -0.5): Tensor {
   const [heads, tokens, size] = given[0].shape
   if (given.some(({ shape }) => shape.join() !== given[0].shape.join()))
@@ -113,7 +116,9 @@ export function assertEven(masks: Call['inputs'], isUneven: boolean): void {
   if (isUneven || masks.some((mask) => mask && !(isConstant(mask) && isEven(mask)))) throw new Error(UNEVEN)
 }
 
-/** Of queries, keys and values that are [1, tokens, channels]. `heads` are the queries' and the others'. */
+/**
+ * Attention on queries, keys and values that are [1, tokens, channels]. `heads` has the queries' count and the others'.
+ */
 export function attendJoined(
   call: Call,
   given: readonly Tensor[],

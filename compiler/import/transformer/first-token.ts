@@ -3,7 +3,7 @@
 import { type Graph, linear, type Node, node, nodesOf, replaced, withOperands } from '../../graph/graph.js'
 import { mapOfOneToken } from '../../graph/tokens.js'
 
-/** With the first token picked as early as may be. */
+/** Moves the pick of the first token as early as it can go. */
 export function withEarlyPooling(network: Graph): Graph {
   const nodes = nodesOf(network)
   const pools = nodes.filter((each) => each.kind === 'pool')

@@ -12,7 +12,7 @@ import { NORMS } from './norms.js'
 
 const DEFAULT_EPSILON = 1e-12
 
-/** A standard operator in this node's place. Its attributes are the node's, or else the `defaults`. */
+/** Runs a standard operator in this node's place. Its attributes are the node's, or else the `defaults`. */
 function run(
   operator: Operators[string],
   { node, opset, table, readTensor }: Call,
@@ -41,7 +41,7 @@ function afterSkip(norm: Operators[string], call: Call, weights: Call['inputs'],
   return [result, result, result, total]
 }
 
-/** For queries, keys and values. */
+/** Splits a joined tensor into its queries, keys and values. */
 function thirds(joined: Tensor | undefined): (Tensor | undefined)[] {
   return [0, 1, 2].map((third) => {
     if (!joined) return undefined

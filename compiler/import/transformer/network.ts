@@ -26,7 +26,9 @@ export interface TextPorts {
   readonly mask: string
 }
 
-/** What those values are while the model is traced. `input` is [1, tokens, channels and the mask]. */
+/**
+ * The tensors that stand for the two ports while the model is traced. `input` is [1, tokens, channels and the mask].
+ */
 export function textInputs({ embeddings, mask }: TextPorts, input: Tensor): [name: string, Tensor][] {
   const [batch, tokens, width] = input.shape
   if (batch > 1)
@@ -69,7 +71,7 @@ export function fuseTransformer(graph: Graph): Graph {
         'attention, normalisation and activations such as GELU',
     )
   })
-  // The owner's weights have no more digits, and a stored model then takes half the room.
+  // Round to float32: the owner's weights have no more digits, and a stored model then takes half the room.
   for (const { weights } of layersOf(network).flatMap(({ map }) => map.matrices))
     weights.set(new Float32Array(weights))
   return withEarlyPooling(network)
@@ -84,7 +86,10 @@ function rebuilt(graph: Graph, make: (original: Node, operands: Node[]) => Node)
   return copies.get(graph) as Graph
 }
 
-/** With a `pool` for each sum over the tokens, which padding must stay out of, and for each pick of the first token. */
+/**
+ * Puts a `pool` in place of each sum over the tokens, which padding must stay out of, and of each pick of the first
+ * token.
+ */
 function withPooling(graph: Graph, tokens: number): Graph {
   return rebuilt(graph, (each, operands) => {
     if (operands.length === 0) return each
@@ -102,7 +107,10 @@ function withPooling(graph: Graph, tokens: number): Graph {
   })
 }
 
-/** Throws unless it does to each of its rows what it does to the first. */
+/**
+ * Copies a linear map as one that treats all rows alike. Throws unless it does to each of its rows what it does to the
+ * first.
+ */
 function alikeMap({ map, width }: NodeOf<'linear'>, operands: readonly Node[], rows: number): Node {
   const { grid: _, ...own } = map
   if (width % rows || operands.some((operand) => isPooled(operand) !== (rows === 1)))

@@ -1,11 +1,14 @@
-// LayerNorm, RMSNorm and ℓ₂ normalisation, as one operator or spelt out. Each comes to one `normalise` node.
+// Imports LayerNorm, RMSNorm and ℓ₂ normalisation, as one operator or spelt out. Each comes to one `normalise` node.
 
 import type { OnnxNode } from '../../../common/onnx/protobuf.js'
 import { node } from '../../graph/graph.js'
 import type { Call, Operators } from '../operators/call.js'
 import { axisOf, isConstant, nodeOf, numbersOf, type Tensor, variable } from '../tensor.js'
 
-/** What exporters put between a norm and the division by it. A floor under it matters only for a row of zeros. */
+/**
+ * The operators that exporters put between a norm and the division by it. A floor under the norm matters only for a row
+ * of zeros.
+ */
 const PASSES_ON = /^(Cast|Clip|Expand|Identity|Max|Unsqueeze)$/
 
 function normalised(call: Call, x: Tensor, epsilon: number, isCentred = false): Tensor {
@@ -40,7 +43,7 @@ export const NORMS: Operators = {
   SpeltRMSNorm: spelt(false),
 }
 
-/** With one of those operators in the place of each division by a row's own norm. */
+/** Replaces each division by a row's own norm with one of the operators in `NORMS`. */
 export function withNormsJoined(nodes: readonly OnnxNode[]): OnnxNode[] {
   const makers = new Map(nodes.flatMap((each) => each.output.map((name) => [name, each] as const)))
   const source = (value: string): string => {

@@ -12,7 +12,9 @@ const CHAIN_LENGTH = 14
 /** The small bottom prime keeps a key's first digit under its special primes' product, which cuts the noise of a switch. */
 export const LIGHT_PARAMETERS = withSmallBottom(primeChain(2 ** 14, CHAIN_LENGTH - 1))
 
-/** With the trace's step, any power of two takes at most two of these. */
+/**
+ * The steps that have a key at the rotation level. With the trace's step, any power of two takes at most two of these.
+ */
 const LOW_STEPS = [1, 2, 8, 32, 64, 256, 512, 1024]
 
 /** Ten primes leave eight levels between refreshes: a polynomial of degree 126, and a linear map. */

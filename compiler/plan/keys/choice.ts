@@ -7,11 +7,11 @@ import { type Demand, demandsOf, isKeySwitch, routeOf, routeWork } from '../../p
 
 export interface KeyChoice {
   readonly keys: KeySpec[]
-  /** The less, the better. It compares only with others of the same chooser. */
+  /** Lower is better. It compares only with the costs of the same chooser. */
   readonly cost: number
 }
 
-/** `rows` are the inputs that a ciphertext holds side by side. */
+/** Chooses the keys for a circuit. `rows` is the number of inputs that a ciphertext holds side by side. */
 export type KeyChooser = (
   operations: readonly Operation[],
   parameters: CkksParameters,
@@ -35,7 +35,7 @@ export class Workload {
     )
   }
 
-  /** In transforms. Infinite if the keys fall short. */
+  /** The work with these keys, in transforms. Infinite if they fall short. */
   workWith(keys: readonly KeySpec[]): number {
     const switches = this.demands.map((demand) => {
       const legs = routeOf(demand, keys)

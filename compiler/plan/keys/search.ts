@@ -12,16 +12,16 @@ import type { Demand } from '../../passes/routes.js'
 import { SMALLEST_RING } from '../primes.js'
 import { type KeyChooser, Workload } from './choice.js'
 
-/** Keys that take the whole budget must be this much faster than none would be. */
+/** Keys that take the whole budget of bytes make a plan's cost this share higher than its work alone. */
 const PRICE_OF_BUDGET = 0.7
 /** Rotations at up to this many primes may have small keys, of one digit. */
 const MOST_LOW_PRIMES = 5
-/** So the 25 primes of a verdict with one hidden layer have under 200 MB of keys. */
+/** The budget, in keys of the largest size. The 25 primes of a verdict with one hidden layer then have under 200 MB. */
 const MOST_LARGE_KEYS = 8
-/** The longest chains have keys of 100 MB each, and get fewer. */
+/** A limit on that budget, since the longest chains have keys of 100 MB each. */
 const MOST_BYTES = 5e8
 
-/** The keys pass the budget only if the least that serve do. */
+/** The keys pass the budget only if the smallest set that serves does. */
 export const searchKeys: KeyChooser = (operations, parameters, rows = 1) => {
   const workload = new Workload(operations)
   // Scores in bulk go under a secret of their own, so their keys could not be shared.
@@ -70,7 +70,7 @@ function sharedStep(step: number): number {
   return 4 ** Math.floor(Math.log2(step) / 2)
 }
 
-/** With one key added, one taken away, or one in the place of another. */
+/** The sets with one key added, one taken away, or one in the place of another. */
 function neighboursOf(keys: readonly KeySpec[], candidates: readonly KeySpec[]): KeySpec[][] {
   const absent = candidates.filter((key) => !keys.includes(key))
   const fewer = keys.map((_, index) => keys.toSpliced(index, 1))

@@ -11,7 +11,7 @@ export type InstructionSet = 'avx512' | 'avx2' | 'portable'
 export type Handle = number
 
 export interface AddonEvaluator {
-  /** `values` has one period of each plaintext in turn. */
+  /** Returns a handle for each plaintext. `values` has their periods end to end, and `periods` has their lengths. */
   encode(
     values: Float64Array,
     periods: Uint32Array,
@@ -22,12 +22,12 @@ export interface AddonEvaluator {
   plaintextBytes(plaintext: Handle): number
   encodeCoefficients(coefficients: BigInt64Array, primes: number): Handle
   /**
-   * `terms` has two handles for each, of which the second is 0 unless it is a product. `integers` has each term's
-   * factor and then the constant, each as its residue for every prime.
+   * Each term is two handles in `terms`, of which the second is 0 unless the term is a product. `integers` has each
+   * term's factor and then the constant, each as its residue for every prime.
    */
   sumTerms(terms: Float64Array, integers: Uint32Array): Handle
   addPlain(ciphertext: Handle, plaintext: Handle): Handle
-  /** Each sum takes the next of `lengths` pairs. */
+  /** Returns a handle for each sum. Sum i takes the next `lengths[i]` pairs of a ciphertext and a plaintext. */
   multiplyPlainSums(ciphertexts: Float64Array, plaintexts: Float64Array, lengths: Uint32Array): Float64Array
   switchKeys(ciphertext: Handle, keys: Float64Array): Float64Array
   divide(ciphertext: Handle, rescales: 0 | 1): Handle
@@ -49,7 +49,7 @@ export type FlatSlots = [parts: Float64Array, factor: number, offset: number]
 type FlatNoise = [draws: Float64Array, deviations: Float64Array, gain: number]
 
 export interface Addon {
-  /** Those that this processor runs, fastest first. */
+  /** The instruction sets that this processor runs, fastest first. */
   readonly instructionSets: readonly InstructionSet[]
   /** `chain` is the ciphertext primes and then the special one. */
   readonly Evaluator: new (
@@ -64,7 +64,7 @@ export interface Addon {
   multiplySlots(target: Float64Array, ...operands: [...FlatSlots, ...FlatSlots]): void
   moveWithNoise(target: Float64Array, ...operands: [...FlatSlots, step: number, ...FlatNoise]): void
   fourDots(totals: Float64Array, rows: Float64Array, vector: Float64Array): void
-  /** As `src/products.h` has it. */
+  /** Dot products of a matrix's blocks, as `src/products.h` describes them. */
   blockDots(
     dots: Float32Array,
     panels: Float32Array,
@@ -76,13 +76,15 @@ export interface Addon {
 
 let loading: Promise<Addon> | undefined
 
-/** Builds the add-on first if it must. A failure is remembered too, so that no caller waits for it twice. */
+/**
+ * Loads the add-on, building it first if it must. A failure is remembered too, so that no caller waits for it twice.
+ */
 export function loadAddon(): Promise<Addon> {
   loading ??= findOrBuildAddon().then(loadOrRebuild)
   return loading
 }
 
-/** A prebuilt add-on may need a newer C library than this system has, or another one. */
+/** Builds the add-on here if a prebuilt one does not load, as when it needs a newer or another C library. */
 async function loadOrRebuild(path: string): Promise<Addon> {
   const require = createRequire(import.meta.url)
   try {

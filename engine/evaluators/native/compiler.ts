@@ -53,7 +53,9 @@ async function digestOf(sources: readonly string[]): Promise<string> {
   return hash.digest('hex').slice(0, 16)
 }
 
-/** A private folder beside the add-on's place, so that one rename puts it there whole. */
+/**
+ * Makes a private folder in the first of `folders` that can be written, so that one rename puts the add-on in place.
+ */
 async function makeWorkspace(folders: readonly string[]): Promise<{ folder: string; workspace: string }> {
   const reasons: string[] = []
   for (const folder of folders) {
@@ -69,7 +71,7 @@ async function makeWorkspace(folders: readonly string[]): Promise<{ folder: stri
 
 async function compileAll(units: readonly string[], workspace: string): Promise<string[]> {
   const headers: string = createRequire(import.meta.url)('node-api-headers').include_dir
-  // A user's newer compiler must not lose them the add-on over a new warning.
+  // Warnings are errors only in tests: a user's newer compiler must not lose them the add-on over a new warning.
   const strict = process.env.CI || process.env.VITEST
   const flags = [...COMPILE_FLAGS, ...(strict ? WARNING_FLAGS : []), '-isystem', headers]
   const objects = units.map((_, index) => join(workspace, `${index}.o`))
@@ -88,7 +90,7 @@ async function compileAll(units: readonly string[], workspace: string): Promise<
   return objects
 }
 
-/** `CXX` may hold arguments after the program's name. */
+/** Runs the C++ compiler that `CXX` names, which may hold arguments after the program's name. */
 export async function runCompiler(args: readonly string[]): Promise<void> {
   const [program, ...leading] = (process.env.CXX || 'c++').trim().split(/\s+/)
   try {

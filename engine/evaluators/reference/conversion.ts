@@ -4,7 +4,10 @@
 import { addMod, inverseMod, multiplyMod, residueOf, subtractMod } from '../../../common/ckks/modular.js'
 import { type Basis, constant, type Polynomial, sumOfProducts } from './polynomial.js'
 
-/** `centred` takes each yⱼ from −⌊qⱼ/2⌋ up, and not from 0, so that converting commutes with rotating. */
+/**
+ * Converts a polynomial in NTT form from one basis to another. With `centred`, each yⱼ runs from −⌊qⱼ/2⌋ and not from
+ * 0, so that converting commutes with rotating.
+ */
 export function convert(polynomial: Polynomial, from: Basis, to: Basis, centred: boolean): Polynomial {
   const terms = from.map((ntt, index) => {
     const { prime } = ntt
@@ -44,7 +47,7 @@ export function divide(polynomial: Polynomial, kept: Basis, divisor: Basis): Pol
   })
 }
 
-/** What `divide` takes back exactly: the polynomial times the divisor, whose own rows are thus 0. */
+/** Multiplies a polynomial by the divisor, whose own rows are thus 0. `divide` undoes it exactly. */
 export function multiplyBy(polynomial: Polynomial, kept: Basis, divisor: Basis): Polynomial {
   const product = sumOfProducts(kept, [polynomial], [constant(kept, productOf(divisor))])
   return [...product, ...divisor.map(() => new Uint32Array(polynomial[0].length))]

@@ -2,7 +2,7 @@ import { interpolate } from '../../../common/ckks/encoder.js'
 import { raised } from '../../../common/ckks/modular.js'
 import type { Ntt } from './ntt.js'
 
-/** `period` is already scaled. Fills `target` with a row in NTT form for each transform's prime. */
+/** Encodes one period of slots, already scaled. Fills `target` with a row in NTT form for each transform's prime. */
 export function encodePeriod(period: Float64Array, transforms: readonly Ntt[], target: Uint32Array): void {
   const ringDegree = target.length / transforms.length
   const coefficients = interpolate(period).map(Math.round)

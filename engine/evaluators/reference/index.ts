@@ -31,7 +31,7 @@ import { type Basis, constant, fromCoefficients, type Polynomial, sum, sumOfProd
 import { expandSeed } from './seed.js'
 import { checkKeySpec, joinRows, readComputed, readDigits, readFresh, rowPrimes, splitRows } from './wire.js'
 
-/** What lies behind the values that callers hold. */
+/** Maps the opaque values that callers hold to their contents, and refuses one that is released or foreign. */
 class Store<Value extends object, Content> {
   private contents?: WeakMap<object, Content> = new WeakMap()
 
@@ -261,7 +261,7 @@ export class ReferenceEvaluator implements EncryptedEvaluator {
       : this.divided(ciphertext)
   }
 
-  /** Adds to the first polynomials, as many as there are addends. */
+  /** Adds `addends[i]` to the ciphertext's polynomial i. Later polynomials are left as they are. */
   private plus(ciphertext: Ciphertext, addends: readonly Polynomial[]): Ciphertext {
     return this.map(ciphertext, (polynomial, index) =>
       index < addends.length ? sum(this.basis(ciphertext), polynomial, addends[index]) : polynomial,

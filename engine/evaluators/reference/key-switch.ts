@@ -5,16 +5,19 @@ import { digitsOf } from '../../../common/ckks/keys.js'
 import { convert, divide, multiplyBy } from './conversion.js'
 import { type Basis, type Polynomial, permute, sum, sumOfProducts } from './polynomial.js'
 
-/** For each of its two polynomials, that of each digit. */
+/** A key's two polynomials for each digit, indexed as `[polynomial][digit]`. */
 export type SwitchingKey = readonly (readonly Polynomial[])[]
 
 export interface RotationKey {
   readonly key: SwitchingKey
-  /** As `galoisPermutation` gives them. */
+  /** The rotation's permutation of NTT residues, from `galoisPermutation`. */
   readonly sources: Uint32Array
 }
 
-/** At the ciphertext's primes, `own`, with keys that have the special primes `special`. No result is divided yet. */
+/**
+ * Switches keys for a ciphertext at the primes `own`, with keys whose special primes are `special`. No result is
+ * divided yet.
+ */
 export class KeySwitch {
   private readonly extended: Basis
   private readonly centred: boolean
@@ -41,7 +44,7 @@ export class KeySwitch {
     })
   }
 
-  /** Adds to the first polynomials, as many as there are addends. Those may be divided or not. */
+  /** Adds `addends[i]`, which may be divided or not, to polynomial i. Later polynomials are left as they are. */
   add(undivided: readonly Polynomial[], addends: readonly Polynomial[]): Polynomial[] {
     return undivided.map((polynomial, index) => {
       const addend = addends.at(index)

@@ -42,7 +42,7 @@ export class Ntt {
     raiseAll(values, prime)
   }
 
-  /** The root's powers in bit-reversed order, in which a shorter row's are the start of a longer one's. */
+  /** The root's powers in bit-reversed order. In that order a shorter row's table is the start of a longer one's. */
   private twiddlesFor(length: number): Int32Array {
     if (this.twiddles.length >= length) return this.twiddles
     const step = powerMod(this.root, this.ringDegree / length, this.prime)
@@ -56,18 +56,21 @@ export class Ntt {
   }
 }
 
-/** The half rounds a quotient whose fraction is cut off. 2³² keeps it positive, and changes none of its low 32 bits. */
+/**
+ * Added to a quotient before its fraction is cut off. The half rounds it. 2³² keeps it positive, and changes none of
+ * its low 32 bits.
+ */
 const ROUNDING = 2 ** 32 + 0.5
 
 /**
- * A product that is congruent to the true one, and within half the prime of 0, or at worst 2⁻¹⁸ of it more. `value` is
- * between ±2³², and `ratio` is the factor over the prime.
+ * Returns a number congruent to value · factor, and within half the prime of 0, or at worst 2⁻¹⁸ of the prime more.
+ * `value` is between ±2³², and `ratio` is factor / prime.
  */
 function centredProduct(value: number, factor: number, ratio: number, prime: number): number {
   return (Math.imul(value, factor) - Math.imul((value * ratio + ROUNDING) | 0, prime)) | 0
 }
 
-/** Of an odd number of layers, the one that has a single block is done alone. */
+/** Passes do two layers each. With an odd number of layers, the one that has a single block is done alone. */
 function hasOddLayers(length: number): boolean {
   return Math.log2(length) % 2 === 1
 }
@@ -88,7 +91,7 @@ function joinOnce(values: Int32Array, twiddle: number, prime: number): void {
   }
 }
 
-/** Cooley–Tukey layers, from this many blocks to four times as many. Values stay within 1½ primes of 0. */
+/** Two Cooley–Tukey layers, from `blocks` blocks to four times as many. Values stay within 1½ primes of 0. */
 function splitTwice(values: Int32Array, twiddles: Int32Array, blocks: number, prime: number): void {
   const quarter = (values.length / blocks) >> 2
   const unit = 1 / prime
@@ -111,7 +114,7 @@ function splitTwice(values: Int32Array, twiddles: Int32Array, blocks: number, pr
   }
 }
 
-/** Gentleman–Sande layers that undo those, but for a factor of 4. Values are centred, before and after. */
+/** Two Gentleman–Sande layers that undo `splitTwice`, but for a factor of 4. Values are centred, before and after. */
 function joinTwice(values: Int32Array, twiddles: Int32Array, blocks: number, prime: number): void {
   const quarter = (values.length / blocks) >> 2
   const unit = 1 / prime

@@ -4,13 +4,13 @@
 import { addMod, multiplyMod, residueOf } from '../../../common/ckks/modular.js'
 import type { Ntt } from './ntt.js'
 
-/** Some primes, each with its transform. */
+/** An RNS basis: some primes, each with its transform. */
 export type Basis = readonly Ntt[]
 
 /** A row of residues for each prime of a basis. */
 export type Polynomial = readonly Uint32Array[]
 
-/** A row shorter than the ring degree stands for itself with each residue repeated, as `Ntt` says. */
+/** Expands a short row to `length` by repeating each residue. `Ntt` says why that is the same polynomial. */
 export function stretch(row: Uint32Array, length: number): Uint32Array {
   if (row.length === length) return row
   const runBits = Math.log2(length / row.length)
@@ -33,7 +33,7 @@ export function fromCoefficients(basis: Basis, coefficients: BigInt64Array): Pol
   })
 }
 
-/** The right one's rows may be short. */
+/** left + right. The rows of `right` may be short, as for `stretch`. */
 export function sum(basis: Basis, left: Polynomial, right: Polynomial): Polynomial {
   return basis.map(({ prime }, index) => {
     const row = left[index].slice()
@@ -43,7 +43,7 @@ export function sum(basis: Basis, left: Polynomial, right: Polynomial): Polynomi
   })
 }
 
-/** Σ lefts[i] · rights[i]. The right ones' rows may be short. */
+/** Σ lefts[i] · rights[i]. The rows of `rights` may be short, as for `stretch`. */
 export function sumOfProducts(
   basis: Basis,
   lefts: readonly Polynomial[],

@@ -4,8 +4,9 @@ import type { Polynomial } from './polynomial.js'
 const LARGEST_WORD = 2n ** 64n - 1n
 
 /**
- * The first rows of the uniform polynomial of `seedRows` rows that SEAL draws from a seed. It takes a word for each
- * residue in turn, and replaces one that would bias its residue by the next word after all of those.
+ * Draws the uniform polynomial of `seedRows` rows that SEAL draws from a seed, and returns its rows for `primes`. SEAL
+ * takes one word for each residue in turn. A word that would bias its residue is replaced by the next spare one, and
+ * the spare words come after those of all the rows.
  */
 export function expandSeed(
   seed: Uint8Array,

@@ -1,4 +1,4 @@
-// A peer's bytes, checked and unpacked.
+// Checks and unpacks the ciphertexts and keys that a peer sends.
 
 import { digitCount, keyFault, keyPrimes, type SwitchingKeySpec } from '../../../common/ckks/keys.js'
 import { type CkksParameters, slotCount } from '../../../common/ckks/parameters.js'
@@ -12,7 +12,7 @@ const CIPHERTEXT = { subject: 'The ciphertext', code: 'INVALID_ARGUMENT' } as co
 /** The fewest residues that fill whole words at any bit length. */
 const SHORTEST_ROW = 32
 
-/** The rows of c₀ come at full length. */
+/** Unpacks a seeded ciphertext, with the rows of c₀ expanded to the ring degree. */
 export function readFresh(
   parameters: CkksParameters,
   bytes: Uint8Array,
@@ -37,7 +37,7 @@ export function readFresh(
   return { seed, residues: stretch(whole, primes * ringDegree) }
 }
 
-/** The rows of c₀, then those of c₁. */
+/** Unpacks a whole ciphertext of size 2: the rows of c₀, then those of c₁. */
 export function readComputed(parameters: CkksParameters, bytes: Uint8Array, primes: number): Uint32Array {
   checkPrimeCount(parameters, primes)
   return unpackRows(bytes, parameters.ringDegree, rowPrimes(parameters, primes, 2), CIPHERTEXT)

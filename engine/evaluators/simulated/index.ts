@@ -24,7 +24,7 @@ interface Simulated extends Ciphertext, Slots {}
 
 interface Encoded extends Plaintext {
   readonly period: Float64Array
-  /** It is i times its period. */
+  /** Whether the slots hold i times the period's values. */
   readonly isImaginary?: boolean
 }
 
@@ -43,7 +43,7 @@ export class SimulatedEvaluator implements Evaluator {
   /** How many live ciphertexts share each array. */
   private readonly users = new Map<Float64Array, number>()
   private readonly spare: Float64Array[] = []
-  /** Of plaintexts that were encoded together. */
+  /** For plaintexts that were encoded together, the one array that holds all their periods. */
   private readonly tables = new WeakMap<readonly Encoded[], Float64Array>()
   private waiting?: { terms: Simulated[]; targets: Float64Array[]; tables: Float64Array[] }
 
@@ -56,15 +56,18 @@ export class SimulatedEvaluator implements Evaluator {
     this.noise = new NoiseModel(parameters, this.slots, random)
   }
 
-  /** Ciphertexts not yet released. */
+  /** How many ciphertexts are not yet released. */
   get liveCiphertexts(): number {
     return this.alive.size
   }
 
-  /** Under a short period the slots also get what stands for the coefficients that were not sent. */
+  /**
+   * Simulates a client's upload. Under a short period the client leaves out most coefficients, so the slots also get
+   * large values that stand for them.
+   */
   encrypt(values: Float64Array, { scale, primes, period }: Upload): Ciphertext {
     const error = { parts: this.noise.draw(2 * this.slots), factor: this.noise.encryption, offset: 0 }
-    // It is far larger than the input, and only a whole trace cancels it.
+    // These values are far larger than the input, and only a whole trace cancels them.
     const unsent = this.noise.draw(this.slots)
     const scaled = tabulate(this.slots, (slot) => {
       const junk = UNSENT_SIZE * (unsent[slot] - unsent[(slot + period) % this.slots])
@@ -79,8 +82,9 @@ export class SimulatedEvaluator implements Evaluator {
   }
 
   /**
-   * The mask comes off exactly, and the server's encryption of zero leaves the noise of a rescale. A cut refresh keeps
-   * only the part that repeats, and leaves in the rest what only a whole trace cancels.
+   * Simulates a refresh by the client. The mask comes off exactly, and the server's encryption of zero leaves the noise
+   * of a rescale. A cut refresh keeps only the periodic part of the slots, and adds large values that only a whole
+   * trace cancels.
    */
   refresh(ciphertext: Ciphertext, primes: number, cut?: RefreshCut): Ciphertext {
     const source = this.decrypted(ciphertext)
@@ -145,7 +149,7 @@ export class SimulatedEvaluator implements Evaluator {
     })
   }
 
-  /** It waits for further sums of the same ciphertexts, which take far less time together. */
+  /** The sum is put off in case more sums of the same ciphertexts follow, since they take far less time together. */
   multiplyPlainSum(ciphertexts: readonly Ciphertext[], plaintexts: readonly Encoded[]): Ciphertext {
     const [{ primes }] = ciphertexts
     const terms = this.waiting?.terms
@@ -179,7 +183,7 @@ export class SimulatedEvaluator implements Evaluator {
     return this.compute(a.primes, 3, (target) => this.loops.multiplySlots(target, a, b))
   }
 
-  /** Its noise, some 2¹⁷ beside a product's scale of 2⁶⁰, is left out. */
+  /** Adds no noise: the real noise, some 2¹⁷ beside a product's scale of 2⁶⁰, is negligible. */
   relinearize(ciphertext: Ciphertext): Ciphertext {
     return this.keep({ ...this.checked(ciphertext, ciphertext.primes, 3), size: 2 })
   }
@@ -216,7 +220,10 @@ export class SimulatedEvaluator implements Evaluator {
     if (this.countUsers(parts, -1) === 0) this.spare.push(parts)
   }
 
-  /** A value that outgrows the modulus wraps its coefficients, which makes every slot random. */
+  /**
+   * The slots as decryption would give them. A value that outgrows the modulus wraps its coefficients, which makes
+   * every slot random.
+   */
   private decrypted(ciphertext: Ciphertext): Slots {
     const { ringDegree, primes } = this.parameters
     const source = this.checked(ciphertext)
@@ -254,7 +261,10 @@ export class SimulatedEvaluator implements Evaluator {
     return users
   }
 
-  /** Refuses what a real evaluator would refuse. Every read and release passes here, so it finishes the sums that wait. */
+  /**
+   * Refuses an operand that a real evaluator would refuse. Every read and release passes here, so this is also where
+   * the sums that were put off are computed.
+   */
   private checked(ciphertext: Ciphertext, primes = ciphertext.primes, size = ciphertext.size): Simulated {
     this.sumWaiting()
     if (!this.alive.has(ciphertext)) throw new Error('The ciphertext was released.')

@@ -19,11 +19,14 @@ export function encryptionNoise({ ringDegree }: CkksParameters): number {
 /** Standard deviations of a slot's real part, and equally of its imaginary part. */
 export class NoiseModel {
   readonly encryption: number
-  /** Rounding c₁ is multiplied by the secret, whose size in each slot is drawn once, as a key is. */
+  /**
+   * A rescale's noise in each slot. The rounding error of c₁ is multiplied by the secret, whose size in each slot is
+   * drawn once, as a key is.
+   */
   readonly rescaling: Float64Array
-  /** A key's error times one prime's share of a digit, over a special modulus of the digit's size. */
+  /** A key switch's noise for each prime of a centred digit, where the special modulus is as large as the digit. */
   private readonly centredDigit: Float64Array
-  /** SEAL's digits are not centred, so the few slots whose root is near 1 get far more. */
+  /** The same for SEAL's digits. They are not centred, so the few slots whose root is near 1 get far more. */
   private readonly sealDigit: Float64Array
   private readonly pool: Float64Array
   private starts: number[] = []
@@ -50,7 +53,7 @@ export class NoiseModel {
     this.pool = gaussians(random, POOL_SIZE)
   }
 
-  /** Of a switch at this many primes. A short last digit adds next to nothing. */
+  /** The noise of one key switch of a ciphertext at `primes` primes. A short last digit adds next to nothing. */
   keySwitching(primes: number, key: KeyLevel): Omit<SlotNoise, 'draws'> {
     const { specialPrimes } = key
     if (specialPrimes === 1) return { deviations: this.sealDigit, gain: Math.sqrt(primes) }
@@ -66,7 +69,7 @@ export class NoiseModel {
     return { deviations: this.centredDigit, gain: Math.sqrt(sum(digits) + rounding) }
   }
 
-  /** A plaintext that repeats every `period` slots has only 2 · period coefficients to round. */
+  /** The noise of encoding. A plaintext that repeats every `period` slots has only 2 · period coefficients to round. */
   encoding(period: number): number {
     return ROUNDING_DEVIATION * Math.sqrt(period)
   }

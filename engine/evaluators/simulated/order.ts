@@ -1,9 +1,9 @@
-// A wide layer has many sums of the same rotated inputs, each with its own weights. One at a time, a simulation would
-// spend its time fetching those inputs from memory again.
+// Reorders a program for simulation. A wide layer has many sums of the same rotated inputs, each with its own weights.
+// Taken one at a time, they would spend their time fetching those inputs from memory again.
 
 import { type Program, resultsOf } from '../../program/program.js'
 
-/** More would push their results out of the cache before they are read. */
+/** The most sums in a batch. More would push their results out of the cache before they are read. */
 const MOST_TOGETHER = 24
 
 /** The same program, with each sum of diagonals moved up beside an earlier one of the same operands. */

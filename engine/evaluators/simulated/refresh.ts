@@ -23,7 +23,10 @@ export function keepPeriodicPart(parts: Float64Array, period: number, gain: numb
   for (let filled = length; filled < parts.length; filled *= 2) parts.copyWithin(filled, 0, filled)
 }
 
-/** Adds large values that cancel in a sum over the period and, for a real cut, with the conjugate. */
+/**
+ * Adds large values that stand for the coefficients that a cut refresh leaves out. They cancel in a sum over the period
+ * and, for a real cut, with the conjugate.
+ */
 export function addUnsent(
   parts: Float64Array,
   { period, real }: RefreshCut,

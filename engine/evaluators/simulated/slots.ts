@@ -4,7 +4,7 @@
 import { fourDots } from '../../math/dot.js'
 import { largest } from '../../math/vectors.js'
 
-/** The slots `factor · parts + offset`. Integers are multiplied and added this way, without a pass of their own. */
+/** The slots are `factor · parts + offset`, so multiplying by an integer or adding one needs no pass over them. */
 export interface Slots {
   readonly parts: Float64Array
   readonly factor: number
@@ -15,7 +15,7 @@ export interface Slots {
 export const plainLoops = { addParts, sumProducts, multiplySlots, moveWithNoise, fourDots }
 export type Loops = typeof plainLoops
 
-/** Leaves the offsets to the caller. */
+/** Adds two sets of slots, but for their offsets, which the caller adds. */
 function addParts(target: Float64Array, left: Slots, right: Slots): void {
   const { parts: a, factor: aFactor } = left
   const { parts: b, factor: bFactor } = right
@@ -43,13 +43,13 @@ export function isBare({ factor, offset }: Slots): boolean {
   return factor === 1 && offset === 0
 }
 
-/** A table has one period of weights for each of `count` terms in turn. */
+/** Splits a table of weights into its `count` periods, one for each term of a sum. */
 export function periodsIn(table: Float64Array, count: number): Float64Array[] {
   const length = table.length / count
   return Array.from({ length: count }, (_, term) => table.subarray(term * length, (term + 1) * length))
 }
 
-/** `write` puts a period at the start of its place, where it is repeated to the length of the longest. */
+/** Lays periods end to end in one table, each repeated to the length of the longest. `write` fills the first repeat. */
 export function tableFor(
   periods: readonly Float64Array[],
   write: (into: Float64Array, period: Float64Array) => void,
@@ -82,7 +82,7 @@ function sumAlone(target: Float64Array, terms: readonly Slots[], periods: readon
   for (; term < terms.length; term++) addProduct(target, terms[term], periods[term])
 }
 
-/** Adds four products in one pass, which is what most of a wide layer's time goes on. The periods are equal. */
+/** Adds four products in one pass. Most of a wide layer's time goes here. The four periods have one length. */
 function addFourProducts(
   target: Float64Array,
   [a, b, c, d]: readonly Float64Array[],

@@ -10,7 +10,10 @@ export class LoadedKeys {
   private readonly loaded = new Map<string, { key: LoadedKey; runtime: string }>()
   private readonly loading = new Map<string, Promise<void>>()
 
-  /** A key is loaded once, however many jobs want it. If the job that loads it fails, another takes over. */
+  /**
+   * Returns the keys, loading those that are missing. A key is loaded once, however many jobs want it. If the job that
+   * loads it fails, another takes over.
+   */
   async get(
     keys: readonly NamedKey[],
     runtime: string,

@@ -8,10 +8,13 @@ export interface OpenPlan {
   readonly predictor: Predictor
 }
 
-/** Every `light` plan shares one runtime, but `one-round` plans may have one each, and each would keep its peak. */
+/**
+ * How many runtimes keep their ciphertext memory between predictions. Every `light` plan shares one runtime, but
+ * `one-round` plans may have one each, and each would keep its peak.
+ */
 const WARM_RUNTIMES = 2
 
-/** Keeps what opens, and forgets a failure so that the next use tries again. */
+/** Opens something once under a name. A failure is forgotten, so that the next use tries again. */
 function openOnce<T>(opened: Map<string, Promise<T>>, name: string, open: () => Promise<T>): Promise<T> {
   const known = opened.get(name)
   if (known) return known
@@ -21,14 +24,17 @@ function openOnce<T>(opened: Map<string, Promise<T>>, name: string, open: () => 
   return opening
 }
 
-/** Takes these out at once, and gives those that opened. */
+/** Removes these names from the map at once, and resolves with the values that did open. */
 async function takeOut<T>(opened: Map<string, Promise<T>>, names: readonly string[]): Promise<T[]> {
   const taken = names.flatMap((name) => opened.get(name) ?? [])
   for (const name of names) opened.delete(name)
   return (await Promise.allSettled(taken)).flatMap((one) => (one.status === 'fulfilled' ? [one.value] : []))
 }
 
-/** Some of a message's arrays are views that would keep the whole message alive, beside copies of the others. */
+/**
+ * Replaces, in place, each array that is a view of a larger buffer by a copy. A view would keep its whole message
+ * alive.
+ */
 function withOwnArrays<Data>(data: Data, copies = new Map<unknown, unknown>()): Data {
   if (typeof data !== 'object' || data === null) return data
   if (data instanceof Int32Array || data instanceof Float32Array || data instanceof Float64Array) {

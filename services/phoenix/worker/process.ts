@@ -14,7 +14,8 @@ const thread = new Worker(new URL('./thread.js', import.meta.url), { workerData:
 
 process.on('message', (message) => {
   thread.postMessage(message)
-  // A ciphertext dies young. A model takes long enough to arrive that only a full collection finds it.
+  // Free the message's buffers. A ciphertext dies young, but a model takes so long to arrive that only a full
+  // collection finds it.
   for (const which of ['young', 'all'] as const) setImmediate(collectBuffers, which)
 })
 thread.on('message', (message) => process.send?.(message, undefined, {}, () => {}))
@@ -23,10 +24,11 @@ thread.on('error', (error) => {
   process.exit(1)
 })
 
-// The worker holds nothing worth saving, and `exit` would wait for the thread to leave native code.
+// Kill the process outright: it holds nothing worth saving, and `exit` would wait for the thread to leave native code.
 const die = () => process.kill(process.pid, 'SIGKILL')
 process.on('disconnect', die)
-// A server that died while this module was loading is already gone, and its event with it.
+// If the server died while this module was loading, the `disconnect` event has already been missed.
 if (!process.connected) die()
-// Ctrl-C and a service manager's signals reach the whole process group, and the server still has calls to finish.
+// Ignore these: Ctrl-C and a service manager's signals reach the whole process group, and the server has calls to
+// finish.
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => {})

@@ -6,9 +6,9 @@ import type { Plan } from '../../../engine/model/model.js'
 
 export interface WorkerSettings {
   readonly threads: number
-  /** Steps by which it lowers its own priority. */
+  /** The steps by which the worker lowers its own priority. */
   readonly nice: number
-  /** For the encoded weights of all its plans. */
+  /** The limit on the encoded weights of all its plans. */
   readonly weightCacheBytes: number
 }
 
@@ -26,7 +26,7 @@ export interface NamedKey {
 }
 
 export interface Job {
-  /** An older job has a lower one. */
+  /** An older job has a lower id. */
   readonly id: number
   readonly caller: string
   readonly plan: string
@@ -40,13 +40,13 @@ export interface Progress {
 
 export interface WorkerCalls {
   add(plan: PlacedPlan): void
-  /** No job is using any of them. */
+  /** Closes these plans and runtimes. The server calls it only once no job is using them. */
   withdraw(plans: string[], runtimes: string[]): Promise<void>
   dropKey(name: string): void
   prepare(plan: string): Promise<void>
   /** Loads the job's keys and encodes its plan's weights, so that a prediction will find both. */
   preload(job: Job): Promise<void>
-  /** Answers the first `inputs` rows of the ciphertext. */
+  /** Runs a prediction. Only the first `inputs` rows of the result can be read. */
   predict(job: Job, input: Uint8Array, inputs: number): Promise<Uint8Array>
   cancel(job: number): void
   ping(): void
@@ -56,7 +56,7 @@ export interface ServerCalls {
   /** Starts reading these of the job's keys, whose digits `nextDigit` then gives in order. */
   openKeys(job: number, names: string[]): Promise<void>
   nextDigit(job: number): Promise<Uint8Array | undefined>
-  /** Gives the client's answer. */
+  /** Sends a masked ciphertext to the client, and resolves with its answer. */
   refresh(job: number, index: number, masked: Uint8Array): Promise<Uint8Array>
   report(job: number, progress: Progress): void
 }

@@ -12,7 +12,7 @@ import type { TimeSlicer } from './time-slicer.js'
 /** Often enough for a progress bar, and too seldom to cost anything. */
 const PROGRESS_INTERVAL_MS = 100
 
-/** For work that is started ahead, whose failure is met when it is awaited, or never. */
+/** Marks work that is started ahead as handled: its failure is met where it is awaited, or never. */
 function ahead<T>(work: Promise<T>): Promise<T> {
   work.catch(() => {})
   return work

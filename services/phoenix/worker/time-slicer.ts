@@ -10,7 +10,10 @@ type Contender = Pick<Job, 'id' | 'caller' | 'plan'>
 class Leads {
   private readonly ms = new Map<string, number>()
 
-  /** Those of the party that has had least. A party that is away loses its lead as the others catch up. */
+  /**
+   * Returns the contenders of the party that has had least time. A party that is away loses its lead as the others
+   * catch up.
+   */
   behindmost<T>(contenders: readonly T[], partyOf: (contender: T) => string): T[] {
     const leads = contenders.map((contender) => this.ms.get(partyOf(contender)) ?? 0)
     const least = Math.min(...leads)
@@ -42,7 +45,7 @@ export class TimeSlicer {
     return this.waiting.size === 0
   }
 
-  /** What the job does from when this resolves until it next waits is its step. */
+  /** Resolves at the job's next turn. The turn lasts until the job next awaits. */
   turn(job: Contender): Promise<void> {
     return new Promise((resolve) => {
       this.waiting.set(job, resolve)
