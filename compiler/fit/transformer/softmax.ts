@@ -21,8 +21,10 @@ const SLACK = 0.9
 
 /**
  * Margins, since later texts go beyond those seen. A mean of exponentials has a long tail, so its margin grows with it.
+ * A text of a word or two may also raise a score by about 5, which counts for more with fewer halvings.
  */
-const widenedMean = (mean: number): number => 4 * mean ** 1.15
+const widenedMean = (mean: number, halvings: number): number =>
+  mean * Math.max(4 * mean ** 0.15, Math.min(10, Math.exp(5 / 2 ** halvings)))
 /** A text of another kind may rouse a head that was quiet, so each gets this many times its own room, up to the most of any. */
 const QUIET_HEAD_MARGIN = 8
 const widenedScore = (score: number): number => 1.5 * score + 2 * Math.sign(score)
@@ -39,7 +41,7 @@ export function attentionOf(
   const [count] = tokens.shape
   const rows = count * heads.length
   const sumsAfter = (halvings: number): number[] => {
-    const own = heads.map(({ means }) => widenedMean(means[halvings]))
+    const own = heads.map(({ means }) => widenedMean(means[halvings], halvings))
     return own.map((each) => Math.min(QUIET_HEAD_MARGIN * each, largest(own)))
   }
   const halvings = [...heads[0].means.keys()].find((each) => largest(sumsAfter(each)) <= WIDEST_SUM) as number
