@@ -1,7 +1,6 @@
-// The one place that loads ONNX Runtime. Its WebAssembly build needs no install step, and blocks the calling thread.
+// The one place that loads ONNX Runtime. Its WebAssembly build needs no install step, and computes on the calling thread.
 
 import type { InferenceSession, TensorConstructor } from 'onnxruntime-web'
-import { ENCODER_THREADS } from '#platform/encoder-threads'
 import { messageOf, VeilError } from '../errors.js'
 
 export interface FloatTensor {
@@ -80,9 +79,9 @@ export interface GraphSession {
   close(): Promise<void>
 }
 
-/** Opens an encoder's network, of any inputs and outputs. */
+/** Opens a network of any inputs and outputs. */
 export async function openGraph(source: SessionSource): Promise<GraphSession> {
-  const { session, Tensor } = await createSession(source, { threads: ENCODER_THREADS })
+  const { session, Tensor } = await createSession(source)
   return {
     inputs: session.inputMetadata.map((input) => ({
       name: input.name,
