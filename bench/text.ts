@@ -8,7 +8,7 @@ import { parseArgs } from 'node:util'
 import { parse } from 'csv-parse/sync'
 import { exampleRecipe, provideEncoder, TEXT_MODEL } from '../cli/example-encoder.js'
 import { spawnExampleServer } from '../cli/example-models.js'
-import { formatBytes } from '../cli/terminal.js'
+import { formatBytes, note } from '../cli/terminal.js'
 import { Encoder } from '../common/encoder/encoder.js'
 import { sum } from '../engine/math/vectors.js'
 import { connect, type FailedInput, type Scores } from '../sdk/index.js'
@@ -96,6 +96,7 @@ try {
     (text: string) => encoder.encode(text),
   ]
   const turns = Math.min(texts.length, Number(values.singly))
+  note(`Timing ${turns} texts one at a time, with a pause after each, and then the bulk run.`)
   await takeTurns(sides, WARM_UP, (side) => side('A message to warm up with'))
   const { keyBytesSent } = singles.splice(0)[0]
   const family = [process.pid, ...(await familyOf(server.pid))]

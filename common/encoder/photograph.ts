@@ -48,14 +48,19 @@ export function preparePixels(photograph: Photograph, preparation: ImagePreparat
   const bottom = Math.max(...used.map(({ first, weights }) => first + weights.length))
 
   const colours = stride < 3 ? 1 : 3
-  const narrowed = new Uint8Array((bottom - top) * columns)
-  const planes = Array.from({ length: colours }, (_, colour) => {
-    for (let row = top, at = 0; row < bottom; row++)
-      for (const taps of across) narrowed[at++] = filtered(data, row * width * stride + colour, stride, taps)
-    return new Uint8Array(rows * columns).map((_, at) =>
-      filtered(narrowed, (at % columns) - top * columns, columns, down[Math.floor(at / columns)]),
+  const narrowed = narrowedPlanes(
+    data.subarray(top * width * stride, bottom * width * stride),
+    width,
+    stride,
+    across,
+  )
+  const planes = narrowed
+    .slice(0, colours)
+    .map((plane) =>
+      new Uint8Array(rows * columns).map((_, at) =>
+        filtered(plane, (at % columns) - top * columns, columns, down[Math.floor(at / columns)]),
+      ),
     )
-  })
   const pixels = new Float32Array(channels * rows * columns)
   for (let channel = 0; channel < channels; channel++) {
     const plane = channels < colours ? greyOf(planes) : planes[channel % colours]
@@ -109,11 +114,46 @@ function tapsOf(
   })
 }
 
+/**
+ * Filters along the rows, where a large photograph's time goes, with the three colours in one pass. A grey image gives
+ * its one colour three times.
+ */
+function narrowedPlanes(
+  data: Photograph['data'],
+  width: number,
+  stride: number,
+  across: readonly Taps[],
+): Uint8Array[] {
+  const [reds, greens, blues] = [0, 1, 2].map(
+    () => new Uint8Array((data.length / (width * stride)) * across.length),
+  )
+  const next = stride < 3 ? 0 : 1
+  for (let row = 0, into = 0; row < data.length; row += width * stride) {
+    for (const { first, weights } of across) {
+      let red = 0.5
+      let green = 0.5
+      let blue = 0.5
+      for (let tap = 0, at = row + first * stride; tap < weights.length; tap++, at += stride) {
+        const weight = weights[tap]
+        red += weight * data[at]
+        green += weight * data[at + next]
+        blue += weight * data[at + 2 * next]
+      }
+      reds[into] = byteOf(red)
+      greens[into] = byteOf(green)
+      blues[into++] = byteOf(blue)
+    }
+  }
+  return [reds, greens, blues]
+}
+
+const byteOf = (level: number): number => Math.min(255, Math.max(0, Math.floor(level)))
+
 function filtered(levels: ArrayLike<number>, origin: number, step: number, { first, weights }: Taps): number {
   let sum = 0.5
   for (let tap = 0, at = origin + first * step; tap < weights.length; tap++, at += step)
     sum += weights[tap] * levels[at]
-  return Math.min(255, Math.max(0, Math.floor(sum)))
+  return byteOf(sum)
 }
 
 function greyOf(planes: readonly Uint8Array[]): Uint8Array {
