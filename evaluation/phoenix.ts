@@ -1,6 +1,6 @@
 // Evaluates a Phoenix model: deals the data out to a judge on each thread, and adds up what they find.
 
-import { availableParallelism } from 'node:os'
+import { availableParallelism, totalmem } from 'node:os'
 import { inOrder } from '../common/in-order.js'
 import { copyCount } from '../common/models/copies.js'
 import { featureCount, isRegression, type PlanName } from '../common/models/description.js'
@@ -9,6 +9,7 @@ import { demand } from '../compiler/settings.js'
 import type { CompiledModel } from '../compiler/store/model.js'
 import { resolveEvaluator } from '../engine/evaluators/select.js'
 import { type Plan, planOf } from '../engine/model/model.js'
+import { weightBytes } from '../engine/program/weights.js'
 import { Thread } from '../sdk/threads/thread.js'
 import { DecisionTally } from './decisions.js'
 import type { Example, Finding } from './judge.js'
@@ -78,6 +79,16 @@ export async function evaluatePhoenix(
   return { backend, figures, ...(verdicts && { details: verdicts.details() }) }
 }
 
+/** A thread holds up to twice what the encoded weights take on a server. Together they get half of the memory. */
+export function threadsThatFit(
+  { program, description }: Plan,
+  cores = availableParallelism(),
+  memoryBytes = Math.min(totalmem(), process.constrainedMemory() || Number.POSITIVE_INFINITY),
+): number {
+  const threadBytes = 2 * weightBytes(program, description.encryption).transformed
+  return Math.max(1, Math.min(cores, Math.floor(memoryBytes / 2 / threadBytes)))
+}
+
 /**
  * Gives the findings in the data's order. Shares go to the threads in strict rotation, so that the simulated noise
  * repeats.
@@ -86,7 +97,7 @@ async function* findingsOn(
   { original, network }: CompiledModel,
   plan: Plan,
   data: Examples,
-  { backend, threads: count = backend === 'encrypted' ? 1 : availableParallelism() }: EvaluateOptions,
+  { backend, threads: count = backend === 'encrypted' ? 1 : threadsThatFit(plan) }: EvaluateOptions,
 ): AsyncGenerator<Finding[]> {
   // Resolved here, so that the threads do not each build the add-on.
   const { name: evaluator } = await resolveEvaluator(backend === 'clear' ? 'reference' : 'auto')
