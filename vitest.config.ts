@@ -13,6 +13,7 @@ const LONG = [
   'cli/pipelines',
   'cli/playground',
   'cli/transcript',
+  'compatibility/networks',
   'compiler/cheon',
   'compiler/graphs',
   'compiler/guard',

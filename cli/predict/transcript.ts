@@ -11,6 +11,8 @@ import { assertNotRead, isAmong, reasonOf } from '../files/paths.js'
 import { note } from '../terminal.js'
 import { type Content, contentOfHeaders, contentOfMessage } from './sent.js'
 
+/** Each run's first line states it, since `--resume` may add to what another release began. */
+const FORMAT_VERSION = 1
 const FIRST_WORDS = '{"what":"start of a run"'
 
 export interface TranscriptFlags {
@@ -45,7 +47,13 @@ export class Transcript {
         : refusal(`Cannot write to ${path}: ${reasonOf(cause)}.`, { cause })
     }
     const transcript = new Transcript(path, file)
-    transcript.write({ what: 'start of a run', bytes: 0, time: new Date(), server: flags.server })
+    transcript.write({
+      what: 'start of a run',
+      formatVersion: FORMAT_VERSION,
+      bytes: 0,
+      time: new Date(),
+      server: flags.server,
+    })
     return transcript
   }
 

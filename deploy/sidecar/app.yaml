@@ -24,7 +24,7 @@ spec:
           type: RuntimeDefault
       initContainers:
         - name: veil-proxy
-          image: registry.example.com/veil:0.2.0
+          image: registry.example.com/veil:0.3.0
           # This makes it a sidecar, which starts before the app and stops after it.
           restartPolicy: Always
           args: [proxy]

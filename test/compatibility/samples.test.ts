@@ -14,7 +14,14 @@ import { applicants, loanLogit } from '../support/pipelines.js'
 import { filesIn, newClient, newFolder, runVeil, startServer } from '../support/server.js'
 import { SAMPLES } from './circuits.js'
 import { describeFields } from './fields.js'
-import { CLIENT_KEYS, makeSamples } from './make-samples.js'
+import {
+  CLIENT_KEYS,
+  makeSamples,
+  namedClient,
+  predictCommand,
+  SALT_FILE,
+  SERVER_NAME,
+} from './make-samples.js'
 
 const { version: current } = JSON.parse(readFileSync(packagePath('package.json'), 'utf8'))
 if (process.env.npm_lifecycle_event === 'snapshots' && !existsSync(join(SAMPLES, current))) {
@@ -37,12 +44,12 @@ const served = [...releases].filter(([version]) => version !== '0.1.0')
 
 describe.each(served)('the files of %s', (_, { path, server }) => {
   test("a scores model answers under the client's stored keys, which the server still has", async () => {
-    const client = await newClient(server.address, { keyDir: path(CLIENT_KEYS) })
+    const client = await namedClient(server.address, path(CLIENT_KEYS))
     const stored = await client.listKeys()
     expect(stored).toMatchObject([{ model: 'scores', bytes: expect.toSatisfy((bytes) => bytes > 0) }])
     const answer = await (await client.phoenix('scores')).predict([0.5, 0.25, 0, 1])
     expect(answer).toMatchObject({ keyBytesSent: 0, scores: [expect.closeTo(0.75), expect.closeTo(-1)] })
-    expect(await client.listKeys()).toEqual([{ ...stored[0], server: server.address }])
+    expect(await client.listKeys()).toEqual([{ ...stored[0], server: SERVER_NAME }])
   })
 
   test('a model with a certificate gives its verdicts', async () => {
@@ -79,6 +86,22 @@ test.each([...releases])(
       acceptLeak: true,
     })
     expect((await model.predict(new Float32Array(42).fill(0.25).fill(1, 2, 3))).label).toBe('c')
+  },
+)
+
+test.each([...releases].filter(([, { path }]) => existsSync(path('run'))))(
+  'a run of `veil predict` that %s left unfinished resumes, and adds to its transcript',
+  async (version, { path, server }) => {
+    const [output, transcript] = [path('run', 'output.csv'), path('run', 'transcript.jsonl')]
+    cpSync(path('run', 'insecure-published.salt'), path('run', SALT_FILE))
+    const [rows, lines] = [output, transcript].map((file) => readFileSync(file, 'utf8'))
+    const command = [...predictCommand(join(SAMPLES, version), output, transcript), '--resume']
+    expect(await runVeil(command, { VEIL_SERVER: server.address })).toMatchObject({ status: 0 })
+    expect(rows).toMatch(/images\.csv:1,predicted,2,c,/)
+    expect(readFileSync(output, 'utf8').replace(rows, '')).toMatch(/^.*images\.csv:2,predicted,1,b,.*\n$/)
+    expect(readFileSync(transcript, 'utf8').replace(lines, '')).toMatch(
+      /^{"what":"start of a run","formatVersion":1,/,
+    )
   },
 )
 
