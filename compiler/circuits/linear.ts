@@ -15,21 +15,10 @@ export interface Term {
 }
 
 /**
- * out[t] = Σ diagonal d at t × in[t + d], over one or more groups of diagonals. `diagonalsOf` gives the constant that
- * holds a group's. Gives a product, for one level past the operand's own.
+ * The terms of out[t] = Σ diagonal d at t × in[t + d], for `sumRotated` to add up with its giant steps. `diagonalsOf`
+ * gives the constant that holds a group's diagonals, and `babyOf` its operand, rotated by one of its offsets. Each term
+ * is a product, for one level past the operand's own.
  */
-export function multiplyMatrix(
-  math: Assembler,
-  operand: readonly Value[],
-  diagonalsOf: (group: Group) => Constant,
-  groups: readonly Group[],
-  rotate: Rotate,
-): Value {
-  const babyOf = ({ source }: Group, step: number): Value => rotate(operand[source], step)
-  return sumRotated(math, diagonalTerms(math, groups, diagonalsOf, babyOf), rotate)
-}
-
-/** All of `multiplyMatrix` but its giant steps. `babyOf` gives a group's operand, rotated by one of its offsets. */
 export function diagonalTerms(
   math: Assembler,
   groups: readonly Group[],

@@ -39,7 +39,7 @@ export interface Allowance {
  * The highest degree that each number of levels reaches with an even series, and 112, which takes three key switches
  * fewer than 126.
  */
-export const DEGREES = [6, 14, 30, 62, 112, 126]
+const DEGREES = [6, 14, 30, 62, 112, 126]
 /** The levels between two refreshes. */
 const LEVELS = 8
 /** Lower degrees stray so far that they would loosen the next layer's bounds past its margin. */

@@ -29,7 +29,7 @@ export function isFramed(network: Graph): boolean {
   return gridAt(nodesOf(network)[0]) !== undefined
 }
 
-export class FrameLayout extends TileLayout {
+class FrameLayout extends TileLayout {
   private masks?: Constant[]
 
   /** `block` is the slots of one pixel. A layout has a `halfTurn`, the slots of a row, if its rows take turns among an even number of parts. */

@@ -12,7 +12,7 @@ import { firstLayerOf } from '../graph/network.js'
 import { type DiagonalProduct, type Layout, ONE_BATCH } from './layout.js'
 import { denseSchedule } from './schedule.js'
 
-export class WindowLayout implements Layout {
+class WindowLayout implements Layout {
   readonly parts: readonly [Window]
   readonly batches = ONE_BATCH
   readonly rows = 1

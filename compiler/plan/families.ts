@@ -64,7 +64,7 @@ export const WINDOWS: PlannedFamily = {
   },
 }
 
-export const TILES: PlannedFamily = {
+const TILES: PlannedFamily = {
   /** With samples, every tensor but an input that they share is cut into blocks. Without, it repeats as often as it can. */
   layoutsOf(graph, { slots, stride, keyedSteps }) {
     const hasSamples = nodesOf(graph).some(({ samples }) => samples)
@@ -128,7 +128,7 @@ export const TILES: PlannedFamily = {
   babyStepCounts: () => [0],
 }
 
-export const FRAMES: PlannedFamily = {
+const FRAMES: PlannedFamily = {
   ...TILES,
   layoutsOf(graph, blocks, babySteps) {
     const [frames, tiles] = [
@@ -141,7 +141,7 @@ export const FRAMES: PlannedFamily = {
 }
 
 /** A transformer's tokens in blocks, and its head in tiles. */
-export const TOKENS: PlannedFamily = {
+const TOKENS: PlannedFamily = {
   layoutsOf(graph, blocks, babySteps) {
     const [own, tiles] = [new TokenGeometry(graph).layouts(), TILES.layoutsOf(graph, blocks, babySteps)]
     return (node, operand) => own.get(node) ?? operand ?? tiles(node)

@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { Assembler } from '../../compiler/circuits/assembler.js'
-import { multiplyMatrix } from '../../compiler/circuits/linear.js'
+import { diagonalTerms, sumRotated } from '../../compiler/circuits/linear.js'
 import { polynomial, polynomialDepth } from '../../compiler/circuits/polynomial.js'
 import {
   rotateAndMultiply,
@@ -105,13 +105,14 @@ test('diagonals multiply by their matrix, for any shape and baby steps', () => {
             gain: 1,
           }
           const [groups] = denseSchedule(inputs, babySteps)
-          return multiplyMatrix(
+          const rotate = (value, step) => math.rotate(value, step)
+          const terms = diagonalTerms(
             math,
-            [math.raise(x)],
-            () => diagonals,
             groups,
-            (value, step) => math.rotate(value, step),
+            () => diagonals,
+            (_, step) => rotate(math.raise(x), step),
           )
+          return sumRotated(math, terms, rotate)
         },
       )
       for (const [output, value] of multiplyVector(matrix, vector).entries()) {

@@ -30,7 +30,7 @@ export interface CurveGoal {
   readonly hasFloor?: boolean
 }
 
-export function pointIn({ lowest, highest }: Span, u: number): number {
+function pointIn({ lowest, highest }: Span, u: number): number {
   return lowest + ((u + 1) * (highest - lowest)) / 2
 }
 
