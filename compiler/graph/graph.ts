@@ -230,3 +230,8 @@ export function activationsOf<Kind extends Elementwise['kind']>(
       each.kind === 'elementwise' && each.function.kind === kind,
   )
 }
+
+/** The input or linear map whose slots a node's values stay in. */
+export function originOf(node: Node): Node {
+  return node.kind === 'linear' || node.operands.length === 0 ? node : originOf(node.operands[0])
+}

@@ -42,6 +42,16 @@ export class TileLayout implements Layout {
     }
   }
 
+  /** The same tiles, with each unit `step` slots further round its part. */
+  turnedBy(step: number): TileLayout {
+    const [{ positions, stride }] = this.parts
+    const known = turned.get(positions) ?? new Map<string, Int32Array>()
+    const name = `${step} of ${stride}`
+    const moved = known.get(name) ?? positions.map((at) => at - (at % stride) + ((at + step) % stride))
+    turned.set(positions, known.set(name, moved))
+    return new TileLayout(moved, stride, this.keyedSteps)
+  }
+
   describe(): string {
     const [{ stride }] = this.parts
     return `${this.parts.length} × ${stride} slots of tiles`
@@ -50,6 +60,7 @@ export class TileLayout implements Layout {
 
 /** Equal tensors get the same array, so that their schedules are found once. */
 const multiplexed = new WeakMap<Grid, Int32Array>()
+const turned = new WeakMap<Int32Array, Map<string, Int32Array>>()
 const dense = new Map<number, Int32Array>()
 
 /** The positions of a linear map's units, or the input's: multiplexed if they lie on a grid, and otherwise in order. */

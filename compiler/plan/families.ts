@@ -4,12 +4,13 @@ import { MAX_UPLOAD_CIPHERTEXTS } from '../../common/models/description.js'
 import { leastBy, nextPowerOfTwo, sum } from '../../engine/math/vectors.js'
 import { usedSlots } from '../../engine/program/program.js'
 import { isChain } from '../graph/chain.js'
-import { activationsOf, type Graph, type Node, nodesOf, type Samples } from '../graph/graph.js'
+import { activationsOf, type Graph, type Node, nodesOf, originOf, type Samples } from '../graph/graph.js'
 import { classCount, firstLayerOf, inputWidth, layersOf } from '../graph/network.js'
 import { tokensOf } from '../graph/tokens.js'
 import { cellSize } from '../layout/cells.js'
+import { withDrift } from '../layout/drift.js'
 import { framesOf, isFramed } from '../layout/frame.js'
-import type { LayoutFamily } from '../layout/layout.js'
+import type { Blocks, LayoutFamily } from '../layout/layout.js'
 import { planeOf } from '../layout/multiplex.js'
 import { batchesOf } from '../layout/samples.js'
 import { extentOf, positionsOf, TileLayout } from '../layout/tile.js'
@@ -64,19 +65,27 @@ export const WINDOWS: PlannedFamily = {
   },
 }
 
+/** With samples, every tensor but an input that they share is cut into blocks. Without, it repeats as often as it can. */
+function tilesOf(graph: Graph, { slots, stride, keyedSteps }: Blocks): (node: Node) => TileLayout {
+  const isSampled = hasSamples(graph)
+  return (node) => {
+    const isCut = isSampled && (node.kind === 'linear' || node.samples !== undefined)
+    return new TileLayout(
+      positionsOf(node),
+      isCut ? stride : Math.min(slots, nextPowerOfTwo(extentOf(node))),
+      keyedSteps,
+    )
+  }
+}
+
+function hasSamples(graph: Graph): boolean {
+  return nodesOf(graph).some(({ samples }) => samples)
+}
+
 const TILES: PlannedFamily = {
-  /** With samples, every tensor but an input that they share is cut into blocks. Without, it repeats as often as it can. */
-  layoutsOf(graph, { slots, stride, keyedSteps }) {
-    const hasSamples = nodesOf(graph).some(({ samples }) => samples)
-    return (node) => {
-      const isCut = hasSamples && (node.kind === 'linear' || node.samples !== undefined)
-      return new TileLayout(
-        positionsOf(node),
-        isCut ? stride : Math.min(slots, nextPowerOfTwo(extentOf(node))),
-        keyedSteps,
-      )
-    }
-  },
+  /** A sample reads only its own block, so it cannot drift round the end of one. */
+  layoutsOf: (graph, blocks) =>
+    hasSamples(graph) ? tilesOf(graph, blocks) : withDrift(graph, tilesOf(graph, blocks)),
   /** A sample's comparisons lie in one ciphertext, and so does a result in bulk. Other tensors may span several. */
   slotsNeeded(spec, _graph, most) {
     const [input, output] = [
@@ -106,11 +115,9 @@ const TILES: PlannedFamily = {
     const polynomials = inBlocks
       .flatMap(nodesOf)
       .filter(({ kind, samples }) => kind === 'elementwise' && samples)
-    const mapBefore = (node: Node): Node =>
-      ['linear', 'input'].includes(node.kind) ? node : mapBefore(node.operands[0])
     const workOf = (node: Node, stride: number): number =>
       (node.kind === 'input' ? 1 : depthOf(node)) *
-      Math.ceil(extentOf(mapBefore(node)) / stride) *
+      Math.ceil(extentOf(originOf(node)) / stride) *
       batchesOf(node.samples as Samples, { slots, stride }).length
     const copies = nodesOf(graph).filter(({ kind, samples }) => kind === 'input' && samples)
     return leastBy(strides.reverse(), (stride) =>
@@ -130,11 +137,8 @@ const TILES: PlannedFamily = {
 
 const FRAMES: PlannedFamily = {
   ...TILES,
-  layoutsOf(graph, blocks, babySteps) {
-    const [frames, tiles] = [
-      framesOf(graph, blocks.slots, blocks.keyedSteps),
-      TILES.layoutsOf(graph, blocks, babySteps),
-    ]
+  layoutsOf(graph, blocks) {
+    const [frames, tiles] = [framesOf(graph, blocks.slots, blocks.keyedSteps), tilesOf(graph, blocks)]
     return (node) => frames(node) ?? tiles(node)
   },
   inputPositions: (graph, slots) => framesOf(graph, slots)(nodesOf(graph)[0])?.parts[0].positions,
@@ -142,8 +146,8 @@ const FRAMES: PlannedFamily = {
 
 /** A transformer's tokens in blocks, and its head in tiles. */
 const TOKENS: PlannedFamily = {
-  layoutsOf(graph, blocks, babySteps) {
-    const [own, tiles] = [new TokenGeometry(graph).layouts(), TILES.layoutsOf(graph, blocks, babySteps)]
+  layoutsOf(graph, blocks) {
+    const [own, tiles] = [new TokenGeometry(graph).layouts(), tilesOf(graph, blocks)]
     return (node, operand) => own.get(node) ?? operand ?? tiles(node)
   },
   slotsNeeded: () => TOKEN_SLOTS,

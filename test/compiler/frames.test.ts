@@ -1,4 +1,4 @@
-// The layout of large image networks, on small ones that are told to take it.
+// The layouts of image networks: tiles that drift, and frames, on small networks that are told to take them.
 
 import fc from 'fast-check'
 import { expect, test, vi } from 'vitest'
@@ -50,13 +50,13 @@ const asScores = (build) => (g, x) => {
 /** It is far from 0 at 0, so empty slots show too. */
 const STAND_IN = { kind: 'chebyshev', series: [0.2, 0.5, -0.1, 0.1, 0, 0, 0.05] }
 
-async function framed(shape, build) {
-  return withOneFirstLayer(fuse((await read(['n', ...shape], build)).graph, true))
+async function framed(shape, build, isFramed = true) {
+  return withOneFirstLayer(fuse((await read(['n', ...shape], build)).graph, isFramed))
 }
 
 /** With one polynomial for every activation, which spares the calibration. */
-async function errorOf(shape, build, runnerOf = simulatedRunner) {
-  const original = await framed(shape, build)
+async function errorOf(shape, build, runnerOf = simulatedRunner, isFramed = true) {
+  const original = await framed(shape, build, isFramed)
   const standIns = activationsOf(original, 'formula').map((each) => [each, (x) => elementwise(x, STAND_IN)])
   const spec = { ...sketchOf(original), network: inUnits(original, new Map(), new Map(standIns)) }
   const { plan } = bestPlanWith(spec, PROFILES.light, { inputScale: 8 })
@@ -68,7 +68,8 @@ async function errorOf(shape, build, runnerOf = simulatedRunner) {
   const exact = new PlainNetwork(spec.network).logits(input, (_map, values) =>
     sizes.push(largest(values.map(Math.abs))),
   )
-  return { error: gap(exact, slots), periods, isInRange: Math.max(...sizes) < 1.1 }
+  const rotations = plan.program.instructions.filter(({ op }) => op === 'rotate').length
+  return { error: gap(exact, slots), periods, rotations, isInRange: Math.max(...sizes) < 1.1 }
 }
 
 function residual(g, x) {
@@ -160,17 +161,35 @@ function stacked(shape, stack) {
   }
 }
 
-test('frames keep every pixel right, whatever the sizes, strides, paddings and poolings', async () => {
-  const side = fc.integer({ min: 2, max: 40 })
-  const shapes = fc.tuple(fc.integer({ min: 1, max: 3 }), side, side)
-  await fc.assert(
-    fc.asyncProperty(shapes, fc.array(layers, { minLength: 1, maxLength: 3 }), async (shape, stack) => {
-      const { error, isInRange } = await errorOf(shape, asScores(stacked(shape, stack)))
-      fc.pre(isInRange)
-      expect(error).toBeLessThan(TOLERANCE)
-    }),
-    { numRuns: 12, endOnFailure: true },
-  )
+test.each(['frames', 'tiles'])(
+  '%s keep every pixel right, whatever the sizes, strides, paddings and poolings',
+  async (layout) => {
+    const side = fc.integer({ min: 2, max: 40 })
+    const shapes = fc.tuple(fc.integer({ min: 1, max: 3 }), side, side)
+    await fc.assert(
+      fc.asyncProperty(shapes, fc.array(layers, { minLength: 1, maxLength: 3 }), async (shape, stack) => {
+        const { error, isInRange } = await errorOf(
+          shape,
+          asScores(stacked(shape, stack)),
+          simulatedRunner,
+          layout === 'frames',
+        )
+        fc.pre(isInRange)
+        expect(error).toBeLessThan(TOLERANCE)
+      }),
+      { numRuns: 12, endOnFailure: true },
+    )
+  },
+)
+
+test('a further convolution in tiles takes its baby and giant steps, and none to put it back in place', async () => {
+  const rotationsWith = async (depth) => {
+    const build = (g, x) =>
+      Array.from({ length: depth }).reduce((image) => relu(g, conv(g, image, 8, 8, 3)), x)
+    return (await errorOf([8, 32, 32], asScores(build), simulatedRunner, false)).rotations
+  }
+  // Eight of the nine taps, and seven of the eight channels.
+  expect((await rotationsWith(3)) - (await rotationsWith(2))).toBeLessThanOrEqual(8 + 7 + 4)
 })
 
 test('a large image is pooled by rows and then columns, before its ReLU', async () => {
