@@ -5,7 +5,7 @@
 namespace veil {
 namespace {
 
-/** The product of all the primes but one, if it is among them, modulo q. */
+/** The product of the primes modulo q, leaving out `skipped` if it is among them. */
 uint32_t productWithout(std::span<const Prime> primes, const Prime* skipped, uint32_t q) {
   uint32_t product = 1;
   for (const Prime& prime : primes) {
@@ -68,7 +68,7 @@ void Basis::dividePrepared(const Context& context, const Prime& prime, uint32_t*
   WeightedRow terms[Ring::kMaxPrimes];
   const uint64_t bias = writeTerms(*this, q, q - inverse, prepared, terms) + multiplyMod(q / 2, inverse, q);
   terms[primes.size()] = {dividend, inverse};
-  // The terms' biases go, and the quotient gets its own.
+  // The offset takes off the terms' biases, and adds the quotient's own.
   const uint32_t offset = (negateMod(bias, q) + multiplyMod(q / 2, word, q)) % q;
   context.kernels.sumRows(prime, {{}, {terms, primes.size() + 1}, offset}, dividend);
 }

@@ -21,10 +21,15 @@ struct Basis {
   /** D modulo q. */
   uint32_t product(uint32_t q) const;
 
-  /** From a polynomial's row for prime j to what `conversion` reads. `out` may be `row`. */
+  /**
+   * Takes a polynomial's NTT row for prime j to the coefficients that `conversion` reads. `out` may be `row`.
+   */
   void prepare(const Context&, size_t thread, size_t j, const uint32_t* row, uint32_t* out) const;
 
-  /** Takes a prepared row for each prime. The result points to `terms`, which has as many. */
+  /**
+   * The conversion to `target`, from a prepared row for each prime. It points into `terms`, which has one for
+   * each too.
+   */
   Conversion conversion(const Prime& target, const Row* prepared, WeightedRow* terms) const;
 
   /**

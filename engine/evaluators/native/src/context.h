@@ -48,7 +48,7 @@ class Context {
   const Kernels& kernels;
   const Ring ring;
   RowPool rows;
-  /** It comes last, so that its workers stop before all that they use is freed. */
+  /** Declared last, so that its workers stop before anything that they use is freed. */
   ThreadPool threads;
 };
 

@@ -10,7 +10,9 @@ namespace veil {
  */
 Ciphertext divide(Context&, const Ciphertext&, bool rescales);
 
-/** That work itself, done at once, for as many polynomials from `first` on as the quotient has. */
+/**
+ * The work of `divide`, done now and not queued, for as many polynomials from `first` on as the quotient has.
+ */
 void dividePolynomials(Context&, const Ciphertext& dividend, size_t first, const Ciphertext& quotient);
 
 }  // namespace veil

@@ -16,10 +16,12 @@ namespace {
 constexpr int64_t kMaxCoefficient = int64_t{1} << 62;
 /** Added to each coefficient to make it unsigned, and taken off again modulo each prime. */
 constexpr uint64_t kBias = uint64_t{1} << 63;
-/** A plaintext that repeats more often than this has small rows, and a transform at each use would save
- * little. */
+/**
+ * A plaintext that repeats more often than this has small rows, and a transform at each use would save
+ * little.
+ */
 constexpr size_t kMaxCompactRun = 4;
-/** Enough to keep the threads busy, and for short ones to share a transform. */
+/** Plaintexts encoded together: enough to keep the threads busy, and for short ones to share a transform. */
 constexpr size_t kBatchSize = 32;
 
 constexpr bool isWide(int64_t coefficient) { return coefficient < -(1 << 23) || coefficient >= 1 << 23; }
@@ -42,7 +44,8 @@ Encoder::Encoder(Context& context)
   }
 }
 
-/** Y^p − i is node 2 of the tree. Each pass does two layers while it can, which halves the loads and stores.
+/**
+ * Y^p − i is node 2 of the tree. Each pass does two layers while it can, which halves the loads and stores.
  */
 void Encoder::inverseFft(std::span<Complex> work) const {
   const size_t period = work.size();

@@ -15,7 +15,7 @@ class Encoder {
    */
   std::vector<Plaintext> encode(std::span<const double> values, std::span<const uint32_t> periods,
                                 double scale, size_t primes, bool compact);
-  /** Takes one for each degree of the ring. */
+  /** Takes one coefficient for each degree of the ring. */
   Plaintext encodeCoefficients(std::span<const int64_t> coefficients, size_t primes);
 
  private:
@@ -36,9 +36,9 @@ class Encoder {
     /** The first half. The second follows from it. */
     std::vector<int64_t> coefficients;
     bool isInRange;
-    /** No coefficient is larger in size. */
+    /** The largest absolute value of a coefficient. */
     uint64_t largest;
-    /** How many do not fit in 24 bits. */
+    /** How many coefficients do not fit in 24 bits. */
     size_t wideCount;
   };
 
@@ -48,8 +48,10 @@ class Encoder {
   static Plaintext pack(const Interpolation& job, size_t primes);
   /** How many plaintexts of this period fit side by side in one transform. */
   size_t columnsFor(size_t period) const;
-  /** Fills plaintexts of one period. Number k is the polynomial in X^(degree / 2 period) of `coefficient(k,
-   * j)`. */
+  /**
+   * Fills plaintexts of one period. Number k is the polynomial in X^(degree / 2 period) of `coefficient(k,
+   * j)`.
+   */
   template <class Coefficient>
   void transform(std::span<const Plaintext>, const Coefficient& coefficient);
 
@@ -58,7 +60,7 @@ class Encoder {
   std::vector<Complex> twiddles_;
   /** Where each slot starts in the FFT of a full period. */
   std::vector<uint32_t> places_;
-  /** One for each thread. */
+  /** Scratch for the FFT, one for each thread. */
   std::vector<std::vector<Complex>> work_;
   std::vector<Interpolation> batch_;
 };

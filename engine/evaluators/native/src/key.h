@@ -30,7 +30,7 @@ class Key {
 
   const size_t primes, specialPrimes;
   const std::optional<GaloisElement> element;
-  /** The element's, or the identity. */
+  /** The element's automorphism, or the identity for a key that relinearises. */
   const Automorphism automorphism;
 
  private:

@@ -31,7 +31,10 @@ class KeySwitch {
   }
 
  private:
-  /** Divided, as digits must be. */
+  /**
+   * The polynomial to switch. If the ciphertext is undivided, it is divided here, since digits are taken from
+   * it.
+   */
   static std::vector<Row> lastPolynomial(Context& context, const Ciphertext& ciphertext) {
     if (ciphertext.specialPrimes == 0)
       return {ciphertext.rows->end() - ptrdiff_t(ciphertext.primes), ciphertext.rows->end()};
@@ -79,7 +82,10 @@ class KeySwitch {
 
 using Keys = std::span<const std::shared_ptr<Key>>;
 
-/** Each result is moved by its key's automorphism, or by `instead` if that is given. */
+/**
+ * Switches by all the keys from one set of digits. Each result is moved by its key's automorphism, or by
+ * `instead`.
+ */
 void switchTogether(Context& context, const Ciphertext& ciphertext, Keys keys,
                     std::span<const Ciphertext> results, const Automorphism* instead = nullptr) {
   const Shape& shape = results[0];

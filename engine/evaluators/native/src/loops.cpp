@@ -37,8 +37,10 @@ struct Lanes {
   }
 };
 
-/** Sets parts `begin` to `end` of the target to what the formula gives, by whole vectors and then slot by
- * slot. */
+/**
+ * Sets parts `begin` to `end` of the target to what the formula gives, by whole vectors and then slot by
+ * slot.
+ */
 template <class Formula>
 struct Fill {
   double* target;
@@ -110,7 +112,7 @@ struct Moved {
   }
 };
 
-/** `read` has the lengths of the arrays that are read by slot. */
+/** Checks that the target is a power of two long, and that each length in `read` is the same. */
 void requireSlots(std::span<double> target, std::initializer_list<size_t> read) {
   require(target.size() >= 2 && std::has_single_bit(target.size()), "The slots are not a power of two.");
   for (const size_t length : read) require(length == target.size(), "The operands differ in length.");

@@ -15,8 +15,9 @@ namespace veil {
 /** Kernels read up to a vector past the residues that they use. */
 constexpr size_t kOverreadResidues = 16;
 
-/** Uninitialised residues, aligned to 64 bytes. A large buffer lies on huge pages and goes back to the
- * system. */
+/**
+ * Uninitialised residues, aligned to 64 bytes. A large buffer lies on huge pages and goes back to the system.
+ */
 class Buffer {
  public:
   explicit Buffer(size_t residues);
@@ -30,7 +31,8 @@ class Buffer {
   std::unique_ptr<uint32_t, Free> memory_{nullptr, Free{0}};
 };
 
-/** How far apart rows are kept: a power of two would put the same position of each in one set of the cache.
+/**
+ * How far apart rows are kept: a power of two would put the same position of each in one set of the cache.
  */
 constexpr size_t rowStride(size_t degree) { return degree + 272; }
 

@@ -5,7 +5,10 @@
 namespace veil {
 namespace {
 
-/** One call of the kernel, for one prime. It ends where the scratch for compact plaintexts does. */
+/**
+ * Gathers terms for one prime, and calls the kernel whenever its arrays or the scratch for compact plaintexts
+ * are full.
+ */
 class Batch {
  public:
   Batch(const Context& context, size_t prime, size_t thread)

@@ -66,7 +66,7 @@ double* aligned(std::vector<double>& room, size_t count) {
  * matrices, and so each value that is fetched can serve several targets, and each weight several rows.
  */
 struct Sums {
-  /** So many targets by so many rows keep their sums in sixteen registers. */
+  /** A tile of this many targets by this many rows keeps its sums in sixteen registers. */
   static constexpr size_t kTargets = 3, kRows = 4;
   /** The terms' values in a band of columns stay in the second cache while all targets pass them. */
   static constexpr size_t kValuesInRow = 2048;
@@ -88,7 +88,7 @@ struct Sums {
     double* const values = weights + vectors * groups * weightStep;
     double* const sums = values + vectors * valueStep;
     for (size_t column = 0; column < rowLength; column += band) {
-      // Past the last target, it takes that one again.
+      // The last group is filled up by repeating the last target.
       for (size_t target = 0; target < groups * kTargets; target++) {
         const auto table = tables[std::min(target, targets.size() - 1)];
         double* const first = weights + target / kTargets * vectors * weightStep + target % kTargets * kLanes;
@@ -147,7 +147,7 @@ struct Sums {
 };
 
 struct Block {
-  /** So many pixels by one panel of filters keep their sums in sixteen registers. */
+  /** A tile of this many pixels by one panel of filters keeps its sums in sixteen registers. */
   static constexpr size_t kPixels = 6;
 
   std::span<float> dots;
@@ -162,7 +162,7 @@ struct Block {
     }
   }
 
-  /** Past the last pixel, it takes that one again. */
+  /** A tile at the edge is filled up by repeating the last pixel. */
   template <size_t kFloats>
   VEIL_IN_CALLER void tile(size_t filter, size_t firstPixel) const {
     typedef float Wide __attribute__((vector_size(kFloats * sizeof(float))));

@@ -10,7 +10,7 @@ class Ring {
  public:
   /** A row is at least one block of random words, and two of the widest tiles. */
   static constexpr size_t kMinDegree = kRandomBlockWords;
-  /** SEAL's own limits, past which there is nothing to be equal to. */
+  /** SEAL's own limits. Results are tested against SEAL's, so nothing past them is supported. */
   static constexpr size_t kMaxDegree = size_t{1} << 15, kMaxPrimes = kMaxDigits;
   /** Four times a prime fits in 32 bits. */
   static constexpr unsigned kMaxPrimeBits = 30;
@@ -23,7 +23,7 @@ class Ring {
   size_t primeCount() const { return primes_.size() - 1; }
   const Prime& prime(size_t index) const { return primes_[index]; }
   std::span<const Prime> chain() const { return primes_; }
-  /** Some from the bottom of the chain, then some from its top. */
+  /** A key's primes: `primes` from the bottom of the chain, then `specialPrimes` from its top. */
   std::vector<const Prime*> keyPrimes(size_t primes, size_t specialPrimes) const;
   size_t reversed(size_t position) const { return reversed_[position]; }
 

@@ -6,7 +6,10 @@
 namespace veil {
 namespace {
 
-/** About what waking a thread costs. Longer would take time from whatever shares the core. */
+/**
+ * How long to spin before sleeping: about what waking a thread costs. Longer would starve whatever shares the
+ * core.
+ */
 constexpr std::chrono::microseconds kSpinTime{100};
 
 /** A worker's number in its pool. Any other thread is a caller, which is number 0. */
@@ -19,7 +22,7 @@ class ThreadPool::Operation {
   Operation(std::vector<Pending> operands, size_t rowCount, std::function<void()> work)
       : rows(rowCount), operands_(std::move(operands)), work_(std::move(work)) {}
 
-  /** Under the queue's lock, as is `markOperands`. It forgets the operands that are done. */
+  /** Whether all operands are done. Call it, like `markOperands`, under the queue's lock. */
   bool isReady() {
     for (; !operands_.empty(); operands_.pop_back()) {
       const Pending& operand = operands_.back();
@@ -41,7 +44,7 @@ class ThreadPool::Operation {
     } catch (...) {
       failure = std::current_exception();
     }
-    // That lets go of the operands' rows.
+    // Dropping the closure releases the operands' rows.
     work_ = nullptr;
     isDone = true;
   }

@@ -43,7 +43,7 @@ class ThreadPool {
          }});
   }
 
-  /** The same with one task for each, `task(prime, thread)`. */
+  /** The same with one task for each prime, `task(prime, thread)`. */
   template <class Task>
   void forEach(size_t primes, const Task& task) {
     forEach(1, primes, [&](size_t, size_t prime, size_t thread) { task(prime, thread); });
@@ -93,10 +93,10 @@ class ThreadPool {
   void stop();
 
   std::mutex queueMutex_;
-  /** Those that no thread has taken, each after its operands. */
+  /** The operations that no thread has taken, each after its operands. */
   std::deque<Pending> queue_;
   std::vector<OpenLoop> loops_;
-  /** `events_` counts all that may give a waiting thread something to do. */
+  /** `events_` counts everything that may give a waiting thread something to do. */
   std::atomic<size_t> queuedRows_ = 0, events_ = 0;
   std::atomic<bool> stopping_ = false;
   Signal announced_, helped_;

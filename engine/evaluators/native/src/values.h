@@ -9,7 +9,10 @@ namespace veil {
 
 struct Shape {
   size_t size, primes;
-  /** Those of a key switch that is not divided yet. Each has a row, and the value is times their product. */
+  /**
+   * The special primes of a key switch that is not divided yet. Each has a row, and the value is times their
+   * product.
+   */
   size_t specialPrimes = 0;
 
   size_t rowsOfEach() const { return primes + specialPrimes; }
@@ -26,7 +29,7 @@ struct Shape {
 struct Ciphertext : Shape {
   explicit Ciphertext(Shape shape) : Shape(shape) {}
 
-  /** With rows that the caller fills at once. */
+  /** Makes a ciphertext whose rows the caller fills at once. */
   static Ciphertext allocate(Context& context, Shape shape) {
     Ciphertext ciphertext(shape);
     ciphertext.takeRows(context);
@@ -98,10 +101,13 @@ struct Plaintext {
         wordCount(words),
         memory(std::make_shared<Buffer>(words)) {}
 
-  /** Of either form that has rows. */
+  /** A prime's row, for either of the forms that store rows. */
   uint32_t* storedRow(size_t prime) const { return memory->data() + prime * (wordCount / primes); }
 
-  /** A compact one is transformed into `scratch`, which is one of the context's scratch rows. */
+  /**
+   * A prime's row in NTT form. A compact plaintext is transformed into `scratch`, one of the context's
+   * scratch rows.
+   */
   PlainRow row(const Context& context, size_t prime, uint32_t* scratch) const {
     if (form != Form::kCompact) {
       const size_t run = context.ring.degree() / (2 * period);

@@ -18,7 +18,7 @@ constexpr size_t kShortestRow = 32;
 
 size_t rowBytes(const Prime& prime, size_t length) { return length * bitLength(prime) / 8; }
 
-/** False if a residue is past its prime. */
+/** Unpacks one row, and returns false if a residue is not under its prime. */
 bool unpackRow(const Prime& prime, const uint8_t* bytes, size_t length, uint32_t* out) {
   const size_t bits = bitLength(prime), lastWord = rowBytes(prime, length) - sizeof(uint64_t);
   const uint32_t mask = (uint32_t{1} << bits) - 1;
@@ -77,7 +77,10 @@ struct PackedRows {
   }
 };
 
-/** A seed that expands over `seedRows` rows, of which c₁ keeps the first, and then the rows of c₀. */
+/**
+ * Reads a seeded ciphertext: the seed, and then the rows of c₀. c₁ is the first rows of the seed's
+ * `seedRows`.
+ */
 Ciphertext importSeeded(Context& context, std::string_view what, std::span<const uint8_t> bytes,
                         std::span<const Prime* const> primes, size_t seedRows, size_t length,
                         bool mirrored = false) {

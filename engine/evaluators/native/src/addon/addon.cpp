@@ -30,7 +30,7 @@ struct Evaluator {
   int64_t lastHandle = 0;
 };
 
-/** What a JavaScript object wraps. It is empty once closed. */
+/** What a JavaScript object wraps: its evaluator, or nothing once that is closed. */
 using Slot = std::optional<Evaluator>;
 
 constexpr napi_type_tag kSlotTag = {0x5665696c4e617469, 0x7665536c6f740001};
@@ -72,7 +72,7 @@ struct Method : Call {
   const Plaintext& plaintext(size_t index) const { return find<Plaintext>(number(index)); }
   Key& key(size_t index) const { return *find<SharedKey>(number(index)); }
 
-  /** Two handles for each, of which the second is 0 unless the term is a product. */
+  /** Reads a sum's terms. Each is two handles, of which the second is 0 unless the term is a product. */
   std::vector<Summand> terms(size_t index) const {
     const std::span<const double> handles = numbers(index);
     std::vector<Summand> found;
@@ -87,7 +87,7 @@ struct Method : Call {
     return std::make_shared<Key>(context, count(0), count(1), element);
   }
 
-  /** Returns the value's handle. */
+  /** Stores a value, and returns its handle. */
   double keep(Value value) const {
     evaluator.values.emplace(++evaluator.lastHandle, std::move(value));
     return double(evaluator.lastHandle);

@@ -46,7 +46,7 @@ class Call {
     return size_t(value);
   }
 
-  /** A short string. A long one is cut. */
+  /** Reads a short string. A long one is cut. */
   std::string name(size_t index) const {
     char text[32];
     size_t length;
@@ -84,7 +84,10 @@ class Call {
     return array<const int64_t>(index, napi_bigint64_array, "a BigInt64Array");
   }
 
-  /** A copy, so that another thread cannot change shared memory after it has been checked. */
+  /**
+   * Reads a `Uint32Array` as a copy, so that another thread cannot change shared memory after it has been
+   * checked.
+   */
   std::vector<uint32_t> words(size_t index) const {
     const auto view = array<const uint32_t>(index, napi_uint32_array, "a Uint32Array");
     return {view.begin(), view.end()};

@@ -28,8 +28,10 @@ inline napi_value fillDots(const Call& call) {
   return nullptr;
 }
 
-/** One list holds the targets, their tables and the terms, since reading a second could take the first's
- * memory away. */
+/**
+ * One list holds the targets, their tables and the terms, since reading a second could take the first's
+ * memory away.
+ */
 inline napi_value fillProducts(const Call& call) {
   const size_t count = call.count(0);
   const auto lists = call.numberLists(1);

@@ -28,7 +28,10 @@ VEIL_INLINE void prefetch(const uint32_t* line) {
   asm volatile("");
 }
 
-/** From under twice the bound to under it. A value already under it wraps around and loses the comparison. */
+/**
+ * Reduces a value under 2 · bound to under `bound`. If it is already under, the difference wraps around and
+ * is larger.
+ */
 VEIL_INLINE Vector reduceOnce(Vector value, Vector bound) { return minimum(value, value - bound); }
 
 /** A `Factor` in each lane. */
@@ -52,7 +55,7 @@ struct Modulus {
     return settled(x * w.value - estimate * q);
   }
 
-  /** From under 4q to under q. */
+  /** Reduces a value under 4q to under q. */
   VEIL_INLINE Vector reduce(Vector x) const { return reduceOnce(reduceOnce(x, twoQ), q); }
 };
 
@@ -92,14 +95,14 @@ class ProductSums {
 
   VEIL_INLINE ProductSum& operator[](size_t index) { return sums_[index]; }
 
-  /** Makes room in each for a product of this size. */
+  /** Makes room in each sum for a product of `units`, by folding them if it must. */
   VEIL_INLINE void reserve(size_t units, const Modulus& modulus) {
     if (used_ + units > 2 * kFolded) [[unlikely]]
       finish(modulus);
     used_ += units;
   }
 
-  /** Leaves each small enough for Montgomery's division. */
+  /** Folds the sums if it must, so that each is small enough for Montgomery's division. */
   VEIL_INLINE void finish(const Modulus& modulus) {
     if (used_ <= kFolded) return;
     VEIL_UNROLL for (ProductSum& sum : sums_) sum.fold(modulus);

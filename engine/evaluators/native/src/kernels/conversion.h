@@ -27,7 +27,7 @@ void toCoefficients(const Prime& prime, const uint32_t* in, Factor factor, uint3
                             ScalingSink{Modulus(prime), broadcast(factor), addend, out});
 }
 
-/** A block of a conversion that has weights, under 3q. */
+/** Computes one block of a weighted conversion. The values are under 3q. */
 VEIL_NOINLINE void weighBlock(Block& block, const Prime& prime, const Conversion& conversion, size_t start) {
   const Montgomery divide(prime);
   for (size_t first = 0; first < kTileVectors; first += kSumsInRegisters) {

@@ -103,8 +103,8 @@ struct RowSum {
 };
 
 /**
- * Moves each vector of a row to one vector of another. Vector v goes to the one that holds position
- * `targets[v]`, and that position's lane chooses among `patterns`, which are vectors of lanes.
+ * A permutation that moves whole vectors. Vector v goes to the vector that holds position `targets[v]`, and
+ * that position's lane chooses which of `patterns` reorders its lanes.
  */
 struct Permutation {
   const uint32_t *targets, *patterns;
@@ -127,7 +127,7 @@ struct Division {
   const uint32_t* dividend;
   Conversion remainder;
   Factor inverse;
-  /** May be the same row. */
+  /** These two may be the same row. */
   uint32_t *scratch, *out;
 };
 
@@ -172,7 +172,8 @@ struct Kernels {
    * column is a polynomial in X^columns, and ends with one residue for each of its runs.
    */
   void (*forwardColumns)(const Prime&, size_t columns, uint32_t* row);
-  /** The first half of a plaintext's NTT form. The second half of `out`, and a vector past it, are scratch.
+  /**
+   * The first half of a plaintext's NTT form. The second half of `out`, and a vector past it, are scratch.
    */
   void (*forwardCompact)(const Prime&, const CompactPlain&, uint32_t* out);
   /**
@@ -202,7 +203,7 @@ struct Kernels {
 
 extern const Kernels kAvx512Kernels, kAvx2Kernels, kPortableKernels;
 
-/** Those that this processor can run, fastest first. */
+/** The kernels that this processor can run, fastest first. */
 std::vector<const Kernels*> supportedKernels();
 
 }  // namespace veil

@@ -24,7 +24,10 @@ VEIL_INLINE const uint32_t* keyTile(const KeyProduct::Key& key, size_t start) {
   return key.residues + start / kTileSize * key.digits * kKeyTileSize;
 }
 
-/** Inlined, its twiddles would be hoisted out of the loop over digits, only to be spilled. */
+/**
+ * Transforms one digit's tile. Not inlined: its twiddles would be hoisted out of the loop over digits, and
+ * spilled.
+ */
 VEIL_NOINLINE void finishDigit(const Prime& prime, Node node, uint32_t* residues, const uint32_t* laterKey) {
   Block tile;
   loadBlock(tile, residues);

@@ -154,7 +154,7 @@ struct RowSink {
   }
 };
 
-/** The top `layers` layers of a node. */
+/** Does the top `layers` layers of a node's butterflies, reading from `source` and writing to `sink`. */
 template <Direction Way, unsigned Layers = kBlockLayers, class Source, class Sink>
 VEIL_NOINLINE void pass(const Prime& prime, Node node, unsigned layers, const Source source,
                         const Sink sink) {

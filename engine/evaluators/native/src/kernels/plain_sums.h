@@ -1,7 +1,9 @@
 // Sums of ciphertexts times plaintexts: a linear map's products with its diagonals. The sums of one map read
 // the same ciphertexts, so all of them take a short stretch of the rows before any goes on to the next.
 
-/** Of each half of a row. That of a few dozen ciphertexts fits the first cache. */
+/**
+ * The residues taken at a time from each half of a row. Those of a few dozen ciphertexts fit the first cache.
+ */
 constexpr size_t kStretch = 32;
 
 VEIL_INLINE void storeSum(uint32_t* to, Vector sum, bool accumulates, const Modulus& modulus) {

@@ -7,14 +7,16 @@ VEIL_INLINE Vector laneNumbers() {
 
 VEIL_INLINE Vector reversed(Vector value) { return pick(value, uint32_t{kLanes - 1} - laneNumbers()); }
 
-/** The position is in the stored part of the row. */
+/** Loads the vector at `position`, which is in the stored part of the row. */
 VEIL_INLINE Vector loadPlain(PlainRow row, size_t position) {
   const Vector residues = load(row.residues + (position >> row.runBits));
   return row.runBits == 0 ? residues : pick(residues, laneNumbers() >> row.runBits);
 }
 
-/** A vector of a row's first half, and the one that is as far from its end. A mirrored row is read once for
- * both. */
+/**
+ * A vector of a row's first half, and the one that is as far from its end. A mirrored row is read once for
+ * both.
+ */
 struct VectorPair {
   size_t at[2];
 
@@ -76,7 +78,7 @@ void reduceWords(const Prime& prime, const uint32_t* high, const uint32_t* low, 
   }
 }
 
-/** Where a permutation puts the vector at a position of a row, and in which order of lanes. */
+/** Stores the vector from `position` where a permutation puts it, with its lanes reordered. */
 VEIL_INLINE void storePermuted(uint32_t* row, size_t position, Vector value, Permutation permutation) {
   const size_t target = permutation.targets[position / kLanes];
   store(row + target / kLanes * kLanes, pick(value, load(permutation.patterns + target % kLanes * kLanes)));
