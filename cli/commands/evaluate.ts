@@ -53,7 +53,7 @@ export function evaluateCommand(): Command {
     .option('--limit <count>', 'stop after this many inputs', parseCount)
     .option(
       '--threads <count>',
-      'each thread holds a copy of the weights (default: one for each core)',
+      'each thread holds a copy of the weights (default: one for each core, if memory allows)',
       parseCount,
     )
     .option('--json', 'print the figures as one JSON object')

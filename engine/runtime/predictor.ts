@@ -25,7 +25,7 @@ export interface LoadedKey {
 }
 
 /** After `send` the prediction goes on at once. `receive` must be answered with the client's bytes for that index. */
-export type Step =
+type PredictionPause =
   | Progress
   | { readonly kind: 'send'; readonly index: number; readonly bytes: Uint8Array }
   | { readonly kind: 'receive'; readonly index: number }
@@ -34,7 +34,7 @@ export type Step =
  * A prediction as a generator, which returns the result's bytes. Ending it early frees all that it holds. Any number
  * may be under way at once.
  */
-export type Prediction = Generator<Step, Uint8Array, Uint8Array | undefined>
+export type Prediction = Generator<PredictionPause, Uint8Array, Uint8Array | undefined>
 
 export class Predictor {
   private readonly executor: Executor

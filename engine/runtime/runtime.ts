@@ -8,7 +8,7 @@ import { EncryptionKeys } from './encryption-key.js'
 import { type LoadedKey, Predictor } from './predictor.js'
 import { Zeros } from './zeros.js'
 
-export type { LoadedKey, Prediction, Predictor, Step } from './predictor.js'
+export type { LoadedKey, Prediction, Predictor } from './predictor.js'
 
 /** An encrypted evaluator, with the keys and plans that are loaded into it. Plans with equal parameters share one. */
 export class Runtime {
