@@ -7,7 +7,8 @@ import { Command, Option } from 'commander'
 import { integerFrom } from '../../../cli/flag-values.js'
 import { formatBytes } from '../../../cli/terminal.js'
 import { classOf } from '../../../common/models/verdict.js'
-import { largest } from '../../../engine/math/vectors.js'
+import { largest, sum } from '../../../engine/math/vectors.js'
+import { cpuSeconds } from '../../csps/usage.js'
 import { inTurn, pause, takeTurns, timed } from '../../phoenix/turns.js'
 import { duration, median, table } from '../../report.js'
 import { ratioOf, timeOf } from '../ratio.js'
@@ -76,8 +77,10 @@ async function race(
   const answers = await takeTurns(sides, turns, async ({ link, session }, turn) => {
     await pause()
     link.takeTraffic()
+    const cpuSoFar = (): number => sum(session.pids.map(cpuSeconds))
+    const before = cpuSoFar()
     const { seconds, scores } = await timed(async () => ({ scores: await session.predict(tests[turn]) }))
-    return { seconds, scores, ...link.takeTraffic() }
+    return { seconds, scores, cpu: cpuSoFar() - before, ...link.takeTraffic() }
   })
   for (const { link, session } of sides) await session.close().finally(() => link.close())
 
@@ -85,11 +88,14 @@ async function race(
   const isCounted = name !== 'loopback'
   const rows = sides.map(({ session, setUp }, side) => {
     const own = answers[side]
-    const [bytes, rounds] = (['bytes', 'rounds'] as const).map((key) => median(own.map((each) => each[key])))
+    const [cpu, bytes, rounds] = (['cpu', 'bytes', 'rounds'] as const).map((key) =>
+      median(own.map((each) => each[key])),
+    )
     return [
       contenders[side].description,
       timeOf(times[side]),
       side === 0 ? '' : ratioOf(times[side], times[0]),
+      duration(cpu),
       ...agreement(
         own.map(({ scores }) => scores),
         tests,
@@ -98,7 +104,7 @@ async function race(
       ...(isCounted ? [formatBytes(setUp.bytes), formatBytes(bytes), String(rounds)] : []),
     ]
   })
-  const header = [`${model.description.name} ${LINKS[name]}`, 'time', 'ratio', ...AGREEMENT]
+  const header = [`${model.description.name} ${LINKS[name]}`, 'time', 'ratio', 'CPU', ...AGREEMENT]
   return table([...header, 'set-up', ...(isCounted ? ["set-up's bytes", 'bytes', 'rounds'] : [])], rows)
 }
 

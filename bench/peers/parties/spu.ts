@@ -60,6 +60,7 @@ export async function startSpu(subject: Subject, source: Source, wordBits: WordB
       const { seconds } = await timed(() => askBoth('connect', ...views))
       return {
         setUpSeconds: seconds,
+        pids: parties.map(({ pid }) => pid),
         predict: async ({ encoded }) => (await askBoth<number[]>('predict', { input: [...encoded] }))[0],
         close: async () => void (await askBoth('disconnect')),
       }

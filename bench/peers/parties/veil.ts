@@ -8,6 +8,7 @@ import { planOf } from '../../../engine/model/model.js'
 import { simulatedRunner } from '../../../evaluation/runners.js'
 import type { Scores } from '../../../sdk/index.js'
 import { Contender as Deployment, type Server } from '../../phoenix/contender.js'
+import { familyOf } from '../../phoenix/memory.js'
 import { timed } from '../../phoenix/turns.js'
 import type { Contender } from './contender.js'
 import type { Subject } from './subject.js'
@@ -23,9 +24,10 @@ export async function startVeil({ model, modelDirectory, folder, tests }: Subjec
     async connect(link) {
       server ??= await deployment.startServer()
       const address = await link.reach(server.address, 'client')
-      const { seconds, calls, stop } = await timed(() => deployment.startApp(address))
+      const { seconds, pid, calls, stop } = await timed(() => deployment.startApp(address))
       return {
         setUpSeconds: seconds,
+        pids: [pid, ...(await familyOf(server.pid))],
         predict: async ({ raw }) => ((await calls.predict(raw)) as Scores).scores,
         close: stop,
       }
