@@ -1,6 +1,7 @@
 """One of the two parties of SecretFlow's SPU. ../parties/spu.ts describes the requests."""
 
 import json
+import os
 from importlib.metadata import version
 from typing import Any
 
@@ -27,6 +28,7 @@ def configuration_of(protocol: str, setting: Request) -> Any:
         "protocol": protocol,
         "field": f"FM{setting['wordBits']}",
         "fxp_fraction_bits": setting["fractionBits"],
+        "max_concurrency": os.cpu_count(),
         "fxp_exp_mode": "EXP_TAYLOR",
         "fxp_exp_iters": 5,
         # Each party's own values stay with it, which halves the products with weights.
