@@ -4,6 +4,7 @@ import type { Test } from './subject.js'
 /** A client and a server, each a process, that have made and exchanged their keys. */
 export interface Session {
   readonly setUpSeconds: number
+  /** The client's first. */
   readonly pids: readonly number[]
   predict(test: Test): Promise<ArrayLike<number>>
   close(): Promise<void>

@@ -1,5 +1,6 @@
 // What lies between a client and its server. Traffic is counted here, so it is counted alike for every system.
 
+import { readFileSync } from 'node:fs'
 import { type Relay, startRelay } from '../../relay.js'
 
 const SLOW = { bytesPerSecond: 100e6 / 8, roundTripMs: 20 }
@@ -63,6 +64,12 @@ export class Link {
     this.flying[sender].push({ arrival: now + SLOW.roundTripMs / 2, place })
     this.longest = Math.max(this.longest, place)
   }
+}
+
+/** All that a process has read and written so far. For a client on loopback, nearly all of that is its traffic. */
+export function bytesMovedBy(pid: number): number {
+  const [read, written] = readFileSync(`/proc/${pid}/io`, 'utf8').match(/\d+/g) as string[]
+  return Number(read) + Number(written)
 }
 
 function otherThan(side: Side): Side {

@@ -13,7 +13,7 @@ import { inTurn, pause, takeTurns, timed } from '../../phoenix/turns.js'
 import { duration, median, table } from '../../report.js'
 import { ratioOf, timeOf } from '../ratio.js'
 import type { Contender } from './contender.js'
-import { LINKS, Link, type LinkName } from './link.js'
+import { bytesMovedBy, LINKS, Link, type LinkName } from './link.js'
 import { FRACTION_BITS, type Source, startSpu, type WordBits } from './spu.js'
 import { type Subject, subjectOf, type Test } from './subject.js'
 import { startVeil } from './veil.js'
@@ -67,6 +67,7 @@ async function race(
   name: LinkName,
   turns: number,
 ): Promise<string> {
+  const isRelayed = name !== 'loopback'
   const sides = await inTurn(contenders, async (contender) => {
     const link = new Link(name)
     const session = await contender.connect(link)
@@ -78,14 +79,16 @@ async function race(
     await pause()
     link.takeTraffic()
     const cpuSoFar = (): number => sum(session.pids.map(cpuSeconds))
-    const before = cpuSoFar()
+    const before = { cpu: cpuSoFar(), bytes: bytesMovedBy(session.pids[0]) }
     const { seconds, scores } = await timed(async () => ({ scores: await session.predict(tests[turn]) }))
-    return { seconds, scores, cpu: cpuSoFar() - before, ...link.takeTraffic() }
+    const traffic = isRelayed
+      ? link.takeTraffic()
+      : { bytes: bytesMovedBy(session.pids[0]) - before.bytes, rounds: 0 }
+    return { seconds, scores, cpu: cpuSoFar() - before.cpu, ...traffic }
   })
   for (const { link, session } of sides) await session.close().finally(() => link.close())
 
   const times = answers.map((each) => each.map(({ seconds }) => seconds))
-  const isCounted = name !== 'loopback'
   const rows = sides.map(({ session, setUp }, side) => {
     const own = answers[side]
     const [cpu, bytes, rounds] = (['cpu', 'bytes', 'rounds'] as const).map((key) =>
@@ -100,12 +103,13 @@ async function race(
         own.map(({ scores }) => scores),
         tests,
       ),
+      formatBytes(bytes),
       duration(session.setUpSeconds),
-      ...(isCounted ? [formatBytes(setUp.bytes), formatBytes(bytes), String(rounds)] : []),
+      ...(isRelayed ? [formatBytes(setUp.bytes), String(rounds)] : []),
     ]
   })
   const header = [`${model.description.name} ${LINKS[name]}`, 'time', 'ratio', 'CPU', ...AGREEMENT]
-  return table([...header, 'set-up', ...(isCounted ? ["set-up's bytes", 'bytes', 'rounds'] : [])], rows)
+  return table([...header, 'bytes', 'set-up', ...(isRelayed ? ["set-up's bytes", 'rounds'] : [])], rows)
 }
 
 async function fidelity(contenders: readonly Contender[], { model, tests }: Subject): Promise<string> {

@@ -120,7 +120,10 @@ class OpenFhe:
             case "addInteger":
                 context.EvalAddInPlace(value, operation["integer"] / SCALE)
             case "multiplyInteger":
-                context.EvalMultInPlace(value, operation["integer"] / SCALE)
+                # It rounds a negative factor towards zero, which would turn -1 into 0.
+                context.EvalMultInPlace(value, abs(operation["integer"]) / SCALE)
+                if operation["integer"] < 0:
+                    context.EvalNegateInPlace(value)
             case "relinearize":
                 context.RelinearizeInPlace(value)
             case "rescale":
