@@ -15,12 +15,12 @@ const { SEED_BYTES } = await import('../../common/ckks/sizes.js')
 const { maskedBytes } = await import('../../common/models/traffic.js')
 const { Cipher, generateSecretKey } = await import('../../sdk/phoenix/crypto/index.js')
 const { Ring } = await import('../../sdk/phoenix/crypto/ring.js')
-const { Tables } = await import('../../sdk/phoenix/crypto/seal-contexts.js')
+const { SealContexts } = await import('../../sdk/phoenix/crypto/seal-contexts.js')
 const { insecureParameters, makeKeyDigits } = await import('../support/ckks.js')
 
 const parameters = insecureParameters(256, 3)
 const secretKeys = await Promise.all([1, 2, 3].map(() => generateSecretKey(parameters)))
-const tables = await Tables.load()
+const contexts = await SealContexts.load()
 
 /** The exports of each instance of the kernels that has been made. They alone have no imports. */
 const instances = []
@@ -76,12 +76,12 @@ const KEYS = [
 const WORK = {
   'making keys': (secretKey) => makeKeyDigits(parameters, secretKey, KEYS),
   encrypting(secretKey, fill) {
-    const cipher = new Cipher(tables, parameters, secretKey)
+    const cipher = new Cipher(contexts, parameters, secretKey)
     const values = Float64Array.from(new Int8Array(fill(16)), (value) => value / 3)
     for (const shape of [WHOLE, CUT]) cipher.encrypt(values, 2 ** 40, shape)
   },
   refreshing(secretKey, fill) {
-    const cipher = new Cipher(tables, parameters, secretKey)
+    const cipher = new Cipher(contexts, parameters, secretKey)
     for (const shape of [WHOLE, CUT]) cipher.refresh(fill(maskedBytes(parameters, shape)), shape)
   },
 }
