@@ -1,4 +1,4 @@
-// `node dist/bench/transformer.js MODEL_DIR ANSWERS.json [--clear N] [--simulated N] [--encrypted N]` sets a compiled text
+// `node dist/bench/fidelity.js MODEL_DIR ANSWERS.json [--clear N] [--simulated N] [--encrypted N]` sets a compiled text
 // model beside the framework that trained it. ANSWERS.json has `inputs`, a list of texts, and their `scores` there.
 // For an image network with an encoder, they are the paths of photographs.
 
