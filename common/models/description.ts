@@ -164,7 +164,7 @@ const result = z.object({
   ciphertexts: count.max(MAX_RESULT_CIPHERTEXTS).optional(),
   /** If the result's slots repeat with this period, only c₀'s projection on that subring is sent. */
   period: count.optional(),
-  /** A score this large means that an activation has left its range. */
+  /** A score this large means that a value has overflowed, or left its polynomial's range. */
   limit: z.number().positive().optional(),
   /** The last ciphertext is the range guard: no slot may pass `limit`. Each input's slots repeat every `period`. */
   guard: z.object({ limit: z.number().positive(), period: count.max(MAX_SLOTS) }).optional(),

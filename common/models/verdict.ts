@@ -21,6 +21,9 @@ export interface ScoreReading {
 /** A score is rounded to about this many units of its scale, far coarser than the decryption noise, which depends on the key. */
 const SCORE_STEP_UNITS = 2 ** 20
 
+/** The limit on scores, as a share of the modulus, for a model that states none. It is a million times the scale or more. */
+const UNSTATED_LIMIT_SHARE = 2 ** -8
+
 /**
  * The significant digits that a score keeps: 15 removes binary rounding, as in 0.30000000000000004, and 7 suits an
  * ending, which the owner's model computed in 32-bit floats.
@@ -34,6 +37,15 @@ const [DOUBLE_DIGITS, FLOAT_DIGITS] = [15, 7]
 export function scoreStep(description: Pick<PhoenixDescription, 'result' | 'labels'>): number {
   const exponent = Math.round(Math.log10(SCORE_STEP_UNITS / description.result.scale))
   return 10 ** (isRegression(description) ? exponent : Math.min(-3, exponent))
+}
+
+/**
+ * The size from which a score is refused. A result that overflowed is spread evenly over the modulus, and it may have
+ * as few coefficients as it has scores, so only a limit far under the modulus tells it from an answer.
+ */
+export function scoreLimitOf({ encryption, result }: PhoenixDescription): number {
+  const room = modulusAt(encryption, result.primes) / result.scale
+  return Math.min(room, result.limit ?? UNSTATED_LIMIT_SHARE * room)
 }
 
 /** The certified class, or undefined for an abstention. */
@@ -87,11 +99,9 @@ function readCounts(
 
 /** The model's outputs: its rounded scores, through its ending. */
 export function readScores(description: PhoenixDescription, decrypted: Float64Array): ScoreReading {
-  const { encryption, result, ending } = description
+  const { result, ending } = description
   const slots = withinGuard(result, decrypted)
-  // Overflowed coefficients decode to slots of about modulus ÷ scale or more, far above any logit that fits.
-  const modulus = modulusAt(encryption, result.primes)
-  const { limit = modulus / result.scale } = result
+  const limit = scoreLimitOf(description)
   const step = scoreStep(description)
   const rounded = result.slots.map((slot) => Math.round(slots[slot] / step) * step)
   const outputs = applyEnding(ending, rounded)

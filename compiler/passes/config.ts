@@ -92,7 +92,7 @@ export interface PassConfig {
   readonly argmax?: Argmax
   /** Scores are computed this many times as large, and read at a scale that much finer. */
   readonly resultGain?: number
-  /** A score this large means that an activation has left its range. */
+  /** A score this large means that a value has overflowed, or left its polynomial's range. */
   readonly scoreLimit?: number
   readonly family: LayoutFamily
   /** Slots for each sample. */

@@ -28,7 +28,8 @@ const MOST_VOTES_IN_ONE_PRIME = 1024
 const MOST_SCORE_GAIN = 1e10
 /** Larger values are scaled down, since encryption's noise would show in their third decimal. */
 const LARGEST_VALUE = 1e4
-const SCORE_HEADROOM = 4
+/** How far scores may pass calibration's. An exact network stays right far beyond them, and a fitted one does not. */
+const SCORE_HEADROOM = { fitted: 4, exact: 64 }
 
 /** What a search settles, before the ring is known. */
 export interface Precision {
@@ -129,14 +130,14 @@ export function resultPrimes({ network, certificate, rowSlots, facesRivals, argm
 }
 
 /**
- * The size past which a client refuses a score. Outside its range a series is huge. Scores that repeat have few
- * coefficients, so one that wraps the modulus may still look small beside it, though not beside this limit. A verdict
+ * The size past which a client refuses a score, as the sign of an overflow or of a polynomial out of its range. A verdict
  * needs none, since its comparisons blow up.
  */
 export function scoreLimit(spec: ModelSpec): number | undefined {
-  if (spec.certificate || spec.argmax || activationsOf(spec.network, 'chebyshev').length === 0)
-    return undefined
-  return 2 ** Math.ceil(Math.log2(SCORE_HEADROOM * rangeMargin(spec.calibration) * largestScore(spec)))
+  if (spec.certificate || spec.argmax) return undefined
+  const isFitted = activationsOf(spec.network, 'chebyshev').length > 0
+  const headroom = SCORE_HEADROOM[isFitted ? 'fitted' : 'exact']
+  return 2 ** Math.ceil(Math.log2(headroom * rangeMargin(spec.calibration) * largestScore(spec)))
 }
 
 /** A power of ten that scales small scores up, so that they keep their digits, and a regression's large values down. */

@@ -2,8 +2,9 @@
 // small errors, which depend on the weights and on inner values. None of it changes what the client's checks accept.
 
 import { interpolate } from '../../common/ckks/encoder.js'
+import { modulusAt } from '../../common/ckks/parameters.js'
 import { hidesScores, type PhoenixDescription } from '../../common/models/description.js'
-import { scoreStep } from '../../common/models/verdict.js'
+import { scoreLimitOf, scoreStep } from '../../common/models/verdict.js'
 import { gaussians, type RandomSource, uniforms } from '../math/random.js'
 import { usedSlots } from '../program/program.js'
 
@@ -36,7 +37,7 @@ const SPOILING_SHARE_OF_MODULUS = 2 ** -4
 const MOST_SPOILING = 2 ** 56
 
 function resultModulus({ encryption, result }: PhoenixDescription): number {
-  return encryption.primes.slice(0, result.primes).reduce((product, prime) => product * prime)
+  return modulusAt(encryption, result.primes)
 }
 
 /** One period of what is added to the real parts of the result's ciphertext number `part`. */
@@ -50,7 +51,7 @@ export function realNoise(description: PhoenixDescription, part: number, random:
   }
   const slots = usedSlots(encryption)
   const noise = uniforms(random, result.period ?? slots)
-  const { limit = resultModulus(description) / result.scale } = result
+  const limit = scoreLimitOf(description)
   const size = Math.min(PADDING_NOISE_STEPS * scoreStep(description), PADDING_SHARE_OF_LIMIT * limit)
   const [lowest, width] = isVerdict ? [-VERDICT_NOISE, VERDICT_NOISE] : [-size, 2 * size]
   for (let slot = 0; slot < noise.length; slot++) noise[slot] = lowest + width * noise[slot]
