@@ -1,4 +1,4 @@
-// veil-inference/testing: a server for an app's own tests. docs/testing.md is its manual.
+// veil-inference/testing: a server for an app's own tests. docs/sdk.md describes it.
 
 export type { Failure, Repeat, TestModel } from './model.js'
 export { startTestServer, type TestCall, type TestServer, type TestServerOptions } from './server.js'

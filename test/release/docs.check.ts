@@ -1,4 +1,4 @@
-// Runs the commands and programs in README.md and docs/. docs/trials.md explains the marks on a fence.
+// Runs the commands and programs in README.md and docs/. docs/architecture.md explains the marks on a fence.
 
 import { cpSync, existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
