@@ -4,7 +4,7 @@ import { TOKEN_SLOTS } from '../layout/tokens.js'
 import type { Assembler, Value } from './assembler.js'
 import { sumRotated } from './linear.js'
 
-/** Rotates either way. Keys rotate only to the left, so a negative step goes the long way round. */
+/** Rotates to the left, or to the right by a negative step. */
 export function rotateBy(math: Assembler, value: Value, step: number): Value {
   return math.rotate(value, step & (TOKEN_SLOTS - 1))
 }

@@ -1,14 +1,17 @@
 // The last pass: gives every key switch its key, and numbers the instructions.
 
 import type { KeySpec } from '../../common/ckks/keys.js'
+import { type CkksParameters, slotCount } from '../../common/ckks/parameters.js'
 import type { Instruction, Program } from '../../engine/program/program.js'
 import type { Circuit } from '../circuits/assembler.js'
-import { type Demand, demandsOf, isKeySwitch, routeOf, stepOf } from './routes.js'
+import { type Demand, demandsOf, isKeySwitch, type Leg, routeOf, stepOf } from './routes.js'
 
 export function assignKeys(
   { operations, guard: _guard, ...data }: Circuit,
   keys: readonly KeySpec[],
+  parameters: CkksParameters,
 ): Program {
+  const slots = slotCount(parameters)
   const demands = demandsOf(operations)
   const instructions: Instruction[] = []
   const positions = new Map<number, number>()
@@ -27,14 +30,10 @@ export function assignKeys(
     const [source] = operation.operands
     if (!switched.has(source)) {
       const demand = demands.get(source) as Demand
-      const legs = routeOf(demand, keys)
+      const legs = routeOf(demand, keys, slots)
       if (!legs) throw new Error(`No key serves ${op} ${demand.steps.join()} at ${primes} primes.`)
       const results = new Map([[0, operands[0]]])
-      // One hop at a time, nearest first, so that those from one value are adjacent.
-      const hops = legs.flatMap(({ from, key, times }) =>
-        Array.from({ length: times }, (_, hop) => ({ from: from + hop * stepOf(key), key })),
-      )
-      for (const { from, key } of hops.sort((a, b) => a.from - b.from)) {
+      for (const { from, to, key } of hopsInOrder(legs, slots)) {
         const hop = {
           op,
           key: keys.indexOf(key),
@@ -43,7 +42,7 @@ export function assignKeys(
           scale,
           stage,
         }
-        results.set(from + stepOf(key), instructions.push(hop) - 1)
+        results.set(to, instructions.push(hop) - 1)
       }
       switched.set(source, results)
     }
@@ -51,4 +50,30 @@ export function assignKeys(
   }
   const results = data.results?.map((id) => positions.get(id) as number)
   return { ...data, ...(results && { results }), instructions }
+}
+
+interface Hop {
+  readonly from: number
+  readonly to: number
+  readonly key: KeySpec
+}
+
+/** A route's single key switches, each after the one that it reads. Those from one value are adjacent, to be hoisted. */
+function hopsInOrder(legs: readonly Leg[], slots: number): Hop[] {
+  const hops = legs.flatMap(({ from, key, times }) =>
+    Array.from({ length: times }, (_, hop): Hop => {
+      const start = from + hop * stepOf(key)
+      return { from: start, to: (start + stepOf(key)) % slots, key }
+    }),
+  )
+  const ordered: Hop[] = []
+  const reached = new Set([0])
+  for (let left = hops; left.length > 0; ) {
+    const nearest = Math.min(...left.map(({ from }) => from).filter((from) => reached.has(from)))
+    const next = left.filter(({ from }) => from === nearest)
+    for (const { to } of next) reached.add(to)
+    ordered.push(...next)
+    left = left.filter(({ from }) => from !== nearest)
+  }
+  return ordered
 }

@@ -70,7 +70,7 @@ export interface RefreshLimits {
    * scale.
    */
   readonly rotationPrimes: number
-  /** The rotations that have a key at `rotationPrimes`, rising. */
+  /** The rotations to the left that have a key at `rotationPrimes`, rising. */
   readonly steps: readonly number[]
   /**
    * An answer to a refresh is cut to its period if it has at most `mostPrimes`, but never to less than `leastPeriod`.

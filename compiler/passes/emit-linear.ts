@@ -75,12 +75,9 @@ export function emitLinear(
     const sums = products.flatMap((product, first) => {
       const terms = alike.flatMap((each, operand) => (each === first ? termsFrom(operand) : []))
       if (terms.length === 0) return []
-      return rotateAndSum(
-        math,
-        sumRotated(math, terms, rotateBy(math, product)),
-        product.folds,
-        product.cycle,
-      )
+      // Where the keys are fixed, a giant step stays whole, so that it can take the shortest route.
+      const rotate = math.keyedSteps.length > 0 ? math.rotate.bind(math) : rotateInHops(math, product)
+      return rotateAndSum(math, sumRotated(math, terms, rotate), product.folds, product.cycle)
     })
     const total = sums.reduce((sum, term) => math.add(sum, term))
     return math.rescale(rotateAndSum(math, total, copies, uploadPeriod))
@@ -112,7 +109,7 @@ export function emitLinear(
   return results
 }
 
-function rotateBy(math: Assembler, { hopsOf }: DiagonalProduct): Rotate {
+function rotateInHops(math: Assembler, { hopsOf }: DiagonalProduct): Rotate {
   return (value, step) => hopsOf(step).reduce((rotated, hop) => math.rotate(rotated, hop), value)
 }
 
@@ -125,7 +122,7 @@ function babiesOf(
   parts: readonly Value[],
   product: DiagonalProduct,
 ): (group: Group, step: number) => Value {
-  const [rotate, half, { halfTurn }] = [rotateBy(math, product), parts.length / 2, product]
+  const [rotate, half, { halfTurn }] = [rotateInHops(math, product), parts.length / 2, product]
   // Cached, since every part of the result asks for the same ones.
   const written = new Map<string, Value>()
   const pairedBaby = (source: number, step: number, later: number): Value => {

@@ -20,7 +20,10 @@ export function isKeySwitch(operation: Operation): operation is KeySwitch {
   return operation.op in KEY_KINDS
 }
 
-/** Applies a key `times` times over, to the value that is already rotated by `from`. */
+/** A route goes past its end and comes back by at most this many rotations to the right. */
+const MOST_BACK_STEPS = 2
+
+/** Applies a key `times` times over, to the value that is already rotated by `from`, modulo the slots. */
 export interface Leg {
   readonly from: number
   readonly key: KeySpec
@@ -54,7 +57,11 @@ export function stepOf(key: KeySpec): number {
  * The cheapest legs that meet a demand, or undefined if the keys fall short. Legs from the same value are adjacent, so
  * that they can be hoisted.
  */
-export function routeOf({ kind, primes, steps }: Demand, keys: readonly KeySpec[]): Leg[] | undefined {
+export function routeOf(
+  { kind, primes, steps }: Demand,
+  keys: readonly KeySpec[],
+  slots: number,
+): Leg[] | undefined {
   const workOf = (key: KeySpec): number => {
     const { shared, own } = switchWork(primes, key)
     return shared + own
@@ -67,11 +74,11 @@ export function routeOf({ kind, primes, steps }: Demand, keys: readonly KeySpec[
   const legs: Leg[] = []
   const reached = [0]
   for (const step of steps) {
-    const paths = reached.map((from) => pathOf(from, step, serving)).filter((path) => path !== undefined)
+    const paths = reached.flatMap((from) => pathsOf(from, step, serving, slots))
     if (paths.length === 0) return undefined
     const shortest = leastBy(paths, (path) => sum(path.map(({ times }) => times)))
     legs.push(...shortest)
-    reached.push(...shortest.map(({ from, key, times }) => from + times * stepOf(key)))
+    reached.push(...shortest.map(({ from, key, times }) => (from + times * stepOf(key)) % slots))
   }
   return legs.sort((a, b) => a.from - b.from)
 }
@@ -88,8 +95,24 @@ export function routeWork({ primes }: Demand, legs: readonly Leg[]): number {
   )
 }
 
-/** A greedy path from one rotation to another. The keys' steps are falling. */
-function pathOf(start: number, end: number, keys: readonly KeySpec[]): Leg[] | undefined {
+/**
+ * The paths from one rotation to another that are worth trying. A key for over half the slots is a short step to the
+ * right, and saves going the long way round. The keys' steps are falling.
+ */
+function pathsOf(start: number, end: number, keys: readonly KeySpec[], slots: number): Leg[][] {
+  const paths: Leg[][] = []
+  const back: Leg[] = []
+  for (let from = start; back.length <= MOST_BACK_STEPS; from = (from + stepOf(keys[0])) % slots) {
+    const forward = greedyPath(from, end, keys)
+    if (forward) paths.push([...back, ...forward])
+    if (keys.length === 0 || stepOf(keys[0]) <= slots / 2) break
+    back.push({ from, key: keys[0], times: 1 })
+  }
+  return paths
+}
+
+/** Takes the longest steps first, and never passes the end. */
+function greedyPath(start: number, end: number, keys: readonly KeySpec[]): Leg[] | undefined {
   const legs: Leg[] = []
   let from = start
   for (const key of keys) {

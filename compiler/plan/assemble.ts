@@ -175,7 +175,7 @@ export function assemblePlan(
 ): Plan {
   const { network, about, certificate } = spec
   const { parameters, uploadPeriod, smoothing, rows = 1 } = config
-  const program = assignKeys(circuit, keys)
+  const program = assignKeys(circuit, keys, parameters)
   const { instructions } = program
   const { primes, scale } = instructions[resultsOf(program)[0]]
   const ciphertexts = instructions.filter(({ op }) => op === 'input').length

@@ -56,7 +56,7 @@ export function simulationOf(
   loops?: ModelSpec['loops'],
 ): [Simulation, Program] {
   const { keys } = chooseKeys(circuit.operations, parameters)
-  const program = assignKeys(circuit, keys)
+  const program = assignKeys(circuit, keys, parameters)
   return [new Simulation(program, parameters, keys, seededRandom('planner'), loops), program]
 }
 

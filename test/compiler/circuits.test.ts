@@ -27,7 +27,7 @@ function run(values, write) {
   const result = math.rescale(write(math, math.input(10, 2 ** 30, SLOTS)))
   const circuit = math.finish([result], undefined)
   const { keys } = PROFILES['one-round'].chooseKeys(circuit.operations, insecureRing)
-  const simulation = new Simulation(assignKeys(circuit, keys), insecureRing, keys, random)
+  const simulation = new Simulation(assignKeys(circuit, keys, insecureRing), insecureRing, keys, random)
   const slots = simulation.slots([values])
   expect(simulation.evaluator.liveCiphertexts).toBe(0)
   return { slots, levels: 10 - result.primes }

@@ -4,6 +4,7 @@ import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import { keySetBytes } from '../../common/ckks/sizes.js'
 import { packInput } from '../../common/models/packing.js'
+import { Assembler } from '../../compiler/circuits/assembler.js'
 import { certify } from '../../compiler/circuits/phoenix.js'
 import { chainOf } from '../../compiler/graph/chain.js'
 import { readersOf } from '../../compiler/graph/graph.js'
@@ -11,6 +12,7 @@ import { PlainNetwork } from '../../compiler/graph/network.js'
 import { printGraph } from '../../compiler/graph/print.js'
 import { batchesOf } from '../../compiler/layout/samples.js'
 import { leastStride } from '../../compiler/layout/window.js'
+import { assignKeys } from '../../compiler/passes/assign-keys.js'
 import { condition } from '../../compiler/passes/condition.js'
 import { lower } from '../../compiler/passes/index.js'
 import { depthOf, highestLevel, placeLevels } from '../../compiler/passes/place-levels.js'
@@ -191,27 +193,27 @@ describe('keys', () => {
     expect(keySetBytes(parameters, keys)).toBeLessThanOrEqual(10e6)
   })
 
-  test('a route reaches every step, from values that it has already reached', () => {
+  test('any rotations of one value get key switches that add up to their steps', () => {
+    const steps = fc.oneof(fc.integer({ min: 1, max: 8191 }), fc.integer({ min: 7800, max: 8191 }))
     fc.assert(
-      fc.property(
-        fc.uniqueArray(fc.integer({ min: 1, max: 8191 }), { minLength: 1, maxLength: 9 }),
-        (steps) => {
-          const reached = new Set([0])
-          for (const { from, key, times } of routeOf(
-            { kind: 'rotation', primes: 3, steps: steps.sort((a, b) => a - b) },
-            keys,
-          )) {
-            expect(reached).toContain(from)
-            reached.add(from + times * stepOf(key))
-          }
-          expect([...reached]).toEqual(expect.arrayContaining(steps))
-        },
-      ),
+      fc.property(fc.uniqueArray(steps, { minLength: 2, maxLength: 9 }), (wanted) => {
+        const math = new Assembler(parameters)
+        const input = math.input(3, 2 ** 30, 8192)
+        const rotated = wanted.map((step) => math.rotate(input, step))
+        const { instructions, results } = assignKeys(math.finish(rotated, undefined), keys, parameters)
+        const stepAt = (position) => {
+          if (position === 0) return 0
+          const { operands, key } = instructions[position]
+          expect(operands[0]).toBeLessThan(position)
+          return (stepAt(operands[0]) + stepOf(keys[key])) % 8192
+        }
+        expect(results.map(stepAt)).toEqual(wanted)
+      }),
     )
   })
 
   test('baby steps start from the operand where a key allows, so that they are hoisted', () => {
-    const legs = routeOf({ kind: 'rotation', primes: 3, steps: [1, 2, 3, 8] }, keys)
+    const legs = routeOf({ kind: 'rotation', primes: 3, steps: [1, 2, 3, 8] }, keys, 8192)
     expect(legs.map(({ from, key }) => [from, stepOf(key)])).toEqual([
       [0, 1],
       [0, 2],
@@ -220,8 +222,18 @@ describe('keys', () => {
     ])
   })
 
+  test.each([
+    [-15, 6],
+    [-56, 3],
+    [-128, 1],
+    [-255, 3],
+  ])('a rotation by %i takes %i key switches', (step, switches) => {
+    const legs = routeOf({ kind: 'rotation', primes: 3, steps: [8192 + step] }, keys, 8192)
+    expect(legs.reduce((total, { times }) => total + times, 0)).toBe(switches)
+  })
+
   test('a key below the level does not serve', () => {
-    expect(routeOf({ kind: 'rotation', primes: 4, steps: [1] }, keys)).toBeUndefined()
-    expect(routeOf({ kind: 'relinearization', primes: 11, steps: [] }, keys)).toBeUndefined()
+    expect(routeOf({ kind: 'rotation', primes: 4, steps: [1] }, keys, 8192)).toBeUndefined()
+    expect(routeOf({ kind: 'relinearization', primes: 11, steps: [] }, keys, 8192)).toBeUndefined()
   })
 })

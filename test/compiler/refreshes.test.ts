@@ -17,7 +17,9 @@ import { largestError } from '../support/ckks.js'
 const SLOTS = 8192
 const random = seededRandom('refreshes')
 const simulate = (circuit, inputs) =>
-  new Simulation(assignKeys(circuit, CATALOGUE), LIGHT_PARAMETERS, CATALOGUE, random).slots(inputs)
+  new Simulation(assignKeys(circuit, CATALOGUE, LIGHT_PARAMETERS), LIGHT_PARAMETERS, CATALOGUE, random).slots(
+    inputs,
+  )
 
 /** Refreshes multiples of one input, each to its own number of primes. */
 function refreshing(period, lifts) {
@@ -37,7 +39,7 @@ test('any number of ciphertexts of any period come back as they were, in one rou
     fc.property(fc.constantFrom(1024, 2048, 4096, SLOTS), lifts, (period, primes) => {
       const values = uniforms(random, period)
       const circuit = refreshing(period, primes)
-      expect(refreshRounds(assignKeys(circuit, CATALOGUE).instructions)).toHaveLength(1)
+      expect(refreshRounds(assignKeys(circuit, CATALOGUE, LIGHT_PARAMETERS).instructions)).toHaveLength(1)
       const expected = (slot) => (Math.floor(slot / SLOTS) + 1) * values[slot % period]
       expect(largestError(simulate(circuit, [values]), expected)).toBeLessThan(2 ** -11)
     }),
@@ -71,7 +73,9 @@ test.each([
     [{ maskedPeriod: 1024, period: SLOTS, real: true, halvings: 1 }],
   ],
 ])('%s', (_, period, lifts, cuts) => {
-  expect(refreshCutsOf(assignKeys(refreshing(period, lifts), CATALOGUE).instructions)).toEqual(cuts)
+  expect(
+    refreshCutsOf(assignKeys(refreshing(period, lifts), CATALOGUE, LIGHT_PARAMETERS).instructions),
+  ).toEqual(cuts)
 })
 
 test("one of a pair takes nothing from the other's imaginary part", () => {

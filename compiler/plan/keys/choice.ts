@@ -1,5 +1,5 @@
 import type { KeySpec } from '../../../common/ckks/keys.js'
-import type { CkksParameters } from '../../../common/ckks/parameters.js'
+import { type CkksParameters, slotCount } from '../../../common/ckks/parameters.js'
 import { sum } from '../../../engine/math/vectors.js'
 import { arithmeticWork } from '../../../engine/program/cost.js'
 import type { Operation } from '../../circuits/assembler.js'
@@ -22,8 +22,10 @@ export type KeyChooser = (
 export class Workload {
   readonly demands: readonly (Demand & { count: number })[]
   private readonly arithmetic: number
+  private readonly slots: number
 
-  constructor(operations: readonly Operation[]) {
+  constructor(operations: readonly Operation[], parameters: CkksParameters) {
+    this.slots = slotCount(parameters)
     const counted = new Map<string, Demand & { count: number }>()
     for (const demand of demandsOf(operations).values()) {
       const name = JSON.stringify(demand)
@@ -38,14 +40,16 @@ export class Workload {
   /** The work with these keys, in transforms. Infinite if they fall short. */
   workWith(keys: readonly KeySpec[]): number {
     const switches = this.demands.map((demand) => {
-      const legs = routeOf(demand, keys)
+      const legs = routeOf(demand, keys, this.slots)
       return legs ? demand.count * routeWork(demand, legs) : Number.POSITIVE_INFINITY
     })
     return this.arithmetic + sum(switches)
   }
 
   usedOf(keys: readonly KeySpec[]): KeySpec[] {
-    const used = new Set(this.demands.flatMap((demand) => routeOf(demand, keys) ?? []).map(({ key }) => key))
+    const used = new Set(
+      this.demands.flatMap((demand) => routeOf(demand, keys, this.slots) ?? []).map(({ key }) => key),
+    )
     return keys.filter((key) => used.has(key))
   }
 }

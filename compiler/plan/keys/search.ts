@@ -23,7 +23,7 @@ const MOST_BYTES = 5e8
 
 /** The keys pass the budget only if the smallest set that serves does. */
 export const searchKeys: KeyChooser = (operations, parameters, rows = 1) => {
-  const workload = new Workload(operations)
+  const workload = new Workload(operations, parameters)
   // Scores in bulk go under a secret of their own, so their keys could not be shared.
   const isShared = parameters.ringDegree === SMALLEST_RING && rows === 1
   const candidates = candidatesFor(workload.demands, chainOf(parameters).length, isShared)
