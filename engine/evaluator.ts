@@ -29,9 +29,16 @@ export interface Term {
   readonly operands: readonly Ciphertext[]
 }
 
-export interface PlainSum {
+/** Σ ciphertexts[t] · plaintexts[t]. */
+export interface PlainProducts {
   readonly ciphertexts: readonly Ciphertext[]
   readonly plaintexts: readonly Plaintext[]
+}
+
+/** The total of the `real` products, plus i times that of the `imaginary` ones. Here i is the plaintext of `encodeI`. */
+export interface PlainSum {
+  readonly real: readonly PlainProducts[]
+  readonly imaginary: readonly PlainProducts[]
 }
 
 /** The steps that an executor takes. An evaluator has those that it can do in less time than their parts. */
@@ -41,7 +48,7 @@ export interface FusedOperations {
    * undivided.
    */
   sumTerms(terms: readonly Term[], constant: bigint): Ciphertext
-  /** `multiplyPlainSum` of each sum. Together they are faster, by the ciphertexts that they have in common. */
+  /** Computes each sum. Together they are faster, by the ciphertexts that they have in common. */
   multiplyPlainSums(sums: readonly PlainSum[]): Ciphertext[]
   /** `relinearize` or `rotate`, short of the division by the special primes. What is rotated may be undivided. */
   switchKeys(ciphertext: Ciphertext, keys: readonly EvaluationKey[]): Ciphertext[]

@@ -2,15 +2,15 @@
 // rotated again can do without it, so that a whole sum of rotations is divided once.
 
 import type { KeySpec } from '../../common/ckks/keys.js'
-import { type Program, readersOf, resultsOf } from './program.js'
+import { type Program, resultsOf } from './program.js'
 
-/** The positions of the values that are left undivided. */
+/** The positions of the values that are left undivided. `readers` is as `readersOf` gives it. */
 export function undividedValues(
   program: Pick<Program, 'instructions' | 'results'>,
   keys: readonly KeySpec[],
+  readers: readonly (readonly number[])[],
 ): Set<number> {
   const { instructions } = program
-  const readers = readersOf(instructions)
   const results = new Set(resultsOf(program))
   const products = unrelinearized(program)
   /** For each undivided value, its number of special primes. */

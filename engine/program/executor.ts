@@ -8,12 +8,13 @@ import type {
   EvaluationKey,
   Evaluator,
   FusedOperations,
-  PlainSum,
+  PlainProducts,
   Plaintext,
 } from '../evaluator.js'
 import { withTemporaries } from '../temporaries.js'
 import { workOfEach } from './cost.js'
 import { fusedOperationsOf } from './fused.js'
+import type { ProductSum } from './plain-sums.js'
 import { lastUses, type Program, resultsOf, type Stage, usedSlots } from './program.js'
 import { type Perturbations, SlotMaker } from './slots.js'
 import { type Step, stepsOf } from './steps.js'
@@ -162,20 +163,36 @@ export class Executor {
         return [fused.sumTerms(terms, step.constant)]
       }
       case 'plain sums':
-        return this.plainSums(step.results, valueAt, [])
+        return this.plainSums(step.sums, valueAt)
       case 'instruction':
         return [this.compute(step.position, operand, perturbations)]
     }
   }
 
-  /** Computes the plain sums at `positions` together. It recurses to borrow each one's weights before it multiplies. */
-  private plainSums(positions: readonly number[], valueAt: ValueAt, sums: readonly PlainSum[]): Ciphertext[] {
-    if (sums.length === positions.length) return this.fused.multiplyPlainSums(sums)
-    const position = positions[sums.length]
-    const ciphertexts = this.program.instructions[position].operands.map(valueAt)
-    return this.withWeights(position, (plaintexts) =>
-      this.plainSums(positions, valueAt, [...sums, { ciphertexts, plaintexts }]),
-    )
+  private plainSums(sums: readonly ProductSum[], valueAt: ValueAt): Ciphertext[] {
+    const positions = sums.flatMap(({ real, imaginary }) => [...real, ...imaginary])
+    const products = new Map<number, PlainProducts>()
+    const productsAt = (position: number): PlainProducts => products.get(position) as PlainProducts
+    // This recurses, since each product's weights are only lent until its callback returns.
+    const multiply = (): Ciphertext[] => {
+      if (products.size === positions.length) {
+        return this.fused.multiplyPlainSums(
+          sums.map(({ real, imaginary }) => ({
+            real: real.map(productsAt),
+            imaginary: imaginary.map(productsAt),
+          })),
+        )
+      }
+      const position = positions[products.size]
+      return this.withWeights(position, (plaintexts) => {
+        products.set(position, {
+          ciphertexts: this.program.instructions[position].operands.map(valueAt),
+          plaintexts,
+        })
+        return multiply()
+      })
+    }
+    return multiply()
   }
 
   private compute(

@@ -1,15 +1,13 @@
 // Gives any evaluator the fused operations: its own where it has them, and otherwise its plain ones in turn.
 
-import type { Ciphertext, Evaluator, FusedOperations, Term } from '../evaluator.js'
+import type { Ciphertext, Evaluator, FusedOperations, PlainProducts, PlainSum, Term } from '../evaluator.js'
 import { withTemporaries } from '../temporaries.js'
 
 export function fusedOperationsOf(evaluator: Evaluator): FusedOperations {
   return {
     sumTerms: (terms, constant) =>
       evaluator.sumTerms?.(terms, constant) ?? sumInTurn(evaluator, terms, constant),
-    multiplyPlainSums: (sums) =>
-      evaluator.multiplyPlainSums?.(sums) ??
-      sums.map(({ ciphertexts, plaintexts }) => evaluator.multiplyPlainSum(ciphertexts, plaintexts)),
+    multiplyPlainSums: (sums) => evaluator.multiplyPlainSums?.(sums) ?? plainSumsInTurn(evaluator, sums),
     switchKeys: (ciphertext, keys) =>
       evaluator.switchKeys?.(ciphertext, keys) ??
       (ciphertext.size === 3
@@ -32,5 +30,21 @@ function sumInTurn(evaluator: Evaluator, terms: readonly Term[], constant: bigin
     if (values.length === 0) return evaluator.addInteger(last, constant)
     const rest = values.reduce((total, value) => keep(evaluator.add(total, value)))
     return evaluator.add(rest, constant === 0n ? last : keep(evaluator.addInteger(last, constant)))
+  })
+}
+
+function plainSumsInTurn(evaluator: Evaluator, sums: readonly PlainSum[]): Ciphertext[] {
+  return withTemporaries(evaluator, (keep) => {
+    const productOf = ({ ciphertexts, plaintexts }: PlainProducts): Ciphertext =>
+      keep(evaluator.multiplyPlainSum(ciphertexts, plaintexts))
+    const timesI = (value: Ciphertext): Ciphertext =>
+      productOf({ ciphertexts: [value], plaintexts: [keep(evaluator.encodeI(value.primes))] })
+    // All products come first, since `simulated` computes those of the same ciphertexts together.
+    return sums
+      .map(({ real, imaginary }) => [real.map(productOf), imaginary.map(productOf)])
+      .map(([real, imaginary]) => {
+        const terms = [...real, ...imaginary.map(timesI)].map((value) => ({ factor: 1n, operands: [value] }))
+        return sumInTurn(evaluator, terms, 0n)
+      })
   })
 }

@@ -3,6 +3,7 @@
 
 import type { KeySpec } from '../../common/ckks/keys.js'
 import { undividedValues } from './divisions.js'
+import { type ProductSum, productSumsOf } from './plain-sums.js'
 import { type Instruction, type Program, readersOf, resultsOf } from './program.js'
 
 /** A factor times a value, or times the product of two. */
@@ -22,7 +23,8 @@ export type Step = {
   readonly operands: readonly number[]
   readonly results: readonly number[]
 } & (
-  | { readonly kind: 'instruction' | 'plain sums' }
+  | { readonly kind: 'instruction' }
+  | { readonly kind: 'plain sums'; readonly sums: readonly ProductSum[] }
   | { readonly kind: 'switch'; readonly keys: readonly number[] }
   | { readonly kind: 'divide'; readonly rescales: boolean }
   | ({ readonly kind: 'sum' } & Sum)
@@ -49,8 +51,9 @@ class Grouping {
   private readonly results: ReadonlySet<number>
   private readonly readers: readonly number[][]
   private readonly undivided: ReadonlySet<number>
-  /** The positions that an earlier step has already covered. */
-  private readonly taken = new Set<number>()
+  private readonly productSums: ReadonlyMap<number, ProductSum>
+  /** The positions that another's step covers. */
+  private readonly taken: Set<number>
   /** Sums that get no step of their own, since they are merged into their only reader's. */
   private readonly postponed = new Map<number, Sum>()
 
@@ -61,7 +64,9 @@ class Grouping {
     this.instructions = program.instructions
     this.results = new Set(resultsOf(program))
     this.readers = readersOf(program.instructions)
-    this.undivided = undividedValues(program, keys)
+    this.undivided = undividedValues(program, keys, this.readers)
+    this.productSums = productSumsOf(program.instructions, (position) => this.onlyReader(position), REACH)
+    this.taken = new Set([...this.productSums.values()].flatMap(({ inner }) => inner))
   }
 
   steps(): Step[] {
@@ -69,8 +74,8 @@ class Grouping {
       const { op, operands } = instruction
       if (op === 'input' || this.taken.has(position)) return []
       if ('key' in instruction) return this.switchSteps(position)
+      if (this.productSums.has(position)) return this.plainSums(position)
       if (op === 'multiply' || SUMMING.includes(op)) return this.sumSteps(position)
-      if (op === 'multiplyDiagonals' || op === 'multiplyConstant') return this.plainSums(position)
       if (op === 'rescale') return { kind: 'divide', rescales: true, position, operands, results: [position] }
       return { kind: 'instruction', position, operands, results: op === 'send' ? [] : [position] }
     })
@@ -137,12 +142,15 @@ class Grouping {
    * its baby steps.
    */
   private plainSums(position: number): Step {
-    const operands = new Set(this.instructions[position].operands)
+    const operandsOf = (result: number): Set<number> => {
+      const { real, imaginary } = this.productSums.get(result) as ProductSum
+      return new Set([...real, ...imaginary].flatMap((product) => this.instructions[product].operands))
+    }
+    const operands = operandsOf(position)
     const results = [position]
-    const end = Math.min(position + REACH, this.instructions.length)
-    for (let later = position + 1; later < end && results.length < MAX_PLAIN_SUMS; later++) {
-      const { op, operands: own } = this.instructions[later]
-      if (op !== 'multiplyDiagonals' || this.taken.has(later)) continue
+    for (let later = position + 1; later < position + REACH && results.length < MAX_PLAIN_SUMS; later++) {
+      if (!this.productSums.has(later) || this.taken.has(later)) continue
+      const own = [...operandsOf(later)]
       const shared = own.filter((operand) => operands.has(operand)).length
       if (shared < Math.min(own.length, operands.size) / 2 || own.some((operand) => operand >= position))
         continue
@@ -150,7 +158,8 @@ class Grouping {
       results.push(later)
       for (const operand of own) operands.add(operand)
     }
-    return { kind: 'plain sums', position, operands: [...operands], results }
+    const sums = results.map((result) => this.productSums.get(result) as ProductSum)
+    return { kind: 'plain sums', position, operands: [...operands], results, sums }
   }
 
   /**

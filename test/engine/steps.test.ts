@@ -5,6 +5,7 @@ import { expect, test } from 'vitest'
 import { openEvaluator } from '../../engine/evaluators/select.js'
 import { undividedValues } from '../../engine/program/divisions.js'
 import { Executor } from '../../engine/program/executor.js'
+import { readersOf } from '../../engine/program/program.js'
 import { stepsOf } from '../../engine/program/steps.js'
 import { Cipher, generateSecretKey } from '../../sdk/phoenix/crypto/index.js'
 import { insecureParameters, makeKeyDigits, wholeShape } from '../support/ckks.js'
@@ -48,6 +49,16 @@ function programOf(choices: [op: string, left: number, right: number][]) {
     else if (op === 'rotate' || sizes[right] === 3)
       push(2, { op: key === 4 ? 'conjugate' : 'rotate', key, operands: [left] })
     else if (op === 'multiply') push(3, { op, operands: [left, right] })
+    else if (op === 'multiplyI') push(2, { op, operands: [left] })
+    else if (op === 'product')
+      push(2, {
+        op: 'multiplyDiagonals',
+        constant: 0,
+        first: 0,
+        offsets: [ages[0], 8 + ages[1]],
+        operands: [0, 0],
+        scale: SCALE * 2 ** 20,
+      })
     else {
       const offsets = [ages[0], 8 + ages[1], 30]
       push(2, { op, constant: 0, first: 0, offsets, operands: [left, right, 0], scale: SCALE * 2 ** 20 })
@@ -105,11 +116,24 @@ test('native and reference give the same bytes for any program', () => {
 test('sums that are fused give the bytes of their instructions', () => {
   fc.assert(
     fc.property(programs('add', 'addNumber', 'multiplyNumber', 'multiply'), (program) => {
-      fc.pre(undividedValues(program, specs).size === 0)
+      fc.pre(undividedValues(program, specs, readersOf(program.instructions)).size === 0)
       expect(run(sides[0], program)).toEqual(runSingly(sides[0], program))
     }),
     { numRuns: 20 },
   )
+})
+
+test('products that are summed with complex weights give the bytes of their instructions', () => {
+  let complex = 0
+  fc.assert(
+    fc.property(programs('product', 'product', 'multiplyI', 'add'), (program) => {
+      const sums = stepsOf(program, specs).flatMap((step) => step.sums ?? [])
+      complex += sums.filter(({ real, imaginary }) => real.length > 0 && imaginary.length > 0).length
+      for (const side of sides) expect(run(side, program)).toEqual(runSingly(side, program))
+    }),
+    { numRuns: 30 },
+  )
+  expect(complex).toBeGreaterThan(0)
 })
 
 test('a sum of rotations that is divided once decrypts to the same slots', () => {
@@ -117,7 +141,7 @@ test('a sum of rotations that is divided once decrypts to the same slots', () =>
   let undivided = 0
   fc.assert(
     fc.property(programs('add', 'rotate', 'rotate'), (program) => {
-      undivided += undividedValues(program, specs).size
+      undivided += undividedValues(program, specs, readersOf(program.instructions)).size
       const expected = runSingly(sides[0], program).map(decrypted)
       for (const [part, slots] of run(sides[0], program).map(decrypted).entries())
         expect(Math.max(...slots.map((slot, at) => Math.abs(slot - expected[part][at])))).toBeLessThan(1e-4)

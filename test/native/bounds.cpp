@@ -18,7 +18,7 @@ void checkPlainSums(Context& context, const Prime& prime, bool inRuns) {
     terms.push_back({terms.size(), {minusOne, inRuns ? 4u : 0u, inRuns || terms.size() % 2 == 0}});
     std::vector<PlainSum> sums;
     for (size_t s = 0; s < kSums; s++)
-      sums.push_back({terms, false, {rows[2 * s + 1].data(), rows[2 * s + 2].data()}});
+      sums.push_back({terms, false, false, {rows[2 * s + 1].data(), rows[2 * s + 2].data()}});
     context.kernels.multiplyPlainSums(prime, {sums, {operands.data(), operands.data()}, terms.size()});
     for (const Row& row : std::span(rows).subspan(1))
       EXPECT(size_t(std::count(row.data(), row.data() + kDegree, terms.size())) == kDegree);

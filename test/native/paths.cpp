@@ -60,14 +60,16 @@ std::vector<Bytes> transcript(size_t degree, const std::vector<uint32_t>& chain,
       std::vector<Ciphertext> operands(factors.size(), rotated);
       for (size_t t = 0; t < operands.size(); t += 3) operands[t] = x;
       Ciphertext total = x;
-      for (const Ciphertext& sum : multiplyPlainSums(context, operands, factors, lengths))
+      const std::vector<uint32_t> imaginary{0, 1, lengths[2], lengths[3] / 2, 0, 0, 1};
+      for (const Ciphertext& sum : multiplyPlainSums(context, operands, factors, lengths, imaginary))
         total = add(total, sum);
       record(addPlain(context, total, factors[0]));
       return results.back();
     };
     EXPECT(sumWith(true) == sumWith(false));
     context.rows.trim();
-    const Ciphertext sum = record(multiplyPlainSums(context, {x, rotated}, {plaintext, plaintext}, {2})[0]);
+    const Ciphertext sum =
+        record(multiplyPlainSums(context, {x, rotated}, {plaintext, plaintext}, {2}, {1})[0]);
     const Ciphertext product =
         record(sumTerms(context, {{addPlain(context, sum, plaintext), rotated}, {x, x}}, integers));
     const Ciphertext switched = switchKeys(context, add(x, product), {relinearization})[0];

@@ -126,12 +126,22 @@ export function arithmeticScript(parameters: CkksParameters): Script {
       record('a sum of compact plaintexts', evaluator.multiplyPlainSum(operands, compact))
       // Rows of a matrix whose weights repeat soon, with some terms left out and one operand read twice.
       const short = plaintexts.slice(0, 4)
-      const matrix = Array.from({ length: 9 }, (_, row) => ({
+      const productsOf = (row) => ({
         ciphertexts: [a, b, a].slice(row % 4 === 3 ? 1 : 0),
         plaintexts: [0, 1, 2]
           .map((column) => short[(row + column * level) % short.length])
           .slice(row % 4 === 3 ? 1 : 0),
+      })
+      // Some rows have real weights only, some imaginary ones only, and the others both.
+      const matrix = Array.from({ length: 9 }, (_, row) => ({
+        real: row % 3 === 2 ? [] : [productsOf(row)],
+        imaginary: row % 3 === 0 ? [] : [productsOf(row + 1), productsOf(row + 2)].slice(row % 2),
       }))
+      const halves = [{ ciphertexts: operands, plaintexts: compact }]
+      record(
+        'a complex sum of compact plaintexts',
+        fusedOperationsOf(evaluator).multiplyPlainSums([{ real: halves, imaginary: halves }])[0],
+      )
       for (const sum of fusedOperationsOf(evaluator).multiplyPlainSums(matrix))
         record('multiplyPlainSums', sum)
       record('add a compact plaintext', evaluator.addPlain(a, compact[compact.length - 2]))

@@ -4,7 +4,8 @@
 import { digitsOf, type KeyLevel, type KeySpec } from '../../../common/ckks/keys.js'
 import { sum } from '../../../engine/math/vectors.js'
 import type { Plan } from '../../../engine/model/model.js'
-import type { Instruction } from '../../../engine/program/program.js'
+import type { Constant, Instruction } from '../../../engine/program/program.js'
+import { periodOfConstant } from '../../../engine/program/slots.js'
 import { type Step, stepsOf } from '../../../engine/program/steps.js'
 
 export interface Work {
@@ -27,7 +28,7 @@ interface Shape extends KeyLevel {
 
 export function workIn({ description, program }: Plan): Work {
   const { ringDegree, keys } = description.encryption
-  const counter = new Counter(program.instructions, keys)
+  const counter = new Counter(program.instructions, program.constants, keys, ringDegree / 2)
   const rows = stepsOf(program, keys).flatMap((step) => counter.rowsOf(step))
   const total = (kind: keyof Rows): number => ringDegree * sum(rows.map((each) => each[kind] ?? 0))
   return { butterflies: (total('transforms') * Math.log2(ringDegree)) / 2, products: total('products') }
@@ -41,7 +42,9 @@ class Counter {
 
   constructor(
     private readonly instructions: readonly Instruction[],
+    private readonly constants: readonly Constant[],
     private readonly keys: readonly KeySpec[],
+    private readonly slots: number,
   ) {}
 
   rowsOf(step: Step): Rows[] {
@@ -78,10 +81,24 @@ class Counter {
         }))
       }
       case 'plain sums':
-        return step.results.map((at) => ({ products: 2 * primes * this.instructions[at].operands.length }))
+        return step.sums.map(({ real, imaginary }) => {
+          const products = [...real, ...imaginary].map((at) => this.instructions[at])
+          const terms = products.flatMap((product) => product.operands)
+          // Where weights repeat with a block, a value's real and imaginary ones make one product.
+          const count = products.every((product) => this.repeatsInBlocks(product))
+            ? new Set(terms).size
+            : terms.length
+          return { products: 2 * primes * count }
+        })
       case 'instruction':
         return op === 'multiplyI' ? [{ products: 2 * primes }] : []
     }
+  }
+
+  private repeatsInBlocks(product: Instruction): boolean {
+    return (
+      'constant' in product && periodOfConstant(this.constants[product.constant], this.slots) < this.slots
+    )
   }
 
   private shapeOf(name: number): Shape {

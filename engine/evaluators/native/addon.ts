@@ -28,7 +28,12 @@ export interface AddonEvaluator {
   sumTerms(terms: Float64Array, integers: Uint32Array): Handle
   addPlain(ciphertext: Handle, plaintext: Handle): Handle
   /** Returns a handle for each sum. Sum i takes the next `lengths[i]` pairs of a ciphertext and a plaintext. */
-  multiplyPlainSums(ciphertexts: Float64Array, plaintexts: Float64Array, lengths: Uint32Array): Float64Array
+  multiplyPlainSums(
+    ciphertexts: Float64Array,
+    plaintexts: Float64Array,
+    lengths: Uint32Array,
+    imaginary: Uint32Array,
+  ): Float64Array
   switchKeys(ciphertext: Handle, keys: Float64Array): Float64Array
   divide(ciphertext: Handle, rescales: 0 | 1): Handle
   dropTo(ciphertext: Handle, primes: number): Handle

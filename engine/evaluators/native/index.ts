@@ -9,6 +9,7 @@ import {
   coefficientsOfI,
   type EncryptedEvaluator,
   type EvaluationKey,
+  type PlainProducts,
   type PlainSum,
   type Plaintext,
   type Term,
@@ -117,12 +118,15 @@ class NativeEvaluator implements EncryptedEvaluator {
   }
 
   multiplyPlainSums(sums: readonly PlainSum[]): Ciphertext[] {
-    const ciphertexts = sums.flatMap((each) => each.ciphertexts)
-    return this.#makeEach(ciphertexts[0], () =>
+    const products = sums.flatMap(({ real, imaginary }) => [...real, ...imaginary])
+    const lengthOf = (some: readonly PlainProducts[]): number =>
+      sum(some.map((each) => each.ciphertexts.length))
+    return this.#makeEach(products[0]?.ciphertexts[0], () =>
       this.#addon.multiplyPlainSums(
-        this.#allHandles(ciphertexts),
-        this.#allHandles(sums.flatMap((each) => each.plaintexts)),
-        Uint32Array.from(sums, (each) => each.ciphertexts.length),
+        this.#allHandles(products.flatMap((each) => each.ciphertexts)),
+        this.#allHandles(products.flatMap((each) => each.plaintexts)),
+        Uint32Array.from(sums, ({ real, imaginary }) => lengthOf(real) + lengthOf(imaginary)),
+        Uint32Array.from(sums, ({ imaginary }) => lengthOf(imaginary)),
       ),
     )
   }
@@ -162,7 +166,7 @@ class NativeEvaluator implements EncryptedEvaluator {
   }
 
   multiplyPlainSum(ciphertexts: readonly Ciphertext[], plaintexts: readonly Plaintext[]): Ciphertext {
-    return this.multiplyPlainSums([{ ciphertexts, plaintexts }])[0]
+    return this.multiplyPlainSums([{ real: [{ ciphertexts, plaintexts }], imaginary: [] }])[0]
   }
 
   multiply(left: Ciphertext, right: Ciphertext): Ciphertext {

@@ -182,7 +182,8 @@ napi_value defineEvaluator(napi_env env) {
       making("addPlain", [](M m) { return addPlain(m.context, m.ciphertext(0), m.plaintext(1)); }),
       making("multiplyPlainSums",
              [](M m) {
-               return multiplyPlainSums(m.context, m.all<Ciphertext>(0), m.all<Plaintext>(1), m.words(2));
+               return multiplyPlainSums(m.context, m.all<Ciphertext>(0), m.all<Plaintext>(1), m.words(2),
+                                        m.words(3));
              }),
       making("switchKeys", [](M m) { return switchKeys(m.context, m.ciphertext(0), m.all<SharedKey>(1)); }),
       making("divide", [](M m) { return divide(m.context, m.ciphertext(0), m.count(1) != 0); }),

@@ -71,14 +71,19 @@ struct PlainTerm {
   PlainRow plaintext;
 };
 
-/** out[p] = Σ ciphertext[p] · plaintext over the terms, plus what `out` holds if it `accumulates`. */
+/**
+ * out[p] = Σ ciphertext[p] · plaintext over the terms, times i if it `isImaginary`, plus what `out` holds if
+ * it `accumulates`. Two sums have the same `out` only if a real one is followed by an imaginary one.
+ */
 struct PlainSum {
   std::span<const PlainTerm> terms;
-  bool accumulates;
+  bool accumulates, isImaginary;
   uint32_t* out[2];
 };
 
 struct PlainSums {
+  static constexpr size_t kMaxSums = 32;
+
   std::span<const PlainSum> sums;
   /** For each polynomial, its row in each ciphertext. */
   const uint32_t* const* operands[2];
