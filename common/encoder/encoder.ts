@@ -4,6 +4,7 @@
 
 import { refuse, VeilError } from '../errors.js'
 import { featureCount } from '../models/description.js'
+import { withExternalWeights } from '../onnx/external-weights.js'
 import { type GraphSession, openGraph } from '../onnx/runtime.js'
 import { blankOf, feedsOf, type Prepared } from './feeds.js'
 import { type EncoderTerms, type Preparation, takesAnyScale, unpackEncoder } from './file.js'
@@ -38,7 +39,7 @@ export class Encoder {
   static async open(file: Uint8Array, title = 'The encoder'): Promise<Encoder> {
     const { terms, tokenizer, graph } = unpackEncoder(file, title)
     const tokens = terms.input.kind === 'text' ? new TextTokenizer(tokenizer) : undefined
-    return new Encoder(terms, await openGraph({ bytes: graph }), tokens)
+    return new Encoder(terms, await openGraph(withExternalWeights(graph, title)), tokens)
   }
 
   /** Tokenizes a text, resizes a photograph, or checks values. Errors never quote the input. */

@@ -1,5 +1,6 @@
 // The one place that loads ONNX Runtime. Its WebAssembly build needs no install step, and computes on the calling thread.
 
+import { Mutex } from 'async-mutex'
 import type { InferenceSession, TensorConstructor } from 'onnxruntime-web'
 import { messageOf, VeilError } from '../errors.js'
 
@@ -23,6 +24,9 @@ export interface SessionSource {
 /** Failures come back as errors, so ONNX Runtime need not also print them. */
 const FATAL_ONLY = { logSeverityLevel: 4 } as const
 
+/** ONNX Runtime has one table of external data, so sessions that opened at once could get each other's weights. */
+const opening = new Mutex()
+
 /** Opens a session. `threads` applies to the whole process or worker, and only the first session's value counts. */
 export async function createSession(
   source: SessionSource,
@@ -32,9 +36,9 @@ export async function createSession(
   env.logLevel = 'fatal'
   env.wasm.numThreads ??= threads
   const externalData = Array.from(source.externalData ?? [], ([path, data]) => ({ path, data }))
-  const session = await InferenceSession.create(source.bytes, { ...FATAL_ONLY, externalData }).catch(
-    refusal('load'),
-  )
+  const session = await opening
+    .runExclusive(() => InferenceSession.create(source.bytes, { ...FATAL_ONLY, externalData }))
+    .catch(refusal('load'))
   return { session, Tensor }
 }
 

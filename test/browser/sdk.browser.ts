@@ -40,7 +40,7 @@ for (const [name, ...flags] of [
       'texts',
       saved('linear.onnx', tiny.linearHead()),
       '--encoder',
-      saved('text.onnx', tiny.textEncoder()),
+      saved('text.onnx', tiny.textEncoder(tiny.LARGE_TABLE)),
     ],
     ...[
       '--tokenizer',

@@ -45,10 +45,13 @@ export function withTokenInputs(graph, output, names = ['input_ids']) {
 
 const EMBEDDINGS = scattered(VOCABULARY.length * WIDTH, 1)
 
-/** An encoder that gives a row for each token. */
-export function textEncoder() {
+/** Rows enough for the table to reach ONNX Runtime as external data. */
+export const LARGE_TABLE = 4096
+
+/** An encoder that gives a row for each token. A larger `size` adds rows that no token reads. */
+export function textEncoder(size = VOCABULARY.length) {
   const graph = new OnnxGraph([])
-  const rows = graph.op('Gather', [graph.floats([VOCABULARY.length, WIDTH], EMBEDDINGS), 'input_ids'])
+  const rows = graph.op('Gather', [graph.floats([size, WIDTH], scattered(size * WIDTH, 1)), 'input_ids'])
   return withTokenInputs(graph, rows)
 }
 
