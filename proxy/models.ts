@@ -1,6 +1,5 @@
 // The models that callers have asked for, each opened once and shared by their requests.
 
-import { resolve } from 'node:path'
 import type { IdentifiedEncoder } from '../common/encoder/file.js'
 import { VeilError } from '../common/errors.js'
 import { hasCode } from '../common/grpc/status.js'
@@ -22,7 +21,10 @@ export interface ModelFile {
   readonly path: string
 }
 
-export interface EncoderFile extends ModelFile, IdentifiedEncoder {}
+export interface EncoderFile extends ModelFile, IdentifiedEncoder {
+  /** What the SDK opens. */
+  readonly source: string | Uint8Array
+}
 
 export interface ModelSettings {
   readonly encoders?: readonly EncoderFile[]
@@ -93,7 +95,7 @@ export class OpenModels {
   }
 
   private async openPhoenix({ name, version }: ModelRef, file?: EncoderFile): Promise<OpenModel> {
-    const options = { version, plan: this.settings.plan, encoder: file && resolve(file.path) }
+    const options = { version, plan: this.settings.plan, encoder: file?.source }
     const model = await this.client.phoenix<PhoenixAnswer>(name, options)
     return {
       describe: () => model.description,

@@ -89,9 +89,9 @@ async function openPhoenix(client: VeilClient, paths: string[], flags: PredictFl
   const { modelVersion: version, plan, batchSize } = flags
   const description = await client.describe(flags.model, { version, plan })
   refuseMissingHead(description, flags)
-  const { readEncoderFile } = await import('../files/raw.js')
+  const { encoderForSdk } = await import('../files/raw.js')
   const encoderPath = flags.encoder ?? (await encoderIfExample(description))
-  const encoder = encoderPath ? await readEncoderFile(encoderPath) : undefined
+  const encoder = encoderPath ? await encoderForSdk(encoderPath) : undefined
   assertEncoderOf(description, encoder)
   if (flags.text && encoder?.ref.kind !== 'text') throw refusal(`${flags.model} takes no text.`)
   const { canReread } = await import('../files/inputs.js')
@@ -101,7 +101,7 @@ async function openPhoenix(client: VeilClient, paths: string[], flags: PredictFl
   const score: Scorer = async function* (inputs, options) {
     // The rows' categories and the output's columns are those of the version that was described.
     const isPinned = flags.output || description.input.columns
-    const wanted = { version: isPinned ? description.version : version, plan, encoder: encoder?.bytes }
+    const wanted = { version: isPinned ? description.version : version, plan, encoder: encoder?.source }
     model ??= await withProgress((watch) =>
       client.phoenix<PhoenixAnswer>(flags.model, { ...watch, ...wanted }),
     )

@@ -66,17 +66,13 @@ export function proxyCommand(): Command {
 async function proxy(flags: ProxyFlags): Promise<void> {
   const { startProxy } = await import('../../proxy/server.js')
   const { readImageFile } = await import('../files/file.js')
-  const { rawReading, readEncoderFile } = await import('../files/raw.js')
+  const { encoderForSdk, rawReading } = await import('../files/raw.js')
   const readImage: ReadImage = (file, described, raw) => {
     const { input, options } = raw ? rawReading(raw, {}) : { input: described, options: {} }
     return readImageFile(file, input, options)
   }
-  // Only the encoders' identities are kept. Their bytes are read again when a model is opened.
   const encoders: EncoderFile[] = []
-  for (const file of flags.encoder ?? []) {
-    const { bytes: _, ...identity } = await readEncoderFile(file.path)
-    encoders.push({ ...file, ...identity })
-  }
+  for (const file of flags.encoder ?? []) encoders.push({ ...file, ...(await encoderForSdk(file.path)) })
   const log = await openLog(flags.logLevel)
   const settings = { ...flags, encoders, ...(!flags.httpListen && !flags.grpcListen && DEFAULT_PORTS) }
   await withClient(flags, async (client) => {

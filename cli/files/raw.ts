@@ -1,6 +1,7 @@
 // Users' files as an encoder's inputs.
 
 import { readFile } from 'node:fs/promises'
+import { resolve } from 'node:path'
 import type { Encoder, Encoding } from '../../common/encoder/encoder.js'
 import {
   type IdentifiedEncoder,
@@ -10,11 +11,13 @@ import {
 } from '../../common/encoder/file.js'
 import { encodeNoisy } from '../../common/encoder/noisy.js'
 import { refusal } from '../../common/errors.js'
+import { free } from '../../common/memory.js'
 import { columnOf, inFloat32, type Row } from '../../common/models/columns.js'
 import type { InputDescription } from '../../common/models/description.js'
 import { UNKNOWN_PIXELS } from '../../common/models/pixels.js'
 import { note } from '../terminal.js'
 import { faultIn, readDataset } from './dataset.js'
+import { canReread } from './inputs.js'
 import { reasonOf } from './paths.js'
 import { checkValues } from './pixels.js'
 import type { ReadOptions, Sample } from './sample.js'
@@ -90,4 +93,14 @@ export async function readEncoderFile(path: string): Promise<IdentifiedEncoder &
     throw refusal(`${title} cannot be read: ${reasonOf(cause)}.`, { cause })
   })
   return { ...(await identifyEncoder(bytes, title)), bytes }
+}
+
+/** Identifies an encoder that the SDK will open. It reads the file again, so only a pipe's bytes stay in memory here. */
+export async function encoderForSdk(
+  path: string,
+): Promise<IdentifiedEncoder & { source: string | Uint8Array }> {
+  const { bytes, ...identity } = await readEncoderFile(path)
+  if (!(await canReread([path]))) return { ...identity, source: bytes }
+  free(bytes)
+  return { ...identity, source: resolve(path) }
 }
