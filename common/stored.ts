@@ -18,11 +18,13 @@ export function parseStored<T>(
     return undefined
   }
   const found = Number(value?.formatVersion)
-  if (found > formatVersion) {
-    throw new VeilError(
-      'UNIMPLEMENTED',
-      `${what} has format ${found}, and this Veil reads format ${formatVersion}; it needs a newer Veil.`,
-    )
-  }
+  if (found > formatVersion) throw newerFormat(what, found, formatVersion)
   return found === formatVersion ? schema.safeParse(value).data : undefined
+}
+
+export function newerFormat(what: string, found: number, known: number): VeilError {
+  return new VeilError(
+    'UNIMPLEMENTED',
+    `${what} has format ${found}, and this Veil reads format ${known}; it needs a newer Veil.`,
+  )
 }

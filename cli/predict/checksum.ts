@@ -9,8 +9,12 @@ import { join } from 'node:path'
 import { isSystemError } from '../../common/files.js'
 import type { Row } from '../../common/models/columns.js'
 import type { ModelDescription } from '../../common/models/description.js'
+import { newerFormat } from '../../common/stored.js'
 import type { HeadFlags } from '../head-flags.js'
 
+/** A salt's file holds this signature, one byte of format version, and the salt. */
+const SIGNATURE = Buffer.from('veil-salt')
+const FORMAT_VERSION = 1
 const SALT_BYTES = 32
 const CHECKSUM_DIGITS = 16
 
@@ -21,11 +25,15 @@ export async function saltIn(folder?: string): Promise<Buffer> {
   const fresh = randomBytes(SALT_BYTES)
   if (!folder) return fresh
   const path = join(folder, `.veil-salt-${process.getuid?.() ?? 0}`)
-  await writeFile(path, fresh, { flag: 'wx', mode: 0o600 }).catch((error) => {
+  const header = Buffer.from([...SIGNATURE, FORMAT_VERSION])
+  await writeFile(path, Buffer.concat([header, fresh]), { flag: 'wx', mode: 0o600 }).catch((error) => {
     if (!isSystemError(error, 'EEXIST')) throw error
   })
-  const salt = await readFile(path)
-  if (salt.length === SALT_BYTES) return salt
+  const file = await readFile(path)
+  const version = file.subarray(0, SIGNATURE.length).equals(SIGNATURE) ? file[SIGNATURE.length] : 0
+  if (version > FORMAT_VERSION) throw newerFormat(path, version, FORMAT_VERSION)
+  const salt = file.subarray(header.length)
+  if (version === FORMAT_VERSION && salt.length === SALT_BYTES) return salt
   throw new Error(`${path} is damaged. Delete it, and start the run afresh`)
 }
 
