@@ -1,9 +1,11 @@
 // The contract as another client would meet it, mistakes included.
 
+import { execFile } from 'node:child_process'
 import { once } from 'node:events'
 import { cpSync, mkdirSync, writeFileSync } from 'node:fs'
 import { connect as connectHttp2 } from 'node:http2'
 import { join } from 'node:path'
+import { promisify } from 'node:util'
 import { service as Health } from 'grpc-health-check'
 import { describe, expect, test } from 'vitest'
 import { ciphertextBytes } from '../../common/ckks/sizes.js'
@@ -15,7 +17,8 @@ import { versioned } from '../../compiler/store/encode.js'
 import { compiledModel } from '../../compiler/store/model.js'
 import { saveModel } from '../../compiler/store/save.js'
 import { scoresModel, withThreeParts } from '../support/models.js'
-import { eventually, modelsFolder, runNode, startServer } from '../support/server.js'
+import { eventually, modelsFolder, startServer } from '../support/server.js'
+import { lacksTool, toolPath } from '../support/tools.js'
 import { keysFor, wireClient } from '../support/wire.js'
 
 const refusal = (code, message) => ({ code, message: expect.stringMatching(message) })
@@ -75,18 +78,11 @@ describe('the server', () => {
     await expect(ask(Models.DescribeModel, { name: 'weak' })).rejects.toMatchObject({ code: 'NOT_FOUND' })
   })
 
-  test('can be explored and called through reflection', async () => {
-    const curl = (...args) =>
-      runNode([
-        packagePath('node_modules/@bufbuild/buf/bin/buf'),
-        'curl',
-        '--protocol=grpc',
-        '--http2-prior-knowledge',
-        ...args,
-      ])
-    const { stdout } = await curl('--list-methods', `http://${server.address}`)
-    expect(stdout).toContain('veil.v1.PhoenixInference/Predict')
-    expect((await curl(`http://${server.address}/grpc.health.v1.Health/Check`)).stdout).toContain('"SERVING"')
+  test.skipIf(lacksTool('grpcurl'))('can be explored and called through reflection', async () => {
+    const curl = async (...args) =>
+      (await promisify(execFile)(toolPath('grpcurl'), ['-plaintext', server.address, ...args])).stdout
+    expect(await curl('list', 'veil.v1.PhoenixInference')).toContain('veil.v1.PhoenixInference.Predict')
+    expect(await curl('grpc.health.v1.Health/Check')).toContain('"SERVING"')
   })
 
   test('offers a wide flow-control window', async () => {
