@@ -9,6 +9,7 @@ import { type GraphSession, openGraph } from '../onnx/runtime.js'
 import { blankOf, feedsOf, type Prepared } from './feeds.js'
 import { type EncoderTerms, type Preparation, takesAnyScale, unpackEncoder } from './file.js'
 import { withMask } from './mask.js'
+import { withMaskAsCast } from './mask-type.js'
 import { type Photograph, preparePixels } from './photograph.js'
 import { TextTokenizer } from './tokens.js'
 
@@ -39,7 +40,9 @@ export class Encoder {
   static async open(file: Uint8Array, title = 'The encoder'): Promise<Encoder> {
     const { terms, tokenizer, graph } = unpackEncoder(file, title)
     const tokens = terms.input.kind === 'text' ? new TextTokenizer(tokenizer) : undefined
-    return new Encoder(terms, await openGraph(withExternalWeights(graph, title)), tokens)
+    const { bytes, externalData } = withExternalWeights(graph, title)
+    const session = await openGraph({ bytes: tokens ? withMaskAsCast(bytes, title) : bytes, externalData })
+    return new Encoder(terms, session, tokens)
   }
 
   /** Tokenizes a text, resizes a photograph, or checks values. Errors never quote the input. */

@@ -69,5 +69,6 @@ function standardised(pixels: Float32Array, input: ImagePreparation): Float32Arr
 
 function typed(values: Float32Array, type: GraphInput['type']): Feed['data'] {
   if (type === 'int64') return BigInt64Array.from(values, BigInt)
+  if (type === 'bool') return Uint8Array.from(values)
   return type === 'int32' ? Int32Array.from(values) : values
 }

@@ -61,7 +61,8 @@ export async function openSession(
 }
 
 export interface Feed {
-  readonly data: Float32Array | Int32Array | BigInt64Array
+  /** A Uint8Array holds booleans. */
+  readonly data: Float32Array | Int32Array | BigInt64Array | Uint8Array
   readonly shape: readonly number[]
 }
 
@@ -94,7 +95,9 @@ export async function openGraph(source: SessionSource): Promise<GraphSession> {
     async run(feeds) {
       const tensors = Object.entries(feeds).map(([name, { data, shape }]) => [
         name,
-        new Tensor(data as Float32Array, shape),
+        data instanceof Uint8Array
+          ? new Tensor('bool', data, shape)
+          : new Tensor(data as Float32Array, shape),
       ])
       const results = await session.run(Object.fromEntries(tensors), FATAL_ONLY).catch(refusal('run'))
       return session.outputNames.map((name) => ({ data: results[name].data, shape: results[name].dims }))
