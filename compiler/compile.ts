@@ -32,10 +32,11 @@ import { compileActivations, DEFAULT_FIDELITY } from './fit/index.js'
 import { compileTransformer, inputOfTransformer, sketchOfTransformer } from './fit/transformer/index.js'
 import { inputWidth } from './graph/network.js'
 import { tokensOf } from './graph/tokens.js'
+import type { ImportedModel } from './import/import.js'
 import { withSmoothedBins } from './import/pipeline/smoothed-bins.js'
 import { withoutIgnored } from './passes/ignore.js'
 import { MAX_ARGMAX_CLASSES } from './plan/argmax.js'
-import { assertFeasible, planModel } from './plan/index.js'
+import { firstFeasible, planModel } from './plan/index.js'
 import { SCORE_ERROR_SAFETY } from './plan/plan.js'
 import { PROFILES, type Profile } from './plan/profiles.js'
 import { isLarge, sketchOf } from './plan/spec.js'
@@ -44,7 +45,7 @@ import type { CompiledModel } from './store/model.js'
 import type { PlanSummary } from './summary/summary.js'
 import { warningsOn } from './summary/warnings.js'
 
-export interface CompileOptions extends OutputOptions, RangeOptions {
+export interface CompileOptions extends OutputOptions, RangeOptions, Pick<ImportedModel, 'inFrames'> {
   readonly inputShape: readonly number[]
   /** For a table whose columns are not all plain numbers. The network takes its rows encoded. */
   readonly columns?: readonly Column[]
@@ -100,13 +101,19 @@ export async function compile(given: CompileOptions): Promise<Compilation> {
       : given
   const settings = settingsOf(options)
   options.onProgress?.('Checking its cost')
-  const outline = tokensOf(options.network) ? sketchOfTransformer(options.network) : options.network
-  assertFeasible(sketchOf(outline, settings.certificate), settings.profiles)
-  const settled = await withOutputSettled(options, {
-    input: settings.features,
-    isRegression: settings.labels.length === 0,
-    certifies: settings.certificate !== undefined || options.revealsClass === true,
-  })
+  const network = firstFeasible(
+    [() => options.network, ...(options.inFrames ? [options.inFrames] : [])],
+    (form) => sketchOf(tokensOf(form) ? sketchOfTransformer(form) : form, settings.certificate),
+    settings.profiles,
+  )
+  const settled = await withOutputSettled(
+    { ...options, network },
+    {
+      input: settings.features,
+      isRegression: settings.labels.length === 0,
+      certifies: settings.certificate !== undefined || options.revealsClass === true,
+    },
+  )
   const runner = await Runner.open(settled.network)
   return compileForData(settled, settings, runner)
 }

@@ -10,7 +10,7 @@ import { type Graph, node, nodesOf } from '../graph/graph.js'
 import { layersOf } from '../graph/network.js'
 import { multipliesIn } from '../graph/operators.js'
 import { indices, offsetsOf } from '../graph/shape.js'
-import { needsFrames } from '../layout/frame.js'
+import { MOST_TILED_MULTIPLIES, suitsFrames } from '../layout/frame.js'
 import { fuse, withOneFirstLayer } from '../passes/fuse.js'
 import { lastStepOf, withIdioms } from './ending/idioms.js'
 import { type Meaning, type Reveal, splitEnding } from './ending/meaning.js'
@@ -41,6 +41,8 @@ export interface ImportedModel extends Meaning {
    * column's range.
    */
   readonly within?: (bounds: Bounds) => Graph
+  /** For an image network that is fused for tiles: gives the same function fused for frames, whose weights take less memory. */
+  readonly inFrames?: () => Graph
   /** The input's shape, without the batch and with channels first. */
   readonly inputShape: number[]
   /** The file takes the channels last. */
@@ -130,9 +132,10 @@ function importModel(file: OnnxFile, options: ImportOptions): ImportedModel {
   const { scores, ...meaning } = splitEnding(result, { reveal: options.reveal ?? 'scores' })
   if (isConstant(scores)) throw new Error('its output does not depend on its input')
   const graph = scores.node
-  const network = ports
-    ? fuseTransformer(graph)
-    : fuse(graph, needsFrames(graph, multipliesForOneInput(graph, batch)))
+  const mayFrame = !ports && suitsFrames(graph)
+  const isFramed = mayFrame && multipliesForOneInput(graph, batch) > MOST_TILED_MULTIPLIES
+  const network = ports ? fuseTransformer(graph) : fuse(graph, isFramed)
+  const inFrames = mayFrame && !isFramed ? () => withOneFirstLayer(fuse(graph, true)) : undefined
   const weights = layersOf(network).flatMap(({ map }) => map.matrices.map((matrix) => matrix.weights))
   const weightCount = sum(Array.from(new Set(weights), ({ length }) => length))
   assertWithin("too many weights, with those for each image's borders", weightCount, MAX_FUSED_WEIGHTS)
@@ -141,7 +144,15 @@ function importModel(file: OnnxFile, options: ImportOptions): ImportedModel {
   const last = lastStepOf(nodes, outputName)
   const logits = meaning.link && last && /Softmax|Sigmoid/.test(last.opType) ? last.input[0] : undefined
   const source = { file, feedShape, features, fetched: logits ?? outputName, areLogits: logits !== undefined }
-  return { ...meaning, graph, network: withOneFirstLayer(network), inputShape, channelsLast, source }
+  return {
+    ...meaning,
+    graph,
+    network: withOneFirstLayer(network),
+    inFrames,
+    inputShape,
+    channelsLast,
+    source,
+  }
 }
 
 function multipliesForOneInput(graph: Graph, batch: number): number {

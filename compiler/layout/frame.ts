@@ -15,13 +15,12 @@ import { tabulated } from './tables.js'
 import { TileLayout } from './tile.js'
 
 /** Past this many multiplies, an image network's weights would take gigabytes in tiles. */
-const LEAST_FRAMED_MULTIPLIES = 2 ** 27
+export const MOST_TILED_MULTIPLIES = 2 ** 27
 
-/** Whether an imported network takes an image and has too many multiplies for tiles. */
-export function needsFrames(graph: Graph, multiplies: number): boolean {
+/** Whether an imported network takes an image and convolves it. */
+export function suitsFrames(graph: Graph): boolean {
   const nodes = nodesOf(graph)
-  const convolves = nodes.some(({ kind }) => kind === 'convolution')
-  return multiplies > LEAST_FRAMED_MULTIPLIES && nodes[0].shape.length === 3 && convolves
+  return nodes[0].shape.length === 3 && nodes.some(({ kind }) => kind === 'convolution')
 }
 
 /** Whether a network was fused for frames. */

@@ -2,6 +2,7 @@
 
 import { VeilError } from '../../common/errors.js'
 import type { PlanName } from '../../common/models/description.js'
+import type { Graph } from '../graph/graph.js'
 import { versioned } from '../store/encode.js'
 import { type CompiledModel, compiledModel } from '../store/model.js'
 import { Infeasible, unlessInfeasible } from './assemble.js'
@@ -51,15 +52,26 @@ export function planModel(
   }
 }
 
-/** Refuses a network that no profile could hold whatever its calibration. `spec` need be true only to its shape. */
-export function assertFeasible(spec: ModelSpec, profiles: readonly Profile[]): void {
+/**
+ * The first of these forms of a network that some profile may hold, as far as can be told before calibration. If there is
+ * none, it refuses with the first form's reasons. `specOf` need be true only to a form's shape.
+ */
+export function firstFeasible(
+  forms: readonly (() => Graph)[],
+  specOf: (network: Graph) => ModelSpec,
+  profiles: readonly Profile[],
+): Graph {
   const misfits: Planning['misfits'][number][] = []
-  for (const profile of profiles) {
-    const made = unlessInfeasible(() => assertFits(spec, profile))
-    if (!(made instanceof Infeasible)) return
-    misfits.push(misfitOf(profile, made))
+  for (const form of forms) {
+    const network = form()
+    const spec = specOf(network)
+    for (const profile of profiles) {
+      const made = unlessInfeasible(() => assertFits(spec, profile))
+      if (!(made instanceof Infeasible)) return network
+      misfits.push(misfitOf(profile, made))
+    }
   }
-  throw new VeilError('INVALID_ARGUMENT', whyNoneFits(misfits))
+  throw new VeilError('INVALID_ARGUMENT', whyNoneFits(misfits.slice(0, profiles.length)))
 }
 
 function misfitOf({ name }: Profile, { message }: Infeasible): Planning['misfits'][number] {

@@ -8,9 +8,11 @@ import { activationsOf, elementwise } from '../../compiler/graph/graph.js'
 import { inputWidth, layersOf, PlainNetwork } from '../../compiler/graph/network.js'
 import { inUnits } from '../../compiler/graph/units.js'
 import { checkAgainstRuntime } from '../../compiler/import/check.js'
+import { isFramed } from '../../compiler/layout/frame.js'
 import { multiplyUniform } from '../../compiler/math/blocks.js'
 import { fuse, withOneFirstLayer } from '../../compiler/passes/fuse.js'
 import { bestPlanWith } from '../../compiler/plan/assemble.js'
+import { firstFeasible } from '../../compiler/plan/index.js'
 import { PROFILES } from '../../compiler/plan/profiles.js'
 import { sketchOf } from '../../compiler/plan/spec.js'
 import { networkFromStored, networkToStored } from '../../compiler/store/stored-network.js'
@@ -50,13 +52,13 @@ const asScores = (build) => (g, x) => {
 /** It is far from 0 at 0, so empty slots show too. */
 const STAND_IN = { kind: 'chebyshev', series: [0.2, 0.5, -0.1, 0.1, 0, 0, 0.05] }
 
-async function framed(shape, build, isFramed = true) {
-  return withOneFirstLayer(fuse((await read(['n', ...shape], build)).graph, isFramed))
+async function framed(shape, build, inFrames = true) {
+  return withOneFirstLayer(fuse((await read(['n', ...shape], build)).graph, inFrames))
 }
 
 /** With one polynomial for every activation, which spares the calibration. */
-async function errorOf(shape, build, runnerOf = simulatedRunner, isFramed = true) {
-  const original = await framed(shape, build, isFramed)
+async function errorOf(shape, build, runnerOf = simulatedRunner, inFrames = true) {
+  const original = await framed(shape, build, inFrames)
   const standIns = activationsOf(original, 'formula').map((each) => [each, (x) => elementwise(x, STAND_IN)])
   const spec = { ...sketchOf(original), network: inUnits(original, new Map(), new Map(standIns)) }
   const { plan } = bestPlanWith(spec, PROFILES.light, { inputScale: 8 })
@@ -78,7 +80,9 @@ function residual(g, x) {
 }
 
 test('a residual network runs under encryption, on weights that repeat with each pixel', async () => {
-  const { error, periods } = await errorOf([6, 38, 27], asScores(residual), encryptedRunner)
+  // At full size, one pixel passes the polynomial's range, where it is steep enough to magnify the noise past the tolerance.
+  const damped = (g, x) => residual(g, g.op('Mul', [x, g.floats([1], [0.5])]))
+  const { error, periods } = await errorOf([6, 38, 27], asScores(damped), encryptedRunner)
   expect(error).toBeLessThan(TOLERANCE)
   expect(periods.filter((period) => period <= 32)).toHaveLength(3)
 })
@@ -245,3 +249,17 @@ test('a large matrix gives the same by blocks on the add-on, and without it', as
   vi.mocked(loadAddon).mockRejectedValueOnce(new Error('There is no C++ compiler.'))
   expect(await difference()).toBe(0)
 })
+
+test.each([
+  [8, false],
+  [640, true],
+])(
+  'a small image of %i channels takes frames only if tiles cannot hold its weights',
+  async (channels, takesFrames) => {
+    const { network, inFrames } = await read(
+      ['n', channels, 7, 7],
+      asScores((g, x) => relu(g, conv(g, x, channels, 2 * channels, 1))),
+    )
+    expect(isFramed(firstFeasible([() => network, inFrames], sketchOf, [PROFILES.light]))).toBe(takesFrames)
+  },
+)
