@@ -7,6 +7,7 @@ import { classOf, readClass, readScores } from '../../common/models/verdict.js'
 import { openGraph } from '../../common/onnx/runtime.js'
 import { compile } from '../../compiler/compile.js'
 import { splitModel } from '../../compiler/encoder/split.js'
+import { bandsOf } from '../../compiler/fit/transformer/bands.js'
 import { activationsOf, nodesOf } from '../../compiler/graph/graph.js'
 import { PlainNetwork } from '../../compiler/graph/network.js'
 import { checkAgainstRuntime } from '../../compiler/import/check.js'
@@ -183,5 +184,24 @@ describe('on `simulated`', () => {
       expect(readClass(model.description, runner.slots(await encode(text)))).toBe(
         classOf(await expected(text)),
       )
+  })
+})
+
+describe('the bands of an activation', () => {
+  // Each channel's number is its range.
+  const ordinary = Array.from({ length: 61 }, (_, channel) => channel)
+  const sizesOf = (rising) =>
+    bandsOf(rising, 16, (channels) => Math.max(...channels) < 100).map(({ length }) => length)
+
+  test('are equal while a polynomial can be close over the widest', () => {
+    expect(sizesOf([...ordinary, 70, 80, 90])).toEqual([16, 16, 16, 16])
+  })
+
+  test('set apart the few channels that would spoil it for the others', () => {
+    expect(sizesOf([...ordinary, 500, 600, 700])).toEqual([15, 15, 15, 15, 4])
+  })
+
+  test('stay equal if that would not help', () => {
+    expect(sizesOf(ordinary.map((range) => range + 100))).toEqual([16, 15, 15, 15])
   })
 })

@@ -21,6 +21,13 @@ const TOLERANCE = 0.001
  */
 const MARGINS = { ofOwn: 1.4, ofTypical: 0.5 }
 
+interface Fit {
+  readonly reach: number
+  readonly series: Series
+  /** Whether its error is within the tolerance. */
+  readonly isClose: boolean
+}
+
 /** Fits the polynomials of an activation that reads `map`, with at most `block` channels in a band. */
 export function bandedActivation(
   formula: Formula,
@@ -31,17 +38,17 @@ export function bandedActivation(
   const { lowest, highest } = observer.extents.get(map) as Extent
   const reachOf = (channel: number): number => Math.max(-lowest[channel], highest[channel])
   const rising = [...lowest.keys()].sort((a, b) => reachOf(a) - reachOf(b))
-  const count = Math.ceil(rising.length / block)
-  const bands = new Int32Array(rising.length)
-  for (const [rank, channel] of rising.entries()) bands[channel] = Math.floor((rank * count) / rising.length)
-
   const allowance = MARGINS.ofTypical * reachOf(rising[rising.length >> 1])
-  const fits = Array.from({ length: count }, (_, band) => {
-    const channels = rising.filter((channel) => bands[channel] === band)
+  const fitOf = (channels: readonly number[]): Fit => {
     // A channel that has gone far to one side may go as far to the other.
     const reach = MARGINS.ofOwn * largest(channels.map(reachOf)) + allowance || 1
-    return { reach, series: seriesFor(formula, reach, observer.densityOf(map, channels)) }
-  })
+    return fitFor(formula, reach, observer.densityOf(map, channels))
+  }
+  const members = bandsOf(rising, block, (channels) => fitOf(channels).isClose)
+  const bands = new Int32Array(rising.length)
+  for (const [band, channels] of members.entries()) for (const channel of channels) bands[channel] = band
+
+  const fits = members.map(fitOf)
   const series = fits.map((fit) => fit.series)
   return {
     units: {
@@ -49,14 +56,37 @@ export function bandedActivation(
       factor: tabulate(map.width, (unit) => fits[bands[unit % bands.length]].reach),
     },
     applied:
-      count > 1
+      members.length > 1
         ? { kind: 'banded', bands, series }
         : { kind: 'chebyshev', series: series[0], isGuarded: true },
   }
 }
 
+/**
+ * Cuts channels, which rise by range, into equal bands. If no polynomial can be close over the last band's range, the
+ * few channels that stretch it get a band of their own, so that only they have its error.
+ */
+export function bandsOf(
+  rising: readonly number[],
+  block: number,
+  canBeClose: (channels: readonly number[]) => boolean,
+): number[][] {
+  const equalBands = (length: number): number[][] => {
+    const count = Math.ceil(length / block)
+    const startOf = (band: number): number => Math.ceil((band * length) / count)
+    return Array.from({ length: count }, (_, band) => rising.slice(startOf(band), startOf(band + 1)))
+  }
+  const all = equalBands(rising.length)
+  if (all.length === 1 || canBeClose(all[all.length - 1])) return all
+  for (let outliers = 1; outliers <= block / 4; outliers *= 2) {
+    const rest = equalBands(rising.length - outliers)
+    if (canBeClose(rest[rest.length - 1])) return [...rest, rising.slice(-outliers)]
+  }
+  return all
+}
+
 /** Fits by least squares under the data's density, at the least degree that will do or, failing that, the highest. */
-function seriesFor(formula: Formula, reach: number, density: (x: number) => number): Series {
+function fitFor(formula: Formula, reach: number, density: (x: number) => number): Fit {
   const isKept = isEvenButForLine(formula, reach)
     ? (term: number) => term === 1 || term % 2 === 0
     : () => true
@@ -70,9 +100,10 @@ function seriesFor(formula: Formula, reach: number, density: (x: number) => numb
     const weights = masses.map((mass) => mass / total + SPREAD / x.length)
     series = fitSeries(termsTo(degree).filter(isKept), { x, y, weights })
     const error = sum(applySeries(series, x).map((value, at) => weights[at] * (value - y[at]) ** 2))
-    if (error <= TOLERANCE ** 2 * sum(y.map((value, at) => (masses[at] / total) * value ** 2))) break
+    if (error <= TOLERANCE ** 2 * sum(y.map((value, at) => (masses[at] / total) * value ** 2)))
+      return { reach, series, isClose: true }
   }
-  return series
+  return { reach, series, isClose: false }
 }
 
 /**
