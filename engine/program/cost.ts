@@ -1,8 +1,9 @@
 // What a program costs, read off its instructions. Work is counted in transforms of one row.
 
 import { digitCount, type KeyLevel, type KeySpec } from '../../common/ckks/keys.js'
+import { sum } from '../math/vectors.js'
 import type { Plan } from '../model/model.js'
-import { type Instruction, lastUses, MAX_OPEN_REFRESHES, resultsOf } from './program.js'
+import { type Instruction, lastUses, MAX_OPEN_REFRESHES, type Program, resultsOf } from './program.js'
 import { isHoisted } from './steps.js'
 
 /** The work of multiplying one row into another, as a share of a transform's. */
@@ -40,10 +41,14 @@ export function workOfEach(instructions: readonly Instruction[], keys: readonly 
   })
 }
 
+/** A server asks for a plan's work at each prediction, and a large program has 100,000 instructions. */
+const knownWork = new WeakMap<Program, number>()
+
 /** A plan's whole work, in residues transformed, so that plans on different rings compare. */
 export function workOf({ description: { encryption }, program }: Plan): number {
-  const rows = workOfEach(program.instructions, encryption.keys).reduce((total, work) => total + work)
-  return rows * encryption.ringDegree
+  if (!knownWork.has(program))
+    knownWork.set(program, sum(workOfEach(program.instructions, encryption.keys)) * encryption.ringDegree)
+  return knownWork.get(program) as number
 }
 
 /** The most memory that one prediction holds in `native`: ciphertexts, the masks of open refreshes, and its noise. */

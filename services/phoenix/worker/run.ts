@@ -12,6 +12,9 @@ import type { TimeSlicer } from './time-slicer.js'
 /** Often enough for a progress bar, and too seldom to cost anything. */
 const PROGRESS_INTERVAL_MS = 100
 
+/** A turn lasts this long, or until the prediction must wait. Most steps take less time than passing a turn on does. */
+const TURN_MS = 2
+
 /** Marks work that is started ahead as handled: its failure is met where it is awaited, or never. */
 function ahead<T>(work: Promise<T>): Promise<T> {
   work.catch(() => {})
@@ -63,9 +66,13 @@ export class Run {
     const steps = predictor.predict(input, keys, undefined, inputs)
     const answers = new Map<number, Promise<Uint8Array>>()
     let answer: Uint8Array | undefined
+    let turnEnd = 0
     try {
       while (true) {
-        await this.turn()
+        if (answer || performance.now() >= turnEnd) {
+          await this.turn()
+          turnEnd = performance.now() + TURN_MS
+        }
         const { done, value: step } = steps.next(answer)
         if (answer) free(answer)
         answer = undefined
