@@ -67,7 +67,7 @@ export function routeOf(
     return shared + own
   }
   const serving = keys
-    .filter((key) => key.kind === kind && key.primes >= primes)
+    .filter((key) => key.kind === kind && key.primes >= primes && stepOf(key) < slots)
     .sort((a, b) => stepOf(b) - stepOf(a) || workOf(a) - workOf(b))
   if (kind !== 'rotation') return serving.length > 0 ? [{ from: 0, key: serving[0], times: 1 }] : undefined
 

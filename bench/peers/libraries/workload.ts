@@ -113,10 +113,11 @@ class Translator {
       const action = this.actionOf(program, instruction, scales[position], scales[instruction.operands[0]])
       const source = operations[operands[0] - 1]
       if (action?.op === 'rotate' && source?.op === 'rotate') {
-        action.step = (action.step as number) + (source.step as number)
+        action.step =
+          ((action.step as number) + (source.step as number)) % slotCount(this.tasks.description.encryption)
         operands = [...source.operands]
       }
-      if (!action || (action.step && action.step % periods[operands[0]] === 0)) {
+      if (!action || (action.step !== undefined && action.step % periods[operands[0]] === 0)) {
         values[position] = operands[0]
         continue
       }
