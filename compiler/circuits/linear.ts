@@ -9,7 +9,7 @@ import type { Assembler, Value } from './assembler.js'
 export type Rotate = (value: Value, step: number) => Value
 
 /** A product that is still to be rotated by `first`. It is written only when its sum is, so that few are held at once. */
-export interface Term {
+export interface GiantStep {
   readonly first: number
   readonly write: () => Value
 }
@@ -24,7 +24,7 @@ export function diagonalTerms(
   groups: readonly Group[],
   diagonalsOf: (group: Group) => Constant,
   babyOf: (group: Group, step: number) => Value,
-): Term[] {
+): GiantStep[] {
   // All baby steps come first, so that those of one part are adjacent.
   const babies = new Map(
     groups.map((group) => [group, group.offsets.map((step) => math.rescale(babyOf(group, step)))]),
@@ -40,7 +40,7 @@ export function diagonalTerms(
 }
 
 /** The sum of one or more terms, each rotated by its `first`. */
-export function sumRotated(math: Assembler, terms: readonly Term[], rotate: Rotate): Value {
+export function sumRotated(math: Assembler, terms: readonly GiantStep[], rotate: Rotate): Value {
   const own = listsBy(terms.map((term) => [term.first, term]))
   const parents = parentsOf(
     [...own.keys()].sort((a, b) => a - b),

@@ -4,7 +4,7 @@ import { type Matrix, ROW_FIELDS } from '../../engine/math/matrix.js'
 import { leastBy, sum } from '../../engine/math/vectors.js'
 import type { Tile } from '../../engine/program/program.js'
 import { indices } from '../graph/shape.js'
-import { Pool } from '../math/pool.js'
+import { DistinctArrays } from '../math/distinct-arrays.js'
 import { supportOf } from '../math/stencils.js'
 import { hopCount, parentsOf } from './giant-steps.js'
 
@@ -106,7 +106,7 @@ function diagonalsOf(
   cycle: number,
 ): Diagonals {
   const [{ positions: to, stride: rowSpan }, { positions: from, stride: columnSpan }] = [rows[0], columns[0]]
-  const pool = new Pool<Int32Array>(Int32Array)
+  const pool = new DistinctArrays<Int32Array>(Int32Array)
   const [bySupport, bySlots] = [new Map<number, Reach>(), new Map<number, Reach>()]
   const reachOf = (at: number, anchor: number): Reach => {
     const [first, offsetsAt, , length] = matrix.rows.subarray(at, at + ROW_FIELDS)

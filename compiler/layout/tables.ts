@@ -4,7 +4,7 @@
 import { type Matrix, ROW_FIELDS } from '../../engine/math/matrix.js'
 import { sum } from '../../engine/math/vectors.js'
 import type { Tile } from '../../engine/program/program.js'
-import { Pool } from '../math/pool.js'
+import { DistinctArrays } from '../math/distinct-arrays.js'
 import { rowLength, supportOf } from '../math/stencils.js'
 import type { DiagonalProduct } from './layout.js'
 import { type Schedule, scheduleOf } from './schedule.js'
@@ -160,7 +160,7 @@ function followModels(
   const { rows, offsets, weights } = matrix
   const columnAt = new Int32Array(sources * slots).fill(-1)
   for (let column = 0; column < from.length; column++) columnAt[from[column]] = column
-  const distinctPicks = new Pool<Int32Array>(Int32Array)
+  const distinctPicks = new DistinctArrays<Int32Array>(Int32Array)
 
   const half = (sources * slots) / 2
   const turned = (position: number): number =>
@@ -224,7 +224,7 @@ function followModels(
 function tableOf(placed: Placed, repetition: Repetition): Pick<DiagonalProduct, 'schedule' | 'table'> {
   const { slots, sources } = placed
   const { period, models } = repetition
-  const pool = new Pool<Float64Array>(Float64Array)
+  const pool = new DistinctArrays<Float64Array>(Float64Array)
   const [starts, moves] = [0, 1].map(() => new Int32Array(sources * slots))
   const schedule = repetition.schedule.map((groups, part) => {
     let count = 0

@@ -3,7 +3,7 @@
 
 import { gatheredDot } from '../../engine/math/dot.js'
 import { type Matrix, multiplyCount, ROW_FIELDS } from '../../engine/math/matrix.js'
-import { Pool } from './pool.js'
+import { DistinctArrays } from './distinct-arrays.js'
 import { rowLength, supportOf } from './stencils.js'
 
 export interface Block {
@@ -30,7 +30,7 @@ export function blocksOf(matrix: Matrix): Block[] {
     const support = supportOf(matrix, row)
     if (!bySupport.get(support)?.push(row)) bySupport.set(support, [row])
   }
-  const filters = new Pool<Int32Array>(Int32Array)
+  const filters = new DistinctArrays<Int32Array>(Int32Array)
   const blocks = new Map<string, Block & { pixels: number[][] }>()
   for (const rows of bySupport.values()) {
     const weightStarts = new Int32Array(rows).map((row) => matrix.rows[ROW_FIELDS * row + 2])

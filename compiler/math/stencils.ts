@@ -2,14 +2,14 @@
 // not the multiplies: every pixel of a convolution's interior has the same one. All column gains here are 1.
 
 import { type Matrix, ROW_FIELDS } from '../../engine/math/matrix.js'
-import { Pool } from './pool.js'
+import { DistinctArrays } from './distinct-arrays.js'
 
 /** The most weights in one matrix: 512 MiB of doubles. */
 const MAX_DISTINCT_WEIGHTS = 2 ** 26
 
 export class MatrixBuilder {
-  readonly offsets = new Pool<Int32Array>(Int32Array)
-  private readonly weights = new Pool<Float64Array>(Float64Array)
+  readonly offsets = new DistinctArrays<Int32Array>(Int32Array)
+  private readonly weights = new DistinctArrays<Float64Array>(Float64Array)
   private readonly rows: Int32Array
 
   /** A row that is never set is 0. */
@@ -181,7 +181,7 @@ interface Merge {
 }
 
 class StencilMerger {
-  private readonly signatures = new Pool<Float64Array>(Float64Array)
+  private readonly signatures = new DistinctArrays<Float64Array>(Float64Array)
   private readonly stencils = new Map<number, MergedStencil>()
   private readonly totals: Float64Array
   private readonly isRead: Uint8Array

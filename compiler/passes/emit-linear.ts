@@ -6,7 +6,7 @@
 import { slotCount } from '../../common/ckks/parameters.js'
 import type { Constant } from '../../engine/program/program.js'
 import type { Assembler, Value } from '../circuits/assembler.js'
-import { diagonalTerms, type Rotate, sumRotated, type Term } from '../circuits/linear.js'
+import { diagonalTerms, type GiantStep, type Rotate, sumRotated } from '../circuits/linear.js'
 import { rotateAndSum } from '../circuits/rotate-and-combine.js'
 import type { Node, NodeOf } from '../graph/graph.js'
 import { applyNode } from '../graph/network.js'
@@ -44,7 +44,7 @@ export function emitLinear(
     padding: node.padding,
   })
 
-  const termsOf = (operand: number, part: number): Term[] => {
+  const termsOf = (operand: number, part: number): GiantStep[] => {
     const { schedule, withinBlock, table } = products[operand]
     // A part that is all constants must still be a ciphertext, so it takes a diagonal of zeros.
     const isEmpty = operand === 0 && products.every((each) => !each.schedule[part]?.length)
@@ -62,13 +62,16 @@ export function emitLinear(
           }
     return diagonalTerms(math, groups, diagonalsOf, babies[operand])
   }
-  const pairedTermsOf = (operand: number, real: number, imaginary: number): Term[] => {
+  const pairedTermsOf = (operand: number, real: number, imaginary: number): GiantStep[] => {
     if (products[operand].halfTurn) return termsOf(operand, real)
-    const turned = ({ first, write }: Term): Term => ({ first, write: () => math.multiplyI(write(), first) })
+    const turned = ({ first, write }: GiantStep): GiantStep => ({
+      first,
+      write: () => math.multiplyI(write(), first),
+    })
     return [...termsOf(operand, real), ...termsOf(operand, imaginary).map(turned)]
   }
   /** Operands whose products fold alike share their giant steps. */
-  const totalOf = (termsFrom: (operand: number) => Term[]): Value => {
+  const totalOf = (termsFrom: (operand: number) => GiantStep[]): Value => {
     const alike = products.map(({ cycle, folds }) =>
       products.findIndex((each) => each.cycle === cycle && each.folds === folds),
     )

@@ -38,12 +38,12 @@ export function lower(
 
 export function layOutAndLevel(network: Graph, config: PassConfig): LaidOutGraph {
   const conditioned = condition(network, config)
-  const certified = answerOf(conditioned, config)
+  const certified = answerGraphOf(conditioned, config)
   return { conditioned, certified, ...slotsAndLevels(certified, config) }
 }
 
 /** The network with what the server makes of its logits: a verdict, a class, or nothing more. */
-export function answerOf(
+export function answerGraphOf(
   network: Graph,
   { smoothing, argmax }: Pick<PassConfig, 'smoothing' | 'argmax'>,
 ): Graph {

@@ -13,7 +13,7 @@ import { tokensOf } from '../graph/tokens.js'
 import { TokenGeometry } from '../layout/tokens.js'
 import { condition } from '../passes/condition.js'
 import type { Comparison, Conditioning, PassConfig } from '../passes/config.js'
-import { answerOf } from '../passes/index.js'
+import { answerGraphOf } from '../passes/index.js'
 import { conditioningFor } from './conditioning.js'
 import { familyFor } from './families.js'
 import type { Profile } from './profiles.js'
@@ -83,7 +83,7 @@ export function configFor(
 export function graphOf(spec: ModelSpec, comparison: Comparison | undefined): Graph {
   const graph = condition(spec.network, { packing: packingOf(spec, 1, 1), hidden: conditioningOf(spec) })
   const { certificate, argmax } = spec
-  return answerOf(graph, { smoothing: certificate && comparison && { certificate, comparison }, argmax })
+  return answerGraphOf(graph, { smoothing: certificate && comparison && { certificate, comparison }, argmax })
 }
 
 /** A comparison with the right range and preselection, and the identity in place of a sign. */

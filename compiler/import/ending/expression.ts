@@ -5,7 +5,16 @@ import type { Formula } from '../../../common/formula.js'
 import { sum } from '../../../engine/math/vectors.js'
 import { elementwise, type Node } from '../../graph/graph.js'
 import { isLinear } from '../../graph/operators.js'
-import { type Cell, CellAlgebra, isSum, mapOf, scaled, shifted, tensorOf, unitOf } from '../pipeline/cells.js'
+import {
+  type Cell,
+  CellAlgebra,
+  isSum,
+  mapOf,
+  scaled,
+  shifted,
+  tensorOf,
+  unitOf,
+} from '../pipeline/cell-expressions.js'
 import { rearrange } from '../rearrange.js'
 import { type Tensor, variable } from '../tensor.js'
 import { composed, directionOf, type Line, lineFormula } from './curves.js'

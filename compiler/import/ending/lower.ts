@@ -3,7 +3,7 @@
 import type { Formula, FormulaOperand, Primitive } from '../../../common/formula.js'
 import type { Ending } from '../../../common/models/description.js'
 import type { Node } from '../../graph/graph.js'
-import { isSum } from '../pipeline/cells.js'
+import { isSum } from '../pipeline/cell-expressions.js'
 import { lineFormula } from './curves.js'
 import {
   curveOf,

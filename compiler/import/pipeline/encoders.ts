@@ -6,7 +6,7 @@ import type { Call, Operators } from '../operators/call.js'
 import { Pointwise } from '../pointwise.js'
 import { broadcast, concatenate, take } from '../rearrange.js'
 import { broadcastShape, isConstant, numbersOf, reshape, sizeOf, type Tensor } from '../tensor.js'
-import { type Cell, isSum, scaled, shifted, tensorOf } from './cells.js'
+import { type Cell, isSum, scaled, shifted, tensorOf } from './cell-expressions.js'
 import { indicatorOf } from './splits.js'
 
 function mapCells(call: Call, apply: (cell: Cell, column: number) => Cell): Tensor {

@@ -4,7 +4,7 @@ import type { OnnxNode } from '../../../common/onnx/protobuf.js'
 import { normalised } from '../ending/normalisers.js'
 import type { Call, Operators } from '../operators/call.js'
 import type { Tensor } from '../tensor.js'
-import { type Cell, scaled, shifted, tensorOf } from './cells.js'
+import { type Cell, scaled, shifted, tensorOf } from './cell-expressions.js'
 import { classTrees, indexedTrees, listedTrees } from './ensembles.js'
 import { sumOfTrees, type Tree } from './trees.js'
 

@@ -4,7 +4,7 @@
 import type { OnnxNode } from '../../../common/onnx/protobuf.js'
 import type { Call, Operators } from '../operators/call.js'
 import { numbersOf, type Tensor } from '../tensor.js'
-import { type Cell, scaled, shifted, tensorOf } from './cells.js'
+import { type Cell, scaled, shifted, tensorOf } from './cell-expressions.js'
 import { indicatorOf } from './splits.js'
 
 /** An operator with the patterns of its first inputs, or a name that matches any value. */

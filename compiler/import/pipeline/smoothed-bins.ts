@@ -7,7 +7,7 @@ import { noiseSizes } from '../../../common/models/noise.js'
 import { elementwise, type Graph, node, nodesOf, replaced } from '../../graph/graph.js'
 import { fuse, withOneFirstLayer } from '../../passes/fuse.js'
 import type { ImportedModel } from '../import.js'
-import { type Cell, CellAlgebra, mapOf, shifted, unitOf } from './cells.js'
+import { type Cell, CellAlgebra, mapOf, shifted, unitOf } from './cell-expressions.js'
 import { slackAt } from './splits.js'
 
 /** A missing number must pass no edge, so it is placed this many times the noise's size below each. */

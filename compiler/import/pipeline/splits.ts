@@ -2,7 +2,7 @@
 // values of the data, so the pipeline's rounding decides real rows, and is reproduced here.
 
 import type { Call } from '../operators/call.js'
-import { type Cell, isSum, scaled, shifted } from './cells.js'
+import { type Cell, isSum, scaled, shifted } from './cell-expressions.js'
 import type { Scaling, Table } from './table.js'
 
 type Comparison = 'atLeast' | 'atMost'

@@ -20,7 +20,7 @@ import {
 import { transformed } from '../../../common/models/transforms.js'
 import { forEachWeight, type Matrix, movedColumns } from '../../../engine/math/matrix.js'
 import { type Graph, linear, type Node, node, nodesOf, withOperands } from '../../graph/graph.js'
-import { type Cell, CellAlgebra, isSum, scaled, shifted, unitOf } from './cells.js'
+import { type Cell, CellAlgebra, isSum, scaled, shifted, unitOf } from './cell-expressions.js'
 
 export type ColumnKind = 'text' | 'boolean' | 'integer' | 'float' | 'double'
 export type Bounds = Pick<InputDescription, 'min' | 'max'>

@@ -10,7 +10,7 @@ import { elementwise } from '../../graph/graph.js'
 import { chebyshevNodes, interpolate } from '../../math/chebyshev.js'
 import { assertWithin, MAX_PATH_LENGTH, MAX_TREE_PATHS } from '../limits.js'
 import type { Call } from '../operators/call.js'
-import { type Cell, isSum, mapOf, scaled, shifted, unitOf } from './cells.js'
+import { type Cell, isSum, mapOf, scaled, shifted, unitOf } from './cell-expressions.js'
 import { marginOf, type Split } from './splits.js'
 
 /** A leaf has a weight for each target. */

@@ -5,7 +5,7 @@ import { classOf } from '../../../common/models/verdict.js'
 import type { OnnxNode } from '../../../common/onnx/protobuf.js'
 import { Call } from '../operators/call.js'
 import { numbersOf, type Tensor } from '../tensor.js'
-import { tensorOf } from './cells.js'
+import { tensorOf } from './cell-expressions.js'
 import { classTrees } from './ensembles.js'
 import { sumOfTrees, type Tree } from './trees.js'
 

@@ -2,6 +2,7 @@
 // coefficient x becomes Σ yⱼ · D/qⱼ, where yⱼ = x · (D/qⱼ)⁻¹ modulo qⱼ. That is x plus a small multiple of D.
 
 import { addMod, inverseMod, multiplyMod, residueOf, subtractMod } from '../../../common/ckks/modular.js'
+import type { CoefficientRow } from './ntt.js'
 import { type Basis, constant, type Polynomial, sumOfProducts } from './polynomial.js'
 
 /**
@@ -15,8 +16,7 @@ export function convert(polynomial: Polynomial, from: Basis, to: Basis, centred:
     const inverse = inverseMod(residueOf(cofactor, prime), prime)
     // Added to keep yⱼ unsigned, and taken off again by the offset.
     const bias = centred ? prime >> 1 : 0
-    const ys = polynomial[index].slice()
-    ntt.inverse(ys)
+    const ys = ntt.inverse(polynomial[index].slice())
     for (let term = 0; term < ys.length; term++)
       ys[term] = addMod(multiplyMod(ys[term], inverse, prime), bias, prime)
     return { ys, cofactor, bias }
@@ -24,10 +24,9 @@ export function convert(polynomial: Polynomial, from: Basis, to: Basis, centred:
   const offset = terms.reduce((total, { cofactor, bias }) => total - cofactor * BigInt(bias), 0n)
   return to.map((ntt) => {
     if (from.includes(ntt)) return polynomial[from.indexOf(ntt)]
-    const row = new Uint32Array(polynomial[0].length).fill(residueOf(offset, ntt.prime))
+    const row: CoefficientRow = new Uint32Array(polynomial[0].length).fill(residueOf(offset, ntt.prime))
     for (const { ys, cofactor } of terms) addMultiple(row, ys, residueOf(cofactor, ntt.prime), ntt.prime)
-    ntt.forward(row)
-    return row
+    return ntt.forward(row)
   })
 }
 
@@ -57,7 +56,7 @@ function productOf(basis: Basis): bigint {
   return basis.reduce((product, { prime }) => product * BigInt(prime), 1n)
 }
 
-function addMultiple(row: Uint32Array, ys: Uint32Array, weight: number, prime: number): void {
+function addMultiple(row: CoefficientRow, ys: CoefficientRow, weight: number, prime: number): void {
   for (let term = 0; term < row.length; term++) {
     row[term] = addMod(row[term], multiplyMod(ys[term], weight, prime), prime)
   }

@@ -5,8 +5,12 @@ import { bitReversal } from '../../../common/ckks/galois.js'
 import { inverseMod, multiplyMod, powerMod, raised } from '../../../common/ckks/modular.js'
 import { leastPrimitiveRoot } from '../../../common/ckks/roots.js'
 
+/** A polynomial's residues for one prime. A new array may become either form, but neither may be taken for the other. */
+export type CoefficientRow = Uint32Array & { readonly form?: 'coefficients' }
+export type NttRow = Uint32Array & { readonly form?: 'ntt' }
+
 /**
- * Both directions work in place. A row shorter than the ring degree stands for a polynomial in X^gap, where gap is
+ * Both directions work in place, and return the row in its new form. A row shorter than the ring degree stands for a polynomial in X^gap, where gap is
  * their ratio. Its full transform is the short one, with each residue repeated gap times.
  */
 export class Ntt {
@@ -20,7 +24,7 @@ export class Ntt {
     this.root = leastPrimitiveRoot(ringDegree, prime)
   }
 
-  forward(row: Uint32Array): void {
+  forward(row: CoefficientRow): NttRow {
     const { prime } = this
     const values = new Int32Array(row.buffer, row.byteOffset, row.length)
     const twiddles = this.twiddlesFor(row.length)
@@ -30,9 +34,10 @@ export class Ntt {
       splitTwice(values, twiddles, blocks, prime)
     multiplyAll(values, 1, prime)
     raiseAll(values, prime)
+    return row as Uint32Array
   }
 
-  inverse(row: Uint32Array): void {
+  inverse(row: NttRow): CoefficientRow {
     const { prime } = this
     const values = new Int32Array(row.buffer, row.byteOffset, row.length)
     const twiddles = this.twiddlesFor(row.length)
@@ -40,6 +45,7 @@ export class Ntt {
     for (let blocks = row.length >> 2; blocks > 0; blocks >>= 2) joinTwice(values, twiddles, blocks, prime)
     if (hasOddLayers(row.length)) joinOnce(values, twiddles[1], prime)
     raiseAll(values, prime)
+    return row as Uint32Array
   }
 
   /** The root's powers in bit-reversed order. In that order a shorter row's table is the start of a longer one's. */

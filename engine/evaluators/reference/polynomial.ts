@@ -2,16 +2,16 @@
 // they are made, so results share them freely.
 
 import { addMod, multiplyMod, residueOf } from '../../../common/ckks/modular.js'
-import type { Ntt } from './ntt.js'
+import type { CoefficientRow, Ntt, NttRow } from './ntt.js'
 
 /** An RNS basis: some primes, each with its transform. */
 export type Basis = readonly Ntt[]
 
 /** A row of residues for each prime of a basis. */
-export type Polynomial = readonly Uint32Array[]
+export type Polynomial = readonly NttRow[]
 
 /** Expands a short row to `length` by repeating each residue. `Ntt` says why that is the same polynomial. */
-export function stretch(row: Uint32Array, length: number): Uint32Array {
+export function stretch(row: NttRow, length: number): NttRow {
   if (row.length === length) return row
   const runBits = Math.log2(length / row.length)
   const stretched = new Uint32Array(length)
@@ -25,11 +25,10 @@ export function constant(basis: Basis, integer: bigint): Polynomial {
 
 export function fromCoefficients(basis: Basis, coefficients: BigInt64Array): Polynomial {
   return basis.map((ntt) => {
-    const row = new Uint32Array(coefficients.length).map((_, term) =>
+    const row: CoefficientRow = new Uint32Array(coefficients.length).map((_, term) =>
       residueOf(coefficients[term], ntt.prime),
     )
-    ntt.forward(row)
-    return row
+    return ntt.forward(row)
   })
 }
 
@@ -58,7 +57,7 @@ export function sumOfProducts(
   })
 }
 
-function addProduct(row: Uint32Array, left: Uint32Array, right: Uint32Array, prime: number): void {
+function addProduct(row: NttRow, left: NttRow, right: NttRow, prime: number): void {
   for (let place = 0; place < row.length; place++) {
     row[place] = addMod(row[place], multiplyMod(left[place], right[place], prime), prime)
   }

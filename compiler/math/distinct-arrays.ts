@@ -1,5 +1,5 @@
 /** Arrays end to end, with each distinct one stored once. */
-export class Pool<Values extends Int32Array | Float64Array> {
+export class DistinctArrays<Values extends Int32Array | Float64Array> {
   private stored: Values
   private end = 0
   private readonly startsByHash = new Map<number, { start: number; length: number }[]>()
