@@ -1,6 +1,6 @@
-// A convolution also reads pixels before its own, and keys rotate only to the left. To put its result back in place would
-// take nearly a whole turn, in a dozen hops. So the result stays where the first giant step finds it, and each image of a
-// network lies a little further round its ciphertext than the one before.
+// A convolution also reads pixels before its own, so putting its result back in place would take a rotation to the right,
+// in several hops. So the result stays where the first giant step finds it, and each image of a network lies a little
+// further round its ciphertext than the one before.
 
 import { leastBy } from '../../engine/math/vectors.js'
 import { type Graph, type Node, nodesOf, originOf } from '../graph/graph.js'

@@ -20,7 +20,7 @@ export function isKeySwitch(operation: Operation): operation is KeySwitch {
   return operation.op in KEY_KINDS
 }
 
-/** A route goes past its end and comes back by at most this many rotations to the right. */
+/** A path starts with at most this many rotations to the right. */
 const MOST_BACK_STEPS = 2
 
 /** Applies a key `times` times over, to the value that is already rotated by `from`, modulo the slots. */
@@ -100,15 +100,16 @@ export function routeWork({ primes }: Demand, legs: readonly Leg[]): number {
  * right, and saves going the long way round. The keys' steps are falling.
  */
 function pathsOf(start: number, end: number, keys: readonly KeySpec[], slots: number): Leg[][] {
+  const [key] = keys
+  const most = key && stepOf(key) > slots / 2 ? MOST_BACK_STEPS : 0
   const paths: Leg[][] = []
   const back: Leg[] = []
-  for (let from = start; back.length <= MOST_BACK_STEPS; from = (from + stepOf(keys[0])) % slots) {
+  for (let from = start; ; from = (from + stepOf(key)) % slots) {
     const forward = greedyPath(from, end, keys)
     if (forward) paths.push([...back, ...forward])
-    if (keys.length === 0 || stepOf(keys[0]) <= slots / 2) break
-    back.push({ from, key: keys[0], times: 1 })
+    if (back.length === most) return paths
+    back.push({ from, key, times: 1 })
   }
-  return paths
 }
 
 /** Takes the longest steps first, and never passes the end. */

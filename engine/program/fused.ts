@@ -1,6 +1,14 @@
 // Gives any evaluator the fused operations: its own where it has them, and otherwise its plain ones in turn.
 
-import type { Ciphertext, Evaluator, FusedOperations, PlainProducts, PlainSum, Term } from '../evaluator.js'
+import type {
+  Ciphertext,
+  Evaluator,
+  FusedOperations,
+  PlainProducts,
+  PlainSum,
+  Plaintext,
+  Term,
+} from '../evaluator.js'
 import { withTemporaries } from '../temporaries.js'
 
 export function fusedOperationsOf(evaluator: Evaluator): FusedOperations {
@@ -37,8 +45,11 @@ function plainSumsInTurn(evaluator: Evaluator, sums: readonly PlainSum[]): Ciphe
   return withTemporaries(evaluator, (keep) => {
     const productOf = ({ ciphertexts, plaintexts }: PlainProducts): Ciphertext =>
       keep(evaluator.multiplyPlainSum(ciphertexts, plaintexts))
-    const timesI = (value: Ciphertext): Ciphertext =>
-      productOf({ ciphertexts: [value], plaintexts: [keep(evaluator.encodeI(value.primes))] })
+    let unit: Plaintext | undefined
+    const timesI = (value: Ciphertext): Ciphertext => {
+      unit ??= keep(evaluator.encodeI(value.primes))
+      return productOf({ ciphertexts: [value], plaintexts: [unit] })
+    }
     // All products come first, since `simulated` computes those of the same ciphertexts together.
     return sums
       .map(({ real, imaginary }) => [real.map(productOf), imaginary.map(productOf)])

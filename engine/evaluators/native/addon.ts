@@ -27,7 +27,10 @@ export interface AddonEvaluator {
    */
   sumTerms(terms: Float64Array, integers: Uint32Array): Handle
   addPlain(ciphertext: Handle, plaintext: Handle): Handle
-  /** Returns a handle for each sum. Sum i takes the next `lengths[i]` pairs of a ciphertext and a plaintext. */
+  /**
+   * Returns a handle for each sum. Sum k takes the next `lengths[k]` pairs of a ciphertext and a plaintext, and multiplies
+   * the last `imaginary[k]` of them by i.
+   */
   multiplyPlainSums(
     ciphertexts: Float64Array,
     plaintexts: Float64Array,

@@ -10,8 +10,9 @@ export type CoefficientRow = Uint32Array & { readonly form?: 'coefficients' }
 export type NttRow = Uint32Array & { readonly form?: 'ntt' }
 
 /**
- * Both directions work in place, and return the row in its new form. A row shorter than the ring degree stands for a polynomial in X^gap, where gap is
- * their ratio. Its full transform is the short one, with each residue repeated gap times.
+ * Both directions work in place, and return the row in its new form. A row shorter than the ring degree stands for a
+ * polynomial in X^gap, where gap is their ratio. Its full transform is the short one, with each residue repeated gap
+ * times.
  */
 export class Ntt {
   private readonly root: number

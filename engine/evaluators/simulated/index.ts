@@ -1,7 +1,7 @@
 // CKKS without encryption: the same scaled integers, as complex doubles, with the noise that each operation adds.
 // The imaginary parts matter, since a steep polynomial turns their noise into real error.
 
-import type { CkksParameters } from '../../../common/ckks/parameters.js'
+import { type CkksParameters, modulusAt } from '../../../common/ckks/parameters.js'
 import type { RefreshCut } from '../../../common/models/description.js'
 import type { Ciphertext, EvaluationKey, Evaluator, Plaintext } from '../../evaluator.js'
 import type { RandomSource } from '../../math/random.js'
@@ -225,9 +225,9 @@ export class SimulatedEvaluator implements Evaluator {
    * every slot random.
    */
   private decrypted(ciphertext: Ciphertext): Slots {
-    const { ringDegree, primes } = this.parameters
+    const { ringDegree } = this.parameters
     const source = this.checked(ciphertext)
-    const modulus = primes.slice(0, ciphertext.primes).reduce((product, prime) => product * prime)
+    const modulus = modulusAt(this.parameters, ciphertext.primes)
     const coefficientSize = (Math.abs(source.factor) * norm(source.parts)) / this.slots
     if (coefficientSize < modulus / 2) return source
     return { parts: this.noise.draw(2 * this.slots), factor: modulus * Math.sqrt(ringDegree / 24), offset: 0 }
